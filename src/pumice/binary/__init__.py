@@ -1,0 +1,1 @@
+"""The files that AMD GPU code comes in: code objects, their parts, and offload bundles."""

@@ -1,0 +1,77 @@
+"""The kernel descriptor: the 64 bytes that say how a kernel's waves start (LLVM's AMDGPUUsage)."""
+
+import struct
+from enum import IntFlag
+from typing import NamedTuple, Self
+
+_LAYOUT = struct.Struct("<III4xq20xIIIHH4x")
+DESCRIPTOR_SIZE = _LAYOUT.size
+
+
+class Property(IntFlag):
+    SCRATCH_DESCRIPTOR = 1 << 0
+    DISPATCH_POINTER = 1 << 1
+    QUEUE_POINTER = 1 << 2
+    KERNARG_POINTER = 1 << 3
+    DISPATCH_ID = 1 << 4
+    FLAT_SCRATCH_INIT = 1 << 5
+    SCRATCH_SIZE = 1 << 6
+    WAVE32 = 1 << 10
+    DYNAMIC_STACK = 1 << 11
+
+
+# In the order in which those that are asked for fill the SGPRs, with their sizes.
+_USER_SGPRS = dict(zip(Property, (4, 2, 2, 2, 2, 2, 1), strict=False))
+
+
+class Descriptor(NamedTuple):
+    lds_size: int
+    scratch_size: int
+    kernarg_size: int
+    entry_offset: int
+    rsrc3: int
+    rsrc1: int
+    rsrc2: int
+    properties: int
+    preload: int
+
+    @classmethod
+    def parse(cls, data: bytes, offset: int = 0) -> Self:
+        return cls(*_LAYOUT.unpack_from(data, offset))
+
+    @property
+    def wave_size(self) -> int:
+        return 32 if self.properties & Property.WAVE32 else 64
+
+    @property
+    def mode(self) -> int:
+        """The MODE register: rounding and denormals, DX10_CLAMP and IEEE."""
+        return self.rsrc1 >> 12 & 0xFF | (self.rsrc1 >> 21 & 1) << 8 | (self.rsrc1 >> 23 & 1) << 9
+
+    @property
+    def clamps_half_overflow(self) -> bool:
+        return bool(self.rsrc1 >> 26 & 1)
+
+    @property
+    def workitem_ids(self) -> int:
+        return min(self.rsrc2 >> 11 & 3, 2) + 1
+
+    @property
+    def preloaded_dwords(self) -> range:
+        """The part of the kernel's arguments that waves find in SGPRs."""
+        return range(self.preload >> 7, (self.preload >> 7) + (self.preload & 0x7F))
+
+    def user_sgprs(self) -> tuple[dict[Property, int], int]:
+        """The first SGPR of each thing that the kernel asks for, and the next free one."""
+        places, free = {}, 0
+        for wanted, size in _USER_SGPRS.items():
+            if self.properties & wanted:
+                places[wanted] = free
+                free += size
+        return places, free
+
+    def system_sgprs(self) -> list[int | None]:
+        """The SGPRs of the workgroup's three ids and of its info word."""
+        first, wanted = self.rsrc2 >> 1 & 31, self.rsrc2 >> 7 & 15
+        below = ((wanted & (1 << bit) - 1).bit_count() for bit in range(4))
+        return [first + n if wanted >> bit & 1 else None for bit, n in enumerate(below)]

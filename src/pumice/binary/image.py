@@ -1,0 +1,62 @@
+"""A code object as a loader leaves it in memory: segments at their addresses, and no sections.
+
+pyelftools needs the section headers, and takes longer to import than a warm start may.
+"""
+
+import struct
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+ELF_MAGIC = b"\x7fELF"
+_PT_LOAD, _PT_DYNAMIC, _PF_X = 1, 2, 1
+_DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ = 4, 5, 6, 10
+_SEGMENT, _SYMBOL = struct.Struct("<II8xQ8xQ16x"), struct.Struct("<I4xQQ")
+
+
+class Symbol(NamedTuple):
+    name: str
+    address: int
+    size: int
+
+
+class Image:
+    """`read` takes an address relative to the ELF header, and a size."""
+
+    def __init__(self, read: Callable[[int, int], bytes]) -> None:
+        self._read = read
+        table, count = struct.unpack("<32xQ16xH", read(0, 58))
+        self._segments = list(_SEGMENT.iter_unpack(read(table, count * _SEGMENT.size)))
+
+    @property
+    def code(self) -> list[range]:
+        return [
+            range(address, address + size)
+            for kind, flags, address, size in self._segments
+            if kind == _PT_LOAD and flags & _PF_X
+        ]
+
+    @cached_property
+    def _dynamic(self) -> dict[int, int]:
+        for kind, _, address, size in self._segments:
+            if kind == _PT_DYNAMIC:
+                return dict(struct.iter_unpack("<QQ", self._read(address, size)))
+        return {}
+
+    @cached_property
+    def names(self) -> bytes:
+        """The dynamic string table."""
+        if _DT_STRTAB not in self._dynamic:
+            return b""
+        return self._read(self._dynamic[_DT_STRTAB], self._dynamic[_DT_STRSZ])
+
+    def symbol_at(self, address: int) -> Symbol | None:
+        if _DT_HASH not in self._dynamic:
+            return None
+        count = int.from_bytes(self._read(self._dynamic[_DT_HASH] + 4, 4), "little")
+        table = self._read(self._dynamic[_DT_SYMTAB], count * _SYMBOL.size)
+        for name, start, size in _SYMBOL.iter_unpack(table):
+            if name and start <= address < start + max(size, 1):
+                text = self.names[name : self.names.index(0, name)]
+                return Symbol(text.decode(errors="replace"), start, size)
+        return None

@@ -1,0 +1,1 @@
+"""The kernel driver's part, in a process of its own: topology, ioctls, memory, and code."""

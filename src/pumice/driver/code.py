@@ -1,0 +1,109 @@
+"""Requests for code: a kernel's descriptor digested, a unit for the first tier, a compiled version."""
+
+import errno
+import struct
+from ctypes import sizeof
+
+from pumice.binary.descriptor import DESCRIPTOR_SIZE, Descriptor, Property
+from pumice.driver.process import Call
+from pumice.errors import Error
+from pumice.native import abi
+from pumice.translate import betting
+from pumice.translate.requests import Machine, Source
+
+_PRELOAD_PROLOGUE = 256  # code for firmware that cannot preload, which the card then skips
+_MOST_USER_SGPRS = 16
+# Where the stack's depth is not known, the runtime guesses, and on the card a deeper one runs into
+# its neighbours' scratch. Memory that is not touched costs nothing here, so there is slack instead.
+_STACK_SLACK = 16 << 10
+_BARE_WINDOWS = (1 << 12, 1 << 18, 1 << 24)
+
+
+def kernel(call: Call, message: abi.Message, payload: bytes) -> bytes:
+    key = abi.CodeKey.from_buffer_copy(payload)
+    target = call.system.gpu(key.gpu_id).target
+    loaded = call.process.images.at(call.connection, key.address, key.generation)
+    descriptor = Descriptor.parse(call.connection.read(key.address, DESCRIPTOR_SIZE))
+    if not loaded.image:  # an amd_kernel_code_t, which has other flags in that place
+        descriptor = descriptor._replace(preload=0)
+    user, free = descriptor.user_sgprs()
+    preloaded, system = descriptor.preloaded_dwords, descriptor.system_sgprs()
+    if free + len(preloaded) > _MOST_USER_SGPRS or descriptor.rsrc2 >> 1 & 31 > _MOST_USER_SGPRS:
+        raise OSError(errno.EFAULT, "not a kernel descriptor")
+    if descriptor.wave_size not in target.wave_sizes:
+        raise Error(f"{target.name} has no waves of {descriptor.wave_size} lanes")
+    if descriptor.clamps_half_overflow:
+        raise Error("the FP16_OVFL mode is not supported")
+    *ids, info = (abi.NO_SGPR if number is None else number for number in system)
+    is_dynamic = descriptor.properties & Property.DYNAMIC_STACK
+    return bytes(
+        abi.Kernel(
+            entry=key.address + descriptor.entry_offset + _PRELOAD_PROLOGUE * bool(preloaded),
+            wave_size=descriptor.wave_size,
+            mode=descriptor.mode,
+            least_scratch=descriptor.scratch_size + _STACK_SLACK if is_dynamic else 0,
+            preload_offset=preloaded.start,
+            preload_count=len(preloaded),
+            preload=free,
+            id_count=descriptor.workitem_ids,
+            packs_ids=target.packed_workitem_ids,
+            is_internal=loaded.is_the_runtimes,
+            scratch_descriptor=user.get(Property.SCRATCH_DESCRIPTOR, abi.NO_SGPR),
+            dispatch_pointer=user.get(Property.DISPATCH_POINTER, abi.NO_SGPR),
+            queue_pointer=user.get(Property.QUEUE_POINTER, abi.NO_SGPR),
+            kernarg_pointer=user.get(Property.KERNARG_POINTER, abi.NO_SGPR),
+            dispatch_id=user.get(Property.DISPATCH_ID, abi.NO_SGPR),
+            scratch_size=user.get(Property.SCRATCH_SIZE, abi.NO_SGPR),
+            workgroup_id=tuple(ids),
+            workgroup_info=info,
+        )
+    )
+
+
+def _machine(call: Call, key: abi.CodeKey) -> Machine:
+    return Machine(call.system.gpu(key.gpu_id).target.name, key.wave_size, call.system.config.hook)
+
+
+def unit(call: Call, message: abi.Message, payload: bytes) -> bytes:
+    key, translator = abi.CodeKey.from_buffer_copy(payload), call.system.translator
+    loaded = call.process.images.at(call.connection, key.address, key.generation)
+    for window in _BARE_WINDOWS:
+        text = loaded.text_at(key.address, window)
+        source = Source(_machine(call, key), text.code, key.address - text.address, key.mode)
+        threaded = translator.threaded(source, text.digest)
+        if loaded.image or abi.UnitHeader.from_buffer_copy(threaded.unit).code_size < window:
+            break
+    if unsent := [each for each in threaded.handlers if each not in call.process.handlers]:
+        blobs = translator.handlers(source, unsent).items()
+        records = (struct.pack("<Q", handler) + blob for handler, blob in blobs)
+        call.connection.order(abi.Order.HANDLERS, b"".join(records))
+        call.process.handlers.update(unsent)
+    return threaded.unit
+
+
+def version(call: Call, message: abi.Message, payload: bytes) -> bytes:
+    head = abi.Profile.from_buffer_copy(payload)
+    key, blocks = head.key, head.unit.block_count
+    counts = memoryview(payload)[sizeof(head) : len(payload) - head.unit.code_size].cast("I")
+    profile = betting.Profile(
+        counts[0 : 2 * blocks : 2], counts[1 : 2 * blocks : 2], counts[2 * blocks :]
+    )
+    source = Source(
+        _machine(call, key), payload[-head.unit.code_size :], -head.unit.code_offset, key.mode
+    )
+    lane_bits = key.wave_size.bit_length() - 1
+    layout = tuple(
+        tuple(strides[:lane_bits]) for strides in head.layout.strides[: head.layout.count]
+    )
+
+    config, translator = call.system.config, call.system.translator
+    if config.tier == abi.Tier.COMPILED:
+        bets = betting.blind(profile, head.unit.entry_block, config.stress)
+        return translator.version_with(source, layout, bets)
+    if not head.is_hot:
+        return translator.latest_version(source, layout)
+    try:
+        return translator.next_version(source, layout, profile)
+    except Error as error:
+        call.system.warn(f"a kernel stays in the slow tier, because {error}")
+        return b""

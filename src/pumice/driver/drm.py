@@ -1,0 +1,73 @@
+"""The ioctls of a render node: as much as libdrm needs to open a device and name it."""
+
+import errno
+import struct
+from typing import Any
+
+from pumice.driver import gpu as shape
+from pumice.driver import uapi
+from pumice.driver.config import usable_memory
+from pumice.driver.gpu import FIRST_RENDER_MINOR, Gpu
+from pumice.driver.kfd import GB_ADDR_CONFIG
+from pumice.driver.memory import ADDRESS_LIMIT, PAGE
+from pumice.driver.process import Call, handles
+
+_ACCEL_WORKING, _VRAM_USAGE, _READ_REGISTER, _DEVICE, _MEMORY = 0x00, 0x10, 0x15, 0x16, 0x19
+
+
+@handles(uapi.DRM_VERSION)
+def _version(call: Call, args: Any) -> None:
+    args.version_major, args.version_minor, args.version_patchlevel = 3, 57, 0
+    for field, text in (("name", b"amdgpu"), ("date", b"0"), ("desc", b"Pumice")):
+        if room := getattr(args, f"{field}_len"):
+            call.connection.write(getattr(args, field), text[:room])
+        setattr(args, f"{field}_len", len(text))
+
+
+@handles(uapi.DRM_GET_CLIENT)
+def _get_client(call: Call, args: Any) -> None:
+    args.auth, args.pid, args.uid = 1, call.connection.pid, call.connection.uid
+
+
+@handles(uapi.AMDGPU_INFO)
+def _info(call: Call, args: Any) -> None:
+    gpu = call.system.gpus[call.node - FIRST_RENDER_MINOR]
+    if args.query == _ACCEL_WORKING:
+        answer = struct.pack("<I", 1)
+    elif args.query == _READ_REGISTER:  # from gfx9 on, libdrm reads only this one
+        answer = struct.pack("<I", GB_ADDR_CONFIG)
+    elif args.query == _DEVICE:
+        answer = bytes(_device_info(gpu))
+    elif args.query == _VRAM_USAGE:
+        answer = struct.pack("<Q", gpu.vram_used)
+    elif args.query == _MEMORY:
+        heaps = [(gpu.vram_size, gpu.vram_used)] * 2 + [(usable_memory(), 0)]
+        answer = b"".join(struct.pack("<4Q", size, size, used, size) for size, used in heaps)
+    else:
+        call.system.warn(f"the AMDGPU_INFO query {args.query:#x} is not supported")
+        raise OSError(errno.EINVAL, "no such query")
+    size = min(args.return_size, PAGE)
+    call.connection.write(args.return_pointer, answer[:size].ljust(size, b"\0"))
+
+
+def _device_info(gpu: Gpu) -> Any:
+    info = uapi.DeviceInfo(
+        device_id=gpu.target.device_id,
+        external_rev=gpu.target.external_revision,
+        pci_rev=gpu.target.pci_revision,
+        family=gpu.target.family,
+        num_shader_engines=shape.SHADER_ENGINES,
+        num_shader_arrays_per_engine=1,
+        gpu_counter_freq=shape.CLOCK_KHZ,
+        max_engine_clock=1000 * shape.ENGINE_MHZ,
+        max_memory_clock=1000 * shape.MEMORY_MHZ,
+        cu_active_number=shape.COMPUTE_UNITS,
+        virtual_address_offset=2 << 20,
+        virtual_address_max=ADDRESS_LIMIT,
+        virtual_address_alignment=PAGE,
+        pte_fragment_size=2 << 20,
+        gart_page_size=PAGE,
+    )
+    for engine in range(shape.SHADER_ENGINES):
+        info.cu_bitmap[4 * engine] = (1 << shape.COMPUTE_UNITS // shape.SHADER_ENGINES) - 1
+    return info

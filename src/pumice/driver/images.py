@@ -1,0 +1,81 @@
+"""The code that lies in a process's memory, read when it is first needed."""
+
+import errno
+import struct
+from functools import cached_property
+
+from pumice.binary.image import ELF_MAGIC, Image, Symbol
+from pumice.driver.connection import Connection
+from pumice.driver.memory import Allocation, Memory
+from pumice.translate.cache import digest
+
+_RUNTIME_PREFIX = b"__amd_rocclr_"  # of the copy and fill kernels that HIP and OpenCL bring
+
+
+class Text:
+    def __init__(self, address: int, code: bytes) -> None:
+        self.address = address
+        self.code = code
+
+    @cached_property
+    def digest(self) -> bytes:
+        return digest(self.code)
+
+
+class Loaded:
+    """An allocation with code in it: a code object, or the bare kernels of the HSA runtime."""
+
+    def __init__(self, connection: Connection, allocation: Allocation) -> None:
+        self._connection = connection
+        self._allocation = allocation
+        self._texts: dict[range, Text] = {}
+        self.image: Image | None = None
+        if self._read(0, len(ELF_MAGIC)) == ELF_MAGIC:
+            try:
+                self.image = Image(self._read)
+            except struct.error:
+                raise OSError(errno.EFAULT, "not a code object") from None
+
+    def _read(self, offset: int, size: int) -> bytes:
+        size = max(0, min(size, self._allocation.size - offset))
+        return self._connection.read(self._allocation.address + offset, size)
+
+    @cached_property
+    def is_the_runtimes(self) -> bool:
+        return not self.image or _RUNTIME_PREFIX in self.image.names
+
+    def text_at(self, address: int, window: int) -> Text:
+        """The segment that holds `address`. Bare code has none, so `window` bytes stand in."""
+        offset = address - self._allocation.address
+        for segment in self.image.code if self.image else [range(offset, offset + window)]:
+            if offset in segment:
+                if segment not in self._texts:
+                    code = self._read(segment.start, len(segment))
+                    self._texts[segment] = Text(self._allocation.address + segment.start, code)
+                return self._texts[segment]
+        raise OSError(errno.EFAULT, "not code")
+
+    def symbol_at(self, address: int) -> Symbol | None:
+        base = self._allocation.address
+        symbol = self.image.symbol_at(address - base) if self.image else None
+        return symbol and symbol._replace(address=base + symbol.address)
+
+
+class Images:
+    """All are read through one connection, and are good for one generation of the code."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        self._generation = 0
+        self._loaded: dict[int, Loaded] = {}
+
+    def at(self, connection: Connection, address: int, generation: int) -> Loaded:
+        allocation = self._memory.containing(address)
+        if not allocation:
+            raise OSError(errno.EFAULT, "not allocated")
+        if generation != self._generation:
+            self._generation, self._loaded = generation, {}
+        loaded = self._loaded.get(allocation.handle) or Loaded(connection, allocation)
+        if loaded.image:  # bare code appears with no notice, so it is never kept
+            self._loaded[allocation.handle] = loaded
+        return loaded

@@ -1,0 +1,63 @@
+"""Which programs have used the driver, to explain a run in which no kernel could start."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from pumice.errors import Error
+from pumice.isa.targets import TARGETS
+
+_MOST_PROGRAMS = 32
+
+
+class Programs:
+    def __init__(self) -> None:
+        # Held open, since a program may be deleted, or lie in another mount namespace.
+        self._programs: dict[str, BinaryIO] = {}
+        self._maps = ""
+
+    def note(self, pid: int) -> None:
+        with suppress(OSError):
+            link = Path(f"/proc/{pid}/exe")
+            name = link.readlink().name
+            if name not in self._programs and len(self._programs) < _MOST_PROGRAMS:
+                self._programs[name] = link.open("rb")
+                self._maps = os.fsdecode(Path(f"/proc/{pid}/maps").read_bytes())
+
+    def hints(self, gpus: Sequence[str], has_failed: bool) -> list[str]:
+        """Libraries take longer to search, so that is done only after a failure."""
+        hints = [_hint(name, file, gpus) for name, file in self._programs.items()]
+        if has_failed and not any(hints):
+            hints = list(self._library_hints(gpus))
+        return [hint for hint in hints if hint]
+
+    def _library_hints(self, gpus: Sequence[str]) -> Iterator[str | None]:
+        paths = {
+            line[line.index("/") :]
+            for line in self._maps.splitlines()
+            if " r-xp " in line and "/" in line
+        }
+        for path in map(Path, sorted(paths)):
+            with suppress(OSError), path.open("rb") as file:
+                yield _hint(path.name, file, gpus)
+
+
+def _hint(name: str, file: BinaryIO, gpus: Sequence[str]) -> str | None:
+    from pumice.binary.bundle import embedded_bundles
+
+    try:
+        built = sorted({entry.target for entry in embedded_bundles(file)})
+    except (Error, OSError):
+        return None
+    if not built or set(built) & set(gpus):
+        return None
+    usable = [target for target in built if target in TARGETS]
+    advice = (
+        f"run it with --gpu {usable[0]}" if usable else f"build it with --offload-arch={gpus[0]}"
+    )
+    return (
+        f"hint: no kernel ran. {name} has code for {', '.join(built)}, "
+        f"but the GPU is {', '.join(dict.fromkeys(gpus))}; {advice}"
+    )

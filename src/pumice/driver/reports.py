@@ -1,0 +1,81 @@
+"""What Pumice says when a dispatch has to stop, before the runtime hears of it and aborts."""
+
+import struct
+from contextlib import suppress
+
+from pumice.binary.descriptor import DESCRIPTOR_SIZE, Descriptor
+from pumice.binary.image import Symbol
+from pumice.binary.names import demangle
+from pumice.driver.gpu import LDS_SIZE
+from pumice.driver.process import Call
+from pumice.isa.decoder import UNKNOWN, Decoder
+from pumice.native import abi
+from pumice.native.abi import Trouble
+
+_LONGEST_INSTRUCTION = 20
+_OWN_FAILURES = (Trouble.INSTRUCTION, Trouble.PACKET, Trouble.TRANSLATION)
+_WORDS = {
+    Trouble.UNMAPPED: "touched address {address:#x}, which is not mapped for the GPU",
+    Trouble.SCRATCH: "stored at offset {address:#x} of its private memory, which is past the end",
+    Trouble.MISALIGNED: "made an atomic access to address {address:#x}, which is misaligned or private",
+    Trouble.NO_CODE: "went to address {address:#x}, where there is no code",
+    Trouble.TRAP: "trapped, as a failed assert or a call to abort does",
+    Trouble.DIMENSIONS: "was launched with an impossible grid",
+    Trouble.WORKGROUP_SIZE: "was launched with {address} workitems in a workgroup; 1 to 1024 fit",
+    Trouble.LDS_SIZE: f"was launched with {{address}} bytes of LDS; a workgroup has {LDS_SIZE}",
+    Trouble.TRANSLATION: "cannot run, for the reason above",
+}
+
+
+def explain(call: Call, report: abi.Report) -> str:
+    call.system.has_failed |= report.trouble in _OWN_FAILURES
+    if report.trouble == Trouble.PACKET:
+        packet = call.connection.read(report.address, 64)
+        return (
+            f"the AQL packet at {report.address:#x} (type {packet[0]}, format {packet[2]}) is "
+            f"invalid or not supported: {packet.hex(' ', -8)}"
+        )
+    if report.trouble == Trouble.INSTRUCTION:
+        what = _instruction(call, report)
+    else:
+        what = _WORDS[report.trouble].format(address=report.address)
+    symbol = _symbol(call, report, report.kernel_object)
+    name = demangle(symbol.name.removesuffix(".kd")) if symbol else f"at {report.kernel_object:#x}"
+    return f"kernel {name} {what}{_place(call, report)}"
+
+
+def _symbol(call: Call, report: abi.Report, address: int) -> Symbol | None:
+    with suppress(OSError, KeyError, ValueError, struct.error):  # a wild store may have hit it
+        return call.process.images.at(call.connection, address, report.generation).symbol_at(
+            address
+        )
+    return None
+
+
+def _place(call: Call, report: abi.Report) -> str:
+    if not report.pc:
+        return ""
+    descriptor = Descriptor.parse(call.connection.read(report.kernel_object, DESCRIPTOR_SIZE))
+    entry = report.kernel_object + descriptor.entry_offset
+    function = _symbol(call, report, report.pc)
+    if function and function.address != entry:
+        place = f"offset {report.pc - function.address:#x} of {demangle(function.name)}"
+    else:
+        place = f"offset {report.pc - entry:#x} from the kernel's entry"
+    return f"\n  at {place}, in workgroup {tuple(report.workgroup)}"
+
+
+def _instruction(call: Call, report: abi.Report) -> str:
+    target = call.system.gpu(report.gpu_id).target
+    try:
+        loaded = call.process.images.at(call.connection, report.pc, report.generation)
+        text = loaded.text_at(report.pc, _LONGEST_INSTRUCTION)
+    except OSError:
+        return "ran past the end of its code"
+    instruction = Decoder(target).decode(text.code, report.pc - text.address)
+    code = text.code[instruction.offset : instruction.end]
+    words = " ".join(f"{word:08x}" for (word,) in struct.iter_unpack("<I", code))
+    encoding = f"bytes {code.hex(' ')} ({words})"
+    if instruction.form.name == UNKNOWN:
+        return f"has an instruction that is unknown on {target.name}: {encoding}"
+    return f"uses {instruction.form.name} in a form that Pumice lacks on {target.name}: {encoding}"

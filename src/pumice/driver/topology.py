@@ -1,0 +1,134 @@
+"""The files that ROCm reads to find its GPUs: the device nodes and KFD's part of sysfs."""
+
+import os
+import stat
+from pathlib import Path
+
+from pumice.driver.config import usable_memory
+from pumice.driver.gpu import (
+    COMPUTE_UNITS,
+    ENGINE_MHZ,
+    LDS_SIZE,
+    MEMORY_MHZ,
+    SHADER_ENGINES,
+    Gpu,
+)
+from pumice.native import abi
+
+_TOPOLOGY = "sys/devices/virtual/kfd/kfd/topology"
+_AMD = 0x1002
+_SYSTEM_HEAP, _VISIBLE_VRAM_HEAP = 0, 1
+_GPU_DATA_CACHE = 9
+_PCIE_WITH_ATOMICS = {"type": 2, "weight": 20, "flags": 1, "max_bandwidth": 32000}
+# Doorbells of type 2, shared virtual memory, and queue errors through the save area.
+_CAPABILITIES, _SRAMECC = 2 << 12 | 1 << 27 | 1 << 29, 1 << 26
+
+_Properties = dict[str, int]
+
+
+def write_topology(root: Path, gpus: list[Gpu]) -> None:
+    _device_node(root / "dev/kfd", abi.KFD_NODE)
+    _write(root / "sys/module/amdgpu/initstate", "live")
+    _write(root / _TOPOLOGY / "generation_id", "1")
+    _properties(
+        root / _TOPOLOGY / "system_properties",
+        {"platform_oem": 0, "platform_id": 0, "platform_rev": 0},
+    )
+    (root / "sys/class").mkdir()
+    (root / "sys/class/kfd").symlink_to("../devices/virtual/kfd")
+
+    cpu = {"cpu_cores_count": os.cpu_count() or 1, "simd_count": 0, "cpu_core_id_base": 0}
+    bank = {"heap_type": _SYSTEM_HEAP, "size_in_bytes": min(usable_memory(), 1 << 40), "width": 64}
+    _node(
+        root, 0, 0, cpu, mem_banks=[bank], caches=[], io_links=[_link(0, gpu.node) for gpu in gpus]
+    )
+    for gpu in gpus:
+        _gpu(root, gpu)
+
+
+def _gpu(root: Path, gpu: Gpu) -> None:
+    _device_node(root / f"dev/dri/renderD{gpu.render_minor}", gpu.render_minor)
+    # libdrm tells GPUs apart by the name of the card that lies beside the render node.
+    for name in (f"card{gpu.index}", f"renderD{gpu.render_minor}"):
+        (root / f"sys/dev/char/226:{gpu.render_minor}/device/drm/{name}").mkdir(parents=True)
+    first_simd = 0x8000_0000 + (gpu.index << 12)
+    properties = {
+        "cpu_cores_count": 0,
+        "simd_count": COMPUTE_UNITS * gpu.simds_per_unit,
+        "simd_id_base": first_simd,
+        "max_waves_per_simd": gpu.waves_per_simd,
+        "lds_size_in_kb": LDS_SIZE >> 10,
+        "num_gws": 0,
+        "wave_front_size": gpu.target.wave_sizes[0],
+        "array_count": SHADER_ENGINES,
+        "simd_arrays_per_engine": 1,
+        "cu_per_simd_array": COMPUTE_UNITS // SHADER_ENGINES,
+        "simd_per_cu": gpu.simds_per_unit,
+        "max_slots_scratch_cu": 32,
+        "gfx_target_version": gpu.target.version,
+        "vendor_id": _AMD,
+        "device_id": gpu.target.device_id,
+        "location_id": gpu.node << 8,
+        "domain": 0,
+        "drm_render_minor": gpu.render_minor,
+        "num_sdma_engines": 2,
+        "num_sdma_queues_per_engine": 8,
+        "num_cp_queues": 24,
+        "max_engine_clk_fcompute": ENGINE_MHZ,
+        "fw_version": 100,
+        "capability": _CAPABILITIES | _SRAMECC * gpu.target.sramecc,
+        "unique_id": int.from_bytes(b"pumice\0") << 8 | gpu.index,
+    }
+    bank = {"heap_type": _VISIBLE_VRAM_HEAP, "size_in_bytes": gpu.vram_size, "width": 256}
+    caches = [
+        {
+            "processor_id_low": first_simd,
+            "level": level,
+            "size": kib,
+            "cache_line_size": 64,
+            "type": _GPU_DATA_CACHE,
+        }
+        for level, kib in ((1, 16), (2, 4096))
+    ]
+    banks = [bank | {"mem_clk_max": MEMORY_MHZ}]
+    _node(
+        root,
+        gpu.node,
+        gpu.gpu_id,
+        properties,
+        mem_banks=banks,
+        caches=caches,
+        io_links=[_link(gpu.node, 0)],
+    )
+
+
+def _link(start: int, end: int) -> _Properties:
+    return {"node_from": start, "node_to": end, **_PCIE_WITH_ATOMICS}
+
+
+def _node(
+    root: Path, number: int, gpu_id: int, properties: _Properties, **parts: list[_Properties]
+) -> None:
+    directory = root / _TOPOLOGY / "nodes" / str(number)
+    _write(directory / "gpu_id", str(gpu_id))
+    counts = {f"{name}_count": len(items) for name, items in parts.items()}
+    _properties(directory / "properties", properties | counts)
+    for name, items in parts.items():
+        (directory / name).mkdir()
+        for index, item in enumerate(items):
+            _properties(directory / name / str(index) / "properties", item)
+
+
+def _properties(path: Path, properties: _Properties) -> None:
+    _write(path, "\n".join(f"{name} {value}" for name, value in properties.items()))
+
+
+def _write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text + "\n")
+
+
+def _device_node(path: Path, node: int) -> None:
+    """`native/paths.c` knows a node by its sticky bit, and which one by its size."""
+    _write(path, " " * (node - 1))
+    path.chmod(stat.S_ISVTX | 0o600)

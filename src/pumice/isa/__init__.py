@@ -1,0 +1,1 @@
+"""Targets, encodings, opcode tables and decoding."""

@@ -1,0 +1,130 @@
+"""A decoded instruction: a form, which is what it does, and operands, which are plain numbers."""
+
+from enum import IntEnum, StrEnum, auto
+from typing import NamedTuple
+
+from pumice.isa.encodings import Encoding
+
+# Scalar register numbers, as instructions encode them.
+FLAT_SCRATCH, VCC, M0, NULL, EXEC = 102, 106, 124, 125, 126
+# Accumulation registers follow the 256 VGPRs.
+AGPR0 = 256
+VECTOR_REGISTERS = 512
+
+
+class Slot(IntEnum):
+    """An operand's role. A memory access has its address in SRC0 and its data in SRC1 and SRC2."""
+
+    DST = 0
+    SDST = 1  # a lane mask: a comparison's result or a carry
+    SRC0 = 2
+    SRC1 = 3
+    SRC2 = 4
+    BASE = 5  # a scalar address or a buffer descriptor
+    IMMEDIATE = 6  # an offset, a 16-bit constant or a DPP control
+    EXTRA = 7  # a scalar offset, or DPP's row and bank masks
+
+
+class Kind(StrEnum):
+    """What an operand's number means."""
+
+    NONE = auto()  # reads as zero, and drops what is written
+    VGPR = auto()
+    SGPR = auto()
+    INTEGER = auto()  # sign-extended to the operand's width
+    FLOAT = auto()  # an f32's bits, converted to the operand's width
+    LITERAL = auto()
+    SHARED_BASE = auto()
+    SHARED_LIMIT = auto()
+    PRIVATE_BASE = auto()
+    PRIVATE_LIMIT = auto()
+    VCCZ = auto()
+    EXECZ = auto()
+    SCC = auto()
+    RESERVED = auto()
+
+
+class Shuffle(StrEnum):
+    """The families of DPP controls."""
+
+    QUAD_PERM = auto()
+    ROW_SHL = auto()
+    ROW_SHR = auto()
+    ROW_ROR = auto()
+    WAVE_SHL = auto()
+    WAVE_ROL = auto()
+    WAVE_SHR = auto()
+    WAVE_ROR = auto()
+    ROW_MIRROR = auto()
+    ROW_HALF_MIRROR = auto()
+    ROW_BCAST15 = auto()
+    ROW_BCAST31 = auto()
+    ROW_SHARE = auto()
+    ROW_XMASK = auto()
+    DPP8 = auto()
+    RESERVED = auto()
+
+
+class Dpp(NamedTuple):
+    shuffle: Shuffle
+    bound_ctrl: bool
+    fetch_inactive: bool
+
+
+class Sdwa(NamedTuple):
+    """Selects are 0 to 3 for a byte, 4 and 5 for a word, 6 for the dword."""
+
+    source_selects: tuple[int, int]
+    sext: int
+    dst_select: int
+    dst_unused: int  # 0 pads with zeros, 1 extends the sign, 2 preserves
+
+
+class Modifiers(NamedTuple):
+    """`abs`, `neg` and the `op_sel`s hold one bit a source."""
+
+    abs: int = 0
+    neg: int = 0
+    neg_hi: int = 0
+    op_sel: int = 0
+    op_sel_hi: int = 0
+    clamp: bool = False
+    omod: int = 0
+    sdwa: Sdwa | None = None
+    dpp: Dpp | None = None
+    glc: bool = False
+    offen: bool = False
+    idxen: bool = False
+    rare: str = ""  # the name of a set flag that redirects an access: gds, lds or tfe
+    selector: int = 0  # an immediate that picks a behaviour: a hardware register or a message
+    indexed: int = 0  # which of src0, src1, src2 and dst move by M0 (s_set_gpr_idx_on)
+
+
+class Form(NamedTuple):
+    """Everything about an instruction that its meaning may branch on."""
+
+    name: str
+    encoding: Encoding
+    kinds: tuple[Kind, ...]  # by Slot
+    modifiers: Modifiers
+
+
+class Instruction(NamedTuple):
+    offset: int
+    size: int
+    form: Form
+    operands: tuple[int, ...]  # by Slot, unsigned 32-bit
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.size
+
+    @property
+    def branch_target(self) -> int:
+        return self.end + 4 * signed(self.operands[Slot.IMMEDIATE], 16)
+
+
+def signed(value: int, bits: int) -> int:
+    """The low `bits` of `value`, in two's complement."""
+    sign = 1 << bits - 1
+    return (value & sign - 1) - (value & sign)

@@ -1,0 +1,249 @@
+/* What the C library shares with the driver and with generated code. abi.py mirrors it. */
+#pragma once
+
+#include <stdalign.h>
+#include <stdint.h>
+
+/* Scalar registers: the ISA's, those of semantics/state.py, then the second tier's own. */
+enum {
+    EXEC = 126,
+    ROUNDING = 129,
+    DENORMALS = 130,
+    MODE_FLAGS = 131,
+    TARGET = 132,
+    DICE = 136,
+    RAMPS = 144, /* for each VGPR, a base and a stride for each bit of the lane number */
+    RAMP_REGISTERS = 8,
+    VECTOR_REGISTERS = 512,
+    SCALAR_FILE = RAMPS + RAMP_REGISTERS * VECTOR_REGISTERS,
+    MAX_LANES = 64,
+    LANE_BITS = 6,
+};
+
+enum { LDS_MARGIN = 3 << 17, PAGE_BITS = 12, ADDRESS_BITS = 47 };
+enum { NO_BET = -1, BET_ON_EXEC = -2 };
+
+enum exit {
+    EXIT_NEXT,
+    EXIT_BRANCH,
+    EXIT_JUMP,
+    EXIT_CALL,
+    EXIT_BARRIER,
+    EXIT_SLEEP,
+    EXIT_INTERRUPT,
+    EXIT_END,
+    EXIT_TRAP,
+    EXIT_UNSUPPORTED,
+    EXIT_YIELD,
+    EXIT_BAIL,
+};
+
+enum space { SPACE_GLOBAL, SPACE_LDS, SPACE_PRIVATE, SPACE_FLAT };
+
+enum atomic {
+    ATOMIC_SWAP,
+    ATOMIC_COMPARE_SWAP,
+    ATOMIC_ADD,
+    ATOMIC_SUB,
+    ATOMIC_REVERSE_SUB,
+    ATOMIC_CLAMPED_SUB,
+    ATOMIC_SMIN,
+    ATOMIC_SMAX,
+    ATOMIC_UMIN,
+    ATOMIC_UMAX,
+    ATOMIC_AND,
+    ATOMIC_OR,
+    ATOMIC_XOR,
+    ATOMIC_MASKED_OR,
+    ATOMIC_INCREMENT,
+    ATOMIC_DECREMENT,
+    ATOMIC_FADD,
+    ATOMIC_FMIN,
+    ATOMIC_FMAX,
+    ATOMIC_FCOMPARE_SWAP,
+    ATOMIC_PACKED_HALF_ADD,
+};
+
+/* Passed by value, as one 32-bit integer. */
+struct access {
+    uint8_t space, size;
+    uint16_t atomic;
+};
+
+struct wave {
+    uint64_t entry; /* the address of the current unit; offsets count from it */
+    char *lds;
+    const uint8_t *pages; /* not zero for each page that the GPU may touch */
+    char *scratch;        /* the lanes' dwords interleaved, as on the card */
+    uint32_t lds_size;
+    uint32_t scratch_size; /* of one lane */
+    uint32_t size;
+    int32_t pc;
+    uint32_t block;
+    int32_t budget; /* instructions left before it yields */
+    int32_t bettor; /* the instruction whose bet failed */
+    uint32_t at_barrier;
+    uint64_t counters[2];
+    /* Generated code does not look at these. */
+    struct variant *variant;
+    struct version *version; /* the compiled code whose facts the registers follow, if any */
+    struct wave *next_free;
+    uint64_t scratch_capacity;
+    alignas(64) uint32_t scalars[SCALAR_FILE];
+    alignas(64) uint32_t vectors[VECTOR_REGISTERS * MAX_LANES];
+};
+
+/* The first tier: a unit is a unit_header, its ops, then its blocks. */
+
+struct unit_header {
+    uint32_t op_count, block_count, entry_block;
+    int32_t code_offset;
+    uint32_t code_size, padding;
+};
+
+struct op {
+    union {
+        uint64_t key; /* names the handler until the unit is linked */
+        enum exit (*run)(struct wave *, const struct op *);
+    };
+    uint32_t operands[8];
+    int32_t offset, end;
+};
+
+struct block {
+    uint32_t first, count, next, target, is_return_point;
+};
+
+/* The second tier: a version is a version_header, a site for each block, the facts, then a blob. */
+
+struct version_header {
+    uint32_t fact_count;
+    uint32_t starts_plainly; /* a new wave fits the entry's facts, which need only the ids' bases */
+};
+
+struct site {
+    uint32_t first, count, enterable;
+};
+
+enum { FACT_CONSTANT, FACT_RAMP, FACT_ACTIVE_RAMP, FACT_STORED_RAMP };
+
+struct fact {
+    uint32_t kind, number;
+    uint32_t unknown;            /* a bit for each stride that is in the wave record instead */
+    uint32_t strides[LANE_BITS]; /* a constant's value is the first */
+};
+
+/* Machine code: a blob, its imports, then the code. */
+
+struct blob {
+    uint32_t code_size, import_count;
+};
+
+struct import {
+    uint32_t slot;
+    char name[28];
+};
+
+/* The socket. The library sends a request; the driver sends orders, and DONE as the last. */
+
+enum {
+    REQUEST_HELLO,      /* address: the process to join, or zero; gives settings */
+    REQUEST_IOCTL,      /* value: the node; address: the ioctl; takes and gives its argument */
+    REQUEST_MMAP,       /* value: the node; address: the offset */
+    REQUEST_EVENT_PAGE, /* address: an allocation's handle; gives its address */
+    REQUEST_KERNEL,     /* takes a code_key; gives a kernel */
+    REQUEST_UNIT,       /* takes a code_key; gives a unit */
+    REQUEST_VERSION,    /* takes a profile; gives a version, or nothing */
+    REQUEST_REPORT,     /* takes a report */
+    ORDER_DONE,         /* value: zero, or minus an error number */
+    ORDER_READ,         /* answered by DONE, with the bytes */
+    ORDER_WRITE,        /* answered by DONE */
+    ORDER_PRINT,
+    ORDER_MAP, /* value: not zero for shared virtual memory, which is never unmapped */
+    ORDER_UNMAP,
+    ORDER_HANDLERS,    /* for each, a key and a blob */
+    ORDER_START_QUEUE, /* value: the queue; takes a queue_setup */
+    ORDER_STOP_QUEUE,
+    ORDER_PAUSE_QUEUE, /* address: not zero to pause, zero to resume */
+};
+
+struct message {
+    uint32_t kind;
+    int32_t value;
+    uint64_t address, size;
+    uint64_t length; /* of what follows */
+};
+
+enum { KFD_NODE = 1 }; /* a render node is known by its minor number */
+enum { TIER_AUTO, TIER_THREADED, TIER_COMPILED };
+
+struct settings {
+    uint32_t process, threads, tier;
+    uint32_t stress; /* a seed for random yields and failed bets, or zero */
+};
+
+struct queue_setup {
+    uint64_t ring, read_index, save_area;
+    uint32_t packets, gpu_id, lds_size, resident_waves;
+};
+
+struct code_key {
+    uint64_t address;
+    uint32_t gpu_id, wave_size, mode;
+    uint32_t generation; /* changes whenever code may have */
+};
+
+/* A kernel descriptor, digested. An SGPR that the kernel does not ask for is NO_SGPR. */
+enum { NO_SGPR = 28, START_SGPRS = 32 };
+
+struct kernel {
+    uint64_t entry;
+    uint32_t wave_size, mode, least_scratch;
+    uint16_t preload_offset;
+    uint8_t preload_count, id_count, packs_ids, is_internal;
+    uint8_t scratch_descriptor, dispatch_pointer, queue_pointer, kernarg_pointer, dispatch_id;
+    uint8_t scratch_size, preload, workgroup_id[3], workgroup_info;
+};
+
+/* The strides of the VGPRs that start with workitem ids. */
+struct layout {
+    uint32_t count;
+    uint32_t strides[3][LANE_BITS];
+};
+
+struct block_profile {
+    uint32_t runs, partial; /* in the first tier: all, and those with EXEC not full */
+};
+
+/* Followed by a block_profile for each block, a count of bails for each op, then the code. */
+struct profile {
+    struct code_key key;
+    struct unit_header unit;
+    struct layout layout;
+    uint32_t is_hot; /* if not, only a version that is in the cache is wanted */
+};
+
+enum trouble {
+    TROUBLE_UNMAPPED,
+    TROUBLE_SCRATCH,
+    TROUBLE_MISALIGNED,
+    TROUBLE_NO_CODE,
+    TROUBLE_TRAP,
+    TROUBLE_INSTRUCTION,
+    TROUBLE_PACKET,
+    TROUBLE_DIMENSIONS,
+    TROUBLE_WORKGROUP_SIZE,
+    TROUBLE_LDS_SIZE,
+    TROUBLE_TRANSLATION, /* which the driver has already explained */
+};
+
+struct report {
+    uint32_t trouble, gpu_id, generation;
+    uint32_t workgroup[3];
+    uint64_t kernel_object, pc, address;
+};
+
+/* A file that all of a run's processes add to. */
+struct counters {
+    uint64_t dispatches, hooks[2];
+};

@@ -1,0 +1,184 @@
+"""What the C library shares with the driver and with generated code. `abi.h` explains each part."""
+
+from ctypes import (
+    Structure,
+    c_char,
+    c_int32,
+    c_uint8,
+    c_uint16,
+    c_uint32,
+    c_uint64,
+    sizeof,
+)
+from enum import IntEnum, auto
+from typing import Any
+
+DICE, RAMPS, RAMP_REGISTERS, SCALAR_FILE, LANE_BITS = 136, 144, 8, 4240, 6
+LDS_MARGIN, PAGE_BITS, ADDRESS_BITS = 3 << 17, 12, 47
+NO_BET, BET_ON_EXEC = -1, -2
+FACT_CONSTANT, FACT_RAMP, FACT_ACTIVE_RAMP, FACT_STORED_RAMP = range(4)
+KFD_NODE = 1
+NO_SGPR = 28
+
+
+def fields(kind: Any, names: str) -> list[tuple[str, Any]]:
+    return [(name, kind) for name in names.split()]
+
+
+def ramp_registers(vgpr: int) -> range:
+    start = RAMPS + RAMP_REGISTERS * vgpr
+    return range(start, start + 1 + LANE_BITS)
+
+
+def access_kind(space: int, size: int, atomic: int) -> int:
+    return space | size << 8 | atomic << 16
+
+
+class Wave(Structure):
+    """The part that generated code uses, up to the registers."""
+
+    _fields_ = (
+        *fields(c_uint64, "entry lds pages scratch"),
+        *fields(c_uint32, "lds_size scratch_size size pc block budget bettor at_barrier"),
+        ("counters", c_uint64 * 2),
+    )
+
+
+SCALARS_OFFSET = -(-(sizeof(Wave) + 32) // 64) * 64
+VECTORS_OFFSET = SCALARS_OFFSET + 4 * SCALAR_FILE
+
+
+class UnitHeader(Structure):
+    _fields_ = (
+        *fields(c_uint32, "op_count block_count entry_block"),
+        ("code_offset", c_int32),
+        *fields(c_uint32, "code_size padding"),
+    )
+
+
+class Op(Structure):
+    _fields_ = (("key", c_uint64), ("operands", c_uint32 * 8), *fields(c_int32, "offset end"))
+
+
+class Block(Structure):
+    _fields_ = fields(c_uint32, "first count next target is_return_point")
+
+
+class VersionHeader(Structure):
+    _fields_ = fields(c_uint32, "fact_count starts_plainly")
+
+
+class Site(Structure):
+    _fields_ = fields(c_uint32, "first count enterable")
+
+
+class Fact(Structure):
+    _fields_ = (*fields(c_uint32, "kind number unknown"), ("strides", c_uint32 * LANE_BITS))
+
+
+class Blob(Structure):
+    _fields_ = fields(c_uint32, "code_size import_count")
+
+
+class Import(Structure):
+    _fields_ = (("slot", c_uint32), ("name", c_char * 28))
+
+
+class Request(IntEnum):
+    HELLO = 0
+    IOCTL = auto()
+    MMAP = auto()
+    EVENT_PAGE = auto()
+    KERNEL = auto()
+    UNIT = auto()
+    VERSION = auto()
+    REPORT = auto()
+
+
+class Order(IntEnum):
+    DONE = len(Request)
+    READ = auto()
+    WRITE = auto()
+    PRINT = auto()
+    MAP = auto()
+    UNMAP = auto()
+    HANDLERS = auto()
+    START_QUEUE = auto()
+    STOP_QUEUE = auto()
+    PAUSE_QUEUE = auto()
+
+
+class Message(Structure):
+    _fields_ = (("kind", c_uint32), ("value", c_int32), *fields(c_uint64, "address size length"))
+
+
+class Tier(IntEnum):
+    AUTO = 0
+    THREADED = auto()
+    COMPILED = auto()
+
+
+class Settings(Structure):
+    _fields_ = fields(c_uint32, "process threads tier stress")
+
+
+class QueueSetup(Structure):
+    _fields_ = (
+        *fields(c_uint64, "ring read_index save_area"),
+        *fields(c_uint32, "packets gpu_id lds_size resident_waves"),
+    )
+
+
+class CodeKey(Structure):
+    _fields_ = (("address", c_uint64), *fields(c_uint32, "gpu_id wave_size mode generation"))
+
+
+class Kernel(Structure):
+    _fields_ = (
+        ("entry", c_uint64),
+        *fields(c_uint32, "wave_size mode least_scratch"),
+        ("preload_offset", c_uint16),
+        *fields(c_uint8, "preload_count id_count packs_ids is_internal scratch_descriptor"),
+        *fields(c_uint8, "dispatch_pointer queue_pointer kernarg_pointer dispatch_id"),
+        *fields(c_uint8, "scratch_size preload"),
+        ("workgroup_id", c_uint8 * 3),
+        ("workgroup_info", c_uint8),
+    )
+
+
+class Layout(Structure):
+    _fields_ = (("count", c_uint32), ("strides", c_uint32 * LANE_BITS * 3))
+
+
+class BlockProfile(Structure):
+    _fields_ = fields(c_uint32, "runs partial")
+
+
+class Profile(Structure):
+    _fields_ = (("key", CodeKey), ("unit", UnitHeader), ("layout", Layout), ("is_hot", c_uint32))
+
+
+class Trouble(IntEnum):
+    UNMAPPED = 0
+    SCRATCH = auto()
+    MISALIGNED = auto()
+    NO_CODE = auto()
+    TRAP = auto()
+    INSTRUCTION = auto()
+    PACKET = auto()
+    DIMENSIONS = auto()
+    WORKGROUP_SIZE = auto()
+    LDS_SIZE = auto()
+    TRANSLATION = auto()
+
+
+class Report(Structure):
+    _fields_ = (
+        *fields(c_uint32, "trouble gpu_id generation"),
+        ("workgroup", c_uint32 * 3),
+        *fields(c_uint64, "kernel_object pc address"),
+    )
+
+
+class Counters(Structure):
+    _fields_ = (("dispatches", c_uint64), ("hooks", c_uint64 * 2))

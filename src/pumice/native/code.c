@@ -1,0 +1,216 @@
+/* The process's kernels and units by address, and how they are dropped when the code there changes.
+ *
+ * The runtime says only that some code has changed. That starts a new generation, and each entry is
+ * then compared with memory at its next use, which needs no round trip to the driver.
+ */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "code.h"
+#include "shim.h"
+
+enum { BUCKETS = 4096 };
+
+struct entry {
+    struct landing landing;
+    struct entry *next;
+};
+
+/* Unmapping takes only the first, so that it never waits for a translation. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, loading = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic uint32_t generation = 1;
+static _Atomic bool has_garbage;
+static struct entry *entries[BUCKETS];
+static struct loaded_kernel *kernels[BUCKETS];
+static struct unit *units;
+
+static void forget_code(void)
+{
+    RESET_LOCK(lock);
+    RESET_LOCK(loading);
+    if (units) {
+        memset(entries, 0, sizeof entries);
+        memset(kernels, 0, sizeof kernels);
+    }
+    units = NULL;
+}
+AFTER_FORK(forget_code)
+
+static size_t bucket(uint64_t address)
+{
+    return address * 0x9E3779B97F4A7C15 >> 52;
+}
+
+uint32_t code_generation(void)
+{
+    return generation;
+}
+
+void code_changed(void)
+{
+    generation++;
+}
+
+void code_unmapped(uint64_t address, uint64_t size)
+{
+    pthread_mutex_lock(&lock);
+    for (struct unit *unit = units; unit; unit = unit->next) {
+        if (!unit->is_stale && unit->key.address - address < size) {
+            unit->is_stale = has_garbage = true;
+            generation++;
+        }
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+static bool is_unchanged(uint64_t address, const void *copy, size_t size)
+{
+    return is_mapped(address) && is_mapped(address + size - 1) &&
+           !memcmp((void *)address, copy, size);
+}
+
+static void *request(uint32_t kind, struct code_key key, int *error)
+{
+    struct reply reply = ask_driver(LINE_CODE, (struct message){kind, .length = sizeof key}, &key);
+    if (!(*error = reply.result))
+        return reply.data;
+    free(reply.data);
+    return NULL;
+}
+
+/* Called with the queues' lock, like code_collect. */
+struct loaded_kernel *code_find_kernel(uint64_t address, uint32_t gpu_id, int *error)
+{
+    struct loaded_kernel *loaded = kernels[bucket(address)];
+    for (; loaded; loaded = loaded->next)
+        if (loaded->address == address &&
+            is_unchanged(address, loaded->descriptor, sizeof loaded->descriptor))
+            return loaded;
+    *error = -EFAULT;
+    struct code_key key = {address, gpu_id, .generation = generation};
+    struct kernel *kernel = is_mapped(address) ? request(REQUEST_KERNEL, key, error) : NULL;
+    if (!kernel)
+        return NULL;
+    loaded = allocate(sizeof *loaded);
+    *loaded = (struct loaded_kernel){*kernel, address, .next = kernels[bucket(address)]};
+    memcpy(loaded->descriptor, (void *)address, sizeof loaded->descriptor);
+    free(kernel);
+    return kernels[bucket(address)] = loaded;
+}
+
+static bool is_current(struct unit *unit, uint32_t now)
+{
+    if (!unit->is_stale && unit->key.generation != now) {
+        unit->key.generation = now;
+        if (!is_unchanged(unit->key.address + unit->header->code_offset, unit->code,
+                          unit->header->code_size))
+            unit->is_stale = has_garbage = true;
+    }
+    return !unit->is_stale;
+}
+
+static bool look_up(struct code_key key, struct landing *landing)
+{
+    pthread_mutex_lock(&lock);
+    struct entry *entry = entries[bucket(key.address)];
+    while (entry && (memcmp(&entry->landing.key, &key, offsetof(struct code_key, generation)) ||
+                     !is_current(entry->landing.unit, key.generation)))
+        entry = entry->next;
+    if (entry)
+        *landing = (struct landing){key, entry->landing.unit, entry->landing.block};
+    pthread_mutex_unlock(&lock);
+    return entry;
+}
+
+static void add_landing(struct unit *unit, uint32_t block)
+{
+    struct entry *entry = allocate(sizeof *entry);
+    entry->landing = (struct landing){unit->key, unit, block};
+    entry->landing.key.address += unit->ops[unit->blocks[block].first].offset;
+    entry->next = entries[bucket(entry->landing.key.address)];
+    entries[bucket(entry->landing.key.address)] = entry;
+}
+
+static struct unit *load_unit(struct code_key key, int *error)
+{
+    *error = -EFAULT;
+    struct unit_header *header = is_mapped(key.address) ? request(REQUEST_UNIT, key, error) : NULL;
+    if (!header)
+        return NULL;
+    struct unit *unit = allocate(sizeof *unit);
+    *unit = (struct unit){key, header, .ops = (void *)(header + 1),
+                          .code = allocate(header->code_size)};
+    unit->blocks = (void *)(unit->ops + header->op_count);
+    copy_from_user(unit->code, key.address + header->code_offset, header->code_size);
+    handlers_link(unit->ops, header->op_count);
+
+    pthread_mutex_lock(&lock);
+    unit->next = units;
+    units = unit;
+    for (uint32_t block = 0; block < header->block_count; block++)
+        if (block == header->entry_block || unit->blocks[block].is_return_point)
+            add_landing(unit, block);
+    pthread_mutex_unlock(&lock);
+    return unit;
+}
+
+const struct landing *code_find(struct jump_cache *cache, struct code_key key, int *error)
+{
+    key.generation = generation;
+    struct landing *landing = &cache->landings[bucket(key.address) % LENGTH(cache->landings)];
+    if (!memcmp(&landing->key, &key, sizeof key) || look_up(key, landing))
+        return landing;
+    pthread_mutex_lock(&loading);
+    if (!look_up(key, landing)) {
+        struct unit *unit = load_unit(key, error);
+        if (unit)
+            *landing = (struct landing){key, unit, unit->header->entry_block};
+        else
+            landing = NULL;
+    }
+    pthread_mutex_unlock(&loading);
+    return landing;
+}
+
+static void collect_bucket(size_t i)
+{
+    for (struct entry **link = &entries[i], *entry; (entry = *link);) {
+        if (entry->landing.unit->is_stale) {
+            *link = entry->next;
+            free(entry);
+        } else {
+            link = &entry->next;
+        }
+    }
+    for (struct loaded_kernel **link = &kernels[i], *loaded; (loaded = *link);) {
+        if (!is_mapped(loaded->address)) {
+            *link = loaded->next;
+            free(loaded);
+        } else {
+            link = &loaded->next;
+        }
+    }
+}
+
+void code_collect(void)
+{
+    if (!has_garbage)
+        return;
+    pthread_mutex_lock(&lock);
+    has_garbage = false;
+    generation++; /* which empties the workers' caches */
+    for (size_t i = 0; i < BUCKETS; i++)
+        collect_bucket(i);
+    for (struct unit **link = &units, *unit; (unit = *link);) {
+        if (unit->is_stale && variants_free(unit)) {
+            *link = unit->next;
+            free(unit->header);
+            free(unit->code);
+            free(unit);
+        } else {
+            link = &unit->next;
+        }
+    }
+    pthread_mutex_unlock(&lock);
+}

@@ -1,0 +1,114 @@
+/* The side that plays the card: queues, dispatches, the pool of workers, and waves. */
+#pragma once
+
+#include <setjmp.h>
+
+#include "code.h"
+#include "hsa.h"
+#include "shim.h"
+
+enum { MAX_WORKGROUP = 1024, MAX_WAVES = MAX_WORKGROUP / 32, MAX_LDS = 1 << 16 };
+
+/* The workitem ids that the waves of a workgroup start with. */
+struct shape {
+    uint32_t size[3], wave_size, id_count, packs_ids;
+    uint32_t waves;
+    uint64_t last_exec;
+    struct layout layout; /* with a count of zero if they are not all the same ramps */
+    uint32_t bases[MAX_WAVES][3];
+};
+
+struct dispatch {
+    struct queue *queue;
+    struct loaded_kernel *kernel;
+    struct variant *variant;
+    uint32_t grid[3], workgroups[3];
+    uint32_t entry_block, lds_size, scratch_size;
+    uint32_t sgprs[START_SGPRS];
+    struct shape shape;
+    uint64_t total, started_at;
+    uint32_t workers; /* that have a share of it; under the queues' lock */
+    _Atomic bool is_stopped, is_shared;
+    struct report report; /* why it stopped, if a wave failed */
+    bool has_report;
+    alignas(64) _Atomic uint64_t next;
+};
+
+struct queue {
+    struct dispatch dispatch;
+    struct queue *next;
+    struct queue_setup setup;
+    uint32_t id;
+    bool is_running, is_paused, is_halted;
+};
+
+struct workgroup {
+    struct workgroup *next;
+    char *lds;
+    uint32_t lds_used; /* it is zero from here on */
+    uint32_t id[3];
+    uint32_t started, live;
+    const struct shape *shape;
+    struct wave *waves[MAX_WAVES];
+    struct shape edge; /* its shape, if the grid cuts it short */
+};
+
+/* One worker's part in one dispatch. */
+struct share {
+    struct share *next;
+    struct dispatch *dispatch;
+    uint64_t first, end, batch; /* the workgroups that it has claimed and not started */
+    uint32_t id[3];             /* of the first */
+    struct workgroup *resident;
+    uint32_t resident_waves;
+};
+
+struct worker {
+    struct wave *wave; /* the one that is running */
+    struct workgroup *workgroup;
+    struct dispatch *dispatch;
+    struct share *shares;
+    struct wave *free_waves;
+    struct workgroup *free_workgroups;
+    bool is_first, did_work;
+    uint32_t heat, work; /* instructions not yet credited to a variant, in each tier */
+    uint32_t waves_made;
+    uint64_t random;
+    sigjmp_buf on_failure;
+    struct jump_cache jumps;
+};
+
+extern __thread struct worker *current_worker __attribute__((tls_model("initial-exec")));
+
+/* queue.c */
+void queue_start(uint32_t id, const struct queue_setup *setup);
+void queue_stop(uint32_t id);
+void queue_pause(uint32_t id, bool is_paused);
+bool queues_are_blocked(void);
+bool queues_serve(struct worker *worker); /* whether any packet moved */
+void queues_leave(struct dispatch *dispatch);
+struct bell *signal_bell(const struct amd_signal *signal);
+
+/* dispatch.c */
+bool dispatch_prepare(struct dispatch *dispatch, const struct packet *packet, uint64_t index);
+void dispatch_fail(struct dispatch *dispatch, struct report report);
+void shape_compute(struct shape *shape, const uint32_t size[3], const struct kernel *kernel);
+void shape_write_ids(const struct shape *shape, uint32_t index, uint32_t *vectors);
+
+/* pool.c */
+void pool_start(void);
+void pool_expect_work(void);
+void pool_share(struct dispatch *dispatch);
+void worker_join(struct worker *worker, struct dispatch *dispatch);
+
+/* workgroup.c */
+struct workgroup *workgroup_create(struct worker *worker, struct dispatch *dispatch,
+                                   const uint32_t id[3]);
+bool workgroup_run(struct worker *worker, struct workgroup *workgroup); /* whether it has ended */
+void workgroup_release(struct worker *worker, struct workgroup *workgroup);
+extern struct counters *counters;
+
+/* wave.c */
+enum exit wave_run(struct worker *worker, struct wave *wave);
+int32_t wave_budget(struct worker *worker);
+_Noreturn void wave_fail(enum trouble trouble, uint64_t address);

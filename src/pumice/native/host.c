@@ -1,0 +1,113 @@
+#include "host.h"
+
+#include <errno.h>
+#include <fenv.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+void fatal(const char *format, ...)
+{
+    char text[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    dprintf(STDERR_FILENO, "pumice: %s\n", text);
+    _exit(OWN_FAILURE);
+}
+
+void *allocate(size_t size)
+{
+    void *memory = calloc(1, size ? size : 1);
+    if (!memory)
+        fatal("out of memory");
+    return memory;
+}
+
+void *reserve_pages(size_t size, int protection)
+{
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    void *memory = mmap(NULL, size, protection, flags, -1, 0);
+    if (memory == MAP_FAILED)
+        fatal("cannot map %zu bytes (%s); is `ulimit -v` set?", size, strerror(errno));
+    return memory;
+}
+
+void *map_pages(size_t size)
+{
+    return reserve_pages(size, PROT_READ | PROT_WRITE);
+}
+
+uint64_t nanoseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return (uint64_t)now.tv_sec * SECOND + now.tv_nsec;
+}
+
+uint64_t gpu_clock(void)
+{
+    return nanoseconds() / 10;
+}
+
+struct start {
+    const char *name;
+    void (*run)(void *);
+    void *argument;
+};
+
+static void *begin_thread(void *argument)
+{
+    struct start start = *(struct start *)argument;
+    free(argument);
+    pthread_setname_np(pthread_self(), start.name);
+    fesetenv(FE_DFL_ENV);
+    __builtin_ia32_ldmxcsr(0x1F80); /* older libcs leave flush-to-zero as it was */
+    start.run(start.argument);
+    return NULL;
+}
+
+void start_thread(const char *name, void (*run)(void *), void *argument)
+{
+    struct start *start = allocate(sizeof *start);
+    *start = (struct start){name, run, argument};
+    sigset_t blocked, old;
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGSEGV);
+    sigdelset(&blocked, SIGBUS);
+    pthread_sigmask(SIG_SETMASK, &blocked, &old);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, 8 << 20);
+    pthread_t thread;
+    int error = pthread_create(&thread, &attributes, begin_thread, start);
+    if (error)
+        fatal("cannot start a thread (%s); try fewer --threads", strerror(error));
+    pthread_attr_destroy(&attributes);
+    pthread_sigmask(SIG_SETMASK, &old, NULL);
+}
+
+void bell_ring(struct bell *bell)
+{
+    bell->count++;
+    if (bell->sleepers)
+        syscall(SYS_futex, &bell->count, FUTEX_WAKE_PRIVATE, INT_MAX);
+}
+
+void bell_sleep(struct bell *bell, uint32_t count, uint64_t timeout)
+{
+    struct timespec limit = {timeout / SECOND, timeout % SECOND};
+    bell->sleepers++;
+    syscall(SYS_futex, &bell->count, FUTEX_WAIT_PRIVATE, count, timeout ? &limit : NULL);
+    bell->sleepers--;
+}

@@ -1,0 +1,54 @@
+/* What the library needs of Linux and libc, while it stands in front of both. */
+#pragma once
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define EXPORT __attribute__((visibility("default")))
+#define INLINE static inline __attribute__((always_inline))
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
+
+/* The definition that this library hides. */
+#define REAL(name)                                                                                 \
+    ({                                                                                             \
+        static void *_Atomic real;                                                                 \
+        if (!real)                                                                                 \
+            real = dlsym(RTLD_NEXT, #name);                                                        \
+        (__typeof__(&name))(void *)real;                                                           \
+    })
+
+enum { OWN_FAILURE = 125, MICROSECOND = 1000, MILLISECOND = 1000000, SECOND = 1000000000 };
+
+_Noreturn void fatal(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* These three give zeroed memory or end the process. */
+void *allocate(size_t size);
+void *map_pages(size_t size);
+void *reserve_pages(size_t size, int protection);
+
+uint64_t nanoseconds(void);
+uint64_t gpu_clock(void);
+
+/* A thread with asynchronous signals blocked and the default floating-point mode. */
+void start_thread(const char *name, void (*run)(void *), void *argument);
+
+/* Something to sleep on. Take its count, check for work, then sleep unless the count has moved. */
+struct bell {
+    _Atomic uint32_t count, sleepers;
+};
+void bell_ring(struct bell *bell);
+void bell_sleep(struct bell *bell, uint32_t count, uint64_t timeout /* zero: none */);
+
+/* Fork leaves the child no threads, so each module that has state registers a fresh start. */
+#define AFTER_FORK(reset)                                                                          \
+    __attribute__((constructor)) static void register_##reset(void)                                \
+    {                                                                                              \
+        pthread_atfork(NULL, NULL, reset);                                                         \
+    }
+#define RESET_LOCK(lock) ((lock) = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER)

@@ -1,0 +1,116 @@
+/* Making blobs runnable, without the dynamic loader: its lock may be held by a thread that waits on
+ * us. */
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "code.h"
+#include "routines.h"
+
+static float from_half(_Float16 value)
+{
+    return value;
+}
+
+static _Float16 to_half(float value)
+{
+    return value;
+}
+
+#define ROUTINE(name) {"pumice_" #name, name}
+#define LIBRARY(name) {#name, name}
+#define MATH(name) LIBRARY(name), LIBRARY(name##f)
+
+/* All that generated code may call: our routines, and what LLVM uses for missing instructions. */
+static const struct {
+    const char *name;
+    void *function;
+} importable[] = {
+    ROUTINE(load_ramp),
+    ROUTINE(load_lanes),
+    ROUTINE(load_uniform),
+    ROUTINE(store_ramp),
+    ROUTINE(store_lanes),
+    ROUTINE(atomic_lanes),
+    ROUTINE(permute),
+    ROUTINE(push),
+    ROUTINE(directed_fma),
+    {"pumice_clock", gpu_clock},
+    MATH(fma),
+    MATH(floor),
+    MATH(ceil),
+    MATH(trunc),
+    LIBRARY(memcpy),
+    LIBRARY(memset),
+    {"roundeven", rint},
+    {"roundevenf", rintf},
+    {"__extendhfsf2", from_half},
+    {"__truncsfhf2", to_half},
+};
+
+static void *resolve(const char *name)
+{
+    for (size_t i = 0; i < LENGTH(importable); i++)
+        if (!strcmp(importable[i].name, name))
+            return importable[i].function;
+    fatal("translated code calls %s, which Pumice does not supply", name);
+}
+
+/* Gives the end of the blob. */
+static const void *place(const struct blob *blob, char *code)
+{
+    const struct import *imports = (void *)(blob + 1);
+    memcpy(code, imports + blob->import_count, blob->code_size);
+    for (uint32_t i = 0; i < blob->import_count; i++)
+        *(void **)(code + imports[i].slot) = resolve(imports[i].name);
+    return (char *)(imports + blob->import_count) + blob->code_size;
+}
+
+static void seal(void *code, size_t size)
+{
+    if (mprotect(code, size, PROT_READ | PROT_EXEC))
+        fatal("cannot make translated code executable (%s)", strerror(errno));
+}
+
+void *blob_load(const struct blob *blob)
+{
+    char *code = map_pages(blob->code_size);
+    place(blob, code);
+    seal(code, blob->code_size);
+    return code;
+}
+
+/* The handlers by key. Only the thread that is loading a unit uses them. */
+static struct handler {
+    uint64_t key;
+    void *code;
+    struct handler *next;
+} *handlers[1024];
+
+void handlers_load(const void *data, size_t length)
+{
+    size_t room = 3 * length; /* the smallest handler takes 24 bytes here, and 64 there */
+    char *start = map_pages(room), *code = start;
+    for (const void *end = data + length; data < end;) {
+        struct handler *handler = allocate(sizeof *handler);
+        memcpy(&handler->key, data, sizeof handler->key);
+        const struct blob *blob = data + sizeof handler->key;
+        handler->code = code;
+        handler->next = handlers[handler->key % LENGTH(handlers)];
+        handlers[handler->key % LENGTH(handlers)] = handler;
+        data = place(blob, code);
+        code += (blob->code_size + 63) & -64;
+    }
+    seal(start, code - start);
+}
+
+void handlers_link(struct op *ops, uint32_t count)
+{
+    for (struct op *op = ops; op < ops + count; op++) {
+        struct handler *handler = handlers[op->key % LENGTH(handlers)];
+        while (handler->key != op->key)
+            handler = handler->next;
+        op->run = handler->code;
+    }
+}

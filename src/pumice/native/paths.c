@@ -1,0 +1,194 @@
+/* Sends the paths of the GPU's device nodes and sysfs files into the driver's directory.
+ *
+ * A node there is a regular file with the sticky bit, whose size says which node it is. So it is
+ * known by any descriptor and in any process, and stat shows it as the device that it stands for.
+ */
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "shim.h"
+
+enum { DRM_MAJOR = 226, KFD_MAJOR = 511, PATH_SIZE = 1024 };
+
+static char directory[PATH_SIZE / 2];
+
+/* For a client that loads this library itself, and has started a driver. */
+EXPORT void pumice_attach(const char *path)
+{
+    snprintf(directory, sizeof directory, "%s", path);
+}
+
+/* Early, because a program may clear its environment. */
+__attribute__((constructor)) static void find_driver(void)
+{
+    const char *path = getenv("PUMICE_DRIVER");
+    if (path && !directory[0])
+        pumice_attach(path);
+}
+
+const char *driver_directory(void)
+{
+    if (!directory[0]) /* another library's constructor may be the caller */
+        find_driver();
+    return directory;
+}
+
+bool is_preloaded(void)
+{
+    const char *libraries = getenv("LD_PRELOAD");
+    return libraries && strstr(libraries, "libpumice");
+}
+
+static bool is_ours(const char *path)
+{
+    static const char *const trees[] = {
+        "/dev/kfd", "/dev/dri", "/sys/devices/virtual/kfd", "/sys/class/kfd", "/sys/module/amdgpu",
+    };
+    if (!path || (strncmp(path, "/dev/", 5) && strncmp(path, "/sys/", 5)))
+        return false;
+    for (size_t i = 0; i < LENGTH(trees); i++) {
+        size_t length = strlen(trees[i]);
+        if (!strncmp(path, trees[i], length) && (!path[length] || path[length] == '/'))
+            return true;
+    }
+    return !strncmp(path, "/sys/dev/char/226:", 18);
+}
+
+static const char *redirect(const char *path, char *buffer)
+{
+    if (!is_ours(path) || !*driver_directory())
+        return path;
+    return snprintf(buffer, PATH_SIZE, "%s%s", directory, path) < PATH_SIZE ? buffer : path;
+}
+
+#define REDIRECTED(path) redirect(path, __builtin_alloca(PATH_SIZE))
+
+static int node_with(mode_t mode, off_t size, ino_t inode)
+{
+    if (!S_ISREG(mode) || !(mode & S_ISVTX) || size > 255 || !*driver_directory())
+        return 0;
+    char path[PATH_SIZE];
+    if (size == KFD_NODE)
+        snprintf(path, sizeof path, "%s/dev/kfd", directory);
+    else
+        snprintf(path, sizeof path, "%s/dev/dri/renderD%d", directory, (int)size);
+    struct stat node;
+    return !syscall(SYS_newfstatat, AT_FDCWD, path, &node, 0) && node.st_ino == inode ? size : 0;
+}
+
+int node_of(int fd)
+{
+    struct stat file;
+    return syscall(SYS_fstat, fd, &file) ? 0 : node_with(file.st_mode, file.st_size, file.st_ino);
+}
+
+static dev_t device_number(int node)
+{
+    return node == KFD_NODE ? makedev(KFD_MAJOR, 0) : makedev(DRM_MAJOR, node);
+}
+
+static int disguise(int result, void *status)
+{
+    struct stat *file = status; /* stat64 is the same on a 64-bit host */
+    int node = result ? 0 : node_with(file->st_mode, file->st_size, file->st_ino);
+    if (node) {
+        file->st_mode = S_IFCHR | 0666;
+        file->st_size = 0;
+        file->st_rdev = device_number(node);
+    }
+    return result;
+}
+
+#define MODE_AFTER(flags)                                                                          \
+    ({                                                                                             \
+        va_list rest;                                                                              \
+        va_start(rest, flags);                                                                     \
+        mode_t mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, int) : 0; \
+        va_end(rest);                                                                              \
+        mode;                                                                                      \
+    })
+#define SPARING_NODES(path, flags) (is_ours(path) ? flags & ~O_TRUNC : flags)
+
+/* Defines `name`, which returns `call`; there `hidden` is the function that it hides. */
+#define WRAP(type, name, parameters, call)                                                         \
+    EXPORT type name parameters;                                                                   \
+    type name parameters                                                                           \
+    {                                                                                              \
+        __typeof__(&name) hidden = REAL(name);                                                     \
+        return call;                                                                               \
+    }
+
+// clang-format off
+#define WRAP_FAMILY(n)                                                                             \
+    WRAP(int, open##n, (const char *path, int flags, ...),                                         \
+         hidden(REDIRECTED(path), SPARING_NODES(path, flags), MODE_AFTER(flags)))                  \
+    WRAP(int, openat##n, (int at, const char *path, int flags, ...),                               \
+         hidden(at, REDIRECTED(path), SPARING_NODES(path, flags), MODE_AFTER(flags)))              \
+    WRAP(int, __open##n##_2, (const char *path, int flags),                                        \
+         hidden(REDIRECTED(path), SPARING_NODES(path, flags)))                                     \
+    WRAP(FILE *, fopen##n, (const char *path, const char *mode), hidden(REDIRECTED(path), mode))   \
+    WRAP(int, stat##n, (const char *path, struct stat##n *out),                                    \
+         disguise(hidden(REDIRECTED(path), out), out))                                             \
+    WRAP(int, lstat##n, (const char *path, struct stat##n *out),                                   \
+         disguise(hidden(REDIRECTED(path), out), out))                                             \
+    WRAP(int, fstat##n, (int fd, struct stat##n *out), disguise(hidden(fd, out), out))             \
+    WRAP(int, fstatat##n, (int at, const char *path, struct stat##n *out, int flags),              \
+         disguise(hidden(at, REDIRECTED(path), out, flags), out))                                  \
+    /* Programs built against glibc before 2.33 call these instead. */                             \
+    WRAP(int, __xstat##n, (int version, const char *path, struct stat##n *out),                    \
+         disguise(old_stat(hidden, version, REDIRECTED(path), out, 0), out))                       \
+    WRAP(int, __lxstat##n, (int version, const char *path, struct stat##n *out),                   \
+         disguise(old_stat(hidden, version, REDIRECTED(path), out, AT_SYMLINK_NOFOLLOW), out))     \
+    WRAP(int, __fxstat##n, (int version, int fd, struct stat##n *out),                             \
+         disguise(hidden ? hidden(version, fd, out) : syscall(SYS_fstat, fd, out), out))
+
+/* Later libcs keep those only under a version, where dlsym does not look. */
+#define old_stat(hidden, version, path, out, flags)                                                \
+    (hidden ? hidden(version, path, out) : syscall(SYS_newfstatat, AT_FDCWD, path, out, flags))
+
+WRAP_FAMILY()
+WRAP_FAMILY(64)
+WRAP(DIR *, opendir, (const char *path), hidden(REDIRECTED(path)))
+WRAP(int, access, (const char *path, int mode), hidden(REDIRECTED(path), mode))
+WRAP(int, eaccess, (const char *path, int mode), hidden(REDIRECTED(path), mode))
+WRAP(int, euidaccess, (const char *path, int mode), hidden(REDIRECTED(path), mode))
+WRAP(int, faccessat, (int at, const char *path, int mode, int flags),
+     hidden(at, REDIRECTED(path), mode, flags))
+WRAP(ssize_t, readlink, (const char *path, char *out, size_t size),
+     hidden(REDIRECTED(path), out, size))
+WRAP(ssize_t, getxattr, (const char *path, const char *name, void *out, size_t size),
+     hidden(REDIRECTED(path), name, out, size))
+WRAP(ssize_t, lgetxattr, (const char *path, const char *name, void *out, size_t size),
+     hidden(REDIRECTED(path), name, out, size))
+WRAP(ssize_t, listxattr, (const char *path, char *out, size_t size),
+     hidden(REDIRECTED(path), out, size))
+WRAP(ssize_t, llistxattr, (const char *path, char *out, size_t size),
+     hidden(REDIRECTED(path), out, size))
+// clang-format on
+
+EXPORT int statx(int at, const char *path, int flags, unsigned mask, struct statx *out)
+{
+    int result = REAL(statx)(at, REDIRECTED(path), flags, mask, out);
+    int node = result ? 0 : node_with(out->stx_mode, out->stx_size, out->stx_ino);
+    if (node) {
+        out->stx_mode = S_IFCHR | 0666;
+        out->stx_size = 0;
+        out->stx_rdev_major = major(device_number(node));
+        out->stx_rdev_minor = minor(device_number(node));
+    }
+    return result;
+}
+
+EXPORT int pumice_open(const char *path, int flags)
+{
+    return syscall(SYS_openat, AT_FDCWD, REDIRECTED(path), flags);
+}

@@ -1,0 +1,73 @@
+/* SIGSEGV and SIGBUS come here first. Those that no kernel caused go on to the program's handler.
+ */
+#include <errno.h>
+#include <signal.h>
+
+#include "gpu.h"
+
+static _Atomic bool is_installed;
+static struct sigaction theirs[2];
+
+static struct sigaction *their_action(int number)
+{
+    return number == SIGSEGV ? &theirs[0] : number == SIGBUS ? &theirs[1] : NULL;
+}
+
+static void handle(int number, siginfo_t *info, void *context)
+{
+    bool is_fault = info->si_code > 0;
+    if (is_fault && current_worker && current_worker->wave)
+        wave_fail(TROUBLE_UNMAPPED, (uintptr_t)info->si_addr);
+
+    struct sigaction action = *their_action(number);
+    if (action.sa_handler == SIG_IGN && !is_fault)
+        return;
+    if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) {
+        REAL(sigaction)(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+        if (!is_fault) /* a fault simply happens again */
+            raise(number);
+        return;
+    }
+    if (action.sa_flags & SA_RESETHAND)
+        *their_action(number) = (struct sigaction){.sa_handler = SIG_DFL};
+    if (!(action.sa_flags & SA_NODEFER))
+        sigaddset(&action.sa_mask, number);
+    pthread_sigmask(SIG_BLOCK, &action.sa_mask, NULL);
+    if (action.sa_flags & SA_SIGINFO)
+        action.sa_sigaction(number, info, context);
+    else
+        action.sa_handler(number);
+}
+
+/* Without preloading we cannot see a program replace the handler, so that case asks again. */
+void signals_install(void)
+{
+    struct sigaction old,
+        ours = {.sa_sigaction = handle, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER};
+    for (int number = SIGBUS; number <= SIGSEGV; number += SIGSEGV - SIGBUS)
+        if (!REAL(sigaction)(number, &ours, &old) && old.sa_sigaction != handle)
+            *their_action(number) = old;
+    is_installed = true;
+}
+
+EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *old)
+{
+    struct sigaction *kept = is_installed ? their_action(number) : NULL;
+    if (!kept)
+        return REAL(sigaction)(number, action, old);
+    struct sigaction previous = *kept;
+    if (action)
+        *kept = *action;
+    if (old)
+        *old = previous;
+    return 0;
+}
+
+EXPORT sighandler_t signal(int number, sighandler_t handler)
+{
+    if (!is_installed || !their_action(number))
+        return REAL(signal)(number, handler);
+    struct sigaction old;
+    sigaction(number, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART}, &old);
+    return old.sa_handler;
+}

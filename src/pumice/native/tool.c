@@ -1,0 +1,62 @@
+/* The library as an HSA tool: it hears doorbells, and turns the runtime's spinning into sleep.
+ *
+ * Both are only aids. Queues are polled too, and a sleeper looks at its signal now and then.
+ */
+#include <sched.h>
+
+#include "gpu.h"
+
+enum { STORE_RELAXED = 41, STORE_RELEASE, WAIT_RELAXED, WAIT_ACQUIRE, WAIT_ACTIVE = 1 };
+enum { SPIN = 20 * MICROSECOND, LONGEST_SLEEP = MILLISECOND };
+
+struct api_table {
+    uint32_t version[4];
+    void *entries[];
+};
+
+static void (*real_store)(struct amd_signal *, int64_t);
+static int64_t (*real_wait)(struct amd_signal *, uint32_t, int64_t, uint64_t, uint32_t);
+
+static void store(struct amd_signal *signal, int64_t value)
+{
+    bool is_doorbell = signal->kind < 0; /* once stored to, a signal may be destroyed */
+    real_store(signal, value);
+    if (is_doorbell || queues_are_blocked())
+        pool_expect_work();
+    if (!is_doorbell)
+        bell_ring(signal_bell(signal));
+}
+
+static int64_t wait(struct amd_signal *signal, uint32_t condition, int64_t reference,
+                    uint64_t timeout, uint32_t how)
+{
+    if (how != WAIT_ACTIVE || timeout != UINT64_MAX)
+        return real_wait(signal, condition, reference, timeout, how);
+    for (uint64_t start = nanoseconds();;) {
+        uint32_t rung = signal_bell(signal)->count;
+        int64_t value = signal->value;
+        if (condition_holds(condition, value, reference))
+            return value;
+        uint64_t waited = nanoseconds() - start;
+        if (waited < SPIN)
+            sched_yield();
+        else
+            bell_sleep(signal_bell(signal), rung, MIN(8 * waited, LONGEST_SLEEP));
+    }
+}
+
+EXPORT const uint32_t HSA_AMD_TOOL_PRIORITY = 0;
+
+EXPORT bool OnLoad(struct api_table *tables, uint64_t version, uint64_t failures,
+                   const char **names)
+{
+    (void)version, (void)failures, (void)names;
+    void **core = ((struct api_table *)tables->entries[0])->entries;
+    if (core[STORE_RELEASE] != store) {
+        real_store = core[STORE_RELEASE];
+        real_wait = core[WAIT_ACQUIRE];
+        core[STORE_RELAXED] = core[STORE_RELEASE] = store;
+        core[WAIT_RELAXED] = core[WAIT_ACQUIRE] = wait;
+    }
+    return true;
+}

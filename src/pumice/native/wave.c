@@ -1,0 +1,140 @@
+/* Running one wave: the first tier's loop, and the moves between tiers and between units. */
+#include <errno.h>
+#include <string.h>
+
+#include "gpu.h"
+
+enum {
+    BUDGET = 100000,
+    JUMP_COST = 16,
+    CREDIT_STEP = 4093, /* a prime, lest sampling fall into step with the kernel */
+    ENTRY_WORK = 40,    /* compiled code counts only its loops */
+    ENOUGH_RUNS = 4096, /* of a block: beyond that, counting would only make the workers contend */
+};
+
+static uint32_t roll(struct worker *worker)
+{
+    worker->random = worker->random * 6364136223846793005 + 1442695040888963407;
+    return worker->random >> 32;
+}
+
+int32_t wave_budget(struct worker *worker)
+{
+    return settings.stress ? 1 + roll(worker) % 200 : BUDGET;
+}
+
+void wave_fail(enum trouble trouble, uint64_t address)
+{
+    struct worker *worker = current_worker;
+    struct report report = {trouble, .pc = worker->wave->entry + worker->wave->pc,
+                            .address = address};
+    memcpy(report.workgroup, worker->workgroup->id, sizeof report.workgroup);
+    worker->wave = NULL;
+    dispatch_fail(worker->dispatch, report);
+    siglongjmp(worker->on_failure, 1);
+}
+
+static bool is_full(const struct wave *wave)
+{
+    return (wave->scalars[EXEC] & (wave->size == 64 ? wave->scalars[EXEC + 1] : ~0u)) == ~0u;
+}
+
+/* Gives EXIT_NEXT if the wave has moved to compiled code. After a bail, that has to wait a block.
+ */
+static enum exit run_threaded(struct worker *worker, struct wave *wave, bool may_enter)
+{
+    struct variant *variant = wave->variant;
+    const struct unit *unit = variant->unit;
+    for (;; may_enter = true) {
+        struct version *version = atomic_load_explicit(&variant->version, memory_order_acquire);
+        if (version && may_enter && version->sites[wave->block].enterable &&
+            version_enter(version, wave))
+            return EXIT_NEXT;
+        struct block_profile *profile = &variant->blocks[wave->block];
+        if (profile->runs < ENOUGH_RUNS) {
+            profile->runs++;
+            profile->partial += !is_full(wave);
+        }
+        const struct block *block = &unit->blocks[wave->block];
+        const struct op *op = &unit->ops[block->first], *end = op + block->count;
+        enum exit exit;
+        do {
+            wave->pc = op->offset;
+            exit = op->run(wave, op);
+        } while (!exit && ++op < end);
+
+        if ((worker->heat += block->count) > CREDIT_STEP) {
+            variant_heat(variant, worker->heat);
+            worker->heat = 0;
+        }
+        wave->block = exit == EXIT_BRANCH ? block->target : block->next;
+        wave->budget -= block->count;
+        if (exit > EXIT_BRANCH)
+            return exit;
+        if (wave->budget <= 0)
+            return EXIT_YIELD;
+    }
+}
+
+INLINE enum exit run_compiled(struct worker *worker, struct wave *wave)
+{
+    struct variant *variant = wave->variant;
+    if (settings.stress)
+        wave->scalars[DICE] = roll(worker);
+    int32_t budget = wave->budget;
+    enum exit exit = wave->version->run(wave, wave->block);
+    if ((worker->work += budget - wave->budget + ENTRY_WORK) > 64 * CREDIT_STEP) {
+        variant->work += worker->work;
+        worker->work = 0;
+    }
+    if (exit == EXIT_BAIL && wave->bettor >= 0 && variant->bails[wave->bettor] < ENOUGH_RUNS)
+        variant->bails[wave->bettor]++;
+    if (exit == EXIT_BAIL || (exit == EXIT_YIELD && wave->version != variant->version))
+        version_leave(wave);
+    return exit;
+}
+
+static void jump(struct worker *worker, struct wave *wave)
+{
+    const uint32_t *scalars = wave->scalars;
+    struct code_key key = {
+        .address = (uint64_t)scalars[TARGET + 1] << 32 | scalars[TARGET],
+        .gpu_id = wave->variant->unit->key.gpu_id,
+        .wave_size = wave->size,
+        .mode = scalars[ROUNDING] | scalars[DENORMALS] << 4 | scalars[MODE_FLAGS],
+    };
+    int error;
+    const struct landing *landing = code_find(&worker->jumps, key, &error);
+    if (!landing)
+        wave_fail(error == -EFAULT ? TROUBLE_NO_CODE : TROUBLE_TRANSLATION, key.address);
+    struct variant *home = worker->dispatch->variant;
+    wave->variant = landing->unit == home->unit ? home : variant_find(landing->unit, &no_layout);
+    wave->version = NULL;
+    wave->entry = landing->unit->key.address;
+    wave->block = landing->block;
+}
+
+enum exit wave_run(struct worker *worker, struct wave *wave)
+{
+    worker->wave = wave;
+    enum exit exit = EXIT_NEXT;
+    for (;;) {
+        exit = wave->version ? run_compiled(worker, wave)
+                             : run_threaded(worker, wave, exit != EXIT_BAIL);
+        if (exit == EXIT_END || exit == EXIT_BARRIER || exit == EXIT_YIELD || exit == EXIT_SLEEP)
+            break;
+        if (exit == EXIT_JUMP || exit == EXIT_CALL) {
+            jump(worker, wave);
+            if ((wave->budget -= JUMP_COST) <= 0) {
+                exit = EXIT_YIELD;
+                break;
+            }
+        } else if (exit == EXIT_INTERRUPT) {
+            events_fire_mailboxes();
+        } else if (exit == EXIT_TRAP || exit == EXIT_UNSUPPORTED) {
+            wave_fail(exit == EXIT_TRAP ? TROUBLE_TRAP : TROUBLE_INSTRUCTION, 0);
+        }
+    }
+    worker->wave = NULL;
+    return exit;
+}

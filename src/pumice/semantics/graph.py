@@ -1,0 +1,209 @@
+"""Building SSA: every node is folded, and shared with its equal, as it is made."""
+
+from collections.abc import Callable
+from itertools import count
+from typing import Any
+
+from pumice.isa.instruction import signed
+from pumice.semantics.ssa import ACCESSES, BITS, EFFECTS, ONES, Node, Op, Type
+
+
+class Graph:
+    def __init__(self) -> None:
+        self.effects: list[Node] = []
+        self._nodes: dict[tuple[Any, ...], Node] = {}
+        self._order = count()
+
+    def const(self, type: Type, value: int) -> Node:
+        return self.intern(Op.CONST, type, (), value & ONES[type])
+
+    def make(self, op: Op, type: Type, *args: Node, detail: Any = None) -> Node:
+        if op in EFFECTS:
+            return self._effect(op, type, args, detail)
+        if op in EVALUATE and all(arg.op is Op.CONST for arg in args):
+            values = (arg.detail for arg in args)
+            return self.const(type, EVALUATE[op](BITS[args[0].type], *values))
+        if op in _COMMUTATIVE and args[0].op is Op.CONST:
+            args = args[::-1]
+        rule = _RULES.get(op)
+        return (rule and rule(self, type, detail, *args)) or self.intern(op, type, args, detail)
+
+    def intern(self, op: Op, type: Type, args: tuple[Node, ...], detail: Any = None) -> Node:
+        """The pure node as given, with no folding."""
+        key = op, type, args, detail
+        node = self._nodes.get(key)
+        if node is None:
+            node = self._nodes[key] = Node(op, type, args, detail, next(self._order))
+        return node
+
+    def _effect(self, op: Op, type: Type, args: tuple[Node, ...], detail: Any) -> Node:
+        if op in ACCESSES and args[0].constant == 0:
+            return args[0]
+        node = Node(op, type, args, detail, next(self._order))
+        if not (op is Op.REQUIRE and args[0].constant == 1):
+            self.effects.append(node)
+        return node
+
+
+_COMMUTATIVE = frozenset({Op.ADD, Op.MUL, Op.AND, Op.OR, Op.XOR})
+EVALUATE: dict[Op, Callable[..., int]] = {
+    Op.ADD: lambda n, a, b: a + b,
+    Op.SUB: lambda n, a, b: a - b,
+    Op.MUL: lambda n, a, b: a * b,
+    Op.AND: lambda n, a, b: a & b,
+    Op.OR: lambda n, a, b: a | b,
+    Op.XOR: lambda n, a, b: a ^ b,
+    Op.SHL: lambda n, a, b: a << b,
+    Op.LSHR: lambda n, a, b: a >> b,
+    Op.ASHR: lambda n, a, b: signed(a, n) >> b,
+    Op.SMIN: lambda n, a, b: min(signed(a, n), signed(b, n)),
+    Op.SMAX: lambda n, a, b: max(signed(a, n), signed(b, n)),
+    Op.UMIN: lambda n, a, b: min(a, b),
+    Op.UMAX: lambda n, a, b: max(a, b),
+    Op.CTPOP: lambda n, a: a.bit_count(),
+    Op.CTTZ: lambda n, a: (a & -a).bit_length() - 1 if a else n,
+    Op.BITREVERSE: lambda n, a: int(f"{a:0{n}b}"[::-1], 2),
+    Op.CARRY: lambda n, a, b, carry: a + b + carry >> n,
+    Op.ZEXT: lambda n, a: a,
+    Op.SEXT: lambda n, a: signed(a, n),
+    Op.LOW: lambda n, a: a,
+    Op.HIGH: lambda n, a: a >> 32,
+    Op.PAIR: lambda n, low, high: high << 32 | low,
+    Op.BITCAST: lambda n, a: a,
+}
+
+# A rule takes the graph, the node's type and detail, and its arguments, and may simplify it.
+_Rule = Callable[..., Node | None]
+_RULES: dict[Op, _Rule] = {}
+
+
+def _rule(*ops: Op) -> Callable[[_Rule], _Rule]:
+    def register(rule: _Rule) -> _Rule:
+        _RULES.update(dict.fromkeys(ops, rule))
+        return rule
+
+    return register
+
+
+@_rule(Op.ADD)
+def _add(graph: Graph, type: Type, _: None, a: Node, b: Node) -> Node | None:
+    if b.constant == 0:
+        return a
+    if b.op is Op.CONST and a.op is Op.ADD and a.args[1].op is Op.CONST:
+        return graph.make(Op.ADD, type, a.args[0], graph.make(Op.ADD, type, a.args[1], b))
+    return None
+
+
+@_rule(Op.SUB)
+def _subtract(graph: Graph, type: Type, _: None, a: Node, b: Node) -> Node | None:
+    if b.op is Op.CONST:
+        return graph.make(Op.ADD, type, a, graph.const(type, -b.detail))
+    return graph.const(type, 0) if a is b else None
+
+
+@_rule(Op.MUL)
+def _multiply(graph: Graph, type: Type, _: None, a: Node, b: Node) -> Node | None:
+    return b if b.constant == 0 else a if b.constant == 1 else None
+
+
+@_rule(Op.AND)
+def _and(graph: Graph, type: Type, _: None, a: Node, b: Node) -> Node | None:
+    return b if b.constant == 0 else a if a is b or b.constant == ONES[type] else None
+
+
+@_rule(Op.OR)
+def _or(graph: Graph, type: Type, _: None, a: Node, b: Node) -> Node | None:
+    return b if b.constant == ONES[type] else a if a is b or b.constant == 0 else None
+
+
+@_rule(Op.XOR)
+def _xor(graph: Graph, type: Type, _: None, a: Node, b: Node) -> Node | None:
+    if a.op is Op.XOR and a.args[1] is b:
+        return a.args[0]
+    return a if b.constant == 0 else graph.const(type, 0) if a is b else None
+
+
+@_rule(Op.SHL, Op.LSHR, Op.ASHR)
+def _shift(graph: Graph, type: Type, _: None, a: Node, amount: Node) -> Node | None:
+    return a if amount.constant == 0 or a.constant == 0 else None
+
+
+@_rule(Op.ICMP)
+def _compare(graph: Graph, type: Type, predicate: str, a: Node, b: Node) -> Node | None:
+    if a.op is Op.ZEXT and a.args[0].type is Type.BOOL and b.constant == 0 and predicate == "ne":
+        return a.args[0]
+    if a.op is not Op.CONST or b.op is not Op.CONST:
+        return None
+    x, y = a.detail, b.detail
+    if predicate[0] == "s":
+        x, y = signed(x, BITS[a.type]), signed(y, BITS[a.type])
+    relations = {"eq": x == y, "ne": x != y, "lt": x < y, "le": x <= y, "gt": x > y, "ge": x >= y}
+    return graph.const(type, relations[predicate[-2:]])
+
+
+@_rule(Op.SELECT)
+def _select(graph: Graph, type: Type, _: None, condition: Node, a: Node, b: Node) -> Node | None:
+    if condition.op is Op.CONST:
+        return a if condition.detail else b
+    if b.op is Op.SELECT and b.args[0] is condition:
+        return graph.make(Op.SELECT, type, condition, a, b.args[2])
+    return a if a is b else None
+
+
+@_rule(Op.LOW)
+def _low(graph: Graph, type: Type, _: None, a: Node) -> Node | None:
+    if a.op in (Op.PAIR, Op.ZEXT, Op.SEXT) and a.args[0].type is type:
+        return a.args[0]
+    if a.op in (Op.ADD, Op.MUL) and a.varying:  # often only the low half is used
+        return graph.make(a.op, type, *(graph.make(Op.LOW, type, arg) for arg in a.args))
+    return None
+
+
+@_rule(Op.HIGH)
+def _high(graph: Graph, type: Type, _: None, a: Node) -> Node | None:
+    return a.args[1] if a.op is Op.PAIR else graph.const(type, 0) if a.op is Op.ZEXT else None
+
+
+@_rule(Op.PAIR)
+def _pair(graph: Graph, type: Type, _: None, low: Node, high: Node) -> Node | None:
+    if high.op is Op.HIGH and graph.make(Op.LOW, Type.I32, high.args[0]) is low:
+        return high.args[0]
+    return graph.make(Op.ZEXT, type, low) if high.constant == 0 else None
+
+
+@_rule(Op.BITCAST)
+def _bitcast(graph: Graph, type: Type, _: None, a: Node) -> Node | None:
+    return a if a.type is type else a.args[0] if a.op is Op.BITCAST else None
+
+
+@_rule(Op.PART)
+def _part(graph: Graph, type: Type, _: int, access: Node) -> Node | None:
+    """An access by no lane has folded to its mask."""
+    return graph.const(type, 0) if access.op is Op.CONST else None
+
+
+@_rule(Op.READ_LANE, Op.PERMUTE)
+def _read_lane(graph: Graph, type: Type, _: None, value: Node, lane: Node) -> Node | None:
+    return None if value.varying else value
+
+
+@_rule(Op.BALLOT)
+def _ballot(graph: Graph, type: Type, _: None, condition: Node) -> Node | None:
+    if condition.varying:
+        return None
+    return graph.make(Op.SELECT, type, condition, graph.const(type, -1), graph.const(type, 0))
+
+
+@_rule(Op.LANE_BIT)
+def _lane_bit(graph: Graph, type: Type, lanes: Any, mask: Node) -> Node | None:
+    """Keep lane masks as per-lane conditions through the scalar logic that combines them."""
+    if mask.constant in (0, ONES[mask.type]):
+        return graph.const(type, mask.detail)
+    if mask.op is Op.BALLOT:
+        return mask.args[0]
+    if mask.op in (Op.AND, Op.OR, Op.XOR):
+        bits = (graph.make(Op.LANE_BIT, type, arg, detail=lanes) for arg in mask.args)
+        return graph.make(mask.op, type, *bits)
+    if mask.op is Op.SELECT and [arg.constant for arg in mask.args[1:]] == [ONES[mask.type], 0]:
+        return mask.args[0]
+    return None

@@ -1,0 +1,127 @@
+"""Vector floating-point arithmetic."""
+
+import math
+
+from pumice.isa.instruction import Slot
+from pumice.semantics.mode import Arithmetic, flush, from_half, to_half
+from pumice.semantics.operands import SOURCES
+from pumice.semantics.registry import ACCUMULATE, lanewise
+from pumice.semantics.ssa import Op
+from pumice.semantics.values import F16, F32, F64, I16, I32, U64, Format, Value, select
+
+
+def _carrier(value: Value) -> Format:
+    return F64 if value.width == 64 else F32
+
+
+def exponent(value: Value) -> Value:
+    """The biased exponent field, as an I32."""
+    high = abs(value).dwords[-1]
+    return (high >> _carrier(value).mantissa_bits % 32).view(I32)
+
+
+def power_of_two(power: Value, format: Format) -> Value:
+    """2 ** power, which must be a normal number."""
+    biased = power + format.bias
+    return ((biased.to(U64) if format is F64 else biased) << format.mantissa_bits).view(format)
+
+
+def ldexp(value: Value, power: Value) -> Value:
+    """Three factors span every exponent. Only the last can round, or the result is zero anyway."""
+    format = _carrier(value)
+    most, least = format.bias, 1 - format.bias
+    for _ in range(2):
+        step = select(power > most, power.like(most), 0)
+        step = select(power < least, least + format.mantissa_bits + 1, step)
+        value, power = value * power_of_two(step, format), power - step
+    return value * power_of_two(power.max(least).min(most), format)
+
+
+def _frexp(value: Value) -> tuple[Value, Value]:
+    format = _carrier(value)
+    tiny = exponent(value).eq(0)
+    normal = select(tiny, value * 2.0**64, value)
+    field = (2 * format.bias + 1) << format.mantissa_bits
+    mantissa = (normal.bits & ~field | value.like(0.5).bits).view(format)
+    power = exponent(normal) - select(tiny, format.bias + 63, format.bias - 1)
+    special = value.eq(0) | ~(abs(value) < math.inf)
+    return select(special, value, mantissa), select(special, 0, power)
+
+
+def _fraction(fp: Arithmetic, a: Value) -> Value:
+    fraction = fp.add(a, -a.apply(Op.FLOOR))
+    below_one = 1 - 2.0 ** -(fp.format.mantissa_bits + 1)
+    return select(fraction > below_one, below_one, fraction)
+
+
+def _median(fp: Arithmetic, a: Value, b: Value, c: Value) -> Value:
+    median = fp.maximum(fp.minimum(a, b), fp.minimum(fp.maximum(a, b), c))
+    return select(a.compare("uno", b) | c.is_nan, fp.minimum(fp.minimum(a, b), c), median)
+
+
+def _mad(fp: Arithmetic, a: Value, b: Value, c: Value) -> Value:
+    """Unfused, and without denormals whatever MODE says."""
+
+    def narrow(value: Value) -> Value:
+        return flush(from_half(to_half(value)) if fp.format is F16 else value, fp.format)
+
+    return narrow(fp.add(narrow(fp.multiply(narrow(a), narrow(b))), narrow(c)))
+
+
+def _legacy_factors(a: Value, b: Value) -> tuple[Value, Value]:
+    """DirectX 9: zero times anything is +0."""
+    zero = a.eq(0) | b.eq(0)
+    return select(zero, 0, a), select(zero, 0, b)
+
+
+for t in (F16, F32, F64):
+    one, two, three = (t,), (t, t), (t, t, t)
+    power_format = I16 if t is F16 else I32
+    lanewise(f"v_add_{t.name}", t, two, Arithmetic.add)
+    lanewise(f"v_sub_{t.name}", t, two, lambda fp, a, b: fp.add(a, -b))
+    lanewise(f"v_subrev_{t.name}", t, two, lambda fp, a, b: fp.add(b, -a))
+    lanewise(f"v_mul_{t.name}", t, two, Arithmetic.multiply)
+    lanewise(f"v_min_{t.name}", t, two, Arithmetic.minimum)
+    lanewise(f"v_max_{t.name}", t, two, Arithmetic.maximum)
+    lanewise(f"v_fract_{t.name}", t, one, _fraction)
+    lanewise(f"v_ldexp_{t.name}", t, (t, power_format), lambda fp, a, n: ldexp(a, n))
+    lanewise(f"v_frexp_mant_{t.name}", t, one, lambda fp, a: _frexp(a)[0])
+    lanewise(f"v_frexp_exp_{power_format.name}_{t.name}", power_format, one, lambda a: _frexp(a)[1])
+    for name, op in (
+        ("floor", Op.FLOOR),
+        ("ceil", Op.CEIL),
+        ("trunc", Op.TRUNC),
+        ("rndne", Op.ROUNDEVEN),
+    ):
+        lanewise(f"v_{name}_{t.name}", t, one, lambda fp, a, op=op: a.apply(op))
+    for name, function in {
+        "min3": lambda fp, a, b, c: fp.minimum(fp.minimum(a, b), c),
+        "max3": lambda fp, a, b, c: fp.maximum(fp.maximum(a, b), c),
+        "med3": _median,
+    }.items():
+        lanewise(f"v_{name}_{t.name}", t, three, function, keeps_high_half=True)
+    # The "k" forms carry a literal, which the decoder puts in SRC2.
+    for fused, unfused, slots in (
+        ("fma", "mad", SOURCES),
+        ("fmac", "mac", ACCUMULATE),
+        ("fmaak", "madak", SOURCES),
+        ("fmamk", "madmk", (Slot.SRC0, Slot.SRC2, Slot.SRC1)),
+    ):
+        for name, multiply_add in ((fused, Arithmetic.fma), (unfused, _mad)):
+            lanewise(
+                f"v_{name}_{t.name}", t, three, multiply_add, slots=slots, keeps_high_half=True
+            )
+
+
+def _legacy_fma(fp: Arithmetic, a: Value, b: Value, c: Value) -> Value:
+    return fp.fma(*_legacy_factors(a, b), c)
+
+
+lanewise("v_fma_legacy_f16", F16, (F16,) * 3, Arithmetic.fma)
+lanewise("v_mad_legacy_f16", F16, (F16,) * 3, _mad)
+lanewise("v_mul_legacy_f32", F32, (F32,) * 2, lambda fp, a, b: fp.multiply(*_legacy_factors(a, b)))
+lanewise("v_fma_legacy_f32", F32, (F32,) * 3, _legacy_fma)
+lanewise("v_fmac_legacy_f32", F32, (F32,) * 3, _legacy_fma, slots=ACCUMULATE)
+lanewise(
+    "v_mad_legacy_f32", F32, (F32,) * 3, lambda fp, a, b, c: _mad(fp, *_legacy_factors(a, b), c)
+)

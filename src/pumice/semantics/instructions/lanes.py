@@ -1,0 +1,112 @@
+"""Moves across lanes, and between registers that are named indirectly."""
+
+from pumice.isa.instruction import AGPR0, M0, Slot
+from pumice.isa.targets import Generation
+from pumice.semantics.dpp import quad_permutation
+from pumice.semantics.operands import Operands, UnsupportedError
+from pumice.semantics.registry import define, instruction
+from pumice.semantics.ssa import Lanes, Op
+from pumice.semantics.values import U32, Value, select
+
+
+def _every_lane(wave: Operands, slot: Slot) -> Value:
+    return wave.raw(slot, U32, Lanes.ALL)
+
+
+def _pull(wave: Operands, slot: Slot, source: Value) -> Value:
+    """Each lane gets the value of lane `source`, or zero if that lane is inactive."""
+    offered = select(wave.lane_bit(wave.exec, Lanes.ALL), wave.raw(slot), 0)
+    return offered.apply(Op.PERMUTE, source)
+
+
+@instruction("v_readlane_b32")
+def _read_lane(wave: Operands) -> None:
+    lane = wave.raw(Slot.SRC1) & wave.wave_size - 1
+    wave.write_raw(_every_lane(wave, Slot.SRC0).apply(Op.READ_LANE, lane))
+
+
+@instruction("v_readfirstlane_b32")
+def _read_first_lane(wave: Operands) -> None:
+    lane = wave.exec.apply(Op.CTTZ).to(U32) & wave.wave_size - 1
+    wave.write_raw(_every_lane(wave, Slot.SRC0).apply(Op.READ_LANE, lane))
+
+
+@instruction("v_writelane_b32")
+def _write_lane(wave: Operands) -> None:
+    chosen = wave.lane.eq(wave.raw(Slot.SRC1) & wave.wave_size - 1)
+    value = select(chosen, wave.raw(Slot.SRC0), _every_lane(wave, Slot.DST))
+    wave.set_vector(wave.operand(Slot.DST), value, Lanes.ALL)
+
+
+def _addressed_lane(wave: Operands) -> Value:
+    """From gfx10 on, each half of a wave64 permutes on its own."""
+    lane = wave.raw(Slot.SRC0) + wave.immediate >> 2
+    if wave.target.generation >= Generation.GFX10:
+        return wave.lane & 32 | lane & 31
+    return lane & 63
+
+
+@instruction("ds_bpermute_b32")
+def _backward_permute(wave: Operands) -> None:
+    wave.write_raw(_pull(wave, Slot.SRC1, _addressed_lane(wave)))
+
+
+@instruction("ds_permute_b32")
+def _forward_permute(wave: Operands) -> None:
+    wave.write_raw(wave.raw(Slot.SRC1).apply(Op.PUSH, _addressed_lane(wave), wave.exec))
+
+
+@instruction("ds_swizzle_b32")
+def _swizzle(wave: Operands) -> None:
+    lane, pattern = wave.lane, wave.immediate
+    wave.require(pattern < 0xE000)  # the FFT mode
+    kept, forced, flipped = (pattern.field(at, 5) for at in (0, 5, 10))
+    masked = (lane & kept | forced) ^ flipped
+    rotated = lane & kept | select(pattern.bit(10), lane - forced, lane + forced) & ~kept
+    source = select(pattern.bit(14), rotated, quad_permutation(lane, pattern))
+    source = select(pattern.bit(15), source, masked)
+    wave.write_raw(_pull(wave, Slot.SRC0, lane & 32 | source & 31))
+
+
+def _permute_rows(wave: Operands, across: int) -> None:
+    """op_sel holds FETCH_INACTIVE and BOUND_CTRL."""
+    lane = wave.lane
+    selectors = select(lane.bit(3), wave.raw(Slot.SRC2), wave.raw(Slot.SRC1))
+    source = lane & ~15 ^ across | selectors >> lane * 4 & 15
+    value = _every_lane(wave, Slot.SRC0).apply(Op.PERMUTE, source)
+    if not wave.modifiers.op_sel & 1:
+        otherwise = 0 if wave.modifiers.op_sel & 2 else wave.raw(Slot.DST)
+        value = select(wave.exec.bit(source), value, otherwise)
+    wave.write_raw(value)
+
+
+define("v_permlane16_b32", _permute_rows, across=0)
+define("v_permlanex16_b32", _permute_rows, across=16)
+
+
+@instruction("v_swap_b32")
+def _swap(wave: Operands) -> None:
+    wave.write_raw(wave.raw(Slot.SRC0))
+    wave.write_raw(wave.raw(Slot.DST), Slot.SRC0)
+
+
+def _move(wave: Operands, source: str = "", destination: str = "") -> None:
+    """A copy, where a register number may be moved by "m0" or into the "agpr" file."""
+    if wave.modifiers.dpp or wave.modifiers.sdwa:
+        raise UnsupportedError
+
+    def number(slot: Slot, how: str) -> Value:
+        if how == "m0":
+            return wave.relative(wave.operand(slot), wave.scalar(M0))
+        return wave.operand(slot) + (AGPR0 if how else 0)
+
+    value = wave.vector(number(Slot.SRC0, source)) if source else wave.raw(Slot.SRC0)
+    wave.set_vector(number(Slot.DST, destination), value)
+
+
+define("v_movrels_b32", _move, source="m0")
+define("v_movreld_b32", _move, destination="m0")
+define("v_movrelsd_b32", _move, source="m0", destination="m0")
+define("v_accvgpr_read_b32", _move, source="agpr")
+define("v_accvgpr_write_b32", _move, destination="agpr")
+define("v_accvgpr_mov_b32", _move, source="agpr", destination="agpr")

@@ -1,0 +1,198 @@
+"""An instruction's operands, with every modifier applied on the way in and out."""
+
+from functools import cached_property
+
+from pumice.isa.encodings import Encoding
+from pumice.isa.instruction import M0, VCC, Form, Kind, Slot
+from pumice.isa.targets import Generation, Target
+from pumice.semantics import dpp
+from pumice.semantics.mode import Arithmetic, from_half
+from pumice.semantics.ssa import Lanes, Op, Type
+from pumice.semantics.state import PRIVATE_APERTURE, SHARED_APERTURE
+from pumice.semantics.values import F16, I32, I64, U32, U64, Format, Value, pair, select
+from pumice.semantics.wave import Wave
+
+SOURCES = (Slot.SRC0, Slot.SRC1, Slot.SRC2)
+_INDEXED = (*SOURCES, Slot.DST)
+_APERTURES = {
+    Kind.SHARED_BASE: SHARED_APERTURE,
+    Kind.SHARED_LIMIT: SHARED_APERTURE | 0xFFFFFFFF,
+    Kind.PRIVATE_BASE: PRIVATE_APERTURE,
+    Kind.PRIVATE_LIMIT: PRIVATE_APERTURE | 0xFFFFFFFF,
+}
+_INVERSE_2PI = {16: 0x3118, 32: 0x3E22F983, 64: 0x3FC45F306DC9C882}
+_SDWA_DWORD = 6
+_SDWA_SIGN_EXTEND, _SDWA_PRESERVE = 1, 2
+
+
+class UnsupportedError(Exception):
+    """Pumice lacks this form of an instruction."""
+
+
+def _sdwa_field(selector: int) -> tuple[int, int]:
+    """The offset and width of what an SDWA select names."""
+    if selector > _SDWA_DWORD:
+        raise UnsupportedError
+    return (8 * selector, 8) if selector < 4 else (16 * (selector - 4), 16)
+
+
+class Operands(Wave):
+    def __init__(self, target: Target, wave_size: int, form: Form) -> None:
+        super().__init__(target, wave_size)
+        self.form = form
+        self.modifiers = form.modifiers
+
+    def operand(self, slot: Slot) -> Value:
+        """The number in the instruction itself."""
+        return self.make(Op.OPERAND, Type.I32, detail=slot)
+
+    @property
+    def immediate(self) -> Value:
+        return self.operand(Slot.IMMEDIATE)
+
+    def arithmetic(self, format: Format) -> Arithmetic:
+        return Arithmetic(self, format)
+
+    def _vector_number(self, slot: Slot) -> Value:
+        if slot in _INDEXED and self.modifiers.indexed >> _INDEXED.index(slot) & 1:
+            return self.relative(self.operand(slot), self.scalar(M0) & 0xFF)
+        return self.operand(slot)
+
+    def raw(self, slot: Slot, format: Format = U32, lanes: Lanes = Lanes.ACTIVE) -> Value:
+        """An operand's one or two dwords, with no modifier. The format only shapes constants."""
+        kind, number = self.form.kinds[slot], self.operand(slot)
+        wide = format.bits == 64
+        whole = U64 if wide else U32
+        match kind:
+            case Kind.VGPR:
+                return self.vector(self._vector_number(slot), whole.bits, lanes)
+            case Kind.SGPR:
+                return self.scalar(number, whole.bits)
+            case Kind.NONE:
+                return self.const(0, whole)
+            case Kind.INTEGER:
+                return number.view(I32).to(whole)
+            case Kind.FLOAT:
+                return self._inline_float(number, format)
+            case Kind.LITERAL if wide and format.floating:
+                return pair(self.const(0), number)
+            case Kind.LITERAL:
+                return number.view(I32 if format is I64 else U32).to(whole)
+            case Kind.VCCZ:
+                return self.scalar(VCC, self.wave_size).eq(0).to(whole)
+            case Kind.EXECZ:
+                return self.exec.eq(0).to(whole)
+            case Kind.SCC:
+                return self.scc.to(whole)
+            case _ if kind in _APERTURES:
+                return self.const(_APERTURES[kind], whole)
+        raise UnsupportedError
+
+    def _inline_float(self, single: Value, format: Format) -> Value:
+        """All inline floats but 1/(2 pi) are powers of two, so only the exponent's bias differs."""
+        sign, exponent = single & 1 << 31, single.field(23, 8)
+        if format.bits == 64:
+            power = pair(self.const(0), sign | exponent + (1023 - 127) << 20)
+        elif format is F16:
+            power = sign >> 16 | exponent - (127 - 15) << 10
+        else:
+            return single
+        return select(single.eq(_INVERSE_2PI[32]), _INVERSE_2PI[format.bits], power)
+
+    def read(self, slot: Slot, format: Format, flush: bool = True) -> Value:
+        """A source's value. `flush` is false for what treats a float as bits."""
+        # An accumulator is read from DST, with the modifiers of the third source.
+        index = SOURCES.index(slot) if slot in SOURCES else 2
+        modifiers = self.modifiers
+        if slot is Slot.SRC0 and modifiers.dpp:
+            bits = self._shuffled(self.raw(slot, format, Lanes.ALL))
+        else:
+            bits = self.raw(slot, format)
+        if modifiers.sdwa and index < 2 and modifiers.sdwa.source_selects[index] != _SDWA_DWORD:
+            bits = bits.view(I32 if modifiers.sdwa.sext >> index & 1 else U32)
+            bits = bits.field(*_sdwa_field(modifiers.sdwa.source_selects[index]))
+        elif format.bits == 16 and modifiers.op_sel >> index & 1:
+            bits = bits >> 16
+        absolute, negate = (bool(each >> index & 1) for each in (modifiers.abs, modifiers.neg))
+        return self.decode(bits, format, absolute, negate, flush)
+
+    def decode(
+        self, bits: Value, format: Format, absolute: bool, negate: bool, flush: bool = True
+    ) -> Value:
+        if format.floating:
+            value = from_half(bits) if format is F16 else bits.view(format)
+            value = abs(value) if absolute else value
+            value = -value if negate else value
+            return self.arithmetic(format).input(value) if flush else value
+        sign = 1 << format.bits - 1
+        bits = (bits & ~(sign * absolute) ^ sign * negate).view(format)
+        return bits.field(0, 16) if format.bits == 16 else bits
+
+    def encode(self, value: Value, format: Format) -> Value:
+        if format.floating:
+            return self.arithmetic(format).encode(value, self.modifiers.clamp, self.modifiers.omod)
+        return value.bits & 0xFFFF if format.bits == 16 else value.bits
+
+    def write(self, value: Value, format: Format, keeps_high_half: bool = False) -> None:
+        """The result. Before gfx10, most 16-bit instructions clear the upper half."""
+        bits = self.encode(value, format)
+        sdwa = self.modifiers.sdwa
+        if sdwa and sdwa.dst_select != _SDWA_DWORD:
+            offset, width = _sdwa_field(sdwa.dst_select)
+            bits = bits.view(I32 if sdwa.dst_unused == _SDWA_SIGN_EXTEND else U32)
+            bits = bits.field(0, width) << offset
+            if sdwa.dst_unused == _SDWA_PRESERVE:
+                bits = self.insert(bits, offset, width)
+        elif format.bits == 16 and not sdwa:
+            if self.form.encoding is Encoding.VOP3 and self.modifiers.op_sel & 8:
+                bits = self.insert(bits << 16, 16, 16)
+            elif keeps_high_half or self.target.generation >= Generation.GFX10:
+                bits = self.insert(bits, 0, 16)
+        self.write_raw(bits)
+
+    def insert(self, placed: Value, offset: int, width: int) -> Value:
+        """The destination, with one field replaced by bits that are already in place."""
+        return self.raw(Slot.DST) & ~((1 << width) - 1 << offset) | placed.bits
+
+    def write_raw(self, bits: Value, slot: Slot = Slot.DST) -> None:
+        kind = self.form.kinds[slot]
+        if kind is Kind.VGPR:
+            if self.modifiers.dpp:
+                old = self.raw(slot, U64 if bits.width == 64 else U32)
+                bits = select(self._dpp_writes, bits.bits, old)
+            self.set_vector(self._vector_number(slot), bits)
+        elif kind is Kind.SGPR:
+            self.set_scalar(self.operand(slot), bits)
+        elif kind is not Kind.NONE:
+            raise UnsupportedError
+
+    def read_mask(self, slot: Slot) -> Value:
+        return self.lane_bit(self.raw(slot, self.mask_format))
+
+    def write_mask(self, condition: Value) -> None:
+        enabled = condition & self._dpp_writes if self.modifiers.dpp else condition
+        self.write_raw(self.ballot(enabled), Slot.SDST)
+
+    @cached_property
+    def _dpp_source(self) -> tuple[Value, Value]:
+        """The lane that each lane reads, and whether it has something to give."""
+        assert self.modifiers.dpp
+        if self.modifiers.dpp.shuffle not in dpp.SOURCES:
+            raise UnsupportedError
+        rule = dpp.SOURCES[self.modifiers.dpp.shuffle]
+        source, exists = rule(self.lane, self.immediate, self.wave_size)
+        source &= self.wave_size - 1
+        valid = self.truth(True) if exists is None else exists
+        return source, valid if self.modifiers.dpp.fetch_inactive else valid & self.exec.bit(source)
+
+    def _shuffled(self, bits: Value) -> Value:
+        source, valid = self._dpp_source
+        dwords = [select(valid, dword.apply(Op.PERMUTE, source), 0) for dword in bits.dwords]
+        return pair(*dwords) if len(dwords) == 2 else dwords[0]
+
+    @cached_property
+    def _dpp_writes(self) -> Value:
+        assert self.modifiers.dpp
+        masks = self.operand(Slot.EXTRA)
+        enabled = masks.bit(4 + (self.lane >> 4)) & masks.bit(self.lane >> 2 & 3)
+        return enabled if self.modifiers.dpp.bound_ctrl else enabled & self._dpp_source[1]

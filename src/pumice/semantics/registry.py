@@ -1,0 +1,73 @@
+"""The table from an instruction's name to its meaning, and the usual shapes of a meaning."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from pumice.isa.instruction import Slot
+from pumice.semantics.operands import SOURCES, Operands, UnsupportedError
+from pumice.semantics.values import I64, Format, Value
+
+Meaning = Callable[[Operands], None]
+MEANINGS: dict[str, Meaning] = {}
+
+
+def define(names: str, meaning: Callable[..., None], **parameters: Any) -> None:
+    """`names` are separated by spaces: generations spell some instructions differently."""
+    for name in names.split():
+        assert name not in MEANINGS, name
+        MEANINGS[name] = partial(meaning, **parameters)
+
+
+def instruction(names: str) -> Callable[[Meaning], Meaning]:
+    def register(meaning: Meaning) -> Meaning:
+        define(names, meaning)
+        return meaning
+
+    return register
+
+
+@dataclass(frozen=True)
+class Lanewise:
+    """A vector instruction that is a function of its sources alone.
+
+    A function with a floating-point result takes that format's `Arithmetic` first.
+    """
+
+    result: Format
+    sources: tuple[Format, ...]
+    function: Callable[..., Value]
+    slots: tuple[Slot, ...] = SOURCES
+    saturates: bool = False  # an integer instruction that honours `clamp`
+    keeps_high_half: bool = False
+
+    def compute(self, wave: Operands, values: list[Value]) -> Value:
+        if self.result.floating:
+            return self.function(wave.arithmetic(self.result), *values)
+        if not wave.modifiers.clamp or any(source.floating for source in self.sources):
+            return self.function(*values)
+        if not self.saturates:
+            raise UnsupportedError
+        exact = self.function(*(value.to(I64) for value in values))
+        return exact.view(I64).saturate(self.result).to(self.result)
+
+    def __call__(self, wave: Operands) -> None:
+        values = [wave.read(*each) for each in zip(self.slots, self.sources, strict=False)]
+        wave.write(self.compute(wave, values), self.result, self.keeps_high_half)
+
+
+ACCUMULATE = (Slot.SRC0, Slot.SRC1, Slot.DST)
+LANEWISE: dict[str, Lanewise] = {}
+
+
+def lanewise(
+    names: str,
+    result: Format,
+    sources: tuple[Format, ...],
+    function: Callable[..., Value],
+    **options: Any,
+) -> None:
+    operation = Lanewise(result, sources, function, **options)
+    LANEWISE.update(dict.fromkeys(names.split(), operation))
+    define(names, operation)

@@ -1,0 +1,233 @@
+"""The SSA form that instructions are written in, and that analyses and back ends consume.
+
+A node is uniform (one value for the wave) or varying (one for each lane). There are only 32- and
+64-bit types: narrower integers travel extended in an I32, and half-precision values in an F32.
+"""
+
+from collections.abc import Iterable
+from enum import IntEnum, StrEnum, auto
+from typing import Any, NamedTuple
+
+
+class Type(StrEnum):
+    VOID = auto()
+    BOOL = auto()
+    I32 = auto()
+    I64 = auto()
+    F32 = auto()
+    F64 = auto()
+
+
+BITS = {Type.BOOL: 1, Type.I32: 32, Type.I64: 64, Type.F32: 32, Type.F64: 64}
+ONES = {type: (1 << bits) - 1 for type, bits in BITS.items()}
+
+
+def mask_type(wave_size: int) -> Type:
+    return Type.I32 if wave_size == 32 else Type.I64
+
+
+class Op(StrEnum):
+    """In the comments, arguments stand in parentheses and the node's `detail` in brackets."""
+
+    CONST = auto()  # [bits]
+    OPERAND = auto()  # [Slot]: a register number, literal, offset or lane control
+    NEXT_PC = auto()  # the address of the following instruction
+    LANE = auto()
+
+    ADD = auto()
+    SUB = auto()
+    MUL = auto()
+    AND = auto()
+    OR = auto()
+    XOR = auto()
+    SHL = auto()  # shifts take an amount that is less than the width
+    LSHR = auto()
+    ASHR = auto()
+    SMIN = auto()
+    SMAX = auto()
+    UMIN = auto()
+    UMAX = auto()
+    CTPOP = auto()
+    CTLZ = auto()  # of zero, the width
+    CTTZ = auto()
+    BITREVERSE = auto()
+    CARRY = auto()  # (a, b, carry in): whether a + b + carry overflows, unsigned
+    ICMP = auto()  # [LLVM's predicate]
+    SELECT = auto()
+
+    ZEXT = auto()
+    SEXT = auto()
+    LOW = auto()
+    HIGH = auto()
+    PAIR = auto()  # (low, high)
+    BITCAST = auto()
+
+    # Floating point is IEEE's, rounded to nearest, with denormals.
+    FADD = auto()
+    FSUB = auto()
+    FMUL = auto()
+    FDIV = auto()
+    FMA = auto()
+    SQRT = auto()
+    FNEG = auto()
+    FABS = auto()
+    FLOOR = auto()
+    CEIL = auto()
+    TRUNC = auto()
+    ROUNDEVEN = auto()
+    FCMP = auto()  # [LLVM's predicate]
+    FPEXT = auto()
+    FPTRUNC = auto()
+    FROM_HALF = auto()  # the low 16 bits of an I32 to F32
+    TO_HALF = auto()
+    SITOFP = auto()
+    UITOFP = auto()
+    FPTOSI = auto()  # unspecified out of range
+    FPTOUI = auto()
+    DIRECTED_FMA = auto()  # (rounding mode, a, b, c) in F64, rounded once to [16, 32 or 64] bits
+
+    BALLOT = auto()  # (bool): a bit for every lane, active or not
+    LANE_BIT = auto()  # (mask) [Lanes that matter]
+    READ_LANE = auto()  # (value, uniform lane)
+    PERMUTE = auto()  # (value, lane to pull from)
+    PUSH = auto()  # (value, lane to push to, mask); zero where nothing arrives
+
+    READ_SCALAR = auto()  # (number)
+    READ_VECTOR = auto()  # (number) [Lanes]
+    WRITE_SCALAR = auto()  # (number, value)
+    WRITE_VECTOR = auto()  # (number, value) [Lanes]
+
+    # An access is (mask, base, low, high, data...) [Access], at base + PAIR(low, high).
+    LOAD = auto()
+    STORE = auto()
+    ATOMIC = auto()
+    PART = auto()  # (load or atomic) [which dword]; a byte or short is zero-extended
+    FENCE = auto()
+    CLOCK = auto()  # ticks at 100 MHz
+    COUNT = auto()  # (amount) [counter]: instrumentation
+
+    LIKELY = auto()  # (bool): itself, and worth a bet
+    REQUIRE = auto()  # (bool): where it is false, Pumice lacks this use of the instruction
+    LEAVE = auto()  # (bool) [Exit], after the instruction's writes
+
+    # Only translation makes these.
+    RAMP = auto()  # (base, a stride for each bit of the lane number)
+    TABLE = auto()  # [a constant for each lane]
+    ASSUME = auto()  # (value, bool) [who bets]
+    MAPPED = auto()  # (uniform address): whether it is global memory that the GPU may touch
+
+
+class Lanes(StrEnum):
+    ACTIVE = auto()
+    ALL = auto()
+
+
+class Space(IntEnum):
+    GLOBAL = 0
+    LDS = 1  # addressed by `low` alone
+    PRIVATE = 2  # likewise, within each lane's own scratch
+    FLAT = 3
+
+
+class Atomic(IntEnum):
+    SWAP = 0
+    COMPARE_SWAP = auto()  # data: the new value, then the expected one
+    ADD = auto()
+    SUB = auto()
+    REVERSE_SUB = auto()
+    CLAMPED_SUB = auto()
+    SMIN = auto()
+    SMAX = auto()
+    UMIN = auto()
+    UMAX = auto()
+    AND = auto()
+    OR = auto()
+    XOR = auto()
+    MASKED_OR = auto()  # data: the bits to clear, then those to set
+    INCREMENT = auto()
+    DECREMENT = auto()
+    FADD = auto()
+    FMIN = auto()
+    FMAX = auto()
+    FCOMPARE_SWAP = auto()
+    PACKED_HALF_ADD = auto()
+
+
+class Access(NamedTuple):
+    space: Space
+    size: int  # in bytes, for each lane
+    scalar: bool = False  # one access for the wave, whatever EXEC is
+    atomic: Atomic = Atomic.SWAP
+    affine: bool = False  # set by translation: the address is a ramp or uniform, and plausible
+
+
+class Exit(IntEnum):
+    """Why a wave does not simply go on to the next instruction."""
+
+    NEXT = 0
+    BRANCH = auto()
+    JUMP = auto()  # to the address in the TARGET registers
+    CALL = auto()  # likewise, and expected back
+    BARRIER = auto()
+    SLEEP = auto()
+    INTERRUPT = auto()
+    END = auto()
+    TRAP = auto()
+    UNSUPPORTED = auto()
+    # Only compiled code gives these.
+    YIELD = auto()
+    BAIL = auto()
+
+
+class Node:
+    """One operation. Pure nodes are unique within a graph, so identity is equality."""
+
+    __slots__ = ("args", "detail", "op", "order", "type", "varying")
+
+    def __init__(
+        self, op: Op, type: Type, args: tuple["Node", ...], detail: Any, order: int
+    ) -> None:
+        self.op = op
+        self.type = type
+        self.args = args
+        self.detail = detail
+        self.order = order
+        self.varying: bool = (
+            op in _VARYING
+            or (op not in _UNIFORM and any(arg.varying for arg in args))
+            # Lanes that share a private address do not share what is there.
+            or (op is Op.LOAD and detail.space >= Space.PRIVATE)
+        )
+
+    @property
+    def constant(self) -> int | None:
+        return self.detail if self.op is Op.CONST else None
+
+    def __repr__(self) -> str:
+        detail = "" if self.detail is None else f" [{self.detail}]"
+        args = ", ".join(f"%{arg.order}" for arg in self.args)
+        return f"%{self.order} = {self.type} {self.op}({args}){detail}"
+
+
+_VARYING = frozenset({Op.LANE, Op.LANE_BIT, Op.READ_VECTOR, Op.RAMP, Op.TABLE, Op.ATOMIC, Op.PUSH})
+_UNIFORM = frozenset({Op.BALLOT, Op.READ_LANE})
+ACCESSES = frozenset({Op.LOAD, Op.STORE, Op.ATOMIC})
+# What cannot be undone or done twice.
+IRREVERSIBLE = frozenset({Op.STORE, Op.ATOMIC, Op.COUNT})
+EFFECTS = (
+    ACCESSES
+    | IRREVERSIBLE
+    | {Op.WRITE_SCALAR, Op.WRITE_VECTOR, Op.FENCE, Op.CLOCK, Op.REQUIRE, Op.LEAVE}
+)
+
+
+def needed_by(roots: Iterable[Node]) -> list[Node]:
+    """The roots and all that they depend on, in program order."""
+    pending = list(roots)
+    seen = set(pending)
+    while pending:
+        for arg in pending.pop().args:
+            if arg not in seen:
+                seen.add(arg)
+                pending.append(arg)
+    return sorted(seen, key=lambda node: node.order)

@@ -1,0 +1,22 @@
+"""Wave state that has no register number in the ISA, numbered after the SGPRs."""
+
+SCC = 128
+# MODE is three registers, so that a change to one part leaves the others known.
+ROUNDING = 129  # MODE[3:0]: two bits for f32, then two for f16 and f64
+DENORMALS = 130  # MODE[7:4], likewise; the low bit keeps inputs and the high one results
+MODE_FLAGS = 131  # the rest of MODE, in place
+TARGET = 132  # two registers: where a jump or call goes
+FLAT_SCRATCH_BASE = 134  # two registers; gfx10 reaches them only through s_setreg
+SCALAR_REGISTERS = 136
+
+MODE_REGISTERS = (ROUNDING, DENORMALS, MODE_FLAGS)
+DX10_CLAMP_BIT, IEEE_BIT = 8, 9
+
+SHARED_APERTURE = 1 << 48
+PRIVATE_APERTURE = 2 << 48
+# The second dword of the scratch descriptor that waves start with: swizzled, at address zero.
+SCRATCH_DESCRIPTOR = 1 << 31
+
+
+def split_mode(mode: int) -> dict[int, int]:
+    return {ROUNDING: mode & 15, DENORMALS: mode >> 4 & 15, MODE_FLAGS: mode & ~0xFF}

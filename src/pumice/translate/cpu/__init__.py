@@ -1,0 +1,1 @@
+"""The back end for the vector units of the CPU."""

@@ -1,0 +1,231 @@
+"""One block as LLVM IR: a whole handler, or a piece of a compiled unit."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from pumice.native import abi
+from pumice.semantics.ssa import BITS, Node, Op
+from pumice.translate.cpu.frame import WAVE, Frame, Slice
+from pumice.translate.cpu.memory import Accesses
+from pumice.translate.cpu.schedule import ARRAYS, SOURCES, Phase, array_arguments, schedule
+from pumice.translate.evaluation import Evaluation
+from pumice.translate.llvm import NAMES, Typed, constant, integer
+from pumice.translate.ramps import lane_offsets
+
+INSTRUCTION = Typed("ptr", "%instruction")  # a handler's second parameter
+
+
+class BlockWriter:
+    """`give_up` names the label for a failed check, given who made the bet."""
+
+    def __init__(
+        self, frame: Frame, evaluation: Evaluation, give_up: Callable[[int | None], str]
+    ) -> None:
+        self._frame = frame
+        self._ir = frame.ir
+        self._evaluation = evaluation
+        self._give_up = give_up
+        self._scalars: dict[Node, Typed] = {}
+        self._arrays: dict[Node, Typed] = {}
+        self._checked: set[Node] = set()
+        self._accesses = Accesses(frame, self.scalar, self._array, evaluation.places)
+
+    def write(self) -> None:
+        self._frame.reset()
+        nodes = self._evaluation.nodes()
+        for phase in schedule(nodes):
+            for node in phase.before:
+                self._outside_loop(node)
+            if phase.arrays or phase.outputs:
+                self._loop(phase)
+
+    def scalar(self, node: Node) -> Typed:
+        return constant(node) if node.op is Op.CONST else self._scalars[node]
+
+    def _array(self, node: Node) -> Typed:
+        """Where a node's lanes lie in memory."""
+        if node in self._arrays:
+            return self._arrays[node]
+        if node.op is Op.TABLE:
+            return self._ir.table(NAMES[node.type], node.detail)
+        return self._register(node.args[0], abi.VECTORS_OFFSET, 4 * self._frame.wave_size)
+
+    def _register(self, number: Node, start: int, size: int) -> Typed:
+        ir = self._ir
+        if number.op is Op.CONST:
+            return ir.at(WAVE, start + size * number.detail)
+        return ir.at(
+            ir.at(WAVE, start), ir.op("mul", ir.cast("zext", self.scalar(number), "i64"), size)
+        )
+
+    def _outside_loop(self, node: Node) -> None:
+        ir, frame, op = self._ir, self._frame, node.op
+        if op is Op.CONST:
+            return
+        if op in (Op.LOAD, Op.STORE, Op.ATOMIC):
+            self._accesses.perform(node)
+        elif op in (Op.ASSUME, Op.REQUIRE):
+            self._check(node.args[-1], node.detail)
+            self._scalars[node] = self.scalar(node.args[0])
+        elif op is Op.WRITE_SCALAR:
+            number, value = node.args
+            if not (value.op is Op.READ_SCALAR and value.args[0] is number):
+                ir.store(self.scalar(value), self._register(number, abi.SCALARS_OFFSET, 4), align=4)
+        elif op is Op.FENCE:
+            ir.do("fence seq_cst")
+        elif op is Op.COUNT:
+            counter = ir.at(frame.field("counters"), 8 * node.detail)
+            ir.store(ir.op("add", ir.load("i64", counter), self.scalar(node.args[0])), counter)
+        elif op in (Op.PERMUTE, Op.PUSH):
+            self._arrays[node] = result = frame.allocate(4 * frame.wave_size)
+            lanes = (
+                frame.mask(self.scalar(node.args[2]))
+                if op is Op.PUSH
+                else integer(frame.wave_size, "i64")
+            )
+            ir.call(f"pumice_{op}", "void", WAVE, result, *map(self._array, node.args[:2]), lanes)
+        elif op is Op.DIRECTED_FMA:
+            self._directed_fma(node)
+        else:
+            self._scalars[node] = self._uniform(node)
+
+    def _uniform(self, node: Node) -> Typed:
+        ir = self._ir
+        match node.op:
+            case Op.READ_SCALAR:
+                return ir.load("i32", self._register(node.args[0], abi.SCALARS_OFFSET, 4), align=4)
+            case Op.OPERAND:
+                return ir.load("i32", ir.at(INSTRUCTION, abi.Op.operands.offset + 4 * node.detail))
+            case Op.NEXT_PC:
+                offset = integer(node.detail or 0)
+                if node.detail is None:
+                    offset = ir.load("i32", ir.at(INSTRUCTION, abi.Op.end.offset))
+                entry = ir.load("i64", self._frame.field("entry"))
+                return ir.op("add", entry, ir.cast("sext", offset, "i64"))
+            case Op.CLOCK:
+                return ir.call("pumice_clock", "i64")
+            case Op.MAPPED:
+                page = ir.op("lshr", self.scalar(node.args[0]), abi.PAGE_BITS)
+                beyond = integer(1 << abi.ADDRESS_BITS - abi.PAGE_BITS, "i64")
+                page = ir.call("llvm.umin.i64", "i64", page, beyond)
+                table = ir.load("ptr", self._frame.field("pages"), align=8)
+                return ir.op("icmp ne", ir.load("i8", ir.at(table, page)), 0)
+            case Op.PART:
+                return self._accesses.uniform_part(node)
+            case Op.READ_LANE:
+                offset = ir.op("shl", self.scalar(node.args[1]), 2)
+                return ir.load("i32", ir.at(self._array(node.args[0]), offset))
+        return ir.lower(node, [self.scalar(arg) for arg in node.args])
+
+    def _check(self, condition: Node, bettor: int | None) -> None:
+        if condition not in self._checked:
+            self._checked.add(condition)
+            passed = self._ir.fresh("checked")
+            self._ir.branch(self.scalar(condition), passed, self._give_up(bettor), likely=True)
+            self._ir.begin(passed)
+
+    def _directed_fma(self, node: Node) -> None:
+        ir, frame = self._ir, self._frame
+        count = frame.wave_size if node.varying else 1
+        result = frame.allocate(8 * count)
+        operands = [self._array(arg) for arg in array_arguments(node)]
+        if not node.varying:
+            operands = [frame.spill([self.scalar(arg)]) for arg in node.args[1:]]
+        mode = self.scalar(node.args[0])
+        ir.call(
+            "pumice_directed_fma",
+            "void",
+            result,
+            *operands,
+            integer(count),
+            mode,
+            integer(node.detail),
+        )
+        if node.varying:
+            self._arrays[node] = result
+        else:
+            self._scalars[node] = ir.load("double", result)
+
+    def _loop(self, phase: Phase) -> None:
+        ir, frame = self._ir, self._frame
+        self._vectors: dict[Node, Typed] = {}
+        self._unread = _registers_needed(phase)
+        # Finish with each value as soon as it exists, to keep few of them in registers.
+        finishing = defaultdict(list)
+        computed = set(phase.lanewise)
+        for output in phase.outputs:
+            ready = max(output.args, key=lambda arg: (arg in computed, arg.order))
+            finishing[ready if ready in computed else None].append(output)
+        kept = {node: frame.allocate(8 * frame.wave_size) for node in phase.arrays}
+
+        with frame.slices() as self._slice:
+            for node in [*phase.lanewise, *(each for each in kept if each not in computed), None]:
+                if node in computed:
+                    self._vectors[node] = ir.lower(node, [self._vector(arg) for arg in node.args])
+                if node in kept:
+                    self._slice.store(self._vector(node), kept[node])
+                for output in finishing.pop(node, ()):
+                    self._output(output)
+        self._arrays.update(kept)
+
+    def _output(self, node: Node) -> None:
+        if node.op is Op.BALLOT:
+            self._scalars[node] = self._slice.ballot(self._vector(node.args[0]))
+        elif node.op is Op.WRITE_VECTOR:
+            number, value = node.args[0], self._vector(node.args[1])
+            for read in self._unread:
+                if number is read.args[0] or None in (number.constant, read.args[0].constant):
+                    self._vector(read)
+            home = self._register(number, abi.VECTORS_OFFSET, 4 * self._frame.wave_size)
+            self._slice.store(value, home)
+        else:
+            self._accesses.pack(node, self._slice, [self._vector(arg) for arg in node.args[4:]])
+
+    def _vector(self, node: Node) -> Typed:
+        """A node's value in the current slice."""
+        if node not in self._vectors:
+            self._vectors[node] = self._fetch(node, self._slice)
+        return self._vectors[node]
+
+    def _fetch(self, node: Node, lanes: Slice) -> Typed:
+        ir, element = self._ir, NAMES[node.type]
+        if node.op is Op.CONST:
+            return constant(node, lanes.width)
+        if node in self._arrays or (node.varying and node.op in ARRAYS):
+            return lanes.load(element, self._array(node))
+        if not node.varying:
+            return ir.splat(self._broadcastable(node), lanes.width)
+        assert node.op in SOURCES, node
+        if node.op is Op.PART:
+            return self._accesses.varying_part(node, lanes)
+        if node.op is Op.LANE_BIT:
+            return lanes.bits(self.scalar(node.args[0]))
+        if node.op is Op.LANE:
+            return lanes.load(element, ir.table(element, range(self._frame.wave_size)))
+        return self._ramp(node, lanes)
+
+    def _broadcastable(self, node: Node) -> Typed:
+        """A scalar, loaded again if that is safe: a broadcast from memory needs no register."""
+        part = node.args[0] if node.op is Op.BITCAST else node
+        if part.op is Op.PART and self._accesses.is_stable(part.args[0]):
+            return self._ir.cast("bitcast", self._accesses.uniform_part(part), NAMES[node.type])
+        return self.scalar(node)
+
+    def _ramp(self, node: Node, lanes: Slice) -> Typed:
+        ir, element = self._ir, NAMES[node.type]
+        base, *strides = node.args
+        modulus = 1 << BITS[node.type]
+        known = [offset % modulus for offset in lane_offsets([s.constant or 0 for s in strides])]
+        total = ir.op("add", self._vector(base), lanes.load(element, ir.table(element, known)))
+        for bit, stride in enumerate(strides):
+            if stride.op is not Op.CONST:
+                has_bit = ir.table(element, [-(lane >> bit & 1) for lane in range(len(known))])
+                term = ir.op("and", self._vector(stride), lanes.load(element, has_bit))
+                total = ir.op("add", total, term)
+        return total
+
+
+def _registers_needed(phase: Phase) -> list[Node]:
+    consumers = (*phase.lanewise, *phase.outputs)
+    needed = [*phase.arrays, *(arg for node in consumers for arg in node.args)]
+    return [node for node in dict.fromkeys(needed) if node.op is Op.READ_VECTOR]

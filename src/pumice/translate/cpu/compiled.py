@@ -1,0 +1,127 @@
+"""The second tier: a unit as one function, `Exit run(wave, block)`, with a table of its facts.
+
+All state lives in the wave record between blocks. So the function can return at any edge and be
+called again for the next block, and the C side moves a wave between the tiers by the table alone.
+"""
+
+from pumice.native import abi
+from pumice.semantics.ssa import Exit
+from pumice.translate.cpu.block import BlockWriter
+from pumice.translate.cpu.frame import Frame
+from pumice.translate.flow import Block
+from pumice.translate.llvm import Typed, integer
+from pumice.translate.requests import Host
+from pumice.translate.specialize import Body, Plan
+
+_BLOCK = Typed("i32", "%block")
+_PAUSES = {Exit.BARRIER, Exit.SLEEP, Exit.INTERRUPT}
+
+
+class CompiledUnit:
+    def __init__(self, plan: Plan, host: Host) -> None:
+        self._plan = plan
+        self._unit = unit = plan.unit
+        self._frame = Frame(unit.machine.wave_size, 16 if host.vector_bits >= 256 else 8)
+        self._ir = ir = self._frame.ir
+        self._entries = {unit.entry, *unit.return_points}
+        self._bails: dict[tuple[int, int], str] = {}
+
+        for index in sorted(plan.facts):
+            ir.begin(f"block{index}")
+            if index in plan.bodies:
+                self._write(unit.blocks[index], plan.bodies[index])
+            else:
+                ir.do(f"br label %{self._bail(index, None)}")
+        for (index, bettor), label in self._bails.items():
+            ir.begin(label)
+            ir.store(integer(bettor), self._frame.field("bettor"), align=4)
+            self._leave(Exit.BAIL, index)
+        cases = " ".join(f"i32 {index}, label %block{index}" for index in sorted(self._entries))
+        ir.lines.insert(0, f"switch {_BLOCK}, label %block{unit.entry} [{cases}]")
+
+    def module(self) -> str:
+        return self._frame.module(_BLOCK)
+
+    def tables(self) -> bytes:
+        """An `abi.VersionHeader`, an `abi.Site` for each block, and then the `abi.Fact`s."""
+        sites: list[abi.Site] = []
+        facts: list[abi.Fact] = []
+        bailing = {index for index, _ in self._bails}
+        for block in self._unit.blocks:
+            first, enterable = (
+                len(facts),
+                block.index in self._entries and block.index in self._plan.bodies,
+            )
+            if enterable or block.index in bailing:
+                facts += self._facts(block.index, enterable)
+            sites.append(abi.Site(first, len(facts) - first, enterable))
+        header = abi.VersionHeader(len(facts), self._plan.starts_plainly)
+        return b"".join(map(bytes, [header, *sites, *facts]))
+
+    def _facts(self, index: int, with_constants: bool) -> list[abi.Fact]:
+        facts, live = self._plan.facts[index], self._plan.liveness.at_entry[index]
+        constants = facts.constants.items() if with_constants else ()
+        rows = [abi.Fact(abi.FACT_CONSTANT, number, 0, (value,)) for number, value in constants]
+        for number, shape in facts.shapes.items():
+            kind = abi.FACT_RAMP if live.inactive >> number & 1 else abi.FACT_ACTIVE_RAMP
+            unknown = sum((stride is None) << bit for bit, stride in enumerate(shape.strides))
+            strides = tuple(stride or 0 for stride in shape.strides)
+            rows.append(
+                abi.Fact(abi.FACT_STORED_RAMP if shape.stored else kind, number, unknown, strides)
+            )
+        return rows
+
+    def _bail(self, index: int, bettor: int | None) -> str:
+        key = index, abi.NO_BET if bettor is None else bettor
+        if key not in self._bails:
+            self._bails[key] = self._ir.fresh("bail")
+        return self._bails[key]
+
+    def _leave(self, exit: Exit, index: int) -> None:
+        self._ir.store(integer(index), self._frame.field("block"), align=4)
+        self._ir.do(f"ret {integer(exit)}")
+
+    def _write(self, block: Block, body: Body) -> None:
+        ir, condition = self._ir, body.evaluation.condition
+        writer = BlockWriter(
+            self._frame, body.evaluation, lambda bettor: self._bail(block.index, bettor)
+        )
+        writer.write()
+        if not body.successors:
+            if block.exit in (Exit.JUMP, Exit.CALL):
+                self._edge_code(body, None)
+            if block.exit is not Exit.END:
+                offset = block.instructions[-1].offset - self._unit.source.entry
+                ir.store(integer(offset), self._frame.field("pc"), align=4)
+            self._leave(block.exit, block.index)
+        elif len(body.successors) == 1:
+            self._edge(block, body, body.successors[0])
+        else:
+            assert condition
+            labels = [ir.fresh("edge") for _ in body.successors]
+            ir.branch(writer.scalar(condition), labels[1], labels[0])
+            for label, successor in zip(labels, body.successors, strict=True):
+                ir.begin(label)
+                self._edge(block, body, successor)
+
+    def _edge_code(self, body: Body, successor: int | None) -> None:
+        BlockWriter(self._frame, self._plan.edge(body, successor), str).write()
+
+    def _edge(self, block: Block, body: Body, successor: int) -> None:
+        ir = self._ir
+        self._edge_code(body, successor)
+        if block.exit in _PAUSES:
+            self._entries.add(successor)
+            self._leave(block.exit, successor)
+        elif successor <= block.index:
+            self._entries.add(successor)
+            length = block.first + len(block.instructions) - self._unit.blocks[successor].first
+            budget = self._frame.field("budget")
+            left = ir.op("sub", ir.load("i32", budget, align=4), length)
+            ir.store(left, budget, align=4)
+            spent = ir.fresh("yield")
+            ir.branch(ir.op("icmp sgt", left, 0), f"block{successor}", spent, likely=True)
+            ir.begin(spent)
+            self._leave(Exit.YIELD, successor)
+        else:
+            ir.do(f"br label %block{successor}")

@@ -1,0 +1,84 @@
+"""LLVM IR to a blob of x86-64 code that runs at any address, with no dynamic loader.
+
+A blob is an `abi.Blob`, its `abi.Import`s, then the code, whose function starts at offset zero.
+LLVM can abort the process, so only translation workers import this module.
+"""
+
+import io
+import struct
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+from elftools.elf.constants import SH_FLAGS
+from elftools.elf.elffile import ELFFile
+from elftools.elf.enums import ENUM_RELOC_TYPE_x64
+
+from pumice.errors import Error
+from pumice.native import abi
+from pumice.translate.requests import Host
+
+_PC_RELATIVE = {ENUM_RELOC_TYPE_x64[f"R_X86_64_{name}"] for name in ("PC32", "PLT32")}
+_JUMP_THROUGH_NEXT_WORD = b"\xff\x25\x02\x00\x00\x00\xcc\xcc"
+_SYMBOL, _RELOCATION = struct.Struct("<IBBHQQ"), struct.Struct("<QIIq")
+
+
+def describe_host(cpu: str = "") -> Host:
+    """This processor, or the one that LLVM knows as `cpu`."""
+    if cpu:
+        return Host(cpu, "")
+    return Host(llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+
+
+@cache
+def _target_machine(host: Host) -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    # Our loops have one counter already; strength reduction would only add registers.
+    llvm.set_option("pumice", "-disable-lsr")
+    target = llvm.Target.from_triple("x86_64-unknown-linux-gnu")
+    return target.create_target_machine(host.cpu, host.features, 2, reloc="pic", codemodel="small")
+
+
+def assemble(ir: str, host: Host) -> bytes:
+    """The IR is already folded and free of dead code, so it goes straight to the code generator."""
+    machine = _target_machine(host)
+    module = llvm.parse_assembly(ir)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    return _link(machine.emit_object(module))
+
+
+def _link(relocatable: bytes) -> bytes:
+    sections: list[Any] = list(ELFFile(io.BytesIO(relocatable)).iter_sections())
+    code, starts = bytearray(), {}
+    loaded = [n for n, section in enumerate(sections) if section["sh_flags"] & SH_FLAGS.SHF_ALLOC]
+    for number in sorted(loaded, key=lambda number: sections[number].name != ".text"):
+        code += bytes(-len(code) % max(sections[number]["sh_addralign"], 1))
+        starts[number] = len(code)
+        code += sections[number].data()
+
+    stubs: dict[bytes, int] = {}
+    for section in sections:
+        if section["sh_type"] != "SHT_RELA" or section["sh_info"] not in starts:
+            continue
+        table = sections[section["sh_link"]]
+        symbols, names = list(_SYMBOL.iter_unpack(table.data())), table.stringtable.data()
+        for offset, kind, symbol, addend in _RELOCATION.iter_unpack(section.data()):
+            if kind not in _PC_RELATIVE:
+                raise Error(f"LLVM emitted a relocation of type {kind}, which Pumice cannot link")
+            name_offset, _, _, home, value, _ = symbols[symbol]
+            if home:
+                target = starts[home] + value
+            else:
+                name = names[name_offset : names.index(0, name_offset)]
+                if name not in stubs:
+                    code += bytes(-len(code) % 16)
+                    stubs[name] = len(code)
+                    code += _JUMP_THROUGH_NEXT_WORD + bytes(8)
+                target = stubs[name]
+            place = starts[section["sh_info"]] + offset
+            struct.pack_into("<i", code, place, target + addend - place)
+    code += bytes(-len(code) % 8)
+    imports = [bytes(abi.Import(start + 8, name)) for name, start in stubs.items()]
+    return b"".join([bytes(abi.Blob(len(code), len(imports))), *imports, code])

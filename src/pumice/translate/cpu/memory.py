@@ -1,0 +1,291 @@
+"""Loads, stores and atomics on the CPU.
+
+A load becomes a view: a pointer, and how far apart the lanes' data lie from it. For a simple ramp
+that is the memory itself. Otherwise a routine in `native/access.c` packs the data, lane after
+lane, into a temporary. Stores and atomics are packed in the same way before they are made.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from pumice.isa.instruction import signed
+from pumice.native import abi
+from pumice.semantics.ssa import ONES, Node, Op, Space
+from pumice.translate.cpu.frame import WAVE, Frame, Slice
+from pumice.translate.cpu.schedule import array_arguments
+from pumice.translate.llvm import Typed, integer
+from pumice.translate.ramps import lane_offsets
+
+_GROUP_BITS = 3  # eight lanes are read with one access
+_GROUP = 1 << _GROUP_BITS
+_WIDEST_WINDOW = 128
+_Stride = int | Typed
+
+
+@dataclass
+class _View:
+    pointer: Typed
+    strides: Sequence[_Stride]  # those within a group are constants
+    may_fault: bool = False
+    windows: dict[Slice, list[Typed]] = field(default_factory=dict)
+
+
+class Accesses:
+    def __init__(
+        self,
+        frame: Frame,
+        scalar: Callable[[Node], Typed],
+        array: Callable[[Node], Typed],
+        places: dict[Node, int],
+    ) -> None:
+        self._frame = frame
+        self._ir = frame.ir
+        self._scalar = scalar
+        self._array = array
+        self._places = places
+        self._lane_bits = frame.wave_size.bit_length() - 1
+        self._views: dict[Node, _View] = {}
+        self._packed: dict[Node, Typed] = {}
+        self._words: dict[Node, Typed] = {}
+        self._clamped: dict[Node | None, Typed] = {}
+
+    def perform(self, node: Node) -> None:
+        if node.op is Op.LOAD and not node.varying:
+            self._load_uniform(node)
+        elif node.op is Op.LOAD:
+            self._views[node] = self._view_in_place(node) or self._gather(node)
+        elif node.op is Op.ATOMIC:
+            self._views[node] = _View(self._routine(node, self._packed[node]), self._dense(node))
+        else:
+            self._store(node, self._packed[node])
+
+    def is_stable(self, load: Node) -> bool:
+        """Whether no other thread may write what a uniform load has read."""
+        return load.detail.space is Space.LDS or bool(load.detail.scalar)
+
+    def uniform_part(self, part: Node) -> Typed:
+        ir, load = self._ir, part.args[0]
+        if load in self._words:
+            word = self._words[load]
+            return ir.cast("trunc", ir.op("lshr", word, 32 * part.detail), "i32")
+        pointer = ir.at(self._views[load].pointer, 4 * part.detail)
+        return ir.cast("zext", ir.load(_element(load), pointer), "i32")
+
+    def varying_part(self, part: Node, lanes: Slice) -> Typed:
+        ir, load = self._ir, part.args[0]
+        view, element, unit = self._views[load], _element(load), min(load.detail.size, 4)
+        offsets = lane_offsets(
+            [each for each in view.strides[:_GROUP_BITS] if isinstance(each, int)]
+        )
+        start = min(offsets)
+        if lanes not in view.windows:
+            length = (max(offsets) - start + load.detail.size) // unit
+            if view.may_fault:
+                self._mark(load)
+            # Volatile, so that LLVM cannot tear a 64-bit value by loading its halves apart.
+            how = "volatile" if view.may_fault and any(offsets) else ""
+            view.windows[lanes] = [
+                ir.load(element, ir.at(pointer, start), length, how)
+                for pointer in self._groups(view, lanes)
+            ]
+        order = [(offset - start) // unit + part.detail for offset in offsets]
+        groups = [ir.shuffle(window, None, order) for window in view.windows[lanes]]
+        return ir.cast("zext", ir.concatenate(groups), "i32")
+
+    def pack(self, node: Node, lanes: Slice, dwords: list[Typed]) -> None:
+        """Lay out a slice of a store's or an atomic's data."""
+        ir = self._ir
+        lane_size = node.detail.size if len(dwords) == 1 else 4 * len(dwords)
+        buffer = self._packed[node] = self._frame.allocate(lane_size * self._frame.wave_size)
+        padded = dwords + dwords[:1] * (len(dwords) == 3)
+        order = [n * lanes.width + lane for lane in range(lanes.width) for n in range(len(dwords))]
+        woven = ir.cast("trunc", ir.shuffle(ir.concatenate(padded), None, order), _element(node))
+        ir.store(woven, lanes.within(buffer, lane_size))
+
+    def _mark(self, node: Node) -> None:
+        """Say which instruction is at work, in case it faults. In the first tier, C does."""
+        if node in self._places:
+            self._ir.store(integer(self._places[node]), self._frame.field("pc"), "volatile", 4)
+
+    def _dense(self, node: Node) -> list[_Stride]:
+        return [node.detail.size << bit for bit in range(self._lane_bits)]
+
+    def _address(self, node: Node) -> tuple[Node, list[_Stride]]:
+        """An affine access's first address, and its strides."""
+        address = node.args[1 if node.detail.space is Space.GLOBAL else 2]
+        if address.op is not Op.RAMP:
+            return address, [0] * self._lane_bits
+        return address.args[0], [
+            self._ir.cast("sext", self._scalar(stride), "i64")
+            if stride.constant is None
+            else signed(stride.detail, 64 if node.detail.space is Space.GLOBAL else 32)
+            for stride in address.args[1:]
+        ]
+
+    def _routine(self, node: Node, buffer: Typed) -> Typed:
+        ir, frame, access = self._ir, self._frame, node.detail
+        self._mark(node)
+        kind = integer(abi.access_kind(access.space, access.size, access.atomic))
+        common = WAVE, kind, frame.mask(self._scalar(node.args[0])), buffer
+        if node.op is Op.LOAD and not node.varying:
+            low, high = (ir.cast("zext", self._scalar(arg), "i64") for arg in node.args[2:4])
+            offset = ir.op("or", low, ir.op("shl", high, 32))
+            address = ir.op("add", self._scalar(node.args[1]), offset)
+            return ir.call("pumice_load_uniform", "ptr", *common, address)
+        if access.affine:
+            start, strides = self._address(node)
+            if all(isinstance(stride, int) for stride in strides):
+                table = ir.table("i64", [each for each in strides if isinstance(each, int)])
+            else:
+                table = frame.spill([_typed(stride) for stride in strides])
+            address = ir.cast("zext", self._scalar(start), "i64")
+            return ir.call(f"pumice_{node.op}_ramp", "ptr", *common, address, table)
+        low, high = [*map(self._array, array_arguments(node)), Typed("ptr", "null")][:2]
+        return ir.call(
+            f"pumice_{node.op}_lanes", "ptr", *common, self._scalar(node.args[1]), low, high
+        )
+
+    def _gather(self, node: Node) -> _View:
+        buffer = self._frame.allocate(node.detail.size * self._frame.wave_size)
+        return _View(self._routine(node, buffer), self._dense(node), may_fault=True)
+
+    def _load_uniform(self, node: Node) -> None:
+        ir, access, mask = self._ir, node.detail, node.args[0]
+        view = self._view_in_place(node)
+        if view is None:
+            buffer = self._frame.allocate(access.size)
+            if access.affine:
+                nobody = ir.op("icmp eq", self._scalar(mask), 0)
+                pointer = ir.select(nobody, buffer, self._global(node.args[1]))
+            else:
+                pointer = self._routine(node, buffer)
+            view = _View(pointer, [])
+        self._views[node] = view
+        if access.space is not Space.LDS:
+            self._mark(node)
+            if access.size == 8 and not access.scalar:  # it may be atomic
+                self._words[node] = ir.load("i64", view.pointer, how="volatile")
+            else:  # fault now, while the mark is right
+                ir.load("i8", view.pointer, how="volatile")
+
+    def _global(self, address: Node) -> Typed:
+        return self._ir.cast("inttoptr", self._scalar(address), "ptr")
+
+    def _view_in_place(self, node: Node) -> _View | None:
+        access = node.detail
+        if not access.affine or access.space is Space.PRIVATE:
+            return None
+        start, strides = self._address(node)
+        near = [stride for stride in strides[:_GROUP_BITS] if isinstance(stride, int)]
+        if (
+            len(near) < _GROUP_BITS
+            or any(stride % min(access.size, 4) for stride in near)
+            or sum(map(abs, near)) + access.size > _WIDEST_WINDOW
+        ):
+            return None
+        if access.space is Space.GLOBAL:
+            return _View(self._global(start), strides, True) if _is_full(node.args[0]) else None
+        pointer = self._lds(start, strides)
+        return pointer and _View(pointer, strides)
+
+    def _lds(self, start: Node, strides: Sequence[_Stride]) -> Typed | None:
+        """LDS reads zeros out of range. It lies between zeroed margins, so a clamp will do."""
+        ir = self._ir
+        variable: Node | None = start
+        shift = 0
+        if start.op is Op.CONST:
+            variable, shift = None, signed(start.detail, 32)
+        elif start.op is Op.ADD and start.args[1].op is Op.CONST:
+            variable, shift = start.args[0], signed(start.args[1].detail, 32)
+        reach = sum(abs(each) if isinstance(each, int) else abi.LDS_MARGIN for each in strides)
+        if abs(shift) + reach + _WIDEST_WINDOW > abi.LDS_MARGIN // 3:
+            return None
+        if variable not in self._clamped:
+            pointer = ir.load("ptr", self._frame.field("lds"), align=8)
+            if variable:
+                limit = abi.LDS_MARGIN * 2 // 3
+                offset = ir.call("llvm.smin.i32", "i32", self._scalar(variable), integer(limit))
+                pointer = ir.at(pointer, ir.call("llvm.smax.i32", "i32", offset, integer(-limit)))
+            self._clamped[variable] = pointer
+        return ir.at(self._clamped[variable], shift)
+
+    def _groups(self, view: _View, lanes: Slice) -> list[Typed]:
+        """The address of the first lane of each group in a slice."""
+        ir, pointer = self._ir, view.pointer
+        slice_bits = bit = lanes.width.bit_length() - 1
+        while bit < self._lane_bits:
+            stride, end = view.strides[bit], bit + 1
+            while (
+                end < self._lane_bits
+                and isinstance(stride, int)
+                and view.strides[end] == stride << end - bit
+            ):
+                end += 1
+            if (
+                isinstance(stride, int)
+                and end - bit == self._lane_bits - slice_bits
+                and not stride % lanes.width
+            ):
+                pointer = ir.at(pointer, ir.op("mul", lanes.first, stride // lanes.width))
+            else:
+                steps = ir.op("and", ir.op("lshr", lanes.first, bit), (1 << end - bit) - 1)
+                pointer = ir.at(pointer, ir.op("mul", steps, stride))
+            bit = end
+        return self._spread(pointer, view.strides[_GROUP_BITS:slice_bits])
+
+    def _spread(self, pointer: Typed, strides: Sequence[_Stride]) -> list[Typed]:
+        pointers = [pointer]
+        for stride in strides:
+            pointers += [self._ir.at(each, stride) for each in pointers]
+        return pointers
+
+    def _store(self, node: Node, buffer: Typed) -> None:
+        """Copy whole groups where all lanes write, side by side; leave the rest to the routine."""
+        ir, access = self._ir, node.detail
+        if not access.affine or access.space is Space.PRIVATE:
+            self._routine(node, buffer)
+            return
+        start, strides = self._address(node)
+        forward = [each for each in strides if isinstance(each, int) and each >= 0]
+        in_lds = access.space is Space.LDS
+        if strides[:_GROUP_BITS] != self._dense(node)[:_GROUP_BITS] or (
+            in_lds and forward != strides
+        ):
+            self._routine(node, buffer)
+            return
+        simple = ir.op("icmp eq", self._scalar(node.args[0]), -1)
+        if in_lds:
+            offset = ir.cast("zext", self._scalar(start), "i64")
+            size = ir.cast("zext", ir.load("i32", self._frame.field("lds_size"), align=4), "i64")
+            fits = ir.op("icmp ule", ir.op("add", offset, sum(forward) + access.size), size)
+            simple = ir.op("and", simple, fits)
+            pointer = ir.at(ir.load("ptr", self._frame.field("lds"), align=8), offset)
+        else:
+            pointer = self._global(start)
+        quick, slow, done = (ir.fresh(name) for name in ("copy", "scatter", "stored"))
+        ir.branch(simple, quick, slow)
+        ir.begin(quick)
+        if not in_lds:
+            self._mark(node)
+        length = _GROUP * max(access.size // 4, 1)
+        for index, target in enumerate(self._spread(pointer, strides[_GROUP_BITS:])):
+            data = ir.load(_element(node), ir.at(buffer, index * _GROUP * access.size), length)
+            ir.store(data, target)
+        ir.do(f"br label %{done}")
+        ir.begin(slow)
+        if in_lds or not _is_full(node.args[0]):
+            self._routine(node, buffer)
+        ir.do(f"br label %{done}")
+        ir.begin(done)
+
+
+def _element(access: Node) -> str:
+    return f"i{8 * min(access.detail.size, 4)}"
+
+
+def _is_full(mask: Node) -> bool:
+    return mask.constant == ONES[mask.type]
+
+
+def _typed(stride: _Stride) -> Typed:
+    return integer(stride, "i64") if isinstance(stride, int) else stride

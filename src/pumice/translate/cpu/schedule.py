@@ -1,0 +1,117 @@
+"""A block's nodes as a sequence of loops over the wave.
+
+A whole wave does not fit the host's registers, so lanewise work runs a slice of lanes at a time.
+What needs all lanes at once (a ballot, a permutation, a gather) stands between two such loops.
+Registers change only in the last loop, which follows every check, so a block that gives up has
+done nothing.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from pumice.semantics.ssa import ACCESSES, Node, Op
+
+# Varying nodes that any loop can read afresh from memory or from scalars.
+SOURCES = frozenset(
+    {Op.READ_VECTOR, Op.RAMP, Op.LANE, Op.TABLE, Op.LANE_BIT, Op.PART}
+    | {Op.PERMUTE, Op.PUSH, Op.DIRECTED_FMA}
+)
+# Those of them that already lie in memory as an array of lanes.
+ARRAYS = frozenset({Op.READ_VECTOR, Op.TABLE, Op.PERMUTE, Op.PUSH, Op.DIRECTED_FMA})
+_WHOLE_WAVE = frozenset({Op.LOAD, Op.PERMUTE, Op.PUSH, Op.DIRECTED_FMA, Op.READ_LANE})
+_BEFORE_WRITES = _WHOLE_WAVE | {Op.ATOMIC, Op.ASSUME, Op.REQUIRE}
+_AFTER_WRITES = frozenset({Op.STORE, Op.WRITE_SCALAR, Op.COUNT})
+
+
+@dataclass
+class Phase:
+    before: list[Node] = field(default_factory=list)  # uniform and whole-wave nodes
+    lanewise: list[Node] = field(default_factory=list)
+    arrays: list[Node] = field(default_factory=list)  # left in memory for later
+    outputs: list[Node] = field(default_factory=list)  # ballots, register writes, data to store
+
+
+def array_arguments(node: Node) -> Sequence[Node]:
+    """The arguments that a node takes as arrays of lanes."""
+    if node.op in ACCESSES:
+        if node.detail.affine or (node.op is Op.LOAD and not node.varying):
+            return ()
+        return node.args[2:3] if node.args[3].constant == 0 else node.args[2:4]
+    if node.op is Op.DIRECTED_FMA:
+        return node.args[1:] if node.varying else ()
+    return (
+        node.args[:2] if node.op in (Op.PERMUTE, Op.PUSH) else node.args[: node.op is Op.READ_LANE]
+    )
+
+
+def _lane_arguments(node: Node) -> Sequence[Node]:
+    """The arguments that a node consumes inside a loop."""
+    if node.op in ACCESSES:
+        return node.args[4:]
+    return node.args[1:] if node.op is Op.WRITE_VECTOR else node.args
+
+
+def schedule(nodes: Sequence[Node]) -> list[Phase]:
+    """The last phase has no loop: it is what follows the writes."""
+    level: dict[Node, int] = {}
+    last = 0
+    for node in nodes:
+        ready = max((level[arg] for arg in node.args), default=0)
+        if node.op is Op.BALLOT:
+            ready += 1
+        elif node.op in _WHOLE_WAVE or node.op is Op.ATOMIC:
+            computed = [arg for arg in array_arguments(node) if not _is_array(arg)]
+            ready = max([ready, *(level[arg] + 1 for arg in (*computed, *node.args[4:]))])
+        level[node] = ready
+        if node.op in _BEFORE_WRITES or node.op in (Op.WRITE_VECTOR, Op.STORE):
+            last = max(last, ready)
+        elif node.op is Op.BALLOT:
+            last = max(last, ready - 1)
+
+    phases = [Phase() for _ in range(last + 2)]
+    writes_registers = any(node.op is Op.WRITE_VECTOR for node in nodes)
+    for node in sorted(nodes, key=lambda node: node.op in _AFTER_WRITES or node.op is Op.ATOMIC):
+        if node.op in _AFTER_WRITES:
+            phases[-1].before.append(node)
+        elif node.op is Op.ATOMIC:
+            phases[last].before.append(node)
+        elif node.op in _WHOLE_WAVE or not (
+            node.varying or node.op in (Op.BALLOT, Op.WRITE_VECTOR)
+        ):
+            phases[level[node]].before.append(node)
+        feeding = last if node.op in (Op.STORE, Op.WRITE_VECTOR) else level[node] - 1
+        if node.op in (Op.BALLOT, Op.WRITE_VECTOR, Op.STORE, Op.ATOMIC):
+            phases[feeding].outputs.append(node)
+        for arg in array_arguments(node):
+            # A store follows the register writes, which may replace its address.
+            if not _is_array(arg) or (node.op is Op.STORE and writes_registers):
+                phases[feeding].arrays.append(arg)
+    _place_lanewise(phases)
+    return phases
+
+
+def _is_array(node: Node) -> bool:
+    return node.varying and node.op in ARRAYS
+
+
+def _place_lanewise(phases: list[Phase]) -> None:
+    """Compute each node in the first loop that needs it, and keep it if a later one does."""
+    placed: dict[Node, Phase] = {}
+    for phase in phases:
+        pending = [*phase.arrays, *_consumed(phase.outputs)]
+        while pending:
+            node = pending.pop()
+            if not node.varying or node.op in SOURCES:
+                continue
+            if node not in placed:
+                placed[node] = phase
+                phase.lanewise.append(node)
+                pending += node.args
+            elif placed[node] is not phase:
+                placed[node].arrays.append(node)
+        phase.lanewise.sort(key=lambda node: node.order)
+
+
+def _consumed(outputs: list[Node]) -> Iterator[Node]:
+    for output in outputs:
+        yield from _lane_arguments(output)

@@ -1,0 +1,80 @@
+"""The first tier: a unit as a list of calls to handlers, one for each form of instruction."""
+
+import hashlib
+from functools import lru_cache
+from typing import NamedTuple
+
+from pumice.isa.instruction import Form
+from pumice.native import abi
+from pumice.semantics.graph import Graph
+from pumice.semantics.ssa import Exit, Op
+from pumice.translate.cpu.block import INSTRUCTION, BlockWriter
+from pumice.translate.cpu.frame import Frame
+from pumice.translate.evaluation import Evaluation
+from pumice.translate.flow import Unit
+from pumice.translate.llvm import integer
+from pumice.translate.requests import Host, Machine, Source
+from pumice.translate.template import Known, template
+
+
+class Handler(NamedTuple):
+    machine: Machine
+    form: Form
+    mode: Known  # as much of MODE as it reads and its unit never changes
+
+    @property
+    def key(self) -> int:
+        return int.from_bytes(hashlib.blake2b(repr(self).encode(), digest_size=8).digest())
+
+
+@lru_cache(maxsize=1)  # the handlers are asked for next
+def encode(source: Source) -> tuple[bytes, dict[int, Handler]]:
+    """An `abi.UnitHeader` with its ops and blocks, and the handlers that they name."""
+    unit = Unit(source)
+    keys: dict[Form, int] = {}
+    handlers: dict[int, Handler] = {}
+    ops, blocks = [], []
+    entry, returns = unit.source.entry, set(unit.return_points)
+    for block in unit.blocks:
+        for instruction in block.instructions:
+            form = instruction.form
+            if form not in keys:
+                read = {use.offset for use in template(unit.machine, form).uses if use.slot is None}
+                handler = Handler(
+                    unit.machine, form, tuple(m for m in unit.fixed_mode if m[0] in read)
+                )
+                keys[form] = handler.key
+                handlers[keys[form]] = handler
+            place = instruction.offset - entry, instruction.end - entry
+            ops.append(abi.Op(keys[form], instruction.operands, *place))
+        blocks.append(
+            abi.Block(
+                first=block.first,
+                count=len(block.instructions),
+                next=block.next or 0,
+                target=block.target or 0,
+                is_return_point=block.index in returns,
+            )
+        )
+    extent = unit.extent.start - entry, len(unit.extent)
+    header = abi.UnitHeader(len(ops), len(blocks), unit.entry, *extent)
+    return b"".join(map(bytes, [header, *ops, *blocks])), handlers
+
+
+def handler_ir(handler: Handler, host: Host) -> str:
+    """`Exit run(wave, op)`"""
+    wave_size, meaning = handler.machine.wave_size, template(*handler)
+    evaluation = Evaluation(Graph(), wave_size)
+    evaluation.run(meaning)
+    evaluation.commit_all()
+    frame = Frame(wave_size, max(8, host.vector_bits // 32))
+    writer = BlockWriter(frame, evaluation, lambda bettor: "unsupported")
+    writer.write()
+    ir, exit = frame.ir, integer(meaning.exit)
+    if evaluation.condition:
+        exit = ir.select(writer.scalar(evaluation.condition), exit, integer(Exit.NEXT))
+    ir.do(f"ret {exit}")
+    if Op.REQUIRE in meaning.ops:
+        ir.begin("unsupported")
+        ir.do(f"ret {integer(Exit.UNSUPPORTED)}")
+    return frame.module(INSTRUCTION)

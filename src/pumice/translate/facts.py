@@ -1,0 +1,46 @@
+"""What compiled code knows about a wave between two blocks."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pumice.translate.liveness import Live
+
+
+class Shape(NamedTuple):
+    """A VGPR that is a ramp. Its base, and each stride that is None here, are in the wave record.
+
+    Usually the register's own memory is then stale. If it is `stored`, the memory is right, and
+    the ramp holds in the active lanes only.
+    """
+
+    strides: tuple[int | None, ...]
+    stored: bool = False
+
+    def join(self, other: "Shape") -> "Shape":
+        pairs = zip(self.strides, other.strides, strict=True)
+        return Shape(tuple(a if a == b else None for a, b in pairs), self.stored or other.stored)
+
+
+@dataclass
+class Facts:
+    constants: dict[int, int] = field(default_factory=dict)  # scalar registers
+    shapes: dict[int, Shape] = field(default_factory=dict)
+
+    def join(self, other: "Facts") -> "Facts":
+        """What holds whichever of the two ways the wave came."""
+        return Facts(
+            {n: value for n, value in self.constants.items() if other.constants.get(n) == value},
+            {
+                n: shape.join(other.shapes[n])
+                for n, shape in self.shapes.items()
+                if n in other.shapes
+            },
+        )
+
+    def restrict(self, live: Live) -> "Facts":
+        shapes = {}
+        for n, shape in self.shapes.items():
+            active, inactive = live.active >> n & 1, live.inactive >> n & 1
+            if active or (inactive and not shape.stored):
+                shapes[n] = shape if inactive else shape._replace(stored=False)
+        return Facts({n: v for n, v in self.constants.items() if live.scalars >> n & 1}, shapes)

@@ -1,0 +1,149 @@
+"""Control flow: the code that a wave can reach from an entry point, cut into blocks.
+
+A block is the step in which compiled code can give up and be redone by the first tier. So besides
+branches it ends at whatever cannot be done twice, and at every change of EXEC.
+"""
+
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+
+from pumice.isa.decoder import Decoder
+from pumice.isa.encodings import Encoding
+from pumice.isa.instruction import EXEC, Instruction, Slot
+from pumice.isa.targets import find_target
+from pumice.semantics.ssa import IRREVERSIBLE, Exit, Op
+from pumice.semantics.state import split_mode
+from pumice.translate.requests import Source
+from pumice.translate.template import Known, Template, template
+
+_LONGEST_BLOCK = 256  # LLVM's scheduler is quadratic in a block's length
+_NO_RETURN = {Exit.JUMP, Exit.END, Exit.TRAP, Exit.UNSUPPORTED}
+_VECTOR_ALU = {Encoding.VOP1, Encoding.VOP2, Encoding.VOPC, Encoding.VOP3, Encoding.VOP3P}
+
+
+@dataclass
+class Block:
+    index: int
+    first: int  # its first instruction's number in the unit
+    instructions: list[Instruction] = field(default_factory=list)
+    exit: Exit = Exit.NEXT
+    writes_exec: bool = False
+    next: int | None = None
+    target: int | None = None
+
+    @property
+    def successors(self) -> list[int]:
+        return [index for index in (self.next, self.target) if index is not None]
+
+
+@cache
+def _decoder(target: str) -> Decoder:
+    return Decoder(find_target(target))
+
+
+class Unit:
+    """A kernel or a function: everything reachable without an indirect jump."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.machine = source.machine
+        self._instructions: dict[int, Instruction] = {}
+        self._starts = {source.entry}
+        self._written: set[int] = set()
+        self._exec_writers: set[int] = set()
+        pending = [source.entry]
+        while pending:
+            pending += self._walk(pending.pop())
+        mode = split_mode(source.mode).items()
+        self.fixed_mode: Known = tuple(each for each in mode if each[0] not in self._written)
+        self._indices = {offset: index for index, offset in enumerate(sorted(self._starts))}
+        self.entry = self._indices[source.entry]
+        self.blocks: list[Block] = []
+        self.length = 0
+        for offset in self._indices:
+            self.blocks.append(self._cut(offset))
+            self.length += len(self.blocks[-1].instructions)
+
+    def template(self, instruction: Instruction) -> Template:
+        return template(self.machine, instruction.form, self.fixed_mode)
+
+    @cached_property
+    def extent(self) -> range:
+        """The offsets that hold its code."""
+        end = max(instruction.end for instruction in self._instructions.values())
+        return range(max(0, min(self._instructions)), min(end, len(self.source.code)))
+
+    @property
+    def return_points(self) -> list[int]:
+        calls = (block for block in self.blocks if block.exit is Exit.CALL)
+        return [index for block in calls for index in block.successors]
+
+    def _walk(self, offset: int) -> list[int]:
+        """Decode straight on from `offset`, and give the branch targets that were met."""
+        decoder = _decoder(self.machine.target)
+        targets: list[int] = []
+        indexed = length = 0
+        while offset not in self._instructions:
+            instruction = decoder.decode(self.source.code, offset)
+            if indexed:
+                instruction = self._index(instruction, indexed)
+            if instruction.form.name == "s_set_gpr_idx_on":
+                indexed = instruction.operands[Slot.SRC1] & 15
+            elif instruction.form.name == "s_set_gpr_idx_off":
+                indexed = 0
+            self._instructions[offset] = instruction
+            effects = template(self.machine, instruction.form)
+            uses = (use for use in effects.uses if use.op is Op.WRITE_SCALAR)
+            written = {use.number(instruction.operands) for use in uses}
+            self._written |= written
+            if EXEC in written or EXEC + 1 in written:
+                self._exec_writers.add(offset)
+            # Compiled code reorders a block's loads, and cannot follow indirect registers.
+            alone = effects.indirect or Op.FENCE in effects.ops or Op.ATOMIC in effects.ops
+            if alone:
+                self._starts.add(offset)
+            if effects.exit is Exit.BRANCH:
+                targets.append(instruction.branch_target)
+                self._starts.add(instruction.branch_target)
+            if not _falls_through(effects):
+                return targets
+            length = 1 if offset in self._starts else length + 1
+            if (
+                alone
+                or effects.exit is not Exit.NEXT
+                or effects.ops & IRREVERSIBLE
+                or offset in self._exec_writers
+                or length == _LONGEST_BLOCK
+            ):
+                self._starts.add(instruction.end)
+            offset = instruction.end
+        self._starts.add(offset)
+        return targets
+
+    def _index(self, instruction: Instruction, indexed: int) -> Instruction:
+        """Mark an instruction under s_set_gpr_idx_on, which is followed in straight code only."""
+        modifiers = instruction.form.modifiers
+        if instruction.form.encoding in _VECTOR_ALU:
+            modifiers = modifiers._replace(indexed=indexed)
+        elif template(self.machine, instruction.form).exit not in (Exit.NEXT, Exit.END):
+            modifiers = modifiers._replace(rare="gpr_idx")
+        return instruction._replace(form=instruction.form._replace(modifiers=modifiers))
+
+    def _cut(self, offset: int) -> Block:
+        block = Block(len(self.blocks), self.length)
+        while True:
+            last = self._instructions[offset]
+            block.instructions.append(last)
+            effects = template(self.machine, last.form)
+            offset = last.end
+            if offset in self._starts or not _falls_through(effects):
+                break
+        block.exit = effects.exit
+        block.writes_exec = last.offset in self._exec_writers
+        block.next = self._indices[offset] if _falls_through(effects) else None
+        block.target = self._indices[last.branch_target] if block.exit is Exit.BRANCH else None
+        return block
+
+
+def _falls_through(effects: Template) -> bool:
+    return effects.conditional if effects.exit is Exit.BRANCH else effects.exit not in _NO_RETURN

@@ -1,0 +1,41 @@
+"""The work that runs in a translation worker: `python -m pumice.translate.jobs`."""
+
+import pickle
+import sys
+import traceback
+
+from pumice.translate.cpu.compiled import CompiledUnit
+from pumice.translate.cpu.machine_code import assemble, describe_host
+from pumice.translate.cpu.threaded import Handler, handler_ir
+from pumice.translate.flow import Unit
+from pumice.translate.requests import Bets, Host, Layout, Source
+from pumice.translate.specialize import Plan
+
+
+def build_handlers(handlers: list[Handler], host: Host) -> list[bytes]:
+    return [assemble(handler_ir(handler, host), host) for handler in handlers]
+
+
+def compile_unit(source: Source, layout: Layout, bets: Bets, host: Host) -> bytes:
+    """An `abi.VersionHeader`, its tables and its blob."""
+    compiled = CompiledUnit(Plan(Unit(source), layout, bets), host)
+    return compiled.tables() + assemble(compiled.module(), host)
+
+
+def _serve() -> None:
+    jobs = {job.__name__: job for job in (describe_host, build_handlers, compile_unit)}
+    while True:
+        try:
+            name, args = pickle.load(sys.stdin.buffer)
+        except EOFError:
+            return
+        try:
+            reply = True, jobs[name](*args)
+        except Exception:
+            reply = False, traceback.format_exc()
+        pickle.dump(reply, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    _serve()

@@ -1,0 +1,88 @@
+"""Which registers' values can still matter, at the edges of each block.
+
+A vector write leaves the inactive lanes alone, so a VGPR has two answers: one for the lanes that
+are active at that point and one for the others. Most temporaries are dead in the others, and
+compiled code then need not merge them.
+"""
+
+from typing import NamedTuple
+
+from pumice.isa.instruction import EXEC
+from pumice.semantics.graph import Graph
+from pumice.semantics.ssa import Exit, Lanes, Op
+from pumice.translate.evaluation import Evaluation
+from pumice.translate.flow import Block, Unit
+
+
+class Live(NamedTuple):
+    """Sets of registers, one bit each."""
+
+    scalars: int = 0
+    active: int = 0
+    inactive: int = 0
+
+    def union(self, other: "Live") -> "Live":
+        return Live(*(mine | theirs for mine, theirs in zip(self, other, strict=True)))
+
+    def without(self, other: "Live") -> "Live":
+        return Live(*(mine & ~theirs for mine, theirs in zip(self, other, strict=True)))
+
+
+EVERYTHING = Live(-1, -1, -1)
+
+
+class Liveness:
+    def __init__(self, unit: Unit) -> None:
+        self._widens = [block.writes_exec and not _narrows(unit, block) for block in unit.blocks]
+        self.at_entry = [Live()] * len(unit.blocks)
+        summaries = [_summarize(unit, block) for block in unit.blocks]
+        changed = True
+        while changed:
+            changed = False
+            for block in reversed(unit.blocks):
+                read, written = summaries[block.index]
+                live = self.at_end(block).without(written).union(read)
+                changed |= live != self.at_entry[block.index]
+                self.at_entry[block.index] = live
+
+    def widens(self, block: Block) -> bool:
+        """Whether the block may end by activating a lane."""
+        return self._widens[block.index]
+
+    def at_end(self, block: Block) -> Live:
+        """After the block, but in terms of the EXEC that it ran under."""
+        if block.exit in (Exit.JUMP, Exit.CALL):
+            return EVERYTHING
+        live = Live()
+        for successor in block.successors:
+            live = live.union(self.at_entry[successor])
+        if not block.writes_exec:
+            return live
+        either = live.active | live.inactive
+        return Live(live.scalars, either, either if self.widens(block) else live.inactive)
+
+
+def _summarize(unit: Unit, block: Block) -> tuple[Live, Live]:
+    """What the block reads before writing it, and what it overwrites."""
+    read, written = [3 << EXEC, 0, 0], [0, 0, 0]
+    for instruction in block.instructions:
+        template = unit.template(instruction)
+        if template.indirect:
+            return EVERYTHING, Live()
+        for use in template.uses:
+            bit = 1 << use.number(instruction.operands)
+            for part in (0,) if use.lanes is None else (1, 2) if use.lanes is Lanes.ALL else (1,):
+                if use.op in (Op.WRITE_SCALAR, Op.WRITE_VECTOR):
+                    written[part] |= bit
+                else:
+                    read[part] |= bit & ~written[part]
+    return Live(*read), Live(*written)
+
+
+def _narrows(unit: Unit, block: Block) -> bool:
+    """Whether the last instruction sets EXEC to the old EXEC and something."""
+    evaluation = Evaluation(Graph(), unit.machine.wave_size)
+    old, last = evaluation.exec(), block.instructions[-1]
+    evaluation.run(unit.template(last), last.operands)
+    new = evaluation.exec()
+    return new.op is Op.AND and old in new.args

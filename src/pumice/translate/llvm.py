@@ -1,0 +1,213 @@
+"""LLVM IR as text, and the lowering of the pure operations, which every back end shares.
+
+Strings are some twenty times quicker to build than `llvmlite.ir` objects.
+"""
+
+import struct
+from collections.abc import Iterable, Sequence
+from itertools import count
+from typing import NamedTuple
+
+from pumice.semantics.ssa import BITS, Node, Op, Type
+
+NAMES = {Type.BOOL: "i1", Type.I32: "i32", Type.I64: "i64", Type.F32: "float", Type.F64: "double"}
+
+_INSTRUCTIONS = {
+    *(Op.ADD, Op.SUB, Op.MUL, Op.AND, Op.OR, Op.XOR, Op.SHL, Op.LSHR, Op.ASHR),
+    *(Op.FADD, Op.FSUB, Op.FMUL, Op.FDIV, Op.FNEG, Op.ICMP, Op.FCMP),
+}
+_CASTS = {
+    *(Op.ZEXT, Op.SEXT, Op.BITCAST, Op.FPEXT, Op.FPTRUNC),
+    *(Op.SITOFP, Op.UITOFP, Op.FPTOSI, Op.FPTOUI),
+}
+_INTRINSICS = {
+    *(Op.SMIN, Op.SMAX, Op.UMIN, Op.UMAX, Op.CTPOP, Op.CTLZ, Op.CTTZ, Op.BITREVERSE),
+    *(Op.FMA, Op.SQRT, Op.FABS, Op.FLOOR, Op.CEIL, Op.TRUNC, Op.ROUNDEVEN),
+}
+
+
+class Typed(NamedTuple):
+    """An LLVM value: a scalar, or with `lanes` a vector."""
+
+    element: str
+    name: str
+    lanes: int = 0
+
+    @property
+    def type(self) -> str:
+        return type_name(self.element, self.lanes)
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+
+def type_name(element: str, lanes: int) -> str:
+    return f"<{lanes} x {element}>" if lanes else element
+
+
+def integer(value: int, element: str = "i32", lanes: int = 0) -> Typed:
+    return Typed(element, f"splat ({element} {value})" if lanes else str(value), lanes)
+
+
+def constant(node: Node, lanes: int = 0) -> Typed:
+    element, bits = NAMES[node.type], node.detail
+    if node.type is Type.F32:  # LLVM spells a float as the double of the same value
+        if bits >> 23 & 0xFF == 0xFF:
+            bits = bits >> 31 << 63 | 0x7FF << 52 | (bits & 0x7FFFFF) << 29
+        else:
+            bits = int.from_bytes(struct.pack(">d", *struct.unpack(">f", bits.to_bytes(4))))
+    text = f"0x{bits:016X}" if node.type in (Type.F32, Type.F64) else str(bits)
+    return Typed(element, f"splat ({element} {text})" if lanes else text, lanes)
+
+
+class Function:
+    """One function being written, and the declarations and constants that it needs."""
+
+    def __init__(self) -> None:
+        self.label = "entry"
+        self.lines: list[str] = []
+        self._globals: dict[str, str] = {}
+        self._numbers = count()
+
+    def module(self, header: str, prologue: Iterable[str] = ()) -> str:
+        body = "\n".join((*prologue, *self.lines))
+        return "\n".join((*self._globals.values(), f"{header} {{\nentry:\n{body}\n}}\n"))
+
+    def fresh(self, prefix: str) -> str:
+        return f"{prefix}{next(self._numbers)}"
+
+    def do(self, text: str) -> None:
+        self.lines.append(text)
+
+    def let(self, element: str, text: str, lanes: int = 0) -> Typed:
+        name = self.fresh("%v")
+        self.lines.append(f"{name} = {text}")
+        return Typed(element, name, lanes)
+
+    def begin(self, label: str) -> None:
+        self.label = label
+        self.lines.append(f"{label}:")
+
+    def branch(self, condition: Typed, taken: str, otherwise: str, likely: bool = False) -> None:
+        if likely:
+            self._globals["!0"] = '!0 = !{!"branch_weights", i32 2000, i32 1}'
+        weights = ", !prof !0" if likely else ""
+        self.do(f"br {condition}, label %{taken}, label %{otherwise}{weights}")
+
+    def table(self, element: str, values: Sequence[int]) -> Typed:
+        items = ", ".join(f"{element} {value}" for value in values)
+        if items not in self._globals:
+            array = f"[{len(values)} x {element}] [{items}]"
+            self._globals[items] = f"{self.fresh('@t')} = private constant {array}, align 64"
+        return Typed("ptr", self._globals[items].split(maxsplit=1)[0])
+
+    def call(self, name: str, element: str, *args: Typed, lanes: int = 0) -> Typed:
+        result = type_name(element, lanes)
+        if name not in self._globals:
+            types = ", ".join(arg.type for arg in args)
+            self._globals[name] = f"declare {result} @{name}({types}) nounwind"
+        text = f"call {result} @{name}({', '.join(map(str, args))})"
+        if element != "void":
+            return self.let(element, text, lanes)
+        self.do(text)
+        return Typed(element, "")
+
+    def op(self, name: str, a: Typed, b: Typed | int) -> Typed:
+        """A binary instruction or, with a name such as "icmp eq", a comparison."""
+        other = integer(b, a.element, a.lanes) if isinstance(b, int) else b
+        element = "i1" if "cmp" in name else a.element
+        return self.let(element, f"{name} {a}, {other.name}", a.lanes)
+
+    def cast(self, name: str, value: Typed, element: str) -> Typed:
+        if value.element == element:
+            return value
+        return self.let(
+            element, f"{name} {value} to {type_name(element, value.lanes)}", value.lanes
+        )
+
+    def select(self, condition: Typed, a: Typed, b: Typed) -> Typed:
+        return self.let(a.element, f"select {condition}, {a}, {b}", a.lanes)
+
+    def at(self, pointer: Typed, offset: Typed | int) -> Typed:
+        """`pointer` plus a number of bytes."""
+        if offset == 0:
+            return pointer
+        index = integer(offset, "i64") if isinstance(offset, int) else offset
+        return self.let(pointer.element, f"getelementptr i8, {pointer}, {index}")
+
+    def load(
+        self, element: str, pointer: Typed, lanes: int = 0, how: str = "", align: int = 1
+    ) -> Typed:
+        return self.let(
+            element, f"load {how} {type_name(element, lanes)}, {pointer}, align {align}", lanes
+        )
+
+    def store(self, value: Typed, pointer: Typed, how: str = "", align: int = 1) -> None:
+        self.do(f"store {how} {value}, {pointer}, align {align}")
+
+    def shuffle(self, a: Typed, b: Typed | None, indices: Sequence[int]) -> Typed:
+        if b is None and list(indices) == list(range(a.lanes)):
+            return a
+        order = ", ".join(f"i32 {index}" for index in indices)
+        text = f"shufflevector {a}, {b or a.type + ' poison'}, <{len(indices)} x i32> <{order}>"
+        return self.let(a.element, text, len(indices))
+
+    def concatenate(self, vectors: Sequence[Typed]) -> Typed:
+        """A power of two of equal vectors, end to end."""
+        if len(vectors) == 1:
+            return vectors[0]
+        half = len(vectors) // 2
+        a, b = self.concatenate(vectors[:half]), self.concatenate(vectors[half:])
+        return self.shuffle(a, b, range(2 * a.lanes))
+
+    def splat(self, value: Typed, lanes: int) -> Typed:
+        vector = type_name(value.element, lanes)
+        one = self.let(value.element, f"insertelement {vector} poison, {value}, i32 0", lanes)
+        text = f"shufflevector {one}, {vector} poison, <{lanes} x i32> zeroinitializer"
+        return self.let(value.element, text, lanes)
+
+    def lower(self, node: Node, args: Sequence[Typed]) -> Typed:
+        """A pure, lanewise node, on scalars or on vectors of any one length."""
+        op, element, first = node.op, NAMES[node.type], args[0]
+        if op in _INSTRUCTIONS:
+            operands = ", ".join(arg.name for arg in args)
+            return self.let(
+                element, f"{op} {node.detail or ''} {first.type} {operands}", first.lanes
+            )
+        if op in _CASTS:
+            return self.cast(op, first, element)
+        if op in _INTRINSICS:
+            vector = f"v{first.lanes}" if first.lanes else ""
+            name = f"llvm.{op}.{vector}{node.type[0]}{BITS[node.type]}"
+            flags = [integer(0, "i1")] if op in (Op.CTLZ, Op.CTTZ) else []
+            return self.call(name, element, *args, *flags, lanes=first.lanes)
+        match op:
+            case Op.SELECT:
+                return self.select(*args)
+            case Op.LOW:
+                return self.cast("trunc", first, element)
+            case Op.HIGH:
+                return self.cast("trunc", self.op("lshr", first, 32), element)
+            case Op.PAIR if first.lanes:
+                order = [n // 2 + n % 2 * first.lanes for n in range(2 * first.lanes)]
+                woven = self.shuffle(first, args[1], order)
+                text = f"bitcast {woven} to {type_name(element, first.lanes)}"
+                return self.let(element, text, first.lanes)
+            case Op.PAIR:
+                low, high = (self.cast("zext", arg, element) for arg in args)
+                return self.op("or", low, self.op("shl", high, 32))
+            case Op.CARRY:
+                total = self.op("add", first, args[1])
+                carried = self.op("icmp ult", total, first)
+                if node.args[2].constant == 0:
+                    return carried
+                return self.op(
+                    "or", carried, self.op("and", self.op("icmp eq", total, -1), args[2])
+                )
+            case Op.FROM_HALF:
+                half = self.cast("bitcast", self.cast("trunc", first, "i16"), "half")
+                return self.cast("fpext", half, element)
+            case Op.TO_HALF:
+                half = self.cast("fptrunc", first, "half")
+                return self.cast("zext", self.cast("bitcast", half, "i16"), element)
+        raise NotImplementedError(f"no lowering for {node}")

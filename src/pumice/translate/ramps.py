@@ -1,0 +1,282 @@
+"""Values that are linear in the bits of the lane number, and so need no vector to compute.
+
+A ramp is `base + sum(bit n of the lane * stride n)`. That covers a thread index, its rows and
+columns in a 2-D workgroup, and most addresses made from them, which then become plain loads.
+Where an operation keeps a ramp only if nothing carries or wraps, the result rests on a bet.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import add, and_, or_
+from typing import Any
+
+from pumice.isa.instruction import signed
+from pumice.semantics.graph import EVALUATE, Graph
+from pumice.semantics.ssa import ACCESSES, BITS, ONES, Lanes, Node, Op, Space, Type, mask_type
+from pumice.semantics.values import Value
+
+_TABULATED = {*EVALUATE, Op.ICMP, Op.SELECT}
+
+
+def lane_offsets(strides: Sequence[int]) -> list[int]:
+    offsets = [0]
+    for stride in strides:
+        offsets += [offset + stride for offset in offsets]
+    return offsets
+
+
+def constant_strides(strides: Sequence[Node]) -> list[int] | None:
+    if any(stride.op is not Op.CONST for stride in strides):
+        return None
+    return [signed(stride.detail, BITS[stride.type]) for stride in strides]
+
+
+def is_affine(node: Node) -> bool:
+    return node.op is Op.RAMP or not node.varying
+
+
+class RampGraph(Graph):
+    def __init__(self, wave_size: int) -> None:
+        super().__init__()
+        self.wave_size = wave_size
+        self.lane_bits = wave_size.bit_length() - 1
+        self.exec: Node | None = None
+        self.bettor: int | None = None  # the instruction being added, if it may bet
+        self._bettors: dict[Node, int] = {}
+        self._tables: dict[tuple[Any, ...], Node | None] = {}
+
+    def make(self, op: Op, type: Type, *args: Node, detail: Any = None) -> Node:
+        if op in ACCESSES:
+            return self._access(op, detail, *args)
+        if op is Op.LANE:
+            return self._from_lanes(type, range(self.wave_size))
+        if op is Op.LANE_BIT and detail is Lanes.ACTIVE and args[0] is self.exec:
+            return self.const(type, 1)
+        node = super().make(op, type, *args, detail=detail)
+        if node.op is not op or not node.varying or op not in _TABULATED:
+            return node
+        rule = _RULES.get(op) if all(map(is_affine, node.args)) else None
+        return self._tabulate(node) or (rule and rule(self, node, *node.args)) or node
+
+    def ramp(self, base: Node, strides: Sequence[Node]) -> Node:
+        if all(stride.constant == 0 for stride in strides):
+            return base
+        return self.intern(Op.RAMP, base.type, (base, *strides))
+
+    def parts(self, node: Node) -> tuple[Node, ...]:
+        """The base and strides of a ramp, or of a uniform value."""
+        if node.op is Op.RAMP:
+            return node.args
+        return node, *[self.const(node.type, 0)] * self.lane_bits
+
+    def assume(self, value: Node, condition: Value) -> Node | None:
+        """`value`, which is only right if `condition` holds; None if there is no betting on it."""
+        if condition.node.op is Op.CONST:
+            return value if condition.node.detail else None
+        if self.bettor is None:
+            return None
+        bettor = self._bettors.setdefault(condition.node, self.bettor)
+        base, *strides = self.parts(value)
+        return self.ramp(self.intern(Op.ASSUME, base.type, (base, condition.node), bettor), strides)
+
+    def stays_within(self, node: Node, bits: int, is_signed: bool = False) -> Value:
+        """Whether no lane's offset carries out of the base's low `bits`, or borrows."""
+        base, *strides = (Value(self, part) for part in self.parts(node))
+        top = (1 << bits) - 1
+        low = (base ^ 1 << bits - 1 if is_signed else base) & top
+        known = constant_strides(self.parts(node)[1:])
+        if known is None:
+            small = reduce(or_, strides) <= top >> 3
+            return small & (low <= top - reduce(add, strides))
+        reach = sum(map(abs, known))
+        if reach == 0 or reach > top >> (bits >= 24):
+            return Value(self, self.const(Type.BOOL, reach == 0))
+        return low + sum(stride for stride in known if stride < 0) <= top - reach
+
+    def fit(self, type: Type, values: Sequence[int]) -> Node | None:
+        """The ramp that has these values, if there is one."""
+        strides = [values[1 << bit] - values[0] for bit in range(self.lane_bits)]
+        for value, offset in zip(values, lane_offsets(strides), strict=True):
+            if (values[0] + offset - value) & ONES[type]:
+                return None
+        return self.ramp(self.const(type, values[0]), [self.const(type, each) for each in strides])
+
+    def _from_lanes(self, type: Type, values: Sequence[int]) -> Node:
+        if type is Type.BOOL:
+            mask = self.const(mask_type(self.wave_size), sum(v << n for n, v in enumerate(values)))
+            return super().make(Op.LANE_BIT, type, mask, detail=Lanes.ALL)
+        return self.fit(type, values) or self.intern(Op.TABLE, type, (), tuple(values))
+
+    def _lanes(self, node: Node) -> Sequence[int] | None:
+        """Every lane's value, where all are known now."""
+        if node.op is Op.CONST:
+            return [node.detail] * self.wave_size
+        if node.op is Op.TABLE:
+            return list(node.detail)
+        if node.op is Op.LANE_BIT and node.args[0].op is Op.CONST:
+            return [node.args[0].detail >> lane & 1 for lane in range(self.wave_size)]
+        if node.op is Op.RAMP and (known := constant_strides(node.args)):
+            return [known[0] + offset & ONES[node.type] for offset in lane_offsets(known[1:])]
+        return None
+
+    def _tabulate(self, node: Node) -> Node | None:
+        key = node.op, node.type, node.args, node.detail
+        if key not in self._tables:
+            self._tables[key] = None
+            columns = [column for arg in node.args if (column := self._lanes(arg))]
+            if len(columns) == len(node.args) and node.type not in (Type.F32, Type.F64):
+                values = [self._evaluate(node, row) for row in zip(*columns, strict=True)]
+                self._tables[key] = self._from_lanes(node.type, values)
+        return self._tables[key]
+
+    def _evaluate(self, node: Node, values: Sequence[int]) -> int:
+        if node.op in EVALUATE:
+            return EVALUATE[node.op](BITS[node.args[0].type], *values) & ONES[node.type]
+        args = (self.const(arg.type, value) for arg, value in zip(node.args, values, strict=True))
+        return int(super().make(node.op, node.type, *args, detail=node.detail).detail)
+
+    def _access(self, op: Op, access: Any, mask: Node, *args: Node) -> Node:
+        """An affine global address moves into `base`, on a bet that its start is mapped."""
+        base, low, high, *data = args
+        if op is not Op.ATOMIC and is_affine(low) and not high.varying:
+            if access.space in (Space.LDS, Space.PRIVATE):
+                access = access._replace(affine=True)
+            elif is_affine(offset := self.make(Op.PAIR, Type.I64, low, high)):
+                address = self.make(Op.ADD, Type.I64, offset, base)
+                mapped = self.make(Op.MAPPED, Type.BOOL, self.parts(address)[0])
+                if plain := self.assume(address, Value(self, mapped)):
+                    access = access._replace(space=Space.GLOBAL, affine=True)
+                    base, low, high = plain, *[self.const(Type.I32, 0)] * 2
+        return super().make(op, Type.VOID, mask, base, low, high, *data, detail=access)
+
+
+# A rule takes the graph, a varying node and its arguments, which are all ramps or uniform.
+_Rule = Callable[..., Node | None]
+_RULES: dict[Op, _Rule] = {}
+
+
+def _rule(*ops: Op) -> Callable[[_Rule], _Rule]:
+    def register(rule: _Rule) -> _Rule:
+        _RULES.update(dict.fromkeys(ops, rule))
+        return rule
+
+    return register
+
+
+def _each_part(graph: RampGraph, node: Node, *columns: Sequence[Node]) -> Node:
+    base, *strides = (graph.make(node.op, node.type, *row) for row in zip(*columns, strict=False))
+    return graph.ramp(base, strides)
+
+
+@_rule(Op.ADD, Op.SUB, Op.LOW)
+def _linear(graph: RampGraph, node: Node, *args: Node) -> Node:
+    return _each_part(graph, node, *map(graph.parts, args))
+
+
+@_rule(Op.MUL, Op.SHL)
+def _scale(graph: RampGraph, node: Node, a: Node, b: Node) -> Node | None:
+    if node.op is Op.MUL and b.varying:
+        a, b = b, a
+    return None if b.varying else _each_part(graph, node, a.args, [b] * len(a.args))
+
+
+@_rule(Op.SELECT)
+def _select(graph: RampGraph, node: Node, condition: Node, a: Node, b: Node) -> Node:
+    return _each_part(graph, node, [condition] * 7, graph.parts(a), graph.parts(b))
+
+
+@_rule(Op.ZEXT, Op.SEXT, Op.PAIR)
+def _widen(graph: RampGraph, node: Node, low: Node, *high: Node) -> Node | None:
+    if high and high[0].varying:
+        return None
+    base = graph.make(node.op, node.type, low.args[0], *high)
+    strides = [graph.make(Op.SEXT, node.type, stride) for stride in low.args[1:]]
+    return graph.assume(graph.ramp(base, strides), graph.stays_within(low, 32, node.op is Op.SEXT))
+
+
+@_rule(Op.HIGH)
+def _high(graph: RampGraph, node: Node, a: Node) -> Node | None:
+    return graph.assume(graph.make(Op.HIGH, node.type, a.args[0]), graph.stays_within(a, 32))
+
+
+@_rule(Op.CARRY)
+def _carry(graph: RampGraph, node: Node, a: Node, b: Node, carry: Node) -> Node | None:
+    total = graph.make(Op.ADD, a.type, a, b)
+    total = graph.make(Op.ADD, a.type, total, graph.make(Op.ZEXT, a.type, carry))
+    calm = reduce(and_, (graph.stays_within(each, BITS[a.type]) for each in (a, b, total)))
+    bases = graph.parts(a)[0], graph.parts(b)[0]
+    return graph.assume(graph.make(Op.CARRY, node.type, *bases, carry), calm)
+
+
+def _fits_below(strides: list[int] | None, bits: int) -> bool:
+    """Whether lanes are likely to differ only in their low `bits`."""
+    return bits >= 24 if strides is None else sum(map(abs, strides)) < 1 << bits
+
+
+@_rule(Op.LSHR, Op.ASHR)
+def _shift_right(graph: RampGraph, node: Node, a: Node, amount: Node) -> Node | None:
+    if amount.op is not Op.CONST:
+        return None
+    by, strides = amount.detail, constant_strides(a.args[1:])
+    base = graph.make(node.op, node.type, a.args[0], amount)
+    if _fits_below(strides, by):
+        return graph.assume(base, graph.stays_within(a, by))
+    if strides and not any(stride % (1 << by) for stride in strides):
+        shifted = graph.ramp(base, [graph.const(node.type, stride >> by) for stride in strides])
+        return graph.assume(shifted, graph.stays_within(a, BITS[a.type], node.op is Op.ASHR))
+    return _on_aligned(graph, a, lambda span: base, lambda offset, span: offset >> by)
+
+
+@_rule(Op.AND, Op.OR, Op.XOR)
+def _bitwise(graph: RampGraph, node: Node, a: Node, b: Node) -> Node | None:
+    if b.op is not Op.CONST:
+        return None if node.op is Op.AND else _disjoint_sum(graph, node, a, b)
+    bits, base = b.detail, graph.make(node.op, node.type, a.args[0], b)
+    if node.op is Op.XOR and bits == ONES[b.type]:
+        return graph.make(Op.SUB, node.type, b, a)
+    keeps_low = node.op is Op.AND and bits & bits + 1 == 0
+    if keeps_low and _fits_below(constant_strides(a.args[1:]), bits.bit_length()):
+        return graph.assume(graph.ramp(base, a.args[1:]), graph.stays_within(a, bits.bit_length()))
+    return _on_aligned(
+        graph,
+        a,
+        lambda span: (Value(graph, base) & ~span).node,
+        lambda offset, span: EVALUATE[node.op](0, offset, bits) & span,
+    )
+
+
+def _span(graph: RampGraph, node: Node) -> int | None:
+    """The bits that the lanes' offsets occupy."""
+    strides = constant_strides(graph.parts(node)[1:])
+    if strides is None or min(strides) < 0 or sum(strides) >= 1 << 30:
+        return None
+    return reduce(or_, lane_offsets(strides))
+
+
+def _on_aligned(
+    graph: RampGraph,
+    ramp: Node,
+    new_base: Callable[[int], Node],
+    new_offset: Callable[[int, int], int],
+) -> Node | None:
+    """Where base and offsets share no bit, a bit operation can treat them apart."""
+    span = _span(graph, ramp)
+    if span is None:
+        return None
+    offsets = lane_offsets([stride.detail for stride in ramp.args[1:]])
+    fitted = graph.fit(ramp.type, [new_offset(offset, span) for offset in offsets])
+    if fitted is None:
+        return None
+    result = graph.make(Op.ADD, ramp.type, fitted, new_base(span))
+    return graph.assume(result, (Value(graph, ramp.args[0]) & span).eq(0))
+
+
+def _disjoint_sum(graph: RampGraph, node: Node, a: Node, b: Node) -> Node | None:
+    """Compilers write `x << 8 | y` for a sum when they know that no bit is shared."""
+    first, second = _span(graph, a), _span(graph, b)
+    if first is None or second is None or first & second:
+        return None
+    bases = [graph.parts(each)[0] for each in (a, b)]
+    strides = graph.parts(graph.make(Op.ADD, node.type, a, b))[1:]
+    clear = ((Value(graph, bases[0]) | Value(graph, bases[1])) & (first | second)).eq(0)
+    return graph.assume(graph.ramp(graph.make(node.op, node.type, *bases), strides), clear)

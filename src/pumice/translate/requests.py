@@ -1,0 +1,42 @@
+"""What translation is asked for. These are also cache keys, so importing them is cheap."""
+
+from typing import NamedTuple
+
+# For each register that starts with workitem ids, what each bit of the lane number adds to it.
+Layout = tuple[tuple[int, ...], ...]
+
+
+class Machine(NamedTuple):
+    target: str
+    wave_size: int
+    hook: str = ""  # a name in `hooks.HOOKS`
+
+
+class Source(NamedTuple):
+    """Code, where in it a wave starts, and the MODE that it starts with."""
+
+    machine: Machine
+    code: bytes
+    entry: int
+    mode: int
+
+
+class Host(NamedTuple):
+    """The processor to compile for, in LLVM's words."""
+
+    cpu: str
+    features: str
+
+    @property
+    def vector_bits(self) -> int:
+        features = self.features.split(",")
+        return 512 if "+avx512f" in features else 256 if "+avx2" in features else 128
+
+
+class Bets(NamedTuple):
+    """What compiled code may assume. Any choice gives right results; a poor one is only slow."""
+
+    seen: frozenset[int] = frozenset()  # the blocks worth compiling
+    divergent: frozenset[int] = frozenset()  # those where EXEC is not expected to be full
+    lost: frozenset[int] = frozenset()  # the instructions whose bets on values failed
+    stress: bool = False  # also give up at random, for tests

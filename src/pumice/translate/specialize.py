@@ -1,0 +1,212 @@
+"""The second tier's view of a unit: each block as one graph, under the facts that reach it."""
+
+import heapq
+from collections import Counter
+from dataclasses import dataclass
+
+from pumice.isa.instruction import EXEC, VCC
+from pumice.native import abi
+from pumice.semantics.ssa import ONES, Exit, Lanes, Node, Op, Type
+from pumice.semantics.state import split_mode
+from pumice.semantics.values import Value
+from pumice.translate.evaluation import Evaluation
+from pumice.translate.facts import Facts, Shape
+from pumice.translate.flow import Block, Unit
+from pumice.translate.liveness import EVERYTHING, Live, Liveness
+from pumice.translate.ramps import RampGraph, is_affine
+from pumice.translate.requests import Bets, Layout
+
+_LOSSES_PER_BLOCK = 4  # after that many a block stops betting, rather than learn one at a time
+
+
+class Specialized(Evaluation):
+    """An evaluation that starts from facts and ends with new ones."""
+
+    graph: RampGraph
+
+    def __init__(self, wave_size: int, facts: Facts) -> None:
+        super().__init__(RampGraph(wave_size), wave_size)
+        self.facts = Facts(dict(facts.constants), dict(facts.shapes))
+        self.trusts_hints = True
+
+    def initial_scalar(self, number: Node) -> Node:
+        if number.constant in self.facts.constants:
+            return self.number(self.facts.constants[number.detail])
+        return super().initial_scalar(number)
+
+    def initial_vector(self, number: Node, lanes: Lanes) -> Node:
+        shape = self.facts.shapes.get(number.detail) if number.op is Op.CONST else None
+        if shape is None or (shape.stored and lanes is Lanes.ALL):
+            return super().initial_vector(number, lanes)
+        base, *strides = (
+            self.initial_scalar(self.number(register)) if known is None else self.number(known)
+            for register, known in zip(
+                abi.ramp_registers(number.detail), (None, *shape.strides), strict=False
+            )
+        )
+        return self.graph.ramp(base, strides)
+
+    def require(self, condition: Node, bettor: int) -> None:
+        self.graph.make(Op.REQUIRE, Type.VOID, condition, detail=bettor)
+
+    def likely(self, condition: Node) -> Node:
+        if condition.op is Op.CONST or self.graph.bettor is None or not self.trusts_hints:
+            return condition
+        self.require(condition, self.graph.bettor)
+        return self.graph.const(Type.BOOL, 1)
+
+    def start(self, bet_on_exec: bool) -> None:
+        if bet_on_exec and self.exec().op is not Op.CONST:
+            self.require(Value(self.graph, self.exec()).eq(-1).node, abi.BET_ON_EXEC)
+            for half in range(self.wave_size // 32):
+                self.facts.constants[EXEC + half] = ONES[Type.I32]
+        self.graph.exec = self.exec()
+        if self.graph.exec.constant == ONES[self.graph.exec.type]:
+            shapes = self.facts.shapes.items()
+            self.facts.shapes = {n: shape._replace(stored=False) for n, shape in shapes}
+
+    def finish(self, live: Live, widens: bool, indirect: bool) -> Facts:
+        """Commit what is live, ramps as their base and strides, and give the facts that follow."""
+        after = Facts(dict(self.facts.constants), dict(self.facts.shapes))
+        if indirect:
+            self.commit_all()
+            written = {number.constant for number in self.scalars}
+            kept = after.constants.items()
+            safe = VCC if None in written else 0
+            return Facts({n: value for n, value in kept if n >= safe and n not in written})
+        for number, value in self.scalars.items():
+            after.constants.pop(number.detail, None)
+            if live.scalars >> number.detail & 1:
+                self.commit(Op.WRITE_SCALAR, number, value)
+                if value.op is Op.CONST:
+                    after.constants[number.detail] = value.detail
+        for number, active in self.active.items():
+            register = number.detail
+            after.shapes.pop(register, None)
+            if (live.active | live.inactive) >> register & 1:
+                value = self.whole[number] if live.inactive >> register & 1 else active
+                if not is_affine(value):
+                    self.commit(Op.WRITE_VECTOR, number, value)
+                if is_affine(value) or is_affine(active):
+                    after.shapes[register] = self._keep_ramp(register, value, active)
+        if widens:
+            after.shapes = {n: shape for n, shape in after.shapes.items() if not shape.stored}
+        return after
+
+    def _keep_ramp(self, register: int, value: Node, active: Node) -> Shape:
+        parts = self.graph.parts(value if is_affine(value) else active)
+        for index, (home, part) in enumerate(
+            zip(abi.ramp_registers(register), parts, strict=False)
+        ):
+            if index == 0 or part.op is not Op.CONST:
+                self.commit(Op.WRITE_SCALAR, self.number(home), part)
+        return Shape(tuple(stride.constant for stride in parts[1:]), stored=not is_affine(value))
+
+    def weaken(self, wanted: Facts, live: Live) -> None:
+        """Bring the wave record from this evaluation's facts to fewer or vaguer ones."""
+        for register, shape in self.facts.shapes.items():
+            if not (live.active | live.inactive) >> register & 1:
+                continue
+            number, goal = self.number(register), wanted.shapes.get(register)
+            if not shape.stored and (goal is None or goal.stored):
+                self.commit(Op.WRITE_VECTOR, number, self.vector(number, Lanes.ALL))
+            homes = abi.ramp_registers(register)[1:]
+            for home, have, want in zip(
+                homes, shape.strides, goal.strides if goal else (), strict=False
+            ):
+                if have is not None and want is None:
+                    self.commit(Op.WRITE_SCALAR, self.number(home), self.number(have))
+
+
+@dataclass
+class Body:
+    evaluation: Specialized
+    after: Facts
+    successors: list[int]  # without a branch that the facts rule out
+
+
+class Plan:
+    """The facts at each block that compiled code can reach, and the bodies of those it has seen."""
+
+    def __init__(self, unit: Unit, layout: Layout, bets: Bets) -> None:
+        self.unit = unit
+        self.liveness = Liveness(unit)
+        self.facts: dict[int, Facts] = {}
+        self.bodies: dict[int, Body] = {}
+        self._bets = bets
+        owners = {
+            block.first + n: (block, instruction)
+            for block in unit.blocks
+            for n, instruction in enumerate(block.instructions)
+        }
+        self._losses = Counter(owners[number][0].index for number in bets.lost)
+        # A hint that is wrong once, such as "this buffer is scratch", is wrong all over the unit.
+        self._trusts_hints = not any(
+            Op.LIKELY in unit.template(owners[n][1]).ops for n in bets.lost
+        )
+
+        self._pending: list[int] = []
+        mode = split_mode(unit.source.mode)
+        ids = {n: Shape(tuple(s & ONES[Type.I32] for s in each)) for n, each in enumerate(layout)}
+        self._reach(unit.entry, Facts(mode, ids))
+        first = self.facts[unit.entry]
+        for index in unit.return_points:
+            self._reach(index, Facts(mode))
+        while self._pending:
+            block = unit.blocks[heapq.heappop(self._pending)]
+            body = self.bodies[block.index] = self._evaluate(block)
+            for successor in body.successors:
+                self._reach(successor, body.after)
+        # Whether a new wave needs no more than its ids' bases: no loop has weakened the entry.
+        self.starts_plainly = (
+            bool(layout)
+            and self.facts[unit.entry] == first
+            and not self._is_indirect(unit.blocks[unit.entry])
+        )
+
+    def edge(self, body: Body, successor: int | None) -> Specialized:
+        """The code between a body and a successor, or a jump out of the unit."""
+        evaluation = Specialized(self.unit.machine.wave_size, body.after)
+        if successor is None:
+            evaluation.weaken(Facts(), EVERYTHING)
+        else:
+            evaluation.weaken(self.facts[successor], self.liveness.at_entry[successor])
+        return evaluation
+
+    def _reach(self, index: int, facts: Facts) -> None:
+        facts = facts.restrict(self.liveness.at_entry[index])
+        if self._is_indirect(self.unit.blocks[index]):
+            facts.shapes = {}
+        if index in self.facts:
+            facts = facts.join(self.facts[index])
+        if facts != self.facts.get(index):
+            self.facts[index] = facts
+            if index in self._bets.seen and index not in self._pending:
+                heapq.heappush(self._pending, index)
+
+    def _is_indirect(self, block: Block) -> bool:
+        return self.unit.template(block.instructions[0]).indirect
+
+    def _evaluate(self, block: Block) -> Body:
+        unit, bets = self.unit, self._bets
+        evaluation = Specialized(unit.machine.wave_size, self.facts[block.index])
+        evaluation.trusts_hints = self._trusts_hints
+        evaluation.start(bet_on_exec=block.index not in bets.divergent)
+        may_bet = self._losses[block.index] < _LOSSES_PER_BLOCK
+        for number, instruction in enumerate(block.instructions, block.first):
+            evaluation.graph.bettor = number if may_bet and number not in bets.lost else None
+            place = range(
+                instruction.offset - unit.source.entry, instruction.end - unit.source.entry
+            )
+            evaluation.run(unit.template(instruction), instruction.operands, place)
+        if bets.stress:
+            dice = Value(evaluation.graph, evaluation.scalar(evaluation.number(abi.DICE)))
+            roll = dice * (0x9E3779B1 * (2 * block.index + 1)) >> 28
+            evaluation.require(roll.ne(0).node, abi.NO_BET)
+        live, widens = self.liveness.at_end(block), self.liveness.widens(block)
+        after = evaluation.finish(live, widens, self._is_indirect(block))
+        successors = [] if block.exit is Exit.CALL else block.successors
+        if block.exit is Exit.BRANCH and evaluation.condition and len(successors) == 2:
+            taken = evaluation.condition.constant
+            successors = successors if taken is None else [successors[taken]]
+        return Body(evaluation, after, successors)

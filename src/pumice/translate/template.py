@@ -1,0 +1,82 @@
+"""A form's meaning as translation uses it: MODE filled in, hooks applied, effects summarised."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from pumice.isa.instruction import Form
+from pumice.isa.targets import find_target
+from pumice.semantics import meaning
+from pumice.semantics.graph import Graph
+from pumice.semantics.ssa import ACCESSES, Exit, Lanes, Node, Op, Type, needed_by
+from pumice.translate.hooks import HOOKS
+from pumice.translate.requests import Machine
+
+# The scalar registers whose values are fixed, as (number, value) pairs.
+Known = tuple[tuple[int, int], ...]
+
+
+class Use(NamedTuple):
+    """A read or write of the register that an operand, a constant, or their sum names."""
+
+    op: Op
+    lanes: Lanes | None
+    slot: int | None
+    offset: int
+
+    def number(self, operands: Sequence[int]) -> int:
+        return self.offset if self.slot is None else operands[self.slot] + self.offset
+
+
+class Template(NamedTuple):
+    nodes: list[Node]
+    ops: frozenset[Op]
+    uses: tuple[Use, ...]  # reads come before writes
+    indirect: bool  # it names a register through another
+    exit: Exit
+    conditional: bool
+
+
+def replay(nodes: Iterable[Node], visit: Callable[[Node, list[Node]], Node]) -> None:
+    """Rebuild nodes in another graph: `visit` gets each with its arguments already rebuilt."""
+    rebuilt: dict[Node, Node] = {}
+    for node in nodes:
+        rebuilt[node] = visit(node, [rebuilt[arg] for arg in node.args])
+
+
+@cache
+def template(machine: Machine, form: Form, known: Known = ()) -> Template:
+    graph, values = Graph(), dict(known)
+
+    def visit(node: Node, args: list[Node]) -> Node:
+        if node.op is Op.READ_SCALAR and args[0].constant in values:
+            return graph.const(Type.I32, values[args[0].detail])
+        new = graph.make(node.op, node.type, *args, detail=node.detail)
+        if machine.hook and new.op in ACCESSES:
+            HOOKS[machine.hook](graph, new)
+        return new
+
+    replay(meaning(find_target(machine.target), machine.wave_size, form), visit)
+    nodes = needed_by(graph.effects)
+    uses = [_use(node) for node in nodes if node.op in _REGISTER_OPS]
+    leave = nodes[-1] if nodes and nodes[-1].op is Op.LEAVE else None
+    return Template(
+        nodes,
+        frozenset(node.op for node in nodes),
+        tuple(use for use in uses if use),
+        indirect=None in uses,
+        exit=leave.detail if leave else Exit.NEXT,
+        conditional=leave is not None and leave.args[0].op is not Op.CONST,
+    )
+
+
+_REGISTER_OPS = {Op.READ_SCALAR, Op.READ_VECTOR, Op.WRITE_SCALAR, Op.WRITE_VECTOR}
+
+
+def _use(node: Node) -> Use | None:
+    number, offset = node.args[0], 0
+    if number.op is Op.CONST:
+        return Use(node.op, node.detail, None, number.detail)
+    if number.op is Op.ADD and number.args[1].op is Op.CONST:
+        number, offset = number.args[0], number.args[1].detail
+    return Use(node.op, node.detail, number.detail, offset) if number.op is Op.OPERAND else None

@@ -1,0 +1,131 @@
+"""Translation as the driver uses it: from the cache if possible, else by workers.
+
+What is slow to import is imported only after a miss.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pumice.native import processor
+from pumice.translate.betting import Profile, revise
+from pumice.translate.cache import Cache, cache_directory, digest
+from pumice.translate.requests import Bets, Host, Layout, Source
+
+if TYPE_CHECKING:
+    from pumice.translate.cpu.threaded import Handler
+    from pumice.translate.workers import Workers
+
+
+class Threaded(NamedTuple):
+    unit: bytes  # an `abi.UnitHeader` and what follows it
+    handlers: tuple[int, ...]
+
+
+class Translator:
+    def __init__(self, processes: int, cpu: str, warn: Callable[[str], None]) -> None:
+        self.translated = self.compiled = 0
+        self.seconds = 0.0
+        self._processes = processes
+        self._cpu = cpu
+        self._cache = Cache(cache_directory(), warn)
+        self._lock = threading.Lock()
+        self._workers: Workers | None = None
+
+    def close(self) -> None:
+        if self._workers:
+            self._workers.close()
+
+    def _pool(self) -> "Workers":
+        from pumice.translate.workers import Workers
+
+        with self._lock:
+            # One more than is used at once for handlers, which must not wait for a long compile.
+            self._workers = self._workers or Workers(self._processes + 1)
+            return self._workers
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        start = time.monotonic()
+        yield
+        self.seconds += time.monotonic() - start
+
+    @cached_property
+    def host(self) -> Host:
+        key = "host", self._cpu, processor().get("model name"), processor().get("flags")
+        if (described := self._cache.get(key)) is None:
+            self._cache.put(key, described := self._pool().run("describe_host", self._cpu))
+        return Host(*described)
+
+    def threaded(self, source: Source, code_digest: bytes) -> Threaded:
+        key = "threaded", source._replace(code=code_digest)
+        if (cached := self._cache.get(key)) is not None:
+            return Threaded(*cached)
+        with self._timed():
+            unit, handlers = self._encode(source)
+        self.translated += 1
+        self._cache.put(key, threaded := Threaded(unit, tuple(handlers)))
+        return threaded
+
+    def _encode(self, source: Source) -> tuple[bytes, dict[int, "Handler"]]:
+        self._pool().prepare()
+        from pumice.translate.cpu.threaded import encode
+
+        return encode(source)
+
+    def handlers(self, source: Source, keys: Iterable[int]) -> dict[int, bytes]:
+        """The blobs of some of a source's handlers."""
+        host = digest(repr(self.host).encode())
+        blobs = {key: self._cache.get(("handler", host, key)) for key in keys}
+        if missing := [key for key, blob in blobs.items() if blob is None]:
+            with self._timed():
+                handlers = self._encode(source)[1]
+                wanted = [handlers[key] for key in missing]
+                built = self._pool().map("build_handlers", wanted, self._processes, self.host)
+            for key, blob in zip(missing, built, strict=True):
+                self._cache.put(("handler", host, key), blob)
+                blobs[key] = blob
+        return blobs
+
+    def _version_key(self, source: Source, layout: Layout) -> tuple[Any, ...]:
+        return "version", source._replace(code=digest(source.code)), layout, self.host
+
+    def latest_version(self, source: Source, layout: Layout) -> bytes:
+        """What an earlier profile led to, or nothing."""
+        cached = self._cache.get(self._version_key(source, layout))
+        return cached[1] if cached else b""
+
+    def next_version(self, source: Source, layout: Layout, profile: Profile) -> bytes:
+        """Nothing, if the profile has nothing new to teach."""
+        key = self._version_key(source, layout)
+        cached = self._cache.get(key)
+        old = (
+            Bets(frozenset(cached[0][0]), frozenset(cached[0][1]), frozenset(cached[0][2]))
+            if cached
+            else Bets()
+        )
+        if (bets := revise(old, profile)) == old:
+            return cached[1] if cached and not any(profile.bails) else b""
+        version = self._compile(source, layout, bets)
+        self._cache.put(key, (_plain(bets), version))
+        return version
+
+    def version_with(self, source: Source, layout: Layout, bets: Bets) -> bytes:
+        key = *self._version_key(source, layout), _plain(bets)
+        version: bytes | None = self._cache.get(key)
+        if version is None:
+            self._cache.put(key, version := self._compile(source, layout, bets))
+        return version
+
+    def _compile(self, source: Source, layout: Layout, bets: Bets) -> bytes:
+        with self._timed():
+            version: bytes = self._pool().run("compile_unit", source, layout, bets, self.host)
+        self.compiled += 1
+        return version
+
+
+def _plain(bets: Bets) -> tuple[Any, ...]:
+    return sorted(bets.seen), sorted(bets.divergent), sorted(bets.lost), bets.stress
