@@ -39,7 +39,7 @@ template <class T, class Bits> void exact()
     if constexpr (sizeof(T) > 2) {
         CASE(std::fma(a, b, T(3) - a));
         CASE(std::floor(a) + std::ceil(b));
-        CASE(std::trunc(a) - std::rint(b) + std::round(a));
+        CASE(std::trunc(a) - std::rint(b) + (std::round(a) + T(0))); // clang 17 rounds -0 to 0
         CASE(std::fmin(a, b) + T(0));
         CASE(std::fmod(a, b));
         CASE(std::ldexp(a, std::fabs(b) < 300 ? int(b) : 1));

@@ -1,4 +1,4 @@
-"""Running the user's program so that Pumice does not show: signals go in, and the status comes out."""
+"""Running the user's program unseen: signals go in, and the status comes out."""
 
 import ctypes
 import errno

@@ -1,4 +1,4 @@
-"""Requests for code: a kernel's descriptor digested, a unit for the first tier, a compiled version."""
+"""Requests for code: a digested descriptor, a unit for the first tier, a compiled version."""
 
 import errno
 import struct

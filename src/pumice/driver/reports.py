@@ -17,7 +17,7 @@ _OWN_FAILURES = (Trouble.INSTRUCTION, Trouble.PACKET, Trouble.TRANSLATION)
 _WORDS = {
     Trouble.UNMAPPED: "touched address {address:#x}, which is not mapped for the GPU",
     Trouble.SCRATCH: "stored at offset {address:#x} of its private memory, which is past the end",
-    Trouble.MISALIGNED: "made an atomic access to address {address:#x}, which is misaligned or private",
+    Trouble.MISALIGNED: "made a misaligned or private atomic access at address {address:#x}",
     Trouble.NO_CODE: "went to address {address:#x}, where there is no code",
     Trouble.TRAP: "trapped, as a failed assert or a call to abort does",
     Trouble.DIMENSIONS: "was launched with an impossible grid",
@@ -76,6 +76,6 @@ def _instruction(call: Call, report: abi.Report) -> str:
     code = text.code[instruction.offset : instruction.end]
     words = " ".join(f"{word:08x}" for (word,) in struct.iter_unpack("<I", code))
     encoding = f"bytes {code.hex(' ')} ({words})"
-    if instruction.form.name == UNKNOWN:
+    if instruction.form == UNKNOWN:
         return f"has an instruction that is unknown on {target.name}: {encoding}"
     return f"uses {instruction.form.name} in a form that Pumice lacks on {target.name}: {encoding}"

@@ -1,4 +1,4 @@
-"""The driver's process: a thread for each connection, until its owner and its last client are gone."""
+"""The driver's process: a thread for each connection, until its owner and clients are gone."""
 
 import marshal
 import os

@@ -52,7 +52,8 @@ DESTROY_QUEUE = _kfd(0x03, "destroy_queue", "u32 queue_id pad")
 SET_MEMORY_POLICY = _kfd(
     0x04,
     "set_memory_policy",
-    "u64 alternate_aperture_base alternate_aperture_size u32 gpu_id default_policy alternate_policy pad",
+    "u64 alternate_aperture_base alternate_aperture_size "
+    "u32 gpu_id default_policy alternate_policy pad",
 )
 GET_CLOCK_COUNTERS = _kfd(
     0x05,
@@ -67,7 +68,8 @@ UPDATE_QUEUE = _kfd(
 CREATE_EVENT = _kfd(
     0x08,
     "create_event",
-    "u64 event_page_offset u32 event_trigger_data event_type auto_reset node_id event_id event_slot_index",
+    "u64 event_page_offset "
+    "u32 event_trigger_data event_type auto_reset node_id event_id event_slot_index",
 )
 DESTROY_EVENT = _kfd(0x09, "destroy_event", "u32 event_id pad")
 WAIT_EVENTS = _kfd(
@@ -135,7 +137,8 @@ DRM_VERSION = Ioctl(
     0x00,
     _struct(
         "drm_version",
-        "i32 version_major version_minor version_patchlevel u64 name_len name date_len date desc_len desc",
+        "i32 version_major version_minor version_patchlevel "
+        "u64 name_len name date_len date desc_len desc",
     ),
 )
 DRM_GET_CLIENT = Ioctl("d", 0x05, _struct("drm_client", "i32 idx auth u64 pid uid magic iocs"))

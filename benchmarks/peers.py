@@ -1,0 +1,72 @@
+"""The implementations that are compared, each as a process that runs host.py."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from tests import rocm
+
+HERE = Path(__file__).parent
+POCL = Path(os.environ.get("PUMICE_POCL", HERE.parent / "build/pocl"))
+HOST, SOURCE = HERE / "host.py", HERE / "kernels.cl"
+
+
+class Peer:
+    def __init__(self, command, environment=None):
+        self.process = subprocess.Popen(
+            list(map(str, command)),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | (environment or {}),
+            text=True,
+        )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.process.communicate()
+
+    def ask(self, *message):
+        print(json.dumps(message), file=self.process.stdin, flush=True)
+        return json.loads(self.process.stdout.readline() or sys.exit(f"{self.process.args} failed"))
+
+
+def pumice(target, threads):
+    run = [*rocm.PUMICE, "run", "--gpu", target, "--threads", threads, "--", *rocm.ROCM]
+    return Peer([*run, "python3", HOST, "opencl", "libOpenCL.so.1", SOURCE])
+
+
+def pocl(threads):
+    environment = {
+        "OCL_ICD_VENDORS": str(POCL / "etc/OpenCL/vendors"),
+        "POCL_CPU_MAX_CU_COUNT": str(threads),
+        "PATH": f"{POCL}/bin:{os.environ['PATH']}",  # it links kernels with its own ld
+    }
+    return Peer([sys.executable, HOST, "opencl", POCL / "lib/libOpenCL.so.1", SOURCE], environment)
+
+
+def plain(threads, directory):
+    library = directory / "plain.so"
+    flags = ["-O3", "-march=native", "-fopenmp", "-fno-math-errno", "-Wall", "-Wextra", "-Werror"]
+    subprocess.run(["gcc", *flags, "-shared", "-fPIC", HERE / "plain.c", "-o", library, "-lm"], check=True)
+    # Its idle threads must not spin while another peer is timed.
+    environment = {"OMP_NUM_THREADS": str(threads), "OMP_WAIT_POLICY": "passive"}
+    return Peer([sys.executable, HOST, "plain", library], environment)
+
+
+def load(peers, name, case, directory):
+    """Give every peer the case, and say where the result's first contents are."""
+    arguments = []
+    for index, argument in enumerate(case.arguments):
+        if isinstance(argument, np.ndarray):
+            argument.tofile(directory / str(index))
+            argument = str(directory / str(index))
+        arguments.append(argument)
+    for peer in peers:
+        peer.ask("load", name, case.grid, case.workgroup, arguments)
+    return arguments[0]

@@ -1,0 +1,47 @@
+"""Running things in Debian 13's ROCm, which scripts/rocm provides, with or without Pumice."""
+
+import os
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+CHECKOUT = Path(__file__).parent.parent
+ROCM = [str(CHECKOUT / "scripts/rocm"), "run"]
+PUMICE = [sys.executable, "-m", "pumice"]
+TARGETS = ["gfx1030", "gfx90a"]
+# How each way of running a kernel is asked for.
+TIERS = {
+    "threaded": {"PUMICE_TIER": "threaded"},
+    "compiled": {"PUMICE_TIER": "compiled"},
+    "stressed": {"PUMICE_TIER": "compiled", "PUMICE_STRESS": "1"},
+}
+
+
+@cache
+def why_unavailable():
+    """None if ROCm can run here."""
+    result = subprocess.run([*ROCM, "test", "-x", "/usr/bin/hipcc"], capture_output=True, text=True)
+    return (result.stderr.strip() or "its hipcc is missing") if result.returncode else None
+
+
+def tool(*command, **options):
+    """The output of a ROCm tool that needs no GPU."""
+    result = subprocess.run([*ROCM, *map(str, command)], capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def pumice(*arguments, environment=None, timeout=600, **options):
+    return subprocess.run(
+        [*PUMICE, *map(str, arguments)],
+        env=os.environ | (environment or {}),
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        **options,
+    )
+
+
+def on_gpu(target, *command, flags=(), **options):
+    return pumice("run", "--gpu", target, *flags, "--", *ROCM, *command, **options)
