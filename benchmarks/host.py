@@ -46,7 +46,18 @@ class OpenCl:
 
     def transfer(self, direction, buffer, data):
         size = c_size_t(len(data))
-        self.call(f"Enqueue{direction}Buffer", self.queue, buffer, 1, c_size_t(0), size, data, 0, None, None)
+        self.call(
+            f"Enqueue{direction}Buffer",
+            self.queue,
+            buffer,
+            1,
+            c_size_t(0),
+            size,
+            data,
+            0,
+            None,
+            None,
+        )
 
     def load(self, name, grid, workgroup, arguments):
         """A string among the arguments names a file with a buffer's bytes."""
@@ -56,7 +67,9 @@ class OpenCl:
         for index, argument in enumerate(arguments):
             if isinstance(argument, str):
                 data = Path(argument).read_bytes()
-                value = self.create("Buffer", self.context, c_uint64(READ_WRITE), c_size_t(len(data)), None)
+                value = self.create(
+                    "Buffer", self.context, c_uint64(READ_WRITE), c_size_t(len(data)), None
+                )
                 self.transfer("Write", value, data)
                 self.buffers.append(value)
             else:
@@ -88,7 +101,9 @@ class Plain:
 
     def load(self, name, grid, workgroup, arguments):
         self.function = self.library[name]
-        self.arguments = [self.read(each) if isinstance(each, str) else scalar(each) for each in arguments]
+        self.arguments = [
+            self.read(each) if isinstance(each, str) else scalar(each) for each in arguments
+        ]
         self.arguments.append(c_int(grid[0]))
 
     def read(self, path):

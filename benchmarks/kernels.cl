@@ -1,6 +1,7 @@
 // The benchmark's kernels, written as for a GPU. plain.c has each as a CPU programmer would.
 
-kernel void stream(global float *out, global const float *a, global const float *b, float scale, int n)
+kernel void stream(global float *out, global const float *a, global const float *b, float scale,
+                   int n)
 {
     int i = get_global_id(0);
     if (i < n)
@@ -51,7 +52,8 @@ kernel void transcendental(global float *out, global const float *in)
     out[get_global_id(0)] = exp(-x) * sin(7 * x) + log(1 + x) * cos(3 * x) + sqrt(x);
 }
 
-kernel void sparse(global float *out, global const int *starts, global const int *columns, global const float *values, global const float *in)
+kernel void sparse(global float *out, global const int *starts, global const int *columns,
+                   global const float *values, global const float *in)
 {
     int row = get_global_id(0);
     float sum = 0;
@@ -98,7 +100,8 @@ kernel void histogram(global uint *bins, global const uint *in, int n)
 kernel void divergent(global int *out, int n)
 {
 #pragma OPENCL FP_CONTRACT OFF
-    float step = 0x1p-8f * 0.75f, real = get_global_id(0) * step - 2, imaginary = get_global_id(1) * step - 1.5f;
+    float step = 0x1p-8f * 0.75f, real = get_global_id(0) * step - 2,
+          imaginary = get_global_id(1) * step - 1.5f;
     float x = 0, y = 0;
     int count = 0;
     for (; count < 200 && x * x + y * y < 4; count++) {

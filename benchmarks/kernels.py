@@ -17,7 +17,7 @@ from tests import rocm
 
 
 def warm_up(peer, seconds):
-    """Pumice compiles in the background, and perhaps twice. Go on while a kernel still speeds up."""
+    """Pumice compiles in the background, and perhaps twice. Go on while a kernel speeds up."""
     best, improved_at = peer.ask("run", 1), time.monotonic()
     while time.monotonic() - improved_at < seconds:
         if (took := peer.ask("run", 1)) < 0.8 * best:
@@ -34,13 +34,20 @@ def agree(running, case, initial, directory):
     results = []
     for peer in running:
         peer.ask("result", initial, str(directory / "result"))
-        results.append(np.fromfile(directory / "result", case.arguments[0].dtype).astype(np.float64))
+        results.append(
+            np.fromfile(directory / "result", case.arguments[0].dtype).astype(np.float64)
+        )
     limit = case.tolerance * np.abs(results[0]).max()
     return results[0].any() and all((np.abs(each - results[0]) <= limit).all() for each in results)
 
 
 def row(*cells):
-    print("| " + " | ".join(f"{cell:.2f}" if isinstance(cell, float) else cell for cell in cells) + " |", flush=True)
+    print(
+        "| "
+        + " | ".join(f"{cell:.2f}" if isinstance(cell, float) else cell for cell in cells)
+        + " |",
+        flush=True,
+    )
 
 
 @click.command()

@@ -53,7 +53,9 @@ def pocl(threads):
 def plain(threads, directory):
     library = directory / "plain.so"
     flags = ["-O3", "-march=native", "-fopenmp", "-fno-math-errno", "-Wall", "-Wextra", "-Werror"]
-    subprocess.run(["gcc", *flags, "-shared", "-fPIC", HERE / "plain.c", "-o", library, "-lm"], check=True)
+    subprocess.run(
+        ["gcc", *flags, "-shared", "-fPIC", HERE / "plain.c", "-o", library, "-lm"], check=True
+    )
     # Its idle threads must not spin while another peer is timed.
     environment = {"OMP_NUM_THREADS": str(threads), "OMP_WAIT_POLICY": "passive"}
     return Peer([sys.executable, HOST, "plain", library], environment)

@@ -1,4 +1,5 @@
-/* The limit: each of kernels.cl in plain C with OpenMP. The grid's width comes after its arguments. */
+/* The limit: each of kernels.cl in plain C with OpenMP. The grid's width comes after its arguments.
+ */
 #include <math.h>
 #include <stdint.h>
 
@@ -41,7 +42,8 @@ void nbody(float (*restrict pull)[4], const float (*bodies)[4], int n)
         float x = 0, y = 0, z = 0;
 #pragma omp simd reduction(+ : x, y, z)
         for (int j = 0; j < n; j++) {
-            float dx = bodies[j][0] - bodies[i][0], dy = bodies[j][1] - bodies[i][1], dz = bodies[j][2] - bodies[i][2];
+            float dx = bodies[j][0] - bodies[i][0], dy = bodies[j][1] - bodies[i][1],
+                  dz = bodies[j][2] - bodies[i][2];
             float inverse = 1 / sqrtf(dx * dx + dy * dy + dz * dz + 0.01f);
             float strength = bodies[j][3] * inverse * inverse * inverse;
             x += dx * strength, y += dy * strength, z += dz * strength;
@@ -57,7 +59,8 @@ void transcendental(float *restrict out, const float *in, int n)
         out[i] = expf(-in[i]) * sinf(7 * in[i]) + logf(1 + in[i]) * cosf(3 * in[i]) + sqrtf(in[i]);
 }
 
-void sparse(float *restrict out, const int *starts, const int *columns, const float *values, const float *in, int n)
+void sparse(float *restrict out, const int *starts, const int *columns, const float *values,
+            const float *in, int n)
 {
     PARALLEL
     for (int row = 0; row < n; row++) {

@@ -9,6 +9,7 @@ from pathlib import Path
 CHECKOUT = Path(__file__).parent.parent
 ROCM = [str(CHECKOUT / "scripts/rocm"), "run"]
 PUMICE = [sys.executable, "-m", "pumice"]
+ROCFFT_TEST = "/usr/libexec/rocm/librocfft0-tests/rocfft-test"
 TARGETS = ["gfx1030", "gfx90a"]
 # How each way of running a kernel is asked for.
 TIERS = {

@@ -15,8 +15,7 @@ BATCH = 25
 STRICT = ["-std=c++17", "-ffp-contract=off", "-w", f"-I{HERE}"]
 
 
-def build_runner(directory):
-    runner = directory / "runner"
+def build_runner(runner):
     flags = ["-std=c++17", "-w", "-O1", "--offload-arch=gfx1030"]
     rocm.tool("hipcc", *flags, HERE / "runner.cpp", "-o", runner)
     return runner
@@ -37,7 +36,14 @@ class Batch:
     def code_object(self, target):
         path = self.source.with_suffix(f".{target}")
         if not path.exists():
-            flags = ["-x", "hip", "--cuda-device-only", "--no-gpu-bundle-output", "-nogpuinc", "-nogpulib"]
+            flags = [
+                "-x",
+                "hip",
+                "--cuda-device-only",
+                "--no-gpu-bundle-output",
+                "-nogpuinc",
+                "-nogpulib",
+            ]
             flags += [f"--offload-arch={target}", "-O1" if self.number % 5 == 4 else "-O3"]
             flags += ["-mwavefrontsize64"] * (self.number % 3 == 1)
             rocm.tool("clang++-17", *STRICT, *flags, self.source, "-o", path)
@@ -50,7 +56,9 @@ class Batch:
     def differences(self, runner, target, environment, timeout=600):
         """What went wrong; nothing if every kernel gave the host's results."""
         files = self.code_object(target), self.library
-        result = rocm.on_gpu(target, runner, *files, self.first, self.count, environment=environment, timeout=timeout)
+        result = rocm.on_gpu(
+            target, runner, *files, self.first, self.count, environment=environment, timeout=timeout
+        )
         is_right = result.returncode == 0 and result.stdout == f"{self.count} checks, 0 failed\n"
         return "" if is_right else f"{result.stdout}{result.stderr}status {result.returncode}"
 
@@ -59,14 +67,16 @@ class Batch:
 @click.option("--kernels", default=2000, help="How many to generate.")
 @click.option("--first", default=0, help="The first batch's number.")
 @click.option("--gpu", "targets", multiple=True, default=rocm.TARGETS)
-@click.option("--tier", "tiers", multiple=True, default=list(rocm.TIERS), type=click.Choice(rocm.TIERS))
+@click.option(
+    "--tier", "tiers", multiple=True, default=list(rocm.TIERS), type=click.Choice(rocm.TIERS)
+)
 @click.option("--keep", type=click.Path(path_type=Path), help="Where to leave the sources.")
 def main(kernels, first, targets, tiers, keep):
     opcodes, failures = {target: set() for target in targets}, 0
     with tempfile.TemporaryDirectory() as temporary:
         directory = (keep or Path(temporary)).absolute()
         directory.mkdir(exist_ok=True)
-        runner = build_runner(directory)
+        runner = build_runner(directory / "runner")
         for done in range(0, kernels, BATCH):
             batch = Batch(directory, first + done // BATCH, min(BATCH, kernels - done))
             for target in targets:

@@ -10,18 +10,32 @@ FLOATS = ["f16", "f32", "f32", "f64"]
 INTEGER_FORMS = [
     *("{A} + {B}", "{A} - {B}", "{A} * {B}", "{A} * {B} + {C}", "{A} + {B} + {C}", "-{A}"),
     *("{a} & {b}", "{a} | {b}", "{a} ^ {b}", "~{a}", "({a} & {b}) | {c}", "{a} ^ ~{b}"),
-    *("{A} << {n}", "{a} >> {n}", "({A} << {n}) + {B}", "({a} >> {n}) & 31", "{A} << 8 | ({B} & 255)"),
+    *(
+        "{A} << {n}",
+        "{a} >> {n}",
+        "({A} << {n}) + {B}",
+        "({a} >> {n}) & 31",
+        "{A} << 8 | ({B} & 255)",
+    ),
     *("{a} / divisor({b})", "{a} % divisor({b})", "{a} / 7", "{a} % 100"),
     *("__builtin_elementwise_min({a}, {b})", "__builtin_elementwise_max({a}, {b})"),
     *("__builtin_elementwise_add_sat({a}, {b})", "__builtin_elementwise_sub_sat({a}, {b})"),
     *("__builtin_popcountl({A})", "__builtin_clz(u32({a}) | 1)", "__builtin_ffsl({A})"),
     *("__builtin_bitreverse32({A})", "__builtin_bswap32({A})", "__builtin_rotateleft32({A}, {B})"),
-    *("u64(u32({a})) * u32({b}) >> 32", "i64(i32({a})) * i32({b}) >> 32"),
+    # clang 17 makes an unsigned high product signed if both factors fit 24 bits with their signs.
+    *("u64(u32({a}) ^ 1u << 30) * u32({b}) >> 32", "i64(i32({a})) * i32({b}) >> 32"),
     *("({A} & 0xFFFFFF) * ({B} & 0xFFF) + {C}", "i32(i16({a})) * i16({b})"),
 ]
 # A float's maths library function is spelled with {f}.
 FLOAT_FORMS = [
-    *("{a} + {b}", "{a} - {b}", "{a} * {b}", "-{a}", "{T}({a} * {b}) + {c}", "__builtin_fabs{f}({a})"),
+    *(
+        "{a} + {b}",
+        "{a} - {b}",
+        "{a} * {b}",
+        "-{a}",
+        "{T}({a} * {b}) + {c}",
+        "__builtin_fabs{f}({a})",
+    ),
     *("__builtin_floor{f}({a})", "__builtin_ceil{f}({a})", "__builtin_trunc{f}({a})"),
     *("__builtin_rint{f}({a})", "__builtin_round{f}({a})"),
     # Which zero these give is unspecified.
@@ -29,6 +43,8 @@ FLOAT_FORMS = [
 ]
 # The GPU's half division is not correctly rounded, and the host has no fused half operation.
 WIDE_FLOAT_FORMS = ["{a} / {b}", "__builtin_fma{f}({a}, {b}, {c})"]
+REALS = [0.5, 1, -2, 4, 0.1, 3.75, -1e3, 1e-3, 1 / 6.283185307179586]
+RELATIONS = ["<", "<=", ">", ">=", "==", "!="]
 PLACES = ["p.x", "p.y", "p.local", "p.global", "p.workgroup", "p.size"]
 
 
@@ -48,7 +64,9 @@ class Kernel:
     def __init__(self, seed):
         self.seed = seed
         self.random = random.Random(seed)
-        types = self.random.sample(INTEGERS, 3) + self.random.sample(FLOATS, self.random.randint(0, 2))
+        types = self.random.sample(INTEGERS, 3) + self.random.sample(
+            FLOATS, self.random.randint(0, 2)
+        )
         self.variables = {f"v{n}": type for n, type in enumerate(types)}
         self.counters = []
         self.phase = 0
@@ -63,11 +81,12 @@ class Kernel:
             return self.value("u32", 1)
         pick = self.random.choice
         term = pick([*PLACES, *self.counters])
-        return f"({pick(PLACES)} * {pick([1, 1, 2, 3, 32])}u {pick('+-^|')} {term} + {pick([0, 0, 1, 250])})"
+        scaled = f"{pick(PLACES)} * {pick([1, 1, 2, 3, 32])}u"
+        return f"({scaled} {pick('+-^|')} {term} + {pick([0, 0, 1, 250])})"
 
     def constant(self, type):
         if type in FLOATS:
-            return f"{type}({self.random.choice([0.5, 1, -2, 4, 0.1, 3.75, -1e3, 1e-3, 1 / 6.283185307179586])})"
+            return f"{type}({self.random.choice(REALS)})"
         bits = self.random.getrandbits(self.random.randint(1, width(type)))
         return f"{type}({self.random.choice(['', '', '~'])}{bits}ul)"
 
@@ -80,7 +99,11 @@ class Kernel:
         if roll < 0.33:
             return self.convert(f"p.in[{self.index()} & (INPUTS - 1)]", "u32", type)
         if roll < 0.43 and self.phase:
-            place = f"p.before[{self.index()} & 63]" if self.chance(0.6) else "p.before[p.size - 1 - p.local]"
+            place = (
+                f"p.before[{self.index()} & 63]"
+                if self.chance(0.6)
+                else "p.before[p.size - 1 - p.local]"
+            )
             return self.convert(place, "u64", type)
         if roll < 0.48 and self.has_array and self.phase:
             return self.convert(f"array[{self.index()} & 7]", "u32", type)
@@ -118,15 +141,21 @@ class Kernel:
             fixed = {"T": type, "f": "" if type == "f64" else "f"}
             return fixed[name] if name in fixed else self.value(type, depth - 1)
 
-        forms = INTEGER_FORMS if type in INTEGERS else FLOAT_FORMS + WIDE_FLOAT_FORMS * (type != "f16")
+        forms = (
+            INTEGER_FORMS if type in INTEGERS else FLOAT_FORMS + WIDE_FLOAT_FORMS * (type != "f16")
+        )
         return f"{type}({self.random.choice(forms).format_map(_Fields(field))})"
 
     def condition(self):
         if self.chance(0.25):
             return f"({self.index()} & {self.random.choice([1, 3, 32, 48])})"
         type = self.random.choice(list(self.variables.values()))
-        test = f"({self.leaf(type)} {self.random.choice(['<', '<=', '>', '>=', '==', '!='])} {self.leaf(type)})"
-        return f"({test} {self.random.choice(['&&', '||', '^'])} !{self.condition()})" if self.chance(0.15) else test
+        test = f"({self.leaf(type)} {self.random.choice(RELATIONS)} {self.leaf(type)})"
+        return (
+            f"({test} {self.random.choice(['&&', '||', '^'])} !{self.condition()})"
+            if self.chance(0.15)
+            else test
+        )
 
     def statement(self, depth):
         roll = self.random.random()
@@ -138,7 +167,9 @@ class Kernel:
             self.counters.append(counter)
             body = self.block(depth - 1)
             self.counters.pop()
-            return f"for (u32 {counter} = 0, end = {limit} & 7; {counter} < end; {counter}++) {body}"
+            return (
+                f"for (u32 {counter} = 0, end = {limit} & 7; {counter} < end; {counter}++) {body}"
+            )
         if self.counters and roll < 0.5:
             return f"if {self.condition()} {self.random.choice(['break', 'continue'])};"
         if self.has_array and roll < 0.56:
@@ -149,7 +180,11 @@ class Kernel:
         return f"{name} {update}= {self.value(type, 2)};"
 
     def block(self, depth):
-        return "{\n" + "\n".join(self.statement(depth) for _ in range(self.random.randint(1, 2))) + "\n}"
+        return (
+            "{\n"
+            + "\n".join(self.statement(depth) for _ in range(self.random.randint(1, 2)))
+            + "\n}"
+        )
 
     def digest(self, names):
         bits = (
@@ -159,10 +194,13 @@ class Kernel:
         )
         return " ^ ".join(f"{each} << {n}" for n, each in enumerate(bits)) or "0"
 
+    def first_value(self, n):
+        return f"p.in[p.global + {n}]" if self.chance(0.7) else self.random.choice(PLACES)
+
     def source(self):
         names, phases = list(self.variables), self.random.randint(1, 3)
         start = [
-            f"{name} = {self.convert(f'p.in[p.global + {n}]' if self.chance(0.7) else self.random.choice(PLACES), 'u32', type)};"
+            f"{name} = {self.convert(self.first_value(n), 'u32', type)};"
             for n, (name, type) in enumerate(self.variables.items())
         ]
         start += ["for (u32 i = 0; i < 8; i++) array[i] = i * p.x;"] * self.has_array
@@ -172,7 +210,9 @@ class Kernel:
             if self.phase + 1 < phases:
                 body.append(f"p.after[p.local] = {self.digest(self.random.sample(names, 2))};")
             else:
-                body += [f"out[OUTPUTS * p.global + {n}] = {self.digest(names[n::4])};" for n in range(4)]
+                body += [
+                    f"out[OUTPUTS * p.global + {n}] = {self.digest(names[n::4])};" for n in range(4)
+                ]
             cases.append(f"if (phase == {self.phase}) {{\n" + "\n".join(body) + "\n}")
         inlining = "noinline" if self.chance(0.1) else "always_inline"
         return "\n".join(
@@ -180,7 +220,8 @@ class Kernel:
                 f"struct State{self.seed} {{ enum {{ phases = {phases} }};",
                 *(f"{type} {name};" for name, type in self.variables.items()),
                 "u32 array[8];" * self.has_array,
-                f"__attribute__(({inlining})) FUNCTION void run(int phase, const Place &p, u64 *out) {{",
+                f"__attribute__(({inlining})) ",
+                "FUNCTION void run(int phase, const Place &p, u64 *out) {",
                 *cases,
                 f"}} }};\nKERNEL(kernel{self.seed}, State{self.seed})\n",
             ]

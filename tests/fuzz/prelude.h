@@ -1,4 +1,5 @@
-// What a random kernel is made of. Every operation is defined for all inputs, on host and GPU alike.
+// What a random kernel is made of. Every operation is defined for all inputs, on host and GPU
+// alike.
 #pragma once
 
 typedef signed char i8;
@@ -47,7 +48,8 @@ template <class U, class F> FUNCTION U bits_of(F value)
 
 template <class F, class U> FUNCTION F from_bits(U bits)
 {
-    F value = __builtin_bit_cast(F, bits);
+    // clang 17 turns a sign extension that feeds a float operation into a negation.
+    F value = __builtin_bit_cast(F, U(bits ^ 0x1005));
     return value != value ? F(__builtin_nanf("")) : value;
 }
 
@@ -79,6 +81,10 @@ template <class F, class U> FUNCTION F from_bits(U bits)
         for (u32 workgroup = 0; workgroup < workgroups; workgroup++)                               \
             for (int phase = 0; phase < State::phases; phase++)                                    \
                 for (u32 local = 0; local < size; local++)                                         \
-                    states[local].run(phase, {local % width, local / width, local, workgroup * size + local, workgroup, size, in, lds[~phase & 1], lds[phase & 1]}, out); \
+                    states[local].run(phase,                                                       \
+                                      {local % width, local / width, local,                        \
+                                       workgroup * size + local, workgroup, size, in,              \
+                                       lds[~phase & 1], lds[phase & 1]},                           \
+                                      out);                                                        \
     }
 #endif

@@ -1,4 +1,5 @@
-// runner CODE_OBJECT HOST_LIBRARY FIRST COUNT: runs kernels both ways, and prints those that differ.
+// runner CODE_OBJECT HOST_LIBRARY FIRST COUNT: runs kernels both ways, and prints those that
+// differ.
 #include <dlfcn.h>
 
 #include <string>
@@ -8,7 +9,8 @@
 
 int main(int, char **argv)
 {
-    static const u32 shapes[][2] = {{64, 1}, {256, 1}, {100, 1}, {16, 8}, {8, 12}, {11, 7}, {32, 3}, {4, 32}};
+    static const u32 shapes[][2] = {{64, 1}, {256, 1}, {100, 1}, {16, 8},
+                                    {8, 12}, {11, 7},  {32, 3},  {4, 32}};
     hipModule_t module;
     HIP(hipModuleLoad(&module, argv[1]));
     void *library = dlopen(argv[2], RTLD_NOW);
@@ -27,7 +29,8 @@ int main(int, char **argv)
         hipFunction_t kernel;
         void *arguments[] = {&in.data, &out.data, &width, &size, &workgroups};
         HIP(hipModuleGetFunction(&kernel, module, name.c_str()));
-        HIP(hipModuleLaunchKernel(kernel, workgroups, 1, 1, width, height, 1, 0, nullptr, arguments, nullptr));
+        HIP(hipModuleLaunchKernel(kernel, workgroups, 1, 1, width, height, 1, 0, nullptr, arguments,
+                                  nullptr));
         expect(name.c_str(), out.read(), [&](size_t i) { return expected[i]; });
     }
     return finish();

@@ -59,11 +59,9 @@ def _become(command: Sequence[str], environment: dict[str, str]) -> NoReturn:
     try:
         os.execvpe(command[0], list(command), environment)
     except (OSError, ValueError) as error:
-        number = getattr(error, "errno", errno.ENOENT)
-        print(
-            f"pumice: cannot run {command[0]}: {os.strerror(number)}", file=sys.stderr, flush=True
-        )
-        os._exit(127 if number == errno.ENOENT else 126)
+        cause = getattr(error, "errno", errno.ENOENT)
+        print(f"pumice: cannot run {command[0]}: {os.strerror(cause)}", file=sys.stderr, flush=True)
+        os._exit(127 if cause == errno.ENOENT else 126)
 
 
 def pass_on(status: int) -> int:

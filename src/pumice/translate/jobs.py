@@ -30,7 +30,7 @@ def _serve() -> None:
         except EOFError:
             return
         try:
-            reply = True, jobs[name](*args)
+            reply: tuple[bool, object] = True, jobs[name](*args)
         except Exception:
             reply = False, traceback.format_exc()
         pickle.dump(reply, sys.stdout.buffer)

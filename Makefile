@@ -1,0 +1,56 @@
+# Each target sets up what it needs: a virtual environment in .venv, and ROCm or PoCL where used.
+PYTHON ?= python3
+BIN := .venv/bin
+C_SOURCES := $(wildcard src/pumice/native/*.[ch])
+FORMATTED = $(shell find src tests benchmarks examples -name '*.[ch]' -o -name '*.hip' -o -name '*.cpp' -o -name '*.cl')
+ROCFFT_TEST := /usr/libexec/rocm/librocfft0-tests/rocfft-test
+PUMICE_POCL ?= $(CURDIR)/build/pocl
+export PUMICE_POCL
+
+.PHONY: demo test lint rocm suites fuzz bench
+
+demo: .venv/installed
+	$(BIN)/python examples/waves.py build/waves.png
+
+# Without ROCm the tests that need it are skipped, and say why.
+test: .venv/developing
+	-scripts/rocm install
+	$(BIN)/pytest -n auto
+
+lint: .venv/developing
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/clang-format --dry-run -Werror $(FORMATTED)
+	$(BIN)/mypy
+
+rocm:
+	scripts/rocm install
+
+suites: .venv/installed rocm
+	for gpu in gfx1030 gfx90a; do \
+	    $(BIN)/pumice run --gpu $$gpu -- scripts/rocm run $(ROCFFT_TEST) \
+	        --skip_runtime_fails=false --gtest_filter='manual.*:rocfft_UnitTest.*' || exit; \
+	done
+
+fuzz: .venv/developing rocm
+	$(BIN)/python -m tests.fuzz.campaign
+	$(BIN)/python -m tests.fuzz.planted
+
+bench: .venv/installed rocm $(PUMICE_POCL)/lib/libOpenCL.so.1
+	$(BIN)/python -m benchmarks.kernels
+
+# Debian's PoCL cannot be installed beside ROCm's OpenCL.
+$(PUMICE_POCL)/lib/libOpenCL.so.1:
+	micromamba create --yes --prefix $(PUMICE_POCL) --channel conda-forge pocl-cpu ocl-icd
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+# Installing is also what builds the C, with -Wall -Wextra -Werror.
+.venv/installed: pyproject.toml $(C_SOURCES) | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/developing: pyproject.toml $(C_SOURCES) | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch .venv/installed $@

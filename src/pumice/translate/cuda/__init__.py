@@ -1,0 +1,1 @@
+"""The back end for NVIDIA GPUs. So far it writes PTX; nothing launches it yet."""

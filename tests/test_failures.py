@@ -1,0 +1,116 @@
+"""What a user sees when a kernel, the program, the driver or the cache goes wrong."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.rocm import TIERS
+
+
+@pytest.fixture
+def troubles(hipcc):
+    return hipcc("troubles.hip", "-O3")
+
+
+@pytest.mark.parametrize(
+    ("pointer", "tier"),
+    [("null", "threaded"), ("wild", "compiled"), ("malloc", "compiled"), ("freed", "threaded")],
+)
+def test_an_unmapped_address_ends_in_rocrs_message(rocm, troubles, target, pointer, tier):
+    result = rocm.on_gpu(target, troubles, pointer, environment=TIERS[tier])
+    ours = re.match(r"pumice: kernel increment\(int\*\) touched address (0x\w+)", result.stderr)
+    theirs = re.search(r"Memory access fault by GPU node-1 .* on address (\S+)\.", result.stderr)
+    assert ours[1] == theirs[1].replace("(nil)", "0x0")
+    assert result.returncode == -signal.SIGABRT
+
+
+def test_a_failed_assert_is_printed_and_aborts(rocm, troubles, target):
+    result = rocm.on_gpu(target, troubles, "assert")
+    assert "assertion `threadIdx.x < limit' failed" in result.stderr
+    assert "pumice: kernel insist(int) trapped" in result.stderr
+    assert result.returncode == -signal.SIGABRT
+
+
+@pytest.mark.parametrize("tier", ["threaded", "compiled"])
+def test_an_unknown_instruction_is_named_and_placed(rocm, troubles, target, tier):
+    result = rocm.on_gpu(target, troubles, "unknown", environment=TIERS[tier])
+    assert re.match(
+        r"pumice: kernel babble\(\) .* unknown .* 34 12 ff bf .*\n  at offset 0x4 ", result.stderr
+    )
+    assert result.returncode == 125
+
+
+def test_the_programs_own_fault_reaches_its_handler(rocm, troubles):
+    assert rocm.on_gpu("gfx1030", troubles, "handler").returncode == 42
+
+
+def test_a_forked_child_has_a_gpu_of_its_own(rocm, troubles):
+    result = rocm.on_gpu("gfx1030", troubles, "fork")
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_binary_for_other_targets_gets_a_hint(rocm, hipcc):
+    program = hipcc("troubles.hip", targets=["gfx90a", "gfx1100"])
+    result = rocm.on_gpu("gfx1030", program, "count")
+    assert (
+        "has code for gfx1100, gfx90a, but the GPU is gfx1030; run it with --gpu gfx90a"
+        in result.stderr
+    )
+    assert result.returncode != 0
+
+
+def test_the_drivers_death_is_an_error(rocm, troubles, tmp_path):
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    command = [*rocm.PUMICE, "run", "--", *rocm.ROCM, troubles, "pause"]
+    with subprocess.Popen(
+        command, **pipes, text=True, env=os.environ | {"TMPDIR": str(tmp_path)}
+    ) as run:
+        assert run.stdout.readline() == "1\n"
+        children = map(int, Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text().split())
+        os.kill(next(pid for pid in children if os.getsid(pid) == pid), signal.SIGKILL)
+        errors = run.communicate("\n", timeout=60)[1]
+    assert "lost the connection to the driver" in errors
+    assert "the driver was killed by signal 9" in errors
+    assert run.returncode == 125
+    assert not list(tmp_path.glob("pumice-*"))
+
+
+def test_a_cache_is_shared_reused_and_repaired(rocm, troubles, tmp_path):
+    environment = {"PUMICE_CACHE_DIR": str(tmp_path / "cache")}
+
+    def translated():
+        flags = ["--stats", tmp_path / "stats"]
+        result = rocm.on_gpu("gfx1030", troubles, "count", flags=flags, environment=environment)
+        assert (result.returncode, result.stdout, result.stderr) == (0, "1\n", "")
+        stats = json.loads((tmp_path / "stats").read_text())
+        assert stats["dispatches"] == 1
+        assert (stats["translate_seconds"] > 0) == (stats["kernels_translated"] > 0)
+        return stats["kernels_translated"]
+
+    command = [*rocm.PUMICE, "run", "--", *rocm.ROCM, troubles, "count"]
+    runs = [
+        subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | environment)
+        for _ in range(2)
+    ]
+    assert [run.communicate()[0] for run in runs] == [b"1\n"] * 2
+    assert translated() == 0
+    for number, entry in enumerate(path for path in tmp_path.glob("cache/**/*") if path.is_file()):
+        data = entry.read_bytes()
+        entry.write_bytes([b"", data[:-1], data[:-1] + bytes([data[-1] ^ 1])][number % 3])
+    assert translated() > 0
+    assert translated() == 0
+
+
+def test_an_unwritable_cache_costs_one_warning(rocm, troubles):
+    result = rocm.on_gpu(
+        "gfx1030", troubles, "count", environment={"PUMICE_CACHE_DIR": "/proc/none"}
+    )
+    assert (result.returncode, result.stdout) == (0, "1\n")
+    assert re.fullmatch(
+        r"pumice: warning: cannot write to the cache in /proc/none .*\n", result.stderr
+    )
