@@ -7,7 +7,7 @@ ROCFFT_TEST := /usr/libexec/rocm/librocfft0-tests/rocfft-test
 PUMICE_POCL ?= $(CURDIR)/build/pocl
 export PUMICE_POCL
 
-.PHONY: demo test lint rocm suites fuzz bench
+.PHONY: demo test lint rocm suites triton fuzz bench
 
 demo: .venv/installed
 	$(BIN)/python examples/waves.py build/waves.png
@@ -32,12 +32,18 @@ suites: .venv/installed rocm
 	        --skip_runtime_fails=false --gtest_filter='manual.*:rocfft_UnitTest.*' || exit; \
 	done
 
-fuzz: .venv/developing rocm
+triton: .venv/developing
+	$(BIN)/pip install --quiet triton
+	$(BIN)/pytest tests/long/triton_kernels.py
+
+fuzz: .venv/developing
 	$(BIN)/python -m tests.fuzz.campaign
 	$(BIN)/python -m tests.fuzz.planted
 
 bench: .venv/installed rocm $(PUMICE_POCL)/lib/libOpenCL.so.1
 	$(BIN)/python -m benchmarks.kernels
+	$(BIN)/python -m benchmarks.overheads
+	$(BIN)/python -m benchmarks.python_api
 
 # Debian's PoCL cannot be installed beside ROCm's OpenCL.
 $(PUMICE_POCL)/lib/libOpenCL.so.1:

@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import click
@@ -12,6 +13,7 @@ import numpy as np
 
 from benchmarks import peers
 from benchmarks.cases import CASES
+from benchmarks.tables import best_in_turns, heading, row
 from pumice.driver.config import usable_cpus
 from tests import rocm
 
@@ -25,9 +27,11 @@ def warm_up(peer, seconds):
 
 
 def best_times(running, rounds):
-    """The peers take turns, so that all meet the same noise."""
-    rows = [[min(peer.ask("run", 1) for _ in range(2)) for peer in running] for _ in range(rounds)]
-    return [min(column) for column in zip(*rows, strict=True)]
+    return best_in_turns([partial(best_of_two, peer) for peer in running], rounds)
+
+
+def best_of_two(peer):
+    return min(peer.ask("run", 1) for _ in range(2))
 
 
 def agree(running, case, initial, directory):
@@ -39,15 +43,6 @@ def agree(running, case, initial, directory):
         )
     limit = case.tolerance * np.abs(results[0]).max()
     return results[0].any() and all((np.abs(each - results[0]) <= limit).all() for each in results)
-
-
-def row(*cells):
-    print(
-        "| "
-        + " | ".join(f"{cell:.2f}" if isinstance(cell, float) else cell for cell in cells)
-        + " |",
-        flush=True,
-    )
 
 
 @click.command()
@@ -63,9 +58,13 @@ def main(threads, targets, rounds, settle, names):
         running += [peers.pumice(target, threads) for target in targets]
         for peer in running:
             stack.enter_context(peer)
-        print(f"\nTime as a multiple of PoCL's, with {threads} threads\n")
-        row("Kernel", "PoCL, ms", "plain C", *targets)
-        row(*["---"] * (3 + len(targets)))
+        heading(
+            f"Time as a multiple of PoCL's, with {threads} threads",
+            "Kernel",
+            "PoCL, ms",
+            "plain C",
+            *targets,
+        )
         table, wrong = [], []
         for name in names or CASES:
             case = CASES[name]()

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+import pumice
 from tests import rocm as rocm_root
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -17,8 +18,9 @@ def shared(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def private_cache(shared):
+def private_environment(shared):
     os.environ["PUMICE_CACHE_DIR"] = str(shared / "cache")
+    os.environ["PUMICE_DEVICE_LIBS"] = "none"
 
 
 @pytest.fixture(scope="session")
@@ -59,3 +61,9 @@ def hipcc(rocm, once):
 @pytest.fixture(params=rocm_root.TARGETS)
 def target(request):
     return request.param
+
+
+@pytest.fixture
+def gpu(target):
+    with pumice.Device(target) as device:
+        yield device

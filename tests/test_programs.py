@@ -39,7 +39,8 @@ def test_results_match_the_hosts(rocm, hipcc, target, program, flags):
     result = rocm.on_gpu(target, hipcc(f"{program}.hip", *flags))
     assert_passes(result)
     if program == "runtime":
-        assert "workitem 1 says hello 0.25\nworkitem 41 says hello 10.25\n" in result.stdout
+        said = {"workitem 1 says hello 0.25", "workitem 41 says hello 10.25"}
+        assert set(result.stdout.splitlines()[:-1]) == said
 
 
 @pytest.mark.parametrize("tier", ["compiled", "stressed"])
@@ -63,7 +64,7 @@ def test_a_host_without_avx_gives_the_same_results(rocm, hipcc, cpu):
 
 
 def test_hiprtc_compiles_and_runs_a_template(rocm, hipcc, target):
-    result = rocm.on_gpu(target, hipcc("rtc.cpp", "-lhiprtc"), PROGRAMS / "power.hip")
+    result = rocm.on_gpu(target, hipcc("rtc.cpp"), PROGRAMS / "power.hip")
     name, *values = result.stdout.split()
     assert name == "_Z5powerIdLi3EEvPT_"
     assert list(map(int, values)) == [n**3 for n in range(100)]
@@ -80,7 +81,7 @@ def test_opencl_builds_and_runs_kernels(rocm, once, gpu, wave_size):
         gpu, program, PROGRAMS / "opencl.cl", "-cl-std=CL2.0", environment=environment
     )
     ids = np.arange(1000)
-    squares = ids**2 + np.minimum(wave_size - 1, 999 - ids // wave_size * wave_size)
+    squares = ids**2 + np.minimum(wave_size, 1000 - ids // wave_size * wave_size)
     expected = [
         value for start in range(0, 1000, 128) for value in squares[start : start + 128][::-1]
     ]

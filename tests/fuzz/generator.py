@@ -22,9 +22,10 @@ INTEGER_FORMS = [
     *("__builtin_elementwise_add_sat({a}, {b})", "__builtin_elementwise_sub_sat({a}, {b})"),
     *("__builtin_popcountl({A})", "__builtin_clz(u32({a}) | 1)", "__builtin_ffsl({A})"),
     *("__builtin_bitreverse32({A})", "__builtin_bswap32({A})", "__builtin_rotateleft32({A}, {B})"),
-    # clang 17 makes an unsigned high product signed if both factors fit 24 bits with their signs.
+    # LLVM can make an unsigned high product signed if both factors fit 24 bits with their signs.
     *("u64(u32({a}) ^ 1u << 30) * u32({b}) >> 32", "i64(i32({a})) * i32({b}) >> 32"),
-    *("({A} & 0xFFFFFF) * ({B} & 0xFFF) + {C}", "i32(i16({a})) * i16({b})"),
+    # In 64 bits, LLVM 22 can lose the first mask of this one.
+    *("(u32({A}) & 0xFFFFFF) * (u32({B}) & 0xFFF) + u32({C})", "i32(i16({a})) * i16({b})"),
 ]
 # A float's maths library function is spelled with {f}.
 FLOAT_FORMS = [

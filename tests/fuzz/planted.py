@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pumice
 from tests import rocm
-from tests.fuzz.campaign import Batch, build_runner
+from tests.fuzz.campaign import Batch
 
 # What each fault is, its file, the right text, and the wrong text.
 FAULTS = [
@@ -73,14 +73,14 @@ def plant(directory, file, right, wrong):
     path.write_text(path.read_text().replace(right, wrong))
 
 
-def symptom(batch, runner, target, environment):
+def symptom(batch, target, environment):
     try:
-        wrong = batch.differences(runner, target, environment, timeout=120)
+        wrong = batch.differences(target, environment, timeout=120)
     except subprocess.TimeoutExpired:
         return "a kernel never ended"
     # A fault that only crashes the translator proves nothing about the kernels.
     return next(
-        (line for line in wrong.splitlines() if line.startswith(("FAIL", "pumice: kernel"))), ""
+        (line for line in wrong.splitlines() if line.startswith(("kernel", "pumice: kernel"))), ""
     )
 
 
@@ -88,7 +88,7 @@ def main():
     missed = 0
     with tempfile.TemporaryDirectory() as temporary:
         directory = Path(temporary)
-        runner, batches = build_runner(directory / "runner"), {}
+        batches = {}
         for index, (name, *change) in enumerate(FAULTS):
             plant(directory / str(index), *change)
             environment = {
@@ -98,7 +98,7 @@ def main():
             for number in range(MOST_BATCHES):
                 batches[number] = batches.get(number) or Batch(directory, number)
                 if found := symptom(
-                    batches[number], runner, rocm.TARGETS[(index + number) % 2], environment
+                    batches[number], rocm.TARGETS[(index + number) % 2], environment
                 ):
                     break
             missed += not found

@@ -1,13 +1,12 @@
 import pytest
 
-from tests.fuzz.campaign import Batch, build_runner
+from tests.fuzz.campaign import Batch
 from tests.rocm import TIERS
 
 
 @pytest.mark.parametrize("number", [0, 1], ids=["wave32", "wave64"])
-def test_random_kernels_match_the_host_in_every_tier(once, rocm, target, number, tmp_path):
-    runner = once("runner", build_runner)
+def test_random_kernels_match_the_host_in_every_tier(target, number, tmp_path):
     batch = Batch(tmp_path, number)
-    assert {
-        tier: batch.differences(runner, target, TIERS[tier]) for tier in TIERS
-    } == dict.fromkeys(TIERS, "")
+    assert {tier: batch.differences(target, TIERS[tier]) for tier in TIERS} == dict.fromkeys(
+        TIERS, ""
+    )

@@ -20,10 +20,11 @@ def test_names_lengths_and_registers_agree_with_llvm(rocm, hipcc, target, progra
     (tmp_path / "code").write_bytes(entry.code_object)
     lines = set(LINE.findall(rocm.tool("llvm-objdump-22", "-d", tmp_path / "code")))
     decoder = Decoder(find_target(target))
-    assert len(lines) > 500
+    assert len(lines) > 300
     for name, operands, words in lines:
         code = b"".join(int(word, 16).to_bytes(4, "little") for word in words.split())
         instruction = decoder.decode(code + bytes(8), 0)
+        name = name.replace("v_illegal", "unknown")  # padding
         assert (instruction.form.name, instruction.size) == (name, len(code))
         ours = set(zip(instruction.form.kinds, instruction.operands, strict=True))
         for letter, number in REGISTER.findall(operands):

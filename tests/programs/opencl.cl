@@ -1,7 +1,7 @@
 kernel void square(global int *values)
 {
     int i = get_global_id(0);
-    values[i] = i * i + sub_group_reduce_max(get_sub_group_local_id());
+    values[i] = i * i + __builtin_popcountl(__builtin_amdgcn_uicmp(i, -1, 33 /* not equal */));
 }
 
 kernel void reverse(global int *values, local int *tile)

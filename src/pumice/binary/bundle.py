@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
 import zstandard
-from elftools.common.exceptions import ELFError
-from elftools.elf.elffile import ELFFile
 
 from pumice.errors import Error
 
@@ -80,6 +78,9 @@ def _decompress(data: bytes, start: int) -> tuple[bytes, int]:
 
 def embedded_bundles(program: BinaryIO) -> Iterator[Entry]:
     """What hipcc put into a program, a library or an object file."""
+    from elftools.common.exceptions import ELFError  # slow to import
+    from elftools.elf.elffile import ELFFile
+
     try:
         section = ELFFile(program).get_section_by_name(".hip_fatbin")
         data = section.data() if section else b""

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import msgpack
-from elftools.common.exceptions import ELFError
-from elftools.elf.elffile import ELFFile
 
 from pumice.binary.descriptor import Descriptor
 from pumice.errors import Error
@@ -59,6 +57,9 @@ class KernelInfo:
 
 class CodeObject:
     def __init__(self, data: bytes) -> None:
+        from elftools.common.exceptions import ELFError  # slow to import
+        from elftools.elf.elffile import ELFFile
+
         self.data = data
         try:
             self._parse(ELFFile(io.BytesIO(data)))

@@ -64,7 +64,7 @@ def _rocm() -> dict[str, str]:
 
 
 def _cache() -> dict[str, str]:
-    from pumice.translate.cache import cache_directory
+    from pumice.cache import cache_directory
 
     sizes = []
     for entry in cache_directory().glob("*/*"):

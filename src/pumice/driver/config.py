@@ -18,7 +18,7 @@ class Config(NamedTuple):
     targets: tuple[str, ...]  # one for each GPU
     threads: int
     # The rest serve Pumice's own tests; docs/development.md describes them.
-    tier: int = Tier.AUTO
+    tier: int = Tier.AUTO.value
     stress: int = 0
     hook: str = ""
     cpu: str = ""
@@ -34,7 +34,7 @@ class Config(NamedTuple):
         return cls(
             tuple(find_target(name).name for name in targets),
             threads or usable_cpus(),
-            Tier[tier.upper()],
+            Tier[tier.upper()].value,
             int(stress) % (1 << 32),
             _choice("PUMICE_HOOK", _HOOKS),
             os.environ.get("PUMICE_HOST_CPU", ""),

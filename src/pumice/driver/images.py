@@ -5,9 +5,9 @@ import struct
 from functools import cached_property
 
 from pumice.binary.image import ELF_MAGIC, Image, Symbol
+from pumice.cache import digest
 from pumice.driver.connection import Connection
 from pumice.driver.memory import Allocation, Memory
-from pumice.translate.cache import digest
 
 _RUNTIME_PREFIX = b"__amd_rocclr_"  # of the copy and fill kernels that HIP and OpenCL bring
 

@@ -69,6 +69,31 @@ class Instance:
         self._listener.close()
         self._owned.close()
 
+    def spawn(self) -> None:
+        """Start the driver from any process. It ends after that one does."""
+        import subprocess
+
+        from pumice.translate.workers import python_command
+
+        fds = self._listener.fileno(), self._owned.fileno()
+        command, environment = python_command("pumice.driver")
+        arguments = [str(self.directory), repr(tuple(self.config)), *map(str, fds)]
+        with self._listener, self._owned:
+            nothing = subprocess.DEVNULL
+            subprocess.run(
+                [*command, *arguments],
+                stdin=nothing,
+                stdout=nothing,
+                pass_fds=fds,
+                env=environment,
+                check=True,
+                process_group=0,
+            )
+
+    def disown(self) -> None:
+        """In a forked child, which is not the owner."""
+        self._owner.close()
+
     def finish(self, program_failed: bool) -> Outcome:
         try:
             self._owner.sendall(bytes([program_failed]), socket.MSG_NOSIGNAL)

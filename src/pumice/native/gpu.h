@@ -73,6 +73,9 @@ struct worker {
     bool is_first, did_work;
     uint32_t heat, work; /* instructions not yet credited to a variant, in each tier */
     uint32_t waves_made;
+    const struct wave *caller; /* the last to interrupt the host: when, and where it then slept */
+    uint64_t called_at;
+    uint32_t call_block;
     uint64_t random;
     sigjmp_buf on_failure;
     struct jump_cache jumps;

@@ -111,3 +111,9 @@ void bell_sleep(struct bell *bell, uint32_t count, uint64_t timeout)
     syscall(SYS_futex, &bell->count, FUTEX_WAIT_PRIVATE, count, timeout ? &limit : NULL);
     bell->sleepers--;
 }
+
+/* For the Python runtime, which shares a stack with kernels and has no atomics of its own. */
+EXPORT uint64_t pumice_exchange(_Atomic uint64_t *word, uint64_t value)
+{
+    return atomic_exchange(word, value);
+}

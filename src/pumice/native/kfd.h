@@ -42,6 +42,7 @@ struct kfd_context_save_area_header {
 enum queue_error {
     ERROR_WAVE_TRAP = 2,
     ERROR_ILLEGAL_INSTRUCTION = 4,
+    ERROR_MEMORY_VIOLATION = 5,
     ERROR_DIMENSIONS = 16,
     ERROR_LDS_SIZE = 17,
     ERROR_CODE = 18,

@@ -121,10 +121,13 @@ static void halt(struct queue *queue, struct report report)
              .data);
 
     const struct kfd_context_save_area_header *header = (void *)queue->setup.save_area;
+    _Atomic uint64_t *error_word = header ? (void *)header->err_payload_addr : NULL;
     if (!errors[report.trouble]) {
+        if (error_word) /* the event does not say which queue it was */
+            *error_word |= 1ull << (ERROR_MEMORY_VIOLATION - 1);
         events_fire_memory_fault(report.gpu_id, report.address, report.trouble == TROUBLE_NO_CODE);
-    } else if (header && header->err_payload_addr) {
-        *(_Atomic uint64_t *)header->err_payload_addr |= 1ull << (errors[report.trouble] - 1);
+    } else if (error_word) {
+        *error_word |= 1ull << (errors[report.trouble] - 1);
         event_fire(header->err_event_id);
     } else {
         fatal("the queue has no way to report that error, so the program ends here");

@@ -1,6 +1,7 @@
 /* Running one wave: the first tier's loop, and the moves between tiers and between units. */
 #include <errno.h>
 #include <string.h>
+#include <time.h>
 
 #include "gpu.h"
 
@@ -114,6 +115,23 @@ static void jump(struct worker *worker, struct wave *wave)
     wave->block = landing->block;
 }
 
+/* A wave that has called the host holds one of a few packets, which would run out if other waves
+ * started meanwhile. So its first loop of sleeps is spent here. */
+static bool waits_for_host(struct worker *worker, const struct wave *wave)
+{
+    if (worker->caller != wave)
+        return false;
+    if (worker->call_block == UINT32_MAX)
+        worker->call_block = wave->block;
+    uint64_t waited = nanoseconds() - worker->called_at;
+    if (worker->call_block != wave->block || waited > SECOND || worker->dispatch->is_stopped) {
+        worker->caller = NULL;
+        return false;
+    }
+    nanosleep(&(struct timespec){.tv_nsec = 5 * MICROSECOND + waited / 4}, NULL);
+    return true;
+}
+
 enum exit wave_run(struct worker *worker, struct wave *wave)
 {
     worker->wave = wave;
@@ -121,7 +139,9 @@ enum exit wave_run(struct worker *worker, struct wave *wave)
     for (;;) {
         exit = wave->version ? run_compiled(worker, wave)
                              : run_threaded(worker, wave, exit != EXIT_BAIL);
-        if (exit == EXIT_END || exit == EXIT_BARRIER || exit == EXIT_YIELD || exit == EXIT_SLEEP)
+        if (exit == EXIT_END || exit == EXIT_BARRIER || exit == EXIT_YIELD)
+            break;
+        if (exit == EXIT_SLEEP && !waits_for_host(worker, wave))
             break;
         if (exit == EXIT_JUMP || exit == EXIT_CALL) {
             jump(worker, wave);
@@ -131,6 +151,9 @@ enum exit wave_run(struct worker *worker, struct wave *wave)
             }
         } else if (exit == EXIT_INTERRUPT) {
             events_fire_mailboxes();
+            worker->caller = wave;
+            worker->called_at = nanoseconds();
+            worker->call_block = UINT32_MAX;
         } else if (exit == EXIT_TRAP || exit == EXIT_UNSUPPORTED) {
             wave_fail(exit == EXIT_TRAP ? TROUBLE_TRAP : TROUBLE_INSTRUCTION, 0);
         }

@@ -8,11 +8,13 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pumice.cache import Cache, cache_directory, digest
 from pumice.native import processor
 from pumice.translate.betting import Profile, revise
-from pumice.translate.cache import Cache, cache_directory, digest
 from pumice.translate.requests import Bets, Host, Layout, Source
 
 if TYPE_CHECKING:
@@ -31,7 +33,7 @@ class Translator:
         self.seconds = 0.0
         self._processes = processes
         self._cpu = cpu
-        self._cache = Cache(cache_directory(), warn)
+        self._cache = Cache(cache_directory(), _own_source(), warn)
         self._lock = threading.Lock()
         self._workers: Workers | None = None
 
@@ -125,6 +127,16 @@ class Translator:
             version: bytes = self._pool().run("compile_unit", source, layout, bets, self.host)
         self.compiled += 1
         return version
+
+
+def _own_source() -> Iterator[Path]:
+    package = Path(__file__).parent.parent
+    for part in ("isa", "semantics", "translate"):
+        yield from sorted([*(package / part).rglob("*.py"), *(package / part).rglob("*.txt")])
+    yield package / "native/abi.py"
+    llvmlite = find_spec("llvmlite")  # importing it would load LLVM
+    if llvmlite and llvmlite.origin:
+        yield Path(llvmlite.origin).with_name("_version.py")
 
 
 def _plain(bets: Bets) -> tuple[Any, ...]:

@@ -17,18 +17,25 @@ from pumice.errors import Error
 _LEAST_SHARE = 48  # handlers that take as long to build as a worker does to start
 
 
+def python_command(module: str) -> tuple[list[str], dict[str, str]]:
+    """How to run a module of this very package, however it was found, and in what environment."""
+    paths = [*filter(None, sys.path[not sys.flags.safe_path :]), str(Path(__file__).parents[2])]
+    environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+    return [sys.executable, "-P", "-m", module], environment | {
+        "PYTHONPATH": os.pathsep.join(paths)
+    }
+
+
 class _Worker:
     def __init__(self) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the worker)
-        environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
-        # Find this very package, however the driver did.
-        paths = [str(Path(__file__).parents[2]), *filter(None, sys.path)]
+        command, environment = python_command("pumice.translate.jobs")
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "pumice.translate.jobs"],
+            command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env={**environment, "PYTHONPATH": os.pathsep.join(paths)},
+            env=environment,
         )
 
     def run(self, job: str, args: tuple[Any, ...]) -> Any:

@@ -1,19 +1,15 @@
-"""Translations on disk. An entry may be missing or damaged at any time, but is never misread."""
+"""Compiled code on disk. An entry may be missing or damaged at any time, but is never misread."""
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cached_property
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import msgpack
 
 _DIGEST_SIZE = 32
-# Everything that a translation depends on, besides LLVM and its own key.
-_TRANSLATOR = ("isa", "semantics", "translate", "native/abi.py")
 
 
 def cache_directory() -> Path:
@@ -35,26 +31,15 @@ def digest(*parts: bytes) -> bytes:
 class Cache:
     """Entries are files, written whole and then renamed, so runs can share them without locks."""
 
-    def __init__(self, directory: Path, warn: Callable[[str], None]) -> None:
+    def __init__(self, directory: Path, maker: Iterable[Path], warn: Callable[[str], None]) -> None:
+        """`maker` is the source of what makes the entries: a change to it starts afresh."""
         self._directory = directory
+        self._maker = digest(*(file.read_bytes() for file in maker))
         self._warn = warn
         self._unwritten: dict[bytes, bytes] = {}  # stands in for a disk that takes nothing
 
-    @cached_property
-    def _translator(self) -> bytes:
-        package = Path(__file__).parent.parent
-        files = []
-        for part in (package / name for name in _TRANSLATOR):
-            files += (
-                sorted([*part.rglob("*.py"), *part.rglob("*.txt")]) if part.is_dir() else [part]
-            )
-        llvmlite = find_spec("llvmlite")  # importing it would load LLVM
-        if llvmlite and llvmlite.origin:
-            files.append(Path(llvmlite.origin).with_name("_version.py"))
-        return digest(*(file.read_bytes() for file in files))
-
     def _locate(self, key: Any) -> tuple[bytes, Path]:
-        name = digest(self._translator, msgpack.packb(key))
+        name = digest(self._maker, msgpack.packb(key))
         return name, self._directory / name[:1].hex() / name[1:].hex()
 
     def get(self, key: Any) -> Any:
@@ -86,5 +71,5 @@ class Cache:
             self._unwritten[name] = entry
             self._warn(
                 f"cannot write to the cache in {self._directory} ({error.strerror}), so kernels "
-                "will be translated again next time; PUMICE_CACHE_DIR moves it"
+                "will be compiled again next time; PUMICE_CACHE_DIR moves it"
             )

@@ -1,0 +1,43 @@
+"""Running the bundled clang and lld."""
+
+import os
+import subprocess
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from pumice.errors import Error
+
+# Variables through which the host's headers, or a ROCm, would reach the compiler unasked.
+_HIDDEN_VARIABLES = {"CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "CCC_OVERRIDE_OPTIONS"}
+
+
+class CompileError(Error):
+    """The compiler refused a source. The message ends with its log."""
+
+
+@cache
+def executable() -> Path:
+    package = find_spec("ziglang")
+    if not package or not package.origin:
+        raise Error("the ziglang package, which holds clang, is missing; reinstall Pumice")
+    return Path(package.origin).with_name("zig")
+
+
+def run(tool: str, *arguments: str | Path, directory: Path) -> str:
+    """Its warnings. The files that it is given lie in `directory`, which its log leaves out."""
+    environment = {
+        name: value for name, value in os.environ.items() if name not in _HIDDEN_VARIABLES
+    }
+    result = subprocess.run(
+        [executable(), tool, *arguments],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        env=environment,
+    )
+    log = result.stderr.decode(errors="replace").replace(f"{directory}/", "").strip()
+    if result.returncode:
+        raise CompileError(
+            f"the source did not compile:\n{log or f'{tool} ended with status {result.returncode}'}"
+        )
+    return log

@@ -1,0 +1,215 @@
+"""A kernel, and its launch."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from pumice.binary.code_object import KernelInfo
+from pumice.binary.descriptor import Property
+from pumice.errors import Error
+from pumice.runtime import packets, printf
+from pumice.runtime.arguments import Parameter
+from pumice.runtime.array import Array
+from pumice.runtime.memory import Buffer
+from pumice.runtime.queue import KERNARG_SIZE, LDS_APERTURE, SCRATCH_APERTURE, Queue
+from pumice.runtime.signature import split_signature
+from pumice.runtime.stream import Stream
+from pumice.runtime.timeline import Work
+
+if TYPE_CHECKING:
+    from pumice.runtime.device import Device
+
+Size = int | Sequence[int]
+_MOST_WORKITEMS = 1024
+
+
+class Kernel:
+    """`kernel[workgroups, workgroup_size](arguments)` launches it, and does not wait."""
+
+    def __init__(
+        self,
+        device: "Device",
+        image: Buffer,
+        info: KernelInfo,
+        signature: str,
+        formats: Sequence[str],
+    ) -> None:
+        self.device = device
+        self.name, types = split_signature(signature)
+        self._image = image
+        self._info = info
+        self._formats = formats  # OpenCL's, for printf
+        explicit = [each for each in info.arguments if not each.kind.startswith("hidden_")]
+        if types is None or len(types) != len(explicit):
+            types = [each.type_name for each in explicit]
+        self._parameters = [
+            Parameter(n, *pair) for n, pair in enumerate(zip(explicit, types, strict=True))
+        ]
+        self._hidden = {
+            each.kind.removeprefix("hidden_"): each
+            for each in info.arguments
+            if each.kind.startswith("hidden_")
+        }
+
+    def __repr__(self) -> str:
+        return f"<pumice.Kernel {self._declaration()}>"
+
+    def _declaration(self) -> str:
+        return f"{self.name}({', '.join(each.declaration for each in self._parameters)})"
+
+    @property
+    def wave_size(self) -> int:
+        return self._info.descriptor.wave_size
+
+    @property
+    def lds_size(self) -> int:
+        """Its static LDS, in bytes."""
+        return self._info.descriptor.lds_size
+
+    @property
+    def max_workgroup_size(self) -> int:
+        return min(self._info.max_workgroup_size, _MOST_WORKITEMS)
+
+    def __getitem__(self, shape: tuple[Any, ...]) -> Callable[..., None]:
+        """As in HIP's chevrons: workgroups, their size, and perhaps dynamic LDS and a stream."""
+        if not isinstance(shape, tuple) or not 2 <= len(shape) <= 4:
+            raise Error("launch as kernel[workgroups, workgroup_size](arguments)")
+        return partial(
+            self._launch, *shape[:2], **dict(zip(("lds", "stream"), shape[2:], strict=False))
+        )
+
+    def __call__(self, *arguments: Any) -> None:
+        raise Error("launch as kernel[workgroups, workgroup_size](arguments)")
+
+    def _launch(
+        self,
+        workgroups: Size,
+        workgroup_size: Size,
+        /,
+        *arguments: Any,
+        lds: int = 0,
+        stream: Stream | None = None,
+    ) -> None:
+        context = self.device._check_open()
+        stream = self.device.default_stream if stream is None else stream
+        if not isinstance(stream, Stream) or stream.device is not self.device:
+            raise Error(f"{self.name} needs a Stream of its own device")
+        counts, sizes = (
+            _sizes(workgroups, "workgroups"),
+            _sizes(workgroup_size, "the workgroup's size"),
+        )
+        dimensions = max(len(counts), len(sizes))
+        counts, sizes = [*counts, 1, 1][:3], [*sizes, 1, 1][:3]
+        grid = self._check_shape(counts, sizes)
+        kernarg, lds_size = self._lay_out(arguments, _sizes([lds], "the dynamic LDS")[0])
+        if not all(grid):
+            return
+
+        own_kernarg = context.pool.allocate(len(kernarg)) if len(kernarg) > KERNARG_SIZE else None
+        work = Work(f"kernel {self.name}", keeps=(self, arguments, own_kernarg))
+        hidden = {"grid_dims": dimensions, "dynamic_lds_size": lds_size - self.lds_size}
+        hidden |= {"shared_base": LDS_APERTURE, "private_base": SCRATCH_APERTURE}
+        for axis, count, size in zip("xyz", counts, sizes, strict=True):
+            hidden[f"block_count_{axis}"], hidden[f"group_size_{axis}"] = count, size
+        if "hostcall_buffer" in self._hidden:
+            hidden["hostcall_buffer"] = context.hostcall_buffer()
+        if "printf_buffer" in self._hidden and self._formats:
+            hidden["printf_buffer"] = self._printf_buffer(work)
+
+        def packet(queue: Queue) -> bytes:
+            hidden["queue_ptr"] = queue.address
+            for name, each in self._hidden.items():  # those that are not named here are zero
+                kernarg[each.offset : each.offset + each.size] = hidden.get(name, 0).to_bytes(
+                    each.size, "little"
+                )
+            if own_kernarg:
+                own_kernarg.view()[:] = kernarg
+            address = own_kernarg.address if own_kernarg else queue.place_kernarg(bytes(kernarg))
+            scratch, descriptor = (
+                self._info.descriptor.scratch_size,
+                self._image.address + self._info.address,
+            )
+            return packets.dispatch(dimensions, grid, sizes, scratch, lds_size, descriptor, address)
+
+        stream._timeline.submit(work, packet)
+
+    def _check_shape(self, counts: list[int], sizes: list[int]) -> list[int]:
+        """The grid, in workitems."""
+        if not 0 < math.prod(sizes) <= self.max_workgroup_size:
+            raise Error(
+                f"a workgroup of {math.prod(sizes)} workitems is too "
+                f"{'large' if all(sizes) else 'small'} "
+                f"for {self.name}, which takes 1 to {self.max_workgroup_size}"
+            )
+        if (required := self._info.required_workgroup_size) and tuple(sizes) != required:
+            raise Error(f"{self.name} needs a workgroup of size {required}, not {tuple(sizes)}")
+        descriptor = self._info.descriptor
+        if self.device._is_card and (
+            descriptor.scratch_size or descriptor.properties & Property.DYNAMIC_STACK
+        ):
+            raise Error(
+                f"{self.name} needs scratch memory, which Pumice does not set up on a real card"
+            )
+        grid = [count * size for count, size in zip(counts, sizes, strict=True)]
+        if max(grid) >> 32:
+            raise Error(
+                f"a grid of {max(grid):,} workitems along one axis is too large; it must "
+                "be below 2**32"
+            )
+        return grid
+
+    def _lay_out(self, arguments: Sequence[Any], dynamic_lds: int) -> tuple[bytearray, int]:
+        """The arguments' bytes, and all the LDS that the launch needs."""
+        if len(arguments) != len(self._parameters):
+            raise Error(
+                f"{self._declaration()} takes {len(self._parameters)} arguments, not "
+                f"{len(arguments)}"
+            )
+        # Scalar loads are wide, and may read a little past the end.
+        kernarg, lds_size = bytearray(self._info.kernarg_size + 64), self.lds_size + dynamic_lds
+        for parameter, value in zip(self._parameters, arguments, strict=True):
+            place = parameter.argument
+            try:
+                if parameter.is_lds:  # OpenCL's `local T *`, which is given as a size in bytes
+                    lds_size += -lds_size % place.alignment
+                    data = min(lds_size, 0xFFFFFFFF).to_bytes(place.size, "little")
+                    lds_size += _sizes([value], "is in LDS, so its size in bytes")[0]
+                else:
+                    data = parameter.encode(value)
+                if isinstance(value, Array):
+                    self.device._check_array(value)
+            except Error as error:
+                raise Error(f"{parameter.label} of {self.name} {error}") from None
+            kernarg[place.offset : place.offset + place.size] = data
+        if lds_size > self.device.lds_size:
+            raise Error(
+                f"{self.name} needs {lds_size:,} bytes of LDS, and a workgroup has "
+                f"{self.device.lds_size:,}"
+            )
+        return kernarg, lds_size
+
+    def _printf_buffer(self, work: Work) -> int:
+        buffer, header = (
+            self.device._check_open().pool.allocate(printf.BUFFER_SIZE),
+            printf.BUFFER_HEADER,
+        )
+        header.pack_into(buffer.view(), 0, 0, buffer.size - header.size)
+        work.finish = lambda: printf.drain(buffer.view(), self._formats, self.name)
+        return buffer.address
+
+
+def _sizes(sizes: Any, what: str) -> list[int]:
+    try:
+        numbers = [
+            operator.index(each) for each in (sizes if isinstance(sizes, list | tuple) else [sizes])
+        ]
+    except TypeError:
+        numbers = []
+    if not 1 <= len(numbers) <= 3 or min(numbers) < 0:
+        shown = sizes[0] if isinstance(sizes, list) and len(sizes) == 1 else sizes
+        raise Error(
+            f"{what} must be whole and not negative, in at most three dimensions, unlike {shown!r}"
+        )
+    return numbers

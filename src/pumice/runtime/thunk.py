@@ -1,0 +1,204 @@
+"""The thunk: memory, events and queues as KFD's ioctls offer them. A process has one."""
+
+import ctypes
+import errno
+import mmap
+import os
+import struct
+import threading
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from pumice.driver import uapi
+from pumice.driver.uapi import Ioctl, MemoryFlag, SvmType
+from pumice.errors import Error
+from pumice.runtime.nodes import LIBC, Nodes, linux_nodes, pumice_nodes
+from pumice.runtime.topology import Agent, find_agents
+
+PAGE = mmap.PAGESIZE
+_READ_WRITE, _MAP_FIXED, _MAP_NORESERVE = mmap.PROT_READ | mmap.PROT_WRITE, 0x10, 0x4000
+_ANONYMOUS = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE
+_EVENT_PAGE_SIZE, _DOORBELL_PAGE_SIZE = 32 << 10, 8 << 10
+_SIGNAL_EVENT, _MEMORY_EVENT = 0, 8
+# A kfd_event_data: a signal event's age or a fault's kind, a fault's address and GPU, and the id.
+_EVENT_DATA = struct.Struct("<Q8xQI12xI4x")
+_ANY_USE = MemoryFlag.WRITABLE | MemoryFlag.EXECUTABLE | MemoryFlag.PUBLIC
+
+
+class Mapping(NamedTuple):
+    """Pages that the CPU and the GPUs see at one address, with an inaccessible page after them."""
+
+    address: int
+    size: int
+    handle: int
+
+
+class Thunk:
+    def __init__(self, nodes: Nodes, kfd: str, is_card: bool) -> None:
+        self.pid = os.getpid()
+        self.is_card = is_card
+        self.faults: dict[int, int] = {}  # the latest address, by GPU
+        self._nodes = nodes
+        try:
+            self._kfd = nodes.open(kfd)
+            self.agents = find_agents(nodes.root)
+            self._renders = {
+                agent: nodes.open(f"/dev/dri/renderD{agent.render_minor}") for agent in self.agents
+            }
+        except OSError as error:
+            raise Error(f"cannot open the GPUs behind {kfd}: {error.strerror}") from None
+        if not self.agents:
+            raise Error(f"{kfd} has no GPUs")
+        self._gpu_ids = (ctypes.c_uint32 * len(self.agents))(*(each.gpu_id for each in self.agents))
+        self._doorbells: dict[Agent, int] = {}
+        self._lock = threading.Lock()
+        for agent, render in self._renders.items():
+            self.call(uapi.ACQUIRE_VM, drm_fd=render, gpu_id=agent.gpu_id)
+        self._event_page = self.allocate(self.agents[0], _EVENT_PAGE_SIZE, MemoryFlag.GTT)
+        first = self.call(
+            uapi.CREATE_EVENT,
+            event_type=_MEMORY_EVENT,
+            auto_reset=1,
+            event_page_offset=self._event_page.handle,
+        )
+        self._fault_event = first.event_id
+
+    def call(self, ioctl: Ioctl, **fields: int) -> Any:
+        return self._call(ioctl.request, ioctl.argument(**fields))
+
+    def _call(self, request: int, argument: Any) -> Any:
+        while True:
+            try:
+                self._nodes.ioctl(self._kfd, request, argument)
+                return argument
+            except (InterruptedError, BlockingIOError):
+                continue
+            except OSError as error:
+                if error.errno == errno.ENOMEM:
+                    raise MemoryError from None
+                cause = "the driver is gone" if error.errno == errno.EIO else error.strerror
+                raise Error(f"KFD's ioctl {request & 0xFF:#04x} failed: {cause}") from None
+
+    def available(self, agent: Agent) -> int:
+        return int(self.call(uapi.AVAILABLE_MEMORY, gpu_id=agent.gpu_id).available)
+
+    def allocate(self, agent: Agent, size: int, kind: MemoryFlag) -> Mapping:
+        """Zeroed pages. The thunk picks the address; the driver then puts memory behind it."""
+        size += -size % PAGE
+        try:
+            address = self._nodes.mmap(0, size + PAGE, 0, _ANONYMOUS)
+        except OSError:
+            raise MemoryError from None
+        try:
+            if kind is MemoryFlag.USERPTR:
+                self._nodes.mmap(address, size, _READ_WRITE, _ANONYMOUS | _MAP_FIXED)
+            flags = kind | _ANY_USE | (0 if kind is MemoryFlag.VRAM else MemoryFlag.COHERENT)
+            made = self.call(
+                uapi.ALLOC_MEMORY_OF_GPU,
+                va_addr=address,
+                size=size,
+                mmap_offset=address,
+                gpu_id=agent.gpu_id,
+                flags=flags,
+            )
+        except BaseException:
+            _unmap(address, size + PAGE)
+            raise
+        if kind is not MemoryFlag.USERPTR:
+            self._nodes.mmap(
+                address,
+                size,
+                _READ_WRITE,
+                mmap.MAP_SHARED | _MAP_FIXED,
+                self._renders[agent],
+                made.mmap_offset,
+            )
+        self._on_all_gpus(uapi.MAP_MEMORY_TO_GPU, made.handle)
+        return Mapping(address, size, made.handle)
+
+    def free(self, mapping: Mapping) -> None:
+        self._on_all_gpus(uapi.UNMAP_MEMORY_FROM_GPU, mapping.handle)
+        self.call(uapi.FREE_MEMORY_OF_GPU, handle=mapping.handle)
+        _unmap(mapping.address, mapping.size + PAGE)
+
+    def _on_all_gpus(self, ioctl: Ioctl, handle: int) -> None:
+        self.call(
+            ioctl,
+            handle=handle,
+            device_ids_array_ptr=ctypes.addressof(self._gpu_ids),
+            n_devices=len(self.agents),
+        )
+
+    def share(self, address: int, size: int) -> None:
+        """Let the GPUs use memory that the process already has."""
+        start, end = address - address % PAGE, address + size + -(address + size) % PAGE
+        parts = [uapi.SVM.argument(start, end - start, 0, len(self.agents))]
+        parts += [uapi.SvmAttribute(SvmType.ACCESS, agent.gpu_id) for agent in self.agents]
+        data = b"".join(map(bytes, parts))
+        self._call(
+            uapi.SVM.request & ~(0x3FFF << 16) | len(data) << 16, ctypes.create_string_buffer(data)
+        )
+
+    def create_event(self) -> tuple[int, int]:
+        """Its id, and the mailbox through which a GPU fires it."""
+        made = self.call(uapi.CREATE_EVENT, event_type=_SIGNAL_EVENT, auto_reset=1)
+        return made.event_id, self._event_page.address + 8 * made.event_slot_index
+
+    def wait(self, events: Sequence[int], ages: list[int], milliseconds: int) -> None:
+        """Until a fault, or an event is older than `ages` says; those are then updated."""
+        rows = zip([*ages, 0], [*events, self._fault_event], strict=True)
+        data = ctypes.create_string_buffer(
+            b"".join(_EVENT_DATA.pack(age, 0, 0, event) for age, event in rows)
+        )
+        self.call(
+            uapi.WAIT_EVENTS,
+            events_ptr=ctypes.addressof(data),
+            num_events=len(events) + 1,
+            timeout=milliseconds,
+        )
+        *signals, (_, address, gpu_id, _) = _EVENT_DATA.iter_unpack(data.raw[:-1])
+        ages[:] = [age for age, *_ in signals]
+        if gpu_id:
+            self.faults[gpu_id] = address
+
+    def create_queue(self, agent: Agent, **addresses: int) -> tuple[int, int]:
+        """Its id, and the address of its doorbell."""
+        made = self.call(
+            uapi.CREATE_QUEUE,
+            gpu_id=agent.gpu_id,
+            queue_type=uapi.QUEUE_TYPE_AQL,
+            queue_percentage=100,
+            queue_priority=7,
+            **addresses,
+        )
+        within = made.doorbell_offset % _DOORBELL_PAGE_SIZE
+        with self._lock:
+            if agent not in self._doorbells:
+                page = made.doorbell_offset - within
+                self._doorbells[agent] = self._nodes.mmap(
+                    0, _DOORBELL_PAGE_SIZE, _READ_WRITE, mmap.MAP_SHARED, self._kfd, page
+                )
+        return made.queue_id, self._doorbells[agent] + within
+
+    def destroy_queue(self, queue_id: int) -> None:
+        self.call(uapi.DESTROY_QUEUE, queue_id=queue_id)
+
+
+def _unmap(address: int, size: int) -> None:
+    LIBC.munmap(ctypes.c_void_p(address), ctypes.c_size_t(size))
+
+
+_thunks: dict[tuple[int, bool], Thunk] = {}
+_opening = threading.Lock()
+
+
+def open_thunk(kfd: str | None) -> Thunk:
+    """A forked child gets a new one, as KFD demands."""
+    is_card = kfd is not None and not (kfd == "/dev/kfd" and hasattr(LIBC, "pumice_ioctl"))
+    with _opening:
+        key = os.getpid(), is_card
+        if key not in _thunks:
+            _thunks[key] = Thunk(
+                linux_nodes() if is_card else pumice_nodes(), kfd or "/dev/kfd", is_card
+            )
+        return _thunks[key]

@@ -1,0 +1,83 @@
+"""The timelines of one device, which outlive their streams for as long as they have work."""
+
+import atexit
+import os
+import threading
+import weakref
+from collections import deque
+
+from pumice.errors import Error
+from pumice.runtime.context import Context
+from pumice.runtime.timeline import Timeline
+
+# Finalisers may run in the middle of anything, so they only leave a note here.
+_abandoned: deque[tuple["Timelines", Timeline]] = deque()
+_everyones: set["Timelines"] = set()
+
+
+class Timelines:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._members: list[Timeline] = []
+        self._lock = threading.Lock()
+
+    def create(self) -> Timeline:
+        _collect()
+        with self._lock:
+            self._members.append(timeline := Timeline(self._context))
+            _everyones.add(self)
+        return timeline
+
+    def tie(self, timeline: Timeline, owner: object) -> None:
+        """The timeline goes once `owner` has gone and its work is done."""
+        weakref.finalize(owner, _abandoned.append, (self, timeline)).atexit = False
+
+    def remove(self, timeline: Timeline) -> None:
+        timeline.cancel("its stream is gone")
+        with self._lock:
+            self._members.remove(timeline)
+            if not self._members:
+                _everyones.discard(self)
+
+    def wait(self) -> None:
+        """Raises the first failure, but only after all have settled."""
+        failures = []
+        try:
+            for timeline in list(self._members):
+                try:
+                    timeline.wait()
+                except Error as error:
+                    failures.append(error)
+        except KeyboardInterrupt:
+            self.cancel("the work was interrupted")
+            raise
+        _collect()
+        if failures:
+            raise failures[0]
+
+    def cancel(self, reason: str) -> None:
+        for timeline in list(self._members):
+            timeline.cancel(reason)
+
+
+def _collect() -> None:
+    for _ in range(len(_abandoned)):
+        try:
+            timelines, timeline = _abandoned.popleft()
+        except IndexError:
+            return
+        if timeline.is_idle():
+            timelines.remove(timeline)
+        else:
+            _abandoned.append((timelines, timeline))
+
+
+@atexit.register
+def _stop_all() -> None:
+    """No kernel may be running while Python frees what it uses."""
+    for timelines in list(_everyones):
+        timelines.cancel("Python is exiting")
+
+
+os.register_at_fork(after_in_child=_abandoned.clear)
+os.register_at_fork(after_in_child=_everyones.clear)

@@ -1,0 +1,108 @@
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import pumice
+from tests import rocm
+from tests.conftest import PROGRAMS
+
+
+def assert_works(gpu, module):
+    place = gpu.zeros(1, "f4")
+    module["store(float*)"][1, 1](place)
+    assert place[0] == 2
+
+
+def test_a_fault_raises_once_at_the_next_synchronisation(gpu, module):
+    values = gpu.zeros(1024, "i4")
+    module["store(int*, long)"][4, 64](values, 1024)
+    later = gpu.default_stream.record()
+    with pytest.raises(
+        pumice.Error,
+        match=f"kernel store caused a memory fault at address {values.address + 4096:#x}",
+    ):
+        values.numpy()
+    assert_works(gpu, module)
+    with pytest.raises(pumice.Error, match="memory fault"):
+        later.synchronize()
+
+
+def test_a_fault_fails_only_its_stream_and_those_that_wait_for_it(gpu, module):
+    faulty, waiting = gpu.stream(), gpu.stream()
+    module["store(int*, long)"][1, 1](None, 0, stream=faulty)
+    waiting.wait(faulty.record())
+    module["count"][1, 1]()
+    gpu.default_stream.synchronize()
+    with pytest.raises(pumice.Error, match="waited for work that failed"):
+        waiting.synchronize()
+    with pytest.raises(pumice.Error, match="at address 0x0"):
+        faulty.synchronize()
+
+
+def test_a_failed_assert_prints_and_raises(gpu, module, capsys):
+    module["speak"][1, 2](1)
+    with pytest.raises(pumice.Error, match="kernel speak trapped"):
+        gpu.synchronize()
+    assert "assertion `threadIdx.x < limit' failed" in capsys.readouterr().out
+    assert_works(gpu, module)
+
+
+def test_a_full_device_says_so_and_recovers(gpu):
+    most = gpu.empty(gpu.free_memory - (1 << 20), "u1")
+    with pytest.raises(pumice.Error, match="device is out of memory"):
+        gpu.empty(2 << 20, "u1")
+    del most
+    assert gpu.empty(2 << 20, "u1").nbytes == 2 << 20
+    with pytest.raises(pumice.Error, match="device is out of memory"):
+        gpu.empty((2**40, 2**40))
+
+
+def test_a_closed_device_refuses_everything(gpu, module):
+    values, kernel, stream = gpu.zeros(1), module["count"], gpu.stream()
+    gpu.close()
+    for use in (
+        values.numpy,
+        kernel[1, 1],
+        stream.record,
+        gpu.synchronize,
+        lambda: gpu.zeros(1),
+        lambda: gpu.compile(""),
+    ):
+        with pytest.raises(pumice.Error, match="the device is closed"):
+            use()
+
+
+def test_a_gpu_that_is_not_there_lists_those_that_are():
+    with pytest.raises(pumice.Error, match="gfx90a, gfx1030"):
+        pumice.Device("gfx1")
+    with pytest.raises(pumice.Error, match="no gfx90a with index 1"):
+        pumice.Device("gfx90a", index=1)
+    with pytest.raises(pumice.Error, match="cannot open the GPUs behind /none/kfd"):
+        pumice.Device(kfd="/none/kfd")
+
+
+def script(name):
+    return [sys.executable, "-u", PROGRAMS / "scenes.py", name]
+
+
+def test_ctrl_c_stops_an_endless_kernel():
+    with subprocess.Popen(script("endless"), stdout=subprocess.PIPE, text=True) as run:
+        assert run.stdout.readline() == "running\n"
+        run.send_signal(signal.SIGINT)
+        assert run.communicate(timeout=60)[0] == "interrupted\n2.0\n"
+
+
+@pytest.mark.parametrize("name", ["exits_while_running", "forks", "has_faulthandler"])
+def test_the_interpreter_ends_cleanly(name):
+    result = subprocess.run(script(name), capture_output=True, text=True, timeout=120)
+    assert (result.returncode, result.stdout) == (0, "2.0\n"), result.stderr
+
+
+def test_under_pumice_run_the_gpus_are_that_runs(tmp_path):
+    result = rocm.pumice(
+        "run", "--gpu", "gfx90a", "--stats", tmp_path / "stats", "--", *script("through_kfd")
+    )
+    assert (result.stdout, result.stderr) == ("gfx90a\n2.0\n", "")
+    assert '"dispatches": 1' in (tmp_path / "stats").read_text()

@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+
+import pumice
+from pumice.compiler import clang
+from tests.conftest import PROGRAMS
+
+
+def assert_saxpy_works(gpu, module):
+    x = np.arange(1000, dtype="f4")
+    y = gpu.array(x)
+    module["saxpy"][4, 256](2.0, gpu.array(x), y, 1000)
+    np.testing.assert_array_equal(y, 3 * x)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [("-O3",), ("--genco",), ("-shared", "-fPIC", "-mcode-object-version=5")],
+    ids=["program", "bundle", "library"],
+)
+def test_what_hipcc_built_loads_and_runs(gpu, hipcc, flags):
+    assert_saxpy_works(gpu, gpu.load(hipcc("basics.hip", *flags)))
+
+
+def test_hipccs_printf_reaches_python(gpu, hipcc, capsys):
+    gpu.load(hipcc("runtime.hip", "-O3"))["speak"][1, 32](32)
+    gpu.synchronize()
+    assert capsys.readouterr().out == "workitem 1 says hello 0.25\n"
+
+
+@pytest.mark.parametrize("version", [5, 6])
+def test_a_compiled_code_object_loads_again(gpu, version):
+    source = (PROGRAMS / "api.hip").read_text()
+    code = gpu.compile(source, options=[f"-mcode-object-version={version}"]).code_object
+    assert code[8] == version - 2
+    assert_saxpy_works(gpu, gpu.load(code))
+
+
+def test_a_kernel_in_assembly_runs(tmp_path):
+    flags = ["-target", "amdgcn-amd-amdhsa", "-mcpu=gfx90a", "-c", PROGRAMS / "add_lane.s"]
+    clang.run("clang", *flags, "-o", tmp_path / "o", directory=tmp_path)
+    clang.run("ld.lld", "-shared", tmp_path / "o", "-o", tmp_path / "co", directory=tmp_path)
+    gpu, values = pumice.Device("gfx90a"), np.arange(64, dtype="i4") ** 2
+    out = gpu.zeros(64, "i4")
+    gpu.load(tmp_path / "co")["add_lane"][1, 64](out, gpu.array(values))
+    np.testing.assert_array_equal(out, values + 3 * np.arange(64))
+    with pytest.raises(pumice.Error, match="has code for gfx90a, but the device is gfx1030"):
+        pumice.Device("gfx1030").load(tmp_path / "co")
+
+
+def test_new_code_at_an_old_address_is_not_confused_with_it(gpu):
+    for value in range(4):
+        out = gpu.zeros(1, "i4")
+        gpu.compile(f"__global__ void put(int *out) {{ *out = {value}; }}")["put"][1, 1](out)
+        assert out[0] == value
+
+
+def test_a_damaged_file_is_an_error_and_never_a_crash(gpu, module):
+    code = module.code_object
+    for data in [
+        b"",
+        b"text",
+        b"CCOB\2\0\1\0",
+        b"__CLANG_OFFLOAD_BUNDLE__\1",
+        *(code[:n] for n in range(4, len(code) - 64, 997)),
+    ]:
+        with pytest.raises(pumice.Error):
+            gpu.load(data)
+    with pytest.raises(pumice.Error, match="No such file"):
+        gpu.load("/none/kernel.co")
