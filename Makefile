@@ -55,8 +55,10 @@ $(BIN)/pip:
 # Installing is also what builds the C, with -Wall -Wextra -Werror.
 .venv/installed: pyproject.toml $(C_SOURCES) | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 .venv/developing: pyproject.toml $(C_SOURCES) | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m compileall -q src
 	touch .venv/installed $@

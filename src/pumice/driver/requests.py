@@ -5,7 +5,7 @@ import errno
 import struct
 from collections.abc import Callable
 
-from pumice.driver import code, drm, kfd
+from pumice.driver import code, comgr, drm, kfd
 from pumice.driver.process import IOCTLS, Call
 from pumice.errors import Error
 from pumice.native import abi
@@ -72,6 +72,8 @@ _HANDLERS: dict[int, Callable[[Call, Message, bytes], bytes]] = {
     Request.UNIT: code.unit,
     Request.VERSION: code.version,
     Request.REPORT: _report,
+    Request.RECALL: comgr.recall,
+    Request.REMEMBER: comgr.remember,
 }
 
 

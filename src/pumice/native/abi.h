@@ -20,7 +20,9 @@ enum {
     LANE_BITS = 6,
 };
 
+enum { FOR_GOOD = 0x80 }; /* in the page table: shared memory, which the process may have unmapped */
 enum { LDS_MARGIN = 3 << 17, PAGE_BITS = 12, ADDRESS_BITS = 47 };
+enum { TRAILS = 32 };
 enum { NO_BET = -1, BET_ON_EXEC = -2 };
 
 enum exit {
@@ -84,6 +86,7 @@ struct wave {
     int32_t bettor; /* the instruction whose bet failed */
     uint32_t at_barrier;
     uint64_t counters[2];
+    uint64_t trails[TRAILS]; /* where each access in a loop was last, for prefetching */
     /* Generated code does not look at these. */
     struct variant *variant;
     struct version *version; /* the compiled code whose facts the registers follow, if any */
@@ -155,6 +158,8 @@ enum {
     REQUEST_UNIT,       /* takes a code_key; gives a unit */
     REQUEST_VERSION,    /* takes a profile; gives a version, or nothing */
     REQUEST_REPORT,     /* takes a report */
+    REQUEST_RECALL,     /* takes the parts of a call to comgr; gives those of its result, or a key */
+    REQUEST_REMEMBER,   /* takes that key and the result */
     ORDER_DONE,         /* value: zero, or minus an error number */
     ORDER_READ,         /* answered by DONE, with the bytes */
     ORDER_WRITE,        /* answered by DONE */
@@ -241,6 +246,13 @@ struct report {
     uint32_t trouble, gpu_id, generation;
     uint32_t workgroup[3];
     uint64_t kernel_object, pc, address;
+};
+
+/* Followed by its bytes. The other kinds are comgr's own, for data, and each follows its name. */
+enum { PART_SETTING = 0x100, PART_OPTION, PART_NAME };
+
+struct part {
+    uint32_t kind, size;
 };
 
 /* A file that all of a run's processes add to. */

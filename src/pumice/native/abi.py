@@ -15,10 +15,12 @@ from typing import Any
 
 DICE, RAMPS, RAMP_REGISTERS, SCALAR_FILE, LANE_BITS = 136, 144, 8, 4240, 6
 LDS_MARGIN, PAGE_BITS, ADDRESS_BITS = 3 << 17, 12, 47
+FOR_GOOD, TRAILS = 0x80, 32
 NO_BET, BET_ON_EXEC = -1, -2
 FACT_CONSTANT, FACT_RAMP, FACT_ACTIVE_RAMP, FACT_STORED_RAMP = range(4)
 KFD_NODE = 1
 NO_SGPR = 28
+PART_SETTING, PART_OPTION, PART_NAME = range(0x100, 0x103)
 
 
 def fields(kind: Any, names: str) -> list[tuple[str, Any]]:
@@ -41,6 +43,7 @@ class Wave(Structure):
         *fields(c_uint64, "entry lds pages scratch"),
         *fields(c_uint32, "lds_size scratch_size size pc block budget bettor at_barrier"),
         ("counters", c_uint64 * 2),
+        ("trails", c_uint64 * TRAILS),
     )
 
 
@@ -93,6 +96,8 @@ class Request(IntEnum):
     UNIT = auto()
     VERSION = auto()
     REPORT = auto()
+    RECALL = auto()
+    REMEMBER = auto()
 
 
 class Order(IntEnum):
@@ -178,6 +183,10 @@ class Report(Structure):
         ("workgroup", c_uint32 * 3),
         *fields(c_uint64, "kernel_object pc address"),
     )
+
+
+class Part(Structure):
+    _fields_ = fields(c_uint32, "kind size")
 
 
 class Counters(Structure):

@@ -6,17 +6,16 @@
 
 enum direction { LOAD, STORE };
 
+/* A copy of `statement` for each size of access, in which `size` is a constant. */
+#define WITH_SIZE(constant, statement) case constant: { const size_t size = constant; statement; } break;
+#define BY_SIZE(actual, statement) switch (actual) { WITH_SIZE(1, statement) WITH_SIZE(2, statement) WITH_SIZE(4, statement) WITH_SIZE(8, statement) WITH_SIZE(12, statement) WITH_SIZE(16, statement) }
+
 INLINE void move(enum direction direction, char *data, char *memory, size_t size)
 {
     if (direction == LOAD)
         memcpy(data, memory, size);
     else
         memcpy(memory, data, size);
-}
-
-INLINE uint64_t all_lanes(const struct wave *wave)
-{
-    return UINT64_MAX >> (64 - wave->size);
 }
 
 /* A compiler may load from a wild private address on speculation, but never stores there. */
@@ -72,19 +71,7 @@ INLINE void move_sized(struct wave *wave, enum direction direction, struct acces
 INLINE void *move_lanes(struct wave *wave, enum direction direction, struct access access,
                         uint64_t mask, char *buffer, const uint64_t *addresses)
 {
-#define SIZE(size)                                                                                 \
-    case size:                                                                                     \
-        move_sized(wave, direction, access, size, mask, buffer, addresses);                        \
-        break
-    switch (access.size) {
-        SIZE(1);
-        SIZE(2);
-        SIZE(4);
-        SIZE(8);
-        SIZE(12);
-        SIZE(16);
-    }
-#undef SIZE
+    BY_SIZE(access.size, move_sized(wave, direction, access, size, mask, buffer, addresses));
     return buffer;
 }
 
@@ -154,6 +141,66 @@ INLINE void *by_ramp(struct wave *wave, enum direction direction, struct access 
     return move_lanes(wave, direction, access, mask, buffer, addresses);
 }
 
+typedef uint32_t group __attribute__((ext_vector_type(8), aligned(4)));
+
+/* Lanes' offsets from one origin. An inactive lane stands in for the first active one. */
+struct window {
+    uint32_t offsets[MAX_LANES];
+    uint32_t least, most;
+    bool has_one_origin, is_even;
+};
+
+INLINE void survey(struct window *window, size_t lanes, uint64_t mask, const uint32_t *low, const uint32_t *high, uint32_t step)
+{
+    size_t first = __builtin_ctzll(mask);
+    group numbers = {0, 1, 2, 3, 4, 5, 6, 7}, expected = low[first] + (numbers - (uint32_t)first) * step;
+    group least = low[first], most = least, strays = 0, uneven = 0;
+#pragma unroll
+    for (size_t lane = 0; lane < lanes; lane += 8, expected += 8 * step) {
+        group bits = (group)1 << (numbers + (uint32_t)lane % 32);
+        group active = (group)(((uint32_t)(mask >> (lane & 32)) & bits) == bits);
+        group offsets = (*(group *)&low[lane] & active) | (low[first] & ~active);
+        strays |= (*(group *)&high[lane] ^ high[first]) & active;
+        uneven |= (offsets ^ expected) & active;
+        least = __builtin_elementwise_min(least, offsets);
+        most = __builtin_elementwise_max(most, offsets);
+        *(group *)&window->offsets[lane] = offsets;
+    }
+    window->least = __builtin_reduce_min(least);
+    window->most = __builtin_reduce_max(most);
+    window->has_one_origin = !__builtin_reduce_or(strays);
+    window->is_even = !__builtin_reduce_or(uneven);
+}
+
+/* With no branch for each lane, since masks are hard to predict. */
+INLINE void gather(char *restrict buffer, size_t size, const char *origin, const uint32_t *offsets, uint64_t mask)
+{
+    for (size_t start = __builtin_ctzll(mask) & ~7; start < 64 && mask >> start; start += 8) {
+#pragma unroll
+        for (size_t lane = start; lane < start + 8; lane++)
+            memcpy(buffer + lane * size, origin + ((volatile uint32_t *)offsets)[lane], size);
+    }
+}
+
+INLINE void move_window(enum direction direction, char *buffer, size_t size, char *origin, const uint32_t *offsets, uint64_t mask)
+{
+    if (direction == LOAD)
+        gather(buffer, size, origin, offsets, mask);
+    else
+        FOR_EACH_LANE (lane, mask)
+            memcpy(origin + offsets[lane], buffer + lane * size, size);
+}
+
+/* Where the window's offsets count from, if both of its ends may be touched. */
+INLINE char *window_origin(struct wave *wave, enum space space, size_t size, uint64_t origin, const struct window *window)
+{
+    if (space == SPACE_LDS)
+        return !(uint32_t)origin && in_lds(wave, window->most, size) ? wave->lds : NULL;
+    bool is_open = space == SPACE_GLOBAL && is_mapped(origin + window->least) && is_mapped(origin + window->most);
+    /* Null is a fine origin for memory below 4 GiB, but the slow way copes with that. */
+    return is_open ? (char *)origin : NULL;
+}
+
 INLINE void *by_lanes(struct wave *wave, enum direction direction, struct access access,
                       uint64_t mask, char *buffer, uint64_t base, const uint32_t *low,
                       const uint32_t *high)
@@ -162,22 +209,23 @@ INLINE void *by_lanes(struct wave *wave, enum direction direction, struct access
         return buffer;
     static const uint32_t zeros[MAX_LANES];
     high = high ? high : zeros;
-    size_t first = __builtin_ctzll(mask), last = 63 - __builtin_clzll(mask);
-    enum space space = space_of(access, lane_address(base, low, high, first));
-    uint32_t step = space == SPACE_PRIVATE ? 0 : access.size, start = low[first] - first * step;
-    if (low[last] == start + last * step && start <= UINT32_MAX - MAX_LANES * step) {
-        uint32_t uneven = 0, upper = high[first];
-        if (mask == all_lanes(wave))
-            for (uint32_t lane = 0; lane < (wave->size & ~31u); lane++)
-                uneven |= (low[lane] ^ (start + lane * step)) | (high[lane] ^ upper);
-        else
-            FOR_EACH_LANE (lane, mask)
-                uneven |= (low[lane] ^ (start + lane * step)) | (high[lane] ^ upper);
-        uint64_t address = base + start + ((uint64_t)upper << 32);
-        void *memory =
-            uneven ? NULL : move_dense(wave, direction, space, access.size, mask, buffer, address);
-        if (memory)
-            return memory;
+    size_t first = __builtin_ctzll(mask);
+    uint64_t origin = base + ((uint64_t)high[first] << 32);
+    enum space space = space_of(access, origin + low[first]);
+    uint32_t step = space == SPACE_PRIVATE ? 0 : access.size;
+    struct window window;
+    if (wave->size == 32)
+        survey(&window, 32, mask, low, high, step);
+    else
+        survey(&window, 64, mask, low, high, step);
+
+    char *memory;
+    if (window.has_one_origin && window.is_even && window.least == low[first] &&
+        (memory = move_dense(wave, direction, space, access.size, mask, buffer, origin + low[first] - first * step)))
+        return memory;
+    if (window.has_one_origin && (memory = window_origin(wave, space, access.size, origin, &window))) {
+        BY_SIZE(access.size, move_window(direction, buffer, size, memory, window.offsets, mask));
+        return buffer;
     }
     uint64_t addresses[MAX_LANES];
     for (uint32_t lane = 0; lane < (wave->size & ~31u); lane++)

@@ -136,10 +136,26 @@ INLINE void update_lanes(struct wave *wave, struct access access, enum atomic at
     }
 }
 
+/* Histograms and radix sorts spend their time here. */
+static void count_in_lds(struct wave *wave, uint64_t mask, uint32_t *restrict values, const uint32_t *offsets)
+{
+    char *lds = wave->lds;
+    uint32_t size = wave->lds_size;
+    FOR_EACH_LANE (lane, mask) {
+        uint32_t offset = offsets[lane], amount = values[lane];
+        if (__builtin_expect(offset % 4 || offset >= size, false))
+            values[lane] = update(wave, SPACE_LDS, ATOMIC_ADD, 4, offset, amount, 0);
+        else
+            *(uint32_t *)(lds + offset) = (values[lane] = *(uint32_t *)(lds + offset)) + amount;
+    }
+}
+
 void *atomic_lanes(struct wave *wave, struct access access, uint64_t mask, char *buffer,
                    uint64_t base, const uint32_t *low, const uint32_t *high)
 {
-    if (access.size == 8)
+    if (access.space == SPACE_LDS && access.atomic == ATOMIC_ADD && access.size == 4)
+        count_in_lds(wave, mask, (uint32_t *)buffer, low);
+    else if (access.size == 8)
         update_lanes(wave, access, access.atomic, 8, mask, buffer, base, low, high);
     else if (access.atomic == ATOMIC_ADD)
         update_lanes(wave, access, ATOMIC_ADD, 4, mask, buffer, base, low, high);

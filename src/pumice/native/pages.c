@@ -7,7 +7,7 @@
 
 #include "shim.h"
 
-enum { FOR_GOOD = 0x80, MOST_MAPPINGS = 0x7F, PAGE = 1 << PAGE_BITS };
+enum { MOST_MAPPINGS = 0x7F, PAGE = 1 << PAGE_BITS };
 
 static const size_t table_size = (1ull << (ADDRESS_BITS - PAGE_BITS)) + PAGE;
 const uint8_t *gpu_pages;

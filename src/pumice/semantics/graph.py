@@ -156,12 +156,37 @@ def _low(graph: Graph, type: Type, _: None, a: Node) -> Node | None:
         return a.args[0]
     if a.op in (Op.ADD, Op.MUL) and a.varying:  # often only the low half is used
         return graph.make(a.op, type, *(graph.make(Op.LOW, type, arg) for arg in a.args))
-    return None
+    return _half_of_shift(graph, a, 0)
+
+
+def _half_of_shift(graph: Graph, shift: Node, half: int) -> Node | None:
+    """Shifting lanes' halves apart is cheaper than weaving them together and apart again."""
+    if shift.op not in (Op.SHL, Op.LSHR, Op.ASHR) or not shift.varying:
+        return None
+    whole, by = shift.args[0], shift.args[1].constant
+    if by is None or whole.op not in (Op.PAIR, Op.ZEXT):
+        return None
+
+    def shifted(op: Op, word: Node, amount: int) -> Node:
+        return graph.make(op, Type.I32, word, graph.const(Type.I32, amount))
+
+    zero = graph.const(Type.I32, 0)
+    low, high = whole.args[0], whole.args[1] if whole.op is Op.PAIR else zero
+    above = shifted(Op.ASHR, high, 31) if shift.op is Op.ASHR else zero
+    index, bits = divmod(32 * half + (64 - by if shift.op is Op.SHL else 64 + by), 32)
+    first, second = [zero, zero, low, high, above, above][index : index + 2]
+    if not bits:
+        return first
+    if shift.op is Op.ASHR and second is above:
+        return shifted(Op.ASHR, first, bits)
+    return graph.make(Op.OR, Type.I32, shifted(Op.LSHR, first, bits), shifted(Op.SHL, second, 32 - bits))
 
 
 @_rule(Op.HIGH)
 def _high(graph: Graph, type: Type, _: None, a: Node) -> Node | None:
-    return a.args[1] if a.op is Op.PAIR else graph.const(type, 0) if a.op is Op.ZEXT else None
+    if a.op in (Op.PAIR, Op.ZEXT):
+        return a.args[1] if a.op is Op.PAIR else graph.const(type, 0)
+    return _half_of_shift(graph, a, 1)
 
 
 @_rule(Op.PAIR)

@@ -114,7 +114,7 @@ class Op(StrEnum):
     RAMP = auto()  # (base, a stride for each bit of the lane number)
     TABLE = auto()  # [a constant for each lane]
     ASSUME = auto()  # (value, bool) [who bets]
-    MAPPED = auto()  # (uniform address): whether it is global memory that the GPU may touch
+    MAPPED = auto()  # (uniform address) [must be allocated, not only shared]: open to the GPU
 
 
 class Lanes(StrEnum):
@@ -158,7 +158,9 @@ class Access(NamedTuple):
     size: int  # in bytes, for each lane
     scalar: bool = False  # one access for the wave, whatever EXEC is
     atomic: Atomic = Atomic.SWAP
-    affine: bool = False  # set by translation: the address is a ramp or uniform, and plausible
+    # Translation sets these two.
+    affine: bool = False  # the address is a ramp or uniform
+    in_place: bool = False  # and it is known to be the GPU's global memory
 
 
 class Exit(IntEnum):

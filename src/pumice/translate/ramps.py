@@ -12,7 +12,7 @@ from typing import Any
 
 from pumice.isa.instruction import signed
 from pumice.semantics.graph import EVALUATE, Graph
-from pumice.semantics.ssa import ACCESSES, BITS, ONES, Lanes, Node, Op, Space, Type, mask_type
+from pumice.semantics.ssa import BITS, ONES, Lanes, Node, Op, Type, mask_type
 from pumice.semantics.values import Value
 
 _TABULATED = {*EVALUATE, Op.ICMP, Op.SELECT}
@@ -46,8 +46,6 @@ class RampGraph(Graph):
         self._tables: dict[tuple[Any, ...], Node | None] = {}
 
     def make(self, op: Op, type: Type, *args: Node, detail: Any = None) -> Node:
-        if op in ACCESSES:
-            return self._access(op, detail, *args)
         if op is Op.LANE:
             return self._from_lanes(type, range(self.wave_size))
         if op is Op.LANE_BIT and detail is Lanes.ACTIVE and args[0] is self.exec:
@@ -135,20 +133,6 @@ class RampGraph(Graph):
         args = (self.const(arg.type, value) for arg, value in zip(node.args, values, strict=True))
         return int(super().make(node.op, node.type, *args, detail=node.detail).detail)
 
-    def _access(self, op: Op, access: Any, mask: Node, *args: Node) -> Node:
-        """An affine global address moves into `base`, on a bet that its start is mapped."""
-        base, low, high, *data = args
-        if op is not Op.ATOMIC and is_affine(low) and not high.varying:
-            if access.space in (Space.LDS, Space.PRIVATE):
-                access = access._replace(affine=True)
-            elif is_affine(offset := self.make(Op.PAIR, Type.I64, low, high)):
-                address = self.make(Op.ADD, Type.I64, offset, base)
-                mapped = self.make(Op.MAPPED, Type.BOOL, self.parts(address)[0])
-                if plain := self.assume(address, Value(self, mapped)):
-                    access = access._replace(space=Space.GLOBAL, affine=True)
-                    base, low, high = plain, *[self.const(Type.I32, 0)] * 2
-        return super().make(op, Type.VOID, mask, base, low, high, *data, detail=access)
-
 
 # A rule takes the graph, a varying node and its arguments, which are all ramps or uniform.
 _Rule = Callable[..., Node | None]
@@ -185,10 +169,18 @@ def _select(graph: RampGraph, node: Node, condition: Node, a: Node, b: Node) -> 
     return _each_part(graph, node, [condition] * 7, graph.parts(a), graph.parts(b))
 
 
-@_rule(Op.ZEXT, Op.SEXT, Op.PAIR)
+@_rule(Op.PAIR)
+def _pair(graph: RampGraph, node: Node, low: Node, high: Node) -> Node | None:
+    if not high.varying:
+        return _widen(graph, node, low, high)
+    zero = graph.const(Type.I32, 0)
+    upper = _each_part(graph, node, [zero] * 7, high.args)
+    lower = graph.make(Op.ZEXT, node.type, low)
+    return graph.make(Op.ADD, node.type, upper, lower) if is_affine(lower) else None
+
+
+@_rule(Op.ZEXT, Op.SEXT)
 def _widen(graph: RampGraph, node: Node, low: Node, *high: Node) -> Node | None:
-    if high and high[0].varying:
-        return None
     base = graph.make(node.op, node.type, low.args[0], *high)
     strides = [graph.make(Op.SEXT, node.type, stride) for stride in low.args[1:]]
     return graph.assume(graph.ramp(base, strides), graph.stays_within(low, 32, node.op is Op.SEXT))

@@ -9,11 +9,12 @@ from pumice.native import abi
 from pumice.semantics.ssa import ONES, Exit, Lanes, Node, Op, Type
 from pumice.semantics.state import split_mode
 from pumice.semantics.values import Value
+from pumice.translate.addresses import AddressGraph
 from pumice.translate.evaluation import Evaluation
 from pumice.translate.facts import Facts, Shape
 from pumice.translate.flow import Block, Unit
 from pumice.translate.liveness import EVERYTHING, Live, Liveness
-from pumice.translate.ramps import RampGraph, is_affine
+from pumice.translate.ramps import is_affine
 from pumice.translate.requests import Bets, Layout
 
 _LOSSES_PER_BLOCK = 4  # after that many a block stops betting, rather than learn one at a time
@@ -22,10 +23,10 @@ _LOSSES_PER_BLOCK = 4  # after that many a block stops betting, rather than lear
 class Specialized(Evaluation):
     """An evaluation that starts from facts and ends with new ones."""
 
-    graph: RampGraph
+    graph: AddressGraph
 
     def __init__(self, wave_size: int, facts: Facts) -> None:
-        super().__init__(RampGraph(wave_size), wave_size)
+        super().__init__(AddressGraph(wave_size), wave_size)
         self.facts = Facts(dict(facts.constants), dict(facts.shapes))
         self.trusts_hints = True
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from pumice.native import abi
 from pumice.semantics.ssa import BITS, Node, Op
-from pumice.translate.cpu.frame import WAVE, Frame, Slice
+from pumice.translate.cpu.frame import WAVE, Frame, Loop, Slice
 from pumice.translate.cpu.memory import Accesses
-from pumice.translate.cpu.schedule import ARRAYS, SOURCES, Phase, array_arguments, schedule
+from pumice.translate.cpu.schedule import ARRAYS, SOURCES, Phase, array_arguments, schedule, slices_at_once
 from pumice.translate.evaluation import Evaluation
 from pumice.translate.llvm import NAMES, Typed, constant, integer
 from pumice.translate.ramps import lane_offsets
@@ -109,7 +109,8 @@ class BlockWriter:
                 beyond = integer(1 << abi.ADDRESS_BITS - abi.PAGE_BITS, "i64")
                 page = ir.call("llvm.umin.i64", "i64", page, beyond)
                 table = ir.load("ptr", self._frame.field("pages"), align=8)
-                return ir.op("icmp ne", ir.load("i8", ir.at(table, page)), 0)
+                uses = ir.load("i8", ir.at(table, page))
+                return ir.op("icmp ne", ir.op("and", uses, abi.FOR_GOOD - 1) if node.detail else uses, 0)
             case Op.PART:
                 return self._accesses.uniform_part(node)
             case Op.READ_LANE:
@@ -148,7 +149,7 @@ class BlockWriter:
 
     def _loop(self, phase: Phase) -> None:
         ir, frame = self._ir, self._frame
-        self._vectors: dict[Node, Typed] = {}
+        self._vectors: dict[tuple[Node, Slice | None], Typed] = {}
         self._unread = _registers_needed(phase)
         # Finish with each value as soon as it exists, to keep few of them in registers.
         finishing = defaultdict(list)
@@ -158,34 +159,40 @@ class BlockWriter:
             finishing[ready if ready in computed else None].append(output)
         kept = {node: frame.allocate(8 * frame.wave_size) for node in phase.arrays}
 
-        with frame.slices() as self._slice:
+        with frame.slices(slices_at_once(phase, frame.vector_bits)) as loop:
             for node in [*phase.lanewise, *(each for each in kept if each not in computed), None]:
-                if node in computed:
-                    self._vectors[node] = ir.lower(node, [self._vector(arg) for arg in node.args])
-                if node in kept:
-                    self._slice.store(self._vector(node), kept[node])
+                for lanes in loop.slices:
+                    if node in computed:
+                        args = [self._vector(arg, lanes) for arg in node.args]
+                        self._vectors[node, lanes] = ir.lower(node, args)
+                    if node in kept:
+                        lanes.store(self._vector(node, lanes), kept[node])
                 for output in finishing.pop(node, ()):
-                    self._output(output)
+                    self._output(output, loop)
         self._arrays.update(kept)
 
-    def _output(self, node: Node) -> None:
+    def _output(self, node: Node, loop: Loop) -> None:
         if node.op is Op.BALLOT:
-            self._scalars[node] = self._slice.ballot(self._vector(node.args[0]))
-        elif node.op is Op.WRITE_VECTOR:
-            number, value = node.args[0], self._vector(node.args[1])
-            for read in self._unread:
-                if number is read.args[0] or None in (number.constant, read.args[0].constant):
-                    self._vector(read)
-            home = self._register(number, abi.VECTORS_OFFSET, 4 * self._frame.wave_size)
-            self._slice.store(value, home)
-        else:
-            self._accesses.pack(node, self._slice, [self._vector(arg) for arg in node.args[4:]])
+            self._scalars[node] = loop.ballot([self._vector(node.args[0], each) for each in loop.slices])
+            return
+        for lanes in loop.slices:
+            if node.op is Op.WRITE_VECTOR:
+                self._write_register(node.args[0], self._vector(node.args[1], lanes), lanes)
+            else:
+                self._accesses.pack(node, lanes, [self._vector(arg, lanes) for arg in node.args[4:]])
 
-    def _vector(self, node: Node) -> Typed:
-        """A node's value in the current slice."""
-        if node not in self._vectors:
-            self._vectors[node] = self._fetch(node, self._slice)
-        return self._vectors[node]
+    def _write_register(self, number: Node, value: Typed, lanes: Slice) -> None:
+        for read in self._unread:
+            if number is read.args[0] or None in (number.constant, read.args[0].constant):
+                self._vector(read, lanes)
+        lanes.store(value, self._register(number, abi.VECTORS_OFFSET, 4 * self._frame.wave_size))
+
+    def _vector(self, node: Node, lanes: Slice) -> Typed:
+        """A node's value in a slice. A uniform one is the same in all."""
+        key = node, lanes if node.varying or node in self._arrays else None
+        if key not in self._vectors:
+            self._vectors[key] = self._fetch(node, lanes)
+        return self._vectors[key]
 
     def _fetch(self, node: Node, lanes: Slice) -> Typed:
         ir, element = self._ir, NAMES[node.type]
@@ -216,11 +223,11 @@ class BlockWriter:
         base, *strides = node.args
         modulus = 1 << BITS[node.type]
         known = [offset % modulus for offset in lane_offsets([s.constant or 0 for s in strides])]
-        total = ir.op("add", self._vector(base), lanes.load(element, ir.table(element, known)))
+        total = ir.op("add", self._vector(base, lanes), lanes.load(element, ir.table(element, known)))
         for bit, stride in enumerate(strides):
             if stride.op is not Op.CONST:
                 has_bit = ir.table(element, [-(lane >> bit & 1) for lane in range(len(known))])
-                term = ir.op("and", self._vector(stride), lanes.load(element, has_bit))
+                term = ir.op("and", self._vector(stride, lanes), lanes.load(element, has_bit))
                 total = ir.op("add", total, term)
         return total
 

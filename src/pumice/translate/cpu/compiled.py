@@ -21,12 +21,15 @@ class CompiledUnit:
     def __init__(self, plan: Plan, host: Host) -> None:
         self._plan = plan
         self._unit = unit = plan.unit
-        self._frame = Frame(unit.machine.wave_size, 16 if host.vector_bits >= 256 else 8)
+        self._frame = Frame(unit.machine.wave_size, host)
         self._ir = ir = self._frame.ir
         self._entries = {unit.entry, *unit.return_points}
         self._bails: dict[tuple[int, int], str] = {}
 
+        edges = [(index, to) for index, body in plan.bodies.items() for to in body.successors]
+        looping = {index for end, start in edges for index in range(start, end + 1)}
         for index in sorted(plan.facts):
+            self._frame.is_in_loop = index in looping
             ir.begin(f"block{index}")
             if index in plan.bodies:
                 self._write(unit.blocks[index], plan.bodies[index])

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count
 
 from pumice.native import abi
-from pumice.translate.llvm import Function, Typed
+from pumice.translate.llvm import Function, Typed, integer
+from pumice.translate.requests import Host
 
 WAVE = Typed("ptr", "%wave")
 _TEMPORARIES = Typed("ptr", "%temporaries")
@@ -12,10 +14,13 @@ _BYTES = {"i32": 4, "float": 4, "i64": 8, "double": 8}
 
 
 class Frame:
-    def __init__(self, wave_size: int, slice_width: int) -> None:
+    def __init__(self, wave_size: int, host: Host) -> None:
         self.ir = Function()
         self.wave_size = wave_size
-        self.slice_width = slice_width
+        self.vector_bits = host.vector_bits
+        self.slice_width = max(8, host.vector_bits // 32)
+        self.is_in_loop = False  # the block being written
+        self.trails = count()
         self._used = self._size = 0
 
     def module(self, second_parameter: Typed) -> str:
@@ -49,35 +54,69 @@ class Frame:
         return self.ir.cast("zext", mask, "i64")
 
     @contextmanager
-    def slices(self) -> Iterator["Slice"]:
-        ir = self.ir
+    def slices(self, most: int) -> Iterator["Loop"]:
+        """A loop over the wave that takes up to `most` slices at a time."""
+        ir, step = self.ir, min(most * self.slice_width, self.wave_size)
+        if step == self.wave_size:
+            yield Loop(self, integer(0, "i64"), step)
+            return
         before, head, after = ir.label, ir.fresh("slice"), ir.fresh("sliced")
         ir.do(f"br label %{head}")
         ir.begin(head)
         position = len(ir.lines)
-        lanes = Slice(self, Typed("i64", ir.fresh("%lane")))
-        yield lanes
-        following = ir.op("add nuw nsw", lanes.first, lanes.width)
+        loop = Loop(self, Typed("i64", ir.fresh("%lane")), step)
+        yield loop
+        following = ir.op("add nuw nsw", loop.start, step)
         ir.branch(ir.op("icmp ne", following, self.wave_size), head, after)
         ir.lines[position:position] = [
             f"{phi.name} = phi {phi.type} [0, %{before}], [{value.name}, %{head}]"
-            for phi, value in [(lanes.first, following), *lanes.accumulators]
+            for phi, value in [(loop.start, following), *loop.accumulators]
         ]
         ir.begin(after)
 
 
-class Slice:
-    """The lanes of one iteration: `width` of them, from `first` on."""
+class Loop:
+    """One iteration. A slice fills one host vector; several side by side hide its latency.
 
-    def __init__(self, frame: Frame, first: Typed) -> None:
-        self._ir = frame.ir
-        self._mask = f"i{frame.wave_size}"
-        self.first = first
-        self.width = frame.slice_width
+    LLVM would split a wider vector itself, but it then packs and unpacks every condition.
+    """
+
+    def __init__(self, frame: Frame, start: Typed, step: int) -> None:
+        self.frame = frame
+        self.start = start
+        self.step = step
+        self.slices = [Slice(self, offset) for offset in range(0, step, frame.slice_width)]
         self.accumulators: list[tuple[Typed, Typed]] = []
 
+    def ballot(self, conditions: Sequence[Typed]) -> Typed:
+        """The lane mask so far, which is whole once the loop has ended."""
+        ir, mask = self.frame.ir, integer(0, f"i{self.frame.wave_size}")
+        for lanes, each in zip(self.slices, conditions, strict=True):
+            bits = ir.let(f"i{lanes.width}", f"bitcast {each} to i{lanes.width}")
+            mask = ir.op("or", mask, ir.op("shl", ir.cast("zext", bits, mask.element), lanes.offset))
+        if self.step == self.frame.wave_size:
+            return mask
+        earlier = Typed(mask.element, ir.fresh("%ballot"))
+        mask = ir.op("or", earlier, ir.op("shl", mask, ir.cast("trunc", self.start, mask.element)))
+        self.accumulators.append((earlier, mask))
+        return mask
+
+
+class Slice:
+    """`width` lanes, from `offset` past the start of the loop's iteration."""
+
+    def __init__(self, loop: Loop, offset: int) -> None:
+        self._ir = loop.frame.ir
+        self._vector_bits = loop.frame.vector_bits
+        self.start = loop.start
+        self.step = loop.step
+        self.offset = offset
+        self.width = loop.frame.slice_width
+
     def within(self, array: Typed, lane_size: int) -> Typed:
-        return self._ir.let("ptr", f"getelementptr [{lane_size} x i8], {array}, {self.first}")
+        if self.start.name != "0":
+            array = self._ir.let("ptr", f"getelementptr [{lane_size} x i8], {array}, {self.start}")
+        return self._ir.at(array, lane_size * self.offset)
 
     def load(self, element: str, array: Typed) -> Typed:
         if element == "i1":
@@ -92,17 +131,11 @@ class Slice:
     def bits(self, mask: Typed) -> Typed:
         """This slice's part of a lane mask, as a vector of conditions."""
         ir = self._ir
-        mine = ir.op("lshr", mask, ir.cast("trunc", self.first, mask.element))
-        mine = ir.cast("trunc", mine, f"i{self.width}")
-        return ir.let("i1", f"bitcast {mine} to <{self.width} x i1>", self.width)
-
-    def ballot(self, conditions: Typed) -> Typed:
-        """The lane mask so far, which is whole once the loop has ended."""
-        ir = self._ir
-        earlier = Typed(self._mask, ir.fresh("%ballot"))
-        mine = ir.let(f"i{self.width}", f"bitcast {conditions} to i{self.width}")
-        mine = ir.op(
-            "shl", ir.cast("zext", mine, self._mask), ir.cast("trunc", self.first, self._mask)
-        )
-        self.accumulators.append((earlier, ir.op("or", earlier, mine)))
-        return self.accumulators[-1][1]
+        mine = ir.op("lshr", mask, ir.cast("trunc", self.start, mask.element))
+        if self._vector_bits == 512:
+            mine = ir.cast("trunc", ir.op("lshr", mine, self.offset), f"i{self.width}")
+            return ir.let("i1", f"bitcast {mine} to <{self.width} x i1>", self.width)
+        # The slices share one broadcast, and each moves its lanes' bits up to their signs.
+        word = ir.splat(ir.cast("trunc", ir.op("lshr", mine, self.offset & 32), "i32"), self.width)
+        shifts = ", ".join(f"i32 {31 - (self.offset + lane) % 32}" for lane in range(self.width))
+        return ir.op("icmp slt", ir.op("shl", word, Typed("i32", f"<{shifts}>", self.width)), 0)

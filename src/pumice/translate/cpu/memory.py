@@ -12,6 +12,7 @@ from pumice.isa.instruction import signed
 from pumice.native import abi
 from pumice.semantics.ssa import ONES, Node, Op, Space
 from pumice.translate.cpu.frame import WAVE, Frame, Slice
+from pumice.translate.cpu.prefetch import prefetch
 from pumice.translate.cpu.schedule import array_arguments
 from pumice.translate.llvm import Typed, integer
 from pumice.translate.ramps import lane_offsets
@@ -50,6 +51,9 @@ class Accesses:
         self._clamped: dict[Node | None, Typed] = {}
 
     def perform(self, node: Node) -> None:
+        if node.detail.in_place and node.args[1].varying:
+            start, strides = self._address(node)
+            prefetch(self._frame, self._scalar(start), strides, writes=node.op is Op.STORE)
         if node.op is Op.LOAD and not node.varying:
             self._load_uniform(node)
         elif node.op is Op.LOAD:
@@ -80,7 +84,7 @@ class Accesses:
         start = min(offsets)
         if lanes not in view.windows:
             length = (max(offsets) - start + load.detail.size) // unit
-            if view.may_fault:
+            if view.may_fault and not lanes.offset:
                 self._mark(load)
             # Volatile, so that LLVM cannot tear a 64-bit value by loading its halves apart.
             how = "volatile" if view.may_fault and any(offsets) else ""
@@ -96,11 +100,12 @@ class Accesses:
         """Lay out a slice of a store's or an atomic's data."""
         ir = self._ir
         lane_size = node.detail.size if len(dwords) == 1 else 4 * len(dwords)
-        buffer = self._packed[node] = self._frame.allocate(lane_size * self._frame.wave_size)
+        if node not in self._packed:
+            self._packed[node] = self._frame.allocate(lane_size * self._frame.wave_size)
         padded = dwords + dwords[:1] * (len(dwords) == 3)
         order = [n * lanes.width + lane for lane in range(lanes.width) for n in range(len(dwords))]
         woven = ir.cast("trunc", ir.shuffle(ir.concatenate(padded), None, order), _element(node))
-        ir.store(woven, lanes.within(buffer, lane_size))
+        ir.store(woven, lanes.within(self._packed[node], lane_size))
 
     def _mark(self, node: Node) -> None:
         """Say which instruction is at work, in case it faults. In the first tier, C does."""
@@ -112,13 +117,13 @@ class Accesses:
 
     def _address(self, node: Node) -> tuple[Node, list[_Stride]]:
         """An affine access's first address, and its strides."""
-        address = node.args[1 if node.detail.space is Space.GLOBAL else 2]
+        address = node.args[1 if _is_wide(node) else 2]
         if address.op is not Op.RAMP:
             return address, [0] * self._lane_bits
         return address.args[0], [
             self._ir.cast("sext", self._scalar(stride), "i64")
             if stride.constant is None
-            else signed(stride.detail, 64 if node.detail.space is Space.GLOBAL else 32)
+            else signed(stride.detail, 64 if _is_wide(node) else 32)
             for stride in address.args[1:]
         ]
 
@@ -154,26 +159,22 @@ class Accesses:
         view = self._view_in_place(node)
         if view is None:
             buffer = self._frame.allocate(access.size)
-            if access.affine:
+            if access.in_place:
                 nobody = ir.op("icmp eq", self._scalar(mask), 0)
                 pointer = ir.select(nobody, buffer, self._global(node.args[1]))
             else:
                 pointer = self._routine(node, buffer)
             view = _View(pointer, [])
         self._views[node] = view
-        if access.space is not Space.LDS:
-            self._mark(node)
-            if access.size == 8 and not access.scalar:  # it may be atomic
-                self._words[node] = ir.load("i64", view.pointer, how="volatile")
-            else:  # fault now, while the mark is right
-                ir.load("i8", view.pointer, how="volatile")
+        if access.space is not Space.LDS and access.size == 8 and not access.scalar:
+            self._words[node] = ir.load("i64", view.pointer, how="volatile")  # it may be atomic
 
     def _global(self, address: Node) -> Typed:
         return self._ir.cast("inttoptr", self._scalar(address), "ptr")
 
     def _view_in_place(self, node: Node) -> _View | None:
         access = node.detail
-        if not access.affine or access.space is Space.PRIVATE:
+        if not _is_direct(node):
             return None
         start, strides = self._address(node)
         near = [stride for stride in strides[:_GROUP_BITS] if isinstance(stride, int)]
@@ -212,25 +213,16 @@ class Accesses:
     def _groups(self, view: _View, lanes: Slice) -> list[Typed]:
         """The address of the first lane of each group in a slice."""
         ir, pointer = self._ir, view.pointer
-        slice_bits = bit = lanes.width.bit_length() - 1
-        while bit < self._lane_bits:
-            stride, end = view.strides[bit], bit + 1
-            while (
-                end < self._lane_bits
-                and isinstance(stride, int)
-                and view.strides[end] == stride << end - bit
-            ):
-                end += 1
-            if (
-                isinstance(stride, int)
-                and end - bit == self._lane_bits - slice_bits
-                and not stride % lanes.width
-            ):
-                pointer = ir.at(pointer, ir.op("mul", lanes.first, stride // lanes.width))
-            else:
-                steps = ir.op("and", ir.op("lshr", lanes.first, bit), (1 << end - bit) - 1)
-                pointer = ir.at(pointer, ir.op("mul", steps, stride))
-            bit = end
+        slice_bits, step_bits = lanes.width.bit_length() - 1, lanes.step.bit_length() - 1
+        first, *others = (*view.strides[step_bits:], 0)[: max(self._lane_bits - step_bits, 1)]
+        if isinstance(first, int) and others == [first << n + 1 for n in range(len(others))]:
+            pointer = ir.at(pointer, ir.op("mul", ir.op("lshr", lanes.start, step_bits), first))
+        else:
+            for bit in range(step_bits, self._lane_bits):
+                is_set = ir.op("and", ir.op("lshr", lanes.start, bit), 1)
+                pointer = ir.at(pointer, ir.op("mul", is_set, view.strides[bit]))
+        for bit in range(slice_bits, step_bits):
+            pointer = ir.at(pointer, view.strides[bit]) if lanes.offset >> bit & 1 else pointer
         return self._spread(pointer, view.strides[_GROUP_BITS:slice_bits])
 
     def _spread(self, pointer: Typed, strides: Sequence[_Stride]) -> list[Typed]:
@@ -242,7 +234,7 @@ class Accesses:
     def _store(self, node: Node, buffer: Typed) -> None:
         """Copy whole groups where all lanes write, side by side; leave the rest to the routine."""
         ir, access = self._ir, node.detail
-        if not access.affine or access.space is Space.PRIVATE:
+        if not _is_direct(node):
             self._routine(node, buffer)
             return
         start, strides = self._address(node)
@@ -281,6 +273,14 @@ class Accesses:
 
 def _element(access: Node) -> str:
     return f"i{8 * min(access.detail.size, 4)}"
+
+
+def _is_direct(access: Node) -> bool:
+    return bool(access.detail.in_place or (access.detail.affine and access.detail.space is Space.LDS))
+
+
+def _is_wide(access: Node) -> bool:
+    return access.detail.space in (Space.GLOBAL, Space.FLAT)
 
 
 def _is_full(mask: Node) -> bool:

@@ -8,8 +8,9 @@ done nothing.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 
-from pumice.semantics.ssa import ACCESSES, Node, Op
+from pumice.semantics.ssa import ACCESSES, BITS, Node, Op
 
 # Varying nodes that any loop can read afresh from memory or from scalars.
 SOURCES = frozenset(
@@ -20,6 +21,7 @@ SOURCES = frozenset(
 ARRAYS = frozenset({Op.READ_VECTOR, Op.TABLE, Op.PERMUTE, Op.PUSH, Op.DIRECTED_FMA})
 _WHOLE_WAVE = frozenset({Op.LOAD, Op.PERMUTE, Op.PUSH, Op.DIRECTED_FMA, Op.READ_LANE})
 _BEFORE_WRITES = _WHOLE_WAVE | {Op.ATOMIC, Op.ASSUME, Op.REQUIRE}
+_LONGEST_UNROLLED = 400  # nodes; compiling takes time in proportion
 _AFTER_WRITES = frozenset({Op.STORE, Op.WRITE_SCALAR, Op.COUNT})
 
 
@@ -115,3 +117,20 @@ def _place_lanewise(phases: list[Phase]) -> None:
 def _consumed(outputs: list[Node]) -> Iterator[Node]:
     for output in outputs:
         yield from _lane_arguments(output)
+
+
+def slices_at_once(phase: Phase, vector_bits: int) -> int:
+    """As many as the host's registers hold, judged by the most values that are live at once."""
+    last_use = {arg: index for index, node in enumerate(phase.lanewise) for arg in node.args}
+    first_use = {arg: index for index, node in reversed(list(enumerate(phase.lanewise))) for arg in node.args}
+    first_use |= {node: index + 1 for index, node in enumerate(phase.lanewise)}
+    changes = [0] * (len(phase.lanewise) + 2)
+    for node, last in last_use.items():
+        if node.varying and first_use[node] < last:
+            changes[first_use[node]] += 1 + (BITS[node.type] == 64)
+            changes[last] -= 1 + (BITS[node.type] == 64)
+    live = max(accumulate(changes)) + 1
+    registers = {128: 8, 256: 16, 512: 32}[vector_bits]
+    if 4 * live <= registers and len(phase.lanewise) <= _LONGEST_UNROLLED:
+        return 4
+    return 2 if live <= registers else 1

@@ -67,7 +67,7 @@ def handler_ir(handler: Handler, host: Host) -> str:
     evaluation = Evaluation(Graph(), wave_size)
     evaluation.run(meaning)
     evaluation.commit_all()
-    frame = Frame(wave_size, max(8, host.vector_bits // 32))
+    frame = Frame(wave_size, host)
     writer = BlockWriter(frame, evaluation, lambda bettor: "unsupported")
     writer.write()
     ir, exit = frame.ir, integer(meaning.exit)

@@ -1,0 +1,32 @@
+"""Prefetching for ramps. One wave is already too long for the processor to look past by itself."""
+
+from collections.abc import Sequence
+
+from pumice.native import abi
+from pumice.translate.cpu.frame import Frame
+from pumice.translate.llvm import Typed, integer
+from pumice.translate.ramps import lane_offsets
+
+_LINE, _AHEAD, _MOST_LINES = 64, 1024, 16
+
+
+def prefetch(frame: Frame, start: Typed, strides: Sequence[int | Typed], writes: bool) -> None:
+    """In a loop the access will go on as it last moved. Otherwise later waves go on along its rows."""
+    ir = frame.ir
+    near = [each for each in strides if isinstance(each, int) and 0 <= each < _AHEAD]
+    far = [each for each in strides if each not in near]
+    lines = sorted({offset // _LINE * _LINE for offset in lane_offsets(near)})
+    count = len(lines) << len(far)
+    if count > _MOST_LINES or not any(near):
+        return
+    ahead: int | Typed = _AHEAD
+    if frame.is_in_loop:
+        trail = ir.at(frame.field("trails"), 8 * (next(frame.trails) % abi.TRAILS))
+        step = ir.op("sub", start, ir.load("i64", trail, align=8))
+        ir.store(start, trail, align=8)
+        ahead = ir.op("mul", step, max(_AHEAD // (_LINE * count), 1))
+    rows = [ir.at(ir.cast("inttoptr", start, "ptr"), ahead)]
+    for stride in far:
+        rows += [ir.at(row, stride) for row in rows]
+    for place in (ir.at(row, line) for row in rows for line in lines):
+        ir.call("llvm.prefetch.p0", "void", place, integer(int(writes)), integer(3), integer(1))
