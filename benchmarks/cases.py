@@ -70,10 +70,32 @@ def divergent(n=1024):
     return Case((n, n), (16, 16), [zeros(n * n, np.int32), n])
 
 
+def transpose(n=2064):
+    return Case((n, n), (16, 16), [zeros(n * n), floats(n * n), n])
+
+
+def reduction(n=1 << 24):
+    return Case((1 << 17,), (256,), [zeros(1 << 9, np.uint64), words(n), n])
+
+
+def blur(n=2048):
+    return Case((n, n), (64, 4), [zeros(n * n, np.uint8), words(n * n).astype(np.uint8), n])
+
+
+def search(count=1 << 19, n=50_000):
+    return Case((count,), (256,), [zeros(count, np.int32), words(count), np.sort(words(n, 1)), n])
+
+
+def kmeans(n=1 << 19, k=64):
+    points, centres = (floats(2 * count, count).astype(np.float64) for count in (n, k))
+    return Case((n,), (256,), [zeros(n, np.int32), points, centres, k])
+
+
 CASES = {
     case.__name__: case
     for case in (
         *(stream, stencil, matmul, nbody, transcendental),
         *(sparse, scan, hash, histogram, divergent),
+        *(transpose, reduction, blur, search, kmeans),
     )
 }

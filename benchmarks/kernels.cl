@@ -112,6 +112,70 @@ kernel void divergent(global int *out, int n)
     out[get_global_id(1) * n + get_global_id(0)] = count;
 }
 
+kernel void transpose(global float *out, global const float *in, int n)
+{
+    local float tile[TILE][TILE + 1];
+    int x = get_local_id(0), y = get_local_id(1), left = get_group_id(0) * TILE, top = get_group_id(1) * TILE;
+    tile[y][x] = in[(top + y) * n + left + x];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    out[(left + y) * n + top + x] = tile[x][y];
+}
+
+kernel void reduction(global ulong *sums, global const uint *in, int n)
+{
+    local ulong partial[256];
+    int i = get_local_id(0);
+    ulong sum = 0;
+    for (int k = get_global_id(0); k < n; k += get_global_size(0))
+        sum += in[k];
+    partial[i] = sum;
+    for (int half_size = 128; half_size; half_size /= 2) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (i < half_size)
+            partial[i] += partial[i + half_size];
+    }
+    if (i == 0)
+        sums[get_group_id(0)] = partial[0];
+}
+
+kernel void blur(global uchar *out, global const uchar *in, int n)
+{
+    int x = get_global_id(0), y = get_global_id(1), sum = 0;
+    for (int dy = -1; dy <= 1; dy++)
+        for (int dx = -1; dx <= 1; dx++)
+            sum += in[clamp(y + dy, 0, n - 1) * n + clamp(x + dx, 0, n - 1)];
+    out[y * n + x] = sum / 9;
+}
+
+kernel void search(global int *places, global const uint *keys, global const uint *sorted, int n)
+{
+    uint key = keys[get_global_id(0)];
+    int low = 0, high = n;
+    while (low < high) {
+        int middle = (low + high) / 2;
+        if (sorted[middle] < key)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    places[get_global_id(0)] = low;
+}
+
+kernel void kmeans(global int *nearest, global const double2 *points, constant double2 *centres, int k)
+{
+#pragma OPENCL FP_CONTRACT OFF
+    double2 point = points[get_global_id(0)];
+    double least = INFINITY;
+    int best = 0;
+    for (int c = 0; c < k; c++) {
+        double2 d = point - centres[c];
+        double distance = d.x * d.x + d.y * d.y;
+        if (distance < least)
+            least = distance, best = c;
+    }
+    nearest[get_global_id(0)] = best;
+}
+
 kernel void empty(global int *out)
 {
 }

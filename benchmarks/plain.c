@@ -124,3 +124,64 @@ __attribute__((optimize("fp-contract=off"))) void divergent(int *out, int n)
         }
     }
 }
+
+void transpose(float *restrict out, const float *in, int n)
+{
+    PARALLEL
+    for (int top = 0; top < n; top += 16)
+        for (int x = 0; x < n; x++)
+            for (int y = top; y < top + 16; y++)
+                out[x * n + y] = in[y * n + x];
+}
+
+void reduction(uint64_t *restrict sums, const uint32_t *in, int n, int grid)
+{
+    PARALLEL
+    for (int first = 0; first < grid; first += 256) {
+        uint64_t sum = 0;
+        for (int start = first; start < n; start += grid)
+            for (int i = start; i < start + 256; i++)
+                sum += in[i];
+        sums[first / 256] = sum;
+    }
+}
+
+void blur(uint8_t *restrict out, const uint8_t *in, int n)
+{
+    PARALLEL
+    for (int y = 0; y < n; y++) {
+        const uint8_t *row = in + y * n, *above = y ? row - n : row, *below = y < n - 1 ? row + n : row;
+        uint16_t columns[n + 2];
+        for (int x = 0; x < n; x++)
+            columns[x + 1] = above[x] + row[x] + below[x];
+        columns[0] = columns[1], columns[n + 1] = columns[n];
+        for (int x = 0; x < n; x++)
+            out[y * n + x] = (uint16_t)(columns[x] + columns[x + 1] + columns[x + 2]) / 9;
+    }
+}
+
+void search(int *restrict places, const uint32_t *keys, const uint32_t *sorted, int n, int count)
+{
+    PARALLEL
+    for (int i = 0; i < count; i++) {
+        int low = 0;
+        for (int size = n; size > 1; size -= size / 2)
+            low += sorted[low + size / 2 - 1] < keys[i] ? size / 2 : 0;
+        places[i] = low + (sorted[low] < keys[i]);
+    }
+}
+
+__attribute__((optimize("fp-contract=off"))) void kmeans(int *restrict nearest, const double (*points)[2], const double (*centres)[2], int k, int n)
+{
+    PARALLEL
+    for (int i = 0; i < n; i++) {
+        double least = INFINITY;
+        int best = 0;
+        for (int c = 0; c < k; c++) {
+            double dx = points[i][0] - centres[c][0], dy = points[i][1] - centres[c][1];
+            if (dx * dx + dy * dy < least)
+                least = dx * dx + dy * dy, best = c;
+        }
+        nearest[i] = best;
+    }
+}

@@ -150,13 +150,14 @@ def _svm(call: Call, args: Any) -> None:
 @handles(uapi.CREATE_QUEUE)
 def _create_queue(call: Call, args: Any) -> None:
     gpu, queues = call.system.gpu(args.gpu_id), call.process.queues
-    packets = args.ring_size // _PACKET_SIZE
-    # Refused a copy engine's queue, the runtime copies with kernels.
-    if args.queue_type != uapi.QUEUE_TYPE_AQL or packets.bit_count() != 1:
-        raise OSError(errno.EINVAL, "not an AQL ring")
-    if not all(
-        map(call.process.memory.containing, (args.ring_base_address, args.read_pointer_address))
-    ):
+    is_sdma = args.queue_type in uapi.QUEUE_TYPES_SDMA
+    if not is_sdma and args.queue_type != uapi.QUEUE_TYPE_AQL:
+        call.system.warn(f"queues of type {args.queue_type} are not supported")
+        raise OSError(errno.EINVAL, "no such kind of queue")
+    if args.ring_size.bit_count() != 1 or args.ring_size < _PACKET_SIZE:
+        raise OSError(errno.EINVAL, "not a ring")
+    places = args.ring_base_address, args.read_pointer_address, args.write_pointer_address
+    if not all(map(call.process.memory.containing, places)):
         raise OSError(errno.EFAULT, "not the GPU's memory")
     if len(queues) == _MOST_QUEUES:
         raise OSError(errno.ENOMEM, "no doorbell is free")
@@ -167,7 +168,9 @@ def _create_queue(call: Call, args: Any) -> None:
         ring=args.ring_base_address,
         read_index=args.read_pointer_address,
         save_area=args.ctx_save_restore_address,
-        packets=packets,
+        write_index=args.write_pointer_address,
+        ring_size=args.ring_size,
+        is_sdma=is_sdma,
         gpu_id=gpu.gpu_id,
         lds_size=LDS_SIZE,
         resident_waves=gpu.resident_waves,

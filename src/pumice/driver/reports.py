@@ -13,7 +13,7 @@ from pumice.native import abi
 from pumice.native.abi import Trouble
 
 _LONGEST_INSTRUCTION = 20
-_OWN_FAILURES = (Trouble.INSTRUCTION, Trouble.PACKET, Trouble.TRANSLATION)
+_OWN_FAILURES = (Trouble.INSTRUCTION, Trouble.PACKET, Trouble.COPY_PACKET, Trouble.TRANSLATION)
 _WORDS = {
     Trouble.UNMAPPED: "touched address {address:#x}, which is not mapped for the GPU",
     Trouble.SCRATCH: "stored at offset {address:#x} of its private memory, which is past the end",
@@ -35,6 +35,11 @@ def explain(call: Call, report: abi.Report) -> str:
             f"the AQL packet at {report.address:#x} (type {packet[0]}, format {packet[2]}) is "
             f"invalid or not supported: {packet.hex(' ', -8)}"
         )
+    if report.trouble == Trouble.COPY_PACKET:
+        header = call.connection.read(report.address, 4)
+        return f"the SDMA packet at {report.address:#x} is not supported: {header[::-1].hex()}"
+    if not report.kernel_object and report.trouble == Trouble.UNMAPPED:
+        return f"a copy {_WORDS[Trouble.UNMAPPED].format(address=report.address)}"
     if report.trouble == Trouble.INSTRUCTION:
         what = _instruction(call, report)
     else:

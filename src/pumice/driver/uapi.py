@@ -130,7 +130,7 @@ class SvmType(IntEnum):
     GRANULARITY = 7
 
 
-QUEUE_TYPE_AQL = 2
+QUEUE_TYPE_AQL, QUEUE_TYPES_SDMA = 2, (1, 3, 4)
 
 DRM_VERSION = Ioctl(
     "d",

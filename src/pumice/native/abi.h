@@ -73,10 +73,11 @@ struct access {
 };
 
 struct wave {
+    /* A new wave copies these from its workgroup, up to `pages`. */
     uint64_t entry; /* the address of the current unit; offsets count from it */
     char *lds;
-    const uint8_t *pages; /* not zero for each page that the GPU may touch */
-    char *scratch;        /* the lanes' dwords interleaved, as on the card */
+    struct variant *variant;
+    struct version *version; /* the compiled code whose facts the registers follow, if any */
     uint32_t lds_size;
     uint32_t scratch_size; /* of one lane */
     uint32_t size;
@@ -85,13 +86,13 @@ struct wave {
     int32_t budget; /* instructions left before it yields */
     int32_t bettor; /* the instruction whose bet failed */
     uint32_t at_barrier;
+
+    const uint8_t *pages; /* not zero for each page that the GPU may touch */
+    char *scratch;        /* the lanes' dwords interleaved, as on the card */
+    uint64_t scratch_capacity;
+    struct wave *next_free;
     uint64_t counters[2];
     uint64_t trails[TRAILS]; /* where each access in a loop was last, for prefetching */
-    /* Generated code does not look at these. */
-    struct variant *variant;
-    struct version *version; /* the compiled code whose facts the registers follow, if any */
-    struct wave *next_free;
-    uint64_t scratch_capacity;
     alignas(64) uint32_t scalars[SCALAR_FILE];
     alignas(64) uint32_t vectors[VECTOR_REGISTERS * MAX_LANES];
 };
@@ -188,8 +189,8 @@ struct settings {
 };
 
 struct queue_setup {
-    uint64_t ring, read_index, save_area;
-    uint32_t packets, gpu_id, lds_size, resident_waves;
+    uint64_t ring, read_index, write_index, save_area;
+    uint32_t ring_size, is_sdma, gpu_id, lds_size, resident_waves;
 };
 
 struct code_key {
@@ -199,7 +200,7 @@ struct code_key {
 };
 
 /* A kernel descriptor, digested. An SGPR that the kernel does not ask for is NO_SGPR. */
-enum { NO_SGPR = 28, START_SGPRS = 32 };
+enum { NO_SGPR = 24, START_SGPRS = 28 };
 
 struct kernel {
     uint64_t entry;
@@ -236,6 +237,7 @@ enum trouble {
     TROUBLE_TRAP,
     TROUBLE_INSTRUCTION,
     TROUBLE_PACKET,
+    TROUBLE_COPY_PACKET,
     TROUBLE_DIMENSIONS,
     TROUBLE_WORKGROUP_SIZE,
     TROUBLE_LDS_SIZE,

@@ -19,7 +19,7 @@ FOR_GOOD, TRAILS = 0x80, 32
 NO_BET, BET_ON_EXEC = -1, -2
 FACT_CONSTANT, FACT_RAMP, FACT_ACTIVE_RAMP, FACT_STORED_RAMP = range(4)
 KFD_NODE = 1
-NO_SGPR = 28
+NO_SGPR = 24
 PART_SETTING, PART_OPTION, PART_NAME = range(0x100, 0x103)
 
 
@@ -37,17 +37,18 @@ def access_kind(space: int, size: int, atomic: int) -> int:
 
 
 class Wave(Structure):
-    """The part that generated code uses, up to the registers."""
+    """Up to the registers."""
 
     _fields_ = (
-        *fields(c_uint64, "entry lds pages scratch"),
+        *fields(c_uint64, "entry lds variant version"),
         *fields(c_uint32, "lds_size scratch_size size pc block budget bettor at_barrier"),
+        *fields(c_uint64, "pages scratch scratch_capacity next_free"),
         ("counters", c_uint64 * 2),
         ("trails", c_uint64 * TRAILS),
     )
 
 
-SCALARS_OFFSET = -(-(sizeof(Wave) + 32) // 64) * 64
+SCALARS_OFFSET = -(-sizeof(Wave) // 64) * 64
 VECTORS_OFFSET = SCALARS_OFFSET + 4 * SCALAR_FILE
 
 
@@ -129,8 +130,8 @@ class Settings(Structure):
 
 class QueueSetup(Structure):
     _fields_ = (
-        *fields(c_uint64, "ring read_index save_area"),
-        *fields(c_uint32, "packets gpu_id lds_size resident_waves"),
+        *fields(c_uint64, "ring read_index write_index save_area"),
+        *fields(c_uint32, "ring_size is_sdma gpu_id lds_size resident_waves"),
     )
 
 
@@ -171,6 +172,7 @@ class Trouble(IntEnum):
     TRAP = auto()
     INSTRUCTION = auto()
     PACKET = auto()
+    COPY_PACKET = auto()
     DIMENSIONS = auto()
     WORKGROUP_SIZE = auto()
     LDS_SIZE = auto()

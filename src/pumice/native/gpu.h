@@ -18,8 +18,16 @@ struct shape {
     uint32_t bases[MAX_WAVES][3];
 };
 
+struct transfer {
+    char *to;
+    const char *from;
+    uint64_t size;
+};
+
+/* A kernel's workgroups or, on an SDMA queue, the pieces of a transfer. */
 struct dispatch {
     struct queue *queue;
+    struct transfer transfer;
     struct loaded_kernel *kernel;
     struct variant *variant;
     uint32_t grid[3], workgroups[3];
@@ -43,6 +51,8 @@ struct queue {
 };
 
 struct workgroup {
+    alignas(64) char first_fields[offsetof(struct wave, pages)]; /* what its waves start with */
+    uint32_t sgprs[START_SGPRS], mode[3];
     struct workgroup *next;
     char *lds;
     uint32_t lds_used; /* it is zero from here on */
@@ -83,6 +93,17 @@ struct worker {
 
 extern __thread struct worker *current_worker __attribute__((tls_model("initial-exec")));
 
+/* What came of a queue's next packet. After STEP_BAD, its dispatch's report says why. */
+enum step { STEP_DONE, STEP_EMPTY, STEP_BLOCKED, STEP_BAD };
+
+/* aql.c */
+enum step aql_step(struct queue *queue);
+void aql_retire(struct queue *queue, uint64_t started_at);
+
+/* sdma.c */
+enum step sdma_step(struct queue *queue);
+void sdma_copy_piece(const struct transfer *transfer, uint64_t index);
+
 /* queue.c */
 void queue_start(uint32_t id, const struct queue_setup *setup);
 void queue_stop(uint32_t id);
@@ -112,6 +133,4 @@ void workgroup_release(struct worker *worker, struct workgroup *workgroup);
 extern struct counters *counters;
 
 /* wave.c */
-enum exit wave_run(struct worker *worker, struct wave *wave);
-int32_t wave_budget(struct worker *worker);
 _Noreturn void wave_fail(enum trouble trouble, uint64_t address);

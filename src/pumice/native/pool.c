@@ -116,6 +116,13 @@ static void start_batch(struct worker *worker, struct share *share, struct workg
 static bool take_turn(struct worker *worker, struct share *share)
 {
     struct dispatch *dispatch = worker->dispatch = share->dispatch;
+    if (dispatch->queue->setup.is_sdma) {
+        uint64_t piece = dispatch->next++;
+        if (piece < dispatch->total)
+            sdma_copy_piece(&dispatch->transfer, piece);
+        worker->did_work = true;
+        return dispatch->next < dispatch->total && !dispatch->is_stopped;
+    }
     struct workgroup **link = &share->resident;
     bool has_ended = false;
     while (*link && !dispatch->is_stopped) {

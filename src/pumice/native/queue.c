@@ -1,12 +1,10 @@
-/* The command processor: AQL packets, one at a time for each queue, on whichever worker is free. */
+/* The command processor: packets, one at a time for each queue, on whichever worker is free. */
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "gpu.h"
 #include "kfd.h"
-
-enum { PM4_ACQUIRE_MEM = 0x58, PM4_NOP = 0x10 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct queue *queues;
@@ -74,34 +72,6 @@ void queue_pause(uint32_t id, bool is_paused)
     pthread_mutex_unlock(&lock);
 }
 
-static _Atomic uint64_t *read_index(const struct queue *queue)
-{
-    return (void *)queue->setup.read_index;
-}
-
-static struct packet *front(const struct queue *queue)
-{
-    return (struct packet *)queue->setup.ring + (*read_index(queue) & (queue->setup.packets - 1));
-}
-
-static void retire(struct queue *queue, uint64_t started_at)
-{
-    struct packet *packet = front(queue);
-    struct amd_signal *signal = packet->completion_signal;
-    packet->header = PACKET_INVALID;
-    ++*read_index(queue);
-    if (!signal)
-        return;
-    signal->start_ts = started_at / 10;
-    signal->end_ts = MAX(gpu_clock(), signal->start_ts + 1);
-    /* The waiter may destroy the signal as soon as it changes. */
-    uint32_t event = signal->event_mailbox_ptr ? signal->event_id : 0;
-    signal->value--;
-    bell_ring(signal_bell(signal));
-    if (event)
-        event_fire(event);
-}
-
 /* Explain what went wrong, then tell the runtime as the card would. The queue stays halted. */
 static void halt(struct queue *queue, struct report report)
 {
@@ -109,6 +79,7 @@ static void halt(struct queue *queue, struct report report)
         [TROUBLE_TRAP] = ERROR_WAVE_TRAP,
         [TROUBLE_INSTRUCTION] = ERROR_ILLEGAL_INSTRUCTION,
         [TROUBLE_PACKET] = ERROR_PACKET,
+        [TROUBLE_COPY_PACKET] = ERROR_PACKET,
         [TROUBLE_DIMENSIONS] = ERROR_DIMENSIONS,
         [TROUBLE_WORKGROUP_SIZE] = ERROR_WORKGROUP_SIZE,
         [TROUBLE_LDS_SIZE] = ERROR_LDS_SIZE,
@@ -134,92 +105,23 @@ static void halt(struct queue *queue, struct report report)
     }
 }
 
-static bool is_signal(const struct amd_signal *signal)
+/* A ring can be unmapped before its queue is destroyed. */
+static bool is_intact(const struct queue *queue)
 {
-    return !signal || is_mapped((uintptr_t)signal);
-}
-
-enum step { STEP_DONE, STEP_BLOCKED, STEP_BAD };
-
-static enum step barrier(const struct packet *packet, bool needs_all)
-{
-    unsigned present = 0, satisfied = 0;
-    for (size_t i = 0; i < LENGTH(packet->dependencies); i++) {
-        const struct amd_signal *signal = packet->dependencies[i];
-        if (!is_signal(signal))
-            return STEP_BAD;
-        present += signal != NULL;
-        satisfied += signal && signal->value == 0;
-    }
-    return satisfied == present || (satisfied && !needs_all) ? STEP_DONE : STEP_BLOCKED;
-}
-
-static enum step barrier_value(const struct packet *packet)
-{
-    if (!packet->signal)
-        return STEP_DONE;
-    if (!is_signal(packet->signal) || packet->condition > CONDITION_GE)
-        return STEP_BAD;
-    int64_t value = packet->signal->value & packet->mask;
-    return condition_holds(packet->condition, value, packet->value) ? STEP_DONE : STEP_BLOCKED;
-}
-
-/* The one use of PM4 that the runtime cannot do without is to flush the instruction cache. */
-static enum step pm4(const struct packet *packet)
-{
-    uint64_t address =
-        (uint64_t)packet->indirect_buffer[2] << 32 | (packet->indirect_buffer[1] & ~3u);
-    const uint32_t *command = (void *)address,
-                   *end = command + (packet->indirect_buffer[3] & 0xFFFFF);
-    for (; command < end; command += (*command >> 16 & 0x3FFF) + 2) {
-        unsigned opcode = is_mapped((uintptr_t)command) ? *command >> 8 & 0xFF : 0;
-        if (opcode != PM4_ACQUIRE_MEM && opcode != PM4_NOP)
-            return STEP_BAD;
-    }
-    code_changed();
-    return STEP_DONE;
-}
-
-static enum step perform(const struct packet *packet, unsigned type)
-{
-    if (type == PACKET_AND || type == PACKET_OR)
-        return barrier(packet, type == PACKET_AND);
-    if (type == PACKET_VENDOR && (packet->setup & 0xFF) == FORMAT_BARRIER_VALUE)
-        return barrier_value(packet);
-    return type == PACKET_VENDOR && (packet->setup & 0xFF) == FORMAT_PM4 ? pm4(packet) : STEP_BAD;
+    return is_mapped(queue->setup.read_index) && is_mapped(queue->setup.ring);
 }
 
 /* Take packets until one has to wait. */
 static bool advance(struct queue *queue, bool *is_blocked)
 {
     bool moved = false;
-    /* A ring can be unmapped before its queue is destroyed. */
-    while (!queue->is_running && !queue->is_paused && !queue->is_halted &&
-           is_mapped(queue->setup.read_index) && is_mapped(queue->setup.ring)) {
-        const struct packet *packet = front(queue);
-        uint16_t header = packet->header;
-        unsigned type = header & 0xFF;
-        if (type == PACKET_INVALID || (type == PACKET_VENDOR && !packet->setup))
+    while (!queue->is_running && !queue->is_paused && !queue->is_halted && is_intact(queue)) {
+        enum step step = queue->setup.is_sdma ? sdma_step(queue) : aql_step(queue);
+        *is_blocked |= step == STEP_BLOCKED;
+        if (step == STEP_BAD)
+            halt(queue, queue->dispatch.report);
+        if (step != STEP_DONE)
             break;
-        bool is_sound = is_signal(packet->completion_signal);
-        if (is_sound && type == PACKET_DISPATCH) {
-            if (!dispatch_prepare(&queue->dispatch, packet, *read_index(queue)))
-                halt(queue, queue->dispatch.report);
-            else if (queue->dispatch.total)
-                queue->is_running = true;
-            else
-                retire(queue, nanoseconds());
-        } else {
-            enum step step = is_sound ? perform(packet, type) : STEP_BAD;
-            if (step == STEP_BLOCKED) {
-                *is_blocked = true;
-                break;
-            }
-            if (step == STEP_BAD)
-                halt(queue, (struct report){TROUBLE_PACKET, .address = (uintptr_t)packet});
-            else
-                retire(queue, nanoseconds());
-        }
         moved = true;
     }
     return moved;
@@ -254,10 +156,10 @@ void queues_leave(struct dispatch *dispatch)
         queue->is_running = false;
         if (dispatch->has_report) {
             halt(queue, dispatch->report);
-        } else if (!dispatch->is_stopped) {
+        } else if (!dispatch->is_stopped && !queue->setup.is_sdma) {
             dispatch->kernel->last_duration = nanoseconds() - dispatch->started_at;
-            if (is_mapped(queue->setup.read_index) && is_mapped(queue->setup.ring))
-                retire(queue, dispatch->started_at);
+            if (is_intact(queue))
+ aql_retire(queue, dispatch->started_at);
         }
         if (queue->is_halted)
             bell_ring(&stopped);

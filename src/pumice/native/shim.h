@@ -20,7 +20,7 @@ struct reply {
     size_t length;
 };
 
-extern struct settings settings;
+extern HIDDEN struct settings settings;
 struct reply ask_driver(enum line line, struct message request, const void *data);
 int copy_from_user(void *to, uint64_t from, size_t size);
 int copy_to_user(uint64_t to, const void *from, size_t size);
@@ -33,7 +33,7 @@ void events_fire_mailboxes(void);
 void events_fire_memory_fault(uint32_t gpu_id, uint64_t address, bool is_fetch);
 
 /* pages.c */
-extern const uint8_t *gpu_pages;
+extern HIDDEN const uint8_t *gpu_pages;
 void pages_reserve(void);
 void pages_map(uint64_t address, uint64_t size, bool for_good);
 void pages_unmap(uint64_t address, uint64_t size);

@@ -30,6 +30,8 @@ static void store(struct amd_signal *signal, int64_t value)
 static int64_t wait(struct amd_signal *signal, uint32_t condition, int64_t reference,
                     uint64_t timeout, uint32_t how)
 {
+    if (!condition_holds(condition, signal->value, reference))
+        pool_expect_work(); /* for a copy engine, whose doorbell makes no sound */
     if (how != WAIT_ACTIVE || timeout != UINT64_MAX)
         return real_wait(signal, condition, reference, timeout, how);
     for (uint64_t start = nanoseconds();;) {

@@ -3,26 +3,12 @@
 #include <string.h>
 #include <time.h>
 
-#include "gpu.h"
+#include "wave.h"
 
 enum {
-    BUDGET = 100000,
     JUMP_COST = 16,
-    CREDIT_STEP = 4093, /* a prime, lest sampling fall into step with the kernel */
-    ENTRY_WORK = 40,    /* compiled code counts only its loops */
     ENOUGH_RUNS = 4096, /* of a block: beyond that, counting would only make the workers contend */
 };
-
-static uint32_t roll(struct worker *worker)
-{
-    worker->random = worker->random * 6364136223846793005 + 1442695040888963407;
-    return worker->random >> 32;
-}
-
-int32_t wave_budget(struct worker *worker)
-{
-    return settings.stress ? 1 + roll(worker) % 200 : BUDGET;
-}
 
 void wave_fail(enum trouble trouble, uint64_t address)
 {
@@ -77,22 +63,14 @@ static enum exit run_threaded(struct worker *worker, struct wave *wave, bool may
     }
 }
 
-INLINE enum exit run_compiled(struct worker *worker, struct wave *wave)
+/* What is left to do after compiled code has bailed or yielded. */
+static void account(struct wave *wave, enum exit exit)
 {
     struct variant *variant = wave->variant;
-    if (settings.stress)
-        wave->scalars[DICE] = roll(worker);
-    int32_t budget = wave->budget;
-    enum exit exit = wave->version->run(wave, wave->block);
-    if ((worker->work += budget - wave->budget + ENTRY_WORK) > 64 * CREDIT_STEP) {
-        variant->work += worker->work;
-        worker->work = 0;
-    }
     if (exit == EXIT_BAIL && wave->bettor >= 0 && variant->bails[wave->bettor] < ENOUGH_RUNS)
         variant->bails[wave->bettor]++;
     if (exit == EXIT_BAIL || (exit == EXIT_YIELD && wave->version != variant->version))
         version_leave(wave);
-    return exit;
 }
 
 static void jump(struct worker *worker, struct wave *wave)
@@ -132,23 +110,19 @@ static bool waits_for_host(struct worker *worker, const struct wave *wave)
     return true;
 }
 
-enum exit wave_run(struct worker *worker, struct wave *wave)
+enum exit wave_go_on(struct worker *worker, struct wave *wave, enum exit exit)
 {
-    worker->wave = wave;
-    enum exit exit = EXIT_NEXT;
     for (;;) {
-        exit = wave->version ? run_compiled(worker, wave)
-                             : run_threaded(worker, wave, exit != EXIT_BAIL);
+        if (wave->version)
+            account(wave, exit);
         if (exit == EXIT_END || exit == EXIT_BARRIER || exit == EXIT_YIELD)
-            break;
+            return exit;
         if (exit == EXIT_SLEEP && !waits_for_host(worker, wave))
-            break;
+            return exit;
         if (exit == EXIT_JUMP || exit == EXIT_CALL) {
             jump(worker, wave);
-            if ((wave->budget -= JUMP_COST) <= 0) {
-                exit = EXIT_YIELD;
-                break;
-            }
+            if ((wave->budget -= JUMP_COST) <= 0)
+                return EXIT_YIELD;
         } else if (exit == EXIT_INTERRUPT) {
             events_fire_mailboxes();
             worker->caller = wave;
@@ -157,7 +131,6 @@ enum exit wave_run(struct worker *worker, struct wave *wave)
         } else if (exit == EXIT_TRAP || exit == EXIT_UNSUPPORTED) {
             wave_fail(exit == EXIT_TRAP ? TROUBLE_TRAP : TROUBLE_INSTRUCTION, 0);
         }
+        exit = wave->version ? run_compiled(worker, wave) : run_threaded(worker, wave, exit != EXIT_BAIL);
     }
-    worker->wave = NULL;
-    return exit;
 }

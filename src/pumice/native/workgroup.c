@@ -2,9 +2,31 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "gpu.h"
+#include "wave.h"
 
 enum { BARRIER_COST = 8 };
+
+static void prepare_start(struct workgroup *workgroup, const struct dispatch *dispatch)
+{
+    const struct kernel *kernel = &dispatch->kernel->kernel;
+    struct version *version = atomic_load_explicit(&dispatch->variant->version, memory_order_acquire);
+    bool has_ramps = workgroup->shape == &dispatch->shape && dispatch->shape.layout.count;
+    struct wave *model = (void *)workgroup->first_fields;
+    model->entry = dispatch->variant->unit->key.address;
+    model->lds = workgroup->lds;
+    model->variant = dispatch->variant;
+    model->version = version && version->starts_plainly && has_ramps ? version : NULL;
+    model->lds_size = dispatch->lds_size;
+    model->scratch_size = dispatch->scratch_size;
+    model->size = kernel->wave_size;
+    model->block = dispatch->entry_block;
+    model->budget = wave_budget(current_worker);
+
+    memcpy(workgroup->sgprs, dispatch->sgprs, sizeof workgroup->sgprs);
+    for (int axis = 0; axis < 3; axis++)
+        workgroup->sgprs[kernel->workgroup_id[axis]] = workgroup->id[axis];
+    memcpy(workgroup->mode, (uint32_t[]){kernel->mode & 15, kernel->mode >> 4 & 15, kernel->mode & ~0xFFu}, sizeof workgroup->mode);
+}
 
 struct workgroup *workgroup_create(struct worker *worker, struct dispatch *dispatch,
                                    const uint32_t id[3])
@@ -13,7 +35,7 @@ struct workgroup *workgroup_create(struct worker *worker, struct dispatch *dispa
     if (workgroup) {
         worker->free_workgroups = workgroup->next;
     } else {
-        workgroup = allocate(sizeof *workgroup);
+        workgroup = map_pages(sizeof *workgroup);
         workgroup->lds = (char *)map_pages(MAX_LDS + 2 * LDS_MARGIN) + LDS_MARGIN;
     }
     /* Compiled code reads out of range in place, and must find zeros there. */
@@ -36,6 +58,7 @@ struct workgroup *workgroup_create(struct worker *worker, struct dispatch *dispa
     workgroup->next = NULL;
     workgroup->started = 0;
     workgroup->live = workgroup->shape->waves;
+    prepare_start(workgroup, dispatch);
     return workgroup;
 }
 
@@ -71,73 +94,86 @@ static void release_wave(struct worker *worker, struct wave *wave)
     worker->free_waves = wave;
 }
 
-static struct wave *start_wave(struct worker *worker, struct workgroup *workgroup, uint32_t index)
+INLINE void start_wave(struct wave *wave, const struct workgroup *workgroup, const struct shape *shape, uint32_t index, uint32_t info_sgpr)
 {
-    const struct dispatch *dispatch = worker->dispatch;
-    const struct kernel *kernel = &dispatch->kernel->kernel;
-    const struct shape *shape = workgroup->shape;
-    struct variant *variant = dispatch->variant;
-    struct wave *wave = take_wave(worker, (uint64_t)dispatch->scratch_size * kernel->wave_size);
-    wave->entry = variant->unit->key.address;
-    wave->lds = workgroup->lds;
-    wave->lds_size = dispatch->lds_size;
-    wave->scratch_size = dispatch->scratch_size;
-    wave->size = kernel->wave_size;
-    wave->pc = 0;
-    wave->block = dispatch->entry_block;
-    wave->budget = wave_budget(worker);
-    wave->at_barrier = false;
-    wave->variant = variant;
-
-    uint32_t *scalars = memcpy(wave->scalars, dispatch->sgprs, sizeof dispatch->sgprs);
-    for (int axis = 0; axis < 3; axis++)
-        scalars[kernel->workgroup_id[axis]] = workgroup->id[axis];
-    scalars[kernel->workgroup_info] = (uint32_t)(index == 0) << 31 | index << 6 | shape->waves;
-    uint64_t exec = index + 1 == shape->waves ? shape->last_exec : UINT64_MAX >> (64 - wave->size);
+    memcpy(wave, workgroup->first_fields, sizeof workgroup->first_fields);
+    uint32_t *scalars = memcpy(wave->scalars, workgroup->sgprs, 4 * NO_SGPR);
+    scalars[info_sgpr] = (uint32_t)(index == 0) << 31 | index << 6 | shape->waves;
+    uint64_t exec = index + 1 == shape->waves ? shape->last_exec : UINT64_MAX >> (64 - shape->wave_size);
     memcpy(&scalars[EXEC], &exec, sizeof exec);
-    scalars[ROUNDING] = kernel->mode & 15;
-    scalars[DENORMALS] = kernel->mode >> 4 & 15;
-    scalars[MODE_FLAGS] = kernel->mode & ~0xFFu;
-
-    struct version *version = atomic_load_explicit(&variant->version, memory_order_acquire);
-    bool has_ramps = shape == &dispatch->shape && shape->layout.count;
-    wave->version = version && version->starts_plainly && has_ramps ? version : NULL;
-    if (wave->version)
+    memcpy(&scalars[ROUNDING], workgroup->mode, sizeof workgroup->mode);
+    if (((const struct wave *)workgroup->first_fields)->version)
         for (int n = 0; n < 3; n++)
             scalars[RAMPS + RAMP_REGISTERS * n] = shape->bases[index][n];
     else
         shape_write_ids(shape, index, wave->vectors);
-    return wave;
+}
+
+/* Take note of why a wave has paused, and say whether the workgroup should now yield. */
+INLINE bool pause_wave(struct worker *worker, struct wave *wave, enum exit exit)
+{
+    wave->at_barrier = exit == EXIT_BARRIER;
+    if (exit == EXIT_BARRIER && (wave->budget -= BARRIER_COST) > 0)
+        return false;
+    wave->budget = wave_budget(worker);
+    worker->did_work |= exit != EXIT_SLEEP;
+    return true;
+}
+
+/* Waves that run straight to their end, as most do, all use one record. */
+static bool start_waves(struct worker *worker, struct workgroup *workgroup)
+{
+    const struct shape *shape = workgroup->shape;
+    uint32_t info_sgpr = worker->dispatch->kernel->kernel.workgroup_info;
+    uint64_t scratch = (uint64_t)worker->dispatch->scratch_size * shape->wave_size;
+    struct wave *wave = NULL;
+    bool has_yielded = false;
+    for (uint32_t i = 0, count = shape->waves; i < count; i++) {
+        workgroup->waves[i] = wave = wave ? wave : take_wave(worker, scratch);
+        workgroup->started = i + 1;
+        start_wave(wave, workgroup, shape, i, info_sgpr);
+        enum exit exit = wave_run(worker, wave);
+        if (exit == EXIT_END) {
+            workgroup->waves[i] = NULL;
+            workgroup->live--;
+        } else {
+            has_yielded |= pause_wave(worker, wave, exit);
+            wave = NULL;
+        }
+    }
+    if (wave)
+        release_wave(worker, wave);
+    return has_yielded;
+}
+
+static bool resume_waves(struct worker *worker, struct workgroup *workgroup, bool passes_barrier)
+{
+    bool has_yielded = false;
+    for (struct wave **slot = workgroup->waves, **end = slot + workgroup->started; slot < end; slot++) {
+        struct wave *wave = *slot;
+        if (!wave || (wave->at_barrier && !passes_barrier))
+            continue;
+        enum exit exit = wave_run(worker, wave);
+        if (exit == EXIT_END) {
+            release_wave(worker, wave);
+            *slot = NULL;
+            workgroup->live--;
+        } else {
+            has_yielded |= pause_wave(worker, wave, exit);
+        }
+    }
+    return has_yielded;
 }
 
 bool workgroup_run(struct worker *worker, struct workgroup *workgroup)
 {
-    uint32_t count = workgroup->shape->waves;
     worker->workgroup = workgroup;
-    for (bool releases = false; workgroup->live; releases = true) {
-        bool has_yielded = false;
-        for (uint32_t i = 0; i < count; i++) {
-            if (i == workgroup->started)
-                workgroup->waves[workgroup->started++] = start_wave(worker, workgroup, i);
-            struct wave *wave = workgroup->waves[i];
-            if (!wave || (wave->at_barrier && !releases))
-                continue;
-            enum exit exit = wave_run(worker, wave);
-            wave->at_barrier = exit == EXIT_BARRIER;
-            worker->did_work |= exit != EXIT_SLEEP;
-            if (exit == EXIT_END) {
-                release_wave(worker, wave);
-                workgroup->waves[i] = NULL;
-                workgroup->live--;
-            } else if (exit != EXIT_BARRIER || (wave->budget -= BARRIER_COST) <= 0) {
-                wave->budget = wave_budget(worker);
-                has_yielded = true;
-            }
-        }
-        if (has_yielded)
-            return false;
-    }
-    return true;
+    bool has_yielded = workgroup->started ? resume_waves(worker, workgroup, false) : start_waves(worker, workgroup);
+    /* If no wave has yielded, then all that are left have reached the barrier. */
+    while (!has_yielded && workgroup->live)
+        has_yielded = resume_waves(worker, workgroup, true);
+    worker->did_work |= !has_yielded;
+    return !has_yielded;
 }
 
 void workgroup_release(struct worker *worker, struct workgroup *workgroup)

@@ -1,0 +1,160 @@
+/* The copy engine: the SDMA packets that the HSA runtime writes, as gfx9 and gfx10 lay them out. */
+#include <string.h>
+
+#include "gpu.h"
+
+enum { NOP, COPY, FENCE = 5, TRAP, POLL = 8, ATOMIC = 10, FILL, TIMESTAMP = 13, CACHE_CONTROL = 17 };
+enum { COPY_LINEAR = 0, COPY_BOX = 4, POLL_EQUAL = 3, ADD64 = 47, FILL_DWORDS = 2 };
+enum { PIECE = 128 << 10, BEYOND_CACHE = 3 << 20 };
+
+static uint64_t pair(const uint32_t *words)
+{
+    return (uint64_t)words[1] << 32 | words[0];
+}
+
+/* NULL, with the dispatch's report filled in, unless every page is mapped. */
+static void *reach(struct queue *queue, uint64_t address, uint64_t size)
+{
+    for (uint64_t at = address; at - address < size; at = (at | ((1 << PAGE_BITS) - 1)) + 1) {
+        if (!is_mapped(at)) {
+            queue->dispatch.report = (struct report){TROUBLE_UNMAPPED, .address = at};
+            return NULL;
+        }
+    }
+    return (void *)address;
+}
+
+/* A long copy becomes a dispatch of pieces, so that the workers share it. */
+static enum step copy_linear(struct queue *queue, const uint32_t *packet)
+{
+    struct transfer transfer = {.size = (packet[1] & 0x3FFFFFFF) + 1};
+    if (!(transfer.from = reach(queue, pair(packet + 3), transfer.size)) || !(transfer.to = reach(queue, pair(packet + 5), transfer.size)))
+        return STEP_BAD;
+    if (transfer.size <= PIECE) {
+        memmove(transfer.to, transfer.from, transfer.size);
+        return STEP_DONE;
+    }
+    struct dispatch *dispatch = &queue->dispatch;
+    dispatch->transfer = transfer;
+    dispatch->total = (transfer.size + PIECE - 1) / PIECE;
+    dispatch->next = 0;
+    dispatch->is_shared = false;
+    queue->is_running = true;
+    if (dispatch->total > 2)
+        pool_share(dispatch);
+    return STEP_DONE;
+}
+
+void sdma_copy_piece(const struct transfer *transfer, uint64_t index)
+{
+    typedef char line __attribute__((vector_size(64)));
+    char *to = transfer->to + index * PIECE, *end = to + MIN(transfer->size - index * PIECE, PIECE);
+    const char *from = transfer->from + index * PIECE;
+    /* libc would bypass the cache too, if it saw the whole copy. */
+    if (transfer->size >= BEYOND_CACHE && end - to >= 2 * (ptrdiff_t)sizeof(line)) {
+        size_t head = -(uintptr_t)to % sizeof(line);
+        to = mempcpy(to, from, head);
+        for (from += head; to + sizeof(line) <= end; to += sizeof(line), from += sizeof(line)) {
+            line bytes;
+            memcpy(&bytes, from, sizeof bytes);
+            __builtin_nontemporal_store(bytes, (line *)to);
+        }
+        __builtin_ia32_sfence();
+    }
+    memcpy(to, from, end - to);
+}
+
+/* One side of a box copy: an address, a corner, and the pitches of rows and slices, in elements. */
+static uint64_t box_row(const uint32_t *side, uint64_t y, uint64_t z, unsigned shift)
+{
+    uint64_t row = (side[2] >> 16 & 0x3FFF) + y, slice = (side[3] & 0x7FF) + z;
+    uint64_t elements = (side[2] & 0x3FFF) + row * ((side[3] >> 13) + 1) + slice * ((side[4] & 0xFFFFFFF) + 1);
+    return pair(side) + (elements << shift);
+}
+
+static enum step copy_box(struct queue *queue, const uint32_t *packet)
+{
+    unsigned shift = packet[0] >> 29;
+    size_t size = (size_t)((packet[11] & 0x3FFF) + 1) << shift;
+    for (uint32_t z = 0; z <= (packet[12] & 0x7FF); z++) {
+        for (uint32_t y = 0; y <= (packet[11] >> 16 & 0x3FFF); y++) {
+            void *from = reach(queue, box_row(packet + 1, y, z, shift), size);
+            void *to = from ? reach(queue, box_row(packet + 6, y, z, shift), size) : NULL;
+            if (!to)
+                return STEP_BAD;
+            memmove(to, from, size);
+        }
+    }
+    return STEP_DONE;
+}
+
+static enum step fill(struct queue *queue, const uint32_t *packet)
+{
+    size_t count = (packet[4] & 0x3FFFFF) / 4 + 1;
+    uint32_t *words = packet[0] >> 30 == FILL_DWORDS ? reach(queue, pair(packet + 1), 4 * count) : NULL;
+    for (size_t i = 0; words && i < count; i++)
+        words[i] = packet[3];
+    return words ? STEP_DONE : STEP_BAD;
+}
+
+/* The packets that name one word in memory. */
+static enum step at_word(struct queue *queue, const uint32_t *packet, unsigned opcode)
+{
+    void *word = reach(queue, pair(packet + 1), 4);
+    if (!word || (opcode == POLL && (packet[0] >> 28 & 7) != POLL_EQUAL) || (opcode == ATOMIC && packet[0] >> 25 != ADD64))
+        return STEP_BAD;
+    if (opcode == POLL)
+        return (*(_Atomic uint32_t *)word & packet[4]) == packet[3] ? STEP_DONE : STEP_BLOCKED;
+    if (opcode == FENCE)
+        *(_Atomic uint32_t *)word = packet[3];
+    else if (opcode == ATOMIC)
+        *(_Atomic uint64_t *)word += pair(packet + 3);
+    else
+        *(uint64_t *)word = gpu_clock();
+    bell_ring(signal_bell(word));
+    return STEP_DONE;
+}
+
+static enum step perform(struct queue *queue, const uint32_t *packet, uint32_t *dwords)
+{
+    static const uint8_t lengths[] = {[NOP] = 1, [COPY] = 7, [FENCE] = 4, [TRAP] = 2, [POLL] = 6, [ATOMIC] = 8, [FILL] = 5, [TIMESTAMP] = 3, [CACHE_CONTROL] = 5};
+    unsigned opcode = packet[0] & 0xFF, variant = packet[0] >> 8 & 0xFF;
+    *dwords = opcode < LENGTH(lengths) ? lengths[opcode] : 0;
+    switch (opcode) {
+    case NOP:
+        *dwords += packet[0] >> 16 & 0x3FFF;
+        return STEP_DONE;
+    case COPY:
+        *dwords = variant == COPY_BOX ? 13 : *dwords;
+        return variant == COPY_BOX ? copy_box(queue, packet) : variant == COPY_LINEAR ? copy_linear(queue, packet) : STEP_BAD;
+    case FILL:
+        return fill(queue, packet);
+    case TRAP:
+        events_fire_mailboxes();
+        return STEP_DONE;
+    case POLL: /* of a register, it flushes a cache that we do not have */
+        return packet[0] >> 31 ? at_word(queue, packet, opcode) : STEP_DONE;
+    case FENCE:
+    case ATOMIC:
+    case TIMESTAMP:
+        return at_word(queue, packet, opcode);
+    case CACHE_CONTROL:
+        return STEP_DONE;
+    }
+    return STEP_BAD;
+}
+
+/* Its indices count bytes, and a packet never wraps around the ring's end. */
+enum step sdma_step(struct queue *queue)
+{
+    _Atomic uint64_t *read = (void *)queue->setup.read_index, *written = (void *)queue->setup.write_index;
+    if (*read == *written)
+        return STEP_EMPTY;
+    const uint32_t *packet = (void *)(queue->setup.ring + (*read & (queue->setup.ring_size - 1)));
+    uint32_t dwords;
+    queue->dispatch.report = (struct report){TROUBLE_COPY_PACKET, .address = (uintptr_t)packet};
+    enum step step = perform(queue, packet, &dwords);
+    if (step == STEP_DONE)
+        *read += 4 * dwords;
+    return step;
+}
