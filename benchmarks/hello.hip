@@ -1,4 +1,5 @@
-// The least that a HIP program does. `hello WORKGROUPS` also prints its launch's time and its peak memory.
+// The least that a HIP program does. It prints its launch's time and its peak memory.
+// `hello WORKGROUPS [stay]` takes the best of several launches, and then waits for input.
 #include <hip/hip_runtime.h>
 #include <sys/resource.h>
 
@@ -27,5 +28,7 @@ int main(int argc, char **argv)
     rusage usage;
     getrusage(RUSAGE_SELF, &usage);
     printf("%g %ld\n", best, usage.ru_maxrss);
+    if (argc > 2 && !fflush(stdout))
+        getchar();
     return last != 7;
 }

@@ -49,6 +49,7 @@ class Server:
         statistics = {
             "dispatches": counters.dispatches,
             "kernels_translated": translator.translated,
+            "instructions_translated": translator.instructions,
             "kernels_compiled": translator.compiled,
             "translate_seconds": round(translator.seconds, 6),
         }

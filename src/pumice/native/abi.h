@@ -22,7 +22,7 @@ enum {
 
 enum { FOR_GOOD = 0x80 }; /* in the page table: shared memory, which the process may have unmapped */
 enum { LDS_MARGIN = 3 << 17, PAGE_BITS = 12, ADDRESS_BITS = 47 };
-enum { TRAILS = 32 };
+enum { TRAILS = 24 };
 enum { NO_BET = -1, BET_ON_EXEC = -2 };
 
 enum exit {
@@ -92,7 +92,7 @@ struct wave {
     uint64_t scratch_capacity;
     struct wave *next_free;
     uint64_t counters[2];
-    uint64_t trails[TRAILS]; /* where each access in a loop was last, for prefetching */
+    uint64_t *trails; /* where each access last was, for waves with this number, for prefetching */
     alignas(64) uint32_t scalars[SCALAR_FILE];
     alignas(64) uint32_t vectors[VECTOR_REGISTERS * MAX_LANES];
 };

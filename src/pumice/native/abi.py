@@ -15,7 +15,7 @@ from typing import Any
 
 DICE, RAMPS, RAMP_REGISTERS, SCALAR_FILE, LANE_BITS = 136, 144, 8, 4240, 6
 LDS_MARGIN, PAGE_BITS, ADDRESS_BITS = 3 << 17, 12, 47
-FOR_GOOD, TRAILS = 0x80, 32
+FOR_GOOD, TRAILS = 0x80, 24
 NO_BET, BET_ON_EXEC = -1, -2
 FACT_CONSTANT, FACT_RAMP, FACT_ACTIVE_RAMP, FACT_STORED_RAMP = range(4)
 KFD_NODE = 1
@@ -44,7 +44,7 @@ class Wave(Structure):
         *fields(c_uint32, "lds_size scratch_size size pc block budget bettor at_barrier"),
         *fields(c_uint64, "pages scratch scratch_capacity next_free"),
         ("counters", c_uint64 * 2),
-        ("trails", c_uint64 * TRAILS),
+        ("trails", c_uint64),
     )
 
 

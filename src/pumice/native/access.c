@@ -5,6 +5,7 @@
 #include "spaces.h"
 
 enum direction { LOAD, STORE };
+enum { NEARBY = 8192 };
 
 /* A copy of `statement` for each size of access, in which `size` is a constant. */
 #define WITH_SIZE(constant, statement) case constant: { const size_t size = constant; statement; } break;
@@ -116,31 +117,6 @@ INLINE void *move_dense(struct wave *wave, enum direction direction, enum space 
     return memory;
 }
 
-INLINE void *by_ramp(struct wave *wave, enum direction direction, struct access access,
-                     uint64_t mask, char *buffer, uint64_t address, const int64_t *strides)
-{
-    if (!mask)
-        return buffer;
-    int64_t step = access.space == SPACE_PRIVATE ? 0 : access.size, uneven = 0;
-    for (uint32_t bit = 0; 1u << bit < wave->size; bit++)
-        uneven |= strides[bit] ^ step << bit;
-    void *memory =
-        uneven ? NULL
-               : move_dense(wave, direction, access.space, access.size, mask, buffer, address);
-    if (memory)
-        return memory;
-
-    uint64_t addresses[MAX_LANES];
-    for (uint32_t lane = 0; lane < 8; lane++)
-        addresses[lane] = address + (lane & 1) * strides[0] + (lane >> 1 & 1) * strides[1] +
-                          (lane >> 2) * strides[2];
-    for (uint32_t bit = 3; 1u << bit < wave->size; bit++)
-        for (uint32_t group = 0; group < 1u << bit; group += 8)
-            for (uint32_t lane = group; lane < group + 8; lane++)
-                addresses[lane + (1u << bit)] = addresses[lane] + strides[bit];
-    return move_lanes(wave, direction, access, mask, buffer, addresses);
-}
-
 typedef uint32_t group __attribute__((ext_vector_type(8), aligned(4)));
 
 /* Lanes' offsets from one origin. An inactive lane stands in for the first active one. */
@@ -191,14 +167,68 @@ INLINE void move_window(enum direction direction, char *buffer, size_t size, cha
             memcpy(origin + offsets[lane], buffer + lane * size, size);
 }
 
+/* Lanes that lie close together are mostly followed by the next wave's, as in a sparse matrix. As a
+ * loop moves them along, each lane takes its turn. */
+INLINE void look_ahead(const char *origin, const struct window *window, size_t lanes)
+{
+    uint32_t span = window->most - window->least;
+    for (size_t lane = window->most / 4 % 8; lane < lanes && span < NEARBY; lane += 8)
+        __builtin_prefetch(origin + window->offsets[lane] + span + 128);
+}
+
 /* Where the window's offsets count from, if both of its ends may be touched. */
 INLINE char *window_origin(struct wave *wave, enum space space, size_t size, uint64_t origin, const struct window *window)
 {
     if (space == SPACE_LDS)
-        return !(uint32_t)origin && in_lds(wave, window->most, size) ? wave->lds : NULL;
+        return in_lds(wave, origin, (size_t)window->most + size);
     bool is_open = space == SPACE_GLOBAL && is_mapped(origin + window->least) && is_mapped(origin + window->most);
     /* Null is a fine origin for memory below 4 GiB, but the slow way copes with that. */
     return is_open ? (char *)origin : NULL;
+}
+
+/* The window of all of a ramp's lanes, if its strides are forward and small enough. */
+INLINE bool spread(struct window *window, size_t lanes, const int64_t *strides)
+{
+    uint64_t far = lanes == 64 ? strides[5] : 0;
+    if ((strides[0] | strides[1] | strides[2] | strides[3] | strides[4] | far) >> 28)
+        return false;
+    group first = ((group){0, 1, 0, 1, 0, 1, 0, 1} * (uint32_t)strides[0]) + ((group){0, 0, 1, 1, 0, 0, 1, 1} * (uint32_t)strides[1]) + ((group){0, 0, 0, 0, 1, 1, 1, 1} * (uint32_t)strides[2]);
+#pragma unroll
+    for (size_t n = 0; n < MAX_LANES / 8; n++)
+        *(group *)&window->offsets[8 * n] = first + (uint32_t)((n & 1) * strides[3] + (n >> 1 & 1) * strides[4] + (n >> 2) * far);
+    window->least = 0;
+    window->most = strides[0] + strides[1] + strides[2] + strides[3] + strides[4] + far;
+    return true;
+}
+
+INLINE void *by_ramp(struct wave *wave, enum direction direction, struct access access,
+                     uint64_t mask, char *buffer, uint64_t address, const int64_t *strides)
+{
+    if (!mask)
+        return buffer;
+    int64_t step = access.space == SPACE_PRIVATE ? 0 : access.size, uneven = 0;
+    for (uint32_t bit = 0; 1u << bit < wave->size; bit++)
+        uneven |= strides[bit] ^ step << bit;
+    void *memory =
+        uneven ? NULL
+               : move_dense(wave, direction, access.space, access.size, mask, buffer, address);
+    if (memory)
+        return memory;
+
+    struct window window;
+    if ((access.space == SPACE_LDS || mask == UINT64_MAX >> (64 - wave->size)) && spread(&window, wave->size, strides) && (memory = window_origin(wave, access.space, access.size, address, &window))) {
+        BY_SIZE(access.size, move_window(direction, buffer, size, memory, window.offsets, mask));
+        return buffer;
+    }
+    uint64_t addresses[MAX_LANES];
+    for (uint32_t lane = 0; lane < 8; lane++)
+        addresses[lane] = address + (lane & 1) * strides[0] + (lane >> 1 & 1) * strides[1] +
+                          (lane >> 2) * strides[2];
+    for (uint32_t bit = 3; 1u << bit < wave->size; bit++)
+        for (uint32_t group = 0; group < 1u << bit; group += 8)
+            for (uint32_t lane = group; lane < group + 8; lane++)
+                addresses[lane + (1u << bit)] = addresses[lane] + strides[bit];
+    return move_lanes(wave, direction, access, mask, buffer, addresses);
 }
 
 INLINE void *by_lanes(struct wave *wave, enum direction direction, struct access access,
@@ -224,6 +254,7 @@ INLINE void *by_lanes(struct wave *wave, enum direction direction, struct access
         (memory = move_dense(wave, direction, space, access.size, mask, buffer, origin + low[first] - first * step)))
         return memory;
     if (window.has_one_origin && (memory = window_origin(wave, space, access.size, origin, &window))) {
+        look_ahead(memory, &window, wave->size);
         BY_SIZE(access.size, move_window(direction, buffer, size, memory, window.offsets, mask));
         return buffer;
     }

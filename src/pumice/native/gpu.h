@@ -89,6 +89,7 @@ struct worker {
     uint64_t random;
     sigjmp_buf on_failure;
     struct jump_cache jumps;
+    uint64_t trails[MAX_WAVES][TRAILS];
 };
 
 extern __thread struct worker *current_worker __attribute__((tls_model("initial-exec")));

@@ -131,6 +131,7 @@ static bool start_waves(struct worker *worker, struct workgroup *workgroup)
     for (uint32_t i = 0, count = shape->waves; i < count; i++) {
         workgroup->waves[i] = wave = wave ? wave : take_wave(worker, scratch);
         workgroup->started = i + 1;
+        wave->trails = worker->trails[i];
         start_wave(wave, workgroup, shape, i, info_sgpr);
         enum exit exit = wave_run(worker, wave);
         if (exit == EXIT_END) {

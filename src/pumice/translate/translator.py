@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pumice.cache import Cache, cache_directory, digest
-from pumice.native import processor
+from pumice.native import abi, processor
 from pumice.translate.betting import Profile, revise
 from pumice.translate.requests import Bets, Host, Layout, Source
 
@@ -29,7 +29,7 @@ class Threaded(NamedTuple):
 
 class Translator:
     def __init__(self, processes: int, cpu: str, warn: Callable[[str], None]) -> None:
-        self.translated = self.compiled = 0
+        self.translated = self.compiled = self.instructions = 0
         self.seconds = 0.0
         self._processes = processes
         self._cpu = cpu
@@ -69,6 +69,7 @@ class Translator:
         with self._timed():
             unit, handlers = self._encode(source)
         self.translated += 1
+        self.instructions += abi.UnitHeader.from_buffer_copy(unit).op_count
         self._cache.put(key, threaded := Threaded(unit, tuple(handlers)))
         return threaded
 

@@ -11,7 +11,7 @@ _LINE, _AHEAD, _MOST_LINES = 64, 1024, 16
 
 
 def prefetch(frame: Frame, start: Typed, strides: Sequence[int | Typed], writes: bool) -> None:
-    """In a loop the access will go on as it last moved. Otherwise later waves go on along its rows."""
+    """An access will move on as it did since the last iteration, or since the last workgroup."""
     ir = frame.ir
     near = [each for each in strides if isinstance(each, int) and 0 <= each < _AHEAD]
     far = [each for each in strides if each not in near]
@@ -19,12 +19,11 @@ def prefetch(frame: Frame, start: Typed, strides: Sequence[int | Typed], writes:
     count = len(lines) << len(far)
     if count > _MOST_LINES or not any(near):
         return
-    ahead: int | Typed = _AHEAD
-    if frame.is_in_loop:
-        trail = ir.at(frame.field("trails"), 8 * (next(frame.trails) % abi.TRAILS))
-        step = ir.op("sub", start, ir.load("i64", trail, align=8))
-        ir.store(start, trail, align=8)
-        ahead = ir.op("mul", step, max(_AHEAD // (_LINE * count), 1))
+    trails = ir.load("ptr", frame.field("trails"), align=8)
+    trail = ir.at(trails, 8 * (next(frame.trails) % abi.TRAILS))
+    step = ir.op("sub", start, ir.load("i64", trail, align=8))
+    ir.store(start, trail, align=8)
+    ahead = ir.op("mul", step, max(_AHEAD // (_LINE * count), 1) if frame.is_in_loop else 2)
     rows = [ir.at(ir.cast("inttoptr", start, "ptr"), ahead)]
     for stride in far:
         rows += [ir.at(row, stride) for row in rows]
