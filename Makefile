@@ -43,6 +43,7 @@ fuzz: .venv/developing
 bench: .venv/installed rocm $(PUMICE_POCL)/lib/libOpenCL.so.1
 	$(BIN)/python -m benchmarks.kernels
 	$(BIN)/python -m benchmarks.overheads
+	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.python_api
 
 # Debian's PoCL cannot be installed beside ROCm's OpenCL.

@@ -17,7 +17,10 @@ int main()
     std::function<bool()> copies[] = {
         [&] { return !memcpy(other.data(), host.data(), size); },
         [&] { return hipMemcpy(first, host.data(), size, hipMemcpyHostToDevice); },
-        [&] { return hipMemcpy(second, first, size, hipMemcpyDeviceToDevice) || hipDeviceSynchronize(); },
+        [&] {
+            return hipMemcpy(second, first, size, hipMemcpyDeviceToDevice) ||
+                   hipDeviceSynchronize();
+        },
         [&] { return hipMemcpy(other.data(), second, size, hipMemcpyDeviceToHost); },
     };
     std::vector<double> best(std::size(copies), 1e9);
@@ -28,7 +31,9 @@ int main()
             auto start = std::chrono::steady_clock::now();
             if (copies[i]())
                 return 1;
-            best[i] = std::min(best[i], std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+            best[i] = std::min(
+                best[i],
+                std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
         }
     }
     for (double seconds : best)

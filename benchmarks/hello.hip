@@ -23,7 +23,8 @@ int main(int argc, char **argv)
         mark<<<workgroups, 64>>>(out);
         if (hipMemcpy(&last, out + 63, sizeof last, hipMemcpyDeviceToHost))
             return 1;
-        best = std::min(best, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+        best = std::min(
+            best, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
     }
     rusage usage;
     getrusage(RUSAGE_SELF, &usage);

@@ -115,7 +115,8 @@ kernel void divergent(global int *out, int n)
 kernel void transpose(global float *out, global const float *in, int n)
 {
     local float tile[TILE][TILE + 1];
-    int x = get_local_id(0), y = get_local_id(1), left = get_group_id(0) * TILE, top = get_group_id(1) * TILE;
+    int x = get_local_id(0), y = get_local_id(1), left = get_group_id(0) * TILE,
+        top = get_group_id(1) * TILE;
     tile[y][x] = in[(top + y) * n + left + x];
     barrier(CLK_LOCAL_MEM_FENCE);
     out[(left + y) * n + top + x] = tile[x][y];
@@ -161,7 +162,8 @@ kernel void search(global int *places, global const uint *keys, global const uin
     places[get_global_id(0)] = low;
 }
 
-kernel void kmeans(global int *nearest, global const double2 *points, constant double2 *centres, int k)
+kernel void kmeans(global int *nearest, global const double2 *points, constant double2 *centres,
+                   int k)
 {
 #pragma OPENCL FP_CONTRACT OFF
     double2 point = points[get_global_id(0)];

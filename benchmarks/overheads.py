@@ -13,18 +13,25 @@ import click
 import numpy as np
 
 from benchmarks import peers
-from benchmarks.cases import CASES, Case
-from benchmarks.kernels import warm_up
+from benchmarks.cases import Case
 from benchmarks.tables import best_in_turns, heading, row, seconds_of
 from pumice.driver.config import usable_cpus
 from tests import rocm
 
 ROCPRIM_TESTS = "/usr/libexec/rocm/librocprim-tests"
-COMPUTE_BOUND = ["nbody", "hash", "matmul", "kmeans"]
 
 
 def under_pumice(target, *command, flags=()):
-    return [*rocm.PUMICE, "run", "--gpu", target, *map(str, flags), "--", *rocm.ROCM, *map(str, command)]
+    return [
+        *rocm.PUMICE,
+        "run",
+        "--gpu",
+        target,
+        *map(str, flags),
+        "--",
+        *rocm.ROCM,
+        *map(str, command),
+    ]
 
 
 def numbers(command):
@@ -34,15 +41,28 @@ def numbers(command):
 def build(name, directory):
     if not (directory / name).exists():
         targets = (f"--offload-arch={target}" for target in rocm.TARGETS)
-        rocm.tool("hipcc", "-std=c++17", "-O3", *targets, peers.HERE / f"{name}.hip", "-o", directory / name)
+        rocm.tool(
+            "hipcc",
+            "-std=c++17",
+            "-O3",
+            *targets,
+            peers.HERE / f"{name}.hip",
+            "-o",
+            directory / name,
+        )
     return directory / name
 
 
 def launches(directory):
     heading("An empty kernel, launched and waited for", "", "µs", "Multiple of PoCL's")
     with ExitStack() as stack:
-        running = [peers.pocl(usable_cpus()), *(peers.pumice(each, usable_cpus()) for each in rocm.TARGETS)]
-        peers.load(map(stack.enter_context, running), "empty", Case((64,), (64,), [np.zeros(1)]), directory)
+        running = [
+            peers.pocl(usable_cpus()),
+            *(peers.pumice(each, usable_cpus()) for each in rocm.TARGETS),
+        ]
+        peers.load(
+            map(stack.enter_context, running), "empty", Case((64,), (64,), [np.zeros(1)]), directory
+        )
         times = best_in_turns([partial(peer.ask, "run", 2000) for peer in running], 7)
     for name, seconds in zip(["PoCL", *rocm.TARGETS], times, strict=True):
         row(name, 1e6 * seconds, seconds / times[0])
@@ -51,31 +71,20 @@ def launches(directory):
 def grids(directory):
     heading("2 million workgroups against 200,000", "", "Multiple of the time", "More memory, MB")
     for target in rocm.TARGETS:
-        commands = [under_pumice(target, build("hello", directory), count) for count in (200_000, 2_000_000)]
+        commands = [
+            under_pumice(target, build("hello", directory), count) for count in (200_000, 2_000_000)
+        ]
         small, large = best_in_turns([partial(numbers, each) for each in commands], 4)
         row(target, large[0] / small[0], (large[1] - small[1]) / 1024)
 
 
 def copies(directory):
-    heading("hipMemcpy's bandwidth, as a multiple of memcpy's", "", "To device", "On device", "To host")
+    heading(
+        "hipMemcpy's bandwidth, as a multiple of memcpy's", "", "To device", "On device", "To host"
+    )
     for target in rocm.TARGETS:
         plain, *others = numbers(under_pumice(target, build("copies", directory)))
         row(target, *(plain / each for each in others))
-
-
-def scaling(directory):
-    threads = usable_cpus()
-    heading(f"Speed with {threads} threads, as a multiple of that with one", "", *COMPUTE_BOUND)
-    for target in rocm.TARGETS:
-        with peers.pumice(target, 1) as one, peers.pumice(target, threads) as many:
-            ratios = []
-            for name in COMPUTE_BOUND:
-                peers.load([one, many], name, CASES[name](), directory)
-                warm_up(many, 1.5)
-                warm_up(one, 1.5)
-                slow, quick = best_in_turns([partial(peer.ask, "run", 2) for peer in (one, many)], 12)
-                ratios.append(slow / quick)
-        row(target, *ratios)
 
 
 def proportional_megabytes(pid):
@@ -92,26 +101,38 @@ def start_up(directory):
         command = under_pumice(target, build("hello", directory))
         peer = [sys.executable, "-c", "import numpy"]
         ours, theirs = best_in_turns([partial(seconds_of, each) for each in (command, peer)], 9)
-        with subprocess.Popen([*command, "1", "stay"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as run:
+        with subprocess.Popen(
+            [*command, "1", "stay"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        ) as run:
             run.stdout.readline()
             row(target, 1000 * ours, ours / theirs, proportional_megabytes(run.pid))
 
 
 def cold_cache(directory):
-    subprocess.run([rocm.ROCM[0], "install", "librocprim-tests"], check=True, stdout=subprocess.DEVNULL)
-    heading("rocPRIM's tests", "", "Warm, s", "Cold, as a multiple", "Instructions", "Extra ms for each")
+    subprocess.run(
+        [rocm.ROCM[0], "install", "librocprim-tests"], check=True, stdout=subprocess.DEVNULL
+    )
+    heading(
+        "rocPRIM's tests", "", "Warm, s", "Cold, as a multiple", "Instructions", "Extra ms for each"
+    )
     for target in rocm.TARGETS:
         for test in ("test_block_scan", "test_device_scan"):
             flags = ["--stats", directory / "stats"]
             environment = os.environ | {"PUMICE_CACHE_DIR": str(directory / f"{target}-{test}")}
-            run = partial(seconds_of, under_pumice(target, f"{ROCPRIM_TESTS}/{test}", flags=flags), env=environment)
+            run = partial(
+                seconds_of,
+                under_pumice(target, f"{ROCPRIM_TESTS}/{test}", flags=flags),
+                env=environment,
+            )
             cold = run()
             count = json.loads((directory / "stats").read_text())["instructions_translated"]
             warm = run()
-            row(f"{target}, {test}", warm, cold / warm, count, f"{1000 * (cold - warm) / count:.3f}")
+            row(
+                f"{target}, {test}", warm, cold / warm, count, f"{1000 * (cold - warm) / count:.3f}"
+            )
 
 
-SECTIONS = {each.__name__: each for each in (launches, grids, copies, scaling, start_up, cold_cache)}
+SECTIONS = {each.__name__: each for each in (launches, grids, copies, start_up, cold_cache)}
 
 
 @click.command()

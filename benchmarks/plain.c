@@ -150,7 +150,8 @@ void blur(uint8_t *restrict out, const uint8_t *in, int n)
 {
     PARALLEL
     for (int y = 0; y < n; y++) {
-        const uint8_t *row = in + y * n, *above = y ? row - n : row, *below = y < n - 1 ? row + n : row;
+        const uint8_t *row = in + y * n, *above = y ? row - n : row,
+                      *below = y < n - 1 ? row + n : row;
         uint16_t columns[n + 2];
         for (int x = 0; x < n; x++)
             columns[x + 1] = above[x] + row[x] + below[x];
@@ -171,7 +172,8 @@ void search(int *restrict places, const uint32_t *keys, const uint32_t *sorted, 
     }
 }
 
-__attribute__((optimize("fp-contract=off"))) void kmeans(int *restrict nearest, const double (*points)[2], const double (*centres)[2], int k, int n)
+__attribute__((optimize("fp-contract=off"))) void
+kmeans(int *restrict nearest, const double (*points)[2], const double (*centres)[2], int k, int n)
 {
     PARALLEL
     for (int i = 0; i < n; i++) {

@@ -13,7 +13,15 @@ NATIVE = Path(__file__).parent.parent / "src" / "pumice" / "native"
 GLIBC = "2.28"
 BUILDS = {"libpumice.so": "x86_64", "libpumice-v3.so": "x86_64_v3"}
 FLAGS = [
-    *("-std=gnu17", "-D_GNU_SOURCE", "-O2", "-g", "-fno-strict-aliasing", "-fno-stack-protector", "-ffp-contract=off"),
+    *(
+        "-std=gnu17",
+        "-D_GNU_SOURCE",
+        "-O2",
+        "-g",
+        "-fno-strict-aliasing",
+        "-fno-stack-protector",
+        "-ffp-contract=off",
+    ),
     *("-Wall", "-Wextra", "-Werror", "-Wno-missing-field-initializers"),
     # libc declares paths as never null, and programs pass null all the same.
     "-fno-delete-null-pointer-checks",

@@ -1,4 +1,7 @@
-"""Shows that the random kernels catch faults in the semantics: `python -m tests.fuzz.planted`."""
+"""Shows that the random kernels catch faults in the semantics: `python -m tests.fuzz.planted`.
+
+An argument names a directory of batches to reuse.
+"""
 
 import shutil
 import subprocess
@@ -96,7 +99,9 @@ def main():
                 "PUMICE_CACHE_DIR": f"{directory}/cache",
             }
             for number in range(MOST_BATCHES):
-                batches[number] = batches.get(number) or Batch(directory, number)
+                batches[number] = batches.get(number) or Batch(
+                    Path(*sys.argv[1:] or [temporary]).absolute(), number
+                )
                 if found := symptom(
                     batches[number], rocm.TARGETS[(index + number) % 2], environment
                 ):

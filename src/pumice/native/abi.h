@@ -20,7 +20,9 @@ enum {
     LANE_BITS = 6,
 };
 
-enum { FOR_GOOD = 0x80 }; /* in the page table: shared memory, which the process may have unmapped */
+enum {
+    FOR_GOOD = 0x80
+}; /* in the page table: shared memory, which the process may have unmapped */
 enum { LDS_MARGIN = 3 << 17, PAGE_BITS = 12, ADDRESS_BITS = 47 };
 enum { TRAILS = 24 };
 enum { NO_BET = -1, BET_ON_EXEC = -2 };
@@ -159,11 +161,11 @@ enum {
     REQUEST_UNIT,       /* takes a code_key; gives a unit */
     REQUEST_VERSION,    /* takes a profile; gives a version, or nothing */
     REQUEST_REPORT,     /* takes a report */
-    REQUEST_RECALL,     /* takes the parts of a call to comgr; gives those of its result, or a key */
-    REQUEST_REMEMBER,   /* takes that key and the result */
-    ORDER_DONE,         /* value: zero, or minus an error number */
-    ORDER_READ,         /* answered by DONE, with the bytes */
-    ORDER_WRITE,        /* answered by DONE */
+    REQUEST_RECALL,   /* takes the parts of a call to comgr; gives those of its result, or a key */
+    REQUEST_REMEMBER, /* takes that key and the result */
+    ORDER_DONE,       /* value: zero, or minus an error number */
+    ORDER_READ,       /* answered by DONE, with the bytes */
+    ORDER_WRITE,      /* answered by DONE */
     ORDER_PRINT,
     ORDER_MAP, /* value: not zero for shared virtual memory, which is never unmapped */
     ORDER_UNMAP,

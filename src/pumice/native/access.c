@@ -8,8 +8,18 @@ enum direction { LOAD, STORE };
 enum { NEARBY = 8192 };
 
 /* A copy of `statement` for each size of access, in which `size` is a constant. */
-#define WITH_SIZE(constant, statement) case constant: { const size_t size = constant; statement; } break;
-#define BY_SIZE(actual, statement) switch (actual) { WITH_SIZE(1, statement) WITH_SIZE(2, statement) WITH_SIZE(4, statement) WITH_SIZE(8, statement) WITH_SIZE(12, statement) WITH_SIZE(16, statement) }
+#define WITH_SIZE(constant, statement)                                                             \
+    case constant: {                                                                               \
+        const size_t size = constant;                                                              \
+        statement;                                                                                 \
+    } break;
+#define BY_SIZE(actual, statement)                                                                 \
+    switch (actual) {                                                                              \
+        WITH_SIZE(1, statement)                                                                    \
+        WITH_SIZE(2, statement)                                                                    \
+        WITH_SIZE(4, statement) WITH_SIZE(8, statement) WITH_SIZE(12, statement)                   \
+            WITH_SIZE(16, statement)                                                               \
+    }
 
 INLINE void move(enum direction direction, char *data, char *memory, size_t size)
 {
@@ -126,10 +136,12 @@ struct window {
     bool has_one_origin, is_even;
 };
 
-INLINE void survey(struct window *window, size_t lanes, uint64_t mask, const uint32_t *low, const uint32_t *high, uint32_t step)
+INLINE void survey(struct window *window, size_t lanes, uint64_t mask, const uint32_t *low,
+                   const uint32_t *high, uint32_t step)
 {
     size_t first = __builtin_ctzll(mask);
-    group numbers = {0, 1, 2, 3, 4, 5, 6, 7}, expected = low[first] + (numbers - (uint32_t)first) * step;
+    group numbers = {0, 1, 2, 3, 4, 5, 6, 7},
+          expected = low[first] + (numbers - (uint32_t)first) * step;
     group least = low[first], most = least, strays = 0, uneven = 0;
 #pragma unroll
     for (size_t lane = 0; lane < lanes; lane += 8, expected += 8 * step) {
@@ -149,7 +161,8 @@ INLINE void survey(struct window *window, size_t lanes, uint64_t mask, const uin
 }
 
 /* With no branch for each lane, since masks are hard to predict. */
-INLINE void gather(char *restrict buffer, size_t size, const char *origin, const uint32_t *offsets, uint64_t mask)
+INLINE void gather(char *restrict buffer, size_t size, const char *origin, const uint32_t *offsets,
+                   uint64_t mask)
 {
     for (size_t start = __builtin_ctzll(mask) & ~7; start < 64 && mask >> start; start += 8) {
 #pragma unroll
@@ -158,7 +171,8 @@ INLINE void gather(char *restrict buffer, size_t size, const char *origin, const
     }
 }
 
-INLINE void move_window(enum direction direction, char *buffer, size_t size, char *origin, const uint32_t *offsets, uint64_t mask)
+INLINE void move_window(enum direction direction, char *buffer, size_t size, char *origin,
+                        const uint32_t *offsets, uint64_t mask)
 {
     if (direction == LOAD)
         gather(buffer, size, origin, offsets, mask);
@@ -177,11 +191,13 @@ INLINE void look_ahead(const char *origin, const struct window *window, size_t l
 }
 
 /* Where the window's offsets count from, if both of its ends may be touched. */
-INLINE char *window_origin(struct wave *wave, enum space space, size_t size, uint64_t origin, const struct window *window)
+INLINE char *window_origin(struct wave *wave, enum space space, size_t size, uint64_t origin,
+                           const struct window *window)
 {
     if (space == SPACE_LDS)
         return in_lds(wave, origin, (size_t)window->most + size);
-    bool is_open = space == SPACE_GLOBAL && is_mapped(origin + window->least) && is_mapped(origin + window->most);
+    bool is_open = space == SPACE_GLOBAL && is_mapped(origin + window->least) &&
+                   is_mapped(origin + window->most);
     /* Null is a fine origin for memory below 4 GiB, but the slow way copes with that. */
     return is_open ? (char *)origin : NULL;
 }
@@ -192,10 +208,13 @@ INLINE bool spread(struct window *window, size_t lanes, const int64_t *strides)
     uint64_t far = lanes == 64 ? strides[5] : 0;
     if ((strides[0] | strides[1] | strides[2] | strides[3] | strides[4] | far) >> 28)
         return false;
-    group first = ((group){0, 1, 0, 1, 0, 1, 0, 1} * (uint32_t)strides[0]) + ((group){0, 0, 1, 1, 0, 0, 1, 1} * (uint32_t)strides[1]) + ((group){0, 0, 0, 0, 1, 1, 1, 1} * (uint32_t)strides[2]);
+    group first = ((group){0, 1, 0, 1, 0, 1, 0, 1} * (uint32_t)strides[0]) +
+                  ((group){0, 0, 1, 1, 0, 0, 1, 1} * (uint32_t)strides[1]) +
+                  ((group){0, 0, 0, 0, 1, 1, 1, 1} * (uint32_t)strides[2]);
 #pragma unroll
     for (size_t n = 0; n < MAX_LANES / 8; n++)
-        *(group *)&window->offsets[8 * n] = first + (uint32_t)((n & 1) * strides[3] + (n >> 1 & 1) * strides[4] + (n >> 2) * far);
+        *(group *)&window->offsets[8 * n] =
+            first + (uint32_t)((n & 1) * strides[3] + (n >> 1 & 1) * strides[4] + (n >> 2) * far);
     window->least = 0;
     window->most = strides[0] + strides[1] + strides[2] + strides[3] + strides[4] + far;
     return true;
@@ -216,7 +235,9 @@ INLINE void *by_ramp(struct wave *wave, enum direction direction, struct access 
         return memory;
 
     struct window window;
-    if ((access.space == SPACE_LDS || mask == UINT64_MAX >> (64 - wave->size)) && spread(&window, wave->size, strides) && (memory = window_origin(wave, access.space, access.size, address, &window))) {
+    if ((access.space == SPACE_LDS || mask == UINT64_MAX >> (64 - wave->size)) &&
+        spread(&window, wave->size, strides) &&
+        (memory = window_origin(wave, access.space, access.size, address, &window))) {
         BY_SIZE(access.size, move_window(direction, buffer, size, memory, window.offsets, mask));
         return buffer;
     }
@@ -251,9 +272,11 @@ INLINE void *by_lanes(struct wave *wave, enum direction direction, struct access
 
     char *memory;
     if (window.has_one_origin && window.is_even && window.least == low[first] &&
-        (memory = move_dense(wave, direction, space, access.size, mask, buffer, origin + low[first] - first * step)))
+        (memory = move_dense(wave, direction, space, access.size, mask, buffer,
+                             origin + low[first] - first * step)))
         return memory;
-    if (window.has_one_origin && (memory = window_origin(wave, space, access.size, origin, &window))) {
+    if (window.has_one_origin &&
+        (memory = window_origin(wave, space, access.size, origin, &window))) {
         look_ahead(memory, &window, wave->size);
         BY_SIZE(access.size, move_window(direction, buffer, size, memory, window.offsets, mask));
         return buffer;

@@ -1,4 +1,5 @@
-/* The packets of a compute queue. Each waits for the one before it, as if it had the barrier bit. */
+/* The packets of a compute queue. Each waits for the one before it, as if it had the barrier bit.
+ */
 #include "gpu.h"
 
 enum { PM4_ACQUIRE_MEM = 0x58, PM4_NOP = 0x10 };
@@ -10,7 +11,8 @@ static _Atomic uint64_t *read_index(const struct queue *queue)
 
 static struct packet *front(const struct queue *queue)
 {
-    return (struct packet *)queue->setup.ring + (*read_index(queue) & (queue->setup.ring_size / sizeof(struct packet) - 1));
+    return (struct packet *)queue->setup.ring +
+           (*read_index(queue) & (queue->setup.ring_size / sizeof(struct packet) - 1));
 }
 
 void aql_retire(struct queue *queue, uint64_t started_at)
@@ -93,7 +95,9 @@ enum step aql_step(struct queue *queue)
     queue->dispatch.report = (struct report){TROUBLE_PACKET, .address = (uintptr_t)packet};
     if (!is_signal(packet->completion_signal))
         return STEP_BAD;
-    enum step step = type != PACKET_DISPATCH ? perform(packet, type) : dispatch_prepare(&queue->dispatch, packet, *read_index(queue)) ? STEP_DONE : STEP_BAD;
+    enum step step = type != PACKET_DISPATCH ? perform(packet, type)
+                     : dispatch_prepare(&queue->dispatch, packet, *read_index(queue)) ? STEP_DONE
+                                                                                      : STEP_BAD;
     queue->is_running = step == STEP_DONE && type == PACKET_DISPATCH && queue->dispatch.total;
     if (step == STEP_DONE && !queue->is_running)
         aql_retire(queue, nanoseconds());

@@ -137,7 +137,8 @@ INLINE void update_lanes(struct wave *wave, struct access access, enum atomic at
 }
 
 /* Histograms and radix sorts spend their time here. */
-static void count_in_lds(struct wave *wave, uint64_t mask, uint32_t *restrict values, const uint32_t *offsets)
+static void count_in_lds(struct wave *wave, uint64_t mask, uint32_t *restrict values,
+                         const uint32_t *offsets)
 {
     char *lds = wave->lds;
     uint32_t size = wave->lds_size;

@@ -47,7 +47,8 @@ static bool find_comgr(struct comgr *comgr, void *caller)
     if (!dlsym(library, "amd_comgr_do_action") && dladdr(caller, &place))
         library = dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
     bool is_whole = true;
-#define FIND(name, parameters) is_whole &= (comgr->name = dlsym(library, "amd_comgr_" #name)) != NULL;
+#define FIND(name, parameters)                                                                     \
+    is_whole &= (comgr->name = dlsym(library, "amd_comgr_" #name)) != NULL;
     FUNCTIONS(FIND)
     comgr->llvm = dlsym(library, "LLVMContextCreate");
     if (library && library != RTLD_NEXT)
@@ -65,7 +66,8 @@ static char *add(struct parts *parts, uint32_t kind, size_t size)
 {
     if (!(parts->bytes = realloc(parts->bytes, parts->length + sizeof(struct part) + size)))
         fatal("out of memory");
-    char *room = mempcpy(parts->bytes + parts->length, &(struct part){kind, size}, sizeof(struct part));
+    char *room =
+        mempcpy(parts->bytes + parts->length, &(struct part){kind, size}, sizeof(struct part));
     parts->length = room + size - parts->bytes;
     return room;
 }
@@ -87,7 +89,8 @@ static bool add_set(const struct comgr *comgr, struct parts *parts, handle set)
             handle data;
             if (comgr->action_data_get_data(set, kind, i, &data))
                 return false;
-            is_whole &= ADD_FROM(parts, PART_NAME, comgr->get_data_name, data) && ADD_FROM(parts, kind, comgr->get_data, data);
+            is_whole &= ADD_FROM(parts, PART_NAME, comgr->get_data_name, data) &&
+                        ADD_FROM(parts, kind, comgr->get_data, data);
             comgr->release_data(data);
         }
     }
@@ -109,7 +112,8 @@ static bool add_settings(const struct comgr *comgr, struct parts *parts, int act
     int language;
     bool logs;
     size_t count;
-    if (comgr->action_info_get_language(info, &language) || comgr->action_info_get_logging(info, &logs) ||
+    if (comgr->action_info_get_language(info, &language) ||
+        comgr->action_info_get_logging(info, &logs) ||
         comgr->action_info_get_option_list_count(info, &count))
         return false;
     int numbers[] = {action, language, logs};
@@ -135,7 +139,8 @@ static int replay(const struct comgr *comgr, const char *bytes, const char *end,
         handle data;
         if (part.kind == PART_NAME) {
             name = bytes;
-        } else if (part.size /* comgr cannot be given an empty log */ && !(status = comgr->create_data(part.kind, &data))) {
+        } else if (part.size /* comgr cannot be given an empty log */ &&
+                   !(status = comgr->create_data(part.kind, &data))) {
             status = comgr->set_data_name(data, name) ?: comgr->set_data(data, part.size, bytes) ?: comgr->data_set_add(result, data);
             comgr->release_data(data);
         }
@@ -157,18 +162,22 @@ EXPORT int amd_comgr_do_action(int action, handle info, handle input, handle res
     /* The driver gives the result, or the key to remember it under, or an error. */
     struct reply reply = {.result = -1};
     if (is_known)
-        reply = ask_driver(LINE_IOCTL, (struct message){REQUEST_RECALL, .length = call.length}, call.bytes);
+        reply = ask_driver(LINE_IOCTL, (struct message){REQUEST_RECALL, .length = call.length},
+                           call.bytes);
     free(call.bytes);
     struct part first = {0};
     if (!reply.result)
         memcpy(&first, reply.data, sizeof first);
     bool is_missing = !reply.result && first.kind == PART_SETTING;
-    int status = reply.result || is_missing ? comgr.do_action(action, info, input, result)
-                                            : replay(&comgr, reply.data, reply.data + reply.length, result);
+    int status = reply.result || is_missing
+                     ? comgr.do_action(action, info, input, result)
+                     : replay(&comgr, reply.data, reply.data + reply.length, result);
     if (is_missing && !status) {
         memcpy(add(&made, PART_SETTING, first.size), reply.data + sizeof first, first.size);
         if (add_set(&comgr, &made, result))
-            free(ask_driver(LINE_IOCTL, (struct message){REQUEST_REMEMBER, .length = made.length}, made.bytes).data);
+            free(ask_driver(LINE_IOCTL, (struct message){REQUEST_REMEMBER, .length = made.length},
+                            made.bytes)
+                     .data);
     }
     free(made.bytes);
     free(reply.data);

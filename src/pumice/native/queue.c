@@ -76,14 +76,10 @@ void queue_pause(uint32_t id, bool is_paused)
 static void halt(struct queue *queue, struct report report)
 {
     static const enum queue_error errors[] = {
-        [TROUBLE_TRAP] = ERROR_WAVE_TRAP,
-        [TROUBLE_INSTRUCTION] = ERROR_ILLEGAL_INSTRUCTION,
-        [TROUBLE_PACKET] = ERROR_PACKET,
-        [TROUBLE_COPY_PACKET] = ERROR_PACKET,
-        [TROUBLE_DIMENSIONS] = ERROR_DIMENSIONS,
-        [TROUBLE_WORKGROUP_SIZE] = ERROR_WORKGROUP_SIZE,
-        [TROUBLE_LDS_SIZE] = ERROR_LDS_SIZE,
-        [TROUBLE_TRANSLATION] = ERROR_CODE,
+        [TROUBLE_TRAP] = ERROR_WAVE_TRAP,        [TROUBLE_INSTRUCTION] = ERROR_ILLEGAL_INSTRUCTION,
+        [TROUBLE_PACKET] = ERROR_PACKET,         [TROUBLE_COPY_PACKET] = ERROR_PACKET,
+        [TROUBLE_DIMENSIONS] = ERROR_DIMENSIONS, [TROUBLE_WORKGROUP_SIZE] = ERROR_WORKGROUP_SIZE,
+        [TROUBLE_LDS_SIZE] = ERROR_LDS_SIZE,     [TROUBLE_TRANSLATION] = ERROR_CODE,
     };
     queue->is_halted = true;
     report.gpu_id = queue->setup.gpu_id;
@@ -159,7 +155,7 @@ void queues_leave(struct dispatch *dispatch)
         } else if (!dispatch->is_stopped && !queue->setup.is_sdma) {
             dispatch->kernel->last_duration = nanoseconds() - dispatch->started_at;
             if (is_intact(queue))
- aql_retire(queue, dispatch->started_at);
+                aql_retire(queue, dispatch->started_at);
         }
         if (queue->is_halted)
             bell_ring(&stopped);

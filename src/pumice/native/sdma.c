@@ -3,7 +3,17 @@
 
 #include "gpu.h"
 
-enum { NOP, COPY, FENCE = 5, TRAP, POLL = 8, ATOMIC = 10, FILL, TIMESTAMP = 13, CACHE_CONTROL = 17 };
+enum {
+    NOP,
+    COPY,
+    FENCE = 5,
+    TRAP,
+    POLL = 8,
+    ATOMIC = 10,
+    FILL,
+    TIMESTAMP = 13,
+    CACHE_CONTROL = 17
+};
 enum { COPY_LINEAR = 0, COPY_BOX = 4, POLL_EQUAL = 3, ADD64 = 47, FILL_DWORDS = 2 };
 enum { PIECE = 128 << 10, BEYOND_CACHE = 3 << 20 };
 
@@ -28,7 +38,8 @@ static void *reach(struct queue *queue, uint64_t address, uint64_t size)
 static enum step copy_linear(struct queue *queue, const uint32_t *packet)
 {
     struct transfer transfer = {.size = (packet[1] & 0x3FFFFFFF) + 1};
-    if (!(transfer.from = reach(queue, pair(packet + 3), transfer.size)) || !(transfer.to = reach(queue, pair(packet + 5), transfer.size)))
+    if (!(transfer.from = reach(queue, pair(packet + 3), transfer.size)) ||
+        !(transfer.to = reach(queue, pair(packet + 5), transfer.size)))
         return STEP_BAD;
     if (transfer.size <= PIECE) {
         memmove(transfer.to, transfer.from, transfer.size);
@@ -68,7 +79,8 @@ void sdma_copy_piece(const struct transfer *transfer, uint64_t index)
 static uint64_t box_row(const uint32_t *side, uint64_t y, uint64_t z, unsigned shift)
 {
     uint64_t row = (side[2] >> 16 & 0x3FFF) + y, slice = (side[3] & 0x7FF) + z;
-    uint64_t elements = (side[2] & 0x3FFF) + row * ((side[3] >> 13) + 1) + slice * ((side[4] & 0xFFFFFFF) + 1);
+    uint64_t elements =
+        (side[2] & 0x3FFF) + row * ((side[3] >> 13) + 1) + slice * ((side[4] & 0xFFFFFFF) + 1);
     return pair(side) + (elements << shift);
 }
 
@@ -91,7 +103,8 @@ static enum step copy_box(struct queue *queue, const uint32_t *packet)
 static enum step fill(struct queue *queue, const uint32_t *packet)
 {
     size_t count = (packet[4] & 0x3FFFFF) / 4 + 1;
-    uint32_t *words = packet[0] >> 30 == FILL_DWORDS ? reach(queue, pair(packet + 1), 4 * count) : NULL;
+    uint32_t *words =
+        packet[0] >> 30 == FILL_DWORDS ? reach(queue, pair(packet + 1), 4 * count) : NULL;
     for (size_t i = 0; words && i < count; i++)
         words[i] = packet[3];
     return words ? STEP_DONE : STEP_BAD;
@@ -101,7 +114,8 @@ static enum step fill(struct queue *queue, const uint32_t *packet)
 static enum step at_word(struct queue *queue, const uint32_t *packet, unsigned opcode)
 {
     void *word = reach(queue, pair(packet + 1), 4);
-    if (!word || (opcode == POLL && (packet[0] >> 28 & 7) != POLL_EQUAL) || (opcode == ATOMIC && packet[0] >> 25 != ADD64))
+    if (!word || (opcode == POLL && (packet[0] >> 28 & 7) != POLL_EQUAL) ||
+        (opcode == ATOMIC && packet[0] >> 25 != ADD64))
         return STEP_BAD;
     if (opcode == POLL)
         return (*(_Atomic uint32_t *)word & packet[4]) == packet[3] ? STEP_DONE : STEP_BLOCKED;
@@ -117,7 +131,9 @@ static enum step at_word(struct queue *queue, const uint32_t *packet, unsigned o
 
 static enum step perform(struct queue *queue, const uint32_t *packet, uint32_t *dwords)
 {
-    static const uint8_t lengths[] = {[NOP] = 1, [COPY] = 7, [FENCE] = 4, [TRAP] = 2, [POLL] = 6, [ATOMIC] = 8, [FILL] = 5, [TIMESTAMP] = 3, [CACHE_CONTROL] = 5};
+    static const uint8_t lengths[] = {[NOP] = 1,  [COPY] = 7,      [FENCE] = 4,
+                                      [TRAP] = 2, [POLL] = 6,      [ATOMIC] = 8,
+                                      [FILL] = 5, [TIMESTAMP] = 3, [CACHE_CONTROL] = 5};
     unsigned opcode = packet[0] & 0xFF, variant = packet[0] >> 8 & 0xFF;
     *dwords = opcode < LENGTH(lengths) ? lengths[opcode] : 0;
     switch (opcode) {
@@ -126,7 +142,9 @@ static enum step perform(struct queue *queue, const uint32_t *packet, uint32_t *
         return STEP_DONE;
     case COPY:
         *dwords = variant == COPY_BOX ? 13 : *dwords;
-        return variant == COPY_BOX ? copy_box(queue, packet) : variant == COPY_LINEAR ? copy_linear(queue, packet) : STEP_BAD;
+        return variant == COPY_BOX      ? copy_box(queue, packet)
+               : variant == COPY_LINEAR ? copy_linear(queue, packet)
+                                        : STEP_BAD;
     case FILL:
         return fill(queue, packet);
     case TRAP:
@@ -147,7 +165,8 @@ static enum step perform(struct queue *queue, const uint32_t *packet, uint32_t *
 /* Its indices count bytes, and a packet never wraps around the ring's end. */
 enum step sdma_step(struct queue *queue)
 {
-    _Atomic uint64_t *read = (void *)queue->setup.read_index, *written = (void *)queue->setup.write_index;
+    _Atomic uint64_t *read = (void *)queue->setup.read_index,
+                     *written = (void *)queue->setup.write_index;
     if (*read == *written)
         return STEP_EMPTY;
     const uint32_t *packet = (void *)(queue->setup.ring + (*read & (queue->setup.ring_size - 1)));

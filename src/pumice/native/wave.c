@@ -131,6 +131,7 @@ enum exit wave_go_on(struct worker *worker, struct wave *wave, enum exit exit)
         } else if (exit == EXIT_TRAP || exit == EXIT_UNSUPPORTED) {
             wave_fail(exit == EXIT_TRAP ? TROUBLE_TRAP : TROUBLE_INSTRUCTION, 0);
         }
-        exit = wave->version ? run_compiled(worker, wave) : run_threaded(worker, wave, exit != EXIT_BAIL);
+        exit = wave->version ? run_compiled(worker, wave)
+                             : run_threaded(worker, wave, exit != EXIT_BAIL);
     }
 }

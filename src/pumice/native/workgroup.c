@@ -9,7 +9,8 @@ enum { BARRIER_COST = 8 };
 static void prepare_start(struct workgroup *workgroup, const struct dispatch *dispatch)
 {
     const struct kernel *kernel = &dispatch->kernel->kernel;
-    struct version *version = atomic_load_explicit(&dispatch->variant->version, memory_order_acquire);
+    struct version *version =
+        atomic_load_explicit(&dispatch->variant->version, memory_order_acquire);
     bool has_ramps = workgroup->shape == &dispatch->shape && dispatch->shape.layout.count;
     struct wave *model = (void *)workgroup->first_fields;
     model->entry = dispatch->variant->unit->key.address;
@@ -25,7 +26,9 @@ static void prepare_start(struct workgroup *workgroup, const struct dispatch *di
     memcpy(workgroup->sgprs, dispatch->sgprs, sizeof workgroup->sgprs);
     for (int axis = 0; axis < 3; axis++)
         workgroup->sgprs[kernel->workgroup_id[axis]] = workgroup->id[axis];
-    memcpy(workgroup->mode, (uint32_t[]){kernel->mode & 15, kernel->mode >> 4 & 15, kernel->mode & ~0xFFu}, sizeof workgroup->mode);
+    memcpy(workgroup->mode,
+           (uint32_t[]){kernel->mode & 15, kernel->mode >> 4 & 15, kernel->mode & ~0xFFu},
+           sizeof workgroup->mode);
 }
 
 struct workgroup *workgroup_create(struct worker *worker, struct dispatch *dispatch,
@@ -94,12 +97,14 @@ static void release_wave(struct worker *worker, struct wave *wave)
     worker->free_waves = wave;
 }
 
-INLINE void start_wave(struct wave *wave, const struct workgroup *workgroup, const struct shape *shape, uint32_t index, uint32_t info_sgpr)
+INLINE void start_wave(struct wave *wave, const struct workgroup *workgroup,
+                       const struct shape *shape, uint32_t index, uint32_t info_sgpr)
 {
     memcpy(wave, workgroup->first_fields, sizeof workgroup->first_fields);
     uint32_t *scalars = memcpy(wave->scalars, workgroup->sgprs, 4 * NO_SGPR);
     scalars[info_sgpr] = (uint32_t)(index == 0) << 31 | index << 6 | shape->waves;
-    uint64_t exec = index + 1 == shape->waves ? shape->last_exec : UINT64_MAX >> (64 - shape->wave_size);
+    uint64_t exec =
+        index + 1 == shape->waves ? shape->last_exec : UINT64_MAX >> (64 - shape->wave_size);
     memcpy(&scalars[EXEC], &exec, sizeof exec);
     memcpy(&scalars[ROUNDING], workgroup->mode, sizeof workgroup->mode);
     if (((const struct wave *)workgroup->first_fields)->version)
@@ -150,7 +155,8 @@ static bool start_waves(struct worker *worker, struct workgroup *workgroup)
 static bool resume_waves(struct worker *worker, struct workgroup *workgroup, bool passes_barrier)
 {
     bool has_yielded = false;
-    for (struct wave **slot = workgroup->waves, **end = slot + workgroup->started; slot < end; slot++) {
+    for (struct wave **slot = workgroup->waves, **end = slot + workgroup->started; slot < end;
+         slot++) {
         struct wave *wave = *slot;
         if (!wave || (wave->at_barrier && !passes_barrier))
             continue;
@@ -169,7 +175,8 @@ static bool resume_waves(struct worker *worker, struct workgroup *workgroup, boo
 bool workgroup_run(struct worker *worker, struct workgroup *workgroup)
 {
     worker->workgroup = workgroup;
-    bool has_yielded = workgroup->started ? resume_waves(worker, workgroup, false) : start_waves(worker, workgroup);
+    bool has_yielded = workgroup->started ? resume_waves(worker, workgroup, false)
+                                          : start_waves(worker, workgroup);
     /* If no wave has yielded, then all that are left have reached the barrier. */
     while (!has_yielded && workgroup->live)
         has_yielded = resume_waves(worker, workgroup, true);

@@ -179,7 +179,9 @@ def _half_of_shift(graph: Graph, shift: Node, half: int) -> Node | None:
         return first
     if shift.op is Op.ASHR and second is above:
         return shifted(Op.ASHR, first, bits)
-    return graph.make(Op.OR, Type.I32, shifted(Op.LSHR, first, bits), shifted(Op.SHL, second, 32 - bits))
+    return graph.make(
+        Op.OR, Type.I32, shifted(Op.LSHR, first, bits), shifted(Op.SHL, second, 32 - bits)
+    )
 
 
 @_rule(Op.HIGH)

@@ -89,7 +89,7 @@ class Op(StrEnum):
     BALLOT = auto()  # (bool): a bit for every lane, active or not
     LANE_BIT = auto()  # (mask) [Lanes that matter]
     READ_LANE = auto()  # (value, uniform lane)
-    PERMUTE = auto()  # (value, lane to pull from)
+    PERMUTE = auto()  # (value, lane to pull from), or (value) [those lanes]
     PUSH = auto()  # (value, lane to push to, mask); zero where nothing arrives
 
     READ_SCALAR = auto()  # (number)
@@ -114,6 +114,7 @@ class Op(StrEnum):
     RAMP = auto()  # (base, a stride for each bit of the lane number)
     TABLE = auto()  # [a constant for each lane]
     ASSUME = auto()  # (value, bool) [who bets]
+    SCRATCH_SIZE = auto()  # of one lane
     MAPPED = auto()  # (uniform address) [must be allocated, not only shared]: open to the GPU
 
 
@@ -160,7 +161,7 @@ class Access(NamedTuple):
     atomic: Atomic = Atomic.SWAP
     # Translation sets these two.
     affine: bool = False  # the address is a ramp or uniform
-    in_place: bool = False  # and it is known to be the GPU's global memory
+    in_place: bool = False  # and known to be the GPU's global memory, or dwords of scratch
 
 
 class Exit(IntEnum):

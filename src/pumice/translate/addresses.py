@@ -4,7 +4,7 @@ from typing import Any
 
 from pumice.native import abi
 from pumice.semantics.ssa import ACCESSES, ONES, Access, Node, Op, Space, Type
-from pumice.semantics.values import Value
+from pumice.semantics.values import U64, Value
 from pumice.translate.ramps import RampGraph, constant_strides, is_affine
 
 _PAGE = 1 << abi.PAGE_BITS
@@ -28,13 +28,12 @@ class AddressGraph(RampGraph):
         node = super().make(op, type, *args, detail=detail)
         if op is Op.HIGH and args[0].op is Op.RAMP:
             self._wholes[self.make(Op.LOW, type, args[0])] = args[0], node
-        elif op is Op.CARRY and args[0].type is Type.I32 and args[2].constant == 0:
-            if Op.RAMP in (args[0].op, args[1].op) and all(map(is_affine, args)):
-                self._addends[node] = args[:2]
+        elif op is Op.CARRY and _starts_chain(*args):
+            self._addends[node] = args[:2]
         return node
 
     def _add_wholes(self, highs: Node, *lows: Node) -> Node | None:
-        """`highs` plus the carry out of `lows`, as half of one sum, which needs no bet to be a ramp."""
+        """`highs` plus the carry out of `lows`, as half of one sum: a ramp, with no bet."""
         terms = list(highs.args) if highs.op is Op.ADD else [highs]
         total = self.const(Type.I64, 0)
         for low in lows:
@@ -60,18 +59,32 @@ class AddressGraph(RampGraph):
             pass
         elif access.space in (Space.LDS, Space.PRIVATE):
             access = access._replace(affine=is_affine(low))
+            if access.space is Space.PRIVATE and (checked := self._whole_dwords(low, access.size)):
+                access, low = access._replace(in_place=True), checked
         elif is_affine(offset := self.make(Op.PAIR, Type.I64, low, high)):
-            base, low, high = self.make(Op.ADD, Type.I64, offset, base), *[self.const(Type.I32, 0)] * 2
+            base, low, high = (
+                self.make(Op.ADD, Type.I64, offset, base),
+                *[self.const(Type.I32, 0)] * 2,
+            )
             access = access._replace(affine=True)
             widens = op is Op.LOAD and base.varying and mask.constant != ONES[mask.type]
-            mapped = self._allocated(base, access.size) if widens else self._mapped(base, access.scalar)
+            mapped = (
+                self._allocated(base, access.size) if widens else self._mapped(base, access.scalar)
+            )
             if mapped is not None and (checked := self.assume(base, mapped)):
                 access, base = access._replace(space=Space.GLOBAL, in_place=True), checked
                 mask = self.const(mask.type, -1) if widens else mask
         return super().make(op, Type.VOID, mask, base, low, high, *data, detail=access)
 
+    def _whole_dwords(self, offset: Node, size: int) -> Node | None:
+        """A scratch offset that all lanes share, on a bet that it is aligned and in range."""
+        if offset.varying or size < 4:
+            return None
+        start, limit = Value(self, offset), Value(self, self.make(Op.SCRATCH_SIZE, Type.I32))
+        return self.assume(offset, (start & 3).eq(0) & (start.to(U64) + size <= limit.to(U64)))
+
     def _mapped(self, address: Node, is_scalar: bool) -> Value:
-        """Only the start is checked. Scalar loads from one base, such as the arguments', share that."""
+        """Only the start is checked. Scalar loads from one base share the check."""
         start = self.parts(address)[0]
         while is_scalar and _stays_near(start):
             start = start.args[0]
@@ -93,6 +106,11 @@ class AddressGraph(RampGraph):
         for end in (row + offset for row in rows for offset in (least, most)):
             allocated &= end.apply(Op.MAPPED, to=Type.BOOL, detail=True)
         return allocated
+
+
+def _starts_chain(a: Node, b: Node, carry: Node) -> bool:
+    has_ramp = Op.RAMP in (a.op, b.op) and is_affine(a) and is_affine(b)
+    return has_ramp and a.type is Type.I32 and carry.constant == 0
 
 
 def _stays_near(node: Node) -> bool:

@@ -6,17 +6,19 @@ branches it ends at whatever cannot be done twice, and at every change of EXEC.
 
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from typing import NamedTuple
 
-from pumice.isa.decoder import Decoder
+from pumice.isa.decoder import UNKNOWN, Decoder
 from pumice.isa.encodings import Encoding
 from pumice.isa.instruction import EXEC, Instruction, Slot
 from pumice.isa.targets import find_target
 from pumice.semantics.ssa import IRREVERSIBLE, Exit, Op
 from pumice.semantics.state import split_mode
-from pumice.translate.requests import Source
+from pumice.translate.requests import Machine, Source
 from pumice.translate.template import Known, Template, template
 
 _LONGEST_BLOCK = 256  # LLVM's scheduler is quadratic in a block's length
+_MOST_REMEMBERED = 100_000
 _NO_RETURN = {Exit.JUMP, Exit.END, Exit.TRAP, Exit.UNSUPPORTED}
 _VECTOR_ALU = {Encoding.VOP1, Encoding.VOP2, Encoding.VOPC, Encoding.VOP3, Encoding.VOP3P}
 
@@ -36,9 +38,51 @@ class Block:
         return [index for index in (self.next, self.target) if index is not None]
 
 
-@cache
-def _decoder(target: str) -> Decoder:
-    return Decoder(find_target(target))
+class _Step(NamedTuple):
+    """What control flow needs to know of an instruction, wherever it stands."""
+
+    instruction: Instruction
+    effects: Template
+    written: frozenset[int]  # scalar registers
+    writes_exec: bool
+    is_alone: bool  # in its block
+    ends_block: bool
+    falls_through: bool
+
+
+def _step(machine: Machine, instruction: Instruction) -> _Step:
+    effects = template(machine, instruction.form)
+    uses = (use for use in effects.uses if use.op is Op.WRITE_SCALAR)
+    written = frozenset(use.number(instruction.operands) for use in uses)
+    writes_exec = EXEC in written or EXEC + 1 in written
+    # Compiled code reorders a block's loads, and cannot follow indirect registers.
+    alone = effects.indirect or Op.FENCE in effects.ops or Op.ATOMIC in effects.ops
+    ends = alone or writes_exec or effects.exit is not Exit.NEXT or bool(effects.ops & IRREVERSIBLE)
+    goes_on = effects.conditional if effects.exit is Exit.BRANCH else effects.exit not in _NO_RETURN
+    return _Step(instruction, effects, written, writes_exec, alone, ends, goes_on)
+
+
+class _Steps:
+    """Most instructions have been met before, byte for byte, so they are remembered that way."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        self._decoder = Decoder(find_target(machine.target))
+        self._known: dict[bytes, _Step] = {}
+
+    def at(self, code: bytes, offset: int) -> _Step:
+        for size in (4, 8, 12) if offset >= 0 else ():
+            if step := self._known.get(code[offset : offset + size]):
+                return step
+        step = _step(self._machine, instruction := self._decoder.decode(code, offset))
+        if len(self._known) > _MOST_REMEMBERED:
+            self._known = {}
+        if instruction.form is not UNKNOWN:  # which may only have been cut short
+            self._known[code[offset : instruction.end]] = step
+        return step
+
+
+_steps = cache(_Steps)
 
 
 class Unit:
@@ -50,7 +94,7 @@ class Unit:
         self._instructions: dict[int, Instruction] = {}
         self._starts = {source.entry}
         self._written: set[int] = set()
-        self._exec_writers: set[int] = set()
+        self._steps: dict[int, _Step] = {}
         pending = [source.entry]
         while pending:
             pending += self._walk(pending.pop())
@@ -70,7 +114,7 @@ class Unit:
     @cached_property
     def extent(self) -> range:
         """The offsets that hold its code."""
-        end = max(instruction.end for instruction in self._instructions.values())
+        end = max(each.end for each in (block.instructions[-1] for block in self.blocks))
         return range(max(0, min(self._instructions)), min(end, len(self.source.code)))
 
     @property
@@ -80,43 +124,32 @@ class Unit:
 
     def _walk(self, offset: int) -> list[int]:
         """Decode straight on from `offset`, and give the branch targets that were met."""
-        decoder = _decoder(self.machine.target)
+        steps, code = _steps(self.machine), self.source.code
         targets: list[int] = []
         indexed = length = 0
-        while offset not in self._instructions:
-            instruction = decoder.decode(self.source.code, offset)
+        while offset not in self._steps:
+            step = steps.at(code, offset)
             if indexed:
-                instruction = self._index(instruction, indexed)
-            if instruction.form.name == "s_set_gpr_idx_on":
-                indexed = instruction.operands[Slot.SRC1] & 15
-            elif instruction.form.name == "s_set_gpr_idx_off":
+                step = _step(self.machine, self._index(step.instruction, indexed))
+            _, size, form, operands = step.instruction
+            if form.name == "s_set_gpr_idx_on":
+                indexed = operands[Slot.SRC1] & 15
+            elif form.name == "s_set_gpr_idx_off":
                 indexed = 0
-            self._instructions[offset] = instruction
-            effects = template(self.machine, instruction.form)
-            uses = (use for use in effects.uses if use.op is Op.WRITE_SCALAR)
-            written = {use.number(instruction.operands) for use in uses}
-            self._written |= written
-            if EXEC in written or EXEC + 1 in written:
-                self._exec_writers.add(offset)
-            # Compiled code reorders a block's loads, and cannot follow indirect registers.
-            alone = effects.indirect or Op.FENCE in effects.ops or Op.ATOMIC in effects.ops
-            if alone:
+            self._steps[offset] = step
+            self._instructions[offset] = instruction = Instruction(offset, size, form, operands)
+            self._written |= step.written
+            if step.is_alone:
                 self._starts.add(offset)
-            if effects.exit is Exit.BRANCH:
+            if step.effects.exit is Exit.BRANCH:
                 targets.append(instruction.branch_target)
                 self._starts.add(instruction.branch_target)
-            if not _falls_through(effects):
+            if not step.falls_through:
                 return targets
             length = 1 if offset in self._starts else length + 1
-            if (
-                alone
-                or effects.exit is not Exit.NEXT
-                or effects.ops & IRREVERSIBLE
-                or offset in self._exec_writers
-                or length == _LONGEST_BLOCK
-            ):
-                self._starts.add(instruction.end)
-            offset = instruction.end
+            offset += size
+            if step.ends_block or length == _LONGEST_BLOCK:
+                self._starts.add(offset)
         self._starts.add(offset)
         return targets
 
@@ -132,18 +165,13 @@ class Unit:
     def _cut(self, offset: int) -> Block:
         block = Block(len(self.blocks), self.length)
         while True:
-            last = self._instructions[offset]
+            last, step = self._instructions[offset], self._steps[offset]
             block.instructions.append(last)
-            effects = template(self.machine, last.form)
-            offset = last.end
-            if offset in self._starts or not _falls_through(effects):
+            offset += last.size
+            if offset in self._starts or not step.falls_through:
                 break
-        block.exit = effects.exit
-        block.writes_exec = last.offset in self._exec_writers
-        block.next = self._indices[offset] if _falls_through(effects) else None
+        block.exit = step.effects.exit
+        block.writes_exec = step.writes_exec
+        block.next = self._indices[offset] if step.falls_through else None
         block.target = self._indices[last.branch_target] if block.exit is Exit.BRANCH else None
         return block
-
-
-def _falls_through(effects: Template) -> bool:
-    return effects.conditional if effects.exit is Exit.BRANCH else effects.exit not in _NO_RETURN

@@ -1,5 +1,6 @@
 """The work that runs in a translation worker: `python -m pumice.translate.jobs`."""
 
+import gc
 import pickle
 import sys
 import traceback
@@ -24,7 +25,10 @@ def compile_unit(source: Source, layout: Layout, bets: Bets, host: Host) -> byte
 
 def _serve() -> None:
     jobs = {job.__name__: job for job in (describe_host, build_handlers, compile_unit)}
+    gc.disable()  # a job makes many objects that live to its end, so collect between jobs
+    gc.freeze()
     while True:
+        gc.collect()
         try:
             name, args = pickle.load(sys.stdin.buffer)
         except EOFError:

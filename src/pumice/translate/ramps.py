@@ -50,6 +50,8 @@ class RampGraph(Graph):
             return self._from_lanes(type, range(self.wave_size))
         if op is Op.LANE_BIT and detail is Lanes.ACTIVE and args[0] is self.exec:
             return self.const(type, 1)
+        if op is Op.PERMUTE and args[0].varying and (sources := self._lanes(args[1])):
+            return self.intern(op, type, args[:1], tuple(each % self.wave_size for each in sources))
         node = super().make(op, type, *args, detail=detail)
         if node.op is not op or not node.varying or op not in _TABULATED:
             return node

@@ -7,7 +7,14 @@ from pumice.native import abi
 from pumice.semantics.ssa import BITS, Node, Op
 from pumice.translate.cpu.frame import WAVE, Frame, Loop, Slice
 from pumice.translate.cpu.memory import Accesses
-from pumice.translate.cpu.schedule import ARRAYS, SOURCES, Phase, array_arguments, schedule, slices_at_once
+from pumice.translate.cpu.schedule import (
+    ARRAYS,
+    SOURCES,
+    Phase,
+    array_arguments,
+    schedule,
+    slices_at_once,
+)
 from pumice.translate.evaluation import Evaluation
 from pumice.translate.llvm import NAMES, Typed, constant, integer
 from pumice.translate.ramps import lane_offsets
@@ -76,6 +83,10 @@ class BlockWriter:
         elif op is Op.COUNT:
             counter = ir.at(frame.field("counters"), 8 * node.detail)
             ir.store(ir.op("add", ir.load("i64", counter), self.scalar(node.args[0])), counter)
+        elif op is Op.PERMUTE and node.detail:
+            self._arrays[node] = frame.allocate(4 * frame.wave_size)
+            values = ir.load("i32", self._array(node.args[0]), frame.wave_size, align=32)
+            ir.store(ir.shuffle(values, None, node.detail), self._arrays[node], align=32)
         elif op in (Op.PERMUTE, Op.PUSH):
             self._arrays[node] = result = frame.allocate(4 * frame.wave_size)
             lanes = (
@@ -104,13 +115,17 @@ class BlockWriter:
                 return ir.op("add", entry, ir.cast("sext", offset, "i64"))
             case Op.CLOCK:
                 return ir.call("pumice_clock", "i64")
+            case Op.SCRATCH_SIZE:
+                return ir.load("i32", self._frame.field("scratch_size"), align=4)
             case Op.MAPPED:
                 page = ir.op("lshr", self.scalar(node.args[0]), abi.PAGE_BITS)
                 beyond = integer(1 << abi.ADDRESS_BITS - abi.PAGE_BITS, "i64")
                 page = ir.call("llvm.umin.i64", "i64", page, beyond)
                 table = ir.load("ptr", self._frame.field("pages"), align=8)
                 uses = ir.load("i8", ir.at(table, page))
-                return ir.op("icmp ne", ir.op("and", uses, abi.FOR_GOOD - 1) if node.detail else uses, 0)
+                return ir.op(
+                    "icmp ne", ir.op("and", uses, abi.FOR_GOOD - 1) if node.detail else uses, 0
+                )
             case Op.PART:
                 return self._accesses.uniform_part(node)
             case Op.READ_LANE:
@@ -173,13 +188,17 @@ class BlockWriter:
 
     def _output(self, node: Node, loop: Loop) -> None:
         if node.op is Op.BALLOT:
-            self._scalars[node] = loop.ballot([self._vector(node.args[0], each) for each in loop.slices])
+            self._scalars[node] = loop.ballot(
+                [self._vector(node.args[0], each) for each in loop.slices]
+            )
             return
         for lanes in loop.slices:
             if node.op is Op.WRITE_VECTOR:
                 self._write_register(node.args[0], self._vector(node.args[1], lanes), lanes)
             else:
-                self._accesses.pack(node, lanes, [self._vector(arg, lanes) for arg in node.args[4:]])
+                self._accesses.pack(
+                    node, lanes, [self._vector(arg, lanes) for arg in node.args[4:]]
+                )
 
     def _write_register(self, number: Node, value: Typed, lanes: Slice) -> None:
         for read in self._unread:
@@ -223,7 +242,9 @@ class BlockWriter:
         base, *strides = node.args
         modulus = 1 << BITS[node.type]
         known = [offset % modulus for offset in lane_offsets([s.constant or 0 for s in strides])]
-        total = ir.op("add", self._vector(base, lanes), lanes.load(element, ir.table(element, known)))
+        total = ir.op(
+            "add", self._vector(base, lanes), lanes.load(element, ir.table(element, known))
+        )
         for bit, stride in enumerate(strides):
             if stride.op is not Op.CONST:
                 has_bit = ir.table(element, [-(lane >> bit & 1) for lane in range(len(known))])

@@ -18,6 +18,11 @@ from pumice.errors import Error
 from pumice.native import abi
 from pumice.translate.requests import Host
 
+_OPTIONS = (
+    "-disable-lsr",  # our loops have one counter already, and it would only add registers
+    # Together these take half of the time on a large unit, and gain nothing on our code.
+    *("-disable-cgp", "-disable-branch-fold", "-disable-post-ra", "-tail-dup-placement=0"),
+)
 _PC_RELATIVE = {ENUM_RELOC_TYPE_x64[f"R_X86_64_{name}"] for name in ("PC32", "PLT32")}
 _JUMP_THROUGH_NEXT_WORD = b"\xff\x25\x02\x00\x00\x00\xcc\xcc"
 _SYMBOL, _RELOCATION = struct.Struct("<IBBHQQ"), struct.Struct("<QIIq")
@@ -34,8 +39,8 @@ def describe_host(cpu: str = "") -> Host:
 def _target_machine(host: Host) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    # Our loops have one counter already; strength reduction would only add registers.
-    llvm.set_option("pumice", "-disable-lsr")
+    for option in _OPTIONS:
+        llvm.set_option("pumice", option)
     target = llvm.Target.from_triple("x86_64-unknown-linux-gnu")
     return target.create_target_machine(host.cpu, host.features, 2, reloc="pic", codemodel="small")
 

@@ -14,6 +14,7 @@ from pumice.semantics.ssa import ONES, Node, Op, Space
 from pumice.translate.cpu.frame import WAVE, Frame, Slice
 from pumice.translate.cpu.prefetch import prefetch
 from pumice.translate.cpu.schedule import array_arguments
+from pumice.translate.cpu.scratch import dwords_at, store_dwords
 from pumice.translate.llvm import Typed, integer
 from pumice.translate.ramps import lane_offsets
 
@@ -47,10 +48,14 @@ class Accesses:
         self._lane_bits = frame.wave_size.bit_length() - 1
         self._views: dict[Node, _View] = {}
         self._packed: dict[Node, Typed] = {}
+        self._dwords: dict[Node, list[Typed]] = {}
         self._words: dict[Node, Typed] = {}
         self._clamped: dict[Node | None, Typed] = {}
 
     def perform(self, node: Node) -> None:
+        if _is_spill(node):
+            self._spill(node)
+            return
         if node.detail.in_place and node.args[1].varying:
             start, strides = self._address(node)
             prefetch(self._frame, self._scalar(start), strides, writes=node.op is Op.STORE)
@@ -62,6 +67,15 @@ class Accesses:
             self._views[node] = _View(self._routine(node, self._packed[node]), self._dense(node))
         else:
             self._store(node, self._packed[node])
+
+    def _spill(self, node: Node) -> None:
+        frame, mask, offset = self._frame, node.args[0], self._scalar(node.args[2])
+        if node.op is Op.LOAD:
+            self._dwords[node] = dwords_at(frame, offset, node.detail.size // 4)
+        else:
+            store_dwords(
+                frame, self._dwords[node], offset, None if _is_full(mask) else self._scalar(mask)
+            )
 
     def is_stable(self, load: Node) -> bool:
         """Whether no other thread may write what a uniform load has read."""
@@ -77,6 +91,8 @@ class Accesses:
 
     def varying_part(self, part: Node, lanes: Slice) -> Typed:
         ir, load = self._ir, part.args[0]
+        if _is_spill(load):
+            return lanes.load("i32", self._dwords[load][part.detail])
         view, element, unit = self._views[load], _element(load), min(load.detail.size, 4)
         offsets = lane_offsets(
             [each for each in view.strides[:_GROUP_BITS] if isinstance(each, int)]
@@ -99,6 +115,14 @@ class Accesses:
     def pack(self, node: Node, lanes: Slice, dwords: list[Typed]) -> None:
         """Lay out a slice of a store's or an atomic's data."""
         ir = self._ir
+        if _is_spill(node):
+            if node not in self._dwords:
+                self._dwords[node] = [
+                    self._frame.allocate(4 * self._frame.wave_size) for _ in dwords
+                ]
+            for dword, array in zip(dwords, self._dwords[node], strict=True):
+                lanes.store(dword, array)
+            return
         lane_size = node.detail.size if len(dwords) == 1 else 4 * len(dwords)
         if node not in self._packed:
             self._packed[node] = self._frame.allocate(lane_size * self._frame.wave_size)
@@ -275,8 +299,14 @@ def _element(access: Node) -> str:
     return f"i{8 * min(access.detail.size, 4)}"
 
 
+def _is_spill(access: Node) -> bool:
+    return bool(access.detail.in_place and access.detail.space is Space.PRIVATE)
+
+
 def _is_direct(access: Node) -> bool:
-    return bool(access.detail.in_place or (access.detail.affine and access.detail.space is Space.LDS))
+    return bool(
+        access.detail.in_place or (access.detail.affine and access.detail.space is Space.LDS)
+    )
 
 
 def _is_wide(access: Node) -> bool:

@@ -122,7 +122,9 @@ def _consumed(outputs: list[Node]) -> Iterator[Node]:
 def slices_at_once(phase: Phase, vector_bits: int) -> int:
     """As many as the host's registers hold, judged by the most values that are live at once."""
     last_use = {arg: index for index, node in enumerate(phase.lanewise) for arg in node.args}
-    first_use = {arg: index for index, node in reversed(list(enumerate(phase.lanewise))) for arg in node.args}
+    first_use = {
+        arg: index for index, node in reversed(list(enumerate(phase.lanewise))) for arg in node.args
+    }
     first_use |= {node: index + 1 for index, node in enumerate(phase.lanewise)}
     changes = [0] * (len(phase.lanewise) + 2)
     for node, last in last_use.items():

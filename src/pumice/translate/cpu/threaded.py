@@ -1,7 +1,9 @@
 """The first tier: a unit as a list of calls to handlers, one for each form of instruction."""
 
 import hashlib
-from functools import lru_cache
+import struct
+from collections.abc import Callable
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from pumice.isa.instruction import Form
@@ -16,37 +18,41 @@ from pumice.translate.llvm import integer
 from pumice.translate.requests import Host, Machine, Source
 from pumice.translate.template import Known, template
 
+_OP = struct.Struct("<Q8Iii")  # an `abi.Op`, several times quicker
+
 
 class Handler(NamedTuple):
     machine: Machine
     form: Form
     mode: Known  # as much of MODE as it reads and its unit never changes
 
-    @property
-    def key(self) -> int:
-        return int.from_bytes(hashlib.blake2b(repr(self).encode(), digest_size=8).digest())
+
+@cache
+def _handlers_of(machine: Machine, mode: Known) -> Callable[[Form], tuple[int, Handler]]:
+    """From a form to its handler's key, and the handler."""
+
+    @cache
+    def named(form: Form) -> tuple[int, Handler]:
+        read = {use.offset for use in template(machine, form).uses if use.slot is None}
+        handler = Handler(machine, form, tuple(each for each in mode if each[0] in read))
+        digest = hashlib.blake2b(repr(handler).encode(), digest_size=8).digest()
+        return int.from_bytes(digest), handler
+
+    return named
 
 
 @lru_cache(maxsize=1)  # the handlers are asked for next
 def encode(source: Source) -> tuple[bytes, dict[int, Handler]]:
     """An `abi.UnitHeader` with its ops and blocks, and the handlers that they name."""
     unit = Unit(source)
-    keys: dict[Form, int] = {}
     handlers: dict[int, Handler] = {}
     ops, blocks = [], []
     entry, returns = unit.source.entry, set(unit.return_points)
+    named = _handlers_of(unit.machine, unit.fixed_mode)
     for block in unit.blocks:
-        for instruction in block.instructions:
-            form = instruction.form
-            if form not in keys:
-                read = {use.offset for use in template(unit.machine, form).uses if use.slot is None}
-                handler = Handler(
-                    unit.machine, form, tuple(m for m in unit.fixed_mode if m[0] in read)
-                )
-                keys[form] = handler.key
-                handlers[keys[form]] = handler
-            place = instruction.offset - entry, instruction.end - entry
-            ops.append(abi.Op(keys[form], instruction.operands, *place))
+        for offset, size, form, operands in block.instructions:
+            key, handlers[key] = named(form)
+            ops.append(_OP.pack(key, *operands, offset - entry, offset - entry + size))
         blocks.append(
             abi.Block(
                 first=block.first,
@@ -58,7 +64,7 @@ def encode(source: Source) -> tuple[bytes, dict[int, Handler]]:
         )
     extent = unit.extent.start - entry, len(unit.extent)
     header = abi.UnitHeader(len(ops), len(blocks), unit.entry, *extent)
-    return b"".join(map(bytes, [header, *ops, *blocks])), handlers
+    return b"".join([bytes(header), *ops, *map(bytes, blocks)]), handlers
 
 
 def handler_ir(handler: Handler, host: Host) -> str:
