@@ -37,7 +37,7 @@ triton: .venv/developing
 	$(BIN)/pytest tests/long/triton_kernels.py
 
 fuzz: .venv/developing
-	$(BIN)/python -m tests.fuzz.campaign
+	$(BIN)/python -m tests.fuzz.campaign --width host --width 256 --width 128
 	$(BIN)/python -m tests.fuzz.planted
 
 bench: .venv/installed rocm $(PUMICE_POCL)/lib/libOpenCL.so.1

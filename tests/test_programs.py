@@ -2,6 +2,8 @@
 
 import json
 import re
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -107,3 +109,16 @@ def test_rocfft_runs_a_transform_with_a_callback(rocm, target):
     )
     assert f"[       OK ] {name}" in result.stdout
     assert result.returncode == 0
+
+
+def test_comgr_builds_rocms_own_kernels_once_unless_told_otherwise(rocm, hipcc, tmp_path):
+    def builds(**variables):
+        """Whether comgr ran a compiler, which makes a temporary directory."""
+        temporary = Path(tempfile.mkdtemp(dir=tmp_path))
+        environment = {"PUMICE_CACHE_DIR": str(tmp_path / "cache"), **variables}
+        command = "env", f"TMPDIR={temporary}", hipcc("basics.hip", "-O3"), 10
+        before = temporary.stat().st_mtime_ns
+        assert_passes(rocm.on_gpu("gfx1030", *command, environment=environment))
+        return temporary.stat().st_mtime_ns != before
+
+    assert [builds(), builds(), builds(PUMICE_COMGR_CACHE="0")] == [True, False, True]

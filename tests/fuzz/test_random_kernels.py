@@ -1,6 +1,6 @@
 import pytest
 
-from tests.fuzz.campaign import Batch
+from tests.fuzz.campaign import WIDTHS, Batch
 from tests.rocm import TIERS
 
 
@@ -10,3 +10,8 @@ def test_random_kernels_match_the_host_in_every_tier(target, number, tmp_path):
     assert {tier: batch.differences(target, TIERS[tier]) for tier in TIERS} == dict.fromkeys(
         TIERS, ""
     )
+
+
+def test_random_kernels_match_the_host_with_narrow_vectors(tmp_path):
+    environment = TIERS["stressed"] | {"PUMICE_HOST_CPU": WIDTHS["128"]}
+    assert Batch(tmp_path, 2).differences("gfx90a", environment) == ""

@@ -46,6 +46,23 @@ void copies()
            [&](size_t i) { return i % 100 < 30 ? words[i / 100 * 50 + i % 100] : 0x12345678; });
 }
 
+// With pinned memory, these go to the copy engine.
+void engine_copies()
+{
+    const size_t pitch = 4100, rows = 1500;
+    auto bytes = random_integers<uint8_t>(pitch * rows);
+    uint8_t *pinned;
+    HIP(hipHostMalloc(&pinned, bytes.size()));
+    std::copy(bytes.begin(), bytes.end(), pinned);
+    Buffer<uint8_t> whole(bytes.size()), box(800 * 30);
+    HIP(hipMemcpyAsync(whole.data + 5, pinned + 2, bytes.size() - 9, hipMemcpyHostToDevice));
+    HIP(hipMemcpy2DAsync(box.data + 4, 800, pinned + 8, pitch, 333, 30, hipMemcpyHostToDevice));
+    expect("a long copy", whole.read(),
+           [&](size_t i) { return i - 5 < bytes.size() - 9 ? bytes[i - 3] : 0; });
+    expect("a box", box.read(),
+           [&](size_t i) { return i % 800 - 4 < 333 ? bytes[i / 800 * pitch + i % 800 + 4] : 0; });
+}
+
 __global__ void step(uint32_t *values, uint32_t factor)
 {
     uint32_t &value = values[blockIdx.x * blockDim.x + threadIdx.x];
@@ -107,6 +124,7 @@ int main()
 {
     variables();
     copies();
+    engine_copies();
     streams();
     speak<<<1, 64>>>(64);
     HIP(hipDeviceSynchronize());

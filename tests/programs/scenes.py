@@ -66,4 +66,23 @@ def through_kfd():
     store(gpu)
 
 
+def edges():
+    """Each array fills its pages, so that one lane too many would fault."""
+    gpu = pumice.Device(sys.argv[2])
+    module = gpu.compile(Path(__file__).with_name("edges.hip").read_text())
+    values = np.random.default_rng(0).integers(1000, size=5120, dtype="i4")
+    for size in ((64, 1), (16, 4), (8, 32), (5, 7)):
+        out = gpu.zeros(5120, "i4")
+        module["neighbours"][(8 + 40 // size[0], 130), size](out, gpu.array(values), 40, 128)
+        np.testing.assert_array_equal(out, np.r_[0, values[:-1]] + 3 * np.r_[values[40:], [0] * 40])
+    for start in (0, 1000, 2**32 - 77):
+        out, indices = gpu.zeros(1024, "i4"), (start + np.arange(1024)) % 2**32
+        module["wrapping"][4, 256](out, gpu.array(values[:1024]), start)
+        np.testing.assert_array_equal(out, values[indices % 1024] + (indices < 100))
+    indices, out = np.where(values % 3, values * 2, -(2**30)), gpu.zeros(5000, "i8")
+    module["gather"][1, 96](out, gpu.array(values[:2048], "i2"), gpu.array(indices), 5000)
+    np.testing.assert_array_equal(out, np.where(indices < 0, 0, values[indices.clip(0)])[4999::-1])
+    print("agreed")
+
+
 globals()[sys.argv[1]]()

@@ -1,5 +1,6 @@
 """The C library that runs inside the application, and the structs that it shares with Python."""
 
+import os
 from functools import cache
 from pathlib import Path
 
@@ -18,7 +19,9 @@ def processor() -> dict[str, str]:
 
 def library_path() -> Path:
     """The build of the library that suits this processor."""
-    level = "-v3" if set(processor().get("flags", "").split()) >= _X86_64_V3 else ""
+    is_held_back = os.environ.get("PUMICE_HOST_CPU") in ("x86-64", "x86-64-v2")
+    has_v3 = set(processor().get("flags", "").split()) >= _X86_64_V3 and not is_held_back
+    level = "-v3" if has_v3 else ""
     path = Path(__file__).with_name(f"libpumice{level}.so")
     if not path.exists():
         raise Error(f"{path} is missing; install Pumice with pip, which builds it")

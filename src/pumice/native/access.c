@@ -17,8 +17,8 @@ enum { NEARBY = 8192 };
     switch (actual) {                                                                              \
         WITH_SIZE(1, statement)                                                                    \
         WITH_SIZE(2, statement)                                                                    \
-        WITH_SIZE(4, statement) WITH_SIZE(8, statement) WITH_SIZE(12, statement)                   \
-            WITH_SIZE(16, statement)                                                               \
+        WITH_SIZE(4, statement)                                                                    \
+        WITH_SIZE(8, statement) WITH_SIZE(12, statement) WITH_SIZE(16, statement)                  \
     }
 
 INLINE void move(enum direction direction, char *data, char *memory, size_t size)

@@ -1,11 +1,22 @@
 """Building SSA: every node is folded, and shared with its equal, as it is made."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import count
 from typing import Any
 
 from pumice.isa.instruction import signed
 from pumice.semantics.ssa import ACCESSES, BITS, EFFECTS, ONES, Node, Op, Type
+
+Rule = Callable[..., Node | None]
+
+
+def register_rule(table: dict[Op, Rule], *ops: Op) -> Callable[[Rule], Rule]:
+    def register(rule: Rule) -> Rule:
+        table.update(dict.fromkeys(ops, rule))
+        return rule
+
+    return register
 
 
 class Graph:
@@ -73,16 +84,8 @@ EVALUATE: dict[Op, Callable[..., int]] = {
 }
 
 # A rule takes the graph, the node's type and detail, and its arguments, and may simplify it.
-_Rule = Callable[..., Node | None]
-_RULES: dict[Op, _Rule] = {}
-
-
-def _rule(*ops: Op) -> Callable[[_Rule], _Rule]:
-    def register(rule: _Rule) -> _Rule:
-        _RULES.update(dict.fromkeys(ops, rule))
-        return rule
-
-    return register
+_RULES: dict[Op, Rule] = {}
+_rule = partial(register_rule, _RULES)
 
 
 @_rule(Op.ADD)

@@ -6,12 +6,12 @@ Where an operation keeps a ramp only if nothing carries or wraps, the result res
 """
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from operator import add, and_, or_
 from typing import Any
 
 from pumice.isa.instruction import signed
-from pumice.semantics.graph import EVALUATE, Graph
+from pumice.semantics.graph import EVALUATE, Graph, Rule, register_rule
 from pumice.semantics.ssa import BITS, ONES, Lanes, Node, Op, Type, mask_type
 from pumice.semantics.values import Value
 
@@ -137,16 +137,8 @@ class RampGraph(Graph):
 
 
 # A rule takes the graph, a varying node and its arguments, which are all ramps or uniform.
-_Rule = Callable[..., Node | None]
-_RULES: dict[Op, _Rule] = {}
-
-
-def _rule(*ops: Op) -> Callable[[_Rule], _Rule]:
-    def register(rule: _Rule) -> _Rule:
-        _RULES.update(dict.fromkeys(ops, rule))
-        return rule
-
-    return register
+_RULES: dict[Op, Rule] = {}
+_rule = partial(register_rule, _RULES)
 
 
 def _each_part(graph: RampGraph, node: Node, *columns: Sequence[Node]) -> Node:
