@@ -2,8 +2,6 @@
 
 import json
 import re
-import tempfile
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -112,13 +110,16 @@ def test_rocfft_runs_a_transform_with_a_callback(rocm, target):
 
 
 def test_comgr_builds_rocms_own_kernels_once_unless_told_otherwise(rocm, hipcc, tmp_path):
-    def builds(**variables):
-        """Whether comgr ran a compiler, which makes a temporary directory."""
-        temporary = Path(tempfile.mkdtemp(dir=tmp_path))
-        environment = {"PUMICE_CACHE_DIR": str(tmp_path / "cache"), **variables}
-        command = "env", f"TMPDIR={temporary}", hipcc("basics.hip", "-O3"), 10
-        before = temporary.stat().st_mtime_ns
-        assert_passes(rocm.on_gpu("gfx1030", *command, environment=environment))
-        return temporary.stat().st_mtime_ns != before
+    def kept(**variables):
+        """The cache's entries that hold those kernels. A new build would replace its file."""
+        environment = {"PUMICE_CACHE_DIR": str(tmp_path), **variables}
+        assert_passes(
+            rocm.on_gpu("gfx1030", hipcc("basics.hip", "-O3"), 10, environment=environment)
+        )
+        entries = (path for path in tmp_path.glob("*/*") if b"__amd_rocclr_" in path.read_bytes())
+        return {path: path.stat().st_mtime_ns for path in entries}
 
-    assert [builds(), builds(), builds(PUMICE_COMGR_CACHE="0")] == [True, False, True]
+    assert kept(PUMICE_COMGR_CACHE="0") == {}
+    first = kept()
+    assert any(b"\x7fELF" in path.read_bytes() for path in first)
+    assert kept() == first

@@ -3,6 +3,7 @@
 An argument names a directory of batches to reuse.
 """
 
+import os
 import shutil
 import subprocess
 import sys
@@ -78,7 +79,7 @@ def plant(directory, file, right, wrong):
 
 def symptom(batch, target, environment):
     try:
-        wrong = batch.differences(target, environment, timeout=120)
+        wrong = batch.differences(target, environment, timeout=30)
     except subprocess.TimeoutExpired:
         return "a kernel never ended"
     # A fault that only crashes the translator proves nothing about the kernels.
@@ -95,7 +96,7 @@ def main():
         for index, (name, *change) in enumerate(FAULTS):
             plant(directory / str(index), *change)
             environment = {
-                "PYTHONPATH": f"{directory}/{index}",
+                "PYTHONPATH": os.pathsep.join([f"{directory}/{index}", *sys.path]),
                 "PUMICE_CACHE_DIR": f"{directory}/cache",
             }
             for number in range(MOST_BATCHES):

@@ -48,8 +48,8 @@ template <class U, class F> FUNCTION U bits_of(F value)
 
 template <class F, class U> FUNCTION F from_bits(U bits)
 {
-    // LLVM can turn a sign extension that feeds a float operation into a negation.
-    F value = __builtin_bit_cast(F, U(bits ^ 0x1005));
+    // LLVM miscompiles a sign extension that feeds a float operation directly.
+    F value = __builtin_bit_cast(F, U(bits ^ 0x111005));
     return value != value ? F(__builtin_nanf("")) : value;
 }
 

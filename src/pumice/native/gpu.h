@@ -71,6 +71,7 @@ struct share {
     uint32_t id[3];             /* of the first */
     struct workgroup *resident;
     uint32_t resident_waves;
+    uint64_t resident_since; /* when it last had none */
 };
 
 struct worker {
@@ -80,7 +81,7 @@ struct worker {
     struct share *shares;
     struct wave *free_waves;
     struct workgroup *free_workgroups;
-    bool is_first, did_work;
+    bool is_first, did_work, has_slept;
     uint32_t heat, work; /* instructions not yet credited to a variant, in each tier */
     uint32_t waves_made;
     const struct wave *caller; /* the last to interrupt the host: when, and where it then slept */

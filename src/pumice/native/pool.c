@@ -17,6 +17,7 @@ enum {
     BATCH_TIME = 50 * MICROSECOND,
     SPIN_TIME = 100 * MICROSECOND,
     LONGEST_POLL = 4 * MILLISECOND,
+    PATIENCE = 50 * MILLISECOND,
     NAP = 20 * MICROSECOND,
 };
 
@@ -94,6 +95,8 @@ static void start_batch(struct worker *worker, struct share *share, struct workg
 {
     struct dispatch *dispatch = share->dispatch;
     uint64_t start = nanoseconds();
+    if (!share->resident)
+        share->resident_since = start;
     while (share->first < share->end && !dispatch->is_stopped) {
         *tail = workgroup_create(worker, dispatch, share->id);
         share->resident_waves += (*tail)->shape->waves;
@@ -112,6 +115,16 @@ static void start_batch(struct worker *worker, struct share *share, struct workg
         pool_share(dispatch);
 }
 
+/* A worker that hoarded workgroups would leave others idle at the end. But those that it has may be
+ * waiting for later ones, if they sleep or take very long. */
+static bool wants_more(const struct worker *worker, const struct share *share)
+{
+    if (!share->resident)
+        return true;
+    bool may_be_waiting = worker->has_slept || nanoseconds() - share->resident_since > PATIENCE;
+    return may_be_waiting && share->resident_waves < share->dispatch->queue->setup.resident_waves;
+}
+
 /* Give each resident workgroup a turn and start more; say whether the share has anything left. */
 static bool take_turn(struct worker *worker, struct share *share)
 {
@@ -124,16 +137,11 @@ static bool take_turn(struct worker *worker, struct share *share)
         return dispatch->next < dispatch->total && !dispatch->is_stopped;
     }
     struct workgroup **link = &share->resident;
-    bool has_ended = false;
-    while (*link && !dispatch->is_stopped) {
-        if (resume(worker, share, link))
-            has_ended = true;
-        else
+    worker->has_slept = false;
+    while (*link && !dispatch->is_stopped)
+        if (!resume(worker, share, link))
             link = &(*link)->next;
-    }
-    /* More residents only cost cache, unless those that are here may be waiting for them. */
-    bool has_room = share->resident_waves < dispatch->queue->setup.resident_waves;
-    if (!dispatch->is_stopped && has_room && !(has_ended && share->resident) &&
+    if (!dispatch->is_stopped && wants_more(worker, share) &&
         (share->first < share->end || claim(share)))
         start_batch(worker, share, link);
     bool has_more =

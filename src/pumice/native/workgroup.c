@@ -122,6 +122,7 @@ INLINE bool pause_wave(struct worker *worker, struct wave *wave, enum exit exit)
         return false;
     wave->budget = wave_budget(worker);
     worker->did_work |= exit != EXIT_SLEEP;
+    worker->has_slept |= exit == EXIT_SLEEP;
     return true;
 }
 
