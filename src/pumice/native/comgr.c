@@ -11,7 +11,7 @@
 #include "shim.h"
 
 typedef uint64_t handle; /* comgr wraps each in a struct, which is passed in the same way */
-enum { LAST_DATA_KIND = 0x20 };
+enum { LOG_DATA = 5, LAST_DATA_KIND = 0x20 };
 static const char runtime_prefix[] = "__amd_rocclr_";
 
 // clang-format off
@@ -89,8 +89,13 @@ static bool add_set(const struct comgr *comgr, struct parts *parts, handle set)
             handle data;
             if (comgr->action_data_get_data(set, kind, i, &data))
                 return false;
-            is_whole &= ADD_FROM(parts, PART_NAME, comgr->get_data_name, data) &&
-                        ADD_FROM(parts, kind, comgr->get_data, data);
+            /* comgr cannot be given an empty log to replay, and the next call takes this result as
+             * its input, so such a log is left out of both. */
+            size_t length = 0;
+            comgr->get_data(data, &length, NULL);
+            if (length || kind != LOG_DATA)
+                is_whole &= ADD_FROM(parts, PART_NAME, comgr->get_data_name, data) &&
+                            ADD_FROM(parts, kind, comgr->get_data, data) && length;
             comgr->release_data(data);
         }
     }
@@ -139,8 +144,7 @@ static int replay(const struct comgr *comgr, const char *bytes, const char *end,
         handle data;
         if (part.kind == PART_NAME) {
             name = bytes;
-        } else if (part.size /* comgr cannot be given an empty log */ &&
-                   !(status = comgr->create_data(part.kind, &data))) {
+        } else if (!(status = comgr->create_data(part.kind, &data))) {
             status = comgr->set_data_name(data, name) ?: comgr->set_data(data, part.size, bytes) ?: comgr->data_set_add(result, data);
             comgr->release_data(data);
         }
