@@ -26,7 +26,8 @@ def _parts(payload: bytes) -> Iterator[tuple[int, memoryview]]:
 
 
 def _cache(call: Call) -> Cache:
-    return Cache(cache_directory(), [Path(__file__), Path(abi.__file__)], call.system.warn)
+    maker = Path(__file__), Path(abi.__file__), Path(abi.__file__).with_name("comgr.c")
+    return Cache(cache_directory(), maker, call.system.warn)
 
 
 def recall(call: Call, message: abi.Message, payload: bytes) -> bytes:
