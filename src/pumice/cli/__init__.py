@@ -1,19 +1,38 @@
 """The `pumice` command, with a module for each subcommand."""
 
 import sys
+from importlib import import_module
 from typing import NoReturn
 
 import click
 
 from pumice import __version__
-from pumice.cli.info import info
-from pumice.cli.run import run
 from pumice.errors import Error
 
 OWN_FAILURE = 125  # as in env and timeout, so that it is not taken for the program's
 
 
-@click.group(commands=[run, info], context_settings={"help_option_names": ["-h", "--help"]})
+class _Commands(click.Group):
+    """A module's command has the module's name, and only the one in use is imported."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        import pkgutil
+
+        names = sorted(module.name for module in pkgutil.iter_modules(__path__))
+        return [name for name in names if self.get_command(ctx, name)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        module = f"{__name__}.{cmd_name}"
+        try:
+            command = cmd_name.isalpha() and getattr(import_module(module), cmd_name, None)
+        except ModuleNotFoundError as error:
+            if error.name != module:
+                raise
+            return None
+        return command if isinstance(command, click.Command) else None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="pumice")
 def _pumice() -> None:
     """ROCm without the card: run HIP and OpenCL programs on a software AMD GPU."""
