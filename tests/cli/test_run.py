@@ -62,7 +62,7 @@ def test_a_program_that_cannot_start_gives_126_or_127(tmp_path):
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        (["--gpu", "gfx9000"], "gfx90a, gfx1030"),
+        (["--gpu", "gfx9000"], "gfx908, gfx90a"),
         (["--gpu", "gfx90a,"], "unknown GPU ''"),
         (["--threads", "0"], "--threads"),
         (["--stats", "/proc/none/stats"], "cannot write"),

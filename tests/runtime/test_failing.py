@@ -75,7 +75,7 @@ def test_a_closed_device_refuses_everything(gpu, module):
 
 
 def test_a_gpu_that_is_not_there_lists_those_that_are():
-    with pytest.raises(pumice.Error, match="gfx90a, gfx1030"):
+    with pytest.raises(pumice.Error, match="gfx908, gfx90a"):
         pumice.Device("gfx1")
     with pytest.raises(pumice.Error, match="no gfx90a with index 1"):
         pumice.Device("gfx90a", index=1)

@@ -10,7 +10,7 @@ from pumice.cli import program
 from pumice.driver.config import MOST_THREADS, Config
 from pumice.driver.instance import Instance
 from pumice.errors import Error
-from pumice.isa.targets import DEFAULT_TARGET, TARGETS
+from pumice.isa.targets import DEFAULT_TARGET
 from pumice.native import library_path
 
 
@@ -20,7 +20,7 @@ from pumice.native import library_path
     default=DEFAULT_TARGET,
     show_default=True,
     metavar="TARGET[,TARGET...]",
-    help=f"A GPU for each name, from {', '.join(TARGETS)}.",
+    help="A GPU for each target (gfx90a:xnack+) or card (mi250x); `pumice info` lists them.",
 )
 @click.option(
     "--threads",

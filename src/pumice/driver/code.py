@@ -7,6 +7,7 @@ from ctypes import sizeof
 from pumice.binary.descriptor import DESCRIPTOR_SIZE, Descriptor, Property
 from pumice.driver.process import Call
 from pumice.errors import Error
+from pumice.isa.targets import Generation
 from pumice.native import abi
 from pumice.translate import betting
 from pumice.translate.requests import Machine, Source
@@ -47,6 +48,7 @@ def kernel(call: Call, message: abi.Message, payload: bytes) -> bytes:
             preload=free,
             id_count=descriptor.workitem_ids,
             packs_ids=target.packed_workitem_ids,
+            has_ids_in_ttmps=target.generation >= Generation.GFX12,
             is_internal=loaded.is_the_runtimes,
             scratch_descriptor=user.get(Property.SCRATCH_DESCRIPTOR, abi.NO_SGPR),
             dispatch_pointer=user.get(Property.DISPATCH_POINTER, abi.NO_SGPR),

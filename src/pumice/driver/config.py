@@ -32,7 +32,7 @@ class Config(NamedTuple):
         if not stress.isdecimal():
             raise Error(f"PUMICE_STRESS must be a number, not {stress!r}")
         return cls(
-            tuple(find_target(name).name for name in targets),
+            tuple(find_target(name).full_name for name in targets),
             threads or usable_cpus(),
             Tier[tier.upper()].value,
             int(stress) % (1 << 32),

@@ -5,14 +5,14 @@ import struct
 from typing import Any
 
 from pumice.driver import gpu as shape
-from pumice.driver import uapi
+from pumice.driver import tiling, uapi
 from pumice.driver.config import usable_memory
 from pumice.driver.gpu import FIRST_RENDER_MINOR, Gpu
-from pumice.driver.kfd import GB_ADDR_CONFIG
 from pumice.driver.memory import ADDRESS_LIMIT, PAGE
 from pumice.driver.process import Call, handles
 
 _ACCEL_WORKING, _VRAM_USAGE, _READ_REGISTER, _DEVICE, _MEMORY = 0x00, 0x10, 0x15, 0x16, 0x19
+_FUSION = 1
 
 
 @handles(uapi.DRM_VERSION)
@@ -34,8 +34,8 @@ def _info(call: Call, args: Any) -> None:
     gpu = call.system.gpus[call.node - FIRST_RENDER_MINOR]
     if args.query == _ACCEL_WORKING:
         answer = struct.pack("<I", 1)
-    elif args.query == _READ_REGISTER:  # from gfx9 on, libdrm reads only this one
-        answer = struct.pack("<I", GB_ADDR_CONFIG)
+    elif args.query == _READ_REGISTER:  # only Mesa uses any other than this one
+        answer = struct.pack("<I", tiling.address_config(gpu.target))
     elif args.query == _DEVICE:
         answer = bytes(_device_info(gpu))
     elif args.query == _VRAM_USAGE:
@@ -56,6 +56,7 @@ def _device_info(gpu: Gpu) -> Any:
         external_rev=gpu.target.external_revision,
         pci_rev=gpu.target.pci_revision,
         family=gpu.target.family,
+        ids_flags=_FUSION * gpu.target.is_apu,
         num_shader_engines=shape.SHADER_ENGINES,
         num_shader_arrays_per_engine=1,
         gpu_counter_freq=shape.CLOCK_KHZ,

@@ -7,7 +7,6 @@ from pumice.driver.config import Config, usable_memory
 from pumice.isa.targets import Generation, Target, find_target
 
 COMPUTE_UNITS, SHADER_ENGINES = 16, 2
-LDS_SIZE = 64 << 10
 ENGINE_MHZ, MEMORY_MHZ, CLOCK_KHZ = 1700, 1000, 100_000
 FIRST_RENDER_MINOR = 128
 _MOST_VRAM = 64 << 30

@@ -7,20 +7,20 @@ from ctypes import sizeof
 from itertools import count
 from typing import Any
 
-from pumice.driver import uapi
-from pumice.driver.gpu import LDS_SIZE
+from pumice.driver import tiling, uapi
 from pumice.driver.memory import ADDRESS_LIMIT, Allocation, check_range
 from pumice.driver.process import Call, handles
 from pumice.driver.uapi import MemoryFlag, SvmType
+from pumice.isa.targets import Feature, Generation
 from pumice.native import abi
 from pumice.native.abi import Order
 
 _LDS_APERTURE, _SCRATCH_APERTURE, _APERTURE_SIZE = 1 << 48, 2 << 48, 1 << 32
 _LOWEST_ADDRESS = 1 << 24
 _PACKET_SIZE, _DOORBELL_SIZE, _MOST_QUEUES = 64, 8, 1024
+_LENGTH_FROM_READ_INDEX = 24 - 128
 _SVM_SET = 0
 DOORBELL_OFFSET = 1 << 62
-GB_ADDR_CONFIG = 0x44  # 16 pipes, interleaved at 256 bytes
 
 
 @handles(uapi.GET_VERSION)
@@ -58,9 +58,12 @@ def _get_clock_counters(call: Call, args: Any) -> None:
 
 @handles(uapi.SET_XNACK_MODE)
 def _set_xnack_mode(call: Call, args: Any) -> None:
-    if args.xnack_enabled > 0:
-        raise OSError(errno.EPERM, "faults are never retried")
-    args.xnack_enabled = 0
+    """The mode is the process's, so it is on only if every GPU agrees."""
+    targets = [gpu.target for gpu in call.system.gpus]
+    if args.xnack_enabled < 0:
+        args.xnack_enabled = all(target.xnack for target in targets)
+    elif args.xnack_enabled and not all(Feature.XNACK in target.features for target in targets):
+        raise OSError(errno.EPERM, "a GPU cannot retry faults")
 
 
 @handles(uapi.RUNTIME_ENABLE)
@@ -70,9 +73,14 @@ def _runtime_enable(call: Call, args: Any) -> None:
 
 @handles(uapi.GET_TILE_CONFIG)
 def _get_tile_config(call: Call, args: Any) -> None:
-    call.system.gpu(args.gpu_id)
-    args.num_tile_configs = args.num_macro_tile_configs = 0  # only gfx8 and older have tables
-    args.gb_addr_config = GB_ADDR_CONFIG
+    target = call.system.gpu(args.gpu_id).target
+    args.gb_addr_config, args.num_banks, args.num_ranks = tiling.address_config(target), 2, 0
+    for field, table in zip(("tile", "macro_tile"), tiling.tables(target), strict=True):
+        entries = table[: getattr(args, f"num_{field}_configs")]
+        setattr(args, f"num_{field}_configs", len(entries))
+        if entries:
+            address = getattr(args, f"{field}_config_ptr")
+            call.connection.write(address, struct.pack(f"<{len(entries)}I", *entries))
 
 
 @handles(uapi.AVAILABLE_MEMORY)
@@ -154,25 +162,30 @@ def _create_queue(call: Call, args: Any) -> None:
     if not is_sdma and args.queue_type != uapi.QUEUE_TYPE_AQL:
         call.system.warn(f"queues of type {args.queue_type} are not supported")
         raise OSError(errno.EINVAL, "no such kind of queue")
-    if args.ring_size.bit_count() != 1 or args.ring_size < _PACKET_SIZE:
-        raise OSError(errno.EINVAL, "not a ring")
     places = args.ring_base_address, args.read_pointer_address, args.write_pointer_address
     if not all(map(call.process.memory.containing, places)):
         raise OSError(errno.EFAULT, "not the GPU's memory")
+    is_gfx8, ring_size = gpu.target.generation is Generation.GFX8, args.ring_size
+    if is_gfx8 and not is_sdma:  # ROCr announces twice the size; the amd_queue_t has the real one
+        length = call.connection.read(args.read_pointer_address + _LENGTH_FROM_READ_INDEX, 4)
+        ring_size = min(ring_size, _PACKET_SIZE * int.from_bytes(length, "little"))
+    if ring_size.bit_count() != 1 or ring_size < _PACKET_SIZE:
+        raise OSError(errno.EINVAL, "not a ring")
     if len(queues) == _MOST_QUEUES:
         raise OSError(errno.ENOMEM, "no doorbell is free")
     args.queue_id = next(number for number in count() if number not in queues)
-    args.doorbell_offset = DOORBELL_OFFSET | gpu.index << 16 | args.queue_id * _DOORBELL_SIZE
+    place = 0 if is_gfx8 else args.queue_id * _DOORBELL_SIZE  # there, the thunk works it out
+    args.doorbell_offset = DOORBELL_OFFSET | gpu.index << 16 | place
     queues[args.queue_id] = args.ring_base_address
     setup = abi.QueueSetup(
         ring=args.ring_base_address,
         read_index=args.read_pointer_address,
         save_area=args.ctx_save_restore_address,
         write_index=args.write_pointer_address,
-        ring_size=args.ring_size,
+        ring_size=ring_size,
         is_sdma=is_sdma,
         gpu_id=gpu.gpu_id,
-        lds_size=LDS_SIZE,
+        lds_size=gpu.target.lds_size,
         resident_waves=gpu.resident_waves,
     )
     call.connection.order(Order.START_QUEUE, bytes(setup), value=args.queue_id)

@@ -6,7 +6,6 @@ from contextlib import suppress
 from pumice.binary.descriptor import DESCRIPTOR_SIZE, Descriptor
 from pumice.binary.image import Symbol
 from pumice.binary.names import demangle
-from pumice.driver.gpu import LDS_SIZE
 from pumice.driver.process import Call
 from pumice.isa.decoder import UNKNOWN, Decoder
 from pumice.native import abi
@@ -22,7 +21,7 @@ _WORDS = {
     Trouble.TRAP: "trapped, as a failed assert or a call to abort does",
     Trouble.DIMENSIONS: "was launched with an impossible grid",
     Trouble.WORKGROUP_SIZE: "was launched with {address} workitems in a workgroup; 1 to 1024 fit",
-    Trouble.LDS_SIZE: f"was launched with {{address}} bytes of LDS; a workgroup has {LDS_SIZE}",
+    Trouble.LDS_SIZE: "was launched with {address} bytes of LDS; a workgroup has {lds_size}",
     Trouble.TRANSLATION: "cannot run, for the reason above",
 }
 
@@ -43,7 +42,8 @@ def explain(call: Call, report: abi.Report) -> str:
     if report.trouble == Trouble.INSTRUCTION:
         what = _instruction(call, report)
     else:
-        what = _WORDS[report.trouble].format(address=report.address)
+        lds_size = call.system.gpu(report.gpu_id).target.lds_size
+        what = _WORDS[report.trouble].format(address=report.address, lds_size=lds_size)
     symbol = _symbol(call, report, report.kernel_object)
     name = demangle(symbol.name.removesuffix(".kd")) if symbol else f"at {report.kernel_object:#x}"
     return f"kernel {name} {what}{_place(call, report)}"

@@ -8,11 +8,11 @@ from pumice.driver.config import usable_memory
 from pumice.driver.gpu import (
     COMPUTE_UNITS,
     ENGINE_MHZ,
-    LDS_SIZE,
     MEMORY_MHZ,
     SHADER_ENGINES,
     Gpu,
 )
+from pumice.isa.targets import Generation, Target
 from pumice.native import abi
 
 _TOPOLOGY = "sys/devices/virtual/kfd/kfd/topology"
@@ -20,8 +20,8 @@ _AMD = 0x1002
 _SYSTEM_HEAP, _VISIBLE_VRAM_HEAP = 0, 1
 _GPU_DATA_CACHE = 9
 _PCIE_WITH_ATOMICS = {"type": 2, "weight": 20, "flags": 1, "max_bandwidth": 32000}
-# Doorbells of type 2, shared virtual memory, and queue errors through the save area.
-_CAPABILITIES, _SRAMECC = 2 << 12 | 1 << 27 | 1 << 29, 1 << 26
+# Shared virtual memory, and queue errors through the save area.
+_CAPABILITIES, _SRAMECC, _DOORBELL_TYPE = 1 << 27 | 1 << 29, 1 << 26, 1 << 12
 
 _Properties = dict[str, int]
 
@@ -57,7 +57,7 @@ def _gpu(root: Path, gpu: Gpu) -> None:
         "simd_count": COMPUTE_UNITS * gpu.simds_per_unit,
         "simd_id_base": first_simd,
         "max_waves_per_simd": gpu.waves_per_simd,
-        "lds_size_in_kb": LDS_SIZE >> 10,
+        "lds_size_in_kb": gpu.target.lds_size >> 10,
         "num_gws": 0,
         "wave_front_size": gpu.target.wave_sizes[0],
         "array_count": SHADER_ENGINES,
@@ -75,8 +75,10 @@ def _gpu(root: Path, gpu: Gpu) -> None:
         "num_sdma_queues_per_engine": 8,
         "num_cp_queues": 24,
         "max_engine_clk_fcompute": ENGINE_MHZ,
-        "fw_version": 100,
-        "capability": _CAPABILITIES | _SRAMECC * gpu.target.sramecc,
+        "fw_version": _firmware(gpu.target),
+        "capability": _CAPABILITIES
+        | _SRAMECC * gpu.target.sramecc
+        | _DOORBELL_TYPE * (1 if gpu.target.generation is Generation.GFX8 else 2),
         "unique_id": int.from_bytes(b"pumice\0") << 8 | gpu.index,
     }
     bank = {"heap_type": _VISIBLE_VRAM_HEAP, "size_in_bytes": gpu.vram_size, "width": 256}
@@ -100,6 +102,12 @@ def _gpu(root: Path, gpu: Gpu) -> None:
         caches=caches,
         io_links=[_link(gpu.node, 0)],
     )
+
+
+def _firmware(target: Target) -> int:
+    """ROCr says that code has changed only to gfx8 firmware from 685 on, and from some version on
+    it expects gfx942's and gfx950's to give scratch back."""
+    return {"gfx803": 730, "gfx950": 20}.get(target.name, 100)
 
 
 def _link(start: int, end: int) -> _Properties:

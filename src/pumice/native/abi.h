@@ -23,7 +23,7 @@ enum {
 enum {
     FOR_GOOD = 0x80
 }; /* in the page table: shared memory, which the process may have unmapped */
-enum { LDS_MARGIN = 3 << 17, PAGE_BITS = 12, ADDRESS_BITS = 47 };
+enum { LDS_MARGIN = 3 << 18, PAGE_BITS = 12, ADDRESS_BITS = 47 };
 enum { TRAILS = 24 };
 enum { NO_BET = -1, BET_ON_EXEC = -2 };
 
@@ -66,6 +66,9 @@ enum atomic {
     ATOMIC_FMAX,
     ATOMIC_FCOMPARE_SWAP,
     ATOMIC_PACKED_HALF_ADD,
+    ATOMIC_PACKED_BFLOAT_ADD,
+    ATOMIC_CONDITIONAL_SUB,
+    ATOMIC_WRAP,
 };
 
 /* Passed by value, as one 32-bit integer. */
@@ -209,6 +212,7 @@ struct kernel {
     uint32_t wave_size, mode, least_scratch;
     uint16_t preload_offset;
     uint8_t preload_count, id_count, packs_ids, is_internal;
+    uint8_t has_ids_in_ttmps; /* gfx12 puts the workgroup's and the wave's there */
     uint8_t scratch_descriptor, dispatch_pointer, queue_pointer, kernarg_pointer, dispatch_id;
     uint8_t scratch_size, preload, workgroup_id[3], workgroup_info;
 };
@@ -246,9 +250,12 @@ enum trouble {
     TROUBLE_TRANSLATION, /* which the driver has already explained */
 };
 
+enum { NO_LANE = 64 };
+
 struct report {
     uint32_t trouble, gpu_id, generation;
     uint32_t workgroup[3];
+    uint32_t wave, lane; /* within the workgroup and the wave; NO_LANE if the wave is at fault */
     uint64_t kernel_object, pc, address;
 };
 

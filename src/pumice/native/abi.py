@@ -14,12 +14,12 @@ from enum import IntEnum, auto
 from typing import Any
 
 DICE, RAMPS, RAMP_REGISTERS, SCALAR_FILE, LANE_BITS = 136, 144, 8, 4240, 6
-LDS_MARGIN, PAGE_BITS, ADDRESS_BITS = 3 << 17, 12, 47
+LDS_MARGIN, PAGE_BITS, ADDRESS_BITS = 3 << 18, 12, 47
 FOR_GOOD, TRAILS = 0x80, 24
 NO_BET, BET_ON_EXEC = -1, -2
 FACT_CONSTANT, FACT_RAMP, FACT_ACTIVE_RAMP, FACT_STORED_RAMP = range(4)
 KFD_NODE = 1
-NO_SGPR = 24
+NO_SGPR, NO_LANE = 24, 64
 PART_SETTING, PART_OPTION, PART_NAME = range(0x100, 0x103)
 
 
@@ -144,8 +144,10 @@ class Kernel(Structure):
         ("entry", c_uint64),
         *fields(c_uint32, "wave_size mode least_scratch"),
         ("preload_offset", c_uint16),
-        *fields(c_uint8, "preload_count id_count packs_ids is_internal scratch_descriptor"),
-        *fields(c_uint8, "dispatch_pointer queue_pointer kernarg_pointer dispatch_id"),
+        *fields(c_uint8, "preload_count id_count packs_ids is_internal has_ids_in_ttmps"),
+        *fields(
+            c_uint8, "scratch_descriptor dispatch_pointer queue_pointer kernarg_pointer dispatch_id"
+        ),
         *fields(c_uint8, "scratch_size preload"),
         ("workgroup_id", c_uint8 * 3),
         ("workgroup_info", c_uint8),
@@ -183,6 +185,7 @@ class Report(Structure):
     _fields_ = (
         *fields(c_uint32, "trouble gpu_id generation"),
         ("workgroup", c_uint32 * 3),
+        *fields(c_uint32, "wave lane"),
         *fields(c_uint64, "kernel_object pc address"),
     )
 

@@ -30,17 +30,18 @@ INLINE void move(enum direction direction, char *data, char *memory, size_t size
 }
 
 /* A compiler may load from a wild private address on speculation, but never stores there. */
-INLINE bool fits_scratch(struct wave *wave, enum direction direction, uint32_t offset, size_t size)
+INLINE bool fits_scratch(struct wave *wave, enum direction direction, uint32_t offset, size_t size,
+                         size_t lane)
 {
     if (offset + size > wave->scratch_size && direction == STORE)
-        wave_fail(TROUBLE_SCRATCH, offset);
+        lane_fail(TROUBLE_SCRATCH, offset, lane);
     return offset + size <= wave->scratch_size;
 }
 
 INLINE void move_private(struct wave *wave, enum direction direction, size_t size, char *data,
                          uint32_t offset, size_t lane)
 {
-    if (!fits_scratch(wave, direction, offset, size))
+    if (!fits_scratch(wave, direction, offset, size, lane))
         memset(data, 0, size);
     else if (offset % MIN(size, 4) == 0)
         for (size_t at = 0; at < size; at += 4)
@@ -54,7 +55,7 @@ INLINE void move_lane(struct wave *wave, enum direction direction, enum space sp
                       char *data, uint64_t address, size_t lane)
 {
     if (space == SPACE_GLOBAL)
-        move(direction, data, in_global(address), size);
+        move(direction, data, in_global(address, lane), size);
     else if (space == SPACE_PRIVATE)
         move_private(wave, direction, size, data, address, lane);
     else if (in_lds(wave, address, size))
@@ -316,6 +317,6 @@ void *load_uniform(struct wave *wave, struct access access, uint64_t mask, char 
 {
     char *memory = !mask                       ? NULL
                    : access.space == SPACE_LDS ? in_lds(wave, address, access.size)
-                                               : in_global(address);
+                                               : in_global(address, __builtin_ctzll(mask));
     return memory ? memory : memset(buffer, 0, access.size);
 }

@@ -3,6 +3,8 @@
 #include "gpu.h"
 
 enum { PM4_ACQUIRE_MEM = 0x58, PM4_NOP = 0x10 };
+/* On gfx8, PM4 stands in the packet's place: this NOP, then the jump to the commands. */
+static const uint32_t GFX8_PADDING = 0xC0031000, GFX8_PADDING_DWORDS = 5;
 
 static _Atomic uint64_t *read_index(const struct queue *queue)
 {
@@ -62,12 +64,10 @@ static enum step barrier_value(const struct packet *packet)
 }
 
 /* The one use of PM4 that the runtime cannot do without is to flush the instruction cache. */
-static enum step pm4(const struct packet *packet)
+static enum step pm4(const uint32_t jump[4])
 {
-    uint64_t address =
-        (uint64_t)packet->indirect_buffer[2] << 32 | (packet->indirect_buffer[1] & ~3u);
-    const uint32_t *command = (void *)address,
-                   *end = command + (packet->indirect_buffer[3] & 0xFFFFF);
+    uint64_t address = (uint64_t)jump[2] << 32 | (jump[1] & ~3u);
+    const uint32_t *command = (void *)address, *end = command + (jump[3] & 0xFFFFF);
     for (; command < end; command += (*command >> 16 & 0x3FFF) + 2) {
         unsigned opcode = is_mapped((uintptr_t)command) ? *command >> 8 & 0xFF : 0;
         if (opcode != PM4_ACQUIRE_MEM && opcode != PM4_NOP)
@@ -83,7 +83,10 @@ static enum step perform(const struct packet *packet, unsigned type)
         return barrier(packet, type == PACKET_AND);
     if (type == PACKET_VENDOR && (packet->setup & 0xFF) == FORMAT_BARRIER_VALUE)
         return barrier_value(packet);
-    return type == PACKET_VENDOR && (packet->setup & 0xFF) == FORMAT_PM4 ? pm4(packet) : STEP_BAD;
+    if (type == PACKET_VENDOR && (packet->setup & 0xFF) == FORMAT_PM4)
+        return pm4(packet->indirect_buffer);
+    const uint32_t *dwords = (const void *)packet;
+    return dwords[0] == GFX8_PADDING ? pm4(dwords + GFX8_PADDING_DWORDS) : STEP_BAD;
 }
 
 enum step aql_step(struct queue *queue)

@@ -29,6 +29,13 @@ static uint64_t add_halves(uint64_t a, uint64_t b)
     return (uint16_t)BITS_OF(_Float16, sum);
 }
 
+static uint64_t add_bfloats(uint16_t a, uint16_t b)
+{
+    float sum = BITS_AS(float, (uint32_t)a << 16) + BITS_AS(float, (uint32_t)b << 16);
+    uint32_t bits = BITS_OF(float, sum);
+    return isnan(sum) ? bits >> 16 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}
+
 /* Values are zero-extended; the result's upper half does not matter at size 4. */
 INLINE uint64_t combine(enum atomic atomic, size_t size, uint64_t old, uint64_t data,
                         uint64_t second)
@@ -81,6 +88,12 @@ INLINE uint64_t combine(enum atomic atomic, size_t size, uint64_t old, uint64_t 
         return to_double(size, old) == to_double(size, second) ? data : old;
     case ATOMIC_PACKED_HALF_ADD:
         return add_halves(old, data) | add_halves(old >> 16, data >> 16) << 16;
+    case ATOMIC_PACKED_BFLOAT_ADD:
+        return add_bfloats(old, data) | add_bfloats(old >> 16, data >> 16) << 16;
+    case ATOMIC_CONDITIONAL_SUB:
+        return old >= data ? old - data : old;
+    case ATOMIC_WRAP:
+        return old >= data ? old - data : old + second;
     }
     __builtin_unreachable();
 }
@@ -101,12 +114,12 @@ INLINE uint64_t combine(enum atomic atomic, size_t size, uint64_t old, uint64_t 
     })
 
 INLINE uint64_t update(struct wave *wave, enum space space, enum atomic atomic, size_t size,
-                       uint64_t address, uint64_t data, uint64_t second)
+                       uint64_t address, uint64_t data, uint64_t second, size_t lane)
 {
     if (address % size || space == SPACE_PRIVATE)
-        wave_fail(TROUBLE_MISALIGNED, address);
+        lane_fail(TROUBLE_MISALIGNED, address, lane);
     if (space == SPACE_GLOBAL) {
-        char *memory = in_global(address);
+        char *memory = in_global(address, lane);
         return size == 4 ? UPDATE(uint32_t) : UPDATE(uint64_t);
     }
     /* A workgroup never leaves its thread, so nothing else can be using its LDS. */
@@ -125,13 +138,14 @@ INLINE void update_lanes(struct wave *wave, struct access access, enum atomic at
                          const uint32_t *high)
 {
     bool has_two = atomic == ATOMIC_COMPARE_SWAP || atomic == ATOMIC_FCOMPARE_SWAP ||
-                   atomic == ATOMIC_MASKED_OR;
+                   atomic == ATOMIC_MASKED_OR || atomic == ATOMIC_WRAP;
     FOR_EACH_LANE (lane, mask) {
         uint64_t address = lane_address(base, low, high, lane), data = 0, second = 0;
         memcpy(&data, buffer + (lane * size << has_two), size);
         if (has_two)
             memcpy(&second, buffer + (2 * lane + 1) * size, size);
-        uint64_t old = update(wave, space_of(access, address), atomic, size, address, data, second);
+        uint64_t old =
+            update(wave, space_of(access, address), atomic, size, address, data, second, lane);
         memcpy(buffer + lane * size, &old, size);
     }
 }
@@ -145,7 +159,7 @@ static void count_in_lds(struct wave *wave, uint64_t mask, uint32_t *restrict va
     FOR_EACH_LANE (lane, mask) {
         uint32_t offset = offsets[lane], amount = values[lane];
         if (__builtin_expect(offset % 4 || offset >= size, false))
-            values[lane] = update(wave, SPACE_LDS, ATOMIC_ADD, 4, offset, amount, 0);
+            values[lane] = update(wave, SPACE_LDS, ATOMIC_ADD, 4, offset, amount, 0, lane);
         else
             *(uint32_t *)(lds + offset) = (values[lane] = *(uint32_t *)(lds + offset)) + amount;
     }

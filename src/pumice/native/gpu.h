@@ -7,7 +7,7 @@
 #include "hsa.h"
 #include "shim.h"
 
-enum { MAX_WORKGROUP = 1024, MAX_WAVES = MAX_WORKGROUP / 32, MAX_LDS = 1 << 16 };
+enum { MAX_WORKGROUP = 1024, MAX_WAVES = MAX_WORKGROUP / 32, MAX_LDS = 160 << 10 };
 
 /* The workitem ids that the waves of a workgroup start with. */
 struct shape {

@@ -1,7 +1,7 @@
 /* Where one lane's access lands, in each of the address spaces. */
 #pragma once
 
-#include "gpu.h"
+#include "wave.h"
 
 enum { LDS_APERTURE = 1 << 16, PRIVATE_APERTURE = 2 << 16 }; /* the upper half of a flat address */
 
@@ -23,10 +23,10 @@ INLINE enum space space_of(struct access access, uint64_t address)
                                                : SPACE_GLOBAL;
 }
 
-INLINE char *in_global(uint64_t address)
+INLINE char *in_global(uint64_t address, size_t lane)
 {
     if (__builtin_expect(!is_mapped(address), false))
-        wave_fail(TROUBLE_UNMAPPED, address);
+        lane_fail(TROUBLE_UNMAPPED, address, lane);
     return (char *)address;
 }
 

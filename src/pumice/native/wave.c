@@ -12,9 +12,16 @@ enum {
 
 void wave_fail(enum trouble trouble, uint64_t address)
 {
+    lane_fail(trouble, address, NO_LANE);
+}
+
+void lane_fail(enum trouble trouble, uint64_t address, uint32_t lane)
+{
     struct worker *worker = current_worker;
-    struct report report = {trouble, .pc = worker->wave->entry + worker->wave->pc,
+    struct report report = {trouble, .lane = lane, .pc = worker->wave->entry + worker->wave->pc,
                             .address = address};
+    while (worker->workgroup->waves[report.wave] != worker->wave)
+        report.wave++;
     memcpy(report.workgroup, worker->workgroup->id, sizeof report.workgroup);
     worker->wave = NULL;
     dispatch_fail(worker->dispatch, report);

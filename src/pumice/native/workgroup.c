@@ -5,6 +5,7 @@
 #include "wave.h"
 
 enum { BARRIER_COST = 8 };
+enum { TTMP7 = 115, TTMP8, TTMP9, IN_TTMPS = TTMP8 };
 
 static void prepare_start(struct workgroup *workgroup, const struct dispatch *dispatch)
 {
@@ -103,6 +104,11 @@ INLINE void start_wave(struct wave *wave, const struct workgroup *workgroup,
     memcpy(wave, workgroup->first_fields, sizeof workgroup->first_fields);
     uint32_t *scalars = memcpy(wave->scalars, workgroup->sgprs, 4 * NO_SGPR);
     scalars[info_sgpr] = (uint32_t)(index == 0) << 31 | index << 6 | shape->waves;
+    if (info_sgpr == IN_TTMPS) {
+        scalars[TTMP7] = workgroup->id[2] << 16 | (uint16_t)workgroup->id[1];
+        scalars[TTMP8] = index << 25;
+        scalars[TTMP9] = workgroup->id[0];
+    }
     uint64_t exec =
         index + 1 == shape->waves ? shape->last_exec : UINT64_MAX >> (64 - shape->wave_size);
     memcpy(&scalars[EXEC], &exec, sizeof exec);
@@ -130,7 +136,8 @@ INLINE bool pause_wave(struct worker *worker, struct wave *wave, enum exit exit)
 static bool start_waves(struct worker *worker, struct workgroup *workgroup)
 {
     const struct shape *shape = workgroup->shape;
-    uint32_t info_sgpr = worker->dispatch->kernel->kernel.workgroup_info;
+    const struct kernel *kernel = &worker->dispatch->kernel->kernel;
+    uint32_t info_sgpr = kernel->has_ids_in_ttmps ? IN_TTMPS : kernel->workgroup_info;
     uint64_t scratch = (uint64_t)worker->dispatch->scratch_size * shape->wave_size;
     struct wave *wave = NULL;
     bool has_yielded = false;

@@ -152,6 +152,9 @@ class Atomic(IntEnum):
     FMAX = auto()
     FCOMPARE_SWAP = auto()
     PACKED_HALF_ADD = auto()
+    PACKED_BFLOAT_ADD = auto()
+    CONDITIONAL_SUB = auto()  # unless that would wrap
+    WRAP = auto()  # subtracts the first datum if it can, and otherwise adds the second
 
 
 class Access(NamedTuple):
