@@ -1,0 +1,198 @@
+"""`pumice test`: a test suite on each of several targets."""
+
+import math
+import os
+import random
+import shlex
+import signal
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from pumice.errors import Error
+from pumice.isa.targets import DEFAULT_TARGET, find_target
+
+if TYPE_CHECKING:
+    from pumice.testing.plan import Program, Selection
+    from pumice.testing.runners import Runner
+
+_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option(
+    "--gpu",
+    default=DEFAULT_TARGET,
+    show_default=True,
+    metavar="TARGET[,TARGET...]",
+    help="Run every case on each of these; `pumice info` lists them.",
+)
+@click.option(
+    "--ctest",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    metavar="BUILD_DIR",
+    help="Run the tests of a CMake build. Arguments after -- choose among them, as ctest's do.",
+)
+@click.option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Processes at a time.  [default: by the CPUs and memory]",
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    default=300,
+    show_default=True,
+    metavar="SECONDS",
+    help="For each case, without the program's start-up.",
+)
+@click.option("--sample", type=click.IntRange(1), metavar="N", help="Run N cases, drawn at random.")
+@click.option("--seed", type=int, metavar="S", help="Of the sample.  [default: a new one]")
+@click.option("--junit", type=_FILE, metavar="FILE", help="Write the results as JUnit XML.")
+@click.option("--html", type=_FILE, metavar="FILE", help="Write the results as a web page.")
+@click.option(
+    "--resume",
+    type=_FILE,
+    metavar="FILE",
+    help="Record each result in FILE, and do not repeat those that it has.",
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
+@click.argument("command", nargs=-1, metavar="-- GTEST_BINARY [ARGS...]")
+def test(
+    gpu: str,
+    ctest: Path | None,
+    jobs: int | None,
+    timeout: float,
+    sample: int | None,
+    seed: int | None,
+    junit: Path | None,
+    html: Path | None,
+    resume: Path | None,
+    scheduler: str | None,
+    command: tuple[str, ...],
+) -> int:
+    """Run a GoogleTest program, or a CMake build's tests, on each target.
+
+    A crash or hang costs only its own case. The exit status is 1 if a case did not pass or if no
+    kernel ran on a target, and 125 if Pumice itself fails.
+    """
+    from pumice.testing import html as html_report
+    from pumice.testing import junit as junit_report
+    from pumice.testing.campaign import run_campaign
+    from pumice.testing.journal import Journal
+    from pumice.testing.results import Report
+    from pumice.testing.terminal import note, show_report
+
+    if not math.isfinite(timeout):
+        raise click.UsageError("--timeout must be a number of seconds.")
+    if seed is not None and not sample:
+        raise click.UsageError("--seed is for --sample, which is missing.")
+    report = Report(_targets(gpu))
+    program = _program(command, ctest, jobs)
+    title = shlex.join(["ctest", "--test-dir", str(ctest), *command] if ctest else command)
+    _prepare([path for path in (junit, html, resume) if path])
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+    with ExitStack() as stack:
+        drawn, journal = random.randrange(10**6) if seed is None else seed, None
+        if resume:
+            journal = Journal(resume, program.fingerprint or title, drawn)
+            stack.enter_context(closing(journal))
+            drawn = journal.seed if seed is None else seed
+        runner = _runner(scheduler, jobs, stack)
+        selections = _select(program, report.targets, runner, sample, drawn)
+        if sample:
+            title += f" (a sample of {sample:,}, seed {drawn})"
+        try:
+            run_campaign(selections, report, runner, timeout, journal)
+        except KeyboardInterrupt:
+            show_report(report)
+            advice = "the same command goes on" if resume else "with --resume FILE it could go on"
+            note(f"pumice: interrupted; {advice} from here")
+            return 130
+    try:
+        for path, form in ((junit, junit_report), (html, html_report)):
+            if path:
+                _write(path, form.render(report, title))
+    finally:
+        show_report(report)
+    return 0 if report.is_green else 1
+
+
+def _targets(names: str) -> list[str]:
+    """As they were given, since a name may carry features."""
+    targets = [name.strip().lower() for name in names.split(",")]
+    for target in targets:
+        find_target(target)
+    return list(dict.fromkeys(targets))
+
+
+def _program(command: tuple[str, ...], build: Path | None, jobs: int | None) -> "Program":
+    from pumice.testing.ctest import CTest
+    from pumice.testing.gtest import GoogleTest
+
+    if not build:
+        if not command:
+            raise click.UsageError("Name a GoogleTest program after --, or give --ctest BUILD_DIR.")
+        return GoogleTest.find(command)
+    if command and not command[0].startswith("-"):
+        raise click.UsageError("Give either --ctest or a GoogleTest program, not both.")
+    if not (build / "CTestTestfile.cmake").exists():
+        raise Error(f"{build} has no tests: is it a CMake build that calls enable_testing()?")
+    return CTest(build, command, jobs)
+
+
+def _runner(scheduler: str | None, jobs: int | None, stack: ExitStack) -> "Runner":
+    if scheduler:
+        from pumice.testing.cluster import Cluster
+
+        return stack.enter_context(closing(Cluster(scheduler, jobs)))
+    from pumice.testing.runners import Local
+
+    return Local(jobs)
+
+
+def _select(
+    program: "Program", targets: tuple[str, ...], runner: "Runner", sample: int | None, seed: int
+) -> list["Selection"]:
+    """A sample comes from the first target's list, so that all targets run the same one."""
+    from pumice.testing.plan import select
+    from pumice.testing.terminal import note
+
+    selections, listing = [], None
+    for target in targets:
+        if not (sample and listing):
+            listing = runner.listing(program, target)
+            origin = " (a cached list)" * listing.is_cached
+            note(f"{program.name} has {listing.count:,} cases on {target}{origin}")
+            if not listing.count:
+                note("pumice: is it a program with tests, and does its filter match any?")
+        selections += select({program: listing}, target, sample, str(seed))
+    if sample and selections:
+        note(f"Running {len(selections[0].names):,} of them, drawn with --seed {seed}")
+    return selections
+
+
+def _prepare(paths: list[Path]) -> None:
+    """Fail before the tests run, not after."""
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise click.UsageError("--junit, --html and --resume need a file each.")
+    for path in paths:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if not os.access(path if path.exists() else path.parent, os.W_OK):
+                raise Error(f"cannot write {path}: Permission denied")
+        except OSError as error:
+            raise Error(f"cannot write {path}: {error.strerror}") from None
+
+
+def _write(path: Path, content: bytes) -> None:
+    try:
+        path.write_bytes(content)
+    except OSError as error:
+        raise Error(f"cannot write {path}: {error.strerror}") from None

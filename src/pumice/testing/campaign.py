@@ -1,0 +1,50 @@
+"""Running a selection of cases to its end, less what a journal already has."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pumice.testing.journal import Journal
+from pumice.testing.plan import Selection, cut
+from pumice.testing.results import OUTSIDE, Dispatches, Event, Report, Result
+from pumice.testing.runners import Runner
+from pumice.testing.terminal import progress
+
+
+def run_campaign(
+    selections: Sequence[Selection],
+    report: Report,
+    runner: Runner,
+    timeout: float,
+    journal: Journal | None = None,
+) -> None:
+    """Fills `report`, which has the results so far if the run is interrupted."""
+    total = sum(len(each.names) for each in selections)
+    if journal:
+        selections = [_resume(each, journal.events, report) for each in selections]
+    selections = [each for each in selections if each.names]
+    batches = cut(selections, runner.jobs, timeout)
+    rounds = [[each] for each in batches if each.program.is_exclusive]
+    rounds.append([each for each in batches if not each.program.is_exclusive])
+    with progress(total, total - sum(len(each.names) for each in selections)) as show:
+
+        def record(event: Event) -> None:
+            if journal:
+                journal.add(event)
+            report.add(event)
+            if isinstance(event, Result):
+                show(event)
+
+        for together in filter(None, rounds):
+            runner.run(together, record)
+
+
+def _resume(selection: Selection, events: Sequence[Event], report: Report) -> Selection:
+    wanted, done = {*selection.names, OUTSIDE}, set()
+    for event in (each for each in events if each.target == selection.target):
+        if isinstance(event, Dispatches):
+            if event.program == selection.program.name:
+                report.add(event)
+        elif event.case.program == selection.program.name and event.case.name in wanted:
+            report.add(event)
+            done.add(event.case.name)
+    return replace(selection, names=[name for name in selection.names if name not in done])

@@ -1,0 +1,39 @@
+"""The report as JUnit XML: a `testsuite` for each target, and in it a `testcase` for each case."""
+
+import io
+
+import junitparser
+
+from pumice.testing.results import Report, Result, Status, printable
+
+_ELEMENTS = {
+    Status.FAILED: junitparser.Failure,
+    Status.CRASHED: junitparser.Error,
+    Status.TIMED_OUT: junitparser.Error,
+    Status.SKIPPED: junitparser.Skipped,
+}
+
+
+def render(report: Report, title: str) -> bytes:
+    document = junitparser.JUnitXml(printable(title))
+    for target in report.targets:
+        suite = junitparser.TestSuite(target)
+        suite.add_property("dispatches", str(report.dispatches[target]))
+        suite.add_testcases([_testcase(result) for result in report.results(target)])
+        document.add_testsuite(suite)
+    document.update_statistics()
+    stream = io.BytesIO()
+    document.write(stream)
+    return stream.getvalue()
+
+
+def _testcase(result: Result) -> junitparser.TestCase:
+    # CI servers tell cases apart by these two, and some ignore the suite.
+    case = junitparser.TestCase(printable(result.case.name), result.target, result.seconds)
+    if result.status in _ELEMENTS:
+        element = _ELEMENTS[result.status](
+            printable(result.reason or result.status), result.status.value
+        )
+        element.text = printable(result.output)
+        case.result = [element]
+    return case

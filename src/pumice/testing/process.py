@@ -1,0 +1,160 @@
+"""One `pumice run` of a test program, read line by line against a deadline."""
+
+import ctypes
+import json
+import math
+import os
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+from pumice.errors import Error
+
+# Some suites take minutes to register their cases, and that is no case's fault.
+START_UP_SECONDS = 1800.0
+
+_POLL_SECONDS, _GRACE_SECONDS = 0.1, 3.0
+_LONGEST_LINE, _LONGEST_MARKER = 1 << 20, 1 << 14
+_PR_SET_PDEATHSIG = 1
+
+
+@dataclass(frozen=True)
+class Host:
+    """What the machine that runs a batch grants it."""
+
+    threads: int
+    is_cancelled: Callable[[], bool]
+
+
+class Cancelled(Exception):
+    """Nobody waits for the results any more."""
+
+
+class Process:
+    """A context manager, on leaving which all that the program started has ended."""
+
+    def __init__(self, target: str, host: Host) -> None:
+        self.deadline = math.inf  # by time.monotonic
+        self.has_timed_out = False
+        self.dispatches = 0
+        self._target, self._host = target, host
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        try:
+            scratch = tempfile.TemporaryDirectory(prefix="pumice-test-")
+        except OSError as error:
+            raise Error(f"cannot create a temporary directory: {error.strerror}") from None
+        self.scratch = Path(self._cleanup.enter_context(scratch))
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._cleanup.close()
+
+    def start(
+        self,
+        command: Sequence[str],
+        directory: Path,
+        environment: Mapping[str, str],
+        *,
+        errors_apart: bool = False,
+    ) -> None:
+        options = ["--gpu", self._target, "--threads", str(self._host.threads)]
+        options += ["--stats", str(self.scratch / "stats")]
+        try:
+            with (self.scratch / "errors").open("wb") as errors:
+                self._child = subprocess.Popen(
+                    [sys.executable, "-P", "-m", "pumice", "run", *options, "--", *command],
+                    cwd=directory,
+                    env=environment,
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=errors if errors_apart else subprocess.STDOUT,
+                    start_new_session=True,
+                    # A hung case must not outlive a runner that is killed outright.
+                    preexec_fn=partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGKILL),
+                )
+        except OSError as error:
+            raise Error(f"cannot run {command[0]} in {directory}: {error.strerror}") from None
+        self._cleanup.enter_context(self._child)
+        self._cleanup.callback(self._stop)
+
+    def allow(self, seconds: float) -> None:
+        self.deadline = time.monotonic() + seconds
+
+    def lines(self) -> Iterator[str]:
+        """The output, until the program ends or the deadline passes."""
+        rest = b""
+        for chunk in self._chunks():
+            whole, newline, rest = (rest + chunk).rpartition(b"\n")
+            if newline:
+                yield from (f"{line}\n" for line in _decode(whole).split("\n"))
+            if len(rest) > _LONGEST_LINE:
+                yield _decode(rest[:-_LONGEST_MARKER])
+                rest = rest[-_LONGEST_MARKER:]
+        if rest:
+            yield _decode(rest)
+
+    def _chunks(self) -> Iterator[bytes]:
+        assert self._child.stdout
+        pipe = self._child.stdout.fileno()
+        poll = select.poll()
+        poll.register(pipe, select.POLLIN)
+        # The end of the output proves nothing: a program may close it, or leave it to a child.
+        while self._child.poll() is None:
+            if self._host.is_cancelled():
+                raise Cancelled
+            if time.monotonic() > self.deadline:
+                self.has_timed_out = True
+                return
+            if not poll.poll(_POLL_SECONDS * 1000):
+                continue
+            if chunk := os.read(pipe, _LONGEST_LINE):
+                yield chunk
+            else:
+                with suppress(subprocess.TimeoutExpired):
+                    self._child.wait(_POLL_SECONDS)
+        if poll.poll(0):
+            yield os.read(pipe, _LONGEST_LINE)  # no pipe holds more
+
+    def _stop(self) -> None:
+        self._child.terminate()  # gently first, so that the statistics get written
+        with suppress(subprocess.TimeoutExpired):
+            self._child.wait(_GRACE_SECONDS)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._child.pid, signal.SIGKILL)
+        self._child.wait()
+        with suppress(OSError, ValueError):
+            self.dispatches = json.loads((self.scratch / "stats").read_text())["dispatches"]
+
+    @property
+    def errors(self) -> str:
+        """Standard error, if it was kept apart."""
+        return _decode((self.scratch / "errors").read_bytes())
+
+    @property
+    def status(self) -> int | None:
+        return None if self.has_timed_out else self._child.returncode
+
+    @property
+    def ending(self) -> str:
+        if self.status is None:
+            return "did not end in time"
+        if self.status >= 0:
+            return f"exited with status {self.status}"
+        with suppress(ValueError):
+            return f"was killed by {signal.Signals(-self.status).name}"
+        return f"was killed by signal {-self.status}"
+
+
+def _decode(output: bytes) -> str:
+    return output.decode(errors="surrogateescape")  # a name must find its way back unchanged

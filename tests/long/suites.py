@@ -1,0 +1,145 @@
+"""Debian 13's ROCm test suites, unmodified: a uniform sample of each, on each target."""
+
+import random
+import sys
+import tomllib
+from collections import Counter
+from contextlib import closing
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+
+from benchmarks.tables import heading, row
+from pumice.errors import Error
+from pumice.isa.targets import find_target
+from pumice.testing import html
+from pumice.testing.campaign import run_campaign
+from pumice.testing.gtest import GoogleTest, fingerprint_of
+from pumice.testing.journal import Journal
+from pumice.testing.plan import select
+from pumice.testing.results import Report, Result, Status
+from pumice.testing.runners import Local
+from pumice.testing.terminal import note
+from tests.rocm import CHECKOUT, ROCM, ROOT
+
+KNOWN_FAILURES = Path(__file__).with_name("known_failures.toml")
+LISTED_ON = "gfx1030"  # once for all targets, since it takes minutes
+NOT_GTEST = {"test_no_half_operators"}
+
+
+class Suite(NamedTuple):
+    package: str
+    pattern: str
+    arguments: tuple[str, ...] = ()
+
+    def programs(self):
+        directory = Path("/usr/libexec/rocm", self.package)
+        files = sorted((ROOT / directory.relative_to("/")).glob(self.pattern))
+        if not files:
+            raise Error(f"{self.package} is missing: run 'scripts/rocm install {self.package}'")
+        for file in files:
+            if file.name not in NOT_GTEST:
+                command = (str(directory / file.name), *self.arguments)
+                fingerprint = fingerprint_of(command, [file])
+                yield GoogleTest(file.name, (*ROCM, *command), CHECKOUT, fingerprint)
+
+
+SUITES = {
+    "rocrand": Suite("librocrand1-tests", "test_*"),
+    "rocprim": Suite("librocprim-tests", "test_*"),
+    # Its list is drawn at random, and by default it calls a failure at run time a skip.
+    "rocfft": Suite("librocfft0-tests", "rocfft-test", ("--seed=1", "--skip_runtime_fails=false")),
+    "rocsparse": Suite("librocsparse0-tests", "rocsparse-test", ("--gtest_filter=quick/*",)),
+    "rocblas": Suite("librocblas0-tests", "rocblas-test", ("--gtest_filter=*quick*-*known_bug*",)),
+}
+
+
+def known_cause(known, suite, result):
+    for failure in known:
+        if (
+            failure["suite"] == suite
+            and fnmatchcase(result.case.name, failure["cases"])
+            and any(fnmatchcase(result.target, each) for each in failure.get("targets", ["*"]))
+        ):
+            return failure["cause"]
+    return None
+
+
+def print_table(reports, seed):
+    """Returns whether all is well: no unknown failure, few timeouts, and kernels everywhere."""
+    known = tomllib.loads(KNOWN_FAILURES.read_text()).get("failure", [])
+    columns = ["passed", "failed", "known failures", "skipped", "timed out"]
+    heading(f"Seed {seed}", "suite", "target", *columns)
+    remarks, is_well = [], True
+    for suite, report in reports.items():
+        for target in report.targets:
+            counts = Counter()
+            for result in report.results(target):
+                column = "failed" if result.status == Status.CRASHED else result.status.value
+                cause = column == "failed" and known_cause(known, suite, result)
+                counts["known failures" if cause else column] += 1
+                if result.status.is_bad:
+                    what = f"{target} {' '.join(result.case)} {result.status}"
+                    remarks.append(f"{what} (known: {cause})" if cause else what)
+            row(suite, target, *(counts[column] for column in columns))
+            is_well &= not counts["failed"] and counts["timed out"] <= 0.05 * counts.total()
+        remarks += [f"{target} ran no kernel of {suite}" for target in report.idle_targets]
+        is_well &= not report.idle_targets
+    print("", *remarks, sep="\n")
+    return is_well
+
+
+def run_suite(name, targets, sample, timeout, runner, journal):
+    note(f"Listing {name}")
+    listings = {each: runner.listing(each, LISTED_ON) for each in SUITES[name].programs()}
+    note(f"{name} has {sum(each.count for each in listings.values()):,} cases")
+    selections = [
+        selection
+        for target in targets
+        for selection in select(listings, target, sample, f"{journal.seed} {target}")
+    ]
+    report = Report(targets)
+    run_campaign(selections, report, runner, timeout, journal)
+    page = html.render(report, f"{name}, a sample of {sample} with seed {journal.seed}")
+    journal.path.with_name(f"{name}.html").write_bytes(page)
+    return report
+
+
+@click.command(help=__doc__, context_settings={"show_default": True})
+@click.option("--suites", default=",".join(SUITES))
+@click.option("--gpu", default="gfx1030,gfx90a")
+@click.option("--sample", type=click.IntRange(1), default=200, help="For each suite and target.")
+@click.option("--seed", type=int, help="That of an earlier run resumes it.  [default: a new one]")
+@click.option("--retry", is_flag=True, help="On resuming, repeat the cases that went wrong.")
+@click.option("--timeout", default=120.0, help="Seconds for each case, start-up aside.")
+@click.option("--jobs", type=click.IntRange(1))
+@click.option("--results", type=Path, default=CHECKOUT / "build/suites", help="A directory.")
+def main(suites, gpu, sample, seed, retry, timeout, jobs, results):
+    names, targets = suites.lower().split(","), gpu.split(",")
+    if unknown := set(names) - set(SUITES):
+        raise click.UsageError(f"no suite {unknown.pop()}; choose from {', '.join(SUITES)}")
+    seed = random.randrange(10**6) if seed is None else seed
+    directory, reports = results / str(seed), {}
+    directory.mkdir(parents=True, exist_ok=True)
+    note(f"Results go to {directory}; --seed {seed} resumes this run")
+    try:
+        for target in targets:
+            find_target(target)
+        for name in names:
+            with closing(Journal(directory / f"{name}.jsonl", name, seed)) as journal:
+                if retry:
+                    journal.events = [
+                        event
+                        for event in journal.events
+                        if not (isinstance(event, Result) and event.status.is_bad)
+                    ]
+                reports[name] = run_suite(name, targets, sample, timeout, Local(jobs), journal)
+    except Error as error:
+        raise click.ClickException(str(error)) from None
+    sys.exit(0 if print_table(reports, seed) else 1)
+
+
+if __name__ == "__main__":
+    main()
