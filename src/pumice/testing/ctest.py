@@ -70,7 +70,8 @@ class CTest:
         log, has_failed = Output(), False
         try:
             with process:
-                (process.scratch / "numbers").write_text(",".join(["0,0,0", *numbers]))
+                # No range, then single tests. ctest drops the file's last character.
+                (process.scratch / "numbers").write_text(",".join(["0,0,0", *numbers]) + "\n")
                 command = ["ctest", *self._configuration(), "--output-on-failure", f"-j{jobs}"]
                 command += ["--timeout", str(batch.timeout), "-I", str(process.scratch / "numbers")]
                 process.start(command, self.directory, _environment())

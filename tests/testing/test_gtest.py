@@ -1,0 +1,147 @@
+import signal
+import subprocess
+from html.parser import HTMLParser
+
+import pytest
+
+from tests.rocm import PUMICE, pumice
+from tests.testing.suite import MANY, junit_results, numbers_in, statuses, wait_until
+
+
+@pytest.fixture
+def junit(tmp_path):
+    return tmp_path / "new/junit.xml"
+
+
+def test_each_trouble_is_pinned_on_its_case_and_no_other_is_lost(made_up, junit):
+    flags = ["--jobs", 1, "--timeout", 2, "--junit", junit]
+    result = pumice("test", *flags, *made_up("Trouble.*:BadSetUp.*:Late.*"))
+    assert result.returncode == 1
+    assert statuses(junit) == {
+        "Trouble.Fails": "failed",
+        "Trouble.Crashes": "crashed",
+        "Trouble.CrashesNot": "passed",
+        "Trouble.Hangs": "timed out",
+        "Trouble.Skips": "skipped",
+        "Trouble.Exits": "crashed",
+        "Trouble.Survives": "passed",
+        "BadSetUp.One": "crashed",
+        "BadSetUp.Two": "crashed",
+        "Late.CrashesAtExit": "passed",
+        "(outside the cases)": "crashed",
+    }
+    assert "killed by SIGSEGV\n  | last words" in result.stdout
+
+
+def test_a_kernel_that_faults_or_hangs_costs_one_case(made_up, junit):
+    result = pumice("test", "-j1", "--timeout", 15, "--junit", junit, *made_up("GpuTrouble.*"))
+    assert statuses(junit) == {
+        "GpuTrouble.Faults": "crashed",
+        "GpuTrouble.Hangs": "timed out",
+        "GpuTrouble.Survives": "passed",
+    }
+    assert "not mapped for the GPU" in result.stdout
+
+
+def test_what_differs_between_targets_comes_first(made_up, junit):
+    flags = ["--gpu", "gfx90a,GFX1030", "-j1", "--junit", junit]
+    result = pumice("test", *flags, *made_up("Kernel.*:BadSetUp.One"))
+    assert len(junit_results(junit)) == 6
+    assert (
+        "gfx90a     gfx1030    case\n"
+        "failed     passed     Kernel.NeedsWave32  (differs)\n"
+        "crashed    crashed    BadSetUp.One\n"
+        "passed     passed     Kernel.Runs\n"
+    ) in result.stdout
+
+
+def test_only_a_run_with_kernels_is_green(made_up):
+    assert pumice("test", *made_up("Kernel.Runs")).returncode == 0
+    for pattern in ("Trouble.Survives", "Nothing"):
+        result = pumice("test", *made_up(pattern))
+        assert result.returncode == 1
+        assert "none of the program's own kernels ran" in result.stdout
+
+
+def test_start_up_is_not_in_the_timeout(made_up, junit):
+    flags = ["--timeout", 1, "--junit", junit]
+    pumice("test", *flags, *made_up("Trouble.Survives"), environment={"START_UP": "2"})
+    assert statuses(junit) == {"Trouble.Survives": "passed"}
+
+
+def test_a_slow_starter_gets_one_batch_larger_than_an_argument(made_up, junit):
+    environment = {"LAST": "2999", "START_UP": "6", "GTEST_BRIEF": "1"}
+    pumice("test", "-j1", "--junit", junit, *made_up("Numbered/*"), environment=environment)
+    assert statuses(junit) == {f"{MANY}{i}": "failed" if i == 7 else "passed" for i in range(3000)}
+
+
+def test_an_interrupted_sample_resumes(made_up, junit, tmp_path, monkeypatch):
+    ran, gate = tmp_path / "ran", tmp_path / "gate5"
+    for name, value in {"LAST": 9, "RAN": ran, "GATE": tmp_path / "gate"}.items():
+        monkeypatch.setenv(name, str(value))
+    gate.touch()
+    flags = ["test", "-j1", "--sample", "10", "--resume", tmp_path / "log", "--junit", junit]
+    with subprocess.Popen([*PUMICE, *flags, *made_up("Numbered/*")]) as first:
+        wait_until(lambda: 5 in numbers_in(ran))
+        assert "another run" in pumice(*flags, *made_up("Numbered/*")).stderr
+        first.send_signal(signal.SIGTERM)
+    assert first.returncode == 130
+    gate.unlink()
+    pumice(*flags, *made_up("Numbered/*"))
+    assert numbers_in(ran) == sorted([*range(10), 5])
+    assert statuses(junit) == {f"{MANY}{i}": "failed" if i == 7 else "passed" for i in range(10)}
+    assert "another command" in pumice(*flags, *made_up("Trouble.*")).stderr
+
+
+class Page(HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.tags, self.attributes, self.text = set(), set(), ""
+        self.feed(source)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes.update(dict(attributes))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_hostile_names_and_output_stay_text(made_up, junit, tmp_path):
+    flags = ["-j1", "--junit", junit, "--html", tmp_path / "page.html"]
+    result = pumice("test", *flags, *made_up("Hostile.*:Trouble.Fails:Trouble.Survives"))
+    names = ['Hostile.<img src=x onerror=alert(1)>&"', r"Hostile.a-b:c* \x1b[2J\udcff"]
+    assert statuses(junit) == {
+        **dict.fromkeys([*names, "Trouble.Fails"], "failed"),
+        "Trouble.Survives": "passed",
+    }
+    page = Page((tmp_path / "page.html").read_text())
+    assert not page.tags & {"script", "img", "link"}
+    assert not page.attributes & {"src", "href", "onerror"}
+    for text in (*names, "</pre><script>alert(1)</script> ]]>", "[/red] $title"):
+        assert text in page.text
+        assert text in result.stdout
+    assert "\x1b" not in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "Name a GoogleTest program"),
+        (["--gpu", "gfx1", "true"], "unknown GPU"),
+        (["--seed", "1", "true"], "--sample"),
+        (["--timeout", "nan", "true"], "--timeout"),
+        (["--junit", "/dev/null/junit.xml", "true"], "cannot write"),
+        (["--junit", "x", "--resume", "x", "true"], "a file each"),
+        (["--resume", "notes", "true"], "no journal"),
+        (["--ctest", "."], "enable_testing"),
+        (["true", "--gtest_repeat=2"], "leave out --gtest_repeat"),
+        (["./missing"], "No such file"),
+    ],
+)
+def test_bad_input_is_explained(arguments, message, tmp_path):
+    (tmp_path / "notes").write_text("mine")
+    result = pumice("test", *arguments, cwd=tmp_path)
+    assert result.returncode == 125
+    assert message in result.stderr
+    assert (tmp_path / "notes").read_text() == "mine"
