@@ -35,7 +35,12 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="pumice")
 def _pumice() -> None:
-    """ROCm without the card: run HIP and OpenCL programs on a software AMD GPU."""
+    """ROCm without the card: run HIP and OpenCL programs on a software AMD GPU.
+
+    \b
+    For completion in bash (or zsh, with zsh_source):
+      eval "$(_PUMICE_COMPLETE=bash_source pumice)"
+    """
 
 
 def main() -> NoReturn:

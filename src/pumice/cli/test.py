@@ -12,13 +12,18 @@ from typing import TYPE_CHECKING
 import click
 
 from pumice.errors import Error
-from pumice.isa.targets import DEFAULT_TARGET, find_target
+from pumice.isa.targets import DEFAULT_TARGET, TARGETS
 
 if TYPE_CHECKING:
     from pumice.testing.plan import Program, Selection
     from pumice.testing.runners import Runner
 
 _FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+
+
+def _complete_targets(context: click.Context, option: click.Parameter, typed: str) -> list[str]:
+    done, comma, last = typed.rpartition(",")
+    return [done + comma + name for name in TARGETS if name.startswith(last)]
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -28,6 +33,7 @@ _FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
     show_default=True,
     metavar="TARGET[,TARGET...]",
     help="Run every case on each of these; `pumice info` lists them.",
+    shell_complete=_complete_targets,
 )
 @click.option(
     "--ctest",
@@ -85,13 +91,14 @@ def test(
     from pumice.testing.campaign import run_campaign
     from pumice.testing.journal import Journal
     from pumice.testing.results import Report
+    from pumice.testing.targets import parse_targets
     from pumice.testing.terminal import note, show_report
 
     if not math.isfinite(timeout):
         raise click.UsageError("--timeout must be a number of seconds.")
     if seed is not None and not sample:
         raise click.UsageError("--seed is for --sample, which is missing.")
-    report = Report(_targets(gpu))
+    report = Report(parse_targets(gpu))
     program = _program(command, ctest, jobs)
     title = shlex.join(["ctest", "--test-dir", str(ctest), *command] if ctest else command)
     _prepare([path for path in (junit, html, resume) if path])
@@ -122,14 +129,6 @@ def test(
     finally:
         show_report(report)
     return 0 if report.is_green else 1
-
-
-def _targets(names: str) -> list[str]:
-    """As they were given, since a name may carry features."""
-    targets = [name.strip().lower() for name in names.split(",")]
-    for target in targets:
-        find_target(target)
-    return list(dict.fromkeys(targets))
 
 
 def _program(command: tuple[str, ...], build: Path | None, jobs: int | None) -> "Program":

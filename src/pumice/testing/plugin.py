@@ -1,0 +1,105 @@
+"""The pytest plugin. Every pytest beside Pumice loads it, so it imports little and waits."""
+
+import itertools
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import pytest
+
+from pumice.errors import Error
+
+if TYPE_CHECKING:
+    from pumice.runtime.device import Device
+
+_TARGETS = pytest.StashKey[list[str]]()
+# Runs under `pumice run`: tells how to reach the GPUs, and keeps them until its input ends.
+_HOLDER = "import json, os, sys; print(json.dumps(dict(os.environ)), flush=True); sys.stdin.read()"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("pumice", "software AMD GPUs").addoption(
+        "--pumice-gpu",
+        metavar="TARGET[,TARGET...]",
+        help="Run each test that uses the gpu fixture on each of these.",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if (names := config.getoption("pumice_gpu")) is None:
+        return
+    from pumice.testing.targets import parse_targets
+
+    try:
+        config.stash[_TARGETS] = targets = parse_targets(names)
+    except Error as error:
+        raise pytest.UsageError(f"--pumice-gpu: {error}") from None
+    if not os.environ.get("PUMICE_DRIVER"):  # as under `pumice run`, and in xdist's workers
+        _start_gpus(config, targets)
+
+
+def _start_gpus(config: pytest.Config, targets: list[str]) -> None:
+    """For this process, and for the programs that its tests start."""
+    run = [sys.executable, "-P", "-m", "pumice", "run", "--gpu", ",".join(targets)]
+    holder = subprocess.Popen(
+        [*run, "--", sys.executable, "-I", "-S", "-c", _HOLDER],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+    )
+    assert holder.stdin and holder.stdout and holder.stderr
+    if not (line := holder.stdout.readline()):
+        raise pytest.UsageError(holder.communicate()[1].decode(errors="replace").strip())
+    patch = pytest.MonkeyPatch()
+    for name, value in json.loads(line).items() - os.environ.items():
+        patch.setenv(name, value)
+
+    def stop() -> None:
+        patch.undo()
+        holder.terminate()  # a test's forked child may hold its input open
+        holder.communicate()
+
+    config.add_cleanup(stop)
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if _TARGETS in metafunc.config.stash and "_pumice_target" in metafunc.fixturenames:
+        metafunc.parametrize("_pumice_target", metafunc.config.stash[_TARGETS])
+
+
+@pytest.fixture
+def _pumice_target() -> str | None:
+    """A name of our own to vary, since a project may have a `gpu` fixture that is not ours."""
+    return None
+
+
+@pytest.fixture
+def gpu(
+    _pumice_target: str | None, pytestconfig: pytest.Config, monkeypatch: pytest.MonkeyPatch
+) -> Iterator["Device"]:
+    """A pumice.Device, for each target of --pumice-gpu in turn."""
+    from pumice.runtime.device import Device
+
+    index = 0
+    if _pumice_target:
+        index = _index_of(_pumice_target, pytestconfig.stash[_TARGETS])
+        monkeypatch.setenv("ROCR_VISIBLE_DEVICES", str(index))
+    with Device(index=index) as device:
+        yield device
+
+
+def _index_of(target: str, targets: list[str]) -> int:
+    """Its place among the GPUs, which under `pumice run` are that run's."""
+    from pumice.isa.targets import find_target
+    from pumice.runtime.thunk import open_thunk
+
+    name = find_target(target).name
+    twins_before = sum(find_target(each).name == name for each in targets[: targets.index(target)])
+    places = (i for i, agent in enumerate(open_thunk(None).agents) if agent.target == name)
+    for place in itertools.islice(places, twins_before, None):
+        return place
+    pytest.fail(f"there is no {target}: `pumice run --gpu` must name it too", pytrace=False)
