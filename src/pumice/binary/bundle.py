@@ -1,6 +1,7 @@
 """Clang's offload bundles: a code object for each target, alone or inside a host program."""
 
-import io
+import mmap
+import re
 import struct
 import zlib
 from collections.abc import Iterator
@@ -8,82 +9,146 @@ from typing import BinaryIO, NamedTuple
 
 import zstandard
 
+from pumice.binary.elf import DamagedError, Elf, Strings, cut, unpack
+from pumice.binary.expansion import LARGEST_BUNDLE, Allowance
 from pumice.errors import Error
 
-_MAGIC, _COMPRESSED_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"
-_COMPRESSED_HEADER_SIZES = {1: 20, 2: 24, 3: 32}
-_TRIPLE = "amdgcn-amd-amdhsa-"
+MAGIC, _COMPRESSED_MAGIC, _PACKAGE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB", b"\x10\xff\x10\xad"
+SECTIONS = (".hip_fatbin", ".llvm.offloading")
+_COUNT, _ENTRY = struct.Struct(f"<{len(MAGIC)}xQ"), struct.Struct("<3Q")
+_METHOD = struct.Struct("<4xHH")
+# By version, with the size of the plain bundle as their one field.
+_COMPRESSED_HEADERS = {
+    1: struct.Struct("<8xI8x"),
+    2: struct.Struct("<12xI8x"),
+    3: struct.Struct("<16xQ8x"),
+}
+_PACKAGE, _PACKAGE_ENTRY = struct.Struct("<4xIQQ8x"), struct.Struct("<8x4Q")
+_PACKAGE_STRING = struct.Struct("<QQ")
+_MOST_ENTRIES, _LONGEST_NAME, _MOST_PADDING = 1024, 1024, 1 << 20
+_STEP = 4096  # of compressed data, which can grow to 128 MiB before its size is looked at
+_TARGET = re.compile(r"(?:amdgcn|spirv64)-amd-amdhsa.*?(gfx[\w:+-]+|amdgcnspirv)\Z", re.ASCII)
+_NOT_PADDING = re.compile(rb"[^\0]")
 
 
 class Entry(NamedTuple):
     target_id: str  # such as gfx90a:xnack-
-    code_object: bytes
+    data: memoryview  # a code object, or bitcode that has yet to be compiled
 
     @property
     def target(self) -> str:
         return self.target_id.partition(":")[0]
 
+    @property
+    def code_object(self) -> bytes:
+        return bytes(self.data)
 
-def is_bundle(data: bytes) -> bool:
-    return data.startswith((_MAGIC, _COMPRESSED_MAGIC))
+
+def is_bundle(data: bytes | memoryview) -> bool:
+    return bytes(data[: len(MAGIC)]).startswith((MAGIC, _COMPRESSED_MAGIC, _PACKAGE_MAGIC))
 
 
-def read_bundles(data: bytes) -> Iterator[Entry]:
+def read_bundles(data: bytes | memoryview, allowance: Allowance | None = None) -> Iterator[Entry]:
     """A program has a bundle for each of its source files, with padding between them."""
-    position = 0
-    try:
-        while starts := [
-            start for magic in (_MAGIC, _COMPRESSED_MAGIC)
-            if (start := data.find(magic, position, position + (1 << 16))) >= 0
-        ]:  # fmt: skip
-            start = min(starts)
-            if data.startswith(_MAGIC, start):
-                entries, position = _plain(data, start)
-                yield from entries
-            else:
-                plain, position = _decompress(data, start)
-                yield from _plain(plain, 0)[0]
-    except (struct.error, ValueError, KeyError, zlib.error, zstandard.ZstdError) as error:
-        raise Error(f"the offload bundle is damaged ({error})") from None
+    rest, allowance = memoryview(data), allowance or Allowance(len(data))
+    while start := _NOT_PADDING.search(rest[:_MOST_PADDING]):
+        rest = rest[start.start() :]
+        if rest[:4] == _COMPRESSED_MAGIC:
+            plain, size = _decompress(rest, allowance)
+            entries = _plain(plain)[0]
+        else:
+            entries, size = _package(rest) if rest[:4] == _PACKAGE_MAGIC else _plain(rest)
+        yield from entries
+        rest = rest[size:]
+    if len(rest) > _MOST_PADDING:
+        raise DamagedError("there are zeros where an offload bundle should start")
 
 
-def _plain(data: bytes, start: int) -> tuple[list[Entry], int]:
-    (count,) = struct.unpack_from("<Q", data, start + len(_MAGIC))
+def _named(name: str, data: memoryview) -> list[Entry]:
+    """The entry, if it is for an AMD GPU."""
+    match = _TARGET.search(name[:_LONGEST_NAME])
+    return [Entry(match[1], data)] if match and data else []
+
+
+def _plain(data: memoryview) -> tuple[list[Entry], int]:
+    """The entries, and the bundle's size."""
+    what = "an offload bundle"
+    (count,) = unpack(_COUNT, data, 0, what)
+    if data[: len(MAGIC)] != MAGIC:
+        raise DamagedError("there is other data where an offload bundle should start")
+    if count > _MOST_ENTRIES:
+        raise DamagedError(f"{what} claims {count} entries, and the limit is {_MOST_ENTRIES}")
     entries = []
-    cursor = end = start + len(_MAGIC) + 8
+    cursor = end = _COUNT.size
     for _ in range(count):
-        offset, size, length = struct.unpack_from("<3Q", data, cursor)
-        name = data[cursor + 24 : cursor + 24 + length].decode()
-        cursor += 24 + length
-        end = max(end, cursor, start + offset + size)
-        if end > len(data):
-            raise ValueError("it is cut short")
-        if _TRIPLE in name:
-            code_object = data[start + offset : start + offset + size]
-            entries.append(Entry(name.partition(_TRIPLE)[2].lstrip("-"), code_object))
+        offset, size, length = unpack(_ENTRY, data, cursor, what)
+        name = cut(data, cursor + _ENTRY.size, length, what)[:_LONGEST_NAME]
+        cursor += _ENTRY.size + length
+        end = max(end, cursor, offset + size)
+        entries += _named(bytes(name).decode(errors="replace"), cut(data, offset, size, what))
+    if sum(len(entry.data) for entry in entries) > end:
+        raise DamagedError(f"the entries of {what} overlap")
     return entries, end
 
 
-def _decompress(data: bytes, start: int) -> tuple[bytes, int]:
-    version, is_zstd = struct.unpack_from("<HH", data, start + len(_COMPRESSED_MAGIC))
-    stream = zstandard.ZstdDecompressor().decompressobj() if is_zstd else zlib.decompressobj()
-    plain, cursor = io.BytesIO(), start + _COMPRESSED_HEADER_SIZES[version]
-    while not stream.eof:
-        if not (chunk := data[cursor : cursor + (1 << 20)]):
-            raise ValueError("it is cut short")
-        plain.write(stream.decompress(chunk))
+def _decompress(data: memoryview, allowance: Allowance) -> tuple[memoryview, int]:
+    """The plain bundle, and the size of the compressed one."""
+    what = "a compressed bundle"
+    version, method = unpack(_METHOD, data, 0, what)
+    if version not in _COMPRESSED_HEADERS or method > 1:
+        raise Error(f"{what} has version {version} and method {method}, which Pumice cannot read")
+    (size,) = unpack(_COMPRESSED_HEADERS[version], data, 0, what)
+    allowance.spend(size, LARGEST_BUNDLE, what)
+    zstd = zstandard.ZstdDecompressor(max_window_size=LARGEST_BUNDLE) if method else None
+    stream = zstd.decompressobj() if zstd else zlib.decompressobj()
+    plain, cursor = bytearray(), _COMPRESSED_HEADERS[version].size
+    while not stream.eof and len(plain) <= size and MAGIC.startswith(plain[: len(MAGIC)]):
+        if not (chunk := data[cursor : cursor + _STEP]):
+            raise DamagedError(f"{what} is cut short")
+        try:
+            plain += stream.decompress(chunk)
+        except (zlib.error, zstandard.ZstdError) as error:
+            raise DamagedError(f"{what} does not unpack ({error})") from None
         cursor += len(chunk)
-    return plain.getvalue(), cursor - len(stream.unused_data)
+    if len(plain) != size or not stream.eof:
+        raise DamagedError(f"{what} does not hold what its header says")
+    return memoryview(plain).toreadonly(), cursor - len(stream.unused_data)
+
+
+def _package(data: memoryview) -> tuple[list[Entry], int]:
+    """The newer container, which OpenMP uses: one image, and strings that describe it."""
+    what = "an offload package"
+    version, size, entry = unpack(_PACKAGE, data, 0, what)
+    if version != 1:
+        raise Error(f"{what} has version {version}, which Pumice cannot read")
+    data = cut(data, 0, size, what)
+    first, count, image, image_size = unpack(_PACKAGE_ENTRY, data, entry, what)
+    if count > _MOST_ENTRIES:
+        raise DamagedError(f"{what} claims {count} strings, and the limit is {_MOST_ENTRIES}")
+    strings = Strings(data[:image])
+    pairs = _PACKAGE_STRING.iter_unpack(cut(data, first, count * _PACKAGE_STRING.size, what))
+    values = {strings[key]: strings[value] for key, value in pairs}
+    name = f"{values.get('triple')}-{values.get('arch')}"
+    return _named(name, cut(data, image, image_size, what)), size
+
+
+def bundles_in(host: Elf, allowance: Allowance | None = None) -> Iterator[Entry]:
+    """What hipcc put into a program, a library or an object file."""
+    allowance = allowance or Allowance(len(host.data))
+    for section in host.sections:
+        if section.name in SECTIONS:
+            yield from read_bundles(section.data, allowance)
+        elif section.name.startswith(MAGIC.decode()):  # as with -fgpu-rdc
+            yield from _named(section.name, section.data)
+
+
+def mapped(file: BinaryIO) -> memoryview:
+    """A file's contents, of which only the parts that are looked at are read."""
+    try:
+        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    except ValueError:  # it is empty
+        return memoryview(b"")
 
 
 def embedded_bundles(program: BinaryIO) -> Iterator[Entry]:
-    """What hipcc put into a program, a library or an object file."""
-    from elftools.common.exceptions import ELFError  # slow to import
-    from elftools.elf.elffile import ELFFile
-
-    try:
-        section = ELFFile(program).get_section_by_name(".hip_fatbin")
-        data = section.data() if section else b""
-    except ELFError as error:
-        raise Error(f"the ELF file is damaged ({error})") from None
-    return read_bundles(data)
+    return bundles_in(Elf(mapped(program)))

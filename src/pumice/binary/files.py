@@ -1,18 +1,31 @@
 """Finding the code objects for one target in whatever kind of file holds them."""
 
-import io
 import os
 from pathlib import Path
 
-from pumice.binary.bundle import embedded_bundles, is_bundle, read_bundles
+from pumice.binary import metadata
+from pumice.binary.bundle import Entry, bundles_in, is_bundle, read_bundles
 from pumice.binary.code_object import CodeObject
+from pumice.binary.elf import EM_AMDGPU, Elf
 from pumice.binary.image import ELF_MAGIC
 from pumice.errors import Error
+from pumice.isa.targets import Target, find_target
 
-_AMDGPU_MACHINE = (224).to_bytes(2, "little")
+
+def entries_of(data: memoryview, name: str) -> list[Entry]:
+    if is_bundle(data):
+        return list(read_bundles(data))
+    if data[:4] != ELF_MAGIC:
+        raise Error(f"{name} is not a code object, an offload bundle, or a program built by hipcc")
+    elf = Elf(data)
+    if elf.machine == EM_AMDGPU:
+        return [Entry(metadata.target_id(elf), data)]
+    return list(bundles_in(elf))
 
 
-def code_objects_for(target: str, source: bytes | str | os.PathLike[str]) -> list[CodeObject]:
+def code_objects_for(
+    target: Target | str, source: bytes | str | os.PathLike[str]
+) -> list[CodeObject]:
     if isinstance(source, bytes | bytearray | memoryview):
         data, name = bytes(source), "the data"
     else:
@@ -23,24 +36,11 @@ def code_objects_for(target: str, source: bytes | str | os.PathLike[str]) -> lis
                 f"cannot read {str(source)[:200]!r}: {getattr(error, 'strerror', error)}"
             ) from None
 
-    if data.startswith(ELF_MAGIC) and data[18:20] == _AMDGPU_MACHINE:
-        entries = [(CodeObject(data).target_id, data)]
-    elif data.startswith(ELF_MAGIC):
-        entries = list(embedded_bundles(io.BytesIO(data)))
-    elif is_bundle(data):
-        entries = list(read_bundles(data))
-    else:
-        raise Error(f"{name} is not a code object, an offload bundle, or a program built by hipcc")
-
-    # The GPUs never retry a fault, and those that have ECC have it on.
-    usable = [
-        code
-        for target_id, code in entries
-        if target_id.partition(":")[0] == target
-        and "xnack+" not in target_id
-        and "sramecc-" not in target_id
-    ]
+    gpu = find_target(target) if isinstance(target, str) else target
+    entries = entries_of(memoryview(data), name)
+    usable = [entry for entry in entries if gpu.runs(entry.target_id)]
     if not usable:
-        built = ", ".join(sorted({target_id for target_id, _ in entries})) or "no GPU"
-        raise Error(f"{name} has code for {built}, but the device is {target}")
-    return [CodeObject(code) for code in usable]
+        built = ", ".join(sorted({entry.target_id for entry in entries})) or "no GPU"
+        raise Error(f"{name} has code for {built}, but the device is {gpu.full_name}")
+    exact = [entry for entry in usable if entry.target == gpu.name]
+    return [CodeObject(entry.code_object) for entry in exact or usable]

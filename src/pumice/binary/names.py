@@ -1,15 +1,29 @@
 """C++ symbols as people wrote them."""
 
 import ctypes
+import marshal
+import os
+import signal
+from collections.abc import Sequence
+from functools import cache
+
+from pumice.errors import Error
+
+_SECONDS, _SECONDS_FOR_EACH = 1.0, 2e-4  # of processor time
+_MOST_GROWTH, _FREE_GROWTH = 200, 1 << 20
+
+
+@cache
+def _runtime() -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL("libstdc++.so.6")
+    except OSError:
+        return None
 
 
 def demangle(symbol: str) -> str:
     """The symbol itself, if it is not mangled or the machine has no C++ runtime."""
-    if not symbol.startswith("_Z"):
-        return symbol
-    try:
-        runtime = ctypes.CDLL("libstdc++.so.6")
-    except OSError:
+    if not symbol.startswith("_Z") or not (runtime := _runtime()):
         return symbol
     function = runtime["__cxa_demangle"]
     function.restype = ctypes.POINTER(ctypes.c_char)
@@ -20,3 +34,28 @@ def demangle(symbol: str) -> str:
             runtime.free(text)
             return name.replace("decimal32", "__bf16") if spelling != symbol else name
     return symbol
+
+
+def demangle_untrusted(symbols: Sequence[str]) -> list[str]:
+    """A short symbol can stand for a name of terabytes, so this works in a child with a limit."""
+    if not any(symbol.startswith("_Z") for symbol in symbols) or not _runtime():
+        return list(symbols)
+    reading, writing = os.pipe()
+    if not (child := os.fork()):
+        try:
+            signal.signal(signal.SIGVTALRM, signal.SIG_DFL)
+            signal.setitimer(signal.ITIMER_VIRTUAL, _SECONDS + _SECONDS_FOR_EACH * len(symbols))
+            names = [demangle(symbol) for symbol in symbols]
+            if sum(map(len, names)) <= _FREE_GROWTH + _MOST_GROWTH * sum(map(len, symbols)):
+                with os.fdopen(writing, "wb") as pipe:
+                    pipe.write(marshal.dumps(names))
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with os.fdopen(reading, "rb") as results:
+        answer = results.read()
+    if os.waitpid(child, 0)[1] or not answer:
+        raise Error(
+            f"its kernels' names grow past the limit of {_MOST_GROWTH} times when demangled"
+        )
+    return list(marshal.loads(answer))

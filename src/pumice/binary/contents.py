@@ -1,0 +1,121 @@
+"""All the GPU code in a file of any kind, however deep it lies."""
+
+import re
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from pumice.binary import bundle, metadata
+from pumice.binary.archives import AR_MAGIC, ZIP_MAGIC, Member, ar_members, zip_members
+from pumice.binary.elf import EM_AMDGPU, DamagedError, Elf, is_elf
+from pumice.binary.expansion import Allowance
+from pumice.binary.image import ELF_MAGIC
+from pumice.errors import Error
+
+_MOST_PIECES = 100_000
+_INTERMEDIATE = {
+    b"BC\xc0\xde": "LLVM bitcode",
+    b"\xde\xc0\x17\x0b": "LLVM bitcode",
+    b"\x03\x02\x23\x07": "SPIR-V",
+}
+# Programs that load code by themselves keep it among their data.
+_DATA_SECTIONS = (".rodata", ".data")
+_CODE_OBJECT = re.compile(
+    re.escape(ELF_MAGIC) + rb"\x02\x01\x01\x40.{10}\xe0\0\x01\0\0\0", re.DOTALL
+)
+
+
+class Piece(NamedTuple):
+    """A code object, or code that the linker or the runtime has yet to compile."""
+
+    member: str  # of the wheel or the static library that it lies in
+    target_id: str
+    format: str
+    size: int
+    elf: Elf | None
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Errors say where they were met, and stay on one line whatever names they quote."""
+    try:
+        yield
+    except OSError as error:
+        raise Error(f"cannot read {printable(str(place))}: {error.strerror or error}") from None
+    except Error as error:
+        raise Error(printable(f"{place}: {error}" if place else str(error))) from None
+
+
+def printable(text: str) -> str:
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def pieces_of(path: Path) -> Iterator[Piece]:
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):
+        raise Error("it is not a regular file")
+    with path.open("rb") as file:
+        data, allowance = bundle.mapped(file), Allowance(status.st_size)
+        if data[:4] == ZIP_MAGIC:
+            pieces = _members(zip_members(file, _may_hold_code, allowance), allowance)
+        elif _may_hold_code(data):
+            pieces = _pieces(data, allowance)
+        elif data[:4] == ELF_MAGIC:
+            raise Error("it is not a 64-bit little-endian ELF file")
+        else:
+            raise Error("it is not a program, a library, a bundle, a code object or a wheel")
+        for count, piece in enumerate(pieces):
+            if count == _MOST_PIECES:
+                raise Error(f"it has more than {_MOST_PIECES} code objects, which is the limit")
+            yield piece
+
+
+def _may_hold_code(data: bytes | memoryview) -> bool:
+    return is_elf(memoryview(data)) or bundle.is_bundle(data) or data[:8] == AR_MAGIC
+
+
+def _members(members: Iterator[Member], allowance: Allowance) -> Iterator[Piece]:
+    for name, data in members:
+        with located(name):
+            for piece in _pieces(data, allowance):
+                yield piece._replace(member=f"{name}({piece.member})" if piece.member else name)
+
+
+def _pieces(data: memoryview, allowance: Allowance) -> Iterator[Piece]:
+    if data[:8] == AR_MAGIC:
+        objects = (each for each in ar_members(data) if each[1][:8] != AR_MAGIC)
+        yield from _members(objects, allowance)
+    elif bundle.is_bundle(data):
+        yield from map(_entry, bundle.read_bundles(data, allowance))
+    elif is_elf(data) and (elf := Elf(data)).machine == EM_AMDGPU:
+        yield _code_object(elf, metadata.target_id(elf))
+    elif is_elf(data):
+        yield from map(_entry, bundle.bundles_in(elf, allowance))
+        for section in elf.sections:
+            if section.name in _DATA_SECTIONS:
+                yield from _among_data(section.data)
+
+
+def _code_object(elf: Elf, target_id: str) -> Piece:
+    return Piece("", target_id, f"code object v{metadata.version(elf)}", len(elf.data), elf)
+
+
+def _entry(entry: bundle.Entry) -> Piece:
+    if format := _INTERMEDIATE.get(bytes(entry.data[:4])):
+        return Piece("", entry.target_id, format, len(entry.data), None)
+    if not is_elf(entry.data) or (elf := Elf(entry.data)).machine != EM_AMDGPU:
+        raise DamagedError(f"its entry for {entry.target_id} is not GPU code")
+    return _code_object(elf, entry.target_id)
+
+
+def _among_data(data: memoryview) -> Iterator[Piece]:
+    while match := _CODE_OBJECT.search(data):
+        data = data[match.start() :]
+        size = Elf(data).size
+        elf = Elf(data[:size])
+        yield _code_object(elf, metadata.target_id(elf))
+        data = data[size:]
