@@ -2,13 +2,17 @@
 
     python scripts/opcode_tables.py
 
-Every opcode number of every encoding is tried with a few fillings of its operand fields, since
-LLVM rejects an instruction whose unused fields are not zero.
+Every opcode number of every encoding is tried with several fillings of its operand fields, since
+LLVM rejects an instruction whose unused fields are not zero. Each slot is filled with a register
+number of its own, so the text shows which slots an instruction has.
 """
 
 import re
 import subprocess
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
+from itertools import combinations
 from pathlib import Path
 
 from pumice.isa.encodings import LAYOUTS, Encoding, Layout
@@ -17,31 +21,83 @@ from pumice.isa.targets import TARGETS, Generation, Target
 ROOT = Path(__file__).resolve().parent.parent
 LLVM_MC = [str(ROOT / "scripts/rocm"), "run", "llvm-mc-22"]
 LITERAL = 0xBF801234  # an s_nop, for the instructions that do not take it
-FILLINGS: dict[Encoding, list[dict[str, int]]] = {
-    Encoding.VOP1: [{"dst": 4, "src0": 256}, {}],
-    Encoding.VOP2: [{"dst": 4, "src0": 256}],
-    Encoding.VOP3: [{"dst": 4, "src0": 256}, {"dst": 4}, {"dst": 126}, {}],
-    Encoding.VOP3P: [
-        {"op_sel_hi": 7, "src0": 256},
-        {"src0": 256, "src1": 256, "src2": 256},
-    ],
-    Encoding.SMEM: [{}, {"has_offset": 1}],
-    Encoding.DS: [{}, {"gds": 1}],
-    Encoding.FLAT: [{}, {"base": 125}, {"glc": 1}, {"base": 125, "glc": 1}],
-    Encoding.MUBUF: [{}, {"glc": 1}, {"lds": 1}],
-    Encoding.MIMG: [{"dmask": mask, "unorm": 1} for mask in (1, 3, 15)],
-}
+DST, SRC0, SRC1, SRC2, BASE, EXTRA = 16, 48, 64, 96, 40, 36
+SLOTS = {DST: "dst", SRC0: "src0", SRC1: "src1", SRC2: "src2", BASE: "base", EXTRA: "extra"}
+REGISTER = re.compile(r"(?<![\w:])[sva](?:(\d+)(\.[lh])?\b|\[(\d+):(\d+)\])|\bvcc(?:_lo)?\b")
+Filling = dict[str, int]
 
 
-def candidates(generation: Generation) -> Iterator[tuple[Layout, int, bytes]]:
-    layouts = LAYOUTS[generation]
-    for layout in layouts:
-        for number in range(1 << layout.fields.width("op")):
-            for filling in FILLINGS.get(layout.encoding, [{}]):
-                word = layout.pattern | layout.fields.pack(op=number, **filling)
-                bits = f"{word & 0xFFFFFFFF:032b}"
-                if next(each for each in layouts if bits.startswith(each.prefix)) is layout:
-                    yield layout, number, word.to_bytes(layout.size, "little")
+def subsets(**fields: int) -> list[Filling]:
+    sizes = reversed(range(len(fields) + 1))
+    return [dict(chosen) for size in sizes for chosen in combinations(fields.items(), size)]
+
+
+def sources(patterns: str, **fields: int) -> list[Filling]:
+    """Each pattern has a letter for each source: a VGPR or an SGPR."""
+    return [
+        fields
+        | {f"src{n}": (SRC0, SRC1, SRC2)[n] + 256 * (kind == "v") for n, kind in enumerate(pattern)}
+        for pattern in patterns.split()
+    ]
+
+
+def product(*choices: list[Filling]) -> list[Filling]:
+    return [a | b for a in choices[0] for b in product(*choices[1:])] if choices else [{}]
+
+
+def fillings(encoding: Encoding, generation: Generation) -> list[Filling]:
+    null = 124 if generation >= Generation.GFX11 else 125
+    buffer = {"base": BASE // 4, "soffset": EXTRA, "data": DST, "address": SRC0, "offen": 1}
+    match encoding:
+        case Encoding.SOP1 | Encoding.SOP2 | Encoding.SOPC | Encoding.SOPK:
+            return [*subsets(dst=DST, src0=SRC0, src1=SRC1), {"dst": DST, "src0": 125}]
+        case Encoding.VOP1 | Encoding.VOP2 | Encoding.VOPC:
+            return [*sources("v s", dst=DST, src1=SRC1), {}]
+        case Encoding.VOP3:
+            usual = sources("vvv vv v vss vvs vs ss s", dst=DST)
+            return [*usual, *sources("vv", dst=126), {}]
+        case Encoding.VOP3P:
+            return product(sources("vvv vv v s", dst=DST) + sources("vv"), subsets(op_sel_hi=7))
+        case Encoding.VOPD:
+            other = {"op_y": 16, "dst_y": 1, "src0_y": 257, "src1_y": 1}
+            mine = {"dst": DST, "src0": 256 + SRC0}
+            return product([other | mine], subsets(src1=SRC1))
+        case Encoding.SMEM:
+            return product(subsets(data=DST, base=BASE // 2), subsets(has_offset=1))
+        case Encoding.DS:
+            return product(subsets(dst=DST, address=SRC0, data0=SRC1, data1=SRC2), subsets(gds=1))
+        case Encoding.FLAT:
+            registers = subsets(dst=DST, address=SRC0, data=SRC1)
+            bases = [{"base": BASE, "has_address": 1}, {"base": BASE}, {"base": null}, {}]
+            return product(registers, bases, subsets(glc=1))
+        case Encoding.MUBUF | Encoding.MTBUF:
+            plain = {"base": BASE // 4, "soffset": EXTRA}
+            return [buffer, buffer | {"glc": 1}, plain | {"lds": 1}, plain, {}]
+        case Encoding.MIMG | Encoding.VSAMPLE:
+            masks = [{"dmask": mask} for mask in (1, 3, 15)]
+            return product(masks, [{"unorm": 1}, {"unorm": 1, "r128": 1}, {"dim": 6}, {}])
+    return [{}]
+
+
+@cache
+def candidates(generation: Generation) -> list[tuple[Layout, int, bytes]]:
+    def encodings(layout: Layout) -> Iterator[tuple[int, int]]:
+        fields = layout.fields
+        words = dict.fromkeys(fields.pack(**each) for each in fillings(layout.encoding, generation))
+        for number in range(1 << fields.width("op")):
+            start = layout.pattern | fields.pack(op=number)
+            if next(each for each in LAYOUTS[generation] if each.matches(start)) is layout:
+                yield from ((number, start | word) for word in words)
+        if layout.encoding is Encoding.VOPD:  # the opcodes that only the second half has
+            for number in range(16, 32):
+                second = {"op_y": number, "dst_y": DST // 2, "src0_y": 256 + SRC0, "src1_y": SRC1}
+                yield number, layout.pattern | fields.pack(op=8, dst=1, src0=257, **second)
+
+    return [
+        (layout, number, word.to_bytes(layout.size, "little"))
+        for layout in sorted(LAYOUTS[generation], key=lambda each: each.encoding)
+        for number, word in encodings(layout)
+    ]
 
 
 def disassemble(target: Target, codes: list[bytes]) -> list[str | None]:
@@ -52,6 +108,8 @@ def disassemble(target: Target, codes: list[bytes]) -> list[str | None]:
         for group in (code + LITERAL.to_bytes(4, "little"), separator):
             lines.append("[" + " ".join(map(hex, group)) + "]")
     command = [*LLVM_MC, "-triple=amdgcn-amd-amdhsa", f"-mcpu={target.name}", "--disassemble"]
+    if target.generation >= Generation.GFX11:
+        command.append("-mattr=+real-true16")
     result = subprocess.run(command, input="\n".join(lines), capture_output=True, text=True)
     groups = result.stdout.split("s_nop 0x7777")[:-1]
     if len(groups) != len(codes):
@@ -59,29 +117,62 @@ def disassemble(target: Target, codes: list[bytes]) -> list[str | None]:
     return [next((line.strip() for line in g.splitlines() if line.strip()), None) for g in groups]
 
 
-def trait(encoding: Encoding, text: str) -> str:
+def operands(encoding: Encoding, text: str, wave_size: int) -> list[str]:
+    found: list[str] = []
+    for match in REGISTER.finditer(text):
+        single, half, first, last = match.groups()
+        bits = 16 if half else 32 * (int(last) - int(first) + 1) if last else 32
+        if match[0].startswith("vcc"):
+            is_source = any(each.startswith("src") for each in found)
+            found.append(f"{'src2' if is_source else 'sdst'}/{wave_size}")
+        elif slot := SLOTS.get(int(single or first)):
+            found.append(f"{'sdst' if slot == 'dst' and 'v_cmp' in text else slot}/{bits}")
+        elif encoding is Encoding.VOP3 and len(found) == 1 and match[0] in ("s0", "s[0:1]"):
+            found.append(f"sdst/{bits}")
+    # An s0 in second place is a carry only if sources follow; otherwise it is an unfilled source.
+    return found[:-1] if found and found[-1].startswith("sdst") else found
+
+
+def trait(encoding: Encoding, text: str, signature: list[str]) -> str:
     if hex(LITERAL) in text or (encoding is Encoding.VOP2 and "0x1234" in text):
         return "literal"
-    if encoding in (Encoding.VOP1, Encoding.VOP3) and re.match(r"\w+ s\[?4", text):
+    if encoding in (Encoding.VOP1, Encoding.VOP3) and re.match(rf"\w+ s\[?{DST}", text):
         return "scalar"
-    # With src0 = v0, an s0 right after the destination can only be the carry.
-    if encoding is Encoding.VOP3 and re.match(r"\w+ v\S+, s(0|\[0:1\]), v(0|\[0:)", text):
-        return "carry"
-    return ""
+    is_carry = encoding is Encoding.VOP3 and any(each[:4] == "sdst" for each in signature[1:])
+    return "carry" if is_carry else ""
 
 
-def table(target: Target) -> str:
-    tried = list(candidates(target.generation))
+def rows(target: Target) -> dict[tuple[Encoding, int], str]:
+    tried = candidates(target.generation)
     texts = disassemble(target, [code for _, _, code in tried])
-    rows: dict[tuple[Encoding, int], str] = {}
+    best: dict[tuple[Encoding, int], tuple[tuple[bool, int], str]] = {}
     for (layout, number, _), text in zip(tried, texts, strict=True):
-        if text is not None:
-            name = re.sub(r"_e(32|64)$", "", text.split()[0])
-            row = f"{layout.encoding} {number} {name} {trait(layout.encoding, text)}".strip()
-            rows.setdefault((layout.encoding, number), row)
-    return "\n".join(["# Generated by scripts/opcode_tables.py.", *rows.values(), ""])
+        if text is None:
+            continue
+        encoding = layout.encoding
+        text = text.split(" :: ")[number >= 16] if encoding is Encoding.VOPD else text
+        name = re.sub(r"_e(32|64)$", "", text.split()[0])
+        signature = operands(encoding, text, target.wave_sizes[0])
+        score = "invalid" not in text.lower(), sum(each[:4] != "sdst" for each in signature)
+        if (encoding, number) not in best or score > best[encoding, number][0]:
+            row = f"{name} {','.join(signature) or '-'} {trait(encoding, text, signature)}"
+            best[encoding, number] = score, row.strip()
+    return {key: row for key, (_, row) in best.items()}
+
+
+def table(generation: Generation) -> str:
+    targets = [each for each in TARGETS.values() if each.generation is generation]
+    owners = defaultdict(list)
+    for target in targets:
+        for (encoding, number), row in rows(target).items():
+            owners[encoding, number, row].append(target.name.removeprefix("gfx"))
+    lines = [
+        f"{encoding} {number} {row}" + f" @{','.join(names)}" * (len(names) < len(targets))
+        for (encoding, number, row), names in sorted(owners.items())
+    ]
+    return "\n".join(["# Generated by scripts/opcode_tables.py.", *lines, ""])
 
 
 if __name__ == "__main__":
-    for each in TARGETS.values():
-        (ROOT / "src/pumice/isa/opcodes" / f"{each.name}.txt").write_text(table(each))
+    for each in Generation:
+        (ROOT / "src/pumice/isa/opcodes" / f"gfx{each.value}.txt").write_text(table(each))

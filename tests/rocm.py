@@ -13,6 +13,9 @@ ROOT = Path(os.environ.get("PUMICE_ROCM_ROOT", "/var/cache/pumice-dev/trixie"))
 DEVICE_LIBRARIES = ROOT / "usr/lib/llvm-17/lib/clang/17/amdgcn/bitcode"
 ROCFFT_TEST = "/usr/libexec/rocm/librocfft0-tests/rocfft-test"
 TARGETS = ["gfx1030", "gfx90a"]
+# One of each instruction set. The other targets have a part of one of these.
+INSTRUCTION_SETS = ["gfx803", "gfx900", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950"]
+INSTRUCTION_SETS += ["gfx1010", "gfx1030", "gfx1100", "gfx1151", "gfx1200"]
 # How each way of running a kernel is asked for.
 TIERS = {
     "threaded": {"PUMICE_TIER": "threaded"},

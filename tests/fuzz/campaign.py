@@ -55,6 +55,7 @@ class Batch:
                 "--cuda-device-only",
                 "-nogpuinc",
                 "-nogpulib",
+                "-fno-gpu-flush-denormals-to-zero",  # which gfx803 would otherwise do
             ]
             level = "-O1" if self.number % 5 == 4 else "-O3"
             self.build("clang", *STRICT, *hip, *size, level, "-S", self.source, "-o", f"{path}.s")

@@ -45,12 +45,9 @@ class Descriptor(NamedTuple):
 
     @property
     def mode(self) -> int:
-        """The MODE register: rounding and denormals, DX10_CLAMP and IEEE."""
-        return self.rsrc1 >> 12 & 0xFF | (self.rsrc1 >> 21 & 1) << 8 | (self.rsrc1 >> 23 & 1) << 9
-
-    @property
-    def clamps_half_overflow(self) -> bool:
-        return bool(self.rsrc1 >> 26 & 1)
+        """The MODE register: rounding and denormals, DX10_CLAMP, IEEE and FP16_OVFL."""
+        dx10_clamp, ieee, overflow = (self.rsrc1 >> bit & 1 for bit in (21, 23, 26))
+        return self.rsrc1 >> 12 & 0xFF | dx10_clamp << 8 | ieee << 9 | overflow << 23
 
     @property
     def workitem_ids(self) -> int:

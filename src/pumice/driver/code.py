@@ -33,8 +33,6 @@ def kernel(call: Call, message: abi.Message, payload: bytes) -> bytes:
         raise OSError(errno.EFAULT, "not a kernel descriptor")
     if descriptor.wave_size not in target.wave_sizes:
         raise Error(f"{target.name} has no waves of {descriptor.wave_size} lanes")
-    if descriptor.clamps_half_overflow:
-        raise Error("the FP16_OVFL mode is not supported")
     *ids, info = (abi.NO_SGPR if number is None else number for number in system)
     is_dynamic = descriptor.properties & Property.DYNAMIC_STACK
     return bytes(
@@ -63,7 +61,7 @@ def kernel(call: Call, message: abi.Message, payload: bytes) -> bytes:
 
 
 def _machine(call: Call, key: abi.CodeKey) -> Machine:
-    return Machine(call.system.gpu(key.gpu_id).target.name, key.wave_size, call.system.config.hook)
+    return Machine(call.system.gpu(key.gpu_id).target.isa, key.wave_size, call.system.config.hook)
 
 
 def unit(call: Call, message: abi.Message, payload: bytes) -> bytes:

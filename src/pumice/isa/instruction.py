@@ -25,6 +25,17 @@ class Slot(IntEnum):
     EXTRA = 7  # a scalar offset, or DPP's row and bank masks
 
 
+# Where the second operation of a dual-issue instruction has its DST, SRC0, SRC1 and SRC2.
+SECOND_OPERATION = {
+    Slot.DST: Slot.SDST,
+    Slot.SRC0: Slot.BASE,
+    Slot.SRC1: Slot.IMMEDIATE,
+    Slot.SRC2: Slot.EXTRA,
+}
+# An image's address is in up to five separate registers, and goes on upward from the last.
+IMAGE_ADDRESS = (Slot.SRC0, Slot.SRC1, Slot.SRC2, Slot.SDST, Slot.IMMEDIATE)
+
+
 class Kind(StrEnum):
     """What an operand's number means."""
 
@@ -80,6 +91,22 @@ class Sdwa(NamedTuple):
     dst_unused: int  # 0 pads with zeros, 1 extends the sign, 2 preserves
 
 
+class Matrix(NamedTuple):
+    """How an MFMA shares A between blocks and B between lanes. Some give these other uses."""
+
+    cbsz: int
+    abid: int
+    blgp: int
+
+
+class Image(NamedTuple):
+    dmask: int
+    dim: int | None  # before gfx10 the descriptor says
+    unorm: bool
+    a16: bool
+    d16: bool
+
+
 class Modifiers(NamedTuple):
     """`abs`, `neg` and the `op_sel`s hold one bit a source."""
 
@@ -92,11 +119,14 @@ class Modifiers(NamedTuple):
     omod: int = 0
     sdwa: Sdwa | None = None
     dpp: Dpp | None = None
-    glc: bool = False
+    matrix: Matrix | None = None
+    image: Image | None = None
+    glc: bool = False  # an atomic returns the old value; a load must see other waves' stores
+    lds: bool = False  # a load goes to LDS
     offen: bool = False
     idxen: bool = False
-    rare: str = ""  # the name of a set flag that redirects an access: gds, lds or tfe
-    selector: int = 0  # an immediate that picks a behaviour: a hardware register or a message
+    rare: str = ""  # the name of a set flag that few instructions honour, such as gds or tfe
+    selector: int = 0  # an immediate that picks a behaviour: a register, message, format or scope
     indexed: int = 0  # which of src0, src1, src2 and dst move by M0 (s_set_gpr_idx_on)
 
 

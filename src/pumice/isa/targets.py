@@ -25,7 +25,7 @@ class Feature(Flag):
     SRAMECC = auto()
     APU = auto()
     CDNA2 = auto()  # accumulation registers in memory instructions; packed workitem ids
-    CDNA3 = auto()  # scratch addressed as on gfx11; other lane layouts for f64 matrices
+    CDNA3 = auto()  # scratch addressed as on gfx11; f64 matrices can be negated
     OCP_FP8 = auto()  # 8-bit floats are the Open Compute Project's, not the FNUZ kind
     LARGE_LDS = auto()
     RDNA2 = auto()
@@ -100,6 +100,11 @@ class Target:
         changed = (each for each in _SETTINGS if getattr(self, each) != getattr(usual, each))
         settings = (f":{each}{'+' if getattr(self, each) else '-'}" for each in changed)
         return (self.name if self.model == usual.model else _key(self.card)) + "".join(settings)
+
+    @property
+    def isa(self) -> str:
+        """As much of the full name as changes what an instruction does."""
+        return self.name + ":sramecc-" * (TARGETS[self.name].sramecc and not self.sramecc)
 
     def runs(self, target_id: str) -> bool:
         """Whether code for `target_id`, such as gfx90a:xnack-, is meant for this GPU."""

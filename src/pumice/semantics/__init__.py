@@ -2,11 +2,12 @@
 
 from functools import cache
 
-from pumice.isa.instruction import Form
+from pumice.isa.instruction import SECOND_OPERATION, Form
 from pumice.isa.targets import Target
 from pumice.semantics import instructions as instructions  # fills the registry
 from pumice.semantics.operands import Operands, UnsupportedError
-from pumice.semantics.registry import MEANINGS
+from pumice.semantics.registry import find_meaning
+from pumice.semantics.spellings import spelling
 from pumice.semantics.ssa import Exit, Node
 
 
@@ -15,10 +16,18 @@ def meaning(target: Target, wave_size: int, form: Form) -> list[Node]:
     """The form's nodes in program order. What Pumice lacks means "stop the wave and say so"."""
     wave = Operands(target, wave_size, form)
     try:
-        if form.name not in MEANINGS or form.modifiers.rare:
-            raise UnsupportedError
-        MEANINGS[form.name](wave)
+        for number, name in enumerate(form.name.split(" :: ")):
+            if number:
+                wave.move_slots(SECOND_OPERATION)
+            perform = find_meaning(spelling(target.generation, name))
+            if not perform or form.modifiers.rare:
+                raise UnsupportedError
+            perform(wave)
     except UnsupportedError:
         wave = Operands(target, wave_size, form)
         wave.leave(Exit.UNSUPPORTED)
     return wave.finish()
+
+
+def has_meaning(target: Target, name: str) -> bool:
+    return find_meaning(spelling(target.generation, name)) is not None

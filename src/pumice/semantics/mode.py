@@ -1,7 +1,17 @@
 """Floating-point arithmetic as the MODE register sets it: rounding, denormals and clamping."""
 
+import math
+
+from pumice.isa.targets import Generation
 from pumice.semantics.ssa import Op, Type
-from pumice.semantics.state import DENORMALS, DX10_CLAMP_BIT, IEEE_BIT, MODE_FLAGS, ROUNDING
+from pumice.semantics.state import (
+    DENORMALS,
+    DX10_CLAMP_BIT,
+    FP16_OVFL_BIT,
+    IEEE_BIT,
+    MODE_FLAGS,
+    ROUNDING,
+)
 from pumice.semantics.values import F16, F32, F64, I32, Format, Operand, Value, copy_sign, select
 from pumice.semantics.wave import Wave
 
@@ -36,6 +46,9 @@ class Arithmetic:
         self._keeps_results = wave.scalar(DENORMALS).bit(shift + 1)
         self._ieee = wave.scalar(MODE_FLAGS).bit(IEEE_BIT)
         self._clamps_nan = wave.scalar(MODE_FLAGS).bit(DX10_CLAMP_BIT)
+        if wave.target.generation >= Generation.GFX12:  # where they are no longer a choice
+            self._ieee, self._clamps_nan = wave.truth(False), wave.truth(True)
+        self.clamps_overflow = wave.scalar(MODE_FLAGS).bit(FP16_OVFL_BIT)
 
     def input(self, value: Value) -> Value:
         return select(self._keeps_inputs, value, flush(value, self.format))
@@ -50,6 +63,8 @@ class Arithmetic:
             value = select(value.is_nan & ~self._clamps_nan, value, clamped)
         if self.format is F16:
             bits = to_half(value)
+            overflowed = (bits & 0x7FFF).eq(0x7C00) & (abs(value) < math.inf)
+            bits = select(self.clamps_overflow & overflowed, bits - 1, bits)
             return select(self._keeps_results | (bits & 0x7C00).ne(0), bits, bits & 0x8000)
         return select(self._keeps_results, value, flush(value, self.format)).bits
 
@@ -78,6 +93,13 @@ class Arithmetic:
     def maximum(self, a: Value, b: Value) -> Value:
         zeros = (a.bits & b.bits).view(F64 if a.width == 64 else F32)
         return self._number(a, b, select(a.eq(b), zeros, select(a > b, a, b)))
+
+    def strict_minimum(self, a: Value, b: Value) -> Value:
+        """IEEE 754-2019's: a NaN always wins."""
+        return select(a.compare("uno", b), a + b, self.minimum(a, b))
+
+    def strict_maximum(self, a: Value, b: Value) -> Value:
+        return select(a.compare("uno", b), a + b, self.maximum(a, b))
 
     def _number(self, a: Value, b: Value, ordered: Value) -> Value:
         """A NaN loses to a number, unless it signals in IEEE mode."""

@@ -1,15 +1,15 @@
 """An instruction's operands, with every modifier applied on the way in and out."""
 
+from collections.abc import Iterable
 from functools import cached_property
 
-from pumice.isa.encodings import Encoding
 from pumice.isa.instruction import M0, VCC, Form, Kind, Slot
 from pumice.isa.targets import Generation, Target
 from pumice.semantics import dpp
 from pumice.semantics.mode import Arithmetic, from_half
 from pumice.semantics.ssa import Lanes, Op, Type
 from pumice.semantics.state import PRIVATE_APERTURE, SHARED_APERTURE
-from pumice.semantics.values import F16, I32, I64, U32, U64, Format, Value, pair, select
+from pumice.semantics.values import BF16_BITS, F16, I32, I64, U32, U64, Format, Value, pair, select
 from pumice.semantics.wave import Wave
 
 SOURCES = (Slot.SRC0, Slot.SRC1, Slot.SRC2)
@@ -41,10 +41,17 @@ class Operands(Wave):
         super().__init__(target, wave_size)
         self.form = form
         self.modifiers = form.modifiers
+        self._slots: dict[Slot, Slot] = {}
+
+    def move_slots(self, slots: dict[Slot, Slot]) -> None:
+        """From here on, find each of these operands in another slot."""
+        self._slots = slots
+        kinds = tuple(self.form.kinds[slots.get(slot, slot)] for slot in Slot)
+        self.form = self.form._replace(kinds=kinds)
 
     def operand(self, slot: Slot) -> Value:
         """The number in the instruction itself."""
-        return self.make(Op.OPERAND, Type.I32, detail=slot)
+        return self.make(Op.OPERAND, Type.I32, detail=self._slots.get(slot, slot))
 
     @property
     def immediate(self) -> Value:
@@ -88,6 +95,22 @@ class Operands(Wave):
                 return self.const(_APERTURES[kind], whole)
         raise UnsupportedError
 
+    def registers(self, slot: Slot, count: int, lanes: Lanes = Lanes.ACTIVE) -> list[Value]:
+        """The dwords of an operand that spans VGPRs."""
+        if self.form.kinds[slot] is not Kind.VGPR:
+            raise UnsupportedError
+        return [self.vector(self.operand(slot) + n, 32, lanes) for n in range(count)]
+
+    def set_registers(self, dwords: Iterable[Value], lanes: Lanes = Lanes.ACTIVE) -> None:
+        for n, dword in enumerate(dwords):
+            self.set_vector(self.operand(Slot.DST) + n, dword, lanes)
+
+    def fetch(self, slot: Slot, format: Format = U32) -> Value:
+        """A source's bits, from the lane that DPP names."""
+        if slot is Slot.SRC0 and self.modifiers.dpp:
+            return self._shuffled(self.raw(slot, format, Lanes.ALL))
+        return self.raw(slot, format)
+
     def _inline_float(self, single: Value, format: Format) -> Value:
         """All inline floats but 1/(2 pi) are powers of two, so only the exponent's bias differs."""
         sign, exponent = single & 1 << 31, single.field(23, 8)
@@ -96,22 +119,19 @@ class Operands(Wave):
         elif format is F16:
             power = sign >> 16 | exponent - (127 - 15) << 10
         else:
-            return single
+            return single >> 16 if format is BF16_BITS else single
         return select(single.eq(_INVERSE_2PI[32]), _INVERSE_2PI[format.bits], power)
 
     def read(self, slot: Slot, format: Format, flush: bool = True) -> Value:
         """A source's value. `flush` is false for what treats a float as bits."""
-        # An accumulator is read from DST, with the modifiers of the third source.
+        # An accumulator is read from DST, with the third source's abs and neg.
         index = SOURCES.index(slot) if slot in SOURCES else 2
         modifiers = self.modifiers
-        if slot is Slot.SRC0 and modifiers.dpp:
-            bits = self._shuffled(self.raw(slot, format, Lanes.ALL))
-        else:
-            bits = self.raw(slot, format)
+        bits = self.fetch(slot, format)
         if modifiers.sdwa and index < 2 and modifiers.sdwa.source_selects[index] != _SDWA_DWORD:
             bits = bits.view(I32 if modifiers.sdwa.sext >> index & 1 else U32)
             bits = bits.field(*_sdwa_field(modifiers.sdwa.source_selects[index]))
-        elif format.bits == 16 and modifiers.op_sel >> index & 1:
+        elif format.bits == 16 and modifiers.op_sel >> _INDEXED.index(slot) & 1:
             bits = bits >> 16
         absolute, negate = (bool(each >> index & 1) for each in (modifiers.abs, modifiers.neg))
         return self.decode(bits, format, absolute, negate, flush)
@@ -143,16 +163,23 @@ class Operands(Wave):
             bits = bits.field(0, width) << offset
             if sdwa.dst_unused == _SDWA_PRESERVE:
                 bits = self.insert(bits, offset, width)
-        elif format.bits == 16 and not sdwa:
-            if self.form.encoding is Encoding.VOP3 and self.modifiers.op_sel & 8:
+        elif format.bits == 16 and not sdwa and self.form.kinds[Slot.DST] is Kind.VGPR:
+            if self.modifiers.op_sel & 8:
                 bits = self.insert(bits << 16, 16, 16)
-            elif keeps_high_half or self.target.generation >= Generation.GFX10:
+            elif self.target.generation >= (
+                Generation.GFX9 if keeps_high_half else Generation.GFX10
+            ):
                 bits = self.insert(bits, 0, 16)
         self.write_raw(bits)
 
     def insert(self, placed: Value, offset: int, width: int) -> Value:
         """The destination, with one field replaced by bits that are already in place."""
         return self.raw(Slot.DST) & ~((1 << width) - 1 << offset) | placed.bits
+
+    def load_half(self, bits: Value, at: int) -> None:
+        """What a d16 load does. With ECC a register is written whole, and the rest is zero."""
+        placed = (bits & 0xFFFF) << at
+        self.write_raw(placed if self.target.sramecc else self.insert(placed, at, 16))
 
     def write_raw(self, bits: Value, slot: Slot = Slot.DST) -> None:
         kind = self.form.kinds[slot]
@@ -170,8 +197,10 @@ class Operands(Wave):
         return self.lane_bit(self.raw(slot, self.mask_format))
 
     def write_mask(self, condition: Value) -> None:
-        enabled = condition & self._dpp_writes if self.modifiers.dpp else condition
-        self.write_raw(self.ballot(enabled), Slot.SDST)
+        self.write_raw(self.mask(condition), Slot.SDST)
+
+    def mask(self, condition: Value) -> Value:
+        return self.ballot(condition & self._dpp_writes if self.modifiers.dpp else condition)
 
     @cached_property
     def _dpp_source(self) -> tuple[Value, Value]:

@@ -1,5 +1,6 @@
 """The table from an instruction's name to its meaning, and the usual shapes of a meaning."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -11,13 +12,24 @@ from pumice.semantics.values import I64, Format, Value
 
 Meaning = Callable[[Operands], None]
 MEANINGS: dict[str, Meaning] = {}
+_FAMILIES: dict[str, Meaning] = {}
 
 
-def define(names: str, meaning: Callable[..., None], **parameters: Any) -> None:
+def define(names: str, meaning: Callable[..., None], /, **parameters: Any) -> None:
     """`names` are separated by spaces: generations spell some instructions differently."""
     for name in names.split():
         assert name not in MEANINGS, name
         MEANINGS[name] = partial(meaning, **parameters)
+
+
+def define_family(pattern: str, meaning: Meaning) -> None:
+    """For instructions that spell their many parameters in their names."""
+    _FAMILIES[pattern] = meaning
+
+
+def find_meaning(name: str) -> Meaning | None:
+    families = (each for pattern, each in _FAMILIES.items() if re.fullmatch(pattern, name))
+    return MEANINGS.get(name) or next(families, None)
 
 
 def instruction(names: str) -> Callable[[Meaning], Meaning]:

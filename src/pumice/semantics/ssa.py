@@ -91,6 +91,8 @@ class Op(StrEnum):
     READ_LANE = auto()  # (value, uniform lane)
     PERMUTE = auto()  # (value, lane to pull from), or (value) [those lanes]
     PUSH = auto()  # (value, lane to push to, mask); zero where nothing arrives
+    MATRIX = auto()  # (the elements of C, then of A and B) [Product]: A B + C, in all lanes
+    ELEMENT = auto()  # (matrix) [which of a lane's results]
 
     READ_SCALAR = auto()  # (number)
     READ_VECTOR = auto()  # (number) [Lanes]
@@ -102,10 +104,11 @@ class Op(StrEnum):
     STORE = auto()
     ATOMIC = auto()
     PART = auto()  # (load or atomic) [which dword]; a byte or short is zero-extended
-    FENCE = auto()
+    FENCE = auto()  # ["workgroup" if it concerns no other]
     CLOCK = auto()  # ticks at 100 MHz
     COUNT = auto()  # (amount) [counter]: instrumentation
 
+    ESTIMATE = auto()  # (result, x) ["rcp", "sqrt" or "rsq"]: or any other result within 1 ULP
     LIKELY = auto()  # (bool): itself, and worth a bet
     REQUIRE = auto()  # (bool): where it is false, Pumice lacks this use of the instruction
     LEAVE = auto()  # (bool) [Exit], after the instruction's writes
@@ -167,6 +170,18 @@ class Access(NamedTuple):
     in_place: bool = False  # and known to be the GPU's global memory, or dwords of scratch
 
 
+class Product(NamedTuple):
+    """Where a wave holds its matrices. A place is 64 times an argument's number, plus a lane.
+
+    A row of C or B is `width` lanes side by side, and the result lies as C does. Each row of the
+    result starts as C's and, for each step in turn, adds an element of A times a row of B, fused.
+    """
+
+    width: int
+    rows: tuple[tuple[int, int, int], ...]  # the places of C, and of A and B in the first step
+    steps: tuple[tuple[int, int], ...]  # what each adds to the places of A and B
+
+
 class Exit(IntEnum):
     """Why a wave does not simply go on to the next instruction."""
 
@@ -183,6 +198,9 @@ class Exit(IntEnum):
     # Only compiled code gives these.
     YIELD = auto()
     BAIL = auto()
+    # These take the TARGET registers.
+    GWS_INIT = auto()
+    GWS_BARRIER = auto()
 
 
 class Node:
@@ -215,7 +233,9 @@ class Node:
         return f"%{self.order} = {self.type} {self.op}({args}){detail}"
 
 
-_VARYING = frozenset({Op.LANE, Op.LANE_BIT, Op.READ_VECTOR, Op.RAMP, Op.TABLE, Op.ATOMIC, Op.PUSH})
+_VARYING = frozenset(
+    {Op.LANE, Op.LANE_BIT, Op.READ_VECTOR, Op.RAMP, Op.TABLE, Op.ATOMIC, Op.PUSH, Op.MATRIX}
+)
 _UNIFORM = frozenset({Op.BALLOT, Op.READ_LANE})
 ACCESSES = frozenset({Op.LOAD, Op.STORE, Op.ATOMIC})
 # What cannot be undone or done twice.

@@ -5,12 +5,12 @@ SCC = 128
 ROUNDING = 129  # MODE[3:0]: two bits for f32, then two for f16 and f64
 DENORMALS = 130  # MODE[7:4], likewise; the low bit keeps inputs and the high one results
 MODE_FLAGS = 131  # the rest of MODE, in place
-TARGET = 132  # two registers: where a jump or call goes
+TARGET = 132  # two registers: where a jump or call goes, or a grid barrier's count and number
 FLAT_SCRATCH_BASE = 134  # two registers; gfx10 reaches them only through s_setreg
 SCALAR_REGISTERS = 136
 
 MODE_REGISTERS = (ROUNDING, DENORMALS, MODE_FLAGS)
-DX10_CLAMP_BIT, IEEE_BIT = 8, 9
+DX10_CLAMP_BIT, IEEE_BIT, FP16_OVFL_BIT = 8, 9, 23
 
 SHARED_APERTURE = 1 << 48
 PRIVATE_APERTURE = 2 << 48

@@ -1,7 +1,7 @@
 """Typed values with Python's operators, so that an instruction reads like its manual entry."""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeAlias
 
@@ -40,6 +40,7 @@ class Format:
 
 
 U16, I16 = Format("u16", 16, Type.I32), Format("i16", 16, Type.I32)
+BF16_BITS = Format("b16", 16, Type.I32)  # a U16, except for what an inline constant is
 U32, I32 = Format("u32", 32, Type.I32), Format("i32", 32, Type.I32)
 U64, I64 = Format("u64", 64, Type.I64), Format("i64", 64, Type.I64)
 F16, F32, F64 = (
@@ -230,6 +231,29 @@ def pair(low: Value, high: Operand) -> Value:
 def halves(low: Value, high: Value) -> Value:
     """Two 16-bit values in one dword."""
     return (low & 0xFFFF | high << 16).unsigned
+
+
+def unpack(dwords: Sequence[Value], width: int, count: int | None = None) -> list[Value]:
+    """The fields of `width` bits that follow each other through the dwords."""
+
+    def field(at: int) -> Value:
+        index, offset = divmod(at, 32)
+        if offset + width <= 32:
+            return dwords[index].field(offset, width)
+        return (dwords[index] >> offset | dwords[index + 1] << 32 - offset).field(0, width)
+
+    return [field(n * width) for n in range(count or 32 * len(dwords) // width)]
+
+
+def pack(fields: Sequence[Value], width: int) -> list[Value]:
+    """The inverse of `unpack`, for fields with no bits to spare."""
+    dwords = [fields[0].like(0)] * -(-len(fields) * width // 32)
+    for number, field in enumerate(fields):
+        index, offset = divmod(number * width, 32)
+        dwords[index] |= field << offset
+        if offset + width > 32:
+            dwords[index + 1] |= field >> 32 - offset
+    return dwords
 
 
 def copy_sign(magnitude: Value, sign: Value) -> Value:

@@ -82,6 +82,10 @@ class Wave:
     def lane_bit(self, mask: Value, lanes: Lanes = Lanes.ACTIVE) -> Value:
         return self.make(Op.LANE_BIT, Type.BOOL, mask, detail=lanes)
 
+    def first_lane(self, value: Value) -> Value:
+        """What the first active lane has, or lane 0 if none is active."""
+        return value.apply(Op.READ_LANE, self.exec.apply(Op.CTTZ).to(U32) & self.wave_size - 1)
+
     def ballot(self, condition: Value) -> Value:
         """The active lanes where `condition` holds."""
         return self.make(Op.BALLOT, self.mask_format.type, condition) & self.exec

@@ -49,6 +49,9 @@ class Evaluation:
     def likely(self, condition: Node) -> Node:
         return condition
 
+    def estimate(self, function: str, result: Node, argument: Node) -> Node:
+        return result
+
     def run(
         self, template: Template, operands: Sequence[int] | None = None, place: range | None = None
     ) -> None:
@@ -67,6 +70,8 @@ class Evaluation:
                 return self.vector(args[0], node.detail)
             if op is Op.LIKELY:
                 return self.likely(args[0])
+            if op is Op.ESTIMATE:
+                return self.estimate(node.detail, *args)
             if op is Op.NEXT_PC and place:
                 return graph.make(op, node.type, detail=place.stop)
             if op is Op.WRITE_SCALAR:

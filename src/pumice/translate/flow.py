@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from pumice.isa.decoder import UNKNOWN, Decoder
+from pumice.isa.decoder import LONGEST_INSTRUCTION, UNKNOWN, Decoder
 from pumice.isa.encodings import Encoding
 from pumice.isa.instruction import EXEC, Instruction, Slot
 from pumice.isa.targets import find_target
@@ -71,7 +71,7 @@ class _Steps:
         self._known: dict[bytes, _Step] = {}
 
     def at(self, code: bytes, offset: int) -> _Step:
-        for size in (4, 8, 12) if offset >= 0 else ():
+        for size in range(4, LONGEST_INSTRUCTION + 1, 4) if offset >= 0 else ():
             if step := self._known.get(code[offset : offset + size]):
                 return step
         step = _step(self._machine, instruction := self._decoder.decode(code, offset))
@@ -134,6 +134,8 @@ class Unit:
             _, size, form, operands = step.instruction
             if form.name == "s_set_gpr_idx_on":
                 indexed = operands[Slot.SRC1] & 15
+            elif form.name == "s_set_gpr_idx_mode" and indexed:
+                indexed = operands[Slot.IMMEDIATE] & 15
             elif form.name == "s_set_gpr_idx_off":
                 indexed = 0
             self._steps[offset] = step

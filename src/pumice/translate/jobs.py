@@ -23,8 +23,14 @@ def compile_unit(source: Source, layout: Layout, bets: Bets, host: Host) -> byte
     return compiled.tables() + assemble(compiled.module(), host)
 
 
+def write_ptx(source: Source, kernel: bytes, variant: bytes, chip: int) -> bytes | str:
+    from pumice.translate.cuda.kernel import translate
+
+    return translate(source, kernel, variant, chip)
+
+
 def _serve() -> None:
-    jobs = {job.__name__: job for job in (describe_host, build_handlers, compile_unit)}
+    jobs = {job.__name__: job for job in (describe_host, build_handlers, compile_unit, write_ptx)}
     gc.disable()  # a job makes many objects that live to its end, so collect between jobs
     gc.freeze()
     while True:

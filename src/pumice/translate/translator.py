@@ -62,6 +62,10 @@ class Translator:
             self._cache.put(key, described := self._pool().run("describe_host", self._cpu))
         return Host(*described)
 
+    @cached_property
+    def _host_digest(self) -> bytes:
+        return digest(repr(self.host).encode())
+
     def threaded(self, source: Source, code_digest: bytes) -> Threaded:
         key = "threaded", source._replace(code=code_digest)
         if (cached := self._cache.get(key)) is not None:
@@ -81,7 +85,7 @@ class Translator:
 
     def handlers(self, source: Source, keys: Iterable[int]) -> dict[int, bytes]:
         """The blobs of some of a source's handlers."""
-        host = digest(repr(self.host).encode())
+        host = self._host_digest
         blobs = {key: self._cache.get(("handler", host, key)) for key in keys}
         if missing := [key for key, blob in blobs.items() if blob is None]:
             with self._timed():
@@ -92,6 +96,17 @@ class Translator:
                 self._cache.put(("handler", host, key), blob)
                 blobs[key] = blob
         return blobs
+
+    def ptx(self, source: Source, code_digest: bytes, *details: bytes | int) -> bytes | str:
+        """What `cuda.kernel.translate` gives."""
+        key = "ptx", source._replace(code=code_digest), details
+        result: bytes | str | None = self._cache.get(key)
+        if result is None:
+            with self._timed():
+                result = self._pool().run("write_ptx", source, *details)
+            self.compiled += 1
+            self._cache.put(key, result)
+        return result
 
     def _version_key(self, source: Source, layout: Layout) -> tuple[Any, ...]:
         return "version", source._replace(code=digest(source.code)), layout, self.host

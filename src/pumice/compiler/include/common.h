@@ -69,11 +69,10 @@ typedef unsigned long ulong;
 #define __LIBRARY2(each) each(pow) each(atan2) each(hypot) each(fmod)
 // clang-format on
 
-/* From gfx10 on, each half of a wave64 permutes on its own, so there the lanes are read one by one.
- */
+/* On gfx10 and gfx11 each half of a wave64 permutes on its own, so lanes are read one by one. */
 __PUMICE_FUNCTION int __pull(int word, int source)
 {
-#if __PUMICE_WAVE_SIZE == 64 && !defined(__GFX9__)
+#if __PUMICE_WAVE_SIZE == 64 && (defined(__GFX10__) || defined(__GFX11__))
     int result = 0;
     for (int lane = 0; lane < 64; lane++) {
         int offered = __builtin_amdgcn_readlane(word, lane);

@@ -1,29 +1,7 @@
 """The instruction set, a module for each family. Importing a module defines its instructions."""
 
-from pumice.semantics.instructions import (
-    compare,
-    control,
-    convert,
-    division,
-    floating,
-    integer,
-    lanes,
-    memory,
-    packed,
-    scalar,
-    transcendental,
-)
+import pkgutil
+from importlib import import_module
 
-__all__ = [
-    "compare",
-    "control",
-    "convert",
-    "division",
-    "floating",
-    "integer",
-    "lanes",
-    "memory",
-    "packed",
-    "scalar",
-    "transcendental",
-]
+for module in pkgutil.iter_modules(__path__):
+    import_module(f"{__name__}.{module.name}")

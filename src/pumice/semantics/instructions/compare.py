@@ -57,7 +57,7 @@ def _vector(name: str, test: Callable[[Operands], Value]) -> None:
     def narrow_exec(wave: Operands) -> None:
         if wave.target.generation < Generation.GFX10:
             wave.write_mask(test(wave))
-        wave.exec = wave.ballot(test(wave))
+        wave.exec = wave.mask(test(wave))
 
     define(f"v_cmp_{name}", lambda wave: wave.write_mask(test(wave)))
     define(f"v_cmpx_{name}", narrow_exec)
@@ -115,6 +115,7 @@ for t in (F16, F32, F64):
     _vector(f"class_{t.name}", _class_test(t))
     for name, predicate in _FLOAT_PREDICATES.items():
         _relate(name, t, _predicate(predicate))
+        define(f"s_cmp_{name}_{t.name}", _scalar, format=t, relation=_predicate(predicate))
 for t in (U32, U64):
     for expected in (0, 1):
         define(f"s_bitcmp{expected}_b{t.bits}", _test_bit, format=t, expected=expected)

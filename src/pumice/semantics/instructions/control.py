@@ -2,17 +2,21 @@
 
 from collections.abc import Callable
 
-from pumice.isa.instruction import M0, VCC, Slot
+from pumice.isa.instruction import EXEC, M0, VCC, Slot
+from pumice.isa.targets import Feature, Generation
 from pumice.semantics import state
 from pumice.semantics.operands import Operands, UnsupportedError
 from pumice.semantics.registry import define, instruction
-from pumice.semantics.ssa import Exit, Op, Type
-from pumice.semantics.values import I32, U64, Value
+from pumice.semantics.ssa import Exit, Lanes, Op, Type
+from pumice.semantics.values import I32, U32, U64, Format, Value, select
 
 _MODE, _TRAP_STATUS, _HW_ID, _MEMORY_BASES = 1, 3, 4, 15
-_FLAT_SCRATCH_LOW, _FLAT_SCRATCH_HIGH, _HW_ID1, _HW_ID2, _CYCLES = 20, 21, 23, 24, 29
-_INTERRUPT_MESSAGE = 1
+_FLAT_SCRATCH_LOW, _FLAT_SCRATCH_HIGH, _HW_ID1, _HW_ID2 = 20, 21, 23, 24
+_XCC_ID, _CYCLES, _CYCLES_HIGH = 20, 29, 30
+_INTERRUPT_MESSAGE, _RELEASE_VGPRS, _GET_REALTIME = 1, 3, 131
+_WORKGROUP_BARRIER, _TTMP8 = -1, 116
 _DEBUG_TRAP = 3
+_STACK_TOP = 29
 
 # Every instruction finishes before the next starts, and there are no caches to manage.
 define(
@@ -20,17 +24,22 @@ define(
     "s_waitcnt s_waitcnt_vscnt s_waitcnt_vmcnt s_waitcnt_expcnt s_waitcnt_lgkmcnt "
     "s_waitcnt_depctr s_wait_idle s_wakeup s_icache_inv s_dcache_inv s_dcache_inv_vol s_dcache_wb "
     "s_dcache_wb_vol s_gl1_inv s_incperflevel s_decperflevel s_ttracedata s_ttracedata_imm "
-    "s_set_gpr_idx_off",
+    "s_set_gpr_idx_off s_dcache_discard s_dcache_discard_x2 s_atc_probe s_atc_probe_buffer "
+    "s_set_inst_prefetch_distance s_delay_alu s_wait_alu s_wait_event s_wait_loadcnt s_wait_dscnt "
+    "s_wait_storecnt s_wait_samplecnt s_wait_bvhcnt s_wait_expcnt s_wait_kmcnt "
+    "s_wait_loadcnt_dscnt s_wait_storecnt_dscnt s_prefetch_inst s_prefetch_inst_pc_rel "
+    "s_prefetch_data s_prefetch_data_pc_rel s_buffer_prefetch_data",
     lambda wave: None,
 )
+define("buffer_gl0_inv", lambda wave: wave.make(Op.FENCE, Type.VOID, detail="workgroup"))
 define(
-    "buffer_gl0_inv buffer_gl1_inv buffer_wbinvl1 buffer_wbinvl1_vol buffer_invl2 buffer_wbl2",
+    "buffer_gl1_inv buffer_wbinvl1 buffer_wbinvl1_vol buffer_invl2 buffer_wbl2",
     lambda wave: wave.make(Op.FENCE, Type.VOID),
 )
 define("s_endpgm", Operands.leave, exit=Exit.END)
 define("s_branch", Operands.leave, exit=Exit.BRANCH)
 define("s_barrier", Operands.leave, exit=Exit.BARRIER)
-define("s_sleep", Operands.leave, exit=Exit.SLEEP)
+define("s_sleep s_sleep_var", Operands.leave, exit=Exit.SLEEP)
 define("s_memtime s_memrealtime", lambda wave: wave.write_raw(wave.make(Op.CLOCK, Type.I64)))
 
 _CONDITIONS: dict[str, Callable[[Operands], Value]] = {
@@ -41,8 +50,65 @@ _CONDITIONS: dict[str, Callable[[Operands], Value]] = {
     "execz": lambda wave: wave.exec.eq(0),
     "execnz": lambda wave: wave.exec.ne(0),
 }
+for name in ("sys", "user", "sys_or_user", "sys_and_user"):  # only a debugger sets these
+    define(f"s_cbranch_cdbg{name}", lambda wave: None)
 for name, condition in _CONDITIONS.items():
     define(f"s_cbranch_{name}", lambda wave, when=condition: wave.leave(Exit.BRANCH, when(wave)))
+
+
+def _scoped_fence(wave: Operands, device_scope: int) -> None:
+    is_local = wave.modifiers.selector < device_scope
+    wave.make(Op.FENCE, Type.VOID, detail="workgroup" if is_local else None)
+
+
+define("buffer_inv", _scoped_fence, device_scope=1)
+define("global_inv global_wb global_wbinv", _scoped_fence, device_scope=2)
+
+
+@instruction("s_barrier_signal s_barrier_signal_isfirst")
+def _signal_barrier(wave: Operands) -> None:
+    """The wait does the work of both halves, so the first wave is as good a first as any."""
+    wave.require(wave.raw(Slot.SRC0).eq(_WORKGROUP_BARRIER))
+    if wave.form.name.endswith("isfirst"):
+        wave.scc = wave.scalar(_TTMP8).field(25, 5).eq(0)
+
+
+@instruction("s_barrier_wait")
+def _wait_at_barrier(wave: Operands) -> None:
+    wave.require(wave.immediate.eq(_WORKGROUP_BARRIER))
+    wave.leave(Exit.BARRIER)
+
+
+def _grid_barrier(wave: Operands, exit: Exit) -> None:
+    """Global wave sync: the count comes from the first active lane, and M0 helps name it."""
+    wave.require(wave.exec.ne(0))
+    wave.set_scalar(state.TARGET, wave.first_lane(wave.raw(Slot.SRC0, U32, Lanes.ALL)))
+    wave.set_scalar(state.TARGET + 1, (wave.scalar(M0) >> 16) + wave.immediate & 63)
+    wave.leave(exit)
+
+
+define("ds_gws_init", _grid_barrier, exit=Exit.GWS_INIT)
+define("ds_gws_barrier", _grid_barrier, exit=Exit.GWS_BARRIER)
+
+
+@instruction("s_subvector_loop_begin")
+def _begin_halves(wave: Operands) -> None:
+    """A wave64 runs the loop's body for its low half, then for its high half."""
+    low, high = wave.scalar(EXEC), wave.scalar(EXEC + 1)
+    is_idle = (low | high).eq(0)
+    wave.write_raw(select(is_idle, wave.raw(Slot.DST), select(low.eq(0), 0, high)))
+    wave.set_scalar(EXEC + 1, select(low.eq(0), high, 0))
+    wave.leave(Exit.BRANCH, is_idle)
+
+
+@instruction("s_subvector_loop_end")
+def _end_halves(wave: Operands) -> None:
+    low, high, saved = wave.scalar(EXEC), wave.scalar(EXEC + 1), wave.raw(Slot.DST)
+    goes_on = high.eq(0) & saved.ne(0)
+    wave.set_scalar(EXEC, select(high.ne(0), saved, select(goes_on, 0, low)))
+    wave.set_scalar(EXEC + 1, select(goes_on, saved, high))
+    wave.write_raw(select(goes_on, low, saved))
+    wave.leave(Exit.BRANCH, goes_on)
 
 
 @instruction("s_getpc_b64")
@@ -56,6 +122,10 @@ def _jump(wave: Operands) -> None:
     wave.leave(Exit.JUMP)
 
 
+def _relative(wave: Operands) -> Value:
+    return wave.make(Op.NEXT_PC, Type.I64) + wave.immediate.view(I32).to(U64) * 4
+
+
 def _call(wave: Operands, target: Value) -> None:
     _get_pc(wave)
     wave.set_scalar(state.TARGET, target)
@@ -63,12 +133,40 @@ def _call(wave: Operands, target: Value) -> None:
 
 
 define("s_swappc_b64", lambda wave: _call(wave, wave.raw(Slot.SRC0, U64)))
+define("s_call_b64", lambda wave: _call(wave, _relative(wave)))
+
+
+def _fork(wave: Operands, mask: Value, target: Value) -> None:
+    """The smaller side goes first. The other waits on a stack of SGPRs, whose top MODE has."""
+    onward, flags = wave.make(Op.NEXT_PC, Type.I64), wave.scalar(state.MODE_FLAGS)
+    taking, staying = wave.exec & mask, wave.exec & ~mask
+    splits = taking.ne(0) & staying.ne(0)
+    takes = select(splits, staying.apply(Op.CTPOP) >= taking.apply(Op.CTPOP), staying.eq(0))
+    entry = [*select(takes, staying, taking).dwords, *select(takes, onward, target).dwords]
+    for n, dword in enumerate(entry):
+        number = (flags >> _STACK_TOP) * 4 + n
+        wave.set_scalar(number, select(splits, dword, wave.scalar(number)))
+    wave.set_scalar(state.MODE_FLAGS, flags + (splits.to(U32) << _STACK_TOP))
+    wave.exec = select(takes, taking, staying)
+    wave.set_scalar(state.TARGET, select(takes, target, onward))
+    wave.leave(Exit.JUMP)
+
+
+define("s_cbranch_i_fork", lambda wave: _fork(wave, wave.raw(Slot.DST, U64), _relative(wave)))
 define(
-    "s_call_b64",
-    lambda wave: _call(
-        wave, wave.make(Op.NEXT_PC, Type.I64) + wave.immediate.view(I32).to(U64) * 4
-    ),
+    "s_cbranch_g_fork", lambda wave: _fork(wave, wave.raw(Slot.SRC0, U64), wave.raw(Slot.SRC1, U64))
 )
+
+
+@instruction("s_cbranch_join")
+def _join(wave: Operands) -> None:
+    flags = wave.scalar(state.MODE_FLAGS)
+    pops, top = (flags >> _STACK_TOP).ne(wave.raw(Slot.SRC0)), (flags >> _STACK_TOP) - 1 & 7
+    wave.set_scalar(state.MODE_FLAGS, flags - (pops.to(U32) << _STACK_TOP))
+    wave.exec = select(pops, wave.scalar(4 * top, 64), wave.exec)
+    onward = wave.make(Op.NEXT_PC, Type.I64)
+    wave.set_scalar(state.TARGET, select(pops, wave.scalar(4 * top + 2, 64), onward))
+    wave.leave(Exit.JUMP)
 
 
 @instruction("s_trap")
@@ -79,9 +177,22 @@ def _trap(wave: Operands) -> None:
 
 @instruction("s_sendmsg")
 def _send_message(wave: Operands) -> None:
-    if wave.modifiers.selector != _INTERRUPT_MESSAGE:
+    message = wave.modifiers.selector
+    if message == _INTERRUPT_MESSAGE:
+        wave.leave(Exit.INTERRUPT)
+    elif message != _RELEASE_VGPRS or wave.target.generation < Generation.GFX11:
         raise UnsupportedError
-    wave.leave(Exit.INTERRUPT)
+
+
+def _ask(wave: Operands, format: Format) -> None:
+    """The other questions are the trap handler's."""
+    if wave.modifiers.selector != _GET_REALTIME:
+        raise UnsupportedError
+    wave.write_raw(wave.make(Op.CLOCK, Type.I64).to(format))
+
+
+define("s_sendmsg_rtn_b32", _ask, format=U32)
+define("s_sendmsg_rtn_b64", _ask, format=U64)
 
 
 @instruction("s_set_gpr_idx_on s_set_gpr_idx_idx")
@@ -93,6 +204,10 @@ def _set_index(wave: Operands) -> None:
     wave.set_scalar(M0, m0)
 
 
+define(
+    "s_set_gpr_idx_mode",
+    lambda wave: wave.set_scalar(M0, wave.scalar(M0) & ~0xF000 | (wave.immediate & 15) << 12),
+)
 define("s_round_mode", lambda wave: wave.set_scalar(state.ROUNDING, wave.immediate & 15))
 define("s_denorm_mode", lambda wave: wave.set_scalar(state.DENORMALS, wave.immediate & 15))
 
@@ -121,11 +236,15 @@ def _hardware_field(wave: Operands) -> tuple[int, int, int]:
 @instruction("s_getreg_b32")
 def _get_hardware_register(wave: Operands) -> None:
     register, offset, mask = _hardware_field(wave)
-    if register in _KEPT:
+    if register == _XCC_ID and Feature.CDNA3 in wave.target.features:
+        value = wave.const(0)
+    elif register in _KEPT:
         parts = (wave.scalar(number) << place for number, place, _ in _KEPT[register])
         value = sum(parts, wave.const(0))
     elif register in _FIXED:
         value = wave.const(_FIXED[register])
+    elif register in (_CYCLES, _CYCLES_HIGH) and wave.target.generation >= Generation.GFX12:
+        value = wave.make(Op.CLOCK, Type.I64).dwords[register - _CYCLES]
     elif register == _CYCLES:
         value = wave.make(Op.CLOCK, Type.I64).low & 0xFFFFF
     else:

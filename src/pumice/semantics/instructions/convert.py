@@ -3,7 +3,7 @@
 from pumice.isa.instruction import Slot
 from pumice.semantics.mode import TOWARD_ZERO, Arithmetic, directed, to_half
 from pumice.semantics.operands import Operands
-from pumice.semantics.registry import instruction, lanewise
+from pumice.semantics.registry import ACCUMULATE, instruction, lanewise
 from pumice.semantics.ssa import Op
 from pumice.semantics.values import (
     F16,
@@ -21,7 +21,7 @@ from pumice.semantics.values import (
 )
 
 
-def _to_integer(value: Value, format: Format) -> Value:
+def to_integer(value: Value, format: Format) -> Value:
     """Toward zero, saturating. A NaN gives zero."""
     low, high = format.limits
     inside = select(value > low, value.to(format), select(value.is_nan, 0, low))
@@ -31,21 +31,19 @@ def _to_integer(value: Value, format: Format) -> Value:
 def _normalized(value: Value, format: Format) -> Value:
     """[0, 1] or [-1, 1] across the format's range."""
     high = format.limits[1]
-    scaled = _to_integer((value.to(F64) * high).apply(Op.ROUNDEVEN), format)
+    scaled = to_integer((value.to(F64) * high).apply(Op.ROUNDEVEN), format)
     return scaled.max(-high) if format.signed else scaled
 
 
 def _insert_byte(value: Value, which: Value, old: Value) -> Value:
-    byte = _to_integer(value.apply(Op.ROUNDEVEN), U32).min(255)
+    byte = to_integer(value.apply(Op.ROUNDEVEN), U32).min(255)
     return old & ~(old.like(0xFF) << which * 8) | byte << which * 8
 
 
 for floating, integers in ((F16, (I16, U16)), (F32, (I32, U32)), (F64, (I32, U32))):
     for t in integers:
         lanewise(f"v_cvt_{floating.name}_{t.name}", floating, (t,), Arithmetic.convert)
-        lanewise(
-            f"v_cvt_{t.name}_{floating.name}", t, (floating,), lambda a, t=t: _to_integer(a, t)
-        )
+        lanewise(f"v_cvt_{t.name}_{floating.name}", t, (floating,), lambda a, t=t: to_integer(a, t))
 for narrow, wide in ((F16, F32), (F32, F64)):
     lanewise(f"v_cvt_{narrow.name}_{wide.name}", narrow, (wide,), Arithmetic.convert)
     lanewise(f"v_cvt_{wide.name}_{narrow.name}", wide, (narrow,), lambda fp, a: a.to(fp.format))
@@ -58,6 +56,12 @@ for short, t in ((I16, I32), (U16, U32)):
         (t, t),
         lambda a, b, short=short: halves(a.saturate(short), b.saturate(short)),
     )
+    lanewise(
+        f"v_cvt_pk_{short.name}_f32",
+        U32,
+        (F32, F32),
+        lambda a, b, t=short: halves(to_integer(a, t), to_integer(b, t)),
+    )
     lanewise(f"v_cvt_norm_{short.name}_f16", short, (F16,), lambda a, t=short: _normalized(a, t))
     for floating in (F16, F32):
         lanewise(
@@ -67,10 +71,11 @@ for short, t in ((I16, I32), (U16, U32)):
             lambda a, b, t=short: halves(_normalized(a, t), _normalized(b, t)),
         )
 
-lanewise("v_cvt_flr_i32_f32", I32, (F32,), lambda a: _to_integer(a.apply(Op.FLOOR), I32))
-lanewise("v_cvt_rpi_i32_f32", I32, (F32,), lambda a: _to_integer((a + 0.5).apply(Op.FLOOR), I32))
+lanewise("v_cvt_flr_i32_f32", I32, (F32,), lambda a: to_integer(a.apply(Op.FLOOR), I32))
+lanewise("v_cvt_rpi_i32_f32", I32, (F32,), lambda a: to_integer((a + 0.5).apply(Op.FLOOR), I32))
 lanewise("v_cvt_off_f32_i4", F32, (I32,), lambda fp, a: a.field(0, 4).to(F32) * (1 / 16))
 lanewise("v_cvt_pk_u8_f32", U32, (F32, U32, U32), _insert_byte)
+lanewise("v_cvt_pkaccum_u8_f32", U32, (F32, U32, U32), _insert_byte, slots=ACCUMULATE)
 lanewise(
     "v_sat_pk_u8_i16",
     U16,

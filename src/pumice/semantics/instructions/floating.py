@@ -1,6 +1,7 @@
 """Vector floating-point arithmetic."""
 
 import math
+from collections.abc import Callable
 
 from pumice.isa.instruction import Slot
 from pumice.semantics.mode import Arithmetic, flush, from_half, to_half
@@ -8,6 +9,8 @@ from pumice.semantics.operands import SOURCES
 from pumice.semantics.registry import ACCUMULATE, lanewise
 from pumice.semantics.ssa import Op
 from pumice.semantics.values import F16, F32, F64, I16, I32, U64, Format, Value, select
+
+_Extremum = Callable[[Arithmetic, Value, Value], Value]
 
 
 def _carrier(value: Value) -> Format:
@@ -74,6 +77,18 @@ def _legacy_factors(a: Value, b: Value) -> tuple[Value, Value]:
     return select(zero, 0, a), select(zero, 0, b)
 
 
+def _nested(inner: _Extremum, outer: _Extremum) -> Callable[..., Value]:
+    return lambda fp, a, b, c: outer(fp, inner(fp, a, b), c)
+
+
+_OF_THREE: dict[str, Callable[..., Value]] = {"med3": _median}
+for low, least, high, most in (
+    ("min", Arithmetic.minimum, "max", Arithmetic.maximum),
+    ("minimum", Arithmetic.strict_minimum, "maximum", Arithmetic.strict_maximum),
+):
+    _OF_THREE |= {f"{low}3": _nested(least, least), low + high: _nested(least, most)}
+    _OF_THREE |= {f"{high}3": _nested(most, most), high + low: _nested(most, least)}
+
 for t in (F16, F32, F64):
     one, two, three = (t,), (t, t), (t, t, t)
     power_format = I16 if t is F16 else I32
@@ -83,6 +98,8 @@ for t in (F16, F32, F64):
     lanewise(f"v_mul_{t.name}", t, two, Arithmetic.multiply)
     lanewise(f"v_min_{t.name}", t, two, Arithmetic.minimum)
     lanewise(f"v_max_{t.name}", t, two, Arithmetic.maximum)
+    lanewise(f"v_minimum_{t.name}", t, two, Arithmetic.strict_minimum)
+    lanewise(f"v_maximum_{t.name}", t, two, Arithmetic.strict_maximum)
     lanewise(f"v_fract_{t.name}", t, one, _fraction)
     lanewise(f"v_ldexp_{t.name}", t, (t, power_format), lambda fp, a, n: ldexp(a, n))
     lanewise(f"v_frexp_mant_{t.name}", t, one, lambda fp, a: _frexp(a)[0])
@@ -94,11 +111,7 @@ for t in (F16, F32, F64):
         ("rndne", Op.ROUNDEVEN),
     ):
         lanewise(f"v_{name}_{t.name}", t, one, lambda fp, a, op=op: a.apply(op))
-    for name, function in {
-        "min3": lambda fp, a, b, c: fp.minimum(fp.minimum(a, b), c),
-        "max3": lambda fp, a, b, c: fp.maximum(fp.maximum(a, b), c),
-        "med3": _median,
-    }.items():
+    for name, function in _OF_THREE.items():
         lanewise(f"v_{name}_{t.name}", t, three, function, keeps_high_half=True)
     # The "k" forms carry a literal, which the decoder puts in SRC2.
     for fused, unfused, slots in (
@@ -117,11 +130,14 @@ def _legacy_fma(fp: Arithmetic, a: Value, b: Value, c: Value) -> Value:
     return fp.fma(*_legacy_factors(a, b), c)
 
 
+def _legacy_mad(fp: Arithmetic, a: Value, b: Value, c: Value) -> Value:
+    return _mad(fp, *_legacy_factors(a, b), c)
+
+
 lanewise("v_fma_legacy_f16", F16, (F16,) * 3, Arithmetic.fma)
 lanewise("v_mad_legacy_f16", F16, (F16,) * 3, _mad)
 lanewise("v_mul_legacy_f32", F32, (F32,) * 2, lambda fp, a, b: fp.multiply(*_legacy_factors(a, b)))
 lanewise("v_fma_legacy_f32", F32, (F32,) * 3, _legacy_fma)
 lanewise("v_fmac_legacy_f32", F32, (F32,) * 3, _legacy_fma, slots=ACCUMULATE)
-lanewise(
-    "v_mad_legacy_f32", F32, (F32,) * 3, lambda fp, a, b, c: _mad(fp, *_legacy_factors(a, b), c)
-)
+lanewise("v_mad_legacy_f32", F32, (F32,) * 3, _legacy_mad)
+lanewise("v_mac_legacy_f32", F32, (F32,) * 3, _legacy_mad, slots=ACCUMULATE)

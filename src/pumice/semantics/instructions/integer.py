@@ -5,10 +5,22 @@ from functools import reduce
 from operator import add, or_
 
 from pumice.isa.instruction import Slot
-from pumice.semantics.operands import Operands, UnsupportedError
-from pumice.semantics.registry import define, instruction, lanewise
+from pumice.semantics.operands import SOURCES, Operands, UnsupportedError
+from pumice.semantics.registry import LANEWISE, define, lanewise
 from pumice.semantics.ssa import Op
-from pumice.semantics.values import I16, I32, I64, U16, U32, U64, Format, Value, pair, select
+from pumice.semantics.values import (
+    I16,
+    I32,
+    I64,
+    U16,
+    U32,
+    U64,
+    Format,
+    Value,
+    halves,
+    pair,
+    select,
+)
 
 LOGIC: dict[str, Callable[[Value, Value], Value]] = {
     "and": lambda a, b: a & b,
@@ -92,6 +104,11 @@ def _average_bytes(a: Value, b: Value, c: Value) -> Value:
     return reduce(or_, (x + y + c.field(8 * n, 1) >> 1 << 8 * n for n, (x, y) in pairs))
 
 
+def next_random(a: Value) -> Value:
+    """A step of a linear feedback shift register."""
+    return a << 1 ^ select(a.bit(31), 197, 0)
+
+
 def _low24(a: Value, format: Format) -> Value:
     return a.view(format if a.width == 32 else I64 if format.signed else U64).field(0, 24)
 
@@ -99,8 +116,14 @@ def _low24(a: Value, format: Format) -> Value:
 _TWO, _THREE = (U32, U32), (U32, U32, U32)
 for name in ("and", "or", "xor", "xnor"):
     lanewise(f"v_{name}_b32", U32, _TWO, LOGIC[name])
-lanewise("v_mov_b32", U32, (U32,), lambda a: a)
-lanewise("v_not_b32", U32, (U32,), lambda a: ~a)
+    lanewise(f"v_{name}_b16", U16, (U16, U16), LOGIC[name])
+for t in (U16, U32, U64):
+    lanewise(f"v_mov_b{t.bits}", t, (t,), lambda a: a)
+    lanewise(f"v_not_b{t.bits}", t, (t,), lambda a: ~a)
+lanewise("v_cvt_i32_i16", I32, (I16,), lambda a: a)
+lanewise("v_cvt_u32_u16", U32, (U16,), lambda a: a)
+lanewise("v_prng_b32", U32, (U32,), next_random)
+lanewise("v_lshl_add_u64", U64, (U64, U32, U64), lambda a, n, c: (a << (n & 7)) + c)
 lanewise("v_bfrev_b32", U32, (U32,), lambda a: a.apply(Op.BITREVERSE))
 lanewise("v_ffbh_u32", U32, (U32,), leading_zeros)
 lanewise("v_ffbh_i32", U32, (I32,), leading_sign_bits)
@@ -111,7 +134,7 @@ lanewise("v_bfi_b32", U32, _THREE, lambda mask, a, b: mask & a | ~mask & b)
 lanewise("v_perm_b32", U32, _THREE, _permute_bytes)
 lanewise("v_alignbit_b32", U32, _THREE, _align)
 lanewise("v_alignbyte_b32", U32, _THREE, lambda a, b, n: _align(a, b, n * 8))
-lanewise("v_mul_lo_u32", U32, _TWO, lambda a, b: a * b)
+lanewise("v_mul_lo_u32 v_mul_lo_i32", U32, _TWO, lambda a, b: a * b)
 lanewise("v_add3_u32", U32, _THREE, lambda a, b, c: a + b + c)
 lanewise("v_or3_b32", U32, _THREE, lambda a, b, c: a | b | c)
 lanewise("v_xor3_b32", U32, _THREE, lambda a, b, c: a ^ b ^ c)
@@ -150,6 +173,8 @@ for t in (U16, I16, U32, I32):
     for name, of_three in {
         "min3": lambda a, b, c: a.min(b).min(c),
         "max3": lambda a, b, c: a.max(b).max(c),
+        "minmax": lambda a, b, c: a.min(b).max(c),
+        "maxmin": lambda a, b, c: a.max(b).min(c),
         "med3": lambda a, b, c: a.min(b).max(a.max(b).min(c)),
     }.items():
         lanewise(f"v_{name}_{t.name}", t, (t, t, t), of_three, keeps_high_half=True)
@@ -210,10 +235,59 @@ define("v_mad_u64_u32", _wide_mad, narrow=U32, wide=U64)
 define("v_mad_i64_i32", _wide_mad, narrow=I32, wide=I64)
 
 
-@instruction("v_cndmask_b32")
-def _conditional_move(wave: Operands) -> None:
-    sources = wave.read(Slot.SRC1, U32), wave.read(Slot.SRC0, U32)
-    wave.write(select(wave.read_mask(Slot.SRC2), *sources), U32)
+def _conditional_move(wave: Operands, format: Format) -> None:
+    sources = wave.read(Slot.SRC1, format), wave.read(Slot.SRC0, format)
+    wave.write(select(wave.read_mask(Slot.SRC2), *sources), format)
+
+
+def _truth_table(wave: Operands, format: Format) -> None:
+    """The table takes the place of the modifiers."""
+    modifiers = wave.modifiers
+    table = modifiers.omod << 6 | modifiers.abs << 3 | modifiers.neg
+    wave.modifiers = modifiers._replace(omod=0, abs=0, neg=0)
+    a, b, c = (wave.read(slot, format) for slot in SOURCES)
+    rows = [x & y & z for x in (~a, a) for y in (~b, b) for z in (~c, c)]
+    chosen = (row for number, row in enumerate(rows) if table >> number & 1)
+    wave.write(reduce(or_, chosen, wave.const(0)), format, keeps_high_half=True)
+
+
+def _shift_and_pack(low: int, high: int) -> Callable[[Value, Value, Value], Value]:
+    return lambda a, b, by: (a >> by).max(low).min(high) & 0xFF | (b >> by).max(low).min(high) << 8
+
+
+for t in (U16, U32):
+    define(f"v_cndmask_b{t.bits}", _conditional_move, format=t)
+    define(f"v_bitop3_b{t.bits}", _truth_table, format=t)
+for name, limits in (("i8", (-128, 127)), ("u8", (0, 255))):
+    lanewise(
+        f"v_ashr_pk_{name}_i32",
+        U16,
+        (I32, I32, U32),
+        _shift_and_pack(*limits),
+        keeps_high_half=True,
+    )
+
+
+def _sliding_distances(wave: Operands, name: str, width: int) -> None:
+    """SRC1 against the four places where it fits in SRC0, each added to its own sum."""
+    window, reference = wave.read(Slot.SRC0, U64), wave.read(Slot.SRC1, U32)
+    if width == 32:
+        sums = wave.registers(Slot.SRC2, 4)
+    else:
+        sums = [each.field(at, 16) for each in wave.raw(Slot.SRC2, U64).dwords for at in (0, 16)]
+    sums = [
+        LANEWISE[name].compute(wave, [(window >> 8 * n).low, reference, each])
+        for n, each in enumerate(sums)
+    ]
+    if width == 16:
+        sums = [each.min(0xFFFF) if wave.modifiers.clamp else each for each in sums]
+        sums = [halves(*sums[:2]), halves(*sums[2:])]
+    wave.set_registers(sums)
+
+
+define("v_qsad_pk_u16_u8", _sliding_distances, name="v_sad_u8", width=16)
+define("v_mqsad_pk_u16_u8", _sliding_distances, name="v_msad_u8", width=16)
+define("v_mqsad_u32_u8", _sliding_distances, name="v_msad_u8", width=32)
 
 
 def _count_lanes_below(wave: Operands, high: bool) -> None:

@@ -56,6 +56,9 @@ _alu("s_add_i32", (I32, I32), lambda a, b: a + b, _sum_overflows)
 _alu("s_addk_i32", (I32, I32), lambda a, b: a + b, _sum_overflows, _WITH_IMMEDIATE)
 _alu("s_sub_i32", (I32, I32), lambda a, b: a - b, lambda d, a, b: _sum_overflows(a, d, b))
 _alu("s_mul_i32", (I32, I32), lambda a, b: a * b)
+_alu("s_add_nc_u64", (U64, U64), lambda a, b: a + b)
+_alu("s_sub_nc_u64", (U64, U64), lambda a, b: a - b)
+_alu("s_mul_u64", (U64, U64), lambda a, b: a * b)
 _alu("s_mulk_i32", (I32, I32), lambda a, b: a * b, slots=_WITH_IMMEDIATE)
 _alu("s_movk_i32", (I32,), lambda a: a, slots=(Slot.IMMEDIATE,))
 _alu("s_abs_i32", (I32,), abs, _nonzero)
@@ -64,6 +67,7 @@ _alu("s_sext_i32_i8", (I32,), lambda a: a.field(0, 8))
 _alu("s_sext_i32_i16", (I32,), lambda a: a.field(0, 16))
 _alu("s_pack_ll_b32_b16", (U32, U32), halves)
 _alu("s_pack_lh_b32_b16", (U32, U32), lambda a, b: halves(a, b >> 16))
+_alu("s_pack_hl_b32_b16", (U32, U32), lambda a, b: halves(a >> 16, b))
 _alu("s_pack_hh_b32_b16", (U32, U32), lambda a, b: halves(a >> 16, b >> 16))
 _alu("s_flbit_i32", (I32,), leading_sign_bits)
 _alu("s_flbit_i32_i64", (I64,), leading_sign_bits)
@@ -122,6 +126,15 @@ def _move_relative(wave: Operands, format: Format, source: bool) -> None:
         wave.write_raw(wave.scalar(number, format.bits))
     else:
         wave.set_scalar(number, wave.raw(Slot.SRC0, format))
+
+
+@instruction("s_movrelsd_2_b32")
+def _move_both_relative(wave: Operands) -> None:
+    source, destination = (
+        (wave.operand(slot) + wave.scalar(M0).field(at, 10)).min(VCC - 1)
+        for slot, at in ((Slot.SRC0, 0), (Slot.DST, 16))
+    )
+    wave.set_scalar(destination, wave.scalar(source))
 
 
 def _quads(a: Value) -> Value:

@@ -71,15 +71,19 @@ def _reciprocal_root(x: Value) -> Value:
     return select((x > 0) & (x < math.inf), estimate.fma(error, estimate), estimate)
 
 
-def _without_denormals(function: Callable[[Value], Value]) -> Callable[[Arithmetic, Value], Value]:
+def _estimate(name: str, function: Callable[[Value], Value]) -> Callable[..., Value]:
     """In f32 these instructions flush, whatever MODE says."""
-    return lambda fp, x: flush(function(flush(x, F32)), F32) if fp.format is F32 else function(x)
+
+    def single(x: Value) -> Value:
+        return flush(function(flush(x, F32)), F32).apply(Op.ESTIMATE, x, detail=name)
+
+    return lambda fp, x: single(x) if fp.format is F32 else function(x)
 
 
 for t in (F16, F32, F64):
-    lanewise(f"v_rcp_{t.name} v_rcp_iflag_{t.name}", t, (t,), _without_denormals(lambda x: 1 / x))
-    lanewise(f"v_sqrt_{t.name}", t, (t,), _without_denormals(lambda x: x.apply(Op.SQRT)))
-    lanewise(f"v_rsq_{t.name}", t, (t,), _without_denormals(_reciprocal_root))
+    lanewise(f"v_rcp_{t.name} v_rcp_iflag_{t.name}", t, (t,), _estimate("rcp", lambda x: 1 / x))
+    lanewise(f"v_sqrt_{t.name}", t, (t,), _estimate("sqrt", lambda x: x.apply(Op.SQRT)))
+    lanewise(f"v_rsq_{t.name}", t, (t,), _estimate("rsq", _reciprocal_root))
 for t in (F16, F32):
     lanewise(f"v_exp_{t.name} v_exp_legacy_{t.name}", t, (t,), lambda fp, x: _exp2(x))
     lanewise(f"v_log_{t.name} v_log_legacy_{t.name}", t, (t,), lambda fp, x: _log2(flush(x, F32)))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import chain
 
 from pumice.native import abi
 from pumice.semantics.ssa import BITS, Node, Op
@@ -79,7 +80,8 @@ class BlockWriter:
             if not (value.op is Op.READ_SCALAR and value.args[0] is number):
                 ir.store(self.scalar(value), self._register(number, abi.SCALARS_OFFSET, 4), align=4)
         elif op is Op.FENCE:
-            ir.do("fence seq_cst")
+            if not node.detail:  # a workgroup never leaves its thread
+                ir.do("fence seq_cst")
         elif op is Op.COUNT:
             counter = ir.at(frame.field("counters"), 8 * node.detail)
             ir.store(ir.op("add", ir.load("i64", counter), self.scalar(node.args[0])), counter)
@@ -97,6 +99,12 @@ class BlockWriter:
             ir.call(f"pumice_{op}", "void", WAVE, result, *map(self._array, node.args[:2]), lanes)
         elif op is Op.DIRECTED_FMA:
             self._directed_fma(node)
+        elif op is Op.MATRIX:
+            self._matrix(node)
+        elif op is Op.ELEMENT:
+            self._arrays[node] = ir.at(
+                self._arrays[node.args[0]], 8 * BITS[node.type] * node.detail
+            )
         else:
             self._scalars[node] = self._uniform(node)
 
@@ -161,6 +169,15 @@ class BlockWriter:
             self._arrays[node] = result
         else:
             self._scalars[node] = ir.load("double", result)
+
+    def _matrix(self, node: Node) -> None:
+        ir, frame = self._ir, self._frame
+        width, rows, steps = node.detail
+        results = max(row[0] for row in rows) // 64 + 1
+        self._arrays[node] = result = frame.allocate(8 * BITS[node.type] * results)
+        places = [width, len(rows), len(steps), *chain(*rows), *chain(*steps)]
+        arrays = frame.spill([self._array(arg) for arg in node.args])
+        ir.call(f"pumice_matrix_{node.type}", "void", result, arrays, ir.table("i32", places))
 
     def _loop(self, phase: Phase) -> None:
         ir, frame = self._ir, self._frame

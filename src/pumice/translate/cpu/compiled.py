@@ -14,7 +14,7 @@ from pumice.translate.requests import Host
 from pumice.translate.specialize import Body, Plan
 
 _BLOCK = Typed("i32", "%block")
-_PAUSES = {Exit.BARRIER, Exit.SLEEP, Exit.INTERRUPT}
+_PAUSES = {Exit.BARRIER, Exit.SLEEP, Exit.INTERRUPT, Exit.GWS_INIT, Exit.GWS_BARRIER}
 
 
 class CompiledUnit:

@@ -15,12 +15,15 @@ from pumice.semantics.ssa import ACCESSES, BITS, Node, Op
 # Varying nodes that any loop can read afresh from memory or from scalars.
 SOURCES = frozenset(
     {Op.READ_VECTOR, Op.RAMP, Op.LANE, Op.TABLE, Op.LANE_BIT, Op.PART}
-    | {Op.PERMUTE, Op.PUSH, Op.DIRECTED_FMA}
+    | {Op.PERMUTE, Op.PUSH, Op.DIRECTED_FMA, Op.ELEMENT}
 )
 # Those of them that already lie in memory as an array of lanes.
-ARRAYS = frozenset({Op.READ_VECTOR, Op.TABLE, Op.PERMUTE, Op.PUSH, Op.DIRECTED_FMA})
-_WHOLE_WAVE = frozenset({Op.LOAD, Op.PERMUTE, Op.PUSH, Op.DIRECTED_FMA, Op.READ_LANE})
-_BEFORE_WRITES = _WHOLE_WAVE | {Op.ATOMIC, Op.ASSUME, Op.REQUIRE}
+ARRAYS = frozenset({Op.READ_VECTOR, Op.TABLE, Op.PERMUTE, Op.PUSH, Op.DIRECTED_FMA, Op.ELEMENT})
+_WHOLE_WAVE = frozenset(
+    {Op.LOAD, Op.PERMUTE, Op.PUSH, Op.DIRECTED_FMA, Op.READ_LANE, Op.MATRIX, Op.ELEMENT}
+)
+_FALLIBLE = frozenset({Op.LOAD, Op.ATOMIC, Op.ASSUME, Op.REQUIRE})
+_BEFORE_WRITES = _WHOLE_WAVE | _FALLIBLE
 _LONGEST_UNROLLED = 400  # nodes; compiling takes time in proportion
 _AFTER_WRITES = frozenset({Op.STORE, Op.WRITE_SCALAR, Op.COUNT})
 
@@ -39,6 +42,8 @@ def array_arguments(node: Node) -> Sequence[Node]:
         if node.detail.affine or (node.op is Op.LOAD and not node.varying):
             return ()
         return node.args[2:3] if node.args[3].constant == 0 else node.args[2:4]
+    if node.op is Op.MATRIX:
+        return node.args
     if node.op is Op.DIRECTED_FMA:
         return node.args[1:] if node.varying else ()
     return (
@@ -53,8 +58,8 @@ def _lane_arguments(node: Node) -> Sequence[Node]:
     return node.args[1:] if node.op is Op.WRITE_VECTOR else node.args
 
 
-def schedule(nodes: Sequence[Node]) -> list[Phase]:
-    """The last phase has no loop: it is what follows the writes."""
+def _levels(nodes: Sequence[Node], atomics_from: int) -> tuple[dict[Node, int], int]:
+    """The phase in which each node is ready, and the last that has a loop."""
     level: dict[Node, int] = {}
     last = 0
     for node in nodes:
@@ -63,22 +68,31 @@ def schedule(nodes: Sequence[Node]) -> list[Phase]:
             ready += 1
         elif node.op in _WHOLE_WAVE or node.op is Op.ATOMIC:
             computed = [arg for arg in array_arguments(node) if not _is_array(arg)]
-            ready = max([ready, *(level[arg] + 1 for arg in (*computed, *node.args[4:]))])
+            data = node.args[4:] if node.op is Op.ATOMIC else ()
+            ready = max([ready, *(level[arg] + 1 for arg in (*computed, *data))])
+            ready = max(ready, atomics_from) if node.op is Op.ATOMIC else ready
         level[node] = ready
         if node.op in _BEFORE_WRITES or node.op in (Op.WRITE_VECTOR, Op.STORE):
             last = max(last, ready)
         elif node.op is Op.BALLOT:
             last = max(last, ready - 1)
+    return level, last
 
+
+def schedule(nodes: Sequence[Node]) -> list[Phase]:
+    """The last phase has no loop: it is what follows the writes."""
+    level, last = _levels(nodes, 0)
+    if any(node.op is Op.ATOMIC for node in nodes):  # they follow every load and check
+        level, last = _levels(nodes, max(level[node] for node in nodes if node.op in _FALLIBLE))
     phases = [Phase() for _ in range(last + 2)]
     writes_registers = any(node.op is Op.WRITE_VECTOR for node in nodes)
     for node in sorted(nodes, key=lambda node: node.op in _AFTER_WRITES or node.op is Op.ATOMIC):
         if node.op in _AFTER_WRITES:
             phases[-1].before.append(node)
-        elif node.op is Op.ATOMIC:
-            phases[last].before.append(node)
-        elif node.op in _WHOLE_WAVE or not (
-            node.varying or node.op in (Op.BALLOT, Op.WRITE_VECTOR)
+        elif (
+            node.op in _WHOLE_WAVE
+            or node.op is Op.ATOMIC
+            or not (node.varying or node.op in (Op.BALLOT, Op.WRITE_VECTOR))
         ):
             phases[level[node]].before.append(node)
         feeding = last if node.op in (Op.STORE, Op.WRITE_VECTOR) else level[node] - 1

@@ -1,0 +1,276 @@
+"""Matrix products: CDNA's MFMA and RDNA's WMMA, dense and sparse.
+
+The layouts are those that AMD's Matrix Instruction Calculator prints.
+"""
+
+import math
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from pumice.isa.instruction import Kind, Matrix, Slot
+from pumice.isa.opcodes import opcode_table
+from pumice.isa.targets import Feature, Generation
+from pumice.semantics.instructions.floating import ldexp
+from pumice.semantics.minifloats import BFLOAT, minifloat
+from pumice.semantics.mode import flush, from_half, to_half
+from pumice.semantics.operands import Operands, UnsupportedError
+from pumice.semantics.registry import define_family
+from pumice.semantics.ssa import Lanes, Op, Product, Type
+from pumice.semantics.values import (
+    BF16_BITS,
+    F16,
+    F32,
+    F64,
+    I32,
+    I64,
+    U32,
+    Value,
+    pack,
+    pair,
+    select,
+    unpack,
+)
+
+_NAME = re.compile(r"v_\w+?_([a-z]+\d+)_(\d+)x\d+x(\d+)_?(?:\d+b_)?(\w+?)(?:_1k)?")
+_F8F6F4 = ("fp8", "bf8", "fp6", "bf6", "fp4")
+# For each BLGP, the 16 lanes from which each 16 take their B.
+_LANE_GROUPS = ("0123", "0101", "2323", "1230", "0000", "1111", "2222", "3333")
+# (block, row of A or column of B or row of C, k) to which of a lane's elements, and the lane.
+_Layout = Callable[[int, int, int], tuple[int, int]]
+
+
+class _Shape(NamedTuple):
+    result: str
+    size: int  # M and N, which are always equal
+    depth: int  # K
+    sources: tuple[str, str]
+
+    @classmethod
+    def of(cls, wave: Operands) -> "_Shape":
+        match = _NAME.fullmatch(wave.form.name)
+        assert match
+        sources = match[4].split("_")
+        return cls(match[1], int(match[2]), int(match[3]), (sources[0], sources[-1]))
+
+
+def _width(name: str) -> int:
+    return int(name.lstrip("bfipux"))
+
+
+def _elements(
+    wave: Operands, slot: Slot, name: str, count: int, signed: bool = True
+) -> list[Value]:
+    """A lane's elements as F32s, F64s or I32s. The instructions ignore EXEC."""
+    width = _width(name)
+    if wave.form.kinds[slot] is Kind.VGPR:
+        dwords = wave.registers(slot, -(-count * width // 32), Lanes.ALL)
+        if width == 64:
+            return [pair(*dwords[n : n + 2]).view(F64) for n in range(0, 2 * count, 2)]
+        fields = unpack(
+            [each.view(I32 if name[0] == "i" and signed else U32) for each in dwords], width, count
+        )
+    else:  # a constant stands for every element
+        fields = [
+            wave.raw(slot, {"f16": F16, "bf16": BF16_BITS, "f64": F64}.get(name, F32))
+        ] * count
+    if name[0] == "i":
+        return fields
+    if width >= 32:
+        fields = [each & -(1 << 13) for each in fields] if name == "xf32" else fields
+        return [each.view(F64 if width == 64 else F32) for each in fields]
+    return list(map(from_half if name == "f16" else minifloat(wave.target, name).decode, fields))
+
+
+def _expand(kept: list[Value], indices: Value) -> list[Value]:
+    """Of every four elements of a sparse A two are kept, each with two bits for its place."""
+    dense = []
+    for n in range(0, len(kept), 2):
+        first, second = (indices.field(2 * each, 2) for each in (n, n + 1))
+        for place in range(4):
+            rest = select(second.eq(place), kept[n + 1], 0)
+            dense.append(select(first.eq(place), kept[n], rest))
+    return dense
+
+
+def _multiply(
+    wave: Operands,
+    shape: _Shape,
+    blocks: int,
+    matrices: tuple[list[Value], list[Value], list[Value]],
+    layouts: tuple[_Layout, _Layout, _Layout],
+) -> list[Value]:
+    """C + A B. Both tuples are in that order."""
+
+    def place(which: int, block: int, index: int, k: int) -> int:
+        element, lane = layouts[which](block, index, k)
+        return 64 * (sum(map(len, matrices[:which])) + element) + lane
+
+    rows = (
+        (place(0, block, i, 0), place(1, block, i, 0), place(2, block, 0, 0))
+        for block in range(blocks)
+        for i in range(shape.size)
+    )
+    steps = (
+        (place(1, 0, 0, k) - place(1, 0, 0, 0), place(2, 0, 0, k) - place(2, 0, 0, 0))
+        for k in range(shape.depth)
+    )
+    args = (element.bits for matrix in matrices for element in matrix)
+    type = matrices[1][0].node.type
+    product = wave.make(Op.MATRIX, type, *args, detail=Product(shape.size, (*rows,), (*steps,)))
+    bits = Type.I64 if type is Type.F64 else Type.I32
+    results = (wave.make(Op.ELEMENT, bits, product, detail=n) for n in range(len(matrices[0])))
+    return [each.apply(Op.BITCAST, to=type) for each in results]
+
+
+def _in_runs(size: int, blocks: int, run: int, lanes: int = 64) -> _Layout:
+    """Each lane holds `run` elements along K, then the next lanes do; that may go round again."""
+    groups = lanes // (size * blocks)
+    return lambda block, index, k: (
+        k // (run * groups) * run + k % run,
+        (k // run % groups * blocks + block) * size + index,
+    )
+
+
+def _mfma_result(size: int, height: int) -> _Layout:
+    """Rows go through `height` registers, then across the lanes, and then round again."""
+    bands, blocks_abreast = 64 // size, -(-64 * height // size**2)
+    return lambda block, i, _: (
+        block * (size**2 // 64) + i // (height * bands) * height + i % height,
+        (i // height % bands * blocks_abreast + block % blocks_abreast) * size,
+    )
+
+
+def _scaled(wave: Operands, which: int, elements: list[Value], size: int, run: int) -> list[Value]:
+    """A byte of each lane's scale is the exponent for the 32 elements along K that match it."""
+    modifiers = wave.modifiers
+    byte = (modifiers.op_sel >> which & 1) + 2 * (modifiers.op_sel_hi >> which & 1)
+    slot = (Slot.BASE, Slot.EXTRA)[which]
+    at = 23 if wave.form.kinds[slot] is Kind.FLOAT else 8 * byte
+    scales, lane = wave.raw(slot, U32, Lanes.ALL).field(at, 8), wave.lane
+    scaled = []
+    for first in range(0, len(elements), run):
+        k = (lane >> size.bit_length() - 1) * run + first * 64 // size
+        scale = scales.apply(Op.PERMUTE, (k >> 5) * size + (lane & size - 1))
+        factor = select(scale.eq(0xFF), math.nan, ldexp(wave.const(1, F32), scale.view(I32) - 127))
+        scaled += [each * factor for each in elements[first : first + run]]
+    return scaled
+
+
+def _mfma(wave: Operands) -> None:
+    shape, matrix, name = _Shape.of(wave), wave.modifiers.matrix, wave.form.name
+    assert matrix
+    is_sparse, is_double = "smfmac" in name, shape.result == "f64"
+    signature = {row.name: row for row in opcode_table(wave.target.name).values()}
+    results = signature[name.replace("_scale", "")].operands[0][1] // _width(shape.result)
+    blocks = 64 * results // shape.size**2
+    count = shape.depth * shape.size * blocks // 64
+
+    sources, negated, index_set = shape.sources, 0, 0
+    if sources[0] == "f8f6f4":
+        if max(matrix.cbsz, matrix.blgp) >= len(_F8F6F4):
+            raise UnsupportedError
+        sources = _F8F6F4[matrix.cbsz], _F8F6F4[matrix.blgp]
+    elif is_double and Feature.CDNA3 in wave.target.features:
+        negated = matrix.blgp
+    elif is_sparse and not matrix.cbsz & 3:
+        index_set = matrix.abid
+    if is_sparse or is_double or shape.sources[0] == "f8f6f4":
+        matrix = Matrix(0, 0, 0)
+
+    c = _elements(wave, Slot.DST if is_sparse else Slot.SRC2, shape.result, results)
+    a = _elements(wave, Slot.SRC0, sources[0], count >> is_sparse)
+    b = _elements(wave, Slot.SRC1, sources[1], count)
+    # An operand of eight registers has its second four in the second half of K.
+    runs = [count >> (count * _width(each) == 256) for each in sources]
+    if is_sparse:
+        a, runs[0] = (
+            _expand(a, wave.raw(Slot.SRC2, U32, Lanes.ALL) >> index_set * count % 32),
+            count,
+        )
+    if "scale" in name:
+        a, b = (_scaled(wave, n, each, shape.size, runs[n]) for n, each in enumerate((a, b)))
+    if (
+        wave.target.features & (Feature.CDNA2 | Feature.CDNA3) == Feature.CDNA2
+        and _width(sources[0]) == 16
+    ):
+        a, b = ([flush(x, F16 if sources[0] == "f16" else F32) for x in each] for each in (a, b))
+    if matrix.blgp:
+        groups = sum(int(group) << 2 * n for n, group in enumerate(_LANE_GROUPS[matrix.blgp]))
+        source = (wave.const(groups) >> (wave.lane >> 4) * 2 & 3) * 16 + (wave.lane & 15)
+        b = [x.bits.apply(Op.PERMUTE, source).apply(Op.BITCAST, to=x.node.type) for x in b]
+    a, b, c = ([-x if negated >> n & 1 else x for x in each] for n, each in enumerate((a, b, c)))
+
+    own, shared = _in_runs(shape.size, blocks, runs[0]), min(1 << matrix.cbsz, blocks)
+    layouts = (
+        _mfma_result(shape.size, 1 if is_double else 4),
+        lambda block, i, k: own(block // shared * shared + matrix.abid % shared, i, k),
+        _in_runs(shape.size, blocks, runs[1]),
+    )
+    result = _multiply(wave, shape, blocks, (c, a, b), layouts)
+    wave.set_registers((dword for each in result for dword in each.dwords), Lanes.ALL)
+
+
+def _wmma_layouts(wave: Operands, shape: _Shape, count: int) -> tuple[_Layout, _Layout, _Layout]:
+    """Where A and B lie alike, the order of K does not matter."""
+    bands = wave.wave_size // 16
+    if wave.target.generation is Generation.GFX11:  # every 16 lanes have all of A and B
+        whole = _in_runs(16, 1, count, 16)
+        return lambda _, i, k: (i // bands, i % bands * 16), whole, whole
+    height = 16 // bands
+    a = b = _in_runs(16, 1, count, 16 * shape.depth // count)
+    if "swmmac" in wave.form.name and count * bands > shape.depth:  # only A is in half the lanes
+        b = lambda _, j, k: (k % 8, 32 * (k // 8 % 2) + 16 * (k // 16) + j)  # noqa: E731
+    return lambda _, i, k: (i % height, 16 * (i // 8) + 32 * (i % 8 // height)), a, b
+
+
+def _wmma(wave: Operands) -> None:
+    shape, modifiers = _Shape.of(wave), wave.modifiers
+    is_gfx11, is_sparse = wave.target.generation is Generation.GFX11, "swmmac" in wave.form.name
+    results, in_b = 256 // wave.wave_size, shape.depth
+    if not is_gfx11:  # a lane has at least a whole register of each
+        in_b = max(16 * shape.depth // wave.wave_size, 32 // _width(shape.sources[1]))
+    in_a = max(in_b, 32 // _width(shape.sources[0]) << is_sparse) if is_sparse else in_b
+
+    def factor(n: int, count: int) -> list[Value]:
+        """`neg` says that integers have a sign; of 16-bit floats, it negates the even ones."""
+        negations = [each >> n & 1 for each in (modifiers.neg, modifiers.neg_hi)]
+        elements = _elements(
+            wave, (Slot.SRC0, Slot.SRC1)[n], shape.sources[n], count, bool(negations[0])
+        )
+        if _width(shape.sources[n]) < 16:
+            return elements
+        return [-x if negations[k % 2] else x for k, x in enumerate(elements)]
+
+    a, b = factor(0, in_a >> is_sparse), factor(1, in_b)
+    if is_sparse:
+        a = _expand(a, wave.raw(Slot.SRC2, U32, Lanes.ALL) >> (modifiers.op_sel & 3) * in_a % 32)
+    # On gfx11 a 16-bit result takes half of a register, and op_sel says which.
+    is_padded, half = is_gfx11 and _width(shape.result) == 16, modifiers.op_sel >> 2 & 1
+    c = _elements(wave, Slot.DST if is_sparse else Slot.SRC2, shape.result, results << is_padded)
+    c = c[half::2] if is_padded else c
+    if shape.result != "i32" and not is_sparse:
+        c = [abs(x) if modifiers.neg_hi & 4 else x for x in c]
+        c = [-x if modifiers.neg & 4 else x for x in c]
+
+    saturates = shape.result == "i32" and modifiers.clamp
+    start = [wave.const(0)] * results if saturates else c
+    result = _multiply(wave, shape, 1, (start, a, b), _wmma_layouts(wave, shape, in_a))
+    if saturates:
+        sums = (x.view(I32).to(I64) + y.view(I32).to(I64) for x, y in zip(result, c, strict=True))
+        result = [each.saturate(I32).to(I32) for each in sums]
+    if _width(shape.result) == 16:
+        result = list(map(to_half if shape.result == "f16" else BFLOAT.encode, result))
+        if is_padded:
+            old = wave.registers(Slot.DST, results, Lanes.ALL)
+            result = [
+                x << 16 * half | y & 0xFFFF << 16 - 16 * half
+                for x, y in zip(result, old, strict=True)
+            ]
+        else:
+            result = pack(result, 16)
+    wave.set_registers((each.bits for each in result), Lanes.ALL)
+
+
+define_family(r"v_(mfma|smfmac)_\w+x\w+", _mfma)
+define_family(r"v_s?wmmac?_\w+", _wmma)
