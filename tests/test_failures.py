@@ -9,12 +9,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.conftest import PROGRAMS
 from tests.rocm import TIERS
 
 
 @pytest.fixture
 def troubles(hipcc):
-    return hipcc("troubles.hip", "-O3")
+    return hipcc("troubles.hip", "-O3", "-gline-tables-only")
 
 
 @pytest.mark.parametrize(
@@ -27,6 +28,39 @@ def test_an_unmapped_address_ends_in_rocrs_message(rocm, troubles, target, point
     theirs = re.search(r"Memory access fault by GPU node-1 .* on address (\S+)\.", result.stderr)
     assert ours[1] == theirs[1].replace("(nil)", "0x0")
     assert result.returncode == -signal.SIGABRT
+
+
+def line_of(words):
+    lines = (PROGRAMS / "troubles.hip").read_text().splitlines()
+    return next(f"troubles.hip:{n}" for n, line in enumerate(lines, 1) if words in line)
+
+
+@pytest.mark.parametrize(("gpu", "wave", "lane"), [("gfx1030", 2, 5), ("gfx90a", 1, 5)])
+def test_a_fault_names_its_line_workgroup_and_lane(rocm, troubles, gpu, wave, lane):
+    first, second = rocm.on_gpu(gpu, troubles, "stray").stderr.splitlines()[:2]
+    assert first.startswith("pumice: kernel stray(int**) touched address 0x1000,")
+    who = f"in workgroup (1, 0, 0), wave {wave}, lane {lane}"
+    assert second.endswith(f"{line_of('the store that faults')}), {who}")
+
+
+@pytest.mark.parametrize("tier", ["threaded", "compiled"])
+def test_a_kernel_that_hangs_is_named_and_placed_and_gives_124(rocm, troubles, tier):
+    command = ["sh", "-c", '"$0" hang; exit 0', troubles]
+    result = rocm.on_gpu("gfx1030", *command, flags=["--timeout", 0.3], environment=TIERS[tier])
+    what, running, waiting = result.stderr.splitlines()
+    assert what == "pumice: kernel hang(int volatile*) ran for more than 0.3 s"
+    assert running.endswith(f"{line_of('never ends')}) in workgroup (0, 0, 0), wave 2")
+    assert waiting.startswith("  7 waves are waiting at the barrier")
+    assert result.returncode == 124
+
+
+def test_a_kernels_fault_never_reaches_the_programs_handler(rocm, troubles):
+    assert rocm.on_gpu("gfx1030", troubles, "early_handler").returncode == -signal.SIGABRT
+
+
+def test_a_program_may_reuse_our_descriptors(rocm, troubles):
+    result = rocm.on_gpu("gfx1030", troubles, "descriptors")
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 def test_a_failed_assert_is_printed_and_aborts(rocm, troubles, target):
@@ -58,7 +92,7 @@ def test_a_binary_for_other_targets_gets_a_hint(rocm, hipcc):
     program = hipcc("troubles.hip", targets=["gfx90a", "gfx1100"])
     result = rocm.on_gpu("gfx1030", program, "count")
     assert (
-        "has code for gfx1100, gfx90a, but the GPU is gfx1030; run it with --gpu gfx90a"
+        "has code for gfx1100, gfx90a, but the GPU is gfx1030; run it with --gpu gfx1100"
         in result.stderr
     )
     assert result.returncode != 0

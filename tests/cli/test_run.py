@@ -88,7 +88,7 @@ def test_nothing_is_left_behind(tmp_path):
     temporary = tmp_path / ("a long name " * 12)  # too long for a socket's address
     temporary.mkdir()
     result = shell("cat /proc/$PPID/task/$PPID/children", environment={"TMPDIR": str(temporary)})
-    assert len(result.stdout.split()) == 2
+    assert len(result.stdout.split()) == 3
     assert not any(Path("/proc", pid).exists() for pid in result.stdout.split())
     assert not list(temporary.iterdir())
 

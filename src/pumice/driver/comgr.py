@@ -4,9 +4,8 @@ import errno
 import re
 from collections.abc import Iterator
 from ctypes import sizeof
-from pathlib import Path
 
-from pumice.cache import Cache, cache_directory, digest
+from pumice.cache import digest
 from pumice.driver.process import Call
 from pumice.native import abi
 
@@ -20,14 +19,11 @@ _OPEN_OPTION = re.compile(rb"/|^@|^-i|^-l|save-temps|^-v\0")
 def _parts(payload: bytes) -> Iterator[tuple[int, memoryview]]:
     view, position = memoryview(payload), 0
     while position < len(view):
+        if position + sizeof(abi.Part) > len(view):
+            raise OSError(errno.EINVAL, "not a list of parts")
         part = abi.Part.from_buffer_copy(view, position)
         position += sizeof(part) + part.size
         yield part.kind, view[position - part.size : position]
-
-
-def _cache(call: Call) -> Cache:
-    maker = Path(__file__), Path(abi.__file__), Path(abi.__file__).with_name("comgr.c")
-    return Cache(cache_directory(), maker, call.system.warn)
 
 
 def recall(call: Call, message: abi.Message, payload: bytes) -> bytes:
@@ -35,12 +31,12 @@ def recall(call: Call, message: abi.Message, payload: bytes) -> bytes:
     if any(kind in patterns and patterns[kind].search(data) for kind, data in _parts(payload)):
         raise OSError(errno.ENOTSUP, "it depends on more than its inputs")
     key = digest(payload)
-    result: bytes | None = _cache(call).get(key)
+    result: bytes | None = call.system.comgr_cache.get(key)
     return result or bytes(abi.Part(abi.PART_SETTING, len(key))) + key
 
 
 def remember(call: Call, message: abi.Message, payload: bytes) -> bytes:
     _, key = next(_parts(payload))
     if len(payload) < _LARGEST_RESULT:
-        _cache(call).put(bytes(key), payload[sizeof(abi.Part) + len(key) :])
+        call.system.comgr_cache.put(bytes(key), payload[sizeof(abi.Part) + len(key) :])
     return b""

@@ -8,15 +8,20 @@ from typing import NamedTuple, Self
 
 from pumice.errors import Error
 from pumice.isa.targets import find_target
-from pumice.native.abi import Tier
+from pumice.native.abi import MOST_GPUS, Tier
 
-MOST_GPUS, MOST_THREADS = 32, 1024
+MOST_THREADS = 1024
+LEAST_VRAM, MOST_VRAM = 64 << 20, 1 << 40  # ROCr takes no larger bank
+_MOST_DEFAULT_VRAM = 64 << 30
+_CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _HOOKS = ("count-bytes",)
 
 
 class Config(NamedTuple):
     targets: tuple[str, ...]  # one for each GPU
     threads: int
+    vram: int  # of each GPU, in bytes
+    timeout: float = 0  # of each kernel, in seconds; zero for none
     # The rest serve Pumice's own tests; docs/development.md describes them.
     tier: int = Tier.AUTO.value
     stress: int = 0
@@ -24,7 +29,13 @@ class Config(NamedTuple):
     cpu: str = ""
 
     @classmethod
-    def choose(cls, targets: list[str], threads: int | None = None) -> Self:
+    def choose(
+        cls,
+        targets: list[str],
+        threads: int | None = None,
+        vram: int | None = None,
+        timeout: float | None = None,
+    ) -> Self:
         if len(targets) > MOST_GPUS:
             raise Error(f"{len(targets)} GPUs are too many; the most is {MOST_GPUS}")
         tier = _choice("PUMICE_TIER", tuple(each.name.lower() for each in Tier)) or "auto"
@@ -34,11 +45,19 @@ class Config(NamedTuple):
         return cls(
             tuple(find_target(name).full_name for name in targets),
             threads or usable_cpus(),
+            vram or default_vram(len(targets)),
+            timeout or 0,
             Tier[tier.upper()].value,
             int(stress) % (1 << 32),
             _choice("PUMICE_HOOK", _HOOKS),
             os.environ.get("PUMICE_HOST_CPU", ""),
         )
+
+
+def default_vram(gpus: int) -> int:
+    """Half of the memory that we may use, divided among the GPUs."""
+    share = usable_memory() // 2 // gpus
+    return min(max(share - share % LEAST_VRAM, LEAST_VRAM), _MOST_DEFAULT_VRAM)
 
 
 def _choice(variable: str, choices: tuple[str, ...]) -> str:
@@ -48,29 +67,30 @@ def _choice(variable: str, choices: tuple[str, ...]) -> str:
     return value
 
 
-def _cgroup_limits(unified: str, *legacy: str) -> list[list[int]]:
+def _cgroup_limits(controller: str, unified: str, *legacy: str) -> list[list[int]]:
     """The numbers in a limit's files, for our cgroup and each above it that sets the limit."""
-    root, groups = Path("/sys/fs/cgroup"), [Path()]
+    groups = {"": "/", controller: "/"}
     with suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
-            if line.startswith("0::/"):
-                groups = [Path(line[4:]), *Path(line[4:]).parents]
+        for line in _OWN_CGROUPS.read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            groups |= dict.fromkeys(controllers.split(","), group)
     limits = []
-    for files in [*([group / unified] for group in groups), list(map(Path, legacy))]:
-        with suppress(OSError, ValueError):
-            limits.append(
-                [int(word) for file in files for word in (root / file).read_text().split()]
-            )
+    for hierarchy, names in (("", [unified]), (controller, list(legacy))):
+        own = Path(groups[hierarchy].lstrip("/"))
+        for directory in (_CGROUPS / hierarchy / each for each in (own, *own.parents)):
+            with suppress(OSError, ValueError):
+                texts = [(directory / name).read_text() for name in names]
+                limits.append([int(word) for text in texts for word in text.split()])
     return [limit for limit in limits if limit and limit[0] > 0]
 
 
 def usable_cpus() -> int:
-    quotas = _cgroup_limits("cpu.max", "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
+    quotas = _cgroup_limits("cpu", "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
     allowed = [math.ceil(quota / period) for quota, period in quotas]
     return min([len(os.sched_getaffinity(0)), MOST_THREADS, *allowed])
 
 
 def usable_memory() -> int:
     installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    limits = _cgroup_limits("memory.max", "memory/memory.limit_in_bytes")
+    limits = _cgroup_limits("memory", "memory.max", "memory.limit_in_bytes")
     return min([installed, *(limit[0] for limit in limits)])

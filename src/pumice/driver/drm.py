@@ -6,8 +6,7 @@ from typing import Any
 
 from pumice.driver import gpu as shape
 from pumice.driver import tiling, uapi
-from pumice.driver.config import usable_memory
-from pumice.driver.gpu import FIRST_RENDER_MINOR, Gpu
+from pumice.driver.gpu import Gpu
 from pumice.driver.memory import ADDRESS_LIMIT, PAGE
 from pumice.driver.process import Call, handles
 
@@ -31,7 +30,7 @@ def _get_client(call: Call, args: Any) -> None:
 
 @handles(uapi.AMDGPU_INFO)
 def _info(call: Call, args: Any) -> None:
-    gpu = call.system.gpus[call.node - FIRST_RENDER_MINOR]
+    gpu = call.gpu
     if args.query == _ACCEL_WORKING:
         answer = struct.pack("<I", 1)
     elif args.query == _READ_REGISTER:  # only Mesa uses any other than this one
@@ -41,7 +40,9 @@ def _info(call: Call, args: Any) -> None:
     elif args.query == _VRAM_USAGE:
         answer = struct.pack("<Q", gpu.vram_used)
     elif args.query == _MEMORY:
-        heaps = [(gpu.vram_size, gpu.vram_used)] * 2 + [(usable_memory(), 0)]
+        heaps = [(gpu.vram_size, gpu.vram_used)] * 2 + [
+            (call.system.host_memory, call.process.pinned)
+        ]
         answer = b"".join(struct.pack("<4Q", size, size, used, size) for size, used in heaps)
     else:
         call.system.warn(f"the AMDGPU_INFO query {args.query:#x} is not supported")

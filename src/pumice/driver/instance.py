@@ -1,19 +1,25 @@
 """A driver as its owner sees it: a private directory, and a process that serves it."""
 
+import errno
+import fcntl
 import marshal
 import os
 import socket
 import sys
 from contextlib import suppress
 from ctypes import sizeof
+from enum import IntFlag, auto
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from pumice.driver.config import Config
+from pumice.driver.connection import ask, dial, own_user
 from pumice.driver.gpu import make_gpus
 from pumice.driver.topology import write_topology
 from pumice.errors import Error
-from pumice.native import abi
+from pumice.native import abi, library_path
+
+_LONGEST_PATH = 400  # for which `native/paths.c` has room
 
 
 class Outcome(NamedTuple):
@@ -21,33 +27,112 @@ class Outcome(NamedTuple):
     notes: list[str]
     has_failed: bool
     has_clients: bool  # in the background, so the driver stays
+    has_timed_out: bool
 
 
-def remove_directory(directory: Path) -> None:
+class Ending(IntFlag):
+    """What the owner has to say as it leaves."""
+
+    HAS_FAILED = auto()
+    HAS_ORPHANS = auto()
+    STAYS_UP = auto()  # until it is told to stop
+
+
+def _empty(directory: Path) -> None:
     for parent, directories, files in os.walk(directory, topdown=False):
         for path in (Path(parent, name) for name in (*files, *directories)):
             with suppress(OSError):
                 path.rmdir() if path.is_dir() and not path.is_symlink() else path.unlink()
+
+
+def remove_directory(directory: Path) -> None:
+    _empty(directory)
     with suppress(OSError):
         directory.rmdir()
 
 
-def _make_directory() -> Path:
-    for parent in filter(None, (os.environ.get("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm")):
+def can_preload(path: Path) -> bool:
+    return not set(str(path)) & set(" :")  # where the loader splits LD_PRELOAD
+
+
+def _parents() -> list[Path]:
+    """Where a driver's directory may go. It may have to hold a link to the library."""
+    names = filter(None, (os.environ.get("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"))
+    return [
+        parent
+        for parent in (Path(name).absolute() for name in names)
+        if len(os.fsencode(parent)) < _LONGEST_PATH
+        and (can_preload(parent) or can_preload(library_path()))
+    ]
+
+
+def _make_directory(name: str, exist_ok: bool) -> Path:
+    causes = []
+    for parent in _parents():
+        try:
+            (parent / name).mkdir(0o700, exist_ok=exist_ok)
+            return parent / name
+        except OSError as error:
+            causes.append(f"{parent}: {error.strerror}")
+    raise Error(f"cannot create a temporary directory ({'; '.join(causes)}); set TMPDIR")
+
+
+def _directory_name(name: str) -> str:
+    return f"pumice-{own_user()}-{name}"
+
+
+def _is_ours(directory: Path) -> bool:
+    """Its name is no secret, so another user may have made it."""
+    status = directory.lstat()
+    return (
+        not directory.is_symlink() and status.st_uid == os.geteuid() and not status.st_mode & 0o77
+    )
+
+
+def find_started(name: str) -> Path:
+    """The directory of the driver that `pumice start` gave this name."""
+    for directory in (parent / _directory_name(name) for parent in _parents()):
         with suppress(OSError):
-            directory = Path(parent).absolute() / f"pumice-{os.urandom(6).hex()}"
-            directory.mkdir(0o700)
-            return directory
-    raise Error("cannot create a temporary directory; set TMPDIR to one that is writable")
+            if _is_ours(directory):
+                dial(directory).close()
+                return directory
+    raise Error(f"no driver called {name!r} is running; `pumice start` starts one")
+
+
+def stop_started(name: str) -> Outcome:
+    try:
+        return Outcome(*marshal.loads(ask(find_started(name), abi.Request.STOP)[1]))
+    except (OSError, EOFError):
+        raise Error(f"the driver called {name!r} ended before it could answer") from None
+
+
+def _claim(directory: Path, name: str) -> int:
+    """A lock that lasts until the new driver listens. What a dead one has left is cleared."""
+    if not _is_ours(directory):
+        raise Error(f"{directory} is not yours alone; remove it, or choose another --name")
+    lock = os.open(directory, os.O_RDONLY)
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    with suppress(OSError):
+        dial(directory).close()
+        os.close(lock)
+        raise Error(f"a driver called {name!r} is running already; `pumice stop` ends it")
+    _empty(directory)
+    return lock
 
 
 class Instance:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, name: str | None = None) -> None:
+        """One with a name can be found again by other processes."""
         self.config = config
-        self.directory = _make_directory()
+        if name is None:
+            self.directory, lock = _make_directory(f"pumice-{os.urandom(6).hex()}", False), None
+        else:
+            self.directory = _make_directory(_directory_name(name), True)
+            lock = _claim(self.directory, name)
         self._listener = socket.socket(socket.AF_UNIX)
         self._owner, self._owned = socket.socketpair()
-        self._pid = 0
+        self.pid = 0
+        self._status: int | None = None
         try:
             write_topology(self.directory, make_gpus(config))
             (self.directory / "counters").write_bytes(bytes(sizeof(abi.Counters)))
@@ -59,11 +144,14 @@ class Instance:
         except OSError as error:
             remove_directory(self.directory)
             raise Error(f"cannot set up {self.directory}: {error.strerror}") from None
+        finally:
+            if lock is not None:
+                os.close(lock)
 
     def fork(self) -> None:
         """Start the driver from a process with no threads, and with nothing to import twice."""
-        self._pid = os.fork()
-        if not self._pid:
+        self.pid = os.fork()
+        if not self.pid:
             self._owner.close()
             run_driver(self.directory, self.config, self._listener, self._owned)
         self._listener.close()
@@ -94,19 +182,35 @@ class Instance:
         """In a forked child, which is not the owner."""
         self._owner.close()
 
-    def finish(self, program_failed: bool) -> Outcome:
+    def plug(self, target: str) -> int:
+        """The index of such a GPU, which is added if there is none."""
         try:
-            self._owner.sendall(bytes([program_failed]), socket.MSG_NOSIGNAL)
+            return ask(self.directory, abi.Request.PLUG, target.encode())[0]
+        except OSError as error:
+            if error.errno == errno.ENOSPC:
+                raise Error(f"cannot add a {target}: the most GPUs is {abi.MOST_GPUS}") from None
+        except EOFError:
+            pass
+        raise Error(f"cannot add a {target}: the driver is gone")
+
+    def note_death(self, status: int) -> None:
+        """For an owner that has waited for the driver's process among others."""
+        self._status = status
+
+    def finish(self, ending: Ending) -> Outcome:
+        try:
+            self._owner.sendall(bytes([ending]), socket.MSG_NOSIGNAL)
             with self._owner, self._owner.makefile("rb") as stream:
                 outcome = Outcome(*marshal.loads(stream.read()))
         except (OSError, EOFError):
             raise Error(self._post_mortem()) from None
         if not outcome.has_clients:
-            os.waitpid(self._pid, 0)
+            os.waitpid(self.pid, 0)
         return outcome
 
     def _post_mortem(self) -> str:
-        status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+        raw = os.waitpid(self.pid, 0)[1] if self._status is None else self._status
+        status = os.waitstatus_to_exitcode(raw)
         log = ""
         with suppress(OSError):
             log = (self.directory / "log").read_text(errors="replace")
@@ -133,6 +237,9 @@ def run_driver(
 
         Server(directory, config).serve(listener, owner)
         os._exit(0)
+    except (OSError, MemoryError) as error:
+        print(f"{error!r}; are `ulimit -n` or `ulimit -v` too low?", file=sys.stderr, flush=True)
+        os._exit(1)
     except BaseException:
         sys.excepthook(*sys.exc_info())
         os._exit(1)
@@ -140,6 +247,4 @@ def run_driver(
 
 def _above_standard_files(channel: socket.socket) -> socket.socket:
     """If the owner was started with one of those closed, a socket has taken its number."""
-    import fcntl
-
     return socket.socket(fileno=fcntl.fcntl(channel.detach(), fcntl.F_DUPFD_CLOEXEC, 3))

@@ -1,29 +1,52 @@
 """The driver's state: what all processes share, what each has, and a call from one of them."""
 
 import errno
+import threading
 from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
-from pumice.driver.config import Config
+from pumice.cache import Cache, cache_directory
+from pumice.driver.config import Config, usable_memory
 from pumice.driver.connection import Connection
-from pumice.driver.gpu import Gpu, make_gpus
+from pumice.driver.gpu import FIRST_GPU_ID, FIRST_RENDER_MINOR, Gpu, make_gpus
 from pumice.driver.images import Images
-from pumice.driver.memory import Memory
+from pumice.driver.memory import Allocation, Buffer, Memory
+from pumice.driver.page import Page
 from pumice.driver.svm import SharedRanges
-from pumice.driver.uapi import Ioctl
+from pumice.driver.uapi import Ioctl, PageFlag
+from pumice.driver.vram import Tenant, Vram
+from pumice.native import abi
+from pumice.native.abi import Order
 from pumice.translate.translator import Translator
 
-_MOST_TRANSLATORS = 4
+_MOST_TRANSLATORS, _MEMORY_PER_TRANSLATOR = 4, 1 << 30
 
 
 class System:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, directory: Path, config: Config) -> None:
+        self.directory = directory
         self.config = config
         self.gpus = make_gpus(config)
-        self.translator = Translator(min(config.threads, _MOST_TRANSLATORS), config.cpu, self.warn)
+        self.host_memory = usable_memory()
+        self.vram = Vram()
+        self.processes: dict[int, Process] = {}
+        # By their file's inode, and by their name for IPC.
+        self.shared_buffers: WeakValueDictionary[int | bytes, Buffer] = WeakValueDictionary()
+        most = min(_MOST_TRANSLATORS, max(self.host_memory // _MEMORY_PER_TRANSLATOR, 1))
+        self.translator = Translator(min(config.threads, most), config.cpu, self.warn)
         self.has_failed = False  # for a reason of Pumice's own, rather than the program's
+        self.has_timed_out = False
         self.unsaid: list[str] = []
         self._warnings: set[str] = set()
+
+    @cached_property
+    def comgr_cache(self) -> Cache:
+        native = Path(abi.__file__)
+        maker = Path(__file__).with_name("comgr.py"), native, native.with_name("comgr.c")
+        return Cache(cache_directory(), maker, self.warn)
 
     def warn(self, text: str) -> None:
         """Once in a run, through whichever process is answered next."""
@@ -32,19 +55,42 @@ class System:
             self.unsaid.append(f"warning: {text}")
 
     def gpu(self, gpu_id: int) -> Gpu:
-        for gpu in self.gpus:
-            if gpu.gpu_id == gpu_id:
-                return gpu
-        raise OSError(errno.EINVAL, "no such GPU")
+        if not 0 <= gpu_id - FIRST_GPU_ID < len(self.gpus):
+            raise OSError(errno.EINVAL, "no such GPU")
+        return self.gpus[gpu_id - FIRST_GPU_ID]
+
+
+class Mapping(NamedTuple):
+    """Part of a buffer, at an address that a render node was given for it."""
+
+    owner: Allocation
+    offset: int
+    size: int
+    flags: int
+
+    @property
+    def is_accessible(self) -> bool:
+        return bool(self.flags & (PageFlag.READABLE | PageFlag.WRITEABLE))
 
 
 class Process:
-    def __init__(self, number: int) -> None:
+    def __init__(self, number: int, pid: int) -> None:
         self.number = number
+        self.pid = pid
+        self.page = Page()
+        self.tenant = Tenant(self.page.tell_eviction)
+        self.lock = threading.Lock()  # held through each request that changes what follows
+        self.has_ended = False
         self.memory = Memory()
+        self.pinned = 0  # bytes of the host's memory
+        self.gem_handles: dict[tuple[int, Buffer], Allocation] = {}  # by render node
+        self.mappings: dict[int, dict[Gpu, Mapping]] = {}  # by address
         self.shared_ranges = SharedRanges()
-        self.images = Images(self.memory)
+        self.page_tables: set[Gpu] = set()  # a GPU gets one with its first queue
+        self.xnack: bool | None = None  # until it is set or asked for, each GPU has its own
         self.queues: dict[int, int] = {}  # each one's ring
+        self.debug_list = 0  # the address of the loader's r_debug
+        self.images = Images(self.memory)
         self.handlers: set[int] = set()  # those that it has been sent
 
 
@@ -53,6 +99,32 @@ class Call(NamedTuple):
     process: Process
     connection: Connection
     node: int = 0
+
+    @property
+    def gpu(self) -> Gpu:
+        """That of the render node."""
+        return self.system.gpu(self.node - FIRST_RENDER_MINOR + FIRST_GPU_ID)
+
+    def change_pages(self, order: Order, gpu: Gpu, address: int, size: int) -> None:
+        if gpu in self.process.page_tables:
+            self.connection.order(order, value=gpu.index, address=address, size=size)
+
+    def allocate(self, buffer: Buffer, address: int) -> Allocation:
+        process = self.process
+        if buffer.is_vram:
+            self.system.vram.hold(process.tenant, buffer)
+        elif process.pinned + buffer.size > self.system.host_memory:
+            raise OSError(errno.ENOMEM, "the host's memory is full")
+        else:
+            process.pinned += buffer.size
+        return process.memory.add(self.node, buffer, address)
+
+    def free(self, allocation: Allocation) -> None:
+        self.process.memory.remove(allocation)
+        if allocation.buffer.is_vram:
+            self.system.vram.release(self.process.tenant, allocation.buffer)
+        else:
+            self.process.pinned -= allocation.size
 
 
 # A handler changes its argument in place, and fails with an OSError.

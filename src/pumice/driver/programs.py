@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from pumice.errors import Error
-from pumice.isa.targets import TARGETS
+from pumice.isa.targets import TARGETS, Target
 
 _MOST_PROGRAMS = 32
 
@@ -26,14 +26,14 @@ class Programs:
                 self._programs[name] = link.open("rb")
                 self._maps = os.fsdecode(Path(f"/proc/{pid}/maps").read_bytes())
 
-    def hints(self, gpus: Sequence[str], has_failed: bool) -> list[str]:
+    def hints(self, gpus: Sequence[Target], has_failed: bool) -> list[str]:
         """Libraries take longer to search, so that is done only after a failure."""
         hints = [_hint(name, file, gpus) for name, file in self._programs.items()]
         if has_failed and not any(hints):
             hints = list(self._library_hints(gpus))
         return [hint for hint in hints if hint]
 
-    def _library_hints(self, gpus: Sequence[str]) -> Iterator[str | None]:
+    def _library_hints(self, gpus: Sequence[Target]) -> Iterator[str | None]:
         paths = {
             line[line.index("/") :]
             for line in self._maps.splitlines()
@@ -44,20 +44,22 @@ class Programs:
                 yield _hint(path.name, file, gpus)
 
 
-def _hint(name: str, file: BinaryIO, gpus: Sequence[str]) -> str | None:
+def _hint(name: str, file: BinaryIO, gpus: Sequence[Target]) -> str | None:
     from pumice.binary.bundle import embedded_bundles
 
     try:
-        built = sorted({entry.target for entry in embedded_bundles(file)})
+        built = sorted({entry.target_id for entry in embedded_bundles(file)})
     except (Error, OSError):
         return None
-    if not built or set(built) & set(gpus):
+    if not built or any(gpu.runs(target_id) for gpu in gpus for target_id in built):
         return None
-    usable = [target for target in built if target in TARGETS]
+    usable = [target for target in built if target.partition(":")[0] in TARGETS]
     advice = (
-        f"run it with --gpu {usable[0]}" if usable else f"build it with --offload-arch={gpus[0]}"
+        f"run it with --gpu {usable[0]}"
+        if usable
+        else f"build it with --offload-arch={gpus[0].name}"
     )
     return (
         f"hint: no kernel ran. {name} has code for {', '.join(built)}, "
-        f"but the GPU is {', '.join(dict.fromkeys(gpus))}; {advice}"
+        f"but the GPU is {', '.join(dict.fromkeys(gpu.full_name for gpu in gpus))}; {advice}"
     )

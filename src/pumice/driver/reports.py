@@ -1,17 +1,20 @@
 """What Pumice says when a dispatch has to stop, before the runtime hears of it and aborts."""
 
+import errno
 import struct
+from collections import defaultdict
 from contextlib import suppress
 
 from pumice.binary.descriptor import DESCRIPTOR_SIZE, Descriptor
 from pumice.binary.image import Symbol
 from pumice.binary.names import demangle
+from pumice.driver.locations import Locations
 from pumice.driver.process import Call
 from pumice.isa.decoder import UNKNOWN, Decoder
 from pumice.native import abi
 from pumice.native.abi import Trouble
 
-_LONGEST_INSTRUCTION = 20
+_LONGEST_INSTRUCTION, _MOST_PLACES = 20, 8
 _OWN_FAILURES = (Trouble.INSTRUCTION, Trouble.PACKET, Trouble.COPY_PACKET, Trouble.TRANSLATION)
 _WORDS = {
     Trouble.UNMAPPED: "touched address {address:#x}, which is not mapped for the GPU",
@@ -26,7 +29,11 @@ _WORDS = {
 }
 
 
-def explain(call: Call, report: abi.Report) -> str:
+def explain(call: Call, report: abi.Report, stands: list[abi.Stand]) -> str:
+    call.system.gpu(report.gpu_id)
+    if report.trouble not in set(Trouble):
+        raise OSError(errno.EINVAL, "no such trouble")
+    call.system.has_timed_out |= report.trouble == Trouble.TIMEOUT
     call.system.has_failed |= report.trouble in _OWN_FAILURES
     if report.trouble == Trouble.PACKET:
         packet = call.connection.read(report.address, 64)
@@ -41,12 +48,20 @@ def explain(call: Call, report: abi.Report) -> str:
         return f"a copy {_WORDS[Trouble.UNMAPPED].format(address=report.address)}"
     if report.trouble == Trouble.INSTRUCTION:
         what = _instruction(call, report)
+    elif report.trouble == Trouble.TIMEOUT:
+        what = f"ran for more than {call.system.config.timeout:g} s"
     else:
         lds_size = call.system.gpu(report.gpu_id).target.lds_size
         what = _WORDS[report.trouble].format(address=report.address, lds_size=lds_size)
     symbol = _symbol(call, report, report.kernel_object)
     name = demangle(symbol.name.removesuffix(".kd")) if symbol else f"at {report.kernel_object:#x}"
-    return f"kernel {name} {what}{_place(call, report)}"
+    locations = Locations(call)
+    places = (
+        [f"at {_place(call, report, locations, report.pc)}, in {_who(report)}"] if report.pc else []
+    )
+    return "\n  ".join(
+        [f"kernel {name} {what}", *places, *_stands(call, report, locations, stands)]
+    )
 
 
 def _symbol(call: Call, report: abi.Report, address: int) -> Symbol | None:
@@ -57,17 +72,40 @@ def _symbol(call: Call, report: abi.Report, address: int) -> Symbol | None:
     return None
 
 
-def _place(call: Call, report: abi.Report) -> str:
-    if not report.pc:
-        return ""
+def _place(call: Call, report: abi.Report, locations: Locations, pc: int) -> str:
     descriptor = Descriptor.parse(call.connection.read(report.kernel_object, DESCRIPTOR_SIZE))
     entry = report.kernel_object + descriptor.entry_offset
-    function = _symbol(call, report, report.pc)
+    function = _symbol(call, report, pc)
     if function and function.address != entry:
-        place = f"offset {report.pc - function.address:#x} of {demangle(function.name)}"
+        place = f"offset {pc - function.address:#x} of {demangle(function.name)}"
     else:
-        place = f"offset {report.pc - entry:#x} from the kernel's entry"
-    return f"\n  at {place}, in workgroup {tuple(report.workgroup)}"
+        place = f"offset {pc - entry:#x} from the kernel's entry"
+    line = locations.line_at(pc)
+    return f"{place} ({line})" if line else place
+
+
+def _who(where: abi.Report | abi.Stand) -> str:
+    lane = getattr(where, "lane", abi.NO_LANE)
+    text = f"workgroup {tuple(where.workgroup)}, wave {where.wave}"
+    return text if lane == abi.NO_LANE else f"{text}, lane {lane}"
+
+
+def _stands(
+    call: Call, report: abi.Report, locations: Locations, stands: list[abi.Stand]
+) -> list[str]:
+    """Waves that run come first, since those at a barrier only wait for them."""
+    groups: dict[tuple[int, int], list[abi.Stand]] = defaultdict(list)
+    for stand in sorted(stands, key=lambda each: (each.workgroup[::-1], each.wave)):
+        groups[stand.at_barrier, stand.pc].append(stand)
+    lines = []
+    for (at_barrier, pc), waves in sorted(groups.items())[:_MOST_PLACES]:
+        count = f"{len(waves)} waves are" if waves[1:] else "1 wave is"
+        doing = "waiting at the barrier" if at_barrier else "running"
+        place = _place(call, report, locations, pc)
+        lines.append(f"{count} {doing} at {place}{', first' * bool(waves[1:])} in {_who(waves[0])}")
+    if len(groups) > _MOST_PLACES:
+        lines.append(f"and others are at {len(groups) - _MOST_PLACES} more places")
+    return lines
 
 
 def _instruction(call: Call, report: abi.Report) -> str:

@@ -4,14 +4,17 @@ import ctypes
 import errno
 import struct
 from collections.abc import Callable
+from typing import NamedTuple
 
-from pumice.driver import code, comgr, drm, kfd
+from pumice.driver import code, comgr, drm, kfd, queues, sharing
+from pumice.driver.memory import ADDRESS_LIMIT, PAGE
 from pumice.driver.process import IOCTLS, Call
 from pumice.errors import Error
 from pumice.native import abi
 from pumice.native.abi import Message, Order, Request
 
-_FAMILIES = {"K": kfd, "d": drm}  # importing them fills IOCTLS
+_MODULES = drm, kfd, queues, sharing  # importing them fills IOCTLS
+_FAMILIES = {"K": "KFD", "d": "DRM"}
 _IOC_READ = 2
 
 
@@ -21,68 +24,129 @@ def _ioctl(call: Call, message: Message, payload: bytes) -> bytes:
         message.address & 0xFF,
         message.address >> 16 & 0x3FFF,
     )
-    if (family == "K") != (call.node == abi.KFD_NODE):
+    if family != ("K" if call.node == abi.KFD_NODE else "d"):
         raise OSError(errno.ENOTTY, "the other node's")
+    if family == "d":
+        _ = call.gpu  # which fails if the node is none of ours
     if (family, number) not in IOCTLS:
-        name = _FAMILIES[family].__name__.rpartition(".")[2].upper()
-        call.system.warn(f"the {name} ioctl {number:#04x} is not supported")
+        call.system.warn(f"the {_FAMILIES[family]} ioctl {number:#04x} is not supported")
         raise OSError(errno.EINVAL if family == "d" else errno.ENOTTY, "no such ioctl")
     # An argument may be shorter or longer than ours, as it is between versions of Linux.
     ioctl, handler = IOCTLS[family, number]
     args = ioctl.argument()
     ctypes.resize(args, max(size, ctypes.sizeof(args)))
-    ctypes.memmove(ctypes.addressof(args), payload, len(payload))
+    ctypes.memmove(ctypes.addressof(args), payload, min(len(payload), size))
     handler(call, args)
     return (
         ctypes.string_at(ctypes.addressof(args), size) if message.address >> 30 & _IOC_READ else b""
     )
 
 
-def _mmap(call: Call, message: Message, payload: bytes) -> bytes:
-    if call.node == abi.KFD_NODE and message.address & kfd.DOORBELL_OFFSET:
+def _mmap(call: Call, message: Message, payload: bytes) -> bytes | int:
+    """The first mapping of an allocation, at its own address, is private memory."""
+    if call.node == abi.KFD_NODE and message.address & queues.DOORBELL_OFFSET:
         return b""
     allocation = call.process.memory.at_offset(message.address)
-    if allocation.has_view:
-        call.system.warn("mapping GPU memory at a second address is not supported")
-    if allocation.has_view or message.size > allocation.size:
+    if not 0 < message.size <= allocation.size + -allocation.size % PAGE:
         raise OSError(errno.EINVAL, "not that allocation")
-    allocation.has_view = True
-    return b""
+    is_in_place = allocation.address and allocation.address == int.from_bytes(payload, "little")
+    is_private = is_in_place and not allocation.viewed and allocation.buffer.file is None
+    file = b"" if is_private else sharing.file_of(call, allocation)
+    allocation.viewed = max(allocation.viewed, message.size)
+    return file
 
 
 def _event_page(call: Call, message: Message, payload: bytes) -> bytes:
-    allocation = call.process.memory[message.address]
+    allocation = call.process.memory.find(message.address)
     if allocation.size < message.size:
         raise OSError(errno.EINVAL, "too small")
     return struct.pack("<Q", allocation.address)
 
 
-def _report(call: Call, message: Message, payload: bytes) -> bytes:
-    from pumice.driver.reports import explain  # it needs the decoder, which a warm run does not
-
-    call.connection.say(explain(call, abi.Report.from_buffer_copy(payload)))
+def _unmapped(call: Call, message: Message, payload: bytes) -> bytes:
+    for address, size in struct.iter_unpack("<QQ", payload):
+        if size and address + size <= ADDRESS_LIMIT:
+            call.process.shared_ranges.forget(address, address + size)
     return b""
 
 
-_HANDLERS: dict[int, Callable[[Call, Message, bytes], bytes]] = {
-    Request.IOCTL: _ioctl,
-    Request.MMAP: _mmap,
-    Request.EVENT_PAGE: _event_page,
-    Request.KERNEL: code.kernel,
-    Request.UNIT: code.unit,
-    Request.VERSION: code.version,
-    Request.REPORT: _report,
-    Request.RECALL: comgr.recall,
-    Request.REMEMBER: comgr.remember,
+def _restore(call: Call, message: Message, payload: bytes) -> bytes:
+    call.system.vram.restore(call.process.tenant)
+    return b""
+
+
+def _sysfs(call: Call, message: Message, payload: bytes) -> bytes:
+    from pumice.driver.sysfs import refresh
+
+    refresh(call.system)
+    return b""
+
+
+def _report(call: Call, message: Message, payload: bytes) -> bytes:
+    from pumice.driver.reports import explain  # it needs the decoder, which a warm run does not
+
+    head, size = ctypes.sizeof(abi.Report), ctypes.sizeof(abi.Stand)
+    stands = [abi.Stand.from_buffer_copy(payload, at) for at in range(head, len(payload), size)]
+    call.connection.say(explain(call, abi.Report.from_buffer_copy(payload), stands))
+    return b""
+
+
+class _Kind(NamedTuple):
+    handler: Callable[[Call, Message, bytes], bytes | int]  # gives bytes, or a file to pass
+    head: int = 0  # a payload is this many bytes, then any number of items
+    item: int = 1
+    is_exclusive: bool = False
+
+
+_KEY_SIZE = ctypes.sizeof(abi.CodeKey)
+_KINDS: dict[int, _Kind] = {
+    Request.IOCTL: _Kind(_ioctl, is_exclusive=True),
+    Request.MMAP: _Kind(_mmap, 8, is_exclusive=True),
+    Request.EVENT_PAGE: _Kind(_event_page, is_exclusive=True),
+    Request.UNMAPPED: _Kind(_unmapped, 0, ctypes.sizeof(abi.Extent), is_exclusive=True),
+    Request.KERNEL: _Kind(code.kernel, _KEY_SIZE),
+    Request.UNIT: _Kind(code.unit, _KEY_SIZE),
+    Request.VERSION: _Kind(code.version, ctypes.sizeof(abi.Profile)),
+    Request.REPORT: _Kind(_report, ctypes.sizeof(abi.Report), ctypes.sizeof(abi.Stand)),
+    Request.RECALL: _Kind(comgr.recall),
+    Request.REMEMBER: _Kind(comgr.remember, ctypes.sizeof(abi.Part)),
+    Request.RESTORE: _Kind(_restore),
+    Request.SYSFS: _Kind(_sysfs),
 }
 
 
+def _perform(call: Call, message: Message, payload: bytes) -> bytes | int:
+    kind = _KINDS.get(message.kind)
+    if not kind or len(payload) < kind.head or (len(payload) - kind.head) % kind.item:
+        raise OSError(errno.EINVAL, "not a request")
+    if message.kind == Request.VERSION:
+        _check_profile(payload)
+    if not kind.is_exclusive:
+        return kind.handler(call, message, payload)
+    with call.process.lock:
+        if call.process.has_ended:
+            raise EOFError
+        return kind.handler(call, message, payload)
+
+
+def _check_profile(payload: bytes) -> None:
+    profile = abi.Profile.from_buffer_copy(payload)
+    unit = profile.unit
+    counts = ctypes.sizeof(abi.BlockProfile) * unit.block_count + 4 * unit.op_count
+    is_whole = len(payload) == ctypes.sizeof(profile) + counts + unit.code_size
+    if not is_whole or not unit.code_size or profile.key.wave_size not in (32, 64):
+        raise OSError(errno.EINVAL, "not a profile")
+
+
 def answer(call: Call, message: Message, payload: bytes) -> None:
-    result, reply = 0, b""
+    result = 0
+    reply: bytes | int = b""
     try:
-        reply = _HANDLERS[message.kind](call._replace(node=message.value), message, payload)
+        reply = _perform(call._replace(node=message.value), message, payload)
     except OSError as error:
         result = -(error.errno or errno.EIO)
+        if error.errno in (errno.EMFILE, errno.ENFILE):
+            call.system.warn("file descriptors have run out; raise `ulimit -n`")
     except Error as error:
         call.system.has_failed = True
         call.connection.say(str(error))
@@ -90,4 +154,7 @@ def answer(call: Call, message: Message, payload: bytes) -> None:
     unsaid, call.system.unsaid = call.system.unsaid, []
     for text in unsaid:
         call.connection.say(text)
-    call.connection.order(Order.DONE, reply, value=result)
+    if isinstance(reply, int):
+        call.connection.order(Order.DONE, file=reply)
+    else:
+        call.connection.order(Order.DONE, reply, value=result)

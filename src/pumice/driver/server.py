@@ -1,49 +1,74 @@
 """The driver's process: a thread for each connection, until its owner and clients are gone."""
 
+import errno
 import marshal
 import os
+import resource
 import select
 import socket
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from pumice.driver.config import Config
-from pumice.driver.connection import Connection
-from pumice.driver.instance import Outcome, remove_directory
+from pumice.driver.connection import Connection, own_user
+from pumice.driver.gpu import Gpu
+from pumice.driver.heirs import Heirs
+from pumice.driver.instance import Ending, Outcome, remove_directory
 from pumice.driver.process import Call, Process, System
 from pumice.driver.programs import Programs
 from pumice.driver.requests import answer
+from pumice.driver.topology import add_gpu
+from pumice.errors import Error
+from pumice.isa.targets import find_target
 from pumice.native import abi
+from pumice.native.abi import Order, Request
+
+_LINGERING_POLL = 0.05
 
 
 class Server:
     def __init__(self, directory: Path, config: Config) -> None:
+        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
         self._directory = directory
-        self._system = System(config)
+        self._system = System(directory, config)
         self._programs = Programs()
         self._numbers = count(1)
         self._lock = threading.Lock()
-        self._clients: dict[Connection, Process | None] = {}
+        self._connections: dict[Process, set[Connection]] = {}
+        self._users = {own_user(), 0}
+        self._spare_file = os.open(os.devnull, os.O_RDONLY)  # with which to turn a client away
+        self._can_be_stopped = False
 
     def serve(self, listener: socket.socket, owner: socket.socket) -> None:
         """The owner says, or shows by dying, that its program has ended."""
         try:
             while owner not in select.select([listener, owner], [], [])[0]:
                 self._accept(listener)
-            with suppress(OSError):
-                outcome = self._outcome(has_failed=owner.recv(1) == b"\1")
-                owner.sendall(marshal.dumps(tuple(outcome)), socket.MSG_NOSIGNAL)
-            owner.close()
-            while self._has_clients():
-                if select.select([listener], [], [], 0.05)[0]:
+            has_heirs = self._bid_farewell(owner)
+            heirs = Heirs(self._directory)
+            while self._can_be_stopped or self._has_clients() or (has_heirs and heirs.remain()):
+                timeout = None if self._can_be_stopped else _LINGERING_POLL
+                if select.select([listener], [], [], timeout)[0]:
                     self._accept(listener)
             remove_directory(self._directory)
         finally:
             self._system.translator.close()
 
-    def _outcome(self, has_failed: bool) -> Outcome:
+    def _bid_farewell(self, owner: socket.socket) -> bool:
+        """Whether processes that the program started may still want a GPU."""
+        ending = Ending.HAS_ORPHANS
+        with owner, suppress(OSError):
+            ending = Ending(said[0]) if (said := owner.recv(1)) else ending
+            self._can_be_stopped = Ending.STAYS_UP in ending
+            owner.sendall(marshal.dumps(tuple(self._outcome(ending))), socket.MSG_NOSIGNAL)
+        return Ending.HAS_ORPHANS in ending
+
+    def _outcome(self, ending: Ending) -> Outcome:
         system, translator = self._system, self._system.translator
         counters = abi.Counters.from_buffer_copy((self._directory / "counters").read_bytes())
         statistics = {
@@ -52,56 +77,146 @@ class Server:
             "instructions_translated": translator.instructions,
             "kernels_compiled": translator.compiled,
             "translate_seconds": round(translator.seconds, 6),
+            "evictions": system.vram.evictions,
         }
         if system.config.hook:
             statistics["bytes_loaded"], statistics["bytes_stored"] = counters.hooks
         notes = list(system.unsaid)
         if not counters.dispatches:
-            notes += self._programs.hints(system.config.targets, has_failed)
-        return Outcome(statistics, notes, system.has_failed, self._has_clients())
+            targets = [gpu.target for gpu in system.gpus]
+            notes += self._programs.hints(targets, Ending.HAS_FAILED in ending)
+        stays = bool(ending & ~Ending.HAS_FAILED) or self._has_clients()
+        return Outcome(statistics, notes, system.has_failed, stays, system.has_timed_out)
 
     def _has_clients(self) -> bool:
         """A thread may be too busy to have noticed that its process has gone."""
         with self._lock:
-            poll = select.poll()
-            for connection in self._clients:
-                poll.register(connection.socket, select.POLLRDHUP)
-            return len(poll.poll(0)) < len(self._clients)
+            return not all(process.page.has_ended() for process in self._connections)
 
     def _accept(self, listener: socket.socket) -> None:
-        connection = Connection(listener.accept()[0])
-        if connection.uid not in (os.geteuid(), 0):
-            connection.close()
+        try:
+            connection = Connection(listener.accept()[0])
+        except OSError as error:
+            if error.errno in (errno.EMFILE, errno.ENFILE):
+                self._turn_away(listener)
             return
-        with self._lock:
-            self._clients[connection] = None
-        threading.Thread(target=self._converse, args=(connection,), daemon=True).start()
+        if connection.uid not in self._users or not self._start(self._converse, connection):
+            connection.close()
+
+    def _turn_away(self, listener: socket.socket) -> None:
+        self._fail("the driver has run out of file descriptors; raise `ulimit -n`")
+        os.close(self._spare_file)
+        with suppress(OSError):
+            listener.accept()[0].close()
+        self._spare_file = os.open(os.devnull, os.O_RDONLY)
+
+    def _start(self, function: Callable[[Any], None], argument: Any) -> bool:
+        try:
+            threading.Thread(target=function, args=(argument,), daemon=True).start()
+        except RuntimeError:
+            self._fail("the driver cannot start a thread; raise `ulimit -u` and `ulimit -v`")
+            return False
+        return True
+
+    def _fail(self, text: str) -> None:
+        self._system.has_failed = True
+        if text not in self._system.unsaid:
+            self._system.unsaid.append(text)
 
     def _converse(self, connection: Connection) -> None:
+        process = None
         try:
-            call = Call(self._system, self._greet(connection), connection)
-            while True:
-                answer(call, *connection.receive())
+            message, payload = connection.receive()
+            try:
+                if message.kind == Request.HELLO:
+                    process = self._greet(connection, message.address)
+                else:
+                    self._administer(connection, message.kind, payload)
+            except OSError as error:
+                connection.order(Order.DONE, value=-(error.errno or errno.EIO))
+            connection.flush()
+            while process:
+                answer(Call(self._system, process, connection), *connection.receive())
         except EOFError:
             pass
+        except MemoryError:
+            self._fail("the driver has run out of memory; is `ulimit -v` set?")
         except Exception:
             import traceback
 
-            self._system.has_failed = True
-            self._system.unsaid.append(f"this is a bug in the driver:\n{traceback.format_exc()}")
+            self._fail(f"this is a bug in the driver:\n{traceback.format_exc()}")
         with self._lock:
-            process = self._clients.pop(connection)
-            if process and process not in self._clients.values():
-                process.memory.free_all()
+            if process in self._connections:
+                self._connections[process].discard(connection)
             connection.close()
 
-    def _greet(self, connection: Connection) -> Process:
-        number, config = connection.receive()[0].address, self._system.config
+    def _greet(self, connection: Connection, number: int) -> Process:
+        config, system = self._system.config, self._system
         with self._lock:
-            known = (each for each in self._clients.values() if each and each.number == number)
-            process = self._clients[connection] = next(known, None) or Process(next(self._numbers))
-        if not number:
-            self._programs.note(connection.pid)
-        settings = abi.Settings(process.number, config.threads, config.tier, config.stress)
-        connection.order(abi.Order.DONE, bytes(settings))
+            process = system.processes.get(number) if number else self._admit(connection.pid)
+            if not process:
+                raise OSError(errno.ESRCH, "no such process")
+            self._connections[process].add(connection)
+        timeout = round(config.timeout * 1e9)
+        settings = abi.Settings(process.number, config.threads, config.tier, config.stress, timeout)
+        page = None if number else process.page.theirs
+        try:
+            if not number:
+                self._programs.note(connection.pid)
+            connection.order(Order.DONE, bytes(settings), file=page)
+        finally:
+            if page is not None:
+                os.close(page)
         return process
+
+    def _admit(self, pid: int) -> Process:
+        process = Process(next(self._numbers), pid)
+        if not self._start(self._outlive, process):
+            os.close(process.page.theirs)
+            process.page.close()
+            raise OSError(errno.EAGAIN, "no thread")
+        self._system.processes[process.number], self._connections[process] = process, set()
+        self._system.vram.add(process.tenant)
+        return process
+
+    def _outlive(self, process: Process) -> None:
+        process.page.wait_for_end()
+        with self._lock:
+            del self._system.processes[process.number]
+            for connection in self._connections.pop(process):
+                with suppress(OSError):
+                    connection.socket.shutdown(socket.SHUT_RDWR)
+        with process.lock:
+            process.has_ended = True
+            self._system.vram.remove(process.tenant)
+            process.page.close()
+
+    def _administer(self, connection: Connection, kind: int, payload: bytes) -> None:
+        if kind == Request.PLUG:
+            with self._lock:
+                connection.order(Order.DONE, value=self._plug(payload.decode(errors="replace")))
+        elif kind == Request.STOP and self._can_be_stopped:
+            outcome = self._outcome(Ending(0))
+            self._system.translator.close()
+            remove_directory(self._directory)
+            with suppress(EOFError):
+                connection.order(Order.DONE, marshal.dumps(tuple(outcome)))
+                connection.flush()
+            os._exit(0)
+        else:
+            raise OSError(errno.EINVAL, "not a greeting")
+
+    def _plug(self, name: str) -> int:
+        """The index of such a GPU, which is added if there is none."""
+        gpus = self._system.gpus
+        try:
+            target = find_target(name)
+        except Error:
+            raise OSError(errno.EINVAL, "no such target") from None
+        if target not in (gpu.target for gpu in gpus):
+            if len(gpus) == abi.MOST_GPUS:
+                raise OSError(errno.ENOSPC, "no slot is free")
+            gpu = Gpu(len(gpus), target, gpus[0].vram_size)
+            add_gpu(self._directory, gpu)
+            gpus.append(gpu)
+        return next(gpu.index for gpu in gpus if gpu.target == target)

@@ -1,8 +1,10 @@
-"""The attributes of shared virtual memory. They are hints here, kept so that they read back."""
+"""The attributes of shared virtual memory. All but access are hints, kept to be read back."""
 
 import errno
 from bisect import bisect_right
+from collections.abc import Iterator
 from functools import reduce
+from itertools import pairwise
 from operator import and_, or_
 from typing import NamedTuple
 
@@ -47,9 +49,17 @@ class SharedRanges:
             reduce(lambda old, change: old.changed(*change), changes, attributes)
             for attributes in self._attributes[first:last]
         ]
-        for index in range(last, max(first, 1) - 1, -1):
-            if self._attributes[index] == self._attributes[index - 1]:
-                del self._starts[index], self._attributes[index]
+        self._merge(first, last)
+
+    def forget(self, start: int, end: int) -> None:
+        first, last = self._split(start), self._split(end)
+        self._attributes[first:last] = [_Attributes()] * (last - first)
+        self._merge(first, last)
+
+    def accessible_to(self, gpu_id: int) -> Iterator[tuple[int, int]]:
+        for extent, attributes in zip(pairwise(self._starts), self._attributes, strict=False):
+            if dict(attributes.access).get(gpu_id, SvmType.NO_ACCESS) != SvmType.NO_ACCESS:
+                yield extent
 
     def get(self, start: int, end: int, kind: int, value: int) -> tuple[int, int]:
         """What holds for the whole range, as a type and a value."""
@@ -70,6 +80,11 @@ class SharedRanges:
                 kinds = [dict(part.access).get(value, SvmType.NO_ACCESS) for part in parts]
                 return _common(kinds, SvmType.NO_ACCESS), value
         raise OSError(errno.EINVAL, "no such attribute")
+
+    def _merge(self, first: int, last: int) -> None:
+        for index in range(last, max(first, 1) - 1, -1):
+            if self._attributes[index] == self._attributes[index - 1]:
+                del self._starts[index], self._attributes[index]
 
     def _split(self, address: int) -> int:
         index = bisect_right(self._starts, address)

@@ -3,7 +3,7 @@
 Pumice lays images out itself, in that memory, so any valid setting will do.
 """
 
-from pumice.isa.targets import Generation, Target
+from pumice.isa.targets import Feature, Generation, Target
 
 _LINEAR, _THIN_1D, _THICK_1D, _THIN_2D, _THICK_2D = 1, 2, 3, 4, 7
 _PRT_THIN, _PRT_THICK = 5, 9
@@ -22,8 +22,10 @@ _TILE_MODES = (
 
 
 def address_config(target: Target) -> int:
-    """GB_ADDR_CONFIG: 16 pipes, or 2 on gfx8, interleaved at 256 bytes."""
-    return 0x1 if target.generation is Generation.GFX8 else 0x44
+    """GB_ADDR_CONFIG: 16 pipes, or 2 on gfx8, interleaved at 256 bytes; from RDNA 2, packers."""
+    if target.generation is Generation.GFX8:
+        return 0x1
+    return 0x444 if Feature.RDNA2 in target.features else 0x44
 
 
 def tables(target: Target) -> tuple[list[int], list[int]]:

@@ -6,9 +6,12 @@ from pathlib import Path
 
 from pumice.driver.config import usable_memory
 from pumice.driver.gpu import (
+    AMD,
     COMPUTE_UNITS,
     ENGINE_MHZ,
+    GWS_RESOURCES,
     MEMORY_MHZ,
+    PCI_DOMAIN,
     SHADER_ENGINES,
     Gpu,
 )
@@ -16,10 +19,15 @@ from pumice.isa.targets import Generation, Target
 from pumice.native import abi
 
 _TOPOLOGY = "sys/devices/virtual/kfd/kfd/topology"
-_AMD = 0x1002
 _SYSTEM_HEAP, _VISIBLE_VRAM_HEAP = 0, 1
 _GPU_DATA_CACHE = 9
-_PCIE_WITH_ATOMICS = {"type": 2, "weight": 20, "flags": 1, "max_bandwidth": 32000}
+_PCIE_WITH_ATOMICS = {
+    "type": 2,
+    "weight": 20,
+    "flags": 1,
+    "min_bandwidth": 0,
+    "max_bandwidth": 32000,
+}
 # Shared virtual memory, and queue errors through the save area.
 _CAPABILITIES, _SRAMECC, _DOORBELL_TYPE = 1 << 27 | 1 << 29, 1 << 26, 1 << 12
 
@@ -36,21 +44,33 @@ def write_topology(root: Path, gpus: list[Gpu]) -> None:
     )
     (root / "sys/class").mkdir()
     (root / "sys/class/kfd").symlink_to("../devices/virtual/kfd")
-
-    cpu = {"cpu_cores_count": os.cpu_count() or 1, "simd_count": 0, "cpu_core_id_base": 0}
-    bank = {"heap_type": _SYSTEM_HEAP, "size_in_bytes": min(usable_memory(), 1 << 40), "width": 64}
-    _node(
-        root, 0, 0, cpu, mem_banks=[bank], caches=[], io_links=[_link(0, gpu.node) for gpu in gpus]
-    )
+    (root / "sys/dev/char").mkdir(parents=True)
     for gpu in gpus:
         _gpu(root, gpu)
+    _cpu(root, len(gpus))
+
+
+def add_gpu(root: Path, gpu: Gpu) -> None:
+    _gpu(root, gpu)
+    _cpu(root, gpu.index + 1)
+    _write(root / _TOPOLOGY / "generation_id", str(gpu.index + 2))
+
+
+def _cpu(root: Path, gpus: int) -> None:
+    cpu = {"cpu_cores_count": os.cpu_count() or 1, "simd_count": 0, "cpu_core_id_base": 0}
+    bank = {"heap_type": _SYSTEM_HEAP, "size_in_bytes": min(usable_memory(), 1 << 40), "width": 64}
+    links = [_link(0, node) for node in range(1, gpus + 1)]
+    _node(root, 0, 0, cpu, mem_banks=[bank], caches=[], io_links=links)
 
 
 def _gpu(root: Path, gpu: Gpu) -> None:
     _device_node(root / f"dev/dri/renderD{gpu.render_minor}", gpu.render_minor)
     # libdrm tells GPUs apart by the name of the card that lies beside the render node.
     for name in (f"card{gpu.index}", f"renderD{gpu.render_minor}"):
-        (root / f"sys/dev/char/226:{gpu.render_minor}/device/drm/{name}").mkdir(parents=True)
+        (root / f"sys/{gpu.device_path}/drm/{name}").mkdir(parents=True)
+    node = root / f"sys/dev/char/226:{gpu.render_minor}"
+    node.mkdir()
+    (node / "device").symlink_to(f"../../../{gpu.device_path}")
     first_simd = 0x8000_0000 + (gpu.index << 12)
     properties = {
         "cpu_cores_count": 0,
@@ -58,7 +78,7 @@ def _gpu(root: Path, gpu: Gpu) -> None:
         "simd_id_base": first_simd,
         "max_waves_per_simd": gpu.waves_per_simd,
         "lds_size_in_kb": gpu.target.lds_size >> 10,
-        "num_gws": 0,
+        "num_gws": GWS_RESOURCES * (gpu.target.generation > Generation.GFX8),
         "wave_front_size": gpu.target.wave_sizes[0],
         "array_count": SHADER_ENGINES,
         "simd_arrays_per_engine": 1,
@@ -66,10 +86,11 @@ def _gpu(root: Path, gpu: Gpu) -> None:
         "simd_per_cu": gpu.simds_per_unit,
         "max_slots_scratch_cu": 32,
         "gfx_target_version": gpu.target.version,
-        "vendor_id": _AMD,
+        "vendor_id": AMD,
         "device_id": gpu.target.device_id,
         "location_id": gpu.node << 8,
-        "domain": 0,
+        "domain": PCI_DOMAIN,
+        "hive_id": 0,
         "drm_render_minor": gpu.render_minor,
         "num_sdma_engines": 2,
         "num_sdma_queues_per_engine": 8,
@@ -79,7 +100,7 @@ def _gpu(root: Path, gpu: Gpu) -> None:
         "capability": _CAPABILITIES
         | _SRAMECC * gpu.target.sramecc
         | _DOORBELL_TYPE * (1 if gpu.target.generation is Generation.GFX8 else 2),
-        "unique_id": int.from_bytes(b"pumice\0") << 8 | gpu.index,
+        "unique_id": gpu.unique_id,
     }
     bank = {"heap_type": _VISIBLE_VRAM_HEAP, "size_in_bytes": gpu.vram_size, "width": 256}
     caches = [
@@ -121,8 +142,9 @@ def _node(
     _write(directory / "gpu_id", str(gpu_id))
     counts = {f"{name}_count": len(items) for name, items in parts.items()}
     _properties(directory / "properties", properties | counts)
+    (directory / "p2p_links").mkdir(exist_ok=True)  # with no count, the thunk derives them
     for name, items in parts.items():
-        (directory / name).mkdir()
+        (directory / name).mkdir(exist_ok=True)
         for index, item in enumerate(items):
             _properties(directory / name / str(index) / "properties", item)
 

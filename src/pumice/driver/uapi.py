@@ -37,6 +37,10 @@ def _kfd(number: int, name: str, members: str) -> Ioctl:
     return Ioctl("K", number, _struct(f"kfd_ioctl_{name}_args", members))
 
 
+def _drm(number: int, name: str, members: str) -> Ioctl:
+    return Ioctl("d", number, _struct(f"drm_{name}", members))
+
+
 _MAPPING = "u64 handle device_ids_array_ptr u32 n_devices n_success"
 
 GET_VERSION = _kfd(0x01, "get_version", "u32 major_version minor_version")
@@ -94,10 +98,21 @@ FREE_MEMORY_OF_GPU = _kfd(0x17, "free_memory_of_gpu", "u64 handle")
 MAP_MEMORY_TO_GPU = _kfd(0x18, "map_memory_to_gpu", _MAPPING)
 UNMAP_MEMORY_FROM_GPU = _kfd(0x19, "unmap_memory_from_gpu", _MAPPING)
 SET_CU_MASK = _kfd(0x1A, "set_cu_mask", "u32 queue_id num_cu_mask u64 cu_mask_ptr")
+GET_DMABUF_INFO = _kfd(
+    0x1C, "get_dmabuf_info", "u64 size metadata_ptr u32 metadata_size gpu_id flags dmabuf_fd"
+)
+IMPORT_DMABUF = _kfd(0x1D, "import_dmabuf", "u64 va_addr handle u32 gpu_id dmabuf_fd")
+ALLOC_QUEUE_GWS = _kfd(0x1E, "alloc_queue_gws", "u32 queue_id num_gws first_gws pad")
 SVM = _kfd(0x20, "svm", "u64 start_addr size u32 op nattr")
 SET_XNACK_MODE = _kfd(0x21, "set_xnack_mode", "i32 xnack_enabled")
 AVAILABLE_MEMORY = _kfd(0x23, "get_available_memory", "u64 available u32 gpu_id pad")
+EXPORT_DMABUF = _kfd(0x24, "export_dmabuf", "u64 handle u32 flags dmabuf_fd")
 RUNTIME_ENABLE = _kfd(0x25, "runtime_enable", "u64 r_debug u32 mode_mask capabilities_mask")
+# These two are only in AMD's own build of the driver.
+IPC_IMPORT_HANDLE = _kfd(
+    0x80, "ipc_import_handle", "u64 handle va_addr mmap_offset u32 share_handle[4] gpu_id flags"
+)
+IPC_EXPORT_HANDLE = _kfd(0x81, "ipc_export_handle", "u64 handle u32 share_handle[4] gpu_id flags")
 
 Apertures = _struct(
     "kfd_process_device_apertures",
@@ -130,21 +145,31 @@ class SvmType(IntEnum):
     GRANULARITY = 7
 
 
+class PageFlag(IntFlag):
+    READABLE = 1 << 1
+    WRITEABLE = 1 << 2
+
+
 QUEUE_TYPE_AQL, QUEUE_TYPES_SDMA = 2, (1, 3, 4)
 
-DRM_VERSION = Ioctl(
-    "d",
+DRM_VERSION = _drm(
     0x00,
-    _struct(
-        "drm_version",
-        "i32 version_major version_minor version_patchlevel "
-        "u64 name_len name date_len date desc_len desc",
-    ),
+    "version",
+    "i32 version_major version_minor version_patchlevel "
+    "u64 name_len name date_len date desc_len desc",
 )
-DRM_GET_CLIENT = Ioctl("d", 0x05, _struct("drm_client", "i32 idx auth u64 pid uid magic iocs"))
-AMDGPU_INFO = Ioctl(
-    "d", 0x45, _struct("drm_amdgpu_info", "u64 return_pointer u32 return_size query")
+DRM_GET_CLIENT = _drm(0x05, "client", "i32 idx auth u64 pid uid magic iocs")
+DRM_GEM_CLOSE = _drm(0x09, "gem_close", "u32 handle pad")
+DRM_PRIME_HANDLE_TO_FD = _drm(0x2D, "prime_handle", "u32 handle flags i32 fd")
+DRM_PRIME_FD_TO_HANDLE = DRM_PRIME_HANDLE_TO_FD._replace(number=0x2E)
+AMDGPU_GEM_MMAP = _drm(0x41, "amdgpu_gem_mmap_out", "u64 addr_ptr")
+AMDGPU_INFO = _drm(0x45, "amdgpu_info", "u64 return_pointer u32 return_size query")
+AMDGPU_GEM_METADATA = _drm(0x46, "amdgpu_gem_metadata", "u32 handle op u64 data[35]")
+AMDGPU_GEM_VA = _drm(
+    0x48, "amdgpu_gem_va", "u32 handle _pad operation flags u64 va_address offset_in_bo map_size"
 )
+AMDGPU_GEM_OP = _drm(0x50, "amdgpu_gem_op", "u32 handle op u64 value")
+GemCreateInfo = _struct("drm_amdgpu_gem_create_in", "u64 bo_size alignment domains domain_flags")
 DeviceInfo = _struct(
     "drm_amdgpu_info_device",
     "u32 device_id chip_rev external_rev pci_rev family num_shader_engines "

@@ -20,9 +20,7 @@ enum {
     LANE_BITS = 6,
 };
 
-enum {
-    FOR_GOOD = 0x80
-}; /* in the page table: shared memory, which the process may have unmapped */
+enum { FOR_GOOD = 0x80 }; /* in the page table: shared memory, which the process may unmap */
 enum { LDS_MARGIN = 3 << 18, PAGE_BITS = 12, ADDRESS_BITS = 47 };
 enum { TRAILS = 24 };
 enum { NO_BET = -1, BET_ON_EXEC = -2 };
@@ -40,6 +38,8 @@ enum exit {
     EXIT_UNSUPPORTED,
     EXIT_YIELD,
     EXIT_BAIL,
+    EXIT_GWS_INIT,
+    EXIT_GWS_BARRIER,
 };
 
 enum space { SPACE_GLOBAL, SPACE_LDS, SPACE_PRIVATE, SPACE_FLAT };
@@ -153,29 +153,46 @@ struct import {
     char name[28];
 };
 
-/* The socket. The library sends a request; the driver sends orders, and DONE as the last. */
+/* The socket. The library sends a request; the driver sends orders, and DONE as the last.
+ * A message may carry a file. */
 
 enum {
-    REQUEST_HELLO,      /* address: the process to join, or zero; gives settings */
-    REQUEST_IOCTL,      /* value: the node; address: the ioctl; takes and gives its argument */
-    REQUEST_MMAP,       /* value: the node; address: the offset */
+    REQUEST_HELLO, /* address: the process to join, or zero; gives settings and the page */
+    REQUEST_IOCTL, /* value: the node; address: the ioctl; takes and gives its argument */
+    REQUEST_MMAP,  /* value: the node; address: the offset; takes the fixed address, or zero; may
+                      give a file */
     REQUEST_EVENT_PAGE, /* address: an allocation's handle; gives its address */
     REQUEST_KERNEL,     /* takes a code_key; gives a kernel */
     REQUEST_UNIT,       /* takes a code_key; gives a unit */
     REQUEST_VERSION,    /* takes a profile; gives a version, or nothing */
-    REQUEST_REPORT,     /* takes a report */
+    REQUEST_REPORT,     /* takes a report, then any stands */
     REQUEST_RECALL,   /* takes the parts of a call to comgr; gives those of its result, or a key */
     REQUEST_REMEMBER, /* takes that key and the result */
-    ORDER_DONE,       /* value: zero, or minus an error number */
-    ORDER_READ,       /* answered by DONE, with the bytes */
-    ORDER_WRITE,      /* answered by DONE */
+    REQUEST_UNMAPPED, /* takes the extents that the process has unmapped */
+    REQUEST_RESTORE,  /* answered once the process is no longer evicted */
+    REQUEST_SYSFS,    /* bring the files that management tools read up to date */
+    REQUEST_PLUG, /* in place of HELLO: takes a target's name; gives a GPU's index as the value */
+    REQUEST_STOP, /* in place of HELLO, to a driver that stays up; gives its outcome */
+    ORDER_DONE,   /* value: zero, or minus an error number */
+
+    /* These are answered by DONE. */
+    ORDER_READ,
+    ORDER_WRITE,
+    ORDER_MOVE_TO_FILE, /* put the range's bytes into the file, and map that in their place */
+    ORDER_VIEW_FILE, /* map the file, or nothing, at the range; value: writable; takes an offset */
+    ORDER_KEEP_FILE, /* value: close it on exec; gives its descriptor as the value */
+    ORDER_SEND_FILE, /* value: a descriptor */
+
     ORDER_PRINT,
-    ORDER_MAP, /* value: not zero for shared virtual memory, which is never unmapped */
+    ORDER_MAP, /* value, here and for the next three: the GPU's index */
     ORDER_UNMAP,
+    ORDER_SHARE,
+    ORDER_UNSHARE,
+    ORDER_FORGET_CODE,
     ORDER_HANDLERS,    /* for each, a key and a blob */
     ORDER_START_QUEUE, /* value: the queue; takes a queue_setup */
     ORDER_STOP_QUEUE,
-    ORDER_PAUSE_QUEUE, /* address: not zero to pause, zero to resume */
+    ORDER_UPDATE_QUEUE, /* address: not zero to pause, zero to resume; size: the priority */
 };
 
 struct message {
@@ -186,16 +203,29 @@ struct message {
 };
 
 enum { KFD_NODE = 1 }; /* a render node is known by its minor number */
+enum { MOST_GPUS = 32, MOST_QUEUES = 1024 };
 enum { TIER_AUTO, TIER_THREADED, TIER_COMPILED };
 
 struct settings {
     uint32_t process, threads, tier;
-    uint32_t stress; /* a seed for random yields and failed bets, or zero */
+    uint32_t stress;  /* a seed for random yields and failed bets, or zero */
+    uint64_t timeout; /* of a kernel, in nanoseconds, or zero */
+};
+
+/* What the driver has to tell a process at any time. */
+struct process_page {
+    _Atomic uint64_t evicted_time; /* in all, in nanoseconds */
+    _Atomic uint32_t is_evicted;
+    _Atomic uint32_t xnack_gpus; /* a bit for each that retries faults */
+};
+
+struct extent {
+    uint64_t address, size;
 };
 
 struct queue_setup {
     uint64_t ring, read_index, write_index, save_area;
-    uint32_t ring_size, is_sdma, gpu_id, lds_size, resident_waves;
+    uint32_t ring_size, is_sdma, gpu, gpu_id, lds_size, resident_waves, priority;
 };
 
 struct code_key {
@@ -248,6 +278,7 @@ enum trouble {
     TROUBLE_WORKGROUP_SIZE,
     TROUBLE_LDS_SIZE,
     TROUBLE_TRANSLATION, /* which the driver has already explained */
+    TROUBLE_TIMEOUT,
 };
 
 enum { NO_LANE = 64 };
@@ -257,6 +288,12 @@ struct report {
     uint32_t workgroup[3];
     uint32_t wave, lane; /* within the workgroup and the wave; NO_LANE if the wave is at fault */
     uint64_t kernel_object, pc, address;
+};
+
+/* Where a wave was when its time ran out. */
+struct stand {
+    uint64_t pc;
+    uint32_t workgroup[3], wave, at_barrier;
 };
 
 /* Followed by its bytes. The other kinds are comgr's own, for data, and each follows its name. */

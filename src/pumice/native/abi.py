@@ -19,6 +19,7 @@ FOR_GOOD, TRAILS = 0x80, 24
 NO_BET, BET_ON_EXEC = -1, -2
 FACT_CONSTANT, FACT_RAMP, FACT_ACTIVE_RAMP, FACT_STORED_RAMP = range(4)
 KFD_NODE = 1
+MOST_GPUS, MOST_QUEUES = 32, 1024
 NO_SGPR, NO_LANE = 24, 64
 PART_SETTING, PART_OPTION, PART_NAME = range(0x100, 0x103)
 
@@ -99,19 +100,31 @@ class Request(IntEnum):
     REPORT = auto()
     RECALL = auto()
     REMEMBER = auto()
+    UNMAPPED = auto()
+    RESTORE = auto()
+    SYSFS = auto()
+    PLUG = auto()
+    STOP = auto()
 
 
 class Order(IntEnum):
     DONE = len(Request)
     READ = auto()
     WRITE = auto()
+    MOVE_TO_FILE = auto()
+    VIEW_FILE = auto()
+    KEEP_FILE = auto()
+    SEND_FILE = auto()
     PRINT = auto()
     MAP = auto()
     UNMAP = auto()
+    SHARE = auto()
+    UNSHARE = auto()
+    FORGET_CODE = auto()
     HANDLERS = auto()
     START_QUEUE = auto()
     STOP_QUEUE = auto()
-    PAUSE_QUEUE = auto()
+    UPDATE_QUEUE = auto()
 
 
 class Message(Structure):
@@ -125,13 +138,21 @@ class Tier(IntEnum):
 
 
 class Settings(Structure):
-    _fields_ = fields(c_uint32, "process threads tier stress")
+    _fields_ = (*fields(c_uint32, "process threads tier stress"), ("timeout", c_uint64))
+
+
+class ProcessPage(Structure):
+    _fields_ = (("evicted_time", c_uint64), *fields(c_uint32, "is_evicted xnack_gpus"))
+
+
+class Extent(Structure):
+    _fields_ = fields(c_uint64, "address size")
 
 
 class QueueSetup(Structure):
     _fields_ = (
         *fields(c_uint64, "ring read_index write_index save_area"),
-        *fields(c_uint32, "ring_size is_sdma gpu_id lds_size resident_waves"),
+        *fields(c_uint32, "ring_size is_sdma gpu gpu_id lds_size resident_waves priority"),
     )
 
 
@@ -179,6 +200,7 @@ class Trouble(IntEnum):
     WORKGROUP_SIZE = auto()
     LDS_SIZE = auto()
     TRANSLATION = auto()
+    TIMEOUT = auto()
 
 
 class Report(Structure):
@@ -188,6 +210,10 @@ class Report(Structure):
         *fields(c_uint32, "wave lane"),
         *fields(c_uint64, "kernel_object pc address"),
     )
+
+
+class Stand(Structure):
+    _fields_ = (("pc", c_uint64), ("workgroup", c_uint32 * 3), *fields(c_uint32, "wave at_barrier"))
 
 
 class Part(Structure):

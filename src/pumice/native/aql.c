@@ -1,5 +1,5 @@
-/* The packets of a compute queue. Each waits for the one before it, as if it had the barrier bit.
- */
+/* The packets of a compute queue. Only a dispatch with no barrier bit starts before the packets
+ * ahead of it have ended. */
 #include "gpu.h"
 
 enum { PM4_ACQUIRE_MEM = 0x58, PM4_NOP = 0x10 };
@@ -11,19 +11,19 @@ static _Atomic uint64_t *read_index(const struct queue *queue)
     return (void *)queue->setup.read_index;
 }
 
-static struct packet *front(const struct queue *queue)
+static struct packet *packet_at(const struct queue *queue, uint64_t index)
 {
     return (struct packet *)queue->setup.ring +
-           (*read_index(queue) & (queue->setup.ring_size / sizeof(struct packet) - 1));
+           (index & (queue->setup.ring_size / sizeof(struct packet) - 1));
 }
 
 void aql_retire(struct queue *queue, uint64_t started_at)
 {
-    struct packet *packet = front(queue);
+    struct packet *packet = packet_at(queue, *read_index(queue));
     struct amd_signal *signal = packet->completion_signal;
     packet->header = PACKET_INVALID;
     ++*read_index(queue);
-    if (!signal)
+    if (!signal || !is_mapped((uintptr_t)signal))
         return;
     signal->start_ts = started_at / 10;
     signal->end_ts = MAX(gpu_clock(), signal->start_ts + 1);
@@ -37,7 +37,9 @@ void aql_retire(struct queue *queue, uint64_t started_at)
 
 static bool is_signal(const struct amd_signal *signal)
 {
-    return !signal || is_mapped((uintptr_t)signal);
+    uintptr_t address = (uintptr_t)signal;
+    return !signal || (address % alignof(struct amd_signal) == 0 && is_mapped(address) &&
+                       is_mapped(address + sizeof *signal - 1));
 }
 
 static enum step barrier(const struct packet *packet, bool needs_all)
@@ -89,20 +91,31 @@ static enum step perform(const struct packet *packet, unsigned type)
     return dwords[0] == GFX8_PADDING ? pm4(dwords + GFX8_PADDING_DWORDS) : STEP_BAD;
 }
 
-enum step aql_step(struct queue *queue)
+bool aql_has_packet(const struct queue *queue)
 {
-    const struct packet *packet = front(queue);
+    const struct packet *packet = packet_at(queue, *read_index(queue) + queue->running);
+    if (queue->running == queue->setup.ring_size / sizeof *packet || !is_mapped((uintptr_t)packet))
+        return false;
     unsigned type = packet->header & 0xFF;
-    if (type == PACKET_INVALID || (type == PACKET_VENDOR && !packet->setup))
+    return type != PACKET_INVALID && (type != PACKET_VENDOR || packet->setup);
+}
+
+enum step aql_step(struct queue *queue, struct dispatch *dispatch)
+{
+    if (!aql_has_packet(queue))
         return STEP_EMPTY;
-    queue->dispatch.report = (struct report){TROUBLE_PACKET, .address = (uintptr_t)packet};
+    uint64_t index = *read_index(queue) + queue->running;
+    const struct packet *packet = packet_at(queue, index);
+    unsigned type = packet->header & 0xFF;
+    if (queue->running && (type != PACKET_DISPATCH || packet->header & BARRIER_BIT))
+        return STEP_EMPTY;
+    dispatch->report = (struct report){TROUBLE_PACKET, .address = (uintptr_t)packet};
     if (!is_signal(packet->completion_signal))
         return STEP_BAD;
-    enum step step = type != PACKET_DISPATCH ? perform(packet, type)
-                     : dispatch_prepare(&queue->dispatch, packet, *read_index(queue)) ? STEP_DONE
-                                                                                      : STEP_BAD;
-    queue->is_running = step == STEP_DONE && type == PACKET_DISPATCH && queue->dispatch.total;
-    if (step == STEP_DONE && !queue->is_running)
+    if (type == PACKET_DISPATCH)
+        return dispatch_prepare(dispatch, packet, index) ? STEP_STARTED : STEP_BAD;
+    enum step step = perform(packet, type);
+    if (step == STEP_DONE)
         aql_retire(queue, nanoseconds());
     return step;
 }

@@ -4,7 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -12,100 +15,137 @@
 #include "gpu.h"
 
 struct settings settings;
+const struct process_page *process_page;
 
-static struct {
+static struct line_state {
     pthread_mutex_t lock;
-    bool is_open;
     int fd;
+    ino_t inode; /* zero if it was never opened */
 } lines[LINES];
+
+union file_space {
+    struct cmsghdr header;
+    char bytes[CMSG_SPACE(sizeof(int))];
+};
+
+static ino_t inode_of_socket(int fd)
+{
+    struct stat file;
+    return !syscall(SYS_fstat, fd, &file) && S_ISSOCK(file.st_mode) ? file.st_ino : 0;
+}
+
+/* The program may have closed the descriptor, and may now have a file of its own there. */
+static bool is_open(const struct line_state *line)
+{
+    return line->inode && inode_of_socket(line->fd) == line->inode;
+}
 
 static void forget_driver(void)
 {
     for (int i = 0; i < LINES; i++)
-        if (lines[i].is_open)
+        if (is_open(&lines[i]))
             close(lines[i].fd);
     memset(lines, 0, sizeof lines);
     settings = (struct settings){0};
 }
 AFTER_FORK(forget_driver)
 
-/* Linux checks the application's pointers for us, unless a sandbox forbids the call. */
-static int copy_user(__typeof__(&process_vm_readv) copy, void *ours, uint64_t theirs, size_t size)
-{
-    struct iovec local = {ours, size}, remote = {(void *)theirs, size};
-    ssize_t copied = size ? copy(getpid(), &local, 1, &remote, 1, 0) : 0;
-    if (copied >= 0 || errno == EFAULT)
-        return copied == (ssize_t)size ? 0 : -EFAULT;
-    if (copy == process_vm_readv)
-        memcpy(ours, remote.iov_base, size);
-    else
-        memcpy(remote.iov_base, ours, size);
-    return 0;
-}
-
-int copy_from_user(void *to, uint64_t from, size_t size)
-{
-    return copy_user(process_vm_readv, to, from, size);
-}
-
-int copy_to_user(uint64_t to, const void *from, size_t size)
-{
-    return copy_user(process_vm_writev, (void *)from, to, size);
-}
-
-static bool receive(int fd, void *data, size_t size)
+static bool receive(int fd, void *data, size_t size, int *file)
 {
     while (size) {
-        ssize_t done = recv(fd, data, size, 0);
+        union file_space space;
+        struct msghdr parcel = {.msg_iov = &(struct iovec){data, size},
+                                .msg_iovlen = 1,
+                                .msg_control = &space,
+                                .msg_controllen = sizeof space};
+        ssize_t done = recvmsg(fd, &parcel, MSG_CMSG_CLOEXEC);
         if (done == 0 || (done < 0 && errno != EINTR))
             return false;
+        if (done > 0 && parcel.msg_flags & MSG_CTRUNC)
+            fatal("cannot take a file from the driver; raise `ulimit -n`");
+        if (done > 0 && CMSG_FIRSTHDR(&parcel))
+            memcpy(file, CMSG_DATA(&space.header), sizeof *file);
         data += MAX(done, 0);
         size -= MAX(done, 0);
     }
     return true;
 }
 
-static bool transmit(int fd, struct message message, const void *data)
+static bool transmit(int fd, struct message message, const void *data, int file)
 {
     struct iovec parts[] = {{&message, sizeof message}, {(void *)data, message.length}};
+    union file_space space = {.bytes = {0}};
+    space.header = (struct cmsghdr){CMSG_LEN(sizeof file), SOL_SOCKET, SCM_RIGHTS};
+    memcpy(CMSG_DATA(&space.header), &file, sizeof file);
+    struct msghdr parcel = {.msg_iov = parts,
+                            .msg_iovlen = 2,
+                            .msg_control = &space,
+                            .msg_controllen = file < 0 ? 0 : sizeof space};
     while (parts[0].iov_len || parts[1].iov_len) {
-        ssize_t done =
-            sendmsg(fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL);
+        ssize_t done = sendmsg(fd, &parcel, MSG_NOSIGNAL);
         if (done < 0 && errno != EINTR)
             return false;
         for (struct iovec *part = parts; done > 0; part++) {
             size_t step = MIN((size_t)done, part->iov_len);
             *part = (struct iovec){part->iov_base + step, part->iov_len - step};
             done -= step;
+            parcel.msg_controllen = 0;
         }
     }
     return true;
 }
 
-static bool obey(int fd, const struct message *order, void *data)
+static bool answer(int fd, int value, int file)
 {
-    struct message done = {.kind = ORDER_DONE};
+    return transmit(fd, (struct message){ORDER_DONE, value}, NULL, file);
+}
+
+static bool answer_read(int fd, uint64_t address, uint64_t size)
+{
+    void *bytes = allocate(size);
+    int error = copy_from_user(bytes, address, size);
+    bool sent = transmit(fd, (struct message){ORDER_DONE, error, .length = error ? 0 : size}, bytes,
+                         NO_FILE);
+    free(bytes);
+    return sent;
+}
+
+static bool obey(int fd, const struct message *order, void *data, int file)
+{
+    uint64_t address = order->address, size = order->size;
     switch (order->kind) {
-    case ORDER_READ: {
-        void *bytes = allocate(order->size);
-        done.value = copy_from_user(bytes, order->address, order->size);
-        done.length = done.value ? 0 : order->size;
-        bool sent = transmit(fd, done, bytes);
-        free(bytes);
-        return sent;
-    }
+    case ORDER_READ:
+        return answer_read(fd, address, size);
     case ORDER_WRITE:
-        done.value = copy_to_user(order->address, data, order->length);
-        return transmit(fd, done, NULL);
+        return answer(fd, copy_to_user(address, data, order->length), NO_FILE);
+    case ORDER_MOVE_TO_FILE:
+        return answer(fd, view_move(address, size, file), NO_FILE);
+    case ORDER_VIEW_FILE:
+        return answer(fd, view_replace(address, size, file, *(uint64_t *)data, order->value),
+                      NO_FILE);
+    case ORDER_KEEP_FILE:
+        file = fcntl(file, order->value ? F_DUPFD_CLOEXEC : F_DUPFD, 0);
+        return answer(fd, file < 0 ? -errno : file, NO_FILE);
+    case ORDER_SEND_FILE:
+        return fcntl(order->value, F_GETFD) < 0 ? answer(fd, -EBADF, NO_FILE)
+                                                : answer(fd, 0, order->value);
     case ORDER_PRINT:
         dprintf(STDERR_FILENO, "%.*s", (int)order->length, (char *)data);
         return true;
     case ORDER_MAP:
-        pages_map(order->address, order->size, order->value);
+        pages_map(pages_of(order->value), address, size);
         return true;
     case ORDER_UNMAP:
-        pages_unmap(order->address, order->size);
-        code_unmapped(order->address, order->size);
+        pages_unmap(pages_of(order->value), address, size);
+        return true;
+    case ORDER_SHARE:
+        pages_share(pages_of(order->value), address, size);
+        return true;
+    case ORDER_UNSHARE:
+        pages_unshare(pages_of(order->value), address, size);
+        return true;
+    case ORDER_FORGET_CODE:
+        code_unmapped(address, size);
         return true;
     case ORDER_HANDLERS:
         handlers_load(data, order->length);
@@ -116,8 +156,8 @@ static bool obey(int fd, const struct message *order, void *data)
     case ORDER_STOP_QUEUE:
         queue_stop(order->value);
         return true;
-    case ORDER_PAUSE_QUEUE:
-        queue_pause(order->value, order->address);
+    case ORDER_UPDATE_QUEUE:
+        queue_update(order->value, address, size);
         return true;
     }
     return false;
@@ -125,55 +165,102 @@ static bool obey(int fd, const struct message *order, void *data)
 
 static bool converse(int fd, struct message request, const void *data, struct reply *reply)
 {
+    bool alive = transmit(fd, request, data, NO_FILE);
     struct message order;
-    bool alive = transmit(fd, request, data);
-    while (alive && receive(fd, &order, sizeof order)) {
+    for (int file = NO_FILE; alive && receive(fd, &order, sizeof order, &file); file = NO_FILE) {
         void *payload = allocate(order.length);
-        alive = receive(fd, payload, order.length);
+        alive = receive(fd, payload, order.length, &file);
         if (alive && order.kind == ORDER_DONE) {
-            *reply = (struct reply){order.value, payload, order.length};
+            *reply = (struct reply){order.value, payload, order.length, file};
             return true;
         }
-        alive = alive && obey(fd, &order, payload);
+        alive = alive && obey(fd, &order, payload, file);
         free(payload);
+        if (file >= 0)
+            close(file);
     }
     return false;
 }
 
-static bool connect_line(enum line line)
+static int needed(int fd)
 {
+    if (fd < 0 && (errno == EMFILE || errno == ENFILE))
+        fatal("cannot reach the driver (%s); raise `ulimit -n`", strerror(errno));
+    return fd;
+}
+
+static int dial(void)
+{
+    int fd = needed(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)), error;
+    if (fd >= 0 && fd <= STDERR_FILENO) { /* which the program has closed, and may yet print to */
+        int low = fd;
+        fd = needed(fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+        close(low);
+    }
     /* Through a descriptor, since the directory's name may be too long for a socket's. */
-    int directory = open(driver_directory(), O_PATH | O_CLOEXEC);
+    int directory = needed(open(driver_directory(), O_PATH | O_CLOEXEC));
     struct sockaddr_un name = {.sun_family = AF_UNIX};
     snprintf(name.sun_path, sizeof name.sun_path, "/proc/self/fd/%d/socket", directory);
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), error;
     while ((error = connect(fd, (struct sockaddr *)&name, sizeof name)) && errno == EINTR)
         continue;
     close(directory);
+    if (error)
+        close(fd);
+    return error ? NO_FILE : fd;
+}
+
+/* The mapping keeps the file's lock, and so tells the driver when this address space ends. */
+static void become_client(const struct reply *reply)
+{
+    void *page = mmap(NULL, PAGE, PROT_READ, MAP_SHARED, reply->file, 0);
+    if (page == MAP_FAILED)
+        fatal("cannot map the driver's page (%s); is `ulimit -v` set?", strerror(errno));
+    madvise(page, PAGE, MADV_DONTFORK);
+    close(reply->file);
+    process_page = page;
+    pages_start();
+    memcpy(&settings, reply->data, sizeof settings);
+}
+
+static bool connect_line(struct line_state *line)
+{
+    int fd = dial();
     struct message hello = {REQUEST_HELLO, .address = settings.process};
     struct reply reply;
-    if (error || !converse(fd, hello, NULL, &reply)) {
+    if (fd < 0 || !converse(fd, hello, NULL, &reply)) {
         close(fd);
         return false;
     }
-    if (!settings.process) {
-        memcpy(&settings, reply.data, sizeof settings);
-        pages_reserve();
-    }
+    if (reply.result)
+        fatal("the driver cannot take another process (%s); raise its `ulimit -n`",
+              strerror(-reply.result));
+    if (!settings.process)
+        become_client(&reply);
     free(reply.data);
-    lines[line].fd = fd;
-    return lines[line].is_open = true;
+    line->fd = fd;
+    line->inode = inode_of_socket(fd);
+    return true;
 }
 
-struct reply ask_driver(enum line line, struct message request, const void *data)
+struct reply ask_driver(enum line kind, struct message request, const void *data)
 {
-    struct reply reply = {.result = -EIO};
-    pthread_mutex_lock(&lines[line].lock);
-    bool alive = (lines[line].is_open || connect_line(line)) &&
-                 converse(lines[line].fd, request, data, &reply);
-    pthread_mutex_unlock(&lines[line].lock);
+    struct line_state *line = &lines[kind];
+    struct reply reply = {.result = -EIO, .file = NO_FILE};
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    pthread_mutex_lock(&line->lock);
+    bool alive = (is_open(line) || connect_line(line)) && converse(line->fd, request, data, &reply);
+    pthread_mutex_unlock(&line->lock);
+    pthread_setcancelstate(cancel_state, NULL);
     /* ROCm would retry, or abort without saying why. A client of our own can take the error. */
     if (!alive && is_preloaded())
         fatal("lost the connection to the driver, so the GPU is gone");
     return reply;
+}
+
+int tell_driver(enum line line, struct message request, const void *data)
+{
+    struct reply reply = ask_driver(line, request, data);
+    free(reply.data);
+    return reply.result;
 }

@@ -84,7 +84,7 @@ struct loaded_kernel *code_find_kernel(uint64_t address, uint32_t gpu_id, int *e
 {
     struct loaded_kernel *loaded = kernels[bucket(address)];
     for (; loaded; loaded = loaded->next)
-        if (loaded->address == address &&
+        if (loaded->address == address && loaded->pages == gpu_pages &&
             is_unchanged(address, loaded->descriptor, sizeof loaded->descriptor))
             return loaded;
     *error = -EFAULT;
@@ -93,7 +93,7 @@ struct loaded_kernel *code_find_kernel(uint64_t address, uint32_t gpu_id, int *e
     if (!kernel)
         return NULL;
     loaded = allocate(sizeof *loaded);
-    *loaded = (struct loaded_kernel){*kernel, address, .next = kernels[bucket(address)]};
+    *loaded = (struct loaded_kernel){*kernel, address, gpu_pages, .next = kernels[bucket(address)]};
     memcpy(loaded->descriptor, (void *)address, sizeof loaded->descriptor);
     free(kernel);
     return kernels[bucket(address)] = loaded;
@@ -184,7 +184,7 @@ static void collect_bucket(size_t i)
         }
     }
     for (struct loaded_kernel **link = &kernels[i], *loaded; (loaded = *link);) {
-        if (!is_mapped(loaded->address)) {
+        if (!loaded->pages[loaded->address >> PAGE_BITS]) {
             *link = loaded->next;
             free(loaded);
         } else {

@@ -43,6 +43,7 @@ struct unit {
 struct loaded_kernel {
     struct kernel kernel;
     uint64_t address;
+    const uint8_t *pages; /* of its GPU */
     char descriptor[64];
     uint64_t last_duration;
     struct loaded_kernel *next;

@@ -179,9 +179,8 @@ EXPORT int amd_comgr_do_action(int action, handle info, handle input, handle res
     if (is_missing && !status) {
         memcpy(add(&made, PART_SETTING, first.size), reply.data + sizeof first, first.size);
         if (add_set(&comgr, &made, result))
-            free(ask_driver(LINE_IOCTL, (struct message){REQUEST_REMEMBER, .length = made.length},
-                            made.bytes)
-                     .data);
+            tell_driver(LINE_IOCTL, (struct message){REQUEST_REMEMBER, .length = made.length},
+                        made.bytes);
     }
     free(made.bytes);
     free(reply.data);

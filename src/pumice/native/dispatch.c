@@ -172,6 +172,7 @@ bool dispatch_prepare(struct dispatch *dispatch, const struct packet *packet, ui
     dispatch->total = total;
     dispatch->next = 0;
     dispatch->started_at = nanoseconds();
+    dispatch->evicted_time = process_page->evicted_time;
     if (!kernel->is_internal)
         __atomic_fetch_add(&counters->dispatches, 1, __ATOMIC_RELAXED);
     /* Waking the others would take longer than a short kernel does. */

@@ -8,13 +8,13 @@
 #include "shim.h"
 
 /* A signal event's id is its slot in the event page. The other kinds come after those. */
-enum { SLOTS = 4096, EVENTS = SLOTS + 1024 };
+enum { SLOTS = 4096, EVENTS = SLOTS + 1024, MOST_AWAITED = 1 << 16 };
 static const uint64_t idle_slot = -1;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct bell fired;
-static _Atomic uint64_t *slots;
-static uint32_t slots_used;
+static _Atomic uint64_t *_Atomic slots;
+static _Atomic uint32_t slots_used;
 static struct event {
     uint64_t age; /* zero if it does not exist */
     uint32_t type, waiters;
@@ -57,8 +57,9 @@ void event_fire(uint32_t id)
 /* s_sendmsg carries only eight bits of the id, so look for the mailboxes that were written. */
 void events_fire_mailboxes(void)
 {
-    for (uint32_t id = 0; slots && id < slots_used; id++)
-        if (slots[id] != idle_slot && atomic_exchange(&slots[id], idle_slot) != idle_slot)
+    _Atomic uint64_t *page = slots;
+    for (uint32_t id = 0, end = page ? slots_used : 0; id < end; id++)
+        if (page[id] != idle_slot && atomic_exchange(&page[id], idle_slot) != idle_slot)
             event_fire(id);
 }
 
@@ -78,10 +79,13 @@ static int adopt_page(uint64_t handle)
 {
     struct message request = {REQUEST_EVENT_PAGE, .address = handle, .size = 8 * SLOTS};
     struct reply reply = ask_driver(LINE_IOCTL, request, NULL);
-    if (!reply.result)
-        slots = memset(*(void **)reply.data, 0xFF, 8 * SLOTS);
+    void *idle = memset(allocate(8 * SLOTS), 0xFF, 8 * SLOTS);
+    int error = reply.result ?: copy_to_user(*(uint64_t *)reply.data, idle, 8 * SLOTS);
+    if (!error)
+        slots = *(void **)reply.data;
+    free(idle);
     free(reply.data);
-    return reply.result;
+    return error;
 }
 
 static int create(struct kfd_ioctl_create_event_args *args)
@@ -114,13 +118,14 @@ static int count_fired(const struct kfd_event_data *data, const uint64_t *ages, 
     return total;
 }
 
-static int sleep_until_fired(struct kfd_ioctl_wait_events_args *args, const uint64_t *ages)
+static int sleep_until_fired(struct kfd_ioctl_wait_events_args *args,
+                             const struct kfd_event_data *data, const uint64_t *ages)
 {
     uint64_t deadline = nanoseconds() + (uint64_t)args->timeout * MILLISECOND;
     int wanted = args->wait_for_all ? args->num_events : MIN(args->num_events, 1);
     for (;;) {
         uint32_t rung = fired.count;
-        int total = count_fired((void *)args->events_ptr, ages, args->num_events);
+        int total = count_fired(data, ages, args->num_events);
         uint64_t now = nanoseconds();
         if (total < 0 || total >= wanted || now >= deadline) {
             args->wait_result = total < 0         ? KFD_WAIT_FAIL
@@ -134,9 +139,8 @@ static int sleep_until_fired(struct kfd_ioctl_wait_events_args *args, const uint
     }
 }
 
-static int wait_for(struct kfd_ioctl_wait_events_args *args)
+static int wait_for(struct kfd_ioctl_wait_events_args *args, struct kfd_event_data *data)
 {
-    struct kfd_event_data *data = (void *)args->events_ptr;
     for (uint32_t i = 0; i < args->num_events; i++)
         if (!find(data[i].event_id))
             return -EINVAL;
@@ -148,7 +152,7 @@ static int wait_for(struct kfd_ioctl_wait_events_args *args)
         event->is_set &= !event->resets_itself;
         event->waiters++;
     }
-    int result = sleep_until_fired(args, ages);
+    int result = sleep_until_fired(args, data, ages);
     for (uint32_t i = 0; i < args->num_events; i++) {
         struct event *event = &events[data[i].event_id];
         event->waiters--;
@@ -185,20 +189,45 @@ bool is_event_ioctl(unsigned number)
     return number >= KFD_CREATE_EVENT && number <= KFD_WAIT_EVENTS;
 }
 
+#define LOCKED(call)                                                                               \
+    ({                                                                                             \
+        pthread_mutex_lock(&lock);                                                                 \
+        int result = call;                                                                         \
+        pthread_mutex_unlock(&lock);                                                               \
+        result;                                                                                    \
+    })
+
+static int create_ioctl(uint64_t argument)
+{
+    struct kfd_ioctl_create_event_args args;
+    int error = copy_from_user(&args, argument, sizeof args);
+    if (!error && args.event_page_offset)
+        error = slots ? -EINVAL : adopt_page(args.event_page_offset);
+    return error ?: LOCKED(create(&args)) ?: copy_to_user(argument, &args, sizeof args);
+}
+
+static int wait_ioctl(uint64_t argument)
+{
+    struct kfd_ioctl_wait_events_args args;
+    if (copy_from_user(&args, argument, sizeof args))
+        return -EFAULT;
+    if (args.num_events > MOST_AWAITED)
+        return -EINVAL;
+    size_t size = args.num_events * sizeof(struct kfd_event_data);
+    struct kfd_event_data *data = allocate(size);
+    int error = copy_from_user(data, args.events_ptr, size) ?: LOCKED(wait_for(&args, data));
+    if (!error && args.wait_result == KFD_WAIT_COMPLETE)
+        error = copy_to_user(args.events_ptr, data, size);
+    free(data);
+    return copy_to_user(argument, &args, sizeof args) ?: error;
+}
+
 int event_ioctl(unsigned number, void *argument)
 {
-    if (!argument)
-        return -EFAULT;
-    struct kfd_ioctl_create_event_args *creation = argument;
-    if (number == KFD_CREATE_EVENT && creation->event_page_offset) {
-        int error = slots ? -EINVAL : adopt_page(creation->event_page_offset);
-        if (error)
-            return error;
-    }
-    pthread_mutex_lock(&lock);
-    int result = number == KFD_CREATE_EVENT  ? create(creation)
-                 : number == KFD_WAIT_EVENTS ? wait_for(argument)
-                                             : change(number, find(*(uint32_t *)argument));
-    pthread_mutex_unlock(&lock);
-    return result;
+    if (number == KFD_CREATE_EVENT)
+        return create_ioctl((uintptr_t)argument);
+    if (number == KFD_WAIT_EVENTS)
+        return wait_ioctl((uintptr_t)argument);
+    uint32_t id;
+    return copy_from_user(&id, (uintptr_t)argument, sizeof id) ?: LOCKED(change(number, find(id)));
 }

@@ -34,20 +34,33 @@ struct dispatch {
     uint32_t entry_block, lds_size, scratch_size;
     uint32_t sgprs[START_SGPRS];
     struct shape shape;
-    uint64_t total, started_at;
+    uint64_t total, started_at, evicted_time;
     uint32_t workers; /* that have a share of it; under the queues' lock */
-    _Atomic bool is_stopped, is_shared;
+    _Atomic bool is_stopped, is_shared, is_late;
     struct report report; /* why it stopped, if a wave failed */
-    bool has_report;
+    bool has_report, is_finished;
+    struct stand *stands; /* of its waves, if it is late */
+    size_t stand_count;
     alignas(64) _Atomic uint64_t next;
 };
 
+/* Global wave sync, which a cooperative launch uses for its barrier across the grid. */
+struct gws_barrier {
+    uint32_t missing; /* waves that must come before the one that opens it */
+    _Atomic uint32_t round;
+};
+
+enum { IN_FLIGHT = 4, GWS_RESOURCES = 64 };
+
 struct queue {
-    struct dispatch dispatch;
-    struct queue *next;
     struct queue_setup setup;
+    const uint8_t *pages;
     uint32_t id;
-    bool is_running, is_paused, is_halted;
+    _Atomic uint32_t priority;
+    uint32_t oldest, running; /* the dispatches in flight, as a ring; they retire in order */
+    bool is_paused, is_halted;
+    struct gws_barrier gws[GWS_RESOURCES];
+    struct dispatch dispatches[IN_FLIGHT];
 };
 
 struct workgroup {
@@ -58,6 +71,8 @@ struct workgroup {
     uint32_t lds_used; /* it is zero from here on */
     uint32_t id[3];
     uint32_t started, live;
+    const struct gws_barrier *parked_at;
+    uint32_t parked_round;
     const struct shape *shape;
     struct wave *waves[MAX_WAVES];
     struct shape edge; /* its shape, if the grid cuts it short */
@@ -67,21 +82,25 @@ struct workgroup {
 struct share {
     struct share *next;
     struct dispatch *dispatch;
-    uint64_t first, end, batch; /* the workgroups that it has claimed and not started */
-    uint32_t id[3];             /* of the first */
-    struct workgroup *resident;
+    uint64_t first, end, batch;           /* the workgroups that it has claimed and not started */
+    uint32_t id[3];                       /* of the first */
+    struct workgroup *resident, **cursor; /* the next to have its turn in this pass */
     uint32_t resident_waves;
     uint64_t resident_since; /* when it last had none */
+    uint64_t charged;
+    bool has_slept; /* in this pass */
 };
 
 struct worker {
     struct wave *wave; /* the one that is running */
     struct workgroup *workgroup;
     struct dispatch *dispatch;
-    struct share *shares;
+    struct share *shares; /* the least charged first */
+    uint32_t share_count, idle_turns;
+    uint64_t clock;
     struct wave *free_waves;
     struct workgroup *free_workgroups;
-    bool is_first, did_work, has_slept;
+    bool is_first, did_work, has_slept, is_copying;
     uint32_t heat, work; /* instructions not yet credited to a variant, in each tier */
     uint32_t waves_made;
     const struct wave *caller; /* the last to interrupt the host: when, and where it then slept */
@@ -91,25 +110,30 @@ struct worker {
     sigjmp_buf on_failure;
     struct jump_cache jumps;
     uint64_t trails[MAX_WAVES][TRAILS];
+    bool joined[MOST_QUEUES][IN_FLIGHT];
 };
 
 extern __thread struct worker *current_worker __attribute__((tls_model("initial-exec")));
 
-/* What came of a queue's next packet. After STEP_BAD, its dispatch's report says why. */
-enum step { STEP_DONE, STEP_EMPTY, STEP_BLOCKED, STEP_BAD };
+/* What came of a queue's next packet. After STEP_BAD, the dispatch's report says why. */
+enum step { STEP_DONE, STEP_STARTED, STEP_EMPTY, STEP_BLOCKED, STEP_BAD };
 
 /* aql.c */
-enum step aql_step(struct queue *queue);
+bool aql_has_packet(const struct queue *queue);
+enum step aql_step(struct queue *queue, struct dispatch *dispatch);
 void aql_retire(struct queue *queue, uint64_t started_at);
 
 /* sdma.c */
-enum step sdma_step(struct queue *queue);
+bool sdma_has_packet(const struct queue *queue);
+enum step sdma_step(struct queue *queue, struct dispatch *dispatch);
 void sdma_copy_piece(const struct transfer *transfer, uint64_t index);
 
 /* queue.c */
 void queue_start(uint32_t id, const struct queue_setup *setup);
 void queue_stop(uint32_t id);
-void queue_pause(uint32_t id, bool is_paused);
+void queue_update(uint32_t id, bool is_paused, uint32_t priority);
+void queues_ring(uint64_t read_index); /* the address of one */
+bool queues_have_work(void);
 bool queues_are_blocked(void);
 bool queues_serve(struct worker *worker); /* whether any packet moved */
 void queues_leave(struct dispatch *dispatch);
@@ -126,6 +150,16 @@ void pool_start(void);
 void pool_expect_work(void);
 void pool_share(struct dispatch *dispatch);
 void worker_join(struct worker *worker, struct dispatch *dispatch);
+
+/* share.c */
+bool share_take_turn(struct worker *worker, struct share *share, uint64_t now); /* if it has more */
+void share_end(struct worker *worker, struct share *share);
+void gws_init(struct worker *worker, uint32_t id, uint32_t value);
+void gws_arrive(struct worker *worker, uint32_t id, uint32_t value); /* the wave must then sleep */
+
+/* trouble.c */
+void note_stands(struct dispatch *dispatch, const struct workgroup *workgroup);
+void report_trouble(const struct dispatch *dispatch);
 
 /* workgroup.c */
 struct workgroup *workgroup_create(struct worker *worker, struct dispatch *dispatch,

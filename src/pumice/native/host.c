@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -45,6 +46,32 @@ void *reserve_pages(size_t size, int protection)
 void *map_pages(size_t size)
 {
     return reserve_pages(size, PROT_READ | PROT_WRITE);
+}
+
+/* Linux checks the application's pointers for us, unless a sandbox forbids the call. */
+static int copy_user(__typeof__(&process_vm_readv) copy, void *ours, uint64_t theirs, size_t size)
+{
+    struct iovec local = {ours, size}, remote = {(void *)theirs, size};
+    ssize_t copied = size ? copy(getpid(), &local, 1, &remote, 1, 0) : 0;
+    if (copied >= 0 || errno == EFAULT)
+        return copied == (ssize_t)size ? 0 : -EFAULT;
+    if (!theirs)
+        return -EFAULT;
+    if (copy == process_vm_readv)
+        memcpy(ours, remote.iov_base, size);
+    else
+        memcpy(remote.iov_base, ours, size);
+    return 0;
+}
+
+int copy_from_user(void *to, uint64_t from, size_t size)
+{
+    return copy_user(process_vm_readv, to, from, size);
+}
+
+int copy_to_user(uint64_t to, const void *from, size_t size)
+{
+    return copy_user(process_vm_writev, (void *)from, to, size);
 }
 
 uint64_t nanoseconds(void)
@@ -92,7 +119,8 @@ void start_thread(const char *name, void (*run)(void *), void *argument)
     pthread_t thread;
     int error = pthread_create(&thread, &attributes, begin_thread, start);
     if (error)
-        fatal("cannot start a thread (%s); try fewer --threads", strerror(error));
+        fatal("cannot start a thread (%s); try fewer --threads, or raise `ulimit -u` and `-v`",
+              strerror(error));
     pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &old, NULL);
 }

@@ -33,6 +33,10 @@ void *allocate(size_t size);
 void *map_pages(size_t size);
 void *reserve_pages(size_t size, int protection);
 
+/* Zero or -EFAULT, for pointers that come from the application. */
+int copy_from_user(void *to, uint64_t from, size_t size);
+int copy_to_user(uint64_t to, const void *from, size_t size);
+
 uint64_t nanoseconds(void);
 uint64_t gpu_clock(void);
 

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 enum { PACKET_VENDOR, PACKET_INVALID, PACKET_DISPATCH, PACKET_AND, PACKET_AGENT, PACKET_OR };
+enum { BARRIER_BIT = 1 << 8 };
 enum { FORMAT_PM4 = 1, FORMAT_BARRIER_VALUE };
 enum { CONDITION_EQ, CONDITION_NE, CONDITION_LT, CONDITION_GE };
 
@@ -14,6 +15,7 @@ struct amd_signal {
     uint64_t event_mailbox_ptr;
     uint32_t event_id, reserved;
     uint64_t start_ts, end_ts;
+    uint64_t queue_ptr; /* a doorbell's */
 };
 
 struct packet {

@@ -1,5 +1,4 @@
-/* ioctl and mmap on the device nodes. Events are handled in this process; the rest is the driver's.
- */
+/* ioctl and mmap on the device nodes. Events stay in this process; the rest is the driver's. */
 #include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -10,8 +9,54 @@
 #include <unistd.h>
 
 #include "gpu.h"
+#include "kfd.h"
 
-enum { KFD_IOCTLS = 'K', DRM_IOCTLS = 'd', HUGE_PAGE = 2 << 20 };
+enum { KFD_IOCTLS = 'K', DRM_IOCTLS = 'd' };
+
+/* Ranges that may have been shared memory, of which the driver has yet to hear. munmap cannot tell
+ * it at once, since an allocator may be the caller. If there are too many, some hints live on. */
+static struct extent unmapped[256];
+static size_t unmapped_count;
+static pthread_mutex_t unmapped_lock = PTHREAD_MUTEX_INITIALIZER;
+/* Or one thread's old news could follow, and undo, another's call for the same address. */
+static pthread_mutex_t in_order = PTHREAD_MUTEX_INITIALIZER;
+
+static void forget_unmapped(void)
+{
+    RESET_LOCK(unmapped_lock);
+    RESET_LOCK(in_order);
+    unmapped_count = 0;
+}
+AFTER_FORK(forget_unmapped)
+
+static void tell_of_unmapped(void)
+{
+    struct extent extents[LENGTH(unmapped)];
+    pthread_mutex_lock(&unmapped_lock);
+    size_t length = unmapped_count * sizeof *unmapped;
+    memcpy(extents, unmapped, length);
+    unmapped_count = 0;
+    pthread_mutex_unlock(&unmapped_lock);
+    if (length)
+        tell_driver(LINE_IOCTL, (struct message){REQUEST_UNMAPPED, .length = length}, extents);
+}
+
+static struct reply ask_ioctl(int node, uint32_t request, const void *in, size_t size)
+{
+    struct message message = {REQUEST_IOCTL, node, .address = request, .length = size};
+    struct extent range = {0};
+    if (node == KFD_NODE && _IOC_NR(request) == KFD_SVM)
+        memcpy(&range, in, MIN(size, sizeof range));
+    if (range.size && msync((void *)range.address, range.size, MS_ASYNC))
+        return (struct reply){errno == ENOMEM ? -EFAULT : -errno};
+    pthread_mutex_lock(&in_order);
+    tell_of_unmapped();
+    struct reply reply = ask_driver(LINE_IOCTL, message, in);
+    pthread_mutex_unlock(&in_order);
+    if (range.size && !reply.result)
+        pages_watch(range.address, range.size);
+    return reply;
+}
 
 static int forward(int node, uint32_t request, void *argument)
 {
@@ -19,8 +64,7 @@ static int forward(int node, uint32_t request, void *argument)
     size_t size = _IOC_DIR(request) & _IOC_WRITE ? _IOC_SIZE(request) : 0;
     if (copy_from_user(in, (uintptr_t)argument, size))
         return -EFAULT;
-    struct message message = {REQUEST_IOCTL, node, .address = request, .length = size};
-    struct reply reply = ask_driver(LINE_IOCTL, message, in);
+    struct reply reply = ask_ioctl(node, request, in, size);
     int error = copy_to_user((uintptr_t)argument, reply.data, reply.length);
     free(reply.data);
     return error ? error : reply.result;
@@ -55,29 +99,47 @@ static void *system_mmap(void *address, size_t size, int protection, int flags, 
     return (void *)syscall(SYS_mmap, address, size, protection, flags, fd, offset);
 }
 
+static int system_munmap(void *address, size_t size)
+{
+    return syscall(SYS_munmap, address, size);
+}
+
 static __typeof__(&mmap) real_mmap = system_mmap;
+static __typeof__(&munmap) real_munmap = system_munmap;
 
 __attribute__((constructor)) static void find_mmap(void)
 {
     real_mmap = REAL(mmap);
+    real_munmap = REAL(munmap);
 }
 
-/* The GPU uses the process's own mapping, so that is accessible whatever was asked for. It is
- * private memory, since only that gets huge pages by default. */
+/* The GPU uses the process's own mapping, so that is accessible whatever was asked for. */
 static void *map_node(int node, void *address, size_t size, int flags, off_t offset)
 {
-    struct message message = {REQUEST_MMAP, node, .address = offset, .size = size};
-    struct reply reply = ask_driver(LINE_IOCTL, message, NULL);
+    void *fixed = flags & MAP_FIXED ? address : NULL;
+    struct message message = {REQUEST_MMAP, node, offset, size, .length = sizeof fixed};
+    struct reply reply = ask_driver(LINE_IOCTL, message, &fixed);
     free(reply.data);
     if (reply.result) {
         errno = -reply.result;
         return MAP_FAILED;
     }
-    flags = (flags & MAP_FIXED) | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-    void *memory = real_mmap(address, size, PROT_READ | PROT_WRITE, flags, -1, 0);
-    if (memory != MAP_FAILED && size >= HUGE_PAGE)
-        madvise(memory, size, MADV_HUGEPAGE);
+    void *memory = view_create(address, size, flags, reply.file);
+    if (reply.file >= 0)
+        close(reply.file);
     return memory;
+}
+
+EXPORT int munmap(void *address, size_t size)
+{
+    struct extent range = {(uintptr_t)address, (size + PAGE - 1) & -PAGE};
+    if (range.address % PAGE == 0 && pages_forget(range.address, range.size)) {
+        pthread_mutex_lock(&unmapped_lock);
+        if (unmapped_count < LENGTH(unmapped))
+            unmapped[unmapped_count++] = range;
+        pthread_mutex_unlock(&unmapped_lock);
+    }
+    return real_munmap(address, size);
 }
 
 EXPORT void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset)
@@ -93,3 +155,4 @@ ALIAS(mmap64, mmap);
 /* With pumice_attach and pumice_open, these serve a client that does not preload the library. */
 ALIAS(pumice_ioctl, ioctl);
 ALIAS(pumice_mmap, mmap);
+ALIAS(pumice_munmap, munmap);

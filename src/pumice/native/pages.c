@@ -1,45 +1,124 @@
-/* Which of the process's pages the GPU may touch: a byte for each, in a sparse table.
+/* Which of the process's pages each GPU may touch: a byte for each, in a sparse table.
  *
- * The low bits count the allocations that cover the page. An entry past the end stays zero, so that
+ * The low bits count the allocations that cover the page. The high bit is for shared virtual
+ * memory, which lasts until the process unmaps it. An entry past the end stays zero, so that
  * generated code can clamp an index rather than test it.
  */
 #include <sys/mman.h>
 
-#include "shim.h"
+#include "gpu.h"
 
-enum { MOST_MAPPINGS = 0x7F, PAGE = 1 << PAGE_BITS };
+enum { MOST_MAPPINGS = FOR_GOOD - 1, REGION_BITS = 21 };
 
 static const size_t table_size = (1ull << (ADDRESS_BITS - PAGE_BITS)) + PAGE;
-const uint8_t *gpu_pages;
+__thread const uint8_t *gpu_pages;
+static _Atomic uint8_t *_Atomic tables[MOST_GPUS];
+/* A bit for each region that has held shared memory, so that most calls to munmap cost nothing. */
+static _Atomic uint64_t *_Atomic watched;
 
-void pages_reserve(void)
+static void forget_pages(void)
 {
-    /* Read-only until used, so that it does not count where overcommit is off. */
-    uint8_t *table = reserve_pages(table_size, PROT_READ);
-    madvise(table, table_size, MADV_DONTDUMP);
-    madvise(table, table_size, MADV_DONTFORK);
-    madvise(table, table_size, MADV_NOHUGEPAGE);
-    gpu_pages = table;
+    for (int gpu = 0; gpu < MOST_GPUS; gpu++)
+        tables[gpu] = NULL;
+    watched = NULL;
+}
+AFTER_FORK(forget_pages)
+
+static void *reserve_table(size_t size, int protection)
+{
+    void *table = reserve_pages(size, protection);
+    madvise(table, size, MADV_DONTDUMP);
+    madvise(table, size, MADV_DONTFORK);
+    madvise(table, size, MADV_NOHUGEPAGE);
+    return table;
 }
 
-static uint8_t *entry(uint64_t address)
+void pages_start(void)
 {
-    return (uint8_t *)gpu_pages + (address >> PAGE_BITS);
+    watched = reserve_table(1ull << (ADDRESS_BITS - REGION_BITS - 3), PROT_READ | PROT_WRITE);
 }
 
-void pages_map(uint64_t address, uint64_t size, bool for_good)
+const uint8_t *pages_of(uint32_t gpu)
 {
-    uint8_t *first = entry(address), *end = entry(address + size + PAGE - 1);
-    uintptr_t start = (uintptr_t)first & -PAGE;
-    if (mprotect((void *)start, (uintptr_t)end - start, PROT_READ | PROT_WRITE))
+    if (!tables[gpu]) /* read-only until used, so that it does not count where overcommit is off */
+        tables[gpu] = reserve_table(table_size, PROT_READ);
+    return (const uint8_t *)tables[gpu];
+}
+
+#define FOR_EACH_PAGE(page, table, address, size)                                                  \
+    for (_Atomic uint8_t *page = (_Atomic uint8_t *)(table) + ((address) >> PAGE_BITS),            \
+                         *end = page + ((address) % PAGE + (size) + PAGE - 1) / PAGE;              \
+         page < end; page++)
+
+static void make_writable(const uint8_t *table, uint64_t address, uint64_t size)
+{
+    uintptr_t start = ((uintptr_t)table + (address >> PAGE_BITS)) & -PAGE;
+    uintptr_t end = (uintptr_t)table + ((address + size + PAGE - 1) >> PAGE_BITS);
+    if (mprotect((void *)start, end - start, PROT_READ | PROT_WRITE))
         fatal("out of memory for the GPU's page table");
-    for (uint8_t *page = first; page < end; page++)
-        *page = for_good || (*page & MOST_MAPPINGS) == MOST_MAPPINGS ? *page | FOR_GOOD : *page + 1;
 }
 
-void pages_unmap(uint64_t address, uint64_t size)
+void pages_map(const uint8_t *table, uint64_t address, uint64_t size)
 {
-    for (uint8_t *page = entry(address), *end = entry(address + size + PAGE - 1); page < end;
-         page++)
-        *page -= (*page & MOST_MAPPINGS) != 0;
+    make_writable(table, address, size);
+    FOR_EACH_PAGE(page, table, address, size)
+    if ((*page & MOST_MAPPINGS) != MOST_MAPPINGS) /* beyond that, it stays mapped */
+        ++*page;
+}
+
+void pages_unmap(const uint8_t *table, uint64_t address, uint64_t size)
+{
+    FOR_EACH_PAGE(page, table, address, size)
+    if ((*page & MOST_MAPPINGS) % MOST_MAPPINGS)
+        --*page;
+}
+
+void pages_share(const uint8_t *table, uint64_t address, uint64_t size)
+{
+    make_writable(table, address, size);
+    FOR_EACH_PAGE(page, table, address, size)
+    if (!(*page & FOR_GOOD))
+        *page |= FOR_GOOD;
+}
+
+void pages_unshare(const uint8_t *table, uint64_t address, uint64_t size)
+{
+    FOR_EACH_PAGE(page, table, address, size)
+    if (*page & FOR_GOOD)
+        *page &= MOST_MAPPINGS;
+}
+
+void pages_watch(uint64_t address, uint64_t size)
+{
+    for (uint64_t n = address >> REGION_BITS; n <= (address + size - 1) >> REGION_BITS; n++)
+        watched[n / 64] |= 1ull << n % 64;
+}
+
+bool pages_forget(uint64_t address, uint64_t size)
+{
+    uint64_t end = address + size;
+    if (!watched || end <= address || end >> ADDRESS_BITS)
+        return false;
+    bool was_watched = false;
+    for (uint64_t n = address >> REGION_BITS; n <= (end - 1) >> REGION_BITS; n++) {
+        if (!(watched[n / 64] >> n % 64 & 1))
+            continue;
+        was_watched = true;
+        uint64_t from = MAX(address, n << REGION_BITS), to = MIN(end, (n + 1) << REGION_BITS);
+        for (int gpu = 0; gpu < MOST_GPUS; gpu++)
+            if (tables[gpu])
+                pages_unshare((const uint8_t *)tables[gpu], from, to - from);
+    }
+    return was_watched;
+}
+
+/* A whole region at once, as Linux does it. Its holes then fault on the host, with the same end. */
+bool pages_retry(uint64_t address)
+{
+    char byte;
+    bool retries = process_page->xnack_gpus >> current_worker->dispatch->queue->setup.gpu & 1;
+    if (!retries || address >> ADDRESS_BITS || copy_from_user(&byte, address, 1))
+        return false;
+    pages_share(gpu_pages, address >> REGION_BITS << REGION_BITS, 1 << REGION_BITS);
+    return true;
 }

@@ -4,6 +4,7 @@
  * known by any descriptor and in any process, and stat shows it as the device that it stands for.
  */
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
@@ -20,6 +21,7 @@
 enum { DRM_MAJOR = 226, KFD_MAJOR = 511, PATH_SIZE = 1024 };
 
 static char directory[PATH_SIZE / 2];
+static const char *library; /* if it was preloaded */
 
 /* For a client that loads this library itself, and has started a driver. */
 EXPORT void pumice_attach(const char *path)
@@ -31,6 +33,10 @@ EXPORT void pumice_attach(const char *path)
 __attribute__((constructor)) static void find_driver(void)
 {
     const char *path = getenv("PUMICE_DRIVER");
+    const char *libraries = getenv("LD_PRELOAD");
+    Dl_info self;
+    if (path && *path && libraries && strstr(libraries, "libpumice") && dladdr(directory, &self))
+        library = self.dli_fname;
     if (path && !directory[0])
         pumice_attach(path);
 }
@@ -44,29 +50,59 @@ const char *driver_directory(void)
 
 bool is_preloaded(void)
 {
-    const char *libraries = getenv("LD_PRELOAD");
-    return libraries && strstr(libraries, "libpumice");
+    return *driver_directory() && library;
 }
 
-static bool is_ours(const char *path)
+const char *preloaded_path(void)
 {
-    static const char *const trees[] = {
-        "/dev/kfd", "/dev/dri", "/sys/devices/virtual/kfd", "/sys/class/kfd", "/sys/module/amdgpu",
-    };
+    return library;
+}
+
+/* Our GPUs have a PCI domain of their own, so that they hide none of the machine's devices. */
+static const struct tree {
+    const char *prefix; /* a directory if it ends in a slash */
+    bool is_on_demand;  /* only management tools read it, and the driver writes it for them */
+} trees[] = {
+    {"/dev/kfd/"},
+    {"/dev/dri/"},
+    {"/sys/class/kfd/kfd/proc/", true},
+    {"/sys/class/kfd/"},
+    {"/sys/devices/virtual/kfd/"},
+    {"/sys/module/amdgpu/version/", true},
+    {"/sys/module/amdgpu/"},
+    {"/sys/dev/char/226:"},
+    {"/sys/class/drm/", true},
+    {"/sys/bus/pci/devices/00f0:", true},
+    {"/sys/devices/pci00f0:", true},
+};
+
+static const struct tree *tree_of(const char *path)
+{
     if (!path || (strncmp(path, "/dev/", 5) && strncmp(path, "/sys/", 5)))
-        return false;
-    for (size_t i = 0; i < LENGTH(trees); i++) {
-        size_t length = strlen(trees[i]);
-        if (!strncmp(path, trees[i], length) && (!path[length] || path[length] == '/'))
-            return true;
+        return NULL;
+    for (const struct tree *tree = trees; tree < trees + LENGTH(trees); tree++) {
+        size_t last = strlen(tree->prefix) - 1;
+        if (!strncmp(path, tree->prefix, last) &&
+            (path[last] == tree->prefix[last] || (!path[last] && tree->prefix[last] == '/')))
+            return tree;
     }
-    return !strncmp(path, "/sys/dev/char/226:", 18);
+    return NULL;
 }
 
 static const char *redirect(const char *path, char *buffer)
 {
-    if (!is_ours(path) || !*driver_directory())
+    const struct tree *tree = tree_of(path);
+    if (!tree || !*driver_directory())
         return path;
+    int error = errno;
+    /* The program would find no GPU, and its tests would skip. */
+    if (is_preloaded() && syscall(SYS_faccessat, AT_FDCWD, directory, F_OK))
+        fatal("cannot reach the driver in %s (%s), so the GPU is gone", directory, strerror(errno));
+    /* Of a device's files, libdrm needs only its list of nodes in order to open it. */
+    const char *in_device = strstr(path, "/device/");
+    if (tree->is_on_demand || (in_device && strncmp(in_device, "/device/drm", 11)))
+        tell_driver(LINE_IOCTL, (struct message){REQUEST_SYSFS}, NULL);
+    errno = error;
     return snprintf(buffer, PATH_SIZE, "%s%s", directory, path) < PATH_SIZE ? buffer : path;
 }
 
@@ -116,7 +152,7 @@ static int disguise(int result, void *status)
         va_end(rest);                                                                              \
         mode;                                                                                      \
     })
-#define SPARING_NODES(path, flags) (is_ours(path) ? flags & ~O_TRUNC : flags)
+#define SPARING_NODES(path, flags) (tree_of(path) ? flags & ~O_TRUNC : flags)
 
 /* Defines `name`, which returns `call`; there `hidden` is the function that it hides. */
 #define WRAP(type, name, parameters, call)                                                         \
@@ -158,6 +194,9 @@ static int disguise(int result, void *status)
 WRAP_FAMILY()
 WRAP_FAMILY(64)
 WRAP(DIR *, opendir, (const char *path), hidden(REDIRECTED(path)))
+WRAP(char *, realpath, (const char *path, char *out), hidden(REDIRECTED(path), out))
+WRAP(char *, __realpath_chk, (const char *path, char *out, size_t size),
+     hidden(REDIRECTED(path), out, size))
 WRAP(int, access, (const char *path, int mode), hidden(REDIRECTED(path), mode))
 WRAP(int, eaccess, (const char *path, int mode), hidden(REDIRECTED(path), mode))
 WRAP(int, euidaccess, (const char *path, int mode), hidden(REDIRECTED(path), mode))

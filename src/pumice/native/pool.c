@@ -1,12 +1,14 @@
-/* The worker threads, and how they divide a dispatch's workgroups.
+/* The worker threads, and how each divides its time among the dispatches that it has a share of.
  *
- * A worker claims workgroups in order, a batch at a time. One that yields stays resident with that
- * worker while later ones start, so kernels that wait on each other get on even with one thread.
+ * A share is charged for its turns, the less the higher its queue's priority, and the one that has
+ * been charged least runs next. A new one starts at the worker's clock, so it waits for one turn.
  */
+#include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -14,22 +16,25 @@
 #include "gpu.h"
 
 enum {
-    BATCH_TIME = 50 * MICROSECOND,
     SPIN_TIME = 100 * MICROSECOND,
-    LONGEST_POLL = 4 * MILLISECOND,
-    PATIENCE = 50 * MILLISECOND,
+    LONGEST_POLL = 20 * MILLISECOND,
+    LONGEST_BLOCKED_POLL = 4 * MILLISECOND,
     NAP = 20 * MICROSECOND,
+    SLEEPERS_CHARGE = 400 * MICROSECOND, /* lest waves that wait crowd out those that work */
+    USUAL_PRIORITY = 7,
 };
 
 __thread struct worker *current_worker;
 struct counters *counters;
 
 static bool is_started, checks_signals;
+static _Atomic uint32_t busy_workers;
 static struct bell first_bell, others_bell;
 
 static void forget_workers(void)
 {
     is_started = false;
+    busy_workers = 0;
 }
 AFTER_FORK(forget_workers)
 
@@ -38,140 +43,108 @@ void pool_expect_work(void)
     bell_ring(&first_bell);
 }
 
+static void wake_all(void)
+{
+    bell_ring(&others_bell);
+    bell_ring(&first_bell);
+}
+
 void pool_share(struct dispatch *dispatch)
 {
     if (!dispatch->is_shared) {
         dispatch->is_shared = true;
-        bell_ring(&others_bell);
-        bell_ring(&first_bell);
+        wake_all();
     }
+}
+
+static void insert(struct worker *worker, struct share *share)
+{
+    struct share **link = &worker->shares;
+    while (*link && (*link)->charged < share->charged)
+        link = &(*link)->next;
+    share->next = *link;
+    *link = share;
+}
+
+static bool *has_joined(struct worker *worker, const struct dispatch *dispatch)
+{
+    return &worker->joined[dispatch->queue->id][dispatch - dispatch->queue->dispatches];
 }
 
 void worker_join(struct worker *worker, struct dispatch *dispatch)
 {
-    struct share **link = &worker->shares;
-    for (; *link; link = &(*link)->next)
-        if ((*link)->dispatch == dispatch)
-            return;
-    if (dispatch->workers && !dispatch->is_shared)
+    if (*has_joined(worker, dispatch) || (dispatch->workers && !dispatch->is_shared))
         return;
+    if (!dispatch->workers && worker->shares && busy_workers < settings.threads) {
+        wake_all(); /* a workgroup never changes its worker, so leave it to one that is idle */
+        return;
+    }
     if (!dispatch->workers++ && checks_signals)
         signals_install();
-    *link = allocate(sizeof **link);
-    **link = (struct share){.dispatch = dispatch, .batch = 1};
+    *has_joined(worker, dispatch) = true;
+    if (!worker->share_count++)
+        busy_workers++;
+    struct share *share = allocate(sizeof *share);
+    *share = (struct share){
+        .dispatch = dispatch, .batch = 1, .cursor = &share->resident, .charged = worker->clock};
+    insert(worker, share);
 }
 
-static bool claim(struct share *share)
+/* KFD's priorities run from 0 to 15. The highest gets four times the usual share of time. */
+static uint64_t charge(uint64_t time, uint32_t priority)
 {
-    struct dispatch *dispatch = share->dispatch;
-    uint64_t next = atomic_load_explicit(&dispatch->next, memory_order_relaxed);
-    if (next >= dispatch->total)
-        return false;
-    uint64_t count = MIN(share->batch, (dispatch->total - next) / (2 * settings.threads) + 1);
-    uint64_t first = atomic_fetch_add(&dispatch->next, count);
-    share->first = MIN(first, dispatch->total);
-    share->end = MIN(first + count, dispatch->total);
-    for (int axis = 0; axis < 3; axis++) {
-        share->id[axis] = first % dispatch->workgroups[axis];
-        first /= dispatch->workgroups[axis];
-    }
-    return share->first < share->end;
+    return time << (15 - priority) / 3;
 }
 
-/* Run the resident workgroup at `link` until it ends or yields. */
-static bool resume(struct worker *worker, struct share *share, struct workgroup **link)
+static void run_next_share(struct worker *worker)
 {
-    struct workgroup *workgroup = *link;
-    if (!workgroup_run(worker, workgroup))
-        return false;
-    *link = workgroup->next;
-    share->resident_waves -= workgroup->shape->waves;
-    workgroup_release(worker, workgroup);
-    return true;
-}
-
-/* Start the rest of a batch, up to the first workgroup that yields. */
-static void start_batch(struct worker *worker, struct share *share, struct workgroup **tail)
-{
-    struct dispatch *dispatch = share->dispatch;
+    struct share *share = worker->shares;
     uint64_t start = nanoseconds();
-    if (!share->resident)
-        share->resident_since = start;
-    while (share->first < share->end && !dispatch->is_stopped) {
-        *tail = workgroup_create(worker, dispatch, share->id);
-        share->resident_waves += (*tail)->shape->waves;
-        share->first++;
-        for (int axis = 0; axis < 3 && ++share->id[axis] == dispatch->workgroups[axis]; axis++)
-            share->id[axis] = 0;
-        if (!resume(worker, share, tail))
-            break;
-    }
-    uint64_t now = nanoseconds();
-    if (now - start < BATCH_TIME && !*tail)
-        share->batch *= share->batch < 1 << 16 ? 4 : 1;
-    else if (now - start > 8 * BATCH_TIME || *tail)
-        share->batch = (share->batch + 1) / 2;
-    if (now - dispatch->started_at > BATCH_TIME && dispatch->next < dispatch->total)
-        pool_share(dispatch);
-}
-
-/* A worker that hoarded workgroups would leave others idle at the end. But those that it has may be
- * waiting for later ones, if they sleep or take very long. */
-static bool wants_more(const struct worker *worker, const struct share *share)
-{
-    if (!share->resident)
-        return true;
-    bool may_be_waiting = worker->has_slept || nanoseconds() - share->resident_since > PATIENCE;
-    return may_be_waiting && share->resident_waves < share->dispatch->queue->setup.resident_waves;
-}
-
-/* Give each resident workgroup a turn and start more; say whether the share has anything left. */
-static bool take_turn(struct worker *worker, struct share *share)
-{
-    struct dispatch *dispatch = worker->dispatch = share->dispatch;
-    if (dispatch->queue->setup.is_sdma) {
-        uint64_t piece = dispatch->next++;
-        if (piece < dispatch->total)
-            sdma_copy_piece(&dispatch->transfer, piece);
-        worker->did_work = true;
-        return dispatch->next < dispatch->total && !dispatch->is_stopped;
-    }
-    struct workgroup **link = &share->resident;
-    worker->has_slept = false;
-    while (*link && !dispatch->is_stopped)
-        if (!resume(worker, share, link))
-            link = &(*link)->next;
-    if (!dispatch->is_stopped && wants_more(worker, share) &&
-        (share->first < share->end || claim(share)))
-        start_batch(worker, share, link);
-    bool has_more =
-        share->resident || share->first < share->end || dispatch->next < dispatch->total;
-    return has_more && !dispatch->is_stopped;
-}
-
-static void leave(struct worker *worker, struct share **link)
-{
-    struct share *share = *link;
-    *link = share->next;
-    for (struct workgroup *workgroup = share->resident, *next; workgroup; workgroup = next) {
-        next = workgroup->next;
-        workgroup_release(worker, workgroup);
-    }
-    queues_leave(share->dispatch);
-    free(share);
-}
-
-static void run_shares(struct worker *worker)
-{
     worker->did_work = false;
-    for (struct share **link = &worker->shares; *link;) {
-        if (take_turn(worker, *link))
-            link = &(*link)->next;
-        else
-            leave(worker, link);
+    bool has_more = share_take_turn(worker, share, start);
+    worker->shares = share->next;
+    if (worker->shares) {
+        uint64_t time = worker->did_work ? nanoseconds() - start : SLEEPERS_CHARGE;
+        worker->clock += charge(time, USUAL_PRIORITY) / worker->share_count;
+        share->charged += charge(time, share->dispatch->queue->priority);
+        worker->clock = MIN(worker->clock, worker->shares->charged + 1);
+    } else {
+        worker->clock = share->charged;
     }
-    if (worker->shares && !worker->did_work) /* every wave is in s_sleep */
+    worker->idle_turns = worker->did_work ? 0 : worker->idle_turns + 1;
+    if (has_more) {
+        insert(worker, share);
+    } else {
+        *has_joined(worker, share->dispatch) = false;
+        if (!--worker->share_count)
+            busy_workers--;
+        share_end(worker, share);
+        free(share);
+    }
+    if (worker->shares && worker->idle_turns >= worker->share_count) { /* all are in s_sleep */
+        worker->idle_turns = 0;
         bell_sleep(&others_bell, others_bell.count, NAP);
+    }
+}
+
+/* While the process is evicted nothing runs, and it asks for the GPU back once it has work. */
+static bool find_work(struct worker *worker)
+{
+    if (!process_page->is_evicted)
+        return queues_serve(worker) || worker->shares;
+    if (!worker->shares && !queues_have_work())
+        return false;
+    if (tell_driver(LINE_RESTORE, (struct message){REQUEST_RESTORE}, NULL))
+        bell_sleep(&others_bell, others_bell.count, LONGEST_POLL); /* the driver is gone */
+    wake_all();
+    return queues_serve(worker) || worker->shares;
+}
+
+/* Doorbells are plain stores, so the first worker polls, less often as the quiet lasts. */
+static uint64_t poll_interval(uint64_t quiet)
+{
+    return MIN(SPIN_TIME / 2 + quiet / 8,
+               queues_are_blocked() ? LONGEST_BLOCKED_POLL : LONGEST_POLL);
 }
 
 static void work(void *argument)
@@ -179,13 +152,13 @@ static void work(void *argument)
     struct worker *worker = current_worker = argument;
     prctl(PR_SET_TIMERSLACK, 5 * MICROSECOND);
     sigsetjmp(worker->on_failure, false); /* a failed dispatch is left like any stopped one */
-    /* Doorbells are plain stores, so the first worker polls, less often as the quiet lasts. */
     struct bell *bell = worker->is_first ? &first_bell : &others_bell;
     uint64_t busy_at = nanoseconds(), expected_at = busy_at;
     for (;;) {
         uint32_t rung = bell->count;
-        if (queues_serve(worker) || worker->shares) {
-            run_shares(worker);
+        if (find_work(worker)) {
+            if (worker->shares)
+                run_next_share(worker);
             busy_at = expected_at = nanoseconds();
             continue;
         }
@@ -196,8 +169,7 @@ static void work(void *argument)
             sched_yield();
             continue;
         }
-        uint64_t poll = MIN(SPIN_TIME / 2 + (now - expected_at) / 8, LONGEST_POLL);
-        bell_sleep(bell, rung, worker->is_first ? poll : 0);
+        bell_sleep(bell, rung, worker->is_first ? poll_interval(now - expected_at) : 0);
         if (bell->count != rung)
             expected_at = nanoseconds();
     }
@@ -208,9 +180,12 @@ static void map_counters(void)
     char path[1024];
     snprintf(path, sizeof path, "%s/counters", driver_directory());
     int fd = open(path, O_RDWR | O_CLOEXEC);
+    if (fd < 0)
+        fatal("cannot open %s (%s)%s", path, strerror(errno),
+              errno == EMFILE ? "; raise `ulimit -n`" : "");
     counters = mmap(NULL, sizeof *counters, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (counters == MAP_FAILED)
-        fatal("cannot map %s", path);
+        fatal("cannot map %s; is `ulimit -v` set?", path);
     close(fd);
 }
 

@@ -1,22 +1,39 @@
-/* The command processor: packets, one at a time for each queue, on whichever worker is free. */
+/* The command processor: it takes each queue's packets in order, on whichever worker is free. */
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "gpu.h"
-#include "kfd.h"
+
+enum {
+    WORDS = MOST_QUEUES / 64,
+    FEW_QUEUES = 16,      /* so few that all are looked at every time */
+    SWEEP_INTERVAL = 400, /* nanoseconds for each queue: some ten times what a look costs */
+    PACKETS_IN_A_ROW = 64,
+};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct queue *queues;
+static struct queue *queues[MOST_QUEUES];
+static _Atomic uint64_t
+    read_indices[MOST_QUEUES]; /* their addresses, to tell whose doorbell rang */
+static _Atomic uint32_t queue_count;
+/* Sets of queues. Those that are neither active nor rung are looked at only in a sweep. */
+static uint64_t existing[WORDS], active[WORDS], sweep_at;
+static _Atomic uint64_t rung[WORDS];
 static _Atomic bool any_blocked;
 static struct bell stopped, signal_bells[64];
 
 static void forget_queues(void)
 {
     RESET_LOCK(lock);
-    queues = NULL;
+    for (int word = 0; queue_count && word < WORDS; word++)
+        existing[word] = 0;
+    queue_count = 0;
 }
 AFTER_FORK(forget_queues)
+
+#define FOR_EACH_QUEUE(queue, word, set)                                                           \
+    for (uint64_t left = (set); left && (queue = queues[64 * word + __builtin_ctzll(left)]);       \
+         left &= left - 1)
 
 struct bell *signal_bell(const struct amd_signal *signal)
 {
@@ -28,12 +45,14 @@ bool queues_are_blocked(void)
     return any_blocked;
 }
 
-static struct queue **find(uint32_t id)
+void queues_ring(uint64_t read_index)
 {
-    struct queue **link = &queues;
-    while (*link && (*link)->id != id)
-        link = &(*link)->next;
-    return link;
+    for (uint32_t id = 0; queue_count > FEW_QUEUES && id < MOST_QUEUES; id++) {
+        if (read_indices[id] == read_index) {
+            rung[id / 64] |= 1ull << id % 64;
+            break;
+        }
+    }
 }
 
 void queue_start(uint32_t id, const struct queue_setup *setup)
@@ -41,86 +60,132 @@ void queue_start(uint32_t id, const struct queue_setup *setup)
     struct queue *queue = map_pages(sizeof *queue);
     queue->id = id;
     queue->setup = *setup;
-    queue->dispatch.queue = queue;
+    queue->priority = setup->priority;
+    queue->pages = pages_of(setup->gpu);
     pthread_mutex_lock(&lock);
-    *find(id) = queue;
+    queues[id] = queue;
+    read_indices[id] = setup->read_index;
+    existing[id / 64] |= 1ull << id % 64;
+    queue_count++;
     pool_start();
     pthread_mutex_unlock(&lock);
 }
 
-/* A dispatch that is still running is abandoned. */
+static struct dispatch *in_flight(struct queue *queue, uint32_t n)
+{
+    return &queue->dispatches[(queue->oldest + n) % LENGTH(queue->dispatches)];
+}
+
+/* Whether a worker still has a part in one of its dispatches. */
+static bool abandon(struct queue *queue)
+{
+    bool is_in_use = false;
+    queue->is_halted = true;
+    for (uint32_t n = 0; n < queue->running; n++) {
+        in_flight(queue, n)->is_stopped = true;
+        is_in_use |= in_flight(queue, n)->workers;
+    }
+    return is_in_use;
+}
+
 void queue_stop(uint32_t id)
 {
     pthread_mutex_lock(&lock);
-    struct queue *queue = *find(id);
-    queue->is_halted = queue->dispatch.is_stopped = true;
-    while (queue->dispatch.workers) {
-        uint32_t rung = stopped.count;
+    struct queue *queue = queues[id];
+    while (abandon(queue)) {
+        uint32_t count = stopped.count;
         pthread_mutex_unlock(&lock);
-        bell_sleep(&stopped, rung, 0);
+        bell_sleep(&stopped, count, 0);
         pthread_mutex_lock(&lock);
     }
-    *find(id) = queue->next;
+    existing[id / 64] &= ~(1ull << id % 64);
+    read_indices[id] = 0;
+    queue_count--;
     pthread_mutex_unlock(&lock);
     munmap(queue, sizeof *queue);
 }
 
-void queue_pause(uint32_t id, bool is_paused)
+void queue_update(uint32_t id, bool is_paused, uint32_t priority)
 {
     pthread_mutex_lock(&lock);
-    (*find(id))->is_paused = is_paused;
+    queues[id]->is_paused = is_paused;
+    queues[id]->priority = priority;
     pthread_mutex_unlock(&lock);
 }
 
-/* Explain what went wrong, then tell the runtime as the card would. The queue stays halted. */
-static void halt(struct queue *queue, struct report report)
+/* The thread now sees memory as the queue's GPU does. A ring can be unmapped before its queue is
+ * destroyed, so this also says whether the queue can be read. */
+static bool enter(const struct queue *queue)
 {
-    static const enum queue_error errors[] = {
-        [TROUBLE_TRAP] = ERROR_WAVE_TRAP,        [TROUBLE_INSTRUCTION] = ERROR_ILLEGAL_INSTRUCTION,
-        [TROUBLE_PACKET] = ERROR_PACKET,         [TROUBLE_COPY_PACKET] = ERROR_PACKET,
-        [TROUBLE_DIMENSIONS] = ERROR_DIMENSIONS, [TROUBLE_WORKGROUP_SIZE] = ERROR_WORKGROUP_SIZE,
-        [TROUBLE_LDS_SIZE] = ERROR_LDS_SIZE,     [TROUBLE_TRANSLATION] = ERROR_CODE,
-    };
-    queue->is_halted = true;
-    report.gpu_id = queue->setup.gpu_id;
-    report.generation = code_generation();
-    free(ask_driver(LINE_CODE, (struct message){REQUEST_REPORT, .length = sizeof report}, &report)
-             .data);
+    gpu_pages = queue->pages;
+    return !queue->is_halted && is_mapped(queue->setup.read_index) &&
+           is_mapped(queue->setup.write_index) && is_mapped(queue->setup.ring);
+}
 
-    const struct kfd_context_save_area_header *header = (void *)queue->setup.save_area;
-    _Atomic uint64_t *error_word = header ? (void *)header->err_payload_addr : NULL;
-    if (!errors[report.trouble]) {
-        if (error_word) /* the event does not say which queue it was */
-            *error_word |= 1ull << (ERROR_MEMORY_VIOLATION - 1);
-        events_fire_memory_fault(report.gpu_id, report.address, report.trouble == TROUBLE_NO_CODE);
-    } else if (error_word) {
-        *error_word |= 1ull << (errors[report.trouble] - 1);
-        event_fire(header->err_event_id);
-    } else {
-        fatal("the queue has no way to report that error, so the program ends here");
+static void retire_finished(struct queue *queue)
+{
+    while (queue->running && in_flight(queue, 0)->is_finished && enter(queue)) {
+        if (!queue->setup.is_sdma)
+            aql_retire(queue, in_flight(queue, 0)->started_at);
+        queue->oldest = --queue->running ? queue->oldest + 1 : 0;
     }
 }
 
-/* A ring can be unmapped before its queue is destroyed. */
-static bool is_intact(const struct queue *queue)
+/* As on the card, a kernel can start beside the last once all of that one's workgroups have. */
+static bool has_room(struct queue *queue)
 {
-    return is_mapped(queue->setup.read_index) && is_mapped(queue->setup.ring);
+    if (!queue->running)
+        return true;
+    const struct dispatch *last = in_flight(queue, queue->running - 1);
+    return !queue->setup.is_sdma && queue->running < LENGTH(queue->dispatches) &&
+           last->next >= last->total;
 }
 
-/* Take packets until one has to wait. */
-static bool advance(struct queue *queue, bool *is_blocked)
+static enum step take_packet(struct queue *queue)
 {
-    bool moved = false;
-    while (!queue->is_running && !queue->is_paused && !queue->is_halted && is_intact(queue)) {
-        enum step step = queue->setup.is_sdma ? sdma_step(queue) : aql_step(queue);
-        *is_blocked |= step == STEP_BLOCKED;
-        if (step == STEP_BAD)
-            halt(queue, queue->dispatch.report);
-        if (step != STEP_DONE)
-            break;
-        moved = true;
+    struct dispatch *dispatch = in_flight(queue, queue->running);
+    dispatch->queue = queue;
+    enum step step = queue->setup.is_sdma ? sdma_step(queue, dispatch) : aql_step(queue, dispatch);
+    if (step == STEP_BAD) {
+        abandon(queue);
+        report_trouble(dispatch);
+    } else if (step == STEP_STARTED) {
+        dispatch->is_finished = !dispatch->total;
+        queue->running++;
+        retire_finished(queue);
     }
-    return moved;
+    return step;
+}
+
+/* Take packets until one has to wait, and give the worker its part. */
+static bool serve(struct queue *queue, struct worker *worker, bool *is_blocked)
+{
+    int taken = 0;
+    enum step step = STEP_EMPTY;
+    while (taken < PACKETS_IN_A_ROW && !queue->is_paused && has_room(queue) && enter(queue) &&
+           (step = take_packet(queue)) <= STEP_STARTED)
+        taken++;
+    *is_blocked |= step == STEP_BLOCKED;
+    for (uint32_t n = 0; n < queue->running; n++) {
+        struct dispatch *dispatch = in_flight(queue, n);
+        if (!dispatch->is_stopped && dispatch->next < dispatch->total)
+            worker_join(worker, dispatch);
+    }
+    /* A copy engine's doorbell makes no sound. */
+    bool stays = taken || step == STEP_BLOCKED || queue->running || queue->setup.is_sdma;
+    active[queue->id / 64] |= (uint64_t)stays << queue->id % 64;
+    return taken;
+}
+
+static bool is_time_to_sweep(void)
+{
+    if (queue_count <= FEW_QUEUES)
+        return true;
+    uint64_t now = nanoseconds();
+    if (now < sweep_at)
+        return false;
+    sweep_at = now + queue_count * SWEEP_INTERVAL;
+    return true;
 }
 
 bool queues_serve(struct worker *worker)
@@ -129,13 +194,19 @@ bool queues_serve(struct worker *worker)
         pthread_mutex_lock(&lock);
     else if (pthread_mutex_trylock(&lock))
         return false;
-    bool moved = false, is_blocked = false, is_idle = true;
-    for (struct queue *queue = queues; queue; queue = queue->next) {
-        struct dispatch *dispatch = &queue->dispatch;
-        moved |= advance(queue, &is_blocked);
-        is_idle &= !queue->is_running;
-        if (queue->is_running && !dispatch->is_stopped && dispatch->next < dispatch->total)
-            worker_join(worker, dispatch);
+    bool moved = false, is_blocked = false, is_idle = true, sweeps = is_time_to_sweep();
+    for (int word = 0; word < WORDS; word++) {
+        if (!existing[word])
+            continue;
+        uint64_t wanted = active[word] | (rung[word] ? atomic_exchange(&rung[word], 0) : 0);
+        active[word] = 0;
+        struct queue *queue;
+        FOR_EACH_QUEUE(queue, word, existing[word] & (sweeps ? UINT64_MAX : wanted))
+        {
+            moved |= serve(queue, worker, &is_blocked);
+            for (uint32_t n = 0; n < queue->running; n++)
+                is_idle &= queue->is_halted && !in_flight(queue, n)->workers;
+        }
     }
     any_blocked = is_blocked;
     if (is_idle)
@@ -144,18 +215,33 @@ bool queues_serve(struct worker *worker)
     return moved;
 }
 
+bool queues_have_work(void)
+{
+    bool has_work = false;
+    pthread_mutex_lock(&lock);
+    struct queue *queue;
+    for (int word = 0; word < WORDS; word++)
+        FOR_EACH_QUEUE(queue, word, existing[word])
+    has_work |=
+        enter(queue) && !queue->is_paused &&
+        (queue->running || (queue->setup.is_sdma ? sdma_has_packet(queue) : aql_has_packet(queue)));
+    pthread_mutex_unlock(&lock);
+    return has_work;
+}
+
 void queues_leave(struct dispatch *dispatch)
 {
     struct queue *queue = dispatch->queue;
     pthread_mutex_lock(&lock);
     if (--dispatch->workers == 0) {
-        queue->is_running = false;
-        if (dispatch->has_report) {
-            halt(queue, dispatch->report);
-        } else if (!dispatch->is_stopped && !queue->setup.is_sdma) {
-            dispatch->kernel->last_duration = nanoseconds() - dispatch->started_at;
-            if (is_intact(queue))
-                aql_retire(queue, dispatch->started_at);
+        if (dispatch->has_report && !queue->is_halted) {
+            abandon(queue);
+            report_trouble(dispatch);
+        } else if (!dispatch->is_stopped) {
+            if (!queue->setup.is_sdma)
+                dispatch->kernel->last_duration = nanoseconds() - dispatch->started_at;
+            dispatch->is_finished = true;
+            retire_finished(queue);
         }
         if (queue->is_halted)
             bell_ring(&stopped);

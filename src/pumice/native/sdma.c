@@ -23,11 +23,11 @@ static uint64_t pair(const uint32_t *words)
 }
 
 /* NULL, with the dispatch's report filled in, unless every page is mapped. */
-static void *reach(struct queue *queue, uint64_t address, uint64_t size)
+static void *reach(struct dispatch *dispatch, uint64_t address, uint64_t size)
 {
-    for (uint64_t at = address; at - address < size; at = (at | ((1 << PAGE_BITS) - 1)) + 1) {
+    for (uint64_t at = address; at - address < size; at = (at | (PAGE - 1)) + 1) {
         if (!is_mapped(at)) {
-            queue->dispatch.report = (struct report){TROUBLE_UNMAPPED, .address = at};
+            dispatch->report = (struct report){TROUBLE_UNMAPPED, .address = at};
             return NULL;
         }
     }
@@ -35,25 +35,23 @@ static void *reach(struct queue *queue, uint64_t address, uint64_t size)
 }
 
 /* A long copy becomes a dispatch of pieces, so that the workers share it. */
-static enum step copy_linear(struct queue *queue, const uint32_t *packet)
+static enum step copy_linear(struct dispatch *dispatch, const uint32_t *packet)
 {
     struct transfer transfer = {.size = (packet[1] & 0x3FFFFFFF) + 1};
-    if (!(transfer.from = reach(queue, pair(packet + 3), transfer.size)) ||
-        !(transfer.to = reach(queue, pair(packet + 5), transfer.size)))
+    if (!(transfer.from = reach(dispatch, pair(packet + 3), transfer.size)) ||
+        !(transfer.to = reach(dispatch, pair(packet + 5), transfer.size)))
         return STEP_BAD;
     if (transfer.size <= PIECE) {
         memmove(transfer.to, transfer.from, transfer.size);
         return STEP_DONE;
     }
-    struct dispatch *dispatch = &queue->dispatch;
     dispatch->transfer = transfer;
     dispatch->total = (transfer.size + PIECE - 1) / PIECE;
     dispatch->next = 0;
     dispatch->is_shared = false;
-    queue->is_running = true;
     if (dispatch->total > 2)
         pool_share(dispatch);
-    return STEP_DONE;
+    return STEP_STARTED;
 }
 
 void sdma_copy_piece(const struct transfer *transfer, uint64_t index)
@@ -84,14 +82,14 @@ static uint64_t box_row(const uint32_t *side, uint64_t y, uint64_t z, unsigned s
     return pair(side) + (elements << shift);
 }
 
-static enum step copy_box(struct queue *queue, const uint32_t *packet)
+static enum step copy_box(struct dispatch *dispatch, const uint32_t *packet)
 {
     unsigned shift = packet[0] >> 29;
     size_t size = (size_t)((packet[11] & 0x3FFF) + 1) << shift;
     for (uint32_t z = 0; z <= (packet[12] & 0x7FF); z++) {
         for (uint32_t y = 0; y <= (packet[11] >> 16 & 0x3FFF); y++) {
-            void *from = reach(queue, box_row(packet + 1, y, z, shift), size);
-            void *to = from ? reach(queue, box_row(packet + 6, y, z, shift), size) : NULL;
+            void *from = reach(dispatch, box_row(packet + 1, y, z, shift), size);
+            void *to = from ? reach(dispatch, box_row(packet + 6, y, z, shift), size) : NULL;
             if (!to)
                 return STEP_BAD;
             memmove(to, from, size);
@@ -100,21 +98,23 @@ static enum step copy_box(struct queue *queue, const uint32_t *packet)
     return STEP_DONE;
 }
 
-static enum step fill(struct queue *queue, const uint32_t *packet)
+static enum step fill(struct dispatch *dispatch, const uint32_t *packet)
 {
     size_t count = (packet[4] & 0x3FFFFF) / 4 + 1;
     uint32_t *words =
-        packet[0] >> 30 == FILL_DWORDS ? reach(queue, pair(packet + 1), 4 * count) : NULL;
+        packet[0] >> 30 == FILL_DWORDS ? reach(dispatch, pair(packet + 1) & -4, 4 * count) : NULL;
     for (size_t i = 0; words && i < count; i++)
         words[i] = packet[3];
     return words ? STEP_DONE : STEP_BAD;
 }
 
 /* The packets that name one word in memory. */
-static enum step at_word(struct queue *queue, const uint32_t *packet, unsigned opcode)
+static enum step at_word(struct dispatch *dispatch, const uint32_t *packet, unsigned opcode)
 {
-    void *word = reach(queue, pair(packet + 1), 4);
-    if (!word || (opcode == POLL && (packet[0] >> 28 & 7) != POLL_EQUAL) ||
+    size_t size = opcode == POLL || opcode == FENCE ? 4 : 8;
+    void *word = reach(dispatch, pair(packet + 1), size);
+    if (!word || (uintptr_t)word % size ||
+        (opcode == POLL && (packet[0] >> 28 & 7) != POLL_EQUAL) ||
         (opcode == ATOMIC && packet[0] >> 25 != ADD64))
         return STEP_BAD;
     if (opcode == POLL)
@@ -129,51 +129,67 @@ static enum step at_word(struct queue *queue, const uint32_t *packet, unsigned o
     return STEP_DONE;
 }
 
-static enum step perform(struct queue *queue, const uint32_t *packet, uint32_t *dwords)
+/* Zero for a packet that is unknown. */
+static uint32_t dwords_of(uint32_t header)
 {
     static const uint8_t lengths[] = {[NOP] = 1,  [COPY] = 7,      [FENCE] = 4,
                                       [TRAP] = 2, [POLL] = 6,      [ATOMIC] = 8,
                                       [FILL] = 5, [TIMESTAMP] = 3, [CACHE_CONTROL] = 5};
+    unsigned opcode = header & 0xFF;
+    if (opcode == COPY && (header >> 8 & 0xFF) == COPY_BOX)
+        return 13;
+    uint32_t padding = opcode == NOP ? header >> 16 & 0x3FFF : 0;
+    return opcode < LENGTH(lengths) ? lengths[opcode] + padding : 0;
+}
+
+static enum step perform(struct dispatch *dispatch, const uint32_t *packet)
+{
     unsigned opcode = packet[0] & 0xFF, variant = packet[0] >> 8 & 0xFF;
-    *dwords = opcode < LENGTH(lengths) ? lengths[opcode] : 0;
     switch (opcode) {
-    case NOP:
-        *dwords += packet[0] >> 16 & 0x3FFF;
-        return STEP_DONE;
     case COPY:
-        *dwords = variant == COPY_BOX ? 13 : *dwords;
-        return variant == COPY_BOX      ? copy_box(queue, packet)
-               : variant == COPY_LINEAR ? copy_linear(queue, packet)
+        return variant == COPY_BOX      ? copy_box(dispatch, packet)
+               : variant == COPY_LINEAR ? copy_linear(dispatch, packet)
                                         : STEP_BAD;
     case FILL:
-        return fill(queue, packet);
+        return fill(dispatch, packet);
     case TRAP:
         events_fire_mailboxes();
         return STEP_DONE;
     case POLL: /* of a register, it flushes a cache that we do not have */
-        return packet[0] >> 31 ? at_word(queue, packet, opcode) : STEP_DONE;
+        return packet[0] >> 31 ? at_word(dispatch, packet, opcode) : STEP_DONE;
     case FENCE:
     case ATOMIC:
     case TIMESTAMP:
-        return at_word(queue, packet, opcode);
+        return at_word(dispatch, packet, opcode);
+    case NOP:
     case CACHE_CONTROL:
         return STEP_DONE;
     }
     return STEP_BAD;
 }
 
-/* Its indices count bytes, and a packet never wraps around the ring's end. */
-enum step sdma_step(struct queue *queue)
+bool sdma_has_packet(const struct queue *queue)
 {
+    return *(_Atomic uint64_t *)queue->setup.read_index !=
+           *(_Atomic uint64_t *)queue->setup.write_index;
+}
+
+/* Its indices count bytes, and a packet never wraps around the ring's end. */
+enum step sdma_step(struct queue *queue, struct dispatch *dispatch)
+{
+    if (!sdma_has_packet(queue))
+        return STEP_EMPTY;
     _Atomic uint64_t *read = (void *)queue->setup.read_index,
                      *written = (void *)queue->setup.write_index;
-    if (*read == *written)
-        return STEP_EMPTY;
-    const uint32_t *packet = (void *)(queue->setup.ring + (*read & (queue->setup.ring_size - 1)));
-    uint32_t dwords;
-    queue->dispatch.report = (struct report){TROUBLE_COPY_PACKET, .address = (uintptr_t)packet};
-    enum step step = perform(queue, packet, &dwords);
-    if (step == STEP_DONE)
-        *read += 4 * dwords;
+    uint64_t offset = *read & (queue->setup.ring_size - 4), waiting = *written - *read;
+    const uint32_t *packet = (void *)(queue->setup.ring + offset);
+    dispatch->report = (struct report){TROUBLE_COPY_PACKET, .address = (uintptr_t)packet};
+    uint64_t size = is_mapped((uintptr_t)packet) ? 4 * dwords_of(packet[0]) : 0;
+    if (!size || size > MIN(waiting, queue->setup.ring_size - offset) ||
+        waiting > queue->setup.ring_size)
+        return STEP_BAD;
+    enum step step = perform(dispatch, packet);
+    if (step <= STEP_STARTED)
+        *read += size;
     return step;
 }

@@ -9,21 +9,24 @@
 /* paths.c */
 const char *driver_directory(void); /* empty if there is no driver */
 bool is_preloaded(void);
+const char *preloaded_path(void);
 int node_of(int fd); /* KFD_NODE, a render node's minor number, or zero */
 
 /* channel.c. Each line carries one request at a time, so that a slow one holds up only its kind. */
-enum line { LINE_IOCTL, LINE_CODE, LINE_COMPILER, LINES };
+enum line { LINE_IOCTL, LINE_CODE, LINE_COMPILER, LINE_RESTORE, LINES };
+enum { NO_FILE = -1, PAGE = 1 << PAGE_BITS };
 
 struct reply {
     int result;
     void *data; /* the caller frees it */
     size_t length;
+    int file;
 };
 
 extern HIDDEN struct settings settings;
+extern HIDDEN const struct process_page *process_page;
 struct reply ask_driver(enum line line, struct message request, const void *data);
-int copy_from_user(void *to, uint64_t from, size_t size);
-int copy_to_user(uint64_t to, const void *from, size_t size);
+int tell_driver(enum line line, struct message request, const void *data); /* only the result */
 
 /* events.c */
 bool is_event_ioctl(unsigned number);
@@ -32,16 +35,28 @@ void event_fire(uint32_t id);
 void events_fire_mailboxes(void);
 void events_fire_memory_fault(uint32_t gpu_id, uint64_t address, bool is_fetch);
 
-/* pages.c */
-extern HIDDEN const uint8_t *gpu_pages;
-void pages_reserve(void);
-void pages_map(uint64_t address, uint64_t size, bool for_good);
-void pages_unmap(uint64_t address, uint64_t size);
+/* pages.c. `gpu_pages` is the table of the GPU that this worker is playing. */
+extern HIDDEN __thread const uint8_t *gpu_pages __attribute__((tls_model("initial-exec")));
+void pages_start(void);
+const uint8_t *pages_of(uint32_t gpu);
+void pages_map(const uint8_t *table, uint64_t address, uint64_t size);
+void pages_unmap(const uint8_t *table, uint64_t address, uint64_t size);
+void pages_share(const uint8_t *table, uint64_t address, uint64_t size);
+void pages_unshare(const uint8_t *table, uint64_t address, uint64_t size);
+void pages_watch(uint64_t address, uint64_t size);
+bool pages_forget(uint64_t address, uint64_t size); /* whether any of it was watched */
+bool pages_retry(uint64_t address); /* after a wave's fault: whether XNACK has mapped the page */
 
 INLINE bool is_mapped(uint64_t address)
 {
     return address >> ADDRESS_BITS == 0 && gpu_pages[address >> PAGE_BITS];
 }
+
+/* views.c */
+void *view_create(void *address, size_t size, int flags, int file);
+int view_replace(uint64_t address, uint64_t size, int file, uint64_t offset, bool is_writable);
+int view_move(uint64_t address, uint64_t size, int file);
+bool view_may_have_moved(void); /* since this thread last asked; it waits for the move to end */
 
 /* signals.c */
 void signals_install(void);

@@ -16,8 +16,16 @@ static struct sigaction *their_action(int number)
 static void handle(int number, siginfo_t *info, void *context)
 {
     bool is_fault = info->si_code > 0;
-    if (is_fault && current_worker && current_worker->wave)
+    if (number == SIGSEGV && info->si_code == SEGV_ACCERR && view_may_have_moved())
+        return;
+    struct worker *worker = is_fault ? current_worker : NULL;
+    if (worker && worker->wave)
         wave_fail(TROUBLE_UNMAPPED, (uintptr_t)info->si_addr);
+    if (worker && worker->is_copying) {
+        dispatch_fail(worker->dispatch,
+                      (struct report){TROUBLE_UNMAPPED, .address = (uintptr_t)info->si_addr});
+        siglongjmp(worker->on_failure, 1);
+    }
 
     struct sigaction action = *their_action(number);
     if (action.sa_handler == SIG_IGN && !is_fault)
@@ -63,11 +71,23 @@ EXPORT int sigaction(int number, const struct sigaction *action, struct sigactio
     return 0;
 }
 
-EXPORT sighandler_t signal(int number, sighandler_t handler)
+static sighandler_t set_handler(__typeof__(&signal) real, int number, sighandler_t handler,
+                                int flags)
 {
     if (!is_installed || !their_action(number))
-        return REAL(signal)(number, handler);
+        return real(number, handler);
     struct sigaction old;
-    sigaction(number, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART}, &old);
+    sigaction(number, &(struct sigaction){.sa_handler = handler, .sa_flags = flags}, &old);
     return old.sa_handler;
+}
+
+EXPORT sighandler_t signal(int number, sighandler_t handler)
+{
+    return set_handler(REAL(signal), number, handler, SA_RESTART);
+}
+
+/* What `signal` is in a program that was compiled as strict ISO C. */
+EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler)
+{
+    return set_handler(REAL(__sysv_signal), number, handler, SA_RESETHAND | SA_NODEFER);
 }

@@ -25,7 +25,7 @@ INLINE enum space space_of(struct access access, uint64_t address)
 
 INLINE char *in_global(uint64_t address, size_t lane)
 {
-    if (__builtin_expect(!is_mapped(address), false))
+    if (__builtin_expect(!is_mapped(address), false) && !pages_retry(address))
         lane_fail(TROUBLE_UNMAPPED, address, lane);
     return (char *)address;
 }

@@ -20,7 +20,10 @@ static int64_t (*real_wait)(struct amd_signal *, uint32_t, int64_t, uint64_t, ui
 static void store(struct amd_signal *signal, int64_t value)
 {
     bool is_doorbell = signal->kind < 0; /* once stored to, a signal may be destroyed */
+    uint64_t queue = is_doorbell ? signal->queue_ptr : 0;
     real_store(signal, value);
+    if (is_doorbell)
+        queues_ring(queue + AMD_QUEUE_READ_INDEX);
     if (is_doorbell || queues_are_blocked())
         pool_expect_work();
     if (!is_doorbell)

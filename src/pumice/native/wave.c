@@ -135,6 +135,11 @@ enum exit wave_go_on(struct worker *worker, struct wave *wave, enum exit exit)
             worker->caller = wave;
             worker->called_at = nanoseconds();
             worker->call_block = UINT32_MAX;
+        } else if (exit == EXIT_GWS_INIT) {
+            gws_init(worker, wave->scalars[TARGET + 1], wave->scalars[TARGET]);
+        } else if (exit == EXIT_GWS_BARRIER) {
+            gws_arrive(worker, wave->scalars[TARGET + 1], wave->scalars[TARGET]);
+            return EXIT_SLEEP;
         } else if (exit == EXIT_TRAP || exit == EXIT_UNSUPPORTED) {
             wave_fail(exit == EXIT_TRAP ? TROUBLE_TRAP : TROUBLE_INSTRUCTION, 0);
         }

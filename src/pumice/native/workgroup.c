@@ -76,8 +76,8 @@ static struct wave *take_wave(struct worker *worker, uint64_t scratch)
         /* Page-aligned records would all fall into the same sets of the cache. */
         size_t colour = worker->waves_made++ * 17 % 64 * 64;
         wave = map_pages(sizeof *wave + colour) + colour;
-        wave->pages = gpu_pages;
     }
+    wave->pages = gpu_pages;
     if (wave->scratch_capacity < scratch) {
         if (wave->scratch)
             munmap(wave->scratch, wave->scratch_capacity);

@@ -1,4 +1,4 @@
-"""The three system calls through which a process reaches KFD: Linux's, or Pumice's stand-ins."""
+"""The system calls through which a process reaches KFD: Linux's, or Pumice's stand-ins."""
 
 import ctypes
 import os
@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pumice.driver.config import Config
+from pumice.driver.config import Config, default_vram
 from pumice.driver.instance import Instance
 from pumice.isa.targets import DEFAULT_TARGET, TARGETS
 from pumice.native import library_path
@@ -20,14 +20,18 @@ _lock = threading.Lock()
 class Nodes:
     """`root` is where /sys is to be read: the stand-ins do not reach Python's own `open`."""
 
-    def __init__(self, library: Any, prefix: str, root: Path) -> None:
+    def __init__(
+        self, library: Any, prefix: str, root: Path, driver: Instance | None = None
+    ) -> None:
+        self.own_driver = driver
         self.root = root
-        self._open, self._ioctl, self._mmap = (
-            library[prefix + name] for name in ("open", "ioctl", "mmap")
+        self._open, self._ioctl, self._mmap, self._munmap = (
+            library[prefix + name] for name in ("open", "ioctl", "mmap", "munmap")
         )
         self._ioctl.argtypes = c_int, c_ulong, c_void_p
         self._mmap.argtypes = c_void_p, c_size_t, c_int, c_int, c_int, c_long
         self._mmap.restype = c_long
+        self._munmap.argtypes = c_void_p, c_size_t
 
     def open(self, path: str) -> int:
         return _checked(self._open(os.fsencode(path), os.O_RDWR | os.O_CLOEXEC))
@@ -39,6 +43,9 @@ class Nodes:
         self, address: int, size: int, protection: int, flags: int, fd: int = -1, offset: int = 0
     ) -> int:
         return _checked(self._mmap(address, size, protection, flags, fd, offset))
+
+    def munmap(self, address: int, size: int) -> None:
+        self._munmap(address, size)
 
 
 def _checked(result: int) -> int:
@@ -61,14 +68,16 @@ def linux_nodes() -> Nodes:
 def pumice_nodes() -> Nodes:
     """Under `pumice run` the GPUs are that run's. Otherwise there is one of each kind."""
     with _lock:
-        directory = Path(os.environ.get("PUMICE_DRIVER") or _own_driver().directory)
+        driver = None if os.environ.get("PUMICE_DRIVER") else _own_driver()
+    directory = driver.directory if driver else Path(os.environ["PUMICE_DRIVER"])
     native_library().pumice_attach(os.fsencode(directory))
-    return Nodes(native_library(), "pumice_", directory)
+    return Nodes(native_library(), "pumice_", directory, driver)
 
 
 @cache
 def _own_driver() -> Instance:
-    driver = Instance(Config.choose(sorted(TARGETS, key=lambda name: name != DEFAULT_TARGET)))
+    targets = sorted(TARGETS, key=lambda name: name != DEFAULT_TARGET)
+    driver = Instance(Config.choose(targets, vram=default_vram(1)))
     driver.spawn()
     os.register_at_fork(after_in_child=driver.disown)
     return driver

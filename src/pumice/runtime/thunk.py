@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from pumice.driver import uapi
 from pumice.driver.uapi import Ioctl, MemoryFlag, SvmType
 from pumice.errors import Error
+from pumice.isa.targets import find_target
 from pumice.runtime.nodes import LIBC, Nodes, linux_nodes, pumice_nodes
 from pumice.runtime.topology import Agent, find_agents
 
@@ -39,21 +40,18 @@ class Thunk:
         self.is_card = is_card
         self.faults: dict[int, int] = {}  # the latest address, by GPU
         self._nodes = nodes
+        self.agents: list[Agent] = []
+        self._renders: dict[Agent, int] = {}
+        self._doorbells: dict[Agent, int] = {}
+        self._handles: set[int] = set()
+        self._lock = threading.RLock()
         try:
             self._kfd = nodes.open(kfd)
-            self.agents = find_agents(nodes.root)
-            self._renders = {
-                agent: nodes.open(f"/dev/dri/renderD{agent.render_minor}") for agent in self.agents
-            }
+            self._adopt_new_agents()
         except OSError as error:
             raise Error(f"cannot open the GPUs behind {kfd}: {error.strerror}") from None
         if not self.agents:
             raise Error(f"{kfd} has no GPUs")
-        self._gpu_ids = (ctypes.c_uint32 * len(self.agents))(*(each.gpu_id for each in self.agents))
-        self._doorbells: dict[Agent, int] = {}
-        self._lock = threading.Lock()
-        for agent, render in self._renders.items():
-            self.call(uapi.ACQUIRE_VM, drm_fd=render, gpu_id=agent.gpu_id)
         self._event_page = self.allocate(self.agents[0], _EVENT_PAGE_SIZE, MemoryFlag.GTT)
         first = self.call(
             uapi.CREATE_EVENT,
@@ -62,6 +60,28 @@ class Thunk:
             event_page_offset=self._event_page.handle,
         )
         self._fault_event = first.event_id
+
+    def agents_for(self, target: str | None) -> list[Agent]:
+        """Those that are such a target or card. The process's own driver adds one if need be."""
+        if target is None:
+            return self.agents
+        wanted = find_target(str(target))
+        if not self._nodes.own_driver:
+            return [agent for agent in self.agents if agent.target == wanted.name]
+        with self._lock:
+            index = self._nodes.own_driver.plug(wanted.full_name)
+            if index >= len(self.agents):
+                self._adopt_new_agents()
+        return [self.agents[index]]
+
+    def _adopt_new_agents(self) -> None:
+        for agent in find_agents(self._nodes.root)[len(self.agents) :]:
+            self._renders[agent] = self._nodes.open(f"/dev/dri/renderD{agent.render_minor}")
+            self.call(uapi.ACQUIRE_VM, drm_fd=self._renders[agent], gpu_id=agent.gpu_id)
+            self.agents.append(agent)
+        self._gpu_ids = (ctypes.c_uint32 * len(self.agents))(*(each.gpu_id for each in self.agents))
+        for handle in self._handles:
+            self._on_all_gpus(uapi.MAP_MEMORY_TO_GPU, handle)
 
     def call(self, ioctl: Ioctl, **fields: int) -> Any:
         return self._call(ioctl.request, ioctl.argument(**fields))
@@ -102,7 +122,7 @@ class Thunk:
                 flags=flags,
             )
         except BaseException:
-            _unmap(address, size + PAGE)
+            self._nodes.munmap(address, size + PAGE)
             raise
         if kind is not MemoryFlag.USERPTR:
             self._nodes.mmap(
@@ -113,13 +133,17 @@ class Thunk:
                 self._renders[agent],
                 made.mmap_offset,
             )
-        self._on_all_gpus(uapi.MAP_MEMORY_TO_GPU, made.handle)
+        with self._lock:
+            self._on_all_gpus(uapi.MAP_MEMORY_TO_GPU, made.handle)
+            self._handles.add(made.handle)
         return Mapping(address, size, made.handle)
 
     def free(self, mapping: Mapping) -> None:
-        self._on_all_gpus(uapi.UNMAP_MEMORY_FROM_GPU, mapping.handle)
+        with self._lock:
+            self._handles.remove(mapping.handle)
+            self._on_all_gpus(uapi.UNMAP_MEMORY_FROM_GPU, mapping.handle)
         self.call(uapi.FREE_MEMORY_OF_GPU, handle=mapping.handle)
-        _unmap(mapping.address, mapping.size + PAGE)
+        self._nodes.munmap(mapping.address, mapping.size + PAGE)
 
     def _on_all_gpus(self, ioctl: Ioctl, handle: int) -> None:
         self.call(
@@ -182,10 +206,6 @@ class Thunk:
 
     def destroy_queue(self, queue_id: int) -> None:
         self.call(uapi.DESTROY_QUEUE, queue_id=queue_id)
-
-
-def _unmap(address: int, size: int) -> None:
-    LIBC.munmap(ctypes.c_void_p(address), ctypes.c_size_t(size))
 
 
 _thunks: dict[tuple[int, bool], Thunk] = {}

@@ -4,8 +4,8 @@ import os
 import pickle
 import subprocess
 import sys
-import tempfile
 import threading
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -15,6 +15,7 @@ from typing import Any
 from pumice.errors import Error
 
 _LEAST_SHARE = 48  # handlers that take as long to build as a worker does to start
+_IDLE_SECONDS = 10  # after which a driver that stays up gives their memory back
 
 
 def python_command(module: str) -> tuple[list[str], dict[str, str]]:
@@ -28,7 +29,7 @@ def python_command(module: str) -> tuple[list[str], dict[str, str]]:
 
 class _Worker:
     def __init__(self) -> None:
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the worker)
+        self._log = os.fdopen(os.memfd_create("pumice-log"), "w+b")  # a full disk is no obstacle
         command, environment = python_command("pumice.translate.jobs")
         self.process = subprocess.Popen(
             command,
@@ -55,6 +56,9 @@ class _Worker:
     def stop(self) -> None:
         self.process.kill()
         self.process.wait()
+        for file in filter(None, (self.process.stdin, self.process.stdout, self._log)):
+            with suppress(OSError):
+                file.close()
 
 
 class Workers:
@@ -64,13 +68,37 @@ class Workers:
         self._all: list[_Worker] = []
         self._idle: list[_Worker] = []
         self._closed = False
+        self._used_at = time.monotonic()
+        self._has_sweeper = False
 
     def prepare(self) -> None:
         """Have a worker load LLVM while the caller does something else."""
         with self._lock:
             if not self._all and not self._closed:
-                self._all.append(_Worker())
-                self._idle.append(self._all[-1])
+                self._add()
+
+    def _add(self) -> None:
+        try:
+            self._all.append(_Worker())
+        except OSError as error:
+            advice = "see `ulimit -n`, `ulimit -u` and `ulimit -v`"
+            raise Error(f"cannot start the translator ({error.strerror}); {advice}") from None
+        self._idle.append(self._all[-1])
+        self._used_at = time.monotonic()
+        if not self._has_sweeper:
+            self._has_sweeper = True
+            threading.Thread(target=self._sweep, daemon=True).start()
+
+    def _sweep(self) -> None:
+        while True:
+            time.sleep(_IDLE_SECONDS / 4)
+            with self._lock:
+                while self._idle and time.monotonic() - self._used_at > _IDLE_SECONDS:
+                    self._all.remove(worker := self._idle.pop())
+                    worker.stop()
+                if not self._all:
+                    self._has_sweeper = False
+                    return
 
     def map(self, job: str, items: Sequence[Any], width: int, *args: Any) -> list[Any]:
         """Call a function from a list to a list, on several workers if the list is long."""
@@ -87,18 +115,21 @@ class Workers:
                 if self._closed:
                     raise Error("the driver is shutting down")
                 if not self._idle:
-                    self._all.append(_Worker())
-                    self._idle.append(self._all[-1])
+                    self._add()
                 worker = self._idle.pop()
             try:
                 return worker.run(job, args)
             finally:
-                if worker.process.poll() is None:
-                    self._idle.append(worker)
+                with self._lock:
+                    self._used_at = time.monotonic()
+                    if worker.process.poll() is None:
+                        self._idle.append(worker)
+                    else:
+                        self._all.remove(worker)
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
-        for worker in self._all:
-            with suppress(OSError):
-                worker.stop()
+            for worker in self._all:
+                worker.process.kill()  # its files may be in use
+                worker.process.wait()

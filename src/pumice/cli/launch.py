@@ -1,0 +1,159 @@
+"""What the commands that put a GPU under a program share: their options, and the run itself."""
+
+import math
+import os
+import re
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce, wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pumice.cli import OWN_FAILURE, program
+from pumice.driver.config import LEAST_VRAM, MOST_THREADS, MOST_VRAM, Config
+from pumice.driver.instance import Ending, Instance, Outcome, can_preload
+from pumice.errors import Error
+from pumice.isa.targets import DEFAULT_TARGET
+from pumice.native import library_path
+
+TIMED_OUT = 124  # as in timeout
+_SANITIZER = "verify_asan_link_order=0"  # gcc's ASan refuses to start after a preloaded library
+_LONGEST_TIMEOUT = 1e9
+
+
+def _size(context: click.Context, option: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?(?:([KMGT])(?:I?B)?|B)?", text.strip().upper())
+    size = float(match[1]) * 1024 ** " KMGT".index(match[2] or " ") if match else 0
+    if not LEAST_VRAM <= size <= MOST_VRAM:
+        raise click.BadParameter(f"{text!r} is not a size from 64M to 1T, such as 512M or 16G")
+    return int(size) >> 20 << 20
+
+
+def _seconds(context: click.Context, option: click.Parameter, value: float | None) -> float | None:
+    if value is not None and (math.isnan(value) or value <= 0):
+        raise click.BadParameter(f"{value:g} is not a positive number of seconds")
+    return value and min(max(value, 1e-9), _LONGEST_TIMEOUT)
+
+
+def _name(context: click.Context, option: click.Parameter, text: str) -> str:
+    if not re.fullmatch(r"[\w.-]{1,64}", text, re.ASCII):
+        raise click.BadParameter(
+            "a name has up to 64 letters, digits, dots, dashes and underscores"
+        )
+    return text
+
+
+_GPU_OPTIONS = (
+    click.option(
+        "--gpu",
+        default=DEFAULT_TARGET,
+        show_default=True,
+        metavar="TARGET[,TARGET...]",
+        help="A GPU for each target (gfx90a:xnack+) or card (mi250x); `pumice info` lists them.",
+    ),
+    click.option(
+        "--threads",
+        type=click.IntRange(1, MOST_THREADS),
+        metavar="N",
+        help="Threads that run kernels, in each process.  [default: the usable CPUs]",
+    ),
+    click.option(
+        "--vram",
+        callback=_size,
+        metavar="SIZE",
+        help="Each GPU's memory, such as 512M or 16G.  [default: half the usable memory, in all]",
+    ),
+    click.option(
+        "--timeout",
+        type=float,
+        callback=_seconds,
+        metavar="SECONDS",
+        help="End a process whose kernel runs for longer, and exit with 124.",
+    ),
+)
+stats_option = click.option(
+    "--stats",
+    type=click.Path(dir_okay=False, readable=False, path_type=Path),
+    metavar="FILE",
+    help="Write counts and times to FILE, as JSON.",
+)
+name_option = click.option(
+    "--name", default="default", callback=_name, metavar="NAME", help="One of several drivers."
+)
+program_argument = click.argument(
+    "command", nargs=-1, required=True, metavar="-- PROGRAM [ARGS...]"
+)
+
+
+def gpu_options(command: Callable[..., int]) -> Callable[..., int]:
+    """The options that describe the GPUs. The command gets them as one `config`."""
+
+    @wraps(command)
+    def configured(
+        gpu: str, threads: int | None, vram: int | None, timeout: float | None, **rest: Any
+    ) -> int:
+        return command(config=Config.choose(gpu.split(","), threads, vram, timeout), **rest)
+
+    return reduce(lambda function, option: option(function), reversed(_GPU_OPTIONS), configured)
+
+
+def run_program(config: Config, command: Sequence[str]) -> tuple[int, Outcome]:
+    """The program's status, or minus its signal, and what the driver has to say."""
+    program.hold_signals()
+    driver = Instance(config)
+    environment = program.original_environment()
+    environment |= joining_variables(driver.directory, environment)
+    driver.fork()
+    status, has_orphans = program.run(command, environment, {driver.pid: driver.note_death})
+    ending = Ending.HAS_FAILED * (status != 0) | Ending.HAS_ORPHANS * has_orphans
+    return status, driver.finish(Ending(ending))
+
+
+def conclude(status: int, outcome: Outcome, stats: Path | None) -> int:
+    """Pass on the driver's notes and counts, and give the status to exit with."""
+    for note in outcome.notes:
+        print(f"pumice: {note}", file=sys.stderr)
+    if stats:
+        import json
+
+        _write(stats, json.dumps(outcome.statistics, indent=2) + "\n", "w")
+    if outcome.has_failed:
+        return OWN_FAILURE
+    return TIMED_OUT if outcome.has_timed_out else program.pass_on(status)
+
+
+def check_writable(stats: Path | None) -> None:
+    """To fail before the work, rather than after it."""
+    if stats:
+        _write(stats, "", "a")
+
+
+def _write(path: Path, text: str, mode: str) -> None:
+    try:
+        with path.open(mode) as file:
+            file.write(text)
+    except OSError as error:
+        raise Error(f"cannot write {path}: {error.strerror}") from None
+
+
+def joining_variables(directory: Path, current: Mapping[str, str] = os.environ) -> dict[str, str]:
+    """What a process needs in its environment to use the driver in `directory`."""
+    library = library_path()
+    if not can_preload(library):
+        link = directory / library.name
+        if not link.is_symlink():
+            link.symlink_to(library)
+        library = link
+    theirs = current.get("LD_PRELOAD", "").replace(":", " ").split()
+    # Under another driver, this one takes over.
+    kept = [path for path in theirs if not Path(path).name.startswith("libpumice")]
+    sanitizer = current.get("ASAN_OPTIONS", "").removeprefix(_SANITIZER).removeprefix(":")
+    return {
+        "LD_PRELOAD": ":".join([*kept, str(library)]),
+        "PUMICE_DRIVER": str(directory),
+        "ASAN_OPTIONS": ":".join(filter(None, (_SANITIZER, sanitizer))),
+    }

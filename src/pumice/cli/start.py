@@ -1,0 +1,21 @@
+"""`pumice start`: a driver that stays up."""
+
+import click
+
+from pumice.cli import launch
+from pumice.driver.config import Config
+from pumice.driver.instance import Ending, Instance
+
+
+@click.command()
+@launch.gpu_options
+@launch.name_option
+def start(config: Config, name: str) -> int:
+    """Start a driver that stays up until `pumice stop`.
+
+    Any of your processes joins it through the variables that `pumice env` prints.
+    """
+    driver = Instance(config, name)
+    driver.fork()
+    driver.finish(Ending.STAYS_UP)
+    return 0

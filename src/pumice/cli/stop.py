@@ -1,0 +1,20 @@
+"""`pumice stop`: the end of a driver that stayed up."""
+
+from pathlib import Path
+
+import click
+
+from pumice.cli import launch
+from pumice.driver.instance import stop_started
+
+
+@click.command()
+@launch.name_option
+@launch.stats_option
+def stop(name: str, stats: Path | None) -> int:
+    """Stop the driver of `pumice start`. Processes that still use it lose their GPUs.
+
+    The exit status is 124 if a kernel timed out while it ran, and 125 if Pumice itself failed.
+    """
+    launch.check_writable(stats)
+    return launch.conclude(0, stop_started(name), stats)

@@ -1,0 +1,63 @@
+"""From an address in a process's code to its source line, by way of the loader's list."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import parse_qs, unquote
+
+from pumice.binary.lines import Line, LineTable
+from pumice.driver.memory import PAGE
+from pumice.driver.process import Call
+
+_DEBUG, _LINK = struct.Struct("<8xQ"), struct.Struct("<QQ8xQ")
+_MOST_OBJECTS, _LARGEST_OBJECT = 1 << 16, 1 << 29
+
+
+class Locations:
+    """A loaded code object has no DWARF. ROCr lists for debuggers where each came from."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._tables: dict[int, LineTable] = {}
+
+    def line_at(self, address: int) -> Line | None:
+        if not (allocation := self._call.process.memory.containing(address)):
+            return None
+        if allocation.address not in self._tables:
+            self._tables[allocation.address] = LineTable(self._code_object(allocation.address))
+        return self._tables[allocation.address].line_at(address - allocation.address)
+
+    def _code_object(self, base: int) -> bytes:
+        with suppress(OSError, KeyError, ValueError):
+            for bias, name in self._loaded():
+                if bias == base:
+                    return self._fetch(self._string(name))
+        return b""
+
+    def _loaded(self) -> Iterator[tuple[int, int]]:
+        read = self._call.connection.read
+        (link,) = _DEBUG.unpack(read(self._call.process.debug_list, _DEBUG.size))
+        for _ in range(_MOST_OBJECTS):
+            if not link:
+                return
+            bias, name, link = _LINK.unpack(read(link, _LINK.size))
+            yield bias, name
+
+    def _string(self, address: int) -> str:
+        text = self._call.connection.read(address, PAGE - address % PAGE)
+        if 0 not in text:
+            text += self._call.connection.read(address + len(text), PAGE)
+        return text.partition(b"\0")[0].decode()
+
+    def _fetch(self, uri: str) -> bytes:
+        """Such as file:///a.out#offset=4096&size=9000, or memory://PID#offset=0x7f00&size=9000."""
+        place, _, fragment = uri.partition("#")
+        fields = {name: int(values[0], 0) for name, values in parse_qs(fragment).items()}
+        offset, size = fields.get("offset", 0), min(fields.get("size", 1 << 62), _LARGEST_OBJECT)
+        if place.startswith("memory://"):
+            return self._call.connection.read(offset, min(fields["size"], size))
+        path = unquote(place.removeprefix("file://"), errors="surrogateescape")
+        with Path(f"/proc/{self._call.process.pid}/root{path}").open("rb") as file:
+            file.seek(offset)
+            return file.read(size)

@@ -1,0 +1,74 @@
+"""HIP programs that lean on the driver: many queues, several GPUs and processes, little memory."""
+
+import json
+import re
+import signal
+
+import pytest
+
+from tests.test_programs import assert_passes
+
+
+@pytest.fixture
+def load(hipcc):
+    return hipcc("load.hip", "-O3")
+
+
+@pytest.mark.parametrize(
+    ("gpu", "scenes", "flags"),
+    [
+        ("gfx1030", "fairness overlap priorities", ["--threads", 1]),
+        ("gfx1030", "fairness graph", []),
+        ("gfx90a,gfx1030", "peers", []),
+        ("gfx90a", "ipc managed registered", []),
+        ("gfx90a:xnack+", "pageable managed", []),
+        ("gfx90a", "out_of_memory", ["--vram", "256M"]),
+    ],
+)
+def test_a_scene_gives_the_right_results(rocm, load, gpu, scenes, flags):
+    result = rocm.on_gpu(gpu, load, *scenes.split(), flags=flags)
+    result.stderr = re.sub("HSA exception: .*alloc failed.\n", "", result.stderr)
+    assert_passes(result)
+
+
+@pytest.mark.parametrize(
+    ("scene", "variable", "value"),
+    [
+        ("queues", "GPU_MAX_HW_QUEUES", "256"),
+        ("registered", "HSA_USE_SVM", "0"),
+        ("pageable", "HSA_XNACK", "1"),
+    ],
+)
+def test_rocms_own_settings_work(rocm, load, scene, variable, value):
+    assert_passes(rocm.on_gpu("gfx90a", load, scene, environment={variable: value}))
+
+
+@pytest.mark.parametrize(
+    ("gpu", "scene", "node"),
+    [("gfx90a", "pageable", 1), ("gfx90a", "reused", 1), ("gfx90a,gfx90a", "strangers", 2)],
+)
+def test_memory_that_this_gpu_was_not_given_faults(rocm, load, gpu, scene, node):
+    result = rocm.on_gpu(gpu, load, scene)
+    assert result.stderr.startswith("pumice: kernel add(int*, int) touched address")
+    assert f"Memory access fault by GPU node-{node}" in result.stderr
+    assert result.returncode == -signal.SIGABRT
+
+
+@pytest.mark.parametrize("variable", ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"])
+def test_a_variable_hides_a_gpu(rocm, load, variable):
+    """The program has no code for the first."""
+    assert_passes(rocm.on_gpu("gfx1100,gfx90a", load, "graph", environment={variable: "1"}))
+
+
+def test_rocm_smi_shows_the_gpus_and_their_memory_in_use(rocm, hipcc, tmp_path):
+    script = (
+        'mkfifo "$2"; "$1" pause <"$2" | '
+        '{ read line; rocm-smi --showmeminfo vram --showproductname --json; } 3>"$2"'
+    )
+    program = hipcc("troubles.hip", "-O3", "-gline-tables-only")
+    command = ["sh", "-c", script, "sh", program, tmp_path / "fifo"]
+    cards = json.loads(rocm.on_gpu("gfx1030,mi250x", *command, flags=["--vram", "1G"]).stdout)
+    assert [card["VRAM Total Memory (B)"] for card in cards.values()] == [str(1 << 30)] * 2
+    used = [int(card["VRAM Total Used Memory (B)"]) for card in cards.values()]
+    assert used[0] >= used[1] + (2 << 20)
+    assert "MI250X" in str(cards["card1"])
