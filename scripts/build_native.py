@@ -1,7 +1,10 @@
 """Build the C library: as a hook of `pip install`, or by hand after a change to it."""
 
+import os
+import platform
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -29,18 +32,37 @@ FLAGS = [
 ]
 
 
-def build_library(name: str) -> None:
+def build_library(name: str, environment: dict[str, str]) -> None:
     target = ["-target", f"x86_64-linux-gnu.{GLIBC}", f"-mcpu={BUILDS[name]}"]
     sources = sorted(map(str, NATIVE.glob("*.c")))
     draft = NATIVE / f"draft-{name}"  # a running program may have the old one mapped
     command = [sys.executable, "-m", "ziglang", "cc", *target, *FLAGS, *sources, "-o", str(draft)]
-    subprocess.run(command, check=True)
+    subprocess.run(command, check=True, env=environment)
     draft.replace(NATIVE / name)
 
 
 def build() -> None:
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(build_library, BUILDS))
+    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+        sys.exit(
+            f"Pumice runs on x86-64 Linux, and this is {platform.machine()} {platform.system()}"
+        )
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor() as pool:
+        environment = dict(os.environ)
+        if not can_use_zig_cache():
+            environment.setdefault("ZIG_GLOBAL_CACHE_DIR", scratch)
+        list(pool.map(build_library, BUILDS, [environment] * len(BUILDS)))
+
+
+def can_use_zig_cache() -> bool:
+    """zig stops if it cannot, as with a home that is missing or read-only."""
+    home = os.environ.get("HOME")
+    parent = os.environ.get("XDG_CACHE_HOME") or (home and f"{home}/.cache")
+    if not parent:
+        return False
+    cache = Path(parent, "zig").absolute()
+    return os.access(
+        next(each for each in (cache, *cache.parents) if os.access(each, os.F_OK)), os.W_OK
+    )
 
 
 class Hook(BuildHookInterface):
