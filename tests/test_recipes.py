@@ -113,7 +113,7 @@ def test_pipelines(service, artifact, shell, passes, tmp_path):
 def test_package_builds(shell, passes, tmp_path):
     (tmp_path / "rules").write_text(*recipes("Package builds", "make"))
     write_script(tmp_path / "dh_auto_test", "./my_program")
-    shell(f"env -u PUMICE_CACHE_DIR HOME=/nonexistent TMPDIR={tmp_path} make -f rules")
+    shell("HOME=/nonexistent make -f rules")
     assert passes() == 1
 
 

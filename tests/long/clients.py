@@ -74,11 +74,11 @@ def test_debian_s_autopkgtest_for_rocsparse_runs_and_does_not_skip(rocm, tmp_pat
     install("librocsparse0-tests")
     sources = (ROOT / "etc/apt/sources.list").read_text().replace("deb ", "deb-src ")
     (tmp_path / "sources.list").write_text(sources)
-    (tmp_path / "partial").mkdir()
+    (tmp_path / "lists/partial").mkdir(parents=True)
     places = {
         "Etc::SourceList": "sources.list",
         "Etc::SourceParts": "none",
-        "State::Lists": "",
+        "State::Lists": "lists",
         "Cache": "",
     }
     apt = ["apt-get", *(f"-oDir::{name}={tmp_path / place}" for name, place in places.items())]

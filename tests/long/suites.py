@@ -19,7 +19,7 @@ from pumice.testing.campaign import run_campaign
 from pumice.testing.gtest import GoogleTest, fingerprint_of
 from pumice.testing.journal import Journal
 from pumice.testing.plan import select
-from pumice.testing.results import Report, Result, Status
+from pumice.testing.results import OUTSIDE, Report, Result, Status
 from pumice.testing.runners import Local
 from pumice.testing.terminal import note
 from tests.rocm import CHECKOUT, ROCM, ROOT
@@ -91,6 +91,18 @@ def print_table(reports, seed):
     return is_well
 
 
+def without_bad_results(events):
+    """Trouble outside the cases shows again only if all of that program's cases run again."""
+    results = [event for event in events if isinstance(event, Result)]
+    spoilt = {(each.case.program, each.target) for each in results if each.case.name == OUTSIDE}
+    return [
+        event
+        for event in events
+        if not isinstance(event, Result)
+        or not (event.status.is_bad or (event.case.program, event.target) in spoilt)
+    ]
+
+
 def run_suite(name, targets, sample, timeout, runner, journal):
     note(f"Listing {name}")
     listings = {each: runner.listing(each, LISTED_ON) for each in SUITES[name].programs()}
@@ -130,11 +142,7 @@ def main(suites, gpu, sample, seed, retry, timeout, jobs, results):
         for name in names:
             with closing(Journal(directory / f"{name}.jsonl", name, seed)) as journal:
                 if retry:
-                    journal.events = [
-                        event
-                        for event in journal.events
-                        if not (isinstance(event, Result) and event.status.is_bad)
-                    ]
+                    journal.events = without_bad_results(journal.events)
                 reports[name] = run_suite(name, targets, sample, timeout, Local(jobs), journal)
     except Error as error:
         raise click.ClickException(str(error)) from None

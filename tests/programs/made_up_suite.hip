@@ -1,6 +1,15 @@
 // A GoogleTest suite in which everything happens, for `pumice test` to sort out.
-#include <gtest/gtest.h>
 #include <hip/hip_runtime.h>
+
+__global__ void wave_size(volatile int *result, bool forever)
+{
+    do
+        *result = warpSize;
+    while (forever);
+}
+
+#ifndef __HIP_DEVICE_COMPILE__ // which halves the time that this takes to build
+#include <gtest/gtest.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -9,13 +18,6 @@
 static int number(const char *variable)
 {
     return getenv(variable) ? atoi(getenv(variable)) : 0;
-}
-
-__global__ void wave_size(volatile int *result, bool forever)
-{
-    do
-        *result = warpSize;
-    while (forever);
 }
 
 static int launch(bool forever = false, bool faulting = false)
@@ -133,3 +135,4 @@ int main(int argc, char **argv)
                               [] { return new Hostile; });
     return RUN_ALL_TESTS();
 }
+#endif

@@ -1,5 +1,9 @@
+import os
+import pty
+import re
 import signal
 import subprocess
+from contextlib import suppress
 from html.parser import HTMLParser
 
 import pytest
@@ -34,7 +38,8 @@ def test_each_trouble_is_pinned_on_its_case_and_no_other_is_lost(made_up, junit)
 
 
 def test_a_kernel_that_faults_or_hangs_costs_one_case(made_up, junit):
-    result = pumice("test", "-j1", "--timeout", 15, "--junit", junit, *made_up("GpuTrouble.*"))
+    assert pumice("test", *made_up("Kernel.Runs")).returncode == 0  # and its kernel is cached
+    result = pumice("test", "-j1", "--timeout", 4, "--junit", junit, *made_up("GpuTrouble.*"))
     assert statuses(junit) == {
         "GpuTrouble.Faults": "crashed",
         "GpuTrouble.Hangs": "timed out",
@@ -55,12 +60,32 @@ def test_what_differs_between_targets_comes_first(made_up, junit):
     ) in result.stdout
 
 
-def test_only_a_run_with_kernels_is_green(made_up):
-    assert pumice("test", *made_up("Kernel.Runs")).returncode == 0
+def test_a_run_without_kernels_is_not_green(made_up):
     for pattern in ("Trouble.Survives", "Nothing"):
         result = pumice("test", *made_up(pattern))
         assert result.returncode == 1
         assert "none of the program's own kernels ran" in result.stdout
+
+
+def test_the_hint_about_a_missing_target_is_passed_on(made_up):
+    result = pumice("test", "--gpu", "gfx900", *made_up("Kernel.Runs"))
+    assert result.returncode == 1
+    assert "gfx90a" in result.stderr.partition("pumice: hint: ")[2]
+
+
+@pytest.mark.parametrize("no_color", ["", "1"])
+def test_a_terminal_gets_colour_unless_it_is_declined(made_up, no_color):
+    ours, theirs = pty.openpty()
+    environment = os.environ | {"NO_COLOR": no_color, "TERM": "xterm"}
+    command, screen = [*PUMICE, "test", *made_up("Trouble.Fails")], b""
+    with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=environment):
+        os.close(theirs)
+        with suppress(OSError):
+            while chunk := os.read(ours, 4096):
+                screen += chunk
+    os.close(ours)
+    assert b"1/1" in screen
+    assert bool(re.search(rb"\x1b\[[0-9;]*[39][0-8][0-9;]*m", screen)) != bool(no_color)
 
 
 def test_start_up_is_not_in_the_timeout(made_up, junit):
@@ -110,7 +135,7 @@ class Page(HTMLParser):
 def test_hostile_names_and_output_stay_text(made_up, junit, tmp_path):
     flags = ["-j1", "--junit", junit, "--html", tmp_path / "page.html"]
     result = pumice("test", *flags, *made_up("Hostile.*:Trouble.Fails:Trouble.Survives"))
-    names = ['Hostile.<img src=x onerror=alert(1)>&"', r"Hostile.a-b:c* \x1b[2J\udcff"]
+    names = ['Hostile.<img src=x onerror=alert(1)>&"', r"Hostile.a-b:c* \x1b[2J\xff"]
     assert statuses(junit) == {
         **dict.fromkeys([*names, "Trouble.Fails"], "failed"),
         "Trouble.Survives": "passed",

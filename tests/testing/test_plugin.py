@@ -49,25 +49,27 @@ def results(tmp_path):
 
 
 def test_it_does_nothing_unless_asked(results):
-    assert results("-k", "plain") == ["False False"]
+    assert results("-k", "test_plain") == ["False False"]
 
 
 def test_the_fixture_alone_gives_the_default_gpu(results):
-    assert results("-k", "fixture") == ["gfx1030 32"]
+    assert results("-k", "test_fixture") == ["gfx1030 32"]
 
 
 def test_the_option_repeats_only_the_tests_with_our_fixture(results):
-    found = results("--pumice-gpu=mi210,gfx1030", "-k", "fixture or own")
+    found = results("--pumice-gpu=mi210,gfx1030", "-k", "test_fixture or test_own")
     assert found == ["gfx90a 64", "gfx1030 32", "mine"]
 
 
 def test_a_test_s_child_sees_only_its_gpu(results, rocm):
-    assert results("--pumice-gpu=gfx90a,gfx1030", "-k", "child") == ["gfx90a", "gfx1030"]
+    assert results("--pumice-gpu=gfx90a,gfx1030", "-k", "test_child") == ["gfx90a", "gfx1030"]
 
 
 def test_under_pumice_run_the_gpus_are_that_run_s(results):
     launcher = [*PUMICE, "run", "--gpu", "gfx1030,gfx90a", "--"]
-    output = results("--pumice-gpu=gfx90a,gfx900", "-k", "fixture", launcher=launcher, status=1)
+    output = results(
+        "--pumice-gpu=gfx90a,gfx900", "-k", "test_fixture", launcher=launcher, status=1
+    )
     assert "RESULT gfx90a 64" in output
     assert "there is no gfx900" in output
 

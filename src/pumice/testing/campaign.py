@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pumice.testing.journal import Journal
 from pumice.testing.plan import Selection, cut
-from pumice.testing.results import OUTSIDE, Dispatches, Event, Report, Result
+from pumice.testing.results import OUTSIDE, Activity, Event, Report, Result
 from pumice.testing.runners import Runner
 from pumice.testing.terminal import progress
 
@@ -41,7 +41,7 @@ def run_campaign(
 def _resume(selection: Selection, events: Sequence[Event], report: Report) -> Selection:
     wanted, done = {*selection.names, OUTSIDE}, set()
     for event in (each for each in events if each.target == selection.target):
-        if isinstance(event, Dispatches):
+        if isinstance(event, Activity):
             if event.program == selection.program.name:
                 report.add(event)
         elif event.case.program == selection.program.name and event.case.name in wanted:

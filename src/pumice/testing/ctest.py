@@ -11,7 +11,7 @@ from pathlib import Path
 from pumice.errors import Error
 from pumice.testing.plan import Batch
 from pumice.testing.process import START_UP_SECONDS, Host, Process
-from pumice.testing.results import OUTSIDE, Case, Dispatches, Event, Output, Result, Status
+from pumice.testing.results import OUTSIDE, Case, Event, Output, Result, Status
 
 _LISTED = re.compile(r" +Test +#(\d+): (.*?)( \(Disabled\))?\n")
 _ENDED = re.compile(r" *\d+/\d+ Test +#(\d+): ")
@@ -83,7 +83,7 @@ class CTest:
                         pending.discard(names[number])
                         emit(result)
         finally:
-            emit(Dispatches(self.name, batch.target, process.dispatches))
+            emit(process.activity(self.name))
         if not pending and process.status != (_SOME_TEST_FAILED if has_failed else 0):
             pending.add(OUTSIDE)
         reason = f"ctest {process.ending}"

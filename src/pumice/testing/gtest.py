@@ -14,7 +14,7 @@ from pumice.cache import digest
 from pumice.errors import Error
 from pumice.testing.plan import Batch
 from pumice.testing.process import START_UP_SECONDS, Host, Process
-from pumice.testing.results import OUTSIDE, Case, Dispatches, Event, Output, Result, Status
+from pumice.testing.results import OUTSIDE, Case, Event, Output, Result, Status
 
 _BETWEEN_CASES_SECONDS = 60.0  # at least, for a suite's set-up and the program's exit
 _LISTED_SUITE = re.compile(r"(\S.*?\.)(  # TypeParam = .*)?\n")
@@ -111,7 +111,7 @@ class GoogleTest:
                     process.start(command, self.directory, self.environment())
                     _Reader(batch, pending, process, emit).read()
             finally:
-                emit(Dispatches(self.name, batch.target, process.dispatches))
+                emit(process.activity(self.name))
 
 
 class _Reader:

@@ -36,7 +36,7 @@ def _group(row: Row) -> str:
     if row.differs:
         return "Different between targets"
     if row.is_bad:
-        return "Wrong on every target"
+        return "Went wrong"
     return "Passed" if Status.PASSED in row.statuses else "Skipped"
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pumice.errors import Error
-from pumice.testing.results import Case, Dispatches, Event, Result, Status
+from pumice.testing.results import Activity, Case, Event, Result, Status
 
 _FORMAT, _VERSION = "pumice test", 1
 
@@ -72,6 +72,6 @@ class Journal:
 
 def _event(record: dict[str, Any]) -> Event:
     if "case" not in record:
-        return Dispatches(**record)
+        return Activity(**record)
     record.update(case=Case(*record["case"]), status=Status(record["status"]))
     return Result(**record)

@@ -4,6 +4,7 @@ import ctypes
 import json
 import math
 import os
+import re
 import select
 import signal
 import subprocess
@@ -18,6 +19,7 @@ from pathlib import Path
 from typing import Self
 
 from pumice.errors import Error
+from pumice.testing.results import Activity
 
 # Some suites take minutes to register their cases, and that is no case's fault.
 START_UP_SECONDS = 1800.0
@@ -25,6 +27,7 @@ START_UP_SECONDS = 1800.0
 _POLL_SECONDS, _GRACE_SECONDS = 0.1, 3.0
 _LONGEST_LINE, _LONGEST_MARKER = 1 << 20, 1 << 14
 _PR_SET_PDEATHSIG = 1
+_NOTE = re.compile(r"^pumice: (?:warning|hint): .*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class Process:
     def __init__(self, target: str, host: Host) -> None:
         self.deadline = math.inf  # by time.monotonic
         self.has_timed_out = False
-        self.dispatches = 0
+        self._dispatches, self._notes = 0, set[str]()
         self._target, self._host = target, host
         self._cleanup = ExitStack()
 
@@ -97,7 +100,9 @@ class Process:
         for chunk in self._chunks():
             whole, newline, rest = (rest + chunk).rpartition(b"\n")
             if newline:
-                yield from (f"{line}\n" for line in _decode(whole).split("\n"))
+                text = _decode(whole)
+                self._notes.update(_NOTE.findall(text))
+                yield from (f"{line}\n" for line in text.split("\n"))
             if len(rest) > _LONGEST_LINE:
                 yield _decode(rest[:-_LONGEST_MARKER])
                 rest = rest[-_LONGEST_MARKER:]
@@ -134,7 +139,10 @@ class Process:
             os.killpg(self._child.pid, signal.SIGKILL)
         self._child.wait()
         with suppress(OSError, ValueError):
-            self.dispatches = json.loads((self.scratch / "stats").read_text())["dispatches"]
+            self._dispatches = json.loads((self.scratch / "stats").read_text())["dispatches"]
+
+    def activity(self, program: str) -> Activity:
+        return Activity(program, self._target, self._dispatches, sorted(self._notes))
 
     @property
     def errors(self) -> str:

@@ -42,15 +42,16 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Dispatches:
-    """How many of its own kernels one process of a program launched."""
+class Activity:
+    """How many of its own kernels one process of a program launched, and what Pumice remarked."""
 
     program: str
     target: str
     count: int
+    notes: Sequence[str] = ()
 
 
-Event = Result | Dispatches
+Event = Result | Activity
 
 
 class Row(NamedTuple):
@@ -74,11 +75,13 @@ class Report:
     def __init__(self, targets: Sequence[str]) -> None:
         self.targets = tuple(targets)
         self.dispatches = Counter[str]()
+        self.notes = set[str]()
         self._cases: dict[Case, dict[str, Result]] = defaultdict(dict)
 
     def add(self, event: Event) -> None:
-        if isinstance(event, Dispatches):
+        if isinstance(event, Activity):
             self.dispatches[event.target] += event.count
+            self.notes.update(event.notes)
         else:
             self._cases[event.case][event.target] = event
 
@@ -138,4 +141,4 @@ class Output:
 def printable(text: str) -> str:
     """With escapes for what XML forbids and a terminal would obey."""
     plain = _COLOUR.sub("", text).replace("\r\n", "\n")
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], plain)
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1].replace(r"\udc", r"\x"), plain)

@@ -82,10 +82,12 @@ def show_report(report: Report) -> None:
         _echo(f"and {len(rows) - len(shown):,} more; --html and --junit list all")
     _echo()
     for target in report.targets:
-        _echo(f"{target}: {summary(report, target)}")
+        _echo(f"{target}: {_summary(report, target)}")
+    for text in sorted(report.notes)[:_MOST_DETAILS]:
+        note(text)
 
 
-def summary(report: Report, target: str) -> str:
+def _summary(report: Report, target: str) -> str:
     counts, launches = report.counts(target), report.dispatches[target]
     parts = ", ".join(f"{counts[each]:,} {each}" for each in Status if counts[each]) or "no case"
     if not launches:
