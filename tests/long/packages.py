@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.manual import blocks, recipes
+from tests.manual import recipes
 from tests.rocm import CHECKOUT
 
 pytestmark = pytest.mark.timeout(3600)
@@ -58,11 +58,11 @@ def as_nobody(public):
 
 def check_installation(as_nobody, prefix, public, hipcc):
     shutil.copy(hipcc("made_up_suite.hip", "-lgtest"), public / "suite")
-    (public / "example.py").write_text(blocks("README.md", "python")[0][1])
+    shutil.copy(CHECKOUT / "examples/saxpy.py", public)  # which checks its own result
     suite = f"{public}/clone/scripts/rocm run {public}/suite --gtest_filter=Kernel.Runs"
     assert "[  PASSED  ] 1 test" in as_nobody(f"{prefix}/bin/pumice run -- {suite}").stdout
     assert "1 passed" in as_nobody(f"{prefix}/bin/pumice test --html page -- {suite}").stdout
-    assert "[3. 3. 3." in as_nobody(f"{prefix}/bin/python {public}/example.py").stdout
+    assert as_nobody(f"{prefix}/bin/python {public}/saxpy.py").stdout
 
 
 def test_the_wheel_is_what_its_tag_says(wheel):
