@@ -1,0 +1,42 @@
+"""Debian's ROCm on the other generations. tests/long/targets.py does every target."""
+
+import json
+import re
+
+import pytest
+
+from tests.conftest import PROGRAMS
+from tests.test_programs import assert_passes
+
+KEEP_DENORMALS = "-fno-gpu-flush-denormals-to-zero"  # which gfx803 would otherwise flush
+OTHERS = ["gfx803", "gfx942", "gfx1100"]
+WITH_IMAGES = ["gfx803", "gfx902", "gfx1010", "gfx1100"]
+
+
+@pytest.mark.parametrize("gpu", OTHERS)
+@pytest.mark.parametrize("program", ["workgroups", "runtime"])
+def test_results_match_the_hosts(rocm, hipcc, gpu, program):
+    built = hipcc(f"{program}.hip", "-O3", KEEP_DENORMALS, targets=OTHERS)
+    assert_passes(rocm.on_gpu(gpu, built))
+
+
+@pytest.mark.parametrize("gpu", WITH_IMAGES)
+def test_textures_match_the_hosts_lookups(rocm, hipcc, gpu):
+    assert_passes(rocm.on_gpu(gpu, hipcc("textures.hip", "-O3", targets=WITH_IMAGES)))
+
+
+def test_clinfo_finishes_on_an_apu(rocm):
+    result = rocm.on_gpu("gfx902", "clinfo")
+    assert re.search(r"Device Name +gfx902:xnack\+", result.stdout)
+    assert re.search(r"Unified memory for Host and Device +Yes", result.stdout)
+    assert not re.search(r"error -?\d", result.stdout)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(("client", "launches"), [("opencl", 9), ("opencv", 6)])
+def test_opencl_clients_agree_with_the_cpu_on_an_apu(rocm, client, launches, tmp_path):
+    environment = {"XDG_CACHE_HOME": str(tmp_path), "OPENCV_OPENCL_RAISE_ERROR": "1"}
+    command, flags = ["python3", PROGRAMS / "images.py", client], ["--stats", tmp_path / "stats"]
+    result = rocm.on_gpu("gfx902", *command, flags=flags, environment=environment)
+    assert (result.returncode, result.stdout) == (0, "agrees\n"), result.stderr
+    assert json.loads((tmp_path / "stats").read_text())["dispatches"] >= launches
