@@ -66,6 +66,10 @@ def test_a_program_that_cannot_start_gives_126_or_127(tmp_path):
         (["--gpu", "gfx90a,"], "unknown GPU ''"),
         (["--threads", "0"], "--threads"),
         (["--stats", "/proc/none/stats"], "cannot write"),
+        (["--vram", "16"], "such as 512M"),
+        (["--vram", "lots"], "such as 512M"),
+        (["--timeout", "0"], "positive"),
+        (["--timeout", "nan"], "positive"),
         (["--fast"], "--fast"),
     ],
 )

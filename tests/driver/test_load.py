@@ -18,7 +18,8 @@ def load(hipcc):
     ("gpu", "scenes", "flags"),
     [
         ("gfx1030", "fairness overlap priorities", ["--threads", 1]),
-        ("gfx1030", "fairness graph", []),
+        ("gfx1030", "fairness graph cooperative", []),
+        ("gfx90a", "cooperative", ["--threads", 1]),
         ("gfx90a,gfx1030", "peers", []),
         ("gfx90a", "ipc managed registered", []),
         ("gfx90a:xnack+", "pageable managed", []),

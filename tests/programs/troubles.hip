@@ -79,6 +79,10 @@ int main(int, char **argv)
         Buffer<int> large(4 << 20);
         insist<<<1, 64>>>(64);
         return count_up() != 1 || fstat(file, &status) || status.st_size;
+    } else if (what == "overrun") {
+        printf("%d\n", count_up());
+        fflush(stdout);
+        ((volatile char *)malloc(8))[what.size() + 1] = 0;
     } else if (what == "assert") {
         insist<<<1, 64>>>(63);
     } else if (what == "unknown") {

@@ -13,7 +13,7 @@ import click
 
 from pumice.cli import OWN_FAILURE, program
 from pumice.driver.config import LEAST_VRAM, MOST_THREADS, MOST_VRAM, Config
-from pumice.driver.instance import Ending, Instance, Outcome, can_preload
+from pumice.driver.instance import Ending, Instance, Outcome, can_preload, cause_of
 from pumice.errors import Error
 from pumice.isa.targets import DEFAULT_TARGET
 from pumice.native import library_path
@@ -107,8 +107,11 @@ def run_program(config: Config, command: Sequence[str]) -> tuple[int, Outcome]:
     driver = Instance(config)
     environment = program.original_environment()
     environment |= joining_variables(driver.directory, environment)
-    driver.fork()
-    status, has_orphans = program.run(command, environment, {driver.pid: driver.note_death})
+    try:
+        driver.fork()
+        status, has_orphans = program.run(command, environment, {driver.pid: driver.note_death})
+    except OSError as error:
+        raise Error(f"cannot start {command[0]}: {cause_of(error)}") from None
     ending = Ending.HAS_FAILED * (status != 0) | Ending.HAS_ORPHANS * has_orphans
     return status, driver.finish(Ending(ending))
 

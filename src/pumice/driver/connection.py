@@ -108,7 +108,7 @@ class Connection:
         self.flush()
         try:
             header, files, _, _ = socket.recv_fds(self.socket, _HEADER, 1)
-            message = Message.from_buffer_copy(header)
+            message = Message.from_buffer_copy(header + self._input.read(_HEADER - len(header)))
         except (OSError, ValueError):
             raise EOFError from None
         if files:

@@ -11,7 +11,7 @@ from pumice.driver.memory import ADDRESS_LIMIT, PAGE
 from pumice.driver.process import Call, handles
 
 _ACCEL_WORKING, _VRAM_USAGE, _READ_REGISTER, _DEVICE, _MEMORY = 0x00, 0x10, 0x15, 0x16, 0x19
-_FUSION = 1
+_ENGINE_COUNT, _FUSION = 0x03, 1
 
 
 @handles(uapi.DRM_VERSION)
@@ -33,6 +33,8 @@ def _info(call: Call, args: Any) -> None:
     gpu = call.gpu
     if args.query == _ACCEL_WORKING:
         answer = struct.pack("<I", 1)
+    elif args.query == _ENGINE_COUNT:  # work is submitted only through KFD
+        answer = struct.pack("<I", 0)
     elif args.query == _READ_REGISTER:  # only Mesa uses any other than this one
         answer = struct.pack("<I", tiling.address_config(gpu.target))
     elif args.query == _DEVICE:

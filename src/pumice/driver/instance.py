@@ -51,6 +51,15 @@ def remove_directory(directory: Path) -> None:
         directory.rmdir()
 
 
+def cause_of(error: OSError) -> str:
+    limit = {errno.EMFILE: "-n", errno.EAGAIN: "-u", errno.ENOMEM: "-v", errno.EFBIG: "-f"}
+    return (
+        f"{error.strerror}; see `ulimit {limit[error.errno]}`"
+        if error.errno in limit
+        else str(error.strerror)
+    )
+
+
 def can_preload(path: Path) -> bool:
     return not set(str(path)) & set(" :")  # where the loader splits LD_PRELOAD
 
@@ -129,11 +138,11 @@ class Instance:
         else:
             self.directory = _make_directory(_directory_name(name), True)
             lock = _claim(self.directory, name)
-        self._listener = socket.socket(socket.AF_UNIX)
-        self._owner, self._owned = socket.socketpair()
         self.pid = 0
         self._status: int | None = None
         try:
+            self._listener = socket.socket(socket.AF_UNIX)
+            self._owner, self._owned = socket.socketpair()
             write_topology(self.directory, make_gpus(config))
             (self.directory / "counters").write_bytes(bytes(sizeof(abi.Counters)))
             # Through a descriptor, since the directory's name may be too long for a socket's.
@@ -143,7 +152,7 @@ class Instance:
             self._listener.listen(socket.SOMAXCONN)
         except OSError as error:
             remove_directory(self.directory)
-            raise Error(f"cannot set up {self.directory}: {error.strerror}") from None
+            raise Error(f"cannot set up {self.directory}: {cause_of(error)}") from None
         finally:
             if lock is not None:
                 os.close(lock)

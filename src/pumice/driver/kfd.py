@@ -99,20 +99,22 @@ def _available_memory(call: Call, args: Any) -> None:
 
 @handles(uapi.ALLOC_MEMORY_OF_GPU)
 def _allocate(call: Call, args: Any) -> None:
-    """The user's own memory is seen only at the CPU's address; see `native/locking.c`."""
-    address = args.mmap_offset if args.flags & MemoryFlag.USERPTR else args.va_addr
+    address, is_the_users = args.va_addr, args.flags & MemoryFlag.USERPTR
+    if is_the_users:
+        check_range(args.mmap_offset or ADDRESS_LIMIT, args.size)
     check_range(address, args.size)
     is_the_drivers = args.flags & (MemoryFlag.VRAM | MemoryFlag.GTT)
     if (args.flags & _KINDS).bit_count() != 1 or not (address or is_the_drivers):
         raise OSError(errno.EINVAL, "not a kind of memory")
     allocation = call.allocate(Buffer(call.system.gpu(args.gpu_id), args.size, args.flags), address)
+    if is_the_users and args.mmap_offset != address:
+        allocation.host_address = args.mmap_offset
     args.handle, args.mmap_offset = allocation.handle, allocation.mmap_offset
 
 
 def _set_mappings(call: Call, allocation: Allocation, gpus: frozenset[Gpu]) -> None:
     for gpu in (gpus ^ allocation.mapped_to) & call.process.page_tables:
-        order = Order.MAP if gpu in gpus else Order.UNMAP
-        call.change_pages(order, gpu, allocation.address, allocation.size)
+        call.set_mapped(allocation, gpu, gpu in gpus)
     allocation.mapped_to = gpus
 
 

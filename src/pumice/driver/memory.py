@@ -45,6 +45,7 @@ class Allocation:
         self.node = node
         self.buffer = buffer
         self.address = address
+        self.host_address = 0  # of the user's own memory, if the GPU sees it at another
         self.size = buffer.size
         self.mapped_to: frozenset[Gpu] = frozenset()
         self.places: set[int] = set()  # where a render node has mapped it

@@ -109,6 +109,14 @@ class Call(NamedTuple):
         if gpu in self.process.page_tables:
             self.connection.order(order, value=gpu.index, address=address, size=size)
 
+    def set_mapped(self, allocation: Allocation, gpu: Gpu, is_mapped: bool) -> None:
+        address, size = allocation.address, allocation.size
+        if not allocation.host_address:
+            self.change_pages(Order.MAP if is_mapped else Order.UNMAP, gpu, address, size)
+        elif gpu in self.process.page_tables:
+            host = (allocation.host_address * is_mapped).to_bytes(8, "little")
+            self.connection.order(Order.ALIAS, host, value=gpu.index, address=address, size=size)
+
     def allocate(self, buffer: Buffer, address: int) -> Allocation:
         process = self.process
         if buffer.is_vram:

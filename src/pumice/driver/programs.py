@@ -26,9 +26,13 @@ class Programs:
                 self._programs[name] = link.open("rb")
                 self._maps = os.fsdecode(Path(f"/proc/{pid}/maps").read_bytes())
 
+    def forget(self) -> None:
+        while self._programs:
+            self._programs.popitem()[1].close()
+
     def hints(self, gpus: Sequence[Target], has_failed: bool) -> list[str]:
         """Libraries take longer to search, so that is done only after a failure."""
-        hints = [_hint(name, file, gpus) for name, file in self._programs.items()]
+        hints = [_hint(name, file, gpus) for name, file in list(self._programs.items())]
         if has_failed and not any(hints):
             hints = list(self._library_hints(gpus))
         return [hint for hint in hints if hint]
@@ -49,7 +53,7 @@ def _hint(name: str, file: BinaryIO, gpus: Sequence[Target]) -> str | None:
 
     try:
         built = sorted({entry.target_id for entry in embedded_bundles(file)})
-    except (Error, OSError):
+    except (Error, OSError, ValueError):
         return None
     if not built or any(gpu.runs(target_id) for gpu in gpus for target_id in built):
         return None

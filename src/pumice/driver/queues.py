@@ -28,7 +28,7 @@ def _start_page_table(call: Call, gpu: Gpu) -> None:
     tell_xnack(call)
     for allocation in process.memory:
         if gpu in allocation.mapped_to:
-            call.change_pages(Order.MAP, gpu, allocation.address, allocation.size)
+            call.set_mapped(allocation, gpu, True)
     for address, mappings in process.mappings.items():
         if gpu in mappings and mappings[gpu].is_accessible:
             call.change_pages(Order.MAP, gpu, address, mappings[gpu].size)

@@ -16,6 +16,7 @@ from pumice.native.abi import Message, Order, Request
 _MODULES = drm, kfd, queues, sharing  # importing them fills IOCTLS
 _FAMILIES = {"K": "KFD", "d": "DRM"}
 _IOC_READ = 2
+_OLD_DEBUGGER = "K", 0x82  # ROCm 5.2 asks for it at every start, and Linux has never had it
 
 
 def _ioctl(call: Call, message: Message, payload: bytes) -> bytes:
@@ -29,7 +30,8 @@ def _ioctl(call: Call, message: Message, payload: bytes) -> bytes:
     if family == "d":
         _ = call.gpu  # which fails if the node is none of ours
     if (family, number) not in IOCTLS:
-        call.system.warn(f"the {_FAMILIES[family]} ioctl {number:#04x} is not supported")
+        if (family, number) != _OLD_DEBUGGER:
+            call.system.warn(f"the {_FAMILIES[family]} ioctl {number:#04x} is not supported")
         raise OSError(errno.EINVAL if family == "d" else errno.ENOTTY, "no such ioctl")
     # An argument may be shorter or longer than ours, as it is between versions of Linux.
     ioctl, handler = IOCTLS[family, number]

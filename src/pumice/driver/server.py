@@ -1,6 +1,8 @@
 """The driver's process: a thread for each connection, until its owner and clients are gone."""
 
+import ctypes
 import errno
+import gc
 import marshal
 import os
 import resource
@@ -27,13 +29,19 @@ from pumice.isa.targets import find_target
 from pumice.native import abi
 from pumice.native.abi import Order, Request
 
-_LINGERING_POLL = 0.05
+_LINGERING_POLL, _M_ARENA_MAX = 0.05, -8
+
+
+def _tell_allocator(function: str, *arguments: int) -> None:
+    with suppress(AttributeError):  # only glibc has these
+        ctypes.CDLL(None)[function](*arguments)
 
 
 class Server:
     def __init__(self, directory: Path, config: Config) -> None:
         most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+        _tell_allocator("mallopt", _M_ARENA_MAX, 1)  # or each thread would keep its own free memory
         self._directory = directory
         self._system = System(directory, config)
         self._programs = Programs()
@@ -70,7 +78,7 @@ class Server:
 
     def _outcome(self, ending: Ending) -> Outcome:
         system, translator = self._system, self._system.translator
-        counters = abi.Counters.from_buffer_copy((self._directory / "counters").read_bytes())
+        counters = self._counters()
         statistics = {
             "dispatches": counters.dispatches,
             "kernels_translated": translator.translated,
@@ -87,6 +95,9 @@ class Server:
             notes += self._programs.hints(targets, Ending.HAS_FAILED in ending)
         stays = bool(ending & ~Ending.HAS_FAILED) or self._has_clients()
         return Outcome(statistics, notes, system.has_failed, stays, system.has_timed_out)
+
+    def _counters(self) -> abi.Counters:
+        return abi.Counters.from_buffer_copy((self._directory / "counters").read_bytes())
 
     def _has_clients(self) -> bool:
         """A thread may be too busy to have noticed that its process has gone."""
@@ -190,6 +201,12 @@ class Server:
             process.has_ended = True
             self._system.vram.remove(process.tenant)
             process.page.close()
+        with suppress(OSError, KeyError):
+            if self._counters().dispatches:  # so no hint will be wanted
+                self._programs.forget()
+        if self._can_be_stopped and not self._connections:
+            gc.collect()
+            _tell_allocator("malloc_trim", 0)
 
     def _administer(self, connection: Connection, kind: int, payload: bytes) -> None:
         if kind == Request.PLUG:

@@ -184,10 +184,11 @@ enum {
     ORDER_SEND_FILE, /* value: a descriptor */
 
     ORDER_PRINT,
-    ORDER_MAP, /* value, here and for the next three: the GPU's index */
+    ORDER_MAP, /* value, here and for the next four: the GPU's index */
     ORDER_UNMAP,
     ORDER_SHARE,
     ORDER_UNSHARE,
+    ORDER_ALIAS, /* takes the host's address for the range, or zero to end that */
     ORDER_FORGET_CODE,
     ORDER_HANDLERS,    /* for each, a key and a blob */
     ORDER_START_QUEUE, /* value: the queue; takes a queue_setup */

@@ -120,6 +120,7 @@ class Order(IntEnum):
     UNMAP = auto()
     SHARE = auto()
     UNSHARE = auto()
+    ALIAS = auto()
     FORGET_CODE = auto()
     HANDLERS = auto()
     START_QUEUE = auto()

@@ -144,6 +144,9 @@ static bool obey(int fd, const struct message *order, void *data, int file)
     case ORDER_UNSHARE:
         pages_unshare(pages_of(order->value), address, size);
         return true;
+    case ORDER_ALIAS:
+        alias_set(pages_of(order->value), address, size, *(uint64_t *)data);
+        return true;
     case ORDER_FORGET_CODE:
         code_unmapped(address, size);
         return true;

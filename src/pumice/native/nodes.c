@@ -73,6 +73,8 @@ static int forward(int node, uint32_t request, void *argument)
 static int node_ioctl(int node, uint32_t request, void *argument)
 {
     bool is_event = node == KFD_NODE && is_event_ioctl(_IOC_NR(request));
+    if (node == KFD_NODE && _IOC_NR(request) == KFD_ACQUIRE_VM)
+        pages_check_room();
     pool_expect_work(); /* ROCr's own submissions ring no bell that we can hear */
     int result =
         is_event ? event_ioctl(_IOC_NR(request), argument) : forward(node, request, argument);

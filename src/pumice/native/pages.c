@@ -5,6 +5,7 @@
  * generated code can clamp an index rather than test it.
  */
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "gpu.h"
 
@@ -31,6 +32,16 @@ static void *reserve_table(size_t size, int protection)
     madvise(table, size, MADV_DONTFORK);
     madvise(table, size, MADV_NOHUGEPAGE);
     return table;
+}
+
+/* ROCr reserves much for itself too, and would abort without naming the limit. */
+void pages_check_room(void)
+{
+    struct rlimit limit;
+    size_t wanted = table_size + table_size / 2;
+    if (!getrlimit(RLIMIT_AS, &limit) && limit.rlim_cur < wanted)
+        fatal("a GPU takes about %zu GiB of address space, though little memory; raise `ulimit -v`",
+              wanted >> 30);
 }
 
 void pages_start(void)
@@ -112,13 +123,15 @@ bool pages_forget(uint64_t address, uint64_t size)
     return was_watched;
 }
 
-/* A whole region at once, as Linux does it. Its holes then fault on the host, with the same end. */
-bool pages_retry(uint64_t address)
+/* XNACK maps a whole region, as Linux does. Its holes then fault on the host, with the same end. */
+void *pages_miss(uint64_t address)
 {
-    char byte;
+    char byte, *host = alias_find(address, 1);
+    if (host)
+        return host;
     bool retries = process_page->xnack_gpus >> current_worker->dispatch->queue->setup.gpu & 1;
     if (!retries || address >> ADDRESS_BITS || copy_from_user(&byte, address, 1))
-        return false;
+        return NULL;
     pages_share(gpu_pages, address >> REGION_BITS << REGION_BITS, 1 << REGION_BITS);
-    return true;
+    return (void *)address;
 }

@@ -22,13 +22,13 @@ static uint64_t pair(const uint32_t *words)
     return (uint64_t)words[1] << 32 | words[0];
 }
 
-/* NULL, with the dispatch's report filled in, unless every page is mapped. */
+/* NULL, with the dispatch's report filled in, unless the GPU may touch all of it. */
 static void *reach(struct dispatch *dispatch, uint64_t address, uint64_t size)
 {
     for (uint64_t at = address; at - address < size; at = (at | (PAGE - 1)) + 1) {
         if (!is_mapped(at)) {
             dispatch->report = (struct report){TROUBLE_UNMAPPED, .address = at};
-            return NULL;
+            return alias_find(address, size);
         }
     }
     return (void *)address;

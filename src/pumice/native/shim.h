@@ -37,6 +37,7 @@ void events_fire_memory_fault(uint32_t gpu_id, uint64_t address, bool is_fetch);
 
 /* pages.c. `gpu_pages` is the table of the GPU that this worker is playing. */
 extern HIDDEN __thread const uint8_t *gpu_pages __attribute__((tls_model("initial-exec")));
+void pages_check_room(void);
 void pages_start(void);
 const uint8_t *pages_of(uint32_t gpu);
 void pages_map(const uint8_t *table, uint64_t address, uint64_t size);
@@ -45,12 +46,16 @@ void pages_share(const uint8_t *table, uint64_t address, uint64_t size);
 void pages_unshare(const uint8_t *table, uint64_t address, uint64_t size);
 void pages_watch(uint64_t address, uint64_t size);
 bool pages_forget(uint64_t address, uint64_t size); /* whether any of it was watched */
-bool pages_retry(uint64_t address); /* after a wave's fault: whether XNACK has mapped the page */
+void *pages_miss(uint64_t address);                 /* what a wave reaches there, or NULL */
 
 INLINE bool is_mapped(uint64_t address)
 {
     return address >> ADDRESS_BITS == 0 && gpu_pages[address >> PAGE_BITS];
 }
+
+/* aliases.c */
+void alias_set(const uint8_t *table, uint64_t address, uint64_t size, uint64_t host /* or zero */);
+void *alias_find(uint64_t address, uint64_t size);
 
 /* views.c */
 void *view_create(void *address, size_t size, int flags, int file);

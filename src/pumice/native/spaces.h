@@ -25,9 +25,12 @@ INLINE enum space space_of(struct access access, uint64_t address)
 
 INLINE char *in_global(uint64_t address, size_t lane)
 {
-    if (__builtin_expect(!is_mapped(address), false) && !pages_retry(address))
+    if (__builtin_expect(is_mapped(address), true))
+        return (char *)address;
+    char *memory = pages_miss(address);
+    if (!memory)
         lane_fail(TROUBLE_UNMAPPED, address, lane);
-    return (char *)address;
+    return memory;
 }
 
 /* NULL out of range, where the card reads zeros and drops writes. */

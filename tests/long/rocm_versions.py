@@ -1,0 +1,66 @@
+"""The feature programs on other ROCms: `pytest tests/long/rocm_versions.py -k 7.2`, as root."""
+
+import re
+import subprocess
+
+import pytest
+
+from tests import rocm
+from tests.conftest import PROGRAMS
+from tests.test_programs import FEATURES, assert_passes
+
+GPUS = {
+    "5.2": ["gfx1030", "gfx90a"],
+    "6.4": ["gfx1030", "gfx90a"],
+    "7.2": ["gfx1030", "gfx90a", "gfx942", "gfx1201"],
+}
+SCENES = ["fairness", "graph", "cooperative", "ipc", "managed", "registered"]
+LATER_SCENES = ["pools", "virtual_memory"]
+
+
+@pytest.fixture(scope="module", params=GPUS)
+def version(request):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PUMICE_ROCM", request.param)
+        patch.delenv("PUMICE_ROCM_ROOT", raising=False)
+        subprocess.run([rocm.ROCM[0], "install"], check=True)
+        yield request.param
+
+
+@pytest.fixture
+def run(version, once):
+    def on_each_gpu(program, *arguments, **options):
+        flags = ["-std=c++17", "-w", "-O3", *(f"--offload-arch={each}" for each in GPUS[version])]
+        source = PROGRAMS / f"{program}.hip"
+        built = once(
+            f"{program}-{version}", lambda path: rocm.tool("hipcc", source, *flags, "-o", path)
+        )
+        for gpu in GPUS[version]:
+            result = rocm.on_gpu(gpu, built, *arguments, timeout=120, **options)
+            # Debian's ROCr counts the signals of streams that are never destroyed.
+            result.stderr = re.sub("Warning: Resource leak .*\n", "", result.stderr)
+            assert_passes(result)
+
+    return on_each_gpu
+
+
+@pytest.mark.parametrize("program", FEATURES)
+def test_results_match_the_hosts(run, program):
+    run(program)
+
+
+@pytest.mark.parametrize("scene", SCENES)
+def test_a_scene_gives_the_right_results(run, scene):
+    run("load", scene)
+
+
+@pytest.mark.parametrize("scene", LATER_SCENES)
+def test_virtual_memory_works(run, version, scene):
+    if version == "5.2":
+        pytest.skip("HIP has it from version 6 on")
+    run("load", scene)
+
+
+@pytest.mark.parametrize("is_legacy", "01")
+def test_both_kinds_of_ipc_work(run, is_legacy):
+    run("load", "ipc", environment={"HSA_ENABLE_IPC_MODE_LEGACY": is_legacy})

@@ -1,0 +1,54 @@
+"""The C library under ASan, UBSan and TSan: `pytest tests/long/sanitizers.py`, as root."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from pumice import native
+from tests import rocm
+from tests.test_programs import assert_passes
+
+SOURCES = sorted(Path(native.__file__).parent.glob("*.c"))
+RUNTIMES = {"address,undefined": "asan", "thread": "tsan"}
+FLAGS = ["-std=gnu17", "-D_GNU_SOURCE", "-O1", "-g", "-fno-strict-aliasing", "-ffp-contract=off"]
+FLAGS += ["-fno-delete-null-pointer-checks", "-shared", "-fPIC", "-fvisibility=hidden", "-w"]
+# Generated code has no prologue for UBSan to read, and libc's "never null" is not kept by programs.
+FLAGS += ["-fno-sanitize=function,nonnull-attribute", "-fno-sanitize-recover=undefined"]
+OPTIONS = {
+    "ASAN_OPTIONS": "detect_leaks=0:handle_segv=0:alloc_dealloc_mismatch=0",
+    "TSAN_OPTIONS": "ignore_noninstrumented_modules=1:handle_segv=0:report_thread_leaks=0:"
+    f"suppressions={Path(__file__).with_name('races.txt')}",
+}
+
+
+@pytest.fixture(params=RUNTIMES)
+def sanitized(request, once):
+    """How a command starts that has such a build of the library in place of the usual one."""
+    kinds = request.param
+
+    def build(path):
+        subprocess.run([rocm.ROCM[0], "install", "libclang-rt-17-dev"], check=True)
+        flags = [f"-fsanitize={kinds}", "-shared-libsan", *FLAGS]
+        rocm.tool("clang-17", *flags, *SOURCES, "-lm", "-o", path)
+
+    library = once(f"libpumice-{RUNTIMES[kinds]}.so", build)
+    runtime = rocm.tool("clang-17", f"-print-file-name=libclang_rt.{RUNTIMES[kinds]}-x86_64.so")
+    variables = OPTIONS | {"LD_PRELOAD": f"{runtime.strip()}:{library}"}
+    return ["setarch", "-R", "env", *map("=".join, variables.items())]
+
+
+@pytest.mark.parametrize(
+    ("gpu", "program", "arguments"),
+    [
+        ("gfx1030", "workgroups", ""),
+        ("gfx90a", "runtime", ""),
+        ("gfx1030", "load", "fairness overlap graph cooperative managed registered"),
+        ("gfx90a,gfx1030", "load", "peers"),
+        ("gfx90a:xnack+", "load", "ipc pageable"),
+    ],
+)
+def test_nothing_is_reported(hipcc, sanitized, gpu, program, arguments):
+    result = rocm.on_gpu(gpu, *sanitized, hipcc(f"{program}.hip", "-O3"), *arguments.split())
+    print(result.stderr)
+    assert_passes(result)
