@@ -30,7 +30,13 @@ def sanitized(request, once):
     def build(path):
         subprocess.run([rocm.ROCM[0], "install", "libclang-rt-17-dev"], check=True)
         flags = [f"-fsanitize={kinds}", "-shared-libsan", *FLAGS]
-        rocm.tool("clang-17", *flags, *SOURCES, "-lm", "-o", path)
+        # TSan calls sigaction before it is ready to watch that.
+        plain = [each for each in SOURCES if kinds == "thread" and each.name == "signals.c"]
+        objects = [path.with_suffix(f".{each.stem}.o") for each in plain]
+        for source, made in zip(plain, objects, strict=True):
+            rocm.tool("clang-17", *FLAGS, "-c", source, "-o", made)
+        watched = [each for each in SOURCES if each not in plain]
+        rocm.tool("clang-17", *flags, *watched, *objects, "-lm", "-o", path)
 
     library = once(f"libpumice-{RUNTIMES[kinds]}.so", build)
     runtime = rocm.tool("clang-17", f"-print-file-name=libclang_rt.{RUNTIMES[kinds]}-x86_64.so")
