@@ -1,0 +1,82 @@
+"""`pumice doctor`: the cause of a ROCm failure, its evidence and its fix."""
+
+import json
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from pumice.cli.output import print_lines
+from pumice.errors import Error
+
+if TYPE_CHECKING:
+    from pumice.doctor.causes import Finding
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
+@click.option("--log", metavar="FILE|-", help="Read this log, and ignore the machine.")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, 1e6, min_open=True),
+    default=300,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long each run of PROGRAM may take.",
+)
+@click.argument("command", nargs=-1, metavar="[-- PROGRAM [ARGS...]]")
+def doctor(as_json: bool, log: str | None, timeout: float, command: tuple[str, ...]) -> int:
+    """Explain why ROCm fails on this machine, in a log, or under PROGRAM.
+
+    PROGRAM is run as it is and, if it fails, again on a software GPU of the same target.
+
+    For the machine or a program, the exit status is 1 if something is wrong. For a log it is 0
+    whatever is found.
+    """
+    from pumice.doctor import report
+    from pumice.doctor.causes import Certainty
+
+    if log is not None:
+        if command:
+            raise click.UsageError("give either --log or a program, not both")
+        found = _read_log(log)
+        _show(as_json, report.causes_json(found), report.causes_text(found, "this log"))
+        return 0
+
+    from pumice.cli.program import original_environment
+    from pumice.doctor.host import Host
+    from pumice.doctor.machine import Machine, findings
+    from pumice.doctor.program import diagnose_program
+
+    machine = Machine(Host(environment=original_environment()))
+    if command:
+        diagnosis = diagnose_program(machine, command, timeout)
+        layers, found, passed = diagnosis.layers, diagnosis.findings, diagnosis.on_machine.passed
+        runs, story = report.runs_json(diagnosis), [*report.runs_text(diagnosis)]
+    else:
+        layers = machine.examine()
+        found, passed, runs, story = findings(layers), True, {}, []
+    _show(
+        as_json,
+        report.causes_json(found) | report.layers_json(layers) | runs,
+        [*report.layers_text(layers), *story, *report.causes_text(found, "what was seen")],
+    )
+    return int(not passed or any(each.certainty >= Certainty.LIKELY for each in found))
+
+
+def _read_log(name: str) -> list["Finding"]:
+    from pumice.doctor.log import diagnose_log
+    from pumice.doctor.text import require_text
+
+    try:
+        with open(0 if name == "-" else name, "rb", closefd=name != "-") as stream:
+            require_text(stream)
+            if not stream.peek(1):
+                click.echo("pumice: the log is empty", err=True)
+            return diagnose_log(stream)
+    except OSError as error:
+        raise Error(f"cannot read {name}: {error.strerror}") from None
+
+
+def _show(as_json: bool, data: dict[str, Any], lines: Iterable[str]) -> None:
+    print_lines(json.dumps(data, indent=2).splitlines() if as_json else lines)

@@ -1,0 +1,34 @@
+"""The causes that a log points to."""
+
+import io
+from collections.abc import Iterable
+
+from pumice.doctor.causes import Condition, Finding, causes, rank, symptoms, without_guesses
+from pumice.doctor.messages import catalogue
+from pumice.doctor.text import blocks
+
+_NOT_QUOTED = ("amd", "pytorch")  # they only say what the log is about
+
+
+def diagnose_log(stream: io.BufferedReader) -> list[Finding]:
+    seen = catalogue().find(blocks(stream))
+    seen |= {name: [] for name in _NOT_QUOTED if name in seen}
+
+    def evidence(conditions: Iterable[Condition]) -> list[str]:
+        supports = (condition.support(seen) or () for condition in conditions)
+        return [line for names in supports for name in names for line in seen[name]]
+
+    for name, conditions in symptoms().items():
+        if lines := evidence(conditions):
+            seen[name] = lines
+    findings = (
+        Finding(cause, weight, tuple(lines))
+        for cause in causes().values()
+        for condition, weight in cause.clues
+        if (lines := evidence([condition]))
+    )
+    return without_guesses(rank(findings))
+
+
+def diagnose_text(text: bytes) -> list[Finding]:
+    return diagnose_log(io.BufferedReader(io.BytesIO(text)))
