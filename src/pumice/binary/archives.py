@@ -1,5 +1,7 @@
 """The members of wheels and of static libraries."""
 
+import io
+import os
 import re
 import shutil
 import struct
@@ -17,11 +19,27 @@ from pumice.errors import Error
 ZIP_MAGIC, AR_MAGIC = b"PK\3\4", b"!<arch>\n"
 _AR_HEADER = struct.Struct("16s32x10s2s")
 _MOST_MEMBERS = 200_000
-_HEAD, _KEPT_IN_MEMORY = 64, 32 << 20
+_HEAD, _KEPT_IN_MEMORY, _LARGEST_DIRECTORY = 64, 16 << 20, 32 << 20
 # What zipfile lets through from a damaged archive.
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, ValueError, RuntimeError)
 
 Member = tuple[str, memoryview]
+
+
+class _Bounded(io.FileIO):
+    """zipfile reads the directory in one piece, of whatever size the archive claims."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if size and size > _LARGEST_DIRECTORY:
+            raise Error(
+                f"the wheel's directory exceeds the limit of {_LARGEST_DIRECTORY >> 20} MiB"
+            )
+        return super().read(size)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        if whence == io.SEEK_SET and not 0 <= offset <= os.fstat(self.fileno()).st_size:
+            raise DamagedError("a member of the wheel lies outside it")
+        return super().seek(offset, whence)
 
 
 def ar_members(data: memoryview) -> Iterator[Member]:
@@ -48,7 +66,7 @@ def zip_members(
 ) -> Iterator[Member]:
     """Those members whose first bytes are wanted."""
     try:
-        with zipfile.ZipFile(file) as archive:
+        with zipfile.ZipFile(_Bounded(file.fileno(), closefd=False)) as archive:
             if len(archive.infolist()) > _MOST_MEMBERS:
                 raise Error(f"the wheel has more than {_MOST_MEMBERS} members, which is the limit")
             for member in archive.infolist():

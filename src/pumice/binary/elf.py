@@ -22,7 +22,7 @@ _HEADER = struct.Struct("<8xB7xHH12xQQI4xH2xHH")
 _SECTION, _SEGMENT = struct.Struct("<II8xQQQI20x"), struct.Struct("<I4xQQ8xQQ8x")
 _SYMBOL, _NOTE = struct.Struct("<IBxHQQ"), struct.Struct("<III")
 _INDEX_IS_ELSEWHERE = 0xFFFF
-_MOST_SECTIONS, _MOST_SYMBOLS, _MOST_NOTES = 1 << 18, 1 << 20, 1 << 16
+_MOST_SECTIONS, _MOST_SYMBOLS, _MOST_NOTES = 1 << 18, 1 << 23, 1 << 16
 _LONGEST_NAME = 1 << 16
 
 
@@ -168,7 +168,8 @@ class Elf:
     def strings(self, section: Section) -> Strings:
         return Strings(self.section(section.link).data)
 
-    def symbols(self, section: Section | None) -> list[Symbol]:
+    def symbols(self, section: Section | None, labels: bool = True) -> list[Symbol]:
+        """Hand-written code can have millions of labels: local symbols with no type."""
         if not section:
             return []
         if len(section.data) > _MOST_SYMBOLS * _SYMBOL.size:
@@ -177,6 +178,7 @@ class Elf:
         return [
             Symbol(names[name], info & 15, index, address, size)
             for name, info, index, address, size in table(_SYMBOL, section.data, "a symbol")
+            if info or labels
         ]
 
     def segments(self, kind: int) -> list[Segment]:

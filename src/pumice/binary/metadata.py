@@ -97,7 +97,10 @@ def read(elf: Elf) -> dict[str, Any]:
     entries: list[Any] = []
     for note in notes:
         try:
-            metadata = msgpack.unpackb(note, max_array_len=1 << 17, max_map_len=1 << 10)
+            # Tensile adds maps of its own, some with numbers as keys.
+            metadata = msgpack.unpackb(
+                note, strict_map_key=False, max_array_len=1 << 17, max_map_len=1 << 10
+            )
         except (ValueError, TypeError, msgpack.UnpackException):
             raise DamagedError("its metadata is not valid MessagePack") from None
         entries += _field(metadata, "amdhsa.kernels", list, [])

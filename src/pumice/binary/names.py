@@ -27,12 +27,14 @@ def demangle(symbol: str) -> str:
         return symbol
     function = runtime["__cxa_demangle"]
     function.restype = ctypes.POINTER(ctypes.c_char)
-    # Before gcc 13 it knows neither 16-bit float, so let `half` and `decimal32` stand in.
-    for spelling in (symbol, symbol.replace("DF16_", "Dh").replace("DF16b", "Df")):
+    # Before gcc 13 it knows neither 16-bit float, so let two decimal types stand in.
+    for spelling in (symbol, symbol.replace("DF16_", "Dd").replace("DF16b", "Df")):
         if text := function(spelling.encode(), None, None, None):
             name = ctypes.string_at(text).decode(errors="replace")
             runtime.free(text)
-            return name.replace("decimal32", "__bf16") if spelling != symbol else name
+            if spelling == symbol:
+                return name
+            return name.replace("decimal64", "_Float16").replace("decimal32", "__bf16")
     return symbol
 
 

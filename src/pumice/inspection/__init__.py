@@ -1,0 +1,1 @@
+"""What is in a file of GPU code: targets, kernels, their resources and their instructions."""
