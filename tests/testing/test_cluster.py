@@ -53,6 +53,13 @@ def test_a_cluster_that_loses_a_worker_reports_what_this_machine_does(made_up, t
     assert junit_results(tmp_path / "cluster.xml") == junit_results(tmp_path / "local.xml")
 
 
+def test_a_bad_address_is_explained():
+    result = pumice("test", "--scheduler", "bogus://", "true")
+    assert result.returncode == 125
+    assert result.stderr.startswith("pumice: the cluster at bogus:// failed")
+    assert "Traceback" not in result.stderr
+
+
 def is_running(process):
     try:
         return process.status() != psutil.STATUS_ZOMBIE

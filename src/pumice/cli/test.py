@@ -167,8 +167,9 @@ def _select(
     for target in targets:
         if not (sample and listing):
             listing = runner.listing(program, target)
+            noun = "case" if listing.count == 1 else "cases"
             origin = " (a cached list)" * listing.is_cached
-            note(f"{program.name} has {listing.count:,} cases on {target}{origin}")
+            note(f"{program.name} has {listing.count:,} {noun} on {target}{origin}")
             if not listing.count:
                 note("pumice: is it a program with tests, and does its filter match any?")
         selections += select({program: listing}, target, sample, str(seed))

@@ -1,5 +1,6 @@
 """Batches on a Dask cluster, whose workers see the program under the same path."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -26,7 +27,10 @@ class Cluster:
 
     def __init__(self, address: str, jobs: int | None) -> None:
         self._address, self._jobs = address, jobs
+        logging.disable(logging.ERROR)  # Dask logs, with tracebacks, what it also raises
         with self._explained():
+            # A client that meets a malformed address takes half a minute to give up.
+            distributed.comm.get_address_host_port(address)
             self._client = distributed.Client(
                 address, timeout=_CONNECT_SECONDS, set_as_default=False
             )

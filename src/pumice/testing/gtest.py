@@ -55,18 +55,14 @@ class GoogleTest:
                 raise Error(f"leave out {flag}: pumice test runs and reports each case itself")
         executable = Path(shutil.which(command[0]) or command[0])
         files = [executable, *(Path(word.rpartition("=")[2]) for word in command[1:])]
-        # There is no telling what a script starts.
-        fingerprint = (
-            fingerprint_of([str(Path.cwd()), *command], files) if _is_elf(executable) else None
-        )
         variables = tuple(each for each in os.environ.items() if each[0].startswith("GTEST_"))
-        paths = (word for word in reversed(command) if "/" in word and "=" not in word)
-        name = next(
-            (path for path in paths if shutil.which(path) or not os.access(path, os.F_OK)), ""
-        )
-        return cls(
-            Path(name or executable).name, tuple(command), Path.cwd(), fingerprint, variables
-        )
+        fingerprint = None
+        if _is_elf(executable):  # there is no telling what a script starts
+            fingerprint = fingerprint_of([str(Path.cwd()), *command], files)
+        # A launcher is a script or is on the PATH, and the program's own path comes after it.
+        paths = [word for word in command if "/" in word and "=" not in word] or [command[0]]
+        name = Path(paths[0 if fingerprint else -1]).name
+        return cls(name, tuple(command), Path.cwd(), fingerprint, variables)
 
     def environment(self) -> dict[str, str]:
         given = os.environ | dict(self.variables)
@@ -150,6 +146,7 @@ class _Reader:
         self._has_suite_failed |= bool(_SUITE_FAILURE.search(line))
         if match := _SUITE.search(line):
             self._suite = "" if line.endswith(" ms total)\n") else match[1]
+            self._process.allow(max(_BETWEEN_CASES_SECONDS, self._batch.timeout))
 
     def _read_inside(self, line: str) -> Status | None:
         for match in _END.finditer(line):
