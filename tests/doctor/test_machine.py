@@ -361,32 +361,6 @@ def test_rubbish_in_every_file_is_no_error(tree):
     assert "opencl-icd-missing" in tree.diagnose()
 
 
-@pytest.fixture(scope="session")
-def debian_12_hip(rocm, once):
-    """The directory of Debian 12's libamdhip64, unpacked and not installed."""
-
-    def download(path):
-        work = Path(tempfile.mkdtemp(dir=path.parent))
-        (work / "lists/partial").mkdir(parents=True)
-        mirror = (rocm.ROOT / "etc/apt/sources.list").read_text().split()[1]
-        (work / "sources.list").write_text(f"deb [check-valid-until=no] {mirror} bookworm main\n")
-        settings = {
-            "Dir::Etc::SourceList": work / "sources.list",
-            "Dir::Etc::SourceParts": "-",
-            "Dir::State::Lists": work / "lists",
-            "Dir::Cache": work,
-            "Acquire::Languages": "none",
-            "APT::Sandbox::User": "root",
-        }
-        apt = ["apt-get", *(f"-o{name}={value}" for name, value in settings.items())]
-        rocm.tool(*apt, "update", cwd=work)
-        rocm.tool(*apt, "download", "libamdhip64-5/bookworm", cwd=work)
-        rocm.tool("dpkg-deb", "-x", next(work.glob("*.deb")), "files", cwd=work)
-        (work / "files" / trees.LIBRARIES).rename(path)
-
-    return once("debian-12-hip", download)
-
-
 def test_debian_12s_hip_beside_debian_13s_comgr(rocm, debian_12_hip):
     path = f"{debian_12_hip}:{rocm.ROOT / trees.LIBRARIES}"
     notes = Machine(Host(environment={"LD_LIBRARY_PATH": path})).examine()["libraries"]

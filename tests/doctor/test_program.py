@@ -6,7 +6,7 @@ import pytest
 
 from pumice.doctor import program, trial
 from pumice.doctor.trial import Trial
-from tests.doctor.trees import Tree, library
+from tests.doctor.trees import LIBRARIES, Tree, library
 from tests.rocm import PUMICE, ROCM, pumice
 
 
@@ -45,6 +45,14 @@ def test_a_program_for_other_targets(hipcc):
     _, report, causes = doctor(*ROCM, hipcc("basics.hip", "-O3"), 99, on="gfx906")
     assert (report["fault"], causes[0]) == ("program", "binary-lacks-gpu-target")
     assert "but the GPU is gfx906" in report["causes"][0]["evidence"][0]
+
+
+def test_a_comgr_that_is_opened_only_once_there_is_a_gpu(rocm, hipcc, debian_12_hip):
+    libraries = rocm.ROOT / LIBRARIES
+    loader = libraries / "ld-linux-x86-64.so.2", "--library-path", f"{debian_12_hip}:{libraries}"
+    _, report, causes = doctor(*loader, hipcc("basics.hip", "-O3"), 99)
+    mixed = report["causes"][causes.index("mixed-rocm-versions")]
+    assert "HIP was built with LLVM 15" in mixed["evidence"][0]
 
 
 def test_a_program_that_hangs_is_stopped():

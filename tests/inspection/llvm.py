@@ -83,6 +83,8 @@ def misnamed(target):
     names = rocm.tool("llvm-cxxfilt-22", input=symbols).splitlines()
 
     def plain(name):
+        if "lambda" in name:  # only LLVM gives the result type of the function around it
+            name = name.replace("hipError_t ", "")
         return re.sub(r"[][ (){}']|#\d+|(?<=lambda)\d+", "", name).replace("__vector", "vector")
 
     pairs = zip((each["name"] for each in target["kernels"]), names, strict=True)

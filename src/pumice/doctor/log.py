@@ -3,10 +3,19 @@
 import io
 from collections.abc import Iterable
 
-from pumice.doctor.causes import Condition, Finding, causes, rank, symptoms, without_guesses
+from pumice.doctor.causes import (
+    Certainty,
+    Condition,
+    Finding,
+    causes,
+    rank,
+    symptoms,
+    without_guesses,
+)
 from pumice.doctor.messages import catalogue
 from pumice.doctor.text import blocks
 
+_MOST_GUESSES = 5
 _NOT_QUOTED = ("amd", "pytorch")  # they only say what the log is about
 
 
@@ -27,7 +36,10 @@ def diagnose_log(stream: io.BufferedReader) -> list[Finding]:
         for condition, weight in cause.clues
         if (lines := evidence([condition]))
     )
-    return without_guesses(rank(findings))
+    ranked = without_guesses(rank(findings))
+    return ranked[:_MOST_GUESSES] + [
+        each for each in ranked[_MOST_GUESSES:] if each.certainty > Certainty.POSSIBLE
+    ]
 
 
 def diagnose_text(text: bytes) -> list[Finding]:

@@ -34,6 +34,8 @@ _OF_THE_HARDWARE = {
     "firmware-missing",
 }
 
+_Carried = dict[str, list[str] | Error]  # targets, by the file that has code for them
+
 
 class Fault(StrEnum):
     """Where it lies."""
@@ -61,7 +63,7 @@ def diagnose_program(machine: Machine, command: Sequence[str], seconds: float) -
     system = machine.system()  # before the run, which may hang the GPU
     real = trial.on_machine(command, host.environment, seconds)
     processes = _processes(machine, path, real)
-    carried = _carried(processes)
+    carried = _carried(processes, {})
     seen = system | _examine(machine, processes, carried, real)
     found = findings(seen)
     if real.passed and all(each.certainty < Certainty.LIKELY for each in found):
@@ -71,6 +73,11 @@ def diagnose_program(machine: Machine, command: Sequence[str], seconds: float) -
         dropped = topology.overrides(host)
         environment = {name: each for name, each in host.environment.items() if name not in dropped}
         software = trial.on_software(command, environment, seconds, target)
+        # That run may get further, and so load more.
+        both = replace(real, loaded=[*real.loaded, *software.loaded])
+        processes = _processes(machine, path, both)
+        seen = system | _examine(machine, processes, _carried(processes, carried), both)
+        found = findings(seen)
     fault, verdict = _verdict(real, software, target)
     return Diagnosis(seen, _weigh(found, real, software, fault), fault, verdict, real, software)
 
@@ -86,13 +93,13 @@ def _processes(machine: Machine, path: str, run: Trial) -> list[Process]:
     return planned + processes
 
 
-def _carried(processes: list[Process]) -> dict[str, list[str] | Error]:
-    """The targets of each file that has GPU code, programs first."""
+def _carried(processes: list[Process], known: _Carried) -> _Carried:
+    """Programs come before libraries."""
     binaries = {each.real_path: each for process in processes for each in process.binaries}
-    carried: dict[str, list[str] | Error] = {}
+    carried = dict(known)
     for binary in sorted(binaries.values(), key=lambda each: bool(each.linking.soname)):
         try:
-            if targets := _targets(binary):
+            if binary.real_path not in known and (targets := _targets(binary)):
                 carried[binary.real_path] = targets
         except Error as error:
             carried[binary.real_path] = error
@@ -103,9 +110,7 @@ def _targets(binary: Binary) -> list[str]:
     return sorted({entry.target_id for entry in bundles_in(binary.elf)})
 
 
-def _examine(
-    machine: Machine, processes: list[Process], carried: dict[str, list[str] | Error], run: Trial
-) -> Layers:
+def _examine(machine: Machine, processes: list[Process], carried: _Carried, run: Trial) -> Layers:
     host, loader = machine.host, machine.loader
     binaries = [each for process in processes for each in process.binaries]
     loaded = [
@@ -181,7 +186,7 @@ def _check_code(
         yield Note(f"{text}, but the GPU is {gpu.name}{ecc}", "binary-lacks-gpu-target", certainty)
 
 
-def _software_target(machine: Machine, carried: dict[str, list[str] | Error]) -> str:
+def _software_target(machine: Machine, carried: _Carried) -> str:
     """That of the GPU which the program is meant to use or, with none, one that it has code for."""
     gpus = [gpu for gpu in machine.visible or machine.offered if gpu.name]
     if gpu := min(gpus, key=lambda each: each.is_integrated, default=None):

@@ -73,17 +73,24 @@ def _run(command: Sequence[str], environment: Mapping[str, str], seconds: float)
     return Trial(status, [line for line in lines if line.strip()][-_LAST_LINES:], findings)
 
 
-def on_machine(command: Sequence[str], environment: Mapping[str, str], seconds: float) -> Trial:
+def _tracing(directory: str) -> dict[str, str]:
     """The loader's own trace shows what scripts start and what `dlopen` adds."""
+    return {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": f"{directory}/trace"}
+
+
+def _loaded(directory: str) -> list[list[str]]:
+    loaded: dict[str, dict[str, None]] = {}
+    for path in sorted(Path(directory).glob("trace.*")):
+        with path.open(errors="surrogateescape") as trace:
+            for match in filter(None, map(_LOADED.match, trace)):
+                loaded.setdefault(match[1], {})[match[2]] = None
+    return [list(paths) for paths in loaded.values()]
+
+
+def on_machine(command: Sequence[str], environment: Mapping[str, str], seconds: float) -> Trial:
     with tempfile.TemporaryDirectory(prefix="pumice-") as directory:
-        tracing = {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": f"{directory}/trace"}
-        trial = _run(command, {**environment, **tracing}, seconds)
-        loaded: dict[str, dict[str, None]] = {}
-        for path in sorted(Path(directory).iterdir()):
-            with path.open(errors="surrogateescape") as trace:
-                for match in filter(None, map(_LOADED.match, trace)):
-                    loaded.setdefault(match[1], {})[match[2]] = None
-    return replace(trial, loaded=[list(paths) for paths in loaded.values()])
+        trial = _run(command, {**environment, **_tracing(directory)}, seconds)
+        return replace(trial, loaded=_loaded(directory))
 
 
 def on_software(
@@ -97,12 +104,14 @@ def on_software(
             "-m",
             "pumice",
             "run",
-            "--gpu",
-            target,
-            "--stats",
-            str(statistics),
+            f"--gpu={target}",
+            f"--stats={statistics}",
         ]
-        trial = replace(_run([*pumice, "--", *command], environment, seconds), target=target)
+        # Through `env`, so that the program is traced and Pumice is not.
+        settings = (f"{name}={value}" for name, value in _tracing(directory).items())
+        traced = ["/usr/bin/env", *settings, *command]
+        trial = _run([*pumice, "--", *traced], environment, seconds)
+        trial = replace(trial, target=target, loaded=_loaded(directory))
         with suppress(OSError, ValueError):
             return replace(trial, dispatches=json.loads(statistics.read_text())["dispatches"])
     return trial
