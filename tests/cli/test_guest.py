@@ -13,6 +13,7 @@ import pytest
 
 import pumice as package
 from tests.conftest import PROGRAMS
+from tests.driver.queues import wait_until
 from tests.driver.soak import process_of
 from tests.rocm import PUMICE, pumice
 
@@ -24,13 +25,6 @@ AMD = "0x1002\n"
 @pytest.fixture
 def troubles(hipcc):
     return hipcc("troubles.hip", "-O3", "-gline-tables-only")
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def test_a_child_with_a_cleared_environment_keeps_the_gpu():

@@ -3,9 +3,14 @@
 import json
 import re
 import signal
+import struct
 
+import numpy as np
 import pytest
 
+from pumice.runtime.context import context_of
+from pumice.runtime.thunk import open_thunk
+from tests.driver.queues import run_copy_packet
 from tests.test_programs import assert_passes
 
 
@@ -73,3 +78,20 @@ def test_rocm_smi_shows_the_gpus_and_their_memory_in_use(rocm, hipcc, tmp_path):
     used = [int(card["VRAM Total Used Memory (B)"]) for card in cards.values()]
     assert used[0] >= used[1] + (2 << 20)
     assert "MI250X" in str(cards["card1"])
+
+
+@pytest.mark.parametrize(("gpu", "row_shift"), [("gfx1030", 13), ("gfx1201", 16)])
+def test_the_copy_engine_moves_a_box(gpu, row_shift):
+    """Debian 13's ROCm has no gfx12, whose packet has wider fields."""
+    context = context_of(thunk := open_thunk(None), thunk.agents_for(gpu)[0])
+    source, target = context.pool.allocate(4096), context.pool.allocate(4096)
+    cube, result = np.asarray(source).reshape(8, 16, 32), np.asarray(target).reshape(16, 16, 16)
+    cube[:] = np.random.default_rng(0).integers(1, 256, cube.shape)
+    sides = (
+        struct.pack("<QIII", source.address, 3 | 2 << 16, 1 | 31 << row_shift, 511),
+        struct.pack("<QIII", target.address, 0, 15 << row_shift, 255),
+    )
+    size = struct.pack("<II", 9 | 4 << 16, 2)
+    assert not run_copy_packet(context, struct.pack("<I", 0x401) + b"".join(sides) + size)
+    assert (result[:3, :5, :10] == cube[1:4, 2:7, 3:13]).all()
+    assert np.count_nonzero(result) == 150

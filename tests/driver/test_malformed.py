@@ -5,7 +5,6 @@ import errno
 import os
 import socket
 import struct
-import time
 from contextlib import closing, contextmanager
 
 import pytest
@@ -24,6 +23,7 @@ from pumice.runtime.context import context_of
 from pumice.runtime.queue import Queue
 from pumice.runtime.thunk import open_thunk
 from tests import rocm
+from tests.driver.queues import run_copy_packet, wait_until
 
 IOCTLS = [each for each in vars(uapi).values() if isinstance(each, uapi.Ioctl)]
 QUESTIONS = {Order.READ, Order.WRITE, Order.MOVE_TO_FILE, Order.VIEW_FILE, Order.KEEP_FILE}
@@ -159,13 +159,6 @@ def test_memory_that_the_process_lacks_cannot_be_shared(context):
         context.thunk.share(NOWHERE, 1 << 30)
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.0005)
-
-
 def assert_a_queue_works(context):
     queue = Queue(context.pool, context.signals)
     queue.submit(packets.barrier())
@@ -194,24 +187,5 @@ def test_any_packet_ends_or_halts_its_queue(context, kind, setup, words):
     st.integers(0, 20), st.integers(0, 2**24 - 1), st.lists(st.sampled_from(PLAUSIBLE), max_size=7)
 )
 def test_any_copy_packet_ends_or_halts_its_queue(context, opcode, flags, words):
-    ring, indices, errors = (
-        context.pool.allocate(4096),
-        context.pool.allocate(64),
-        context.signals.create(0),
-    )
-    data = struct.pack(f"<I{len(words)}Q", flags << 8 | opcode, *words)
-    ring.view()[: len(data)] = data
-    struct.pack_into("<QQ8xQI", indices.view(), 0, 0, len(data), errors.address + 8, errors.event)
-    queue = context.thunk.call(
-        uapi.CREATE_QUEUE,
-        gpu_id=context.agent.gpu_id,
-        queue_type=uapi.QUEUE_TYPES_SDMA[0],
-        ring_base_address=ring.address,
-        ring_size=ring.size,
-        read_pointer_address=indices.address,
-        write_pointer_address=indices.address + 8,
-        ctx_save_restore_address=indices.address,
-    )
-    wait_until(lambda: errors.word.value or indices.view().cast("Q")[0] == len(data))
-    context.thunk.destroy_queue(queue.queue_id)
+    run_copy_packet(context, struct.pack(f"<I{len(words)}Q", flags << 8 | opcode, *words))
     assert_a_queue_works(context)

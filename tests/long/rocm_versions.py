@@ -16,6 +16,8 @@ GPUS = {
 }
 SCENES = ["fairness", "graph", "cooperative", "ipc", "managed", "registered"]
 LATER_SCENES = ["pools", "virtual_memory"]
+# Debian 12's device library selects NaN for the sine of every finite half, in its own machine code.
+NAN_SINE = r"FAIL float\(hsin.*: nan, not .*\n\d+ checks, 1 failed\n"
 
 
 @pytest.fixture(scope="module", params=GPUS)
@@ -39,7 +41,10 @@ def run(version, once):
             result = rocm.on_gpu(gpu, built, *arguments, timeout=120, **options)
             # Debian's ROCr counts the signals of streams that are never destroyed.
             result.stderr = re.sub("Warning: Resource leak .*\n", "", result.stderr)
-            assert_passes(result)
+            if (version, program) == ("5.2", "floats"):
+                assert re.fullmatch(NAN_SINE, result.stdout)
+            else:
+                assert_passes(result)
 
     return on_each_gpu
 
@@ -64,3 +69,24 @@ def test_virtual_memory_works(run, version, scene):
 @pytest.mark.parametrize("is_legacy", "01")
 def test_both_kinds_of_ipc_work(run, is_legacy):
     run("load", "ipc", environment={"HSA_ENABLE_IPC_MODE_LEGACY": is_legacy})
+
+
+def test_tools_find_the_gpus(version, tmp_path):
+    if version != "6.4":
+        pytest.skip("Debian has amd-smi only for 6.4")
+    subprocess.run([rocm.ROCM[0], "install", "amd-smi", "cmake", "make"], check=True)
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.21)\nproject(probe NONE)\nenable_language(HIP)\n"
+        'message(STATUS "${CMAKE_HIP_ARCHITECTURES}")\n'
+    )
+
+    def said(script):
+        result = rocm.on_gpu("gfx90a,gfx1201", "sh", "-c", script, cwd=tmp_path)
+        assert result.returncode == 0, result.stderr
+        return result.stdout + result.stderr
+
+    assert re.findall(r"NODE_ID: (\d+)", said("amd-smi list")) == ["1", "2"]
+    assert said("/usr/bin/amdgpu-arch-*").split()[:2] == ["gfx90a", "gfx1201"]
+    commands = said("hipcc --offload-arch=native -### -c -x hip /dev/null")
+    assert set(re.findall(r'-target-cpu" "(gfx\w+)', commands)) == {"gfx90a", "gfx1201"}
+    assert "-- gfx90a;gfx1201\n" in said("cmake -S . -B build")

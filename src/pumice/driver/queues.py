@@ -68,6 +68,8 @@ def _create_queue(call: Call, args: Any) -> None:
     if not is_sdma and args.queue_type != uapi.QUEUE_TYPE_AQL:
         call.system.warn(f"queues of type {args.queue_type} are not supported")
         raise OSError(errno.EINVAL, "no such kind of queue")
+    if is_sdma and gpu.target.generation is Generation.GFX8:  # ROCr then copies with kernels
+        raise OSError(errno.EINVAL, "its packets are not like the later ones")
     setup = abi.QueueSetup(
         ring=args.ring_base_address,
         read_index=args.read_pointer_address,
@@ -80,6 +82,7 @@ def _create_queue(call: Call, args: Any) -> None:
         lds_size=gpu.target.lds_size,
         resident_waves=gpu.resident_waves,
         priority=_priority(args),
+        generation=gpu.target.generation,
     )
     if len(queues) == abi.MOST_QUEUES:
         raise OSError(errno.ENOMEM, "no doorbell is free")

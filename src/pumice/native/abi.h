@@ -226,7 +226,7 @@ struct extent {
 
 struct queue_setup {
     uint64_t ring, read_index, write_index, save_area;
-    uint32_t ring_size, is_sdma, gpu, gpu_id, lds_size, resident_waves, priority;
+    uint32_t ring_size, is_sdma, gpu, gpu_id, lds_size, resident_waves, priority, generation;
 };
 
 struct code_key {

@@ -153,7 +153,8 @@ class Extent(Structure):
 class QueueSetup(Structure):
     _fields_ = (
         *fields(c_uint64, "ring read_index write_index save_area"),
-        *fields(c_uint32, "ring_size is_sdma gpu gpu_id lds_size resident_waves priority"),
+        *fields(c_uint32, "ring_size is_sdma gpu gpu_id lds_size resident_waves"),
+        *fields(c_uint32, "priority generation"),
     )
 
 

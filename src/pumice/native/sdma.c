@@ -1,4 +1,4 @@
-/* The copy engine: the SDMA packets that the HSA runtime writes, as gfx9 and gfx10 lay them out. */
+/* The copy engine: the SDMA packets that the HSA runtime writes, from gfx9 on. */
 #include <string.h>
 
 #include "gpu.h"
@@ -73,23 +73,33 @@ void sdma_copy_piece(const struct transfer *transfer, uint64_t index)
     memcpy(to, from, end - to);
 }
 
+/* The fields of a box copy, which gfx12 widens. */
+struct box_fields {
+    uint32_t xy_mask, z_mask, row_shift, slice_mask;
+};
+
 /* One side of a box copy: an address, a corner, and the pitches of rows and slices, in elements. */
-static uint64_t box_row(const uint32_t *side, uint64_t y, uint64_t z, unsigned shift)
+static uint64_t box_row(struct box_fields fields, const uint32_t *side, uint64_t y, uint64_t z,
+                        unsigned shift)
 {
-    uint64_t row = (side[2] >> 16 & 0x3FFF) + y, slice = (side[3] & 0x7FF) + z;
-    uint64_t elements =
-        (side[2] & 0x3FFF) + row * ((side[3] >> 13) + 1) + slice * ((side[4] & 0xFFFFFFF) + 1);
+    uint64_t row = (side[2] >> 16 & fields.xy_mask) + y, slice = (side[3] & fields.z_mask) + z;
+    uint64_t elements = (side[2] & fields.xy_mask) + row * ((side[3] >> fields.row_shift) + 1) +
+                        slice * ((side[4] & fields.slice_mask) + 1ull);
     return pair(side) + (elements << shift);
 }
 
 static enum step copy_box(struct dispatch *dispatch, const uint32_t *packet)
 {
+    struct box_fields fields = dispatch->queue->setup.generation >= 12
+                                   ? (struct box_fields){0xFFFF, 0x3FFF, 16, UINT32_MAX}
+                                   : (struct box_fields){0x3FFF, 0x7FF, 13, 0xFFFFFFF};
     unsigned shift = packet[0] >> 29;
-    size_t size = (size_t)((packet[11] & 0x3FFF) + 1) << shift;
-    for (uint32_t z = 0; z <= (packet[12] & 0x7FF); z++) {
-        for (uint32_t y = 0; y <= (packet[11] >> 16 & 0x3FFF); y++) {
-            void *from = reach(dispatch, box_row(packet + 1, y, z, shift), size);
-            void *to = from ? reach(dispatch, box_row(packet + 6, y, z, shift), size) : NULL;
+    size_t size = (size_t)((packet[11] & fields.xy_mask) + 1) << shift;
+    for (uint32_t z = 0; z <= (packet[12] & fields.z_mask); z++) {
+        for (uint32_t y = 0; y <= (packet[11] >> 16 & fields.xy_mask); y++) {
+            void *from = reach(dispatch, box_row(fields, packet + 1, y, z, shift), size);
+            void *to =
+                from ? reach(dispatch, box_row(fields, packet + 6, y, z, shift), size) : NULL;
             if (!to)
                 return STEP_BAD;
             memmove(to, from, size);
