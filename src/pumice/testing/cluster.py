@@ -14,6 +14,7 @@ from pumice.testing.terminal import note
 
 try:
     import distributed
+    from distributed.comm.addressing import get_address_host_port
 except ImportError:
     raise Error(
         "--scheduler needs Dask: install Pumice with its extra, 'pumice[cluster]'"
@@ -30,7 +31,7 @@ class Cluster:
         logging.disable(logging.ERROR)  # Dask logs, with tracebacks, what it also raises
         with self._explained():
             # A client that meets a malformed address takes half a minute to give up.
-            distributed.comm.get_address_host_port(address)
+            get_address_host_port(address)
             self._client = distributed.Client(
                 address, timeout=_CONNECT_SECONDS, set_as_default=False
             )
