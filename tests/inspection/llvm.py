@@ -83,9 +83,11 @@ def misnamed(target):
     names = rocm.tool("llvm-cxxfilt-22", input=symbols).splitlines()
 
     def plain(name):
-        if "lambda" in name:  # only LLVM gives the result type of the function around it
-            name = name.replace("hipError_t ", "")
-        return re.sub(r"[][ (){}']|#\d+|(?<=lambda)\d+", "", name).replace("__vector", "vector")
+        # LLVM gives the result type of the function around a lambda, and then takes that
+        # function's template arguments for the kernel's.
+        if "lambda" in name:
+            name = name.partition("lambda")[0].replace("hipError_t ", "")
+        return re.sub(r"[][ (){']", "", name).replace("__vector", "vector")
 
     pairs = zip((each["name"] for each in target["kernels"]), names, strict=True)
     return [(ours, theirs) for ours, theirs in pairs if plain(ours) != plain(theirs)]

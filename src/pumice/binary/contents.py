@@ -12,6 +12,7 @@ from pumice.binary.archives import AR_MAGIC, ZIP_MAGIC, Member, ar_members, zip_
 from pumice.binary.elf import EM_AMDGPU, DamagedError, Elf, is_elf
 from pumice.binary.expansion import Allowance
 from pumice.binary.image import ELF_MAGIC
+from pumice.binary.names import printable
 from pumice.errors import Error
 
 _MOST_PIECES = 100_000
@@ -46,12 +47,6 @@ def located(place: object) -> Iterator[None]:
         raise Error(f"cannot read {printable(str(place))}: {error.strerror or error}") from None
     except Error as error:
         raise Error(printable(f"{place}: {error}" if place else str(error))) from None
-
-
-def printable(text: str) -> str:
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def pieces_of(path: Path) -> Iterator[Piece]:

@@ -1,4 +1,4 @@
-"""C++ symbols as people wrote them."""
+"""Symbols made fit to show: C++'s as people wrote them."""
 
 import ctypes
 import marshal
@@ -19,6 +19,13 @@ def _runtime() -> ctypes.CDLL | None:
         return ctypes.CDLL("libstdc++.so.6")
     except OSError:
         return None
+
+
+def printable(text: str) -> str:
+    """Control characters are spelled out, so that they cannot work on a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def demangle(symbol: str) -> str:

@@ -4,13 +4,12 @@ import io
 import sys
 from collections.abc import Iterable
 
+from pumice.binary.names import printable
+
 
 def print_lines(lines: Iterable[str]) -> None:
-    """Control characters are spelled out, so that they cannot work on the terminal."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     for line in lines:
-        if not line.isprintable():
-            line = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
-        sys.stdout.write(line + "\n")
+        sys.stdout.write(printable(line) + "\n")
     sys.stdout.flush()
