@@ -1,34 +1,101 @@
+"""The PTX of every test kernel, as far as that can be judged without running it."""
+
 import subprocess
+from ctypes import sizeof
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
-from pumice.binary.bundle import embedded_bundles
+import pumice
 from pumice.binary.code_object import CodeObject
-from pumice.translate.cuda.kernel import translate_to_ptx
+from pumice.binary.files import code_objects_for
+from pumice.driver.code import digest_descriptor
+from pumice.isa.targets import find_target
+from pumice.translate.cuda import abi
+from pumice.translate.cuda.kernel import translate
 from pumice.translate.requests import Machine, Source
+from tests.fuzz.campaign import Batch
+from tests.rocm import CHECKOUT
+
+PTXAS = Path(find_spec("nvidia.cuda_nvcc").submodule_search_locations[0], "bin/ptxas")
 
 
+def ptx_of(code, name, target):
+    """For workgroups of 256, and arguments that point to aligned buffers."""
+    info, target = code.kernels[name], find_target(target)
+    kernel = digest_descriptor(info.descriptor, info.address, target)
+    text = code.segment_at(kernel.entry)
+    machine = Machine(target.isa, kernel.wave_size)
+    source = Source(machine, text.data, kernel.entry - text.address, kernel.mode)
+    pointers = sum(1 << each.offset // 8 for each in info.arguments if each.kind == "global_buffer")
+    variant = abi.Variant(
+        size=(256, 1, 1),
+        lds_size=info.descriptor.lds_size,
+        scratch_size=max(info.descriptor.scratch_size, kernel.least_scratch),
+        pointers=pointers,
+        aligned=pointers,
+    )
+    offsets = (each.addend - text.address for each in code.relocations if not each.symbol)
+    pointed_to = b"".join(n.to_bytes(4, "little") for n in offsets if n in range(len(text.data)))
+    result = translate(source, bytes(kernel), bytes(variant), 90, pointed_to)
+    assert isinstance(result, bytes), f"{name} is refused, because {result}"
+    return result[sizeof(abi.Translation) : -1].decode()
+
+
+def assemble_all(code, target, directory):
+    assert code.kernels
+    for name in code.kernels:
+        (directory / "kernel.ptx").write_text(ptx_of(code, name, target))
+        options = ["-arch=sm_90", "-O0", "--warning-as-error"]
+        subprocess.run([PTXAS, *options, "kernel.ptx"], cwd=directory, check=True)
+
+
+@pytest.fixture(scope="module")
+def benchmark():
+    source = (CHECKOUT / "benchmarks/kernels.cl").read_text()
+    with pumice.Device("gfx90a") as gpu:
+        return CodeObject(gpu.compile(source, language="opencl").code_object)
+
+
+# The wave sizes take turns.
 @pytest.mark.parametrize(
-    ("name", "instruction"), [("saxpy", "fma.rn.f32"), ("wave_sum", "shfl.sync")]
+    ("program", "target"),
+    [
+        ("basics", "gfx90a"),
+        ("integers", "gfx1030"),
+        ("floats", "gfx90a"),
+        ("workgroups", "gfx90a"),
+        ("runtime", "gfx1030"),
+    ],
 )
-def test_ptxas_accepts_the_translation(hipcc, target, name, instruction, tmp_path):
-    with hipcc("basics.hip", "-O3").open("rb") as file:
-        (code,) = (
-            CodeObject(each.code_object) for each in embedded_bundles(file) if each.target == target
-        )
-    descriptor = code.kernels[name].descriptor
-    entry = code.kernels[name].address + descriptor.entry_offset
-    text = code.segment_at(entry)
-    source = Source(
-        Machine(target, descriptor.wave_size), text.data, entry - text.address, descriptor.mode
-    )
-    ptx = translate_to_ptx(source, descriptor)
-    assert instruction in ptx
-    assert "st.global" in ptx
-    (tmp_path / "kernel.ptx").write_text(ptx)
-    ptxas = Path(find_spec("nvidia.cuda_nvcc").submodule_search_locations[0], "bin/ptxas")
-    subprocess.run(
-        [ptxas, "-arch=sm_90", "--warning-as-error", "kernel.ptx"], cwd=tmp_path, check=True
-    )
+def test_ptxas_accepts_every_kernel_of_a_program(hipcc, program, target, tmp_path):
+    (code,) = code_objects_for(target, hipcc(f"{program}.hip", "-O3"))
+    assemble_all(code, target, tmp_path)
+
+
+@pytest.mark.parametrize("source", ["programs/edges.hip", "programs/api.hip", "cuda/kernels.hip"])
+def test_ptxas_accepts_every_kernel_of_a_source(gpu, source, tmp_path):
+    module = gpu.compile((CHECKOUT / "tests" / source).read_text())
+    assemble_all(CodeObject(module.code_object), gpu.target, tmp_path)
+
+
+@pytest.mark.parametrize("target", ["gfx803", "gfx1201"])
+def test_ptxas_accepts_random_kernels(target, tmp_path):
+    code = CodeObject(Batch(tmp_path, 2, count=3).code_object(target).read_bytes())
+    assemble_all(code, target, tmp_path)
+
+
+def test_ptxas_accepts_the_benchmark(benchmark, tmp_path):
+    assemble_all(benchmark, "gfx90a", tmp_path)
+
+
+def test_a_known_pointer_needs_no_check_and_no_fence(benchmark):
+    ptx = ptx_of(benchmark, "stream", "gfx90a")
+    assert (ptx.count("ld.global"), ptx.count("st.global")) == (4, 2)
+    assert "fence" not in ptx
+    assert "fence" not in ptx_of(benchmark, "matmul", "gfx90a")
+
+
+def test_a_divergent_loop_needs_no_vote(benchmark):
+    assert "vote" not in ptx_of(benchmark, "search", "gfx90a")

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from pumice.cli import OWN_FAILURE, program
-from pumice.driver.config import LEAST_VRAM, MOST_THREADS, MOST_VRAM, Config
+from pumice.driver.config import BACKENDS, LEAST_VRAM, MOST_THREADS, MOST_VRAM, Config
 from pumice.driver.instance import Ending, Instance, Outcome, can_preload, cause_of
 from pumice.errors import Error
 from pumice.isa.targets import DEFAULT_TARGET
@@ -56,6 +56,11 @@ _GPU_OPTIONS = (
         help="A GPU for each target (gfx90a:xnack+) or card (mi250x); `pumice info` lists them.",
     ),
     click.option(
+        "--backend",
+        type=click.Choice(BACKENDS),
+        help="Where kernels run: on the CPU, or on an NVIDIA GPU.  [default: cpu]",
+    ),
+    click.option(
         "--threads",
         type=click.IntRange(1, MOST_THREADS),
         metavar="N",
@@ -94,9 +99,16 @@ def gpu_options(command: Callable[..., int]) -> Callable[..., int]:
 
     @wraps(command)
     def configured(
-        gpu: str, threads: int | None, vram: int | None, timeout: float | None, **rest: Any
+        gpu: str,
+        backend: str | None,
+        threads: int | None,
+        vram: int | None,
+        timeout: float | None,
+        **rest: Any,
     ) -> int:
-        return command(config=Config.choose(gpu.split(","), threads, vram, timeout), **rest)
+        return command(
+            config=Config.choose(gpu.split(","), threads, vram, timeout, backend), **rest
+        )
 
     return reduce(lambda function, option: option(function), reversed(_GPU_OPTIONS), configured)
 

@@ -7,7 +7,7 @@ from ctypes import sizeof
 from pumice.binary.descriptor import DESCRIPTOR_SIZE, Descriptor, Property
 from pumice.driver.process import Call
 from pumice.errors import Error
-from pumice.isa.targets import Generation
+from pumice.isa.targets import Generation, Target
 from pumice.native import abi
 from pumice.translate import betting
 from pumice.translate.requests import Machine, Source
@@ -27,6 +27,12 @@ def kernel(call: Call, message: abi.Message, payload: bytes) -> bytes:
     descriptor = Descriptor.parse(call.connection.read(key.address, DESCRIPTOR_SIZE))
     if not loaded.image:  # an amd_kernel_code_t, which has other flags in that place
         descriptor = descriptor._replace(preload=0)
+    digested = digest_descriptor(descriptor, key.address, target)
+    digested.is_internal = loaded.is_the_runtimes
+    return bytes(digested)
+
+
+def digest_descriptor(descriptor: Descriptor, address: int, target: Target) -> abi.Kernel:
     user, free = descriptor.user_sgprs()
     preloaded, system = descriptor.preloaded_dwords, descriptor.system_sgprs()
     if free + len(preloaded) > _MOST_USER_SGPRS or descriptor.rsrc2 >> 1 & 31 > _MOST_USER_SGPRS:
@@ -35,28 +41,25 @@ def kernel(call: Call, message: abi.Message, payload: bytes) -> bytes:
         raise Error(f"{target.name} has no waves of {descriptor.wave_size} lanes")
     *ids, info = (abi.NO_SGPR if number is None else number for number in system)
     is_dynamic = descriptor.properties & Property.DYNAMIC_STACK
-    return bytes(
-        abi.Kernel(
-            entry=key.address + descriptor.entry_offset + _PRELOAD_PROLOGUE * bool(preloaded),
-            wave_size=descriptor.wave_size,
-            mode=descriptor.mode,
-            least_scratch=descriptor.scratch_size + _STACK_SLACK if is_dynamic else 0,
-            preload_offset=preloaded.start,
-            preload_count=len(preloaded),
-            preload=free,
-            id_count=descriptor.workitem_ids,
-            packs_ids=target.packed_workitem_ids,
-            has_ids_in_ttmps=target.generation >= Generation.GFX12,
-            is_internal=loaded.is_the_runtimes,
-            scratch_descriptor=user.get(Property.SCRATCH_DESCRIPTOR, abi.NO_SGPR),
-            dispatch_pointer=user.get(Property.DISPATCH_POINTER, abi.NO_SGPR),
-            queue_pointer=user.get(Property.QUEUE_POINTER, abi.NO_SGPR),
-            kernarg_pointer=user.get(Property.KERNARG_POINTER, abi.NO_SGPR),
-            dispatch_id=user.get(Property.DISPATCH_ID, abi.NO_SGPR),
-            scratch_size=user.get(Property.SCRATCH_SIZE, abi.NO_SGPR),
-            workgroup_id=tuple(ids),
-            workgroup_info=info,
-        )
+    return abi.Kernel(
+        entry=address + descriptor.entry_offset + _PRELOAD_PROLOGUE * bool(preloaded),
+        wave_size=descriptor.wave_size,
+        mode=descriptor.mode,
+        least_scratch=descriptor.scratch_size + _STACK_SLACK if is_dynamic else 0,
+        preload_offset=preloaded.start,
+        preload_count=len(preloaded),
+        preload=free,
+        id_count=descriptor.workitem_ids,
+        packs_ids=target.packed_workitem_ids,
+        has_ids_in_ttmps=target.generation >= Generation.GFX12,
+        scratch_descriptor=user.get(Property.SCRATCH_DESCRIPTOR, abi.NO_SGPR),
+        dispatch_pointer=user.get(Property.DISPATCH_POINTER, abi.NO_SGPR),
+        queue_pointer=user.get(Property.QUEUE_POINTER, abi.NO_SGPR),
+        kernarg_pointer=user.get(Property.KERNARG_POINTER, abi.NO_SGPR),
+        dispatch_id=user.get(Property.DISPATCH_ID, abi.NO_SGPR),
+        scratch_size=user.get(Property.SCRATCH_SIZE, abi.NO_SGPR),
+        workgroup_id=tuple(ids),
+        workgroup_info=info,
     )
 
 

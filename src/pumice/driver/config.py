@@ -14,6 +14,7 @@ MOST_THREADS = 1024
 LEAST_VRAM, MOST_VRAM = 64 << 20, 1 << 40  # ROCr takes no larger bank
 _MOST_DEFAULT_VRAM = 64 << 30
 _CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+BACKENDS = ("cpu", "cuda")
 _HOOKS = ("count-bytes",)
 
 
@@ -22,6 +23,7 @@ class Config(NamedTuple):
     threads: int
     vram: int  # of each GPU, in bytes
     timeout: float = 0  # of each kernel, in seconds; zero for none
+    card: tuple[int, ...] = ()  # a `card.Card`, if kernels run on an NVIDIA GPU
     # The rest serve Pumice's own tests; docs/development.md describes them.
     tier: int = Tier.AUTO.value
     stress: int = 0
@@ -35,6 +37,7 @@ class Config(NamedTuple):
         threads: int | None = None,
         vram: int | None = None,
         timeout: float | None = None,
+        backend: str | None = None,
     ) -> Self:
         if len(targets) > MOST_GPUS:
             raise Error(f"{len(targets)} GPUs are too many; the most is {MOST_GPUS}")
@@ -42,11 +45,17 @@ class Config(NamedTuple):
         stress = os.environ.get("PUMICE_STRESS") or "0"
         if not stress.isdecimal():
             raise Error(f"PUMICE_STRESS must be a number, not {stress!r}")
+        card = None
+        if (backend or _choice("PUMICE_BACKEND", BACKENDS)) == "cuda":
+            from pumice.driver.card import find_card
+
+            card = find_card()
         return cls(
             tuple(find_target(name).full_name for name in targets),
             threads or usable_cpus(),
-            vram or default_vram(len(targets)),
+            vram or default_vram(len(targets), card and card.memory),
             timeout or 0,
+            tuple(card or ()),
             Tier[tier.upper()].value,
             int(stress) % (1 << 32),
             _choice("PUMICE_HOOK", _HOOKS),
@@ -54,10 +63,10 @@ class Config(NamedTuple):
         )
 
 
-def default_vram(gpus: int) -> int:
-    """Half of the memory that we may use, divided among the GPUs."""
-    share = usable_memory() // 2 // gpus
-    return min(max(share - share % LEAST_VRAM, LEAST_VRAM), _MOST_DEFAULT_VRAM)
+def default_vram(gpus: int, of_card: int | None = None) -> int:
+    """The card's memory, or half of the host's that we may use, divided among the GPUs."""
+    share = (of_card or min(usable_memory() // 2, gpus * _MOST_DEFAULT_VRAM)) // gpus
+    return max(share - share % LEAST_VRAM, LEAST_VRAM)
 
 
 def _choice(variable: str, choices: tuple[str, ...]) -> str:

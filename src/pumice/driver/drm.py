@@ -65,7 +65,7 @@ def _device_info(gpu: Gpu) -> Any:
         gpu_counter_freq=shape.CLOCK_KHZ,
         max_engine_clock=1000 * shape.ENGINE_MHZ,
         max_memory_clock=1000 * shape.MEMORY_MHZ,
-        cu_active_number=shape.COMPUTE_UNITS,
+        cu_active_number=gpu.compute_units,
         virtual_address_offset=2 << 20,
         virtual_address_max=ADDRESS_LIMIT,
         virtual_address_alignment=PAGE,
@@ -73,5 +73,5 @@ def _device_info(gpu: Gpu) -> Any:
         gart_page_size=PAGE,
     )
     for engine in range(shape.SHADER_ENGINES):
-        info.cu_bitmap[4 * engine] = (1 << shape.COMPUTE_UNITS // shape.SHADER_ENGINES) - 1
+        info.cu_bitmap[4 * engine] = (1 << gpu.compute_units // shape.SHADER_ENGINES) - 1
     return info

@@ -11,7 +11,7 @@ AMD, PCI_DOMAIN = 0x1002, 0xF0  # `native/paths.c` knows the domain
 
 
 class Gpu:
-    def __init__(self, index: int, target: Target, vram_size: int) -> None:
+    def __init__(self, index: int, target: Target, config: Config) -> None:
         self.target = target
         self.index = index
         self.node = index + 1  # node 0 is the CPU
@@ -20,7 +20,10 @@ class Gpu:
         self.simds_per_unit, self.waves_per_simd = (
             (2, 16) if target.generation >= Generation.GFX10 else (4, 8)
         )
-        self.vram_size = vram_size
+        # An NVIDIA multiprocessor holds as many waves as two units, and printf needs room for all.
+        self.compute_units = 2 * config.card[0] if config.card else COMPUTE_UNITS
+        self.shows_vram = not config.card or target.is_apu
+        self.vram_size = config.vram
         self.vram_used = 0
         self.unique_id = int.from_bytes(b"pumice\0") << 8 | index
         self.pci_address = f"{PCI_DOMAIN:04x}:{self.node:02x}:00.0"
@@ -28,8 +31,8 @@ class Gpu:
 
     @property
     def resident_waves(self) -> int:
-        return COMPUTE_UNITS * self.simds_per_unit * self.waves_per_simd
+        return self.compute_units * self.simds_per_unit * self.waves_per_simd
 
 
 def make_gpus(config: Config) -> list[Gpu]:
-    return [Gpu(n, find_target(name), config.vram) for n, name in enumerate(config.targets)]
+    return [Gpu(n, find_target(name), config) for n, name in enumerate(config.targets)]

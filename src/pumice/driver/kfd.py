@@ -6,7 +6,7 @@ import time
 from ctypes import sizeof
 from typing import Any
 
-from pumice.driver import tiling, uapi
+from pumice.driver import cuda, tiling, uapi
 from pumice.driver.gpu import Gpu
 from pumice.driver.memory import ADDRESS_LIMIT, Allocation, Buffer, check_range
 from pumice.driver.process import Call, handles
@@ -109,6 +109,7 @@ def _allocate(call: Call, args: Any) -> None:
     allocation = call.allocate(Buffer(call.system.gpu(args.gpu_id), args.size, args.flags), address)
     if is_the_users and args.mmap_offset != address:
         allocation.host_address = args.mmap_offset
+    cuda.allocate(call, allocation)
     args.handle, args.mmap_offset = allocation.handle, allocation.mmap_offset
 
 
@@ -147,6 +148,7 @@ def _free(call: Call, args: Any) -> None:
     _set_mappings(call, allocation, frozenset())
     if allocation.has_code:
         call.connection.order(Order.FORGET_CODE, address=allocation.address, size=allocation.size)
+    cuda.free(call, allocation)
     call.free(allocation)
 
 

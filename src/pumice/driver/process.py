@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
+from pumice.binary.image import Symbol
 from pumice.cache import Cache, cache_directory
 from pumice.driver.config import Config, usable_memory
 from pumice.driver.connection import Connection
@@ -91,6 +92,8 @@ class Process:
         self.queues: dict[int, int] = {}  # each one's ring
         self.debug_list = 0  # the address of the loader's r_debug
         self.images = Images(self.memory)
+        # Of those on an NVIDIA GPU, whose memory cannot be read after a fault of its own.
+        self.kernel_symbols: dict[int, Symbol | None] = {}
         self.handlers: set[int] = set()  # those that it has been sent
 
 

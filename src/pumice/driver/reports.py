@@ -25,6 +25,10 @@ _WORDS = {
     Trouble.DIMENSIONS: "was launched with an impossible grid",
     Trouble.WORKGROUP_SIZE: "was launched with {address} workitems in a workgroup; 1 to 1024 fit",
     Trouble.LDS_SIZE: "was launched with {address} bytes of LDS; a workgroup has {lds_size}",
+    Trouble.CARD: (
+        "or one queued behind it made the NVIDIA GPU fault, most likely by running off the end of "
+        "a buffer; PUMICE_CUDA_CHECK=1 finds the place"
+    ),
     Trouble.TRANSLATION: "cannot run, for the reason above",
 }
 
@@ -65,6 +69,8 @@ def explain(call: Call, report: abi.Report, stands: list[abi.Stand]) -> str:
 
 
 def _symbol(call: Call, report: abi.Report, address: int) -> Symbol | None:
+    if report.trouble == Trouble.CARD:
+        return call.process.kernel_symbols.get(address)
     with suppress(OSError, KeyError, ValueError, struct.error):  # a wild store may have hit it
         return call.process.images.at(call.connection, address, report.generation).symbol_at(
             address

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Callable
 from typing import NamedTuple
 
-from pumice.driver import code, comgr, drm, kfd, queues, sharing
+from pumice.driver import code, comgr, cuda, drm, kfd, queues, sharing
 from pumice.driver.memory import ADDRESS_LIMIT, PAGE
 from pumice.driver.process import IOCTLS, Call
 from pumice.errors import Error
@@ -69,6 +69,7 @@ def _unmapped(call: Call, message: Message, payload: bytes) -> bytes:
     for address, size in struct.iter_unpack("<QQ", payload):
         if size and address + size <= ADDRESS_LIMIT:
             call.process.shared_ranges.forget(address, address + size)
+            cuda.forget(call, address, size)
     return b""
 
 
@@ -109,6 +110,7 @@ _KINDS: dict[int, _Kind] = {
     Request.KERNEL: _Kind(code.kernel, _KEY_SIZE),
     Request.UNIT: _Kind(code.unit, _KEY_SIZE),
     Request.VERSION: _Kind(code.version, ctypes.sizeof(abi.Profile)),
+    Request.CUDA: _Kind(cuda.kernel, cuda.REQUEST_SIZE),
     Request.REPORT: _Kind(_report, ctypes.sizeof(abi.Report), ctypes.sizeof(abi.Stand)),
     Request.RECALL: _Kind(comgr.recall),
     Request.REMEMBER: _Kind(comgr.remember, ctypes.sizeof(abi.Part)),

@@ -81,6 +81,7 @@ class Server:
         counters = self._counters()
         statistics = {
             "dispatches": counters.dispatches,
+            "cpu_fallbacks": counters.cpu_fallbacks,
             "kernels_translated": translator.translated,
             "instructions_translated": translator.instructions,
             "kernels_compiled": translator.compiled,
@@ -169,7 +170,9 @@ class Server:
                 raise OSError(errno.ESRCH, "no such process")
             self._connections[process].add(connection)
         timeout = round(config.timeout * 1e9)
-        settings = abi.Settings(process.number, config.threads, config.tier, config.stress, timeout)
+        settings = abi.Settings(
+            process.number, config.threads, config.tier, config.stress, timeout, bool(config.card)
+        )
         page = None if number else process.page.theirs
         try:
             if not number:
@@ -233,7 +236,7 @@ class Server:
         if target not in (gpu.target for gpu in gpus):
             if len(gpus) == abi.MOST_GPUS:
                 raise OSError(errno.ENOSPC, "no slot is free")
-            gpu = Gpu(len(gpus), target, gpus[0].vram_size)
+            gpu = Gpu(len(gpus), target, self._system.config)
             add_gpu(self._directory, gpu)
             gpus.append(gpu)
         return next(gpu.index for gpu in gpus if gpu.target == target)

@@ -29,6 +29,9 @@ def file_of(call: Call, allocation: Allocation) -> int:
     buffer = allocation.buffer
     if buffer.file is not None:
         return buffer.file
+    if buffer.is_on_card:
+        call.system.warn("with the CUDA back end, VRAM cannot be shared or mapped twice")
+        raise OSError(errno.EPERM, "it is the card's memory")
     if not buffer.flags & (MemoryFlag.VRAM | MemoryFlag.GTT):
         raise OSError(errno.EPERM, "it is not the driver's memory")
     # The name lets the file be imported after every handle to its buffer has gone.

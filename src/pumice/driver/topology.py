@@ -7,7 +7,6 @@ from pathlib import Path
 from pumice.driver.config import usable_memory
 from pumice.driver.gpu import (
     AMD,
-    COMPUTE_UNITS,
     ENGINE_MHZ,
     GWS_RESOURCES,
     MEMORY_MHZ,
@@ -19,7 +18,7 @@ from pumice.isa.targets import Generation, Target
 from pumice.native import abi
 
 _TOPOLOGY = "sys/devices/virtual/kfd/kfd/topology"
-_SYSTEM_HEAP, _VISIBLE_VRAM_HEAP = 0, 1
+_SYSTEM_HEAP, _VISIBLE_VRAM_HEAP, _HIDDEN_VRAM_HEAP = range(3)
 _GPU_DATA_CACHE = 9
 _PCIE_WITH_ATOMICS = {
     "type": 2,
@@ -74,7 +73,7 @@ def _gpu(root: Path, gpu: Gpu) -> None:
     first_simd = 0x8000_0000 + (gpu.index << 12)
     properties = {
         "cpu_cores_count": 0,
-        "simd_count": COMPUTE_UNITS * gpu.simds_per_unit,
+        "simd_count": gpu.compute_units * gpu.simds_per_unit,
         "simd_id_base": first_simd,
         "max_waves_per_simd": gpu.waves_per_simd,
         "lds_size_in_kb": gpu.target.lds_size >> 10,
@@ -82,7 +81,7 @@ def _gpu(root: Path, gpu: Gpu) -> None:
         "wave_front_size": gpu.target.wave_sizes[0],
         "array_count": SHADER_ENGINES,
         "simd_arrays_per_engine": 1,
-        "cu_per_simd_array": COMPUTE_UNITS // SHADER_ENGINES,
+        "cu_per_simd_array": gpu.compute_units // SHADER_ENGINES,
         "simd_per_cu": gpu.simds_per_unit,
         "max_slots_scratch_cu": 32,
         "gfx_target_version": gpu.target.version,
@@ -102,7 +101,8 @@ def _gpu(root: Path, gpu: Gpu) -> None:
         | _DOORBELL_TYPE * (1 if gpu.target.generation is Generation.GFX8 else 2),
         "unique_id": gpu.unique_id,
     }
-    bank = {"heap_type": _VISIBLE_VRAM_HEAP, "size_in_bytes": gpu.vram_size, "width": 256}
+    heap = _VISIBLE_VRAM_HEAP if gpu.shows_vram else _HIDDEN_VRAM_HEAP
+    bank = {"heap_type": heap, "size_in_bytes": gpu.vram_size, "width": 256}
     caches = [
         {
             "processor_id_low": first_simd,

@@ -171,6 +171,7 @@ enum {
     REQUEST_UNMAPPED, /* takes the extents that the process has unmapped */
     REQUEST_RESTORE,  /* answered once the process is no longer evicted */
     REQUEST_SYSFS,    /* bring the files that management tools read up to date */
+    REQUEST_CUDA,     /* takes a cuda_request; gives a cuda_translation */
     REQUEST_PLUG, /* in place of HELLO: takes a target's name; gives a GPU's index as the value */
     REQUEST_STOP, /* in place of HELLO, to a driver that stays up; gives its outcome */
     ORDER_DONE,   /* value: zero, or minus an error number */
@@ -182,6 +183,7 @@ enum {
     ORDER_VIEW_FILE, /* map the file, or nothing, at the range; value: writable; takes an offset */
     ORDER_KEEP_FILE, /* value: close it on exec; gives its descriptor as the value */
     ORDER_SEND_FILE, /* value: a descriptor */
+    ORDER_CUDA,      /* value: a change to the range, from cuda_abi.h */
 
     ORDER_PRINT,
     ORDER_MAP, /* value, here and for the next four: the GPU's index */
@@ -211,6 +213,7 @@ struct settings {
     uint32_t process, threads, tier;
     uint32_t stress;  /* a seed for random yields and failed bets, or zero */
     uint64_t timeout; /* of a kernel, in nanoseconds, or zero */
+    uint32_t uses_cuda;
 };
 
 /* What the driver has to tell a process at any time. */
@@ -280,6 +283,7 @@ enum trouble {
     TROUBLE_LDS_SIZE,
     TROUBLE_TRANSLATION, /* which the driver has already explained */
     TROUBLE_TIMEOUT,
+    TROUBLE_CARD, /* an NVIDIA GPU's own fault, which names no place */
 };
 
 enum { NO_LANE = 64 };
@@ -306,5 +310,5 @@ struct part {
 
 /* A file that all of a run's processes add to. */
 struct counters {
-    uint64_t dispatches, hooks[2];
+    uint64_t dispatches, cpu_fallbacks, hooks[2];
 };

@@ -103,6 +103,7 @@ class Request(IntEnum):
     UNMAPPED = auto()
     RESTORE = auto()
     SYSFS = auto()
+    CUDA = auto()
     PLUG = auto()
     STOP = auto()
 
@@ -115,6 +116,7 @@ class Order(IntEnum):
     VIEW_FILE = auto()
     KEEP_FILE = auto()
     SEND_FILE = auto()
+    CUDA = auto()
     PRINT = auto()
     MAP = auto()
     UNMAP = auto()
@@ -139,7 +141,11 @@ class Tier(IntEnum):
 
 
 class Settings(Structure):
-    _fields_ = (*fields(c_uint32, "process threads tier stress"), ("timeout", c_uint64))
+    _fields_ = (
+        *fields(c_uint32, "process threads tier stress"),
+        ("timeout", c_uint64),
+        ("uses_cuda", c_uint32),
+    )
 
 
 class ProcessPage(Structure):
@@ -203,6 +209,7 @@ class Trouble(IntEnum):
     LDS_SIZE = auto()
     TRANSLATION = auto()
     TIMEOUT = auto()
+    CARD = auto()
 
 
 class Report(Structure):
@@ -223,4 +230,4 @@ class Part(Structure):
 
 
 class Counters(Structure):
-    _fields_ = (("dispatches", c_uint64), ("hooks", c_uint64 * 2))
+    _fields_ = (*fields(c_uint64, "dispatches cpu_fallbacks"), ("hooks", c_uint64 * 2))

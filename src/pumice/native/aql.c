@@ -11,7 +11,7 @@ static _Atomic uint64_t *read_index(const struct queue *queue)
     return (void *)queue->setup.read_index;
 }
 
-static struct packet *packet_at(const struct queue *queue, uint64_t index)
+struct packet *aql_packet(const struct queue *queue, uint64_t index)
 {
     return (struct packet *)queue->setup.ring +
            (index & (queue->setup.ring_size / sizeof(struct packet) - 1));
@@ -19,7 +19,7 @@ static struct packet *packet_at(const struct queue *queue, uint64_t index)
 
 void aql_retire(struct queue *queue, uint64_t started_at)
 {
-    struct packet *packet = packet_at(queue, *read_index(queue));
+    struct packet *packet = aql_packet(queue, *read_index(queue));
     struct amd_signal *signal = packet->completion_signal;
     packet->header = PACKET_INVALID;
     ++*read_index(queue);
@@ -35,7 +35,7 @@ void aql_retire(struct queue *queue, uint64_t started_at)
         event_fire(event);
 }
 
-static bool is_signal(const struct amd_signal *signal)
+bool aql_is_signal(const struct amd_signal *signal)
 {
     uintptr_t address = (uintptr_t)signal;
     return !signal || (address % alignof(struct amd_signal) == 0 && is_mapped(address) &&
@@ -47,7 +47,7 @@ static enum step barrier(const struct packet *packet, bool needs_all)
     unsigned present = 0, satisfied = 0;
     for (size_t i = 0; i < LENGTH(packet->dependencies); i++) {
         const struct amd_signal *signal = packet->dependencies[i];
-        if (!is_signal(signal))
+        if (!aql_is_signal(signal))
             return STEP_BAD;
         present += signal != NULL;
         satisfied += signal && signal->value == 0;
@@ -59,7 +59,7 @@ static enum step barrier_value(const struct packet *packet)
 {
     if (!packet->signal)
         return STEP_DONE;
-    if (!is_signal(packet->signal) || packet->condition > CONDITION_GE)
+    if (!aql_is_signal(packet->signal) || packet->condition > CONDITION_GE)
         return STEP_BAD;
     int64_t value = packet->signal->value & packet->mask;
     return condition_holds(packet->condition, value, packet->value) ? STEP_DONE : STEP_BLOCKED;
@@ -93,7 +93,7 @@ static enum step perform(const struct packet *packet, unsigned type)
 
 bool aql_has_packet(const struct queue *queue)
 {
-    const struct packet *packet = packet_at(queue, *read_index(queue) + queue->running);
+    const struct packet *packet = aql_packet(queue, *read_index(queue) + queue->running);
     if (queue->running == queue->setup.ring_size / sizeof *packet || !is_mapped((uintptr_t)packet))
         return false;
     unsigned type = packet->header & 0xFF;
@@ -105,12 +105,12 @@ enum step aql_step(struct queue *queue, struct dispatch *dispatch)
     if (!aql_has_packet(queue))
         return STEP_EMPTY;
     uint64_t index = *read_index(queue) + queue->running;
-    const struct packet *packet = packet_at(queue, index);
+    const struct packet *packet = aql_packet(queue, index);
     unsigned type = packet->header & 0xFF;
     if (queue->running && (type != PACKET_DISPATCH || packet->header & BARRIER_BIT))
         return STEP_EMPTY;
     dispatch->report = (struct report){TROUBLE_PACKET, .address = (uintptr_t)packet};
-    if (!is_signal(packet->completion_signal))
+    if (!aql_is_signal(packet->completion_signal))
         return STEP_BAD;
     if (type == PACKET_DISPATCH)
         return dispatch_prepare(dispatch, packet, index) ? STEP_STARTED : STEP_BAD;

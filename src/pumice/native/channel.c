@@ -12,7 +12,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "gpu.h"
+#include "cuda.h"
 
 struct settings settings;
 const struct process_page *process_page;
@@ -113,7 +113,10 @@ static bool answer_read(int fd, uint64_t address, uint64_t size)
 static bool obey(int fd, const struct message *order, void *data, int file)
 {
     uint64_t address = order->address, size = order->size;
+    cuda_note(order, data);
     switch (order->kind) {
+    case ORDER_CUDA:
+        return answer(fd, cuda_change(order), NO_FILE);
     case ORDER_READ:
         return answer_read(fd, address, size);
     case ORDER_WRITE:

@@ -119,6 +119,8 @@ extern __thread struct worker *current_worker __attribute__((tls_model("initial-
 enum step { STEP_DONE, STEP_STARTED, STEP_EMPTY, STEP_BLOCKED, STEP_BAD };
 
 /* aql.c */
+struct packet *aql_packet(const struct queue *queue, uint64_t index);
+bool aql_is_signal(const struct amd_signal *signal); /* or none */
 bool aql_has_packet(const struct queue *queue);
 enum step aql_step(struct queue *queue, struct dispatch *dispatch);
 void aql_retire(struct queue *queue, uint64_t started_at);

@@ -15,6 +15,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "cuda.h"
+
 void fatal(const char *format, ...)
 {
     char text[512];
@@ -66,12 +68,13 @@ static int copy_user(__typeof__(&process_vm_readv) copy, void *ours, uint64_t th
 
 int copy_from_user(void *to, uint64_t from, size_t size)
 {
-    return copy_user(process_vm_readv, to, from, size);
+    return cuda_copy(to, (void *)from, size) ? 0 : copy_user(process_vm_readv, to, from, size);
 }
 
 int copy_to_user(uint64_t to, const void *from, size_t size)
 {
-    return copy_user(process_vm_writev, (void *)from, to, size);
+    return cuda_copy((void *)to, from, size) ? 0
+                                             : copy_user(process_vm_writev, (void *)from, to, size);
 }
 
 uint64_t nanoseconds(void)

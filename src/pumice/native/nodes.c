@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "gpu.h"
+#include "cuda.h"
 #include "kfd.h"
 
 enum { KFD_IOCTLS = 'K', DRM_IOCTLS = 'd' };
@@ -149,7 +149,8 @@ EXPORT void *mmap(void *address, size_t size, int protection, int flags, int fd,
     int node = flags & MAP_ANONYMOUS ? 0 : node_of(fd);
     if (node)
         return map_node(node, address, size, flags, offset);
-    return real_mmap(address, size, protection, flags, fd, offset);
+    return cuda_reserve(address, size, protection, flags, __builtin_return_address(0))
+               ?: real_mmap(address, size, protection, flags, fd, offset);
 }
 
 #define ALIAS(name, of) EXPORT __typeof__(of) name __attribute__((alias(#of)))

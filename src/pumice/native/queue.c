@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "gpu.h"
+#include "cuda.h"
 
 enum {
     WORDS = MOST_QUEUES / 64,
@@ -98,6 +98,7 @@ void queue_stop(uint32_t id)
         bell_sleep(&stopped, count, 0);
         pthread_mutex_lock(&lock);
     }
+    cuda_stop(queue);
     existing[id / 64] &= ~(1ull << id % 64);
     read_indices[id] = 0;
     queue_count--;
@@ -145,7 +146,9 @@ static enum step take_packet(struct queue *queue)
 {
     struct dispatch *dispatch = in_flight(queue, queue->running);
     dispatch->queue = queue;
-    enum step step = queue->setup.is_sdma ? sdma_step(queue, dispatch) : aql_step(queue, dispatch);
+    enum step step = queue->setup.is_sdma ? sdma_step(queue, dispatch)
+                     : settings.uses_cuda ? cuda_step(queue, dispatch)
+                                          : aql_step(queue, dispatch);
     if (step == STEP_BAD) {
         abandon(queue);
         report_trouble(dispatch);

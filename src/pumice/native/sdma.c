@@ -1,7 +1,7 @@
 /* The copy engine: the SDMA packets that the HSA runtime writes, from gfx9 on. */
 #include <string.h>
 
-#include "gpu.h"
+#include "cuda.h"
 
 enum {
     NOP,
@@ -41,6 +41,8 @@ static enum step copy_linear(struct dispatch *dispatch, const uint32_t *packet)
     if (!(transfer.from = reach(dispatch, pair(packet + 3), transfer.size)) ||
         !(transfer.to = reach(dispatch, pair(packet + 5), transfer.size)))
         return STEP_BAD;
+    if (cuda_copy(transfer.to, transfer.from, transfer.size))
+        return STEP_DONE;
     if (transfer.size <= PIECE) {
         memmove(transfer.to, transfer.from, transfer.size);
         return STEP_DONE;
@@ -102,7 +104,8 @@ static enum step copy_box(struct dispatch *dispatch, const uint32_t *packet)
                 from ? reach(dispatch, box_row(fields, packet + 6, y, z, shift), size) : NULL;
             if (!to)
                 return STEP_BAD;
-            memmove(to, from, size);
+            if (!cuda_copy(to, from, size))
+                memmove(to, from, size);
         }
     }
     return STEP_DONE;

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 
-#include "gpu.h"
+#include "cuda.h"
 
 static _Atomic bool is_installed;
 static struct sigaction theirs[2];
@@ -16,7 +16,8 @@ static struct sigaction *their_action(int number)
 static void handle(int number, siginfo_t *info, void *context)
 {
     bool is_fault = info->si_code > 0;
-    if (number == SIGSEGV && info->si_code == SEGV_ACCERR && view_may_have_moved())
+    if (number == SIGSEGV && info->si_code == SEGV_ACCERR &&
+        (cuda_fetch((uintptr_t)info->si_addr) || view_may_have_moved()))
         return;
     struct worker *worker = is_fault ? current_worker : NULL;
     if (worker && worker->wave)

@@ -9,7 +9,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "shim.h"
+#include "cuda.h"
 
 enum { HUGE_PAGE = 2 << 20, MOVING_STEP = 16 << 20, READ_WRITE = PROT_READ | PROT_WRITE };
 enum { PRIVATE = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE };
@@ -25,6 +25,8 @@ AFTER_FORK(forget_moves)
 
 void *view_create(void *address, size_t size, int flags, int file)
 {
+    if (cuda_holds((uintptr_t)address))
+        return address;
     if (file >= 0)
         return mmap(address, size, READ_WRITE, (flags & MAP_FIXED) | MAP_SHARED, file, 0);
     void *memory = mmap(address, size, READ_WRITE, (flags & MAP_FIXED) | PRIVATE, -1, 0);

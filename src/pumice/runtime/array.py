@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from pumice.errors import Error
+from pumice.runtime import vram
 
 if TYPE_CHECKING:
     from pumice.runtime.device import Device
@@ -61,13 +62,14 @@ class Array:
 
     def numpy(self) -> NDArray[Any]:
         """A copy."""
-        return self._settled().copy()
+        vram.assign(copy := np.empty(self.shape, self.dtype), self._settled())
+        return copy
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         """Managed and pinned memory is shared. Device memory is copied, unless told not to."""
-        return np.array(
-            self._settled(), dtype, copy=True if copy is None and self.kind == "device" else copy
-        )
+        if copy or (copy is None and self.kind == "device"):
+            return np.asarray(self.numpy(), dtype)
+        return np.array(self._settled(), dtype, copy=copy)
 
     def __dlpack__(self, *, stream: object = None, **options: Any) -> Any:
         return self._settled().__dlpack__(**options)
@@ -96,7 +98,11 @@ class Array:
 
     def __setitem__(self, index: Any, values: ArrayLike) -> None:
         try:
-            self._settled()[index] = values._settled() if isinstance(values, Array) else values
+            source = values._settled() if isinstance(values, Array) else values
+            if isinstance(source, np.ndarray) and (index is ... or isinstance(index, slice)):
+                vram.assign(self._settled()[index], source)
+            else:
+                self._settled()[index] = source
         except (TypeError, ValueError) as error:
             raise Error(f"cannot assign to the array: {error}") from None
 

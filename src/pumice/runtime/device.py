@@ -13,10 +13,11 @@ from numpy.typing import ArrayLike, DTypeLike
 from pumice.binary.code_object import CodeObject
 from pumice.binary.files import code_objects_for
 from pumice.compiler.build import Program, compile_program
+from pumice.driver.config import BACKENDS
 from pumice.driver.uapi import MemoryFlag
 from pumice.errors import Error
 from pumice.isa.targets import Generation, find_target
-from pumice.runtime import packets
+from pumice.runtime import packets, vram
 from pumice.runtime.array import Array, Kind
 from pumice.runtime.context import Context, context_of
 from pumice.runtime.module import Module
@@ -32,7 +33,8 @@ Shape = int | Sequence[int]
 class Device:
     """The `index`th GPU that is a `target`, or the `index`th of all.
 
-    It is one of Pumice's unless `kfd` names the device node of a real card's driver.
+    It is one of Pumice's unless `kfd` names the device node of a real card's driver. Its
+    `backend` is "cpu" or "cuda", and the same for all of a process's devices.
     """
 
     def __init__(
@@ -41,10 +43,20 @@ class Device:
         *,
         index: int = 0,
         kfd: str | os.PathLike[str] | None = None,
+        backend: str | None = None,
     ) -> None:
+        if backend not in (None, *BACKENDS):
+            raise Error(f"unknown back end {backend!r}; choose from {', '.join(BACKENDS)}")
         name = None if target is None else find_target(str(target)).name
-        thunk = open_thunk(None if kfd is None else os.fspath(kfd))
-        agents = [agent for agent in thunk.agents if name in (None, agent.target)]
+        thunk = open_thunk(None if kfd is None else os.fspath(kfd), backend)
+        self._backend = None if thunk.is_card else BACKENDS[vram.is_on_card()]
+        if backend not in (None, self._backend):
+            raise Error(
+                f"this process's GPUs cannot have the back end {backend!r}, since "
+                + (f"they have {self._backend!r}" if self._backend else "they are real cards")
+                + "; `pumice run --backend`, or else the first Device, chooses it for all"
+            )
+        agents = thunk.agents_for(target)
         if index not in range(len(agents)):
             present = ", ".join(agent.target for agent in thunk.agents)
             advice = "; `pumice run --gpu` chooses them" * (kfd is None)
@@ -77,6 +89,11 @@ class Device:
     @property
     def target(self) -> str:
         return self._context.agent.target
+
+    @property
+    def backend(self) -> str | None:
+        """None for a real AMD card."""
+        return self._backend
 
     @property
     def wave_size(self) -> int:
@@ -165,7 +182,7 @@ class Device:
             host.dtype if host.dtype.isnative else host.dtype.newbyteorder("="),
             kind=kind,
         )
-        array._memory[...] = host
+        vram.assign(array._memory, host)
         return array
 
     def from_dlpack(self, source: Any) -> Array:

@@ -8,13 +8,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pumice.driver.config import Config, default_vram
+from pumice.driver.config import Config
 from pumice.driver.instance import Instance
-from pumice.isa.targets import DEFAULT_TARGET, TARGETS
+from pumice.isa.targets import DEFAULT_TARGET, TARGETS, find_target
 from pumice.native import library_path
 
 LIBC = ctypes.CDLL(None, use_errno=True)
 _lock = threading.Lock()
+_own_drivers: list[Instance] = []
 
 
 class Nodes:
@@ -65,19 +66,23 @@ def linux_nodes() -> Nodes:
     return Nodes(LIBC, "", Path("/"))
 
 
-def pumice_nodes() -> Nodes:
+def pumice_nodes(backend: str | None = None) -> Nodes:
     """Under `pumice run` the GPUs are that run's. Otherwise there is one of each kind."""
     with _lock:
-        driver = None if os.environ.get("PUMICE_DRIVER") else _own_driver()
+        driver = None if os.environ.get("PUMICE_DRIVER") else _own_driver(backend)
     directory = driver.directory if driver else Path(os.environ["PUMICE_DRIVER"])
     native_library().pumice_attach(os.fsencode(directory))
     return Nodes(native_library(), "pumice_", directory, driver)
 
 
-@cache
-def _own_driver() -> Instance:
+def _own_driver(backend: str | None) -> Instance:
+    """The first caller chooses the back end."""
+    if _own_drivers:
+        return _own_drivers[0]
     targets = sorted(TARGETS, key=lambda name: name != DEFAULT_TARGET)
-    driver = Instance(Config.choose(targets, vram=default_vram(1)))
+    each = Config.choose(targets[:1], backend=backend)  # none has to share its memory
+    driver = Instance(each._replace(targets=tuple(find_target(name).full_name for name in targets)))
     driver.spawn()
     os.register_at_fork(after_in_child=driver.disown)
+    _own_drivers.append(driver)
     return driver

@@ -212,13 +212,13 @@ _thunks: dict[tuple[int, bool], Thunk] = {}
 _opening = threading.Lock()
 
 
-def open_thunk(kfd: str | None) -> Thunk:
+def open_thunk(kfd: str | None, backend: str | None = None) -> Thunk:
     """A forked child gets a new one, as KFD demands."""
     is_card = kfd is not None and not (kfd == "/dev/kfd" and hasattr(LIBC, "pumice_ioctl"))
     with _opening:
         key = os.getpid(), is_card
         if key not in _thunks:
             _thunks[key] = Thunk(
-                linux_nodes() if is_card else pumice_nodes(), kfd or "/dev/kfd", is_card
+                linux_nodes() if is_card else pumice_nodes(backend), kfd or "/dev/kfd", is_card
             )
         return _thunks[key]

@@ -23,10 +23,12 @@ def compile_unit(source: Source, layout: Layout, bets: Bets, host: Host) -> byte
     return compiled.tables() + assemble(compiled.module(), host)
 
 
-def write_ptx(source: Source, kernel: bytes, variant: bytes, chip: int) -> bytes | str:
+def write_ptx(
+    source: Source, kernel: bytes, variant: bytes, chip: int, pointed_to: bytes
+) -> bytes | str:
     from pumice.translate.cuda.kernel import translate
 
-    return translate(source, kernel, variant, chip)
+    return translate(source, kernel, variant, chip, pointed_to)
 
 
 def _serve() -> None:

@@ -1,167 +1,230 @@
-"""One block as LLVM IR for NVPTX.
+"""One stretch's graph as a thread's code."""
 
-A warp is a wave. Every thread computes the uniform values, and one lane of each 32: thread `n` has
-lane `n` and, in a wave64, lane `n + 32` too. So branches are uniform and the warp never splits.
-"""
+from collections.abc import Sequence
 
-from collections.abc import Callable
+from pumice.native.abi import Trouble
+from pumice.semantics.ssa import ACCESSES, Node, Op, Type
+from pumice.translate.cuda import arithmetic
+from pumice.translate.cuda.abi import WARP
+from pumice.translate.cuda.graph import without_constant
+from pumice.translate.cuda.matrix import Matrix
+from pumice.translate.cuda.memory import Lane, Transfer
+from pumice.translate.cuda.ordering import Fence
+from pumice.translate.cuda.plan import Body
+from pumice.translate.cuda.program import RefusalError
+from pumice.translate.cuda.routines import Routines
+from pumice.translate.cuda.thread import FALSE, TRUE, Thread
+from pumice.translate.llvm import Typed, constant, integer
 
-from pumice.errors import Error
-from pumice.semantics.ssa import Atomic, Node, Op, Space
-from pumice.translate.evaluation import Evaluation
-from pumice.translate.llvm import Function, Typed, constant, integer
-
-WARP = 32
-LDS = Typed("ptr addrspace(3)", "@lds")
-_WHOLE_WARP = integer(-1)
-
-
-class Registers:
-    """Each register is a stack slot, which LLVM turns into values."""
-
-    def __init__(self) -> None:
-        self.slots: dict[str, Typed] = {}
-
-    def scalar(self, number: int) -> Typed:
-        return self.slots.setdefault(f"s{number}", Typed("ptr", f"%sgpr{number}"))
-
-    def vector(self, number: int, half: int) -> Typed:
-        return self.slots.setdefault(f"v{number}.{half}", Typed("ptr", f"%vgpr{number}.{half}"))
+_FENCES = {Fence.WORKGROUP: "fence.acq_rel.cta", Fence.SYSTEM: "fence.acq_rel.sys"}
+_NANOSECONDS_PER_TICK = 10
 
 
 class BlockWriter:
-    def __init__(self, ir: Function, registers: Registers, lanes: list[Typed]) -> None:
+    def __init__(
+        self, ir: Thread, routines: Routines, body: Body, fences: dict[Node, Fence | None]
+    ) -> None:
         self._ir = ir
-        self._registers = registers
-        self._lanes = lanes  # this thread's lane in each half
-        self._values: dict[Node, list[Typed]] = {}
-        self._parts: dict[Node, list[list[Typed]]] = {}
+        self._routines = routines
+        self._body = body
+        self._traits = body.graph.traits
+        self._fences = fences
+        self._halves: Sequence[int] = ir.halves
+        self._values: dict[Node, dict[int, Typed]] = {}
+        self._parts: dict[Node, dict[int, list[Typed]]] = {}
+        self._matrices: dict[Node, Matrix] = {}
+        self._bits: dict[tuple[Node, int], Typed] = {}
 
-    def write(self, evaluation: Evaluation) -> None:
-        for node in evaluation.nodes():
-            halves = range(len(self._lanes) if node.varying else 1)
-            if node.op in (Op.LOAD, Op.STORE, Op.ATOMIC):
-                self._parts[node] = [self._access(node, half) for half in range(len(self._lanes))]
-            elif node.op is Op.WRITE_VECTOR:
-                for half in range(len(self._lanes)):
-                    slot = self._registers.vector(_number(node), half)
-                    self._ir.store(self.value(node.args[1], half), slot, align=4)
-            elif node.op is Op.WRITE_SCALAR:
-                self._ir.store(
-                    self.value(node.args[1]), self._registers.scalar(_number(node)), align=4
+    def write(self) -> None:
+        ir, body = self._ir, self._body
+        for node in body.nodes():
+            self._fence(self._fences.get(node))
+            if node.op in ACCESSES:
+                self._parts[node] = self._access(node)
+            elif node.op is Op.MATRIX:
+                self._matrices[node] = Matrix(ir, node, self.value)
+            elif node.op is Op.REQUIRE:
+                is_lacking = ir.negate(self.value(node.args[0]))
+                if node.varying:
+                    halves = (ir.negate(self.value(node.args[0], half)) for half in ir.halves)
+                    is_lacking = ir.in_any_thread(ir.either(*halves))
+                ir.fail_if(
+                    Trouble.INSTRUCTION, integer(body.graph.sites[node].offset, "i64"), [is_lacking]
                 )
-            elif node.op is Op.FENCE:
-                self._ir.call("llvm.nvvm.membar.sys", "void")
-            else:
-                self._values[node] = [self._compute(node, half) for half in halves]
+            elif node.op is not Op.FENCE:
+                self._values[node] = {
+                    half: self._compute(node, half) for half in self._halves_of(node)
+                }
+        bits = {
+            number: self._bit(value, 0)
+            for number, value in body.masks.items()
+            if self._owns(number)
+        }
+        for number, bit in bits.items():
+            ir.put(f"m{number}", bit)
+        for (number, is_vector), value in body.writes.items():
+            for half in self._halves if is_vector else [0]:
+                ir.put(f"v{number}.{half}" if is_vector else f"s{number}", self.value(value, half))
+
+    def _halves_of(self, node: Node) -> Sequence[int]:
+        return self._halves if node.varying or node.op is Op.STORE else [0]
+
+    def _owns(self, mask: int) -> bool:
+        return True
 
     def value(self, node: Node, half: int = 0) -> Typed:
         return self._values[node][half if node.varying else 0]
 
+    def _fence(self, fence: Fence | None) -> None:
+        """A wave's fence covers all of its lanes' accesses."""
+        if fence:
+            self._ir.gather_warp()
+        if fence in _FENCES:
+            self._ir.ptx(_FENCES[fence], [])
+            self._ir.gather_warp()
+
     def _compute(self, node: Node, half: int) -> Typed:
-        ir = self._ir
+        ir, args = self._ir, node.args
         match node.op:
             case Op.CONST:
                 return constant(node)
+            case Op.OPERAND:
+                return ir.operand(node.detail)
             case Op.LANE:
-                return self._lanes[half]
+                return ir.lanes[half]
+            case Op.READ_SCALAR if self._traits[node].is_mask:
+                return ir.ballot(self._bit(node, 0))
             case Op.READ_SCALAR:
-                return ir.load("i32", self._registers.scalar(_number(node)), align=4)
+                return ir.get(f"s{args[0].detail}")
             case Op.READ_VECTOR:
-                return ir.load("i32", self._registers.vector(_number(node), half), align=4)
+                return ir.get(f"v{args[0].detail}.{half}")
             case Op.PART:
-                return self._parts[node.args[0]][half][int(node.detail)]
+                return self._parts[args[0]][half][int(node.detail)]
+            case Op.ELEMENT:
+                return self._matrices[args[0]].result(node.detail, half)
             case Op.LANE_BIT:
-                return self._bit(self.value(node.args[0]), half)
+                return self._bit(args[0], half)
+            case Op.ICMP if self._is_test_of_mask(node):
+                is_set = self._is_set(args[0])
+                return is_set if node.detail == "ne" else ir.negate(is_set)
             case Op.BALLOT:
-                return self._ballot(node.args[0])
+                low, *high = (ir.ballot(self.value(args[0], each)) for each in ir.halves)
+                return ir.pair(low, *high) if high else low
             case Op.READ_LANE | Op.PERMUTE:
-                return self._shuffle(node.args[0], self.value(node.args[1], half))
-            case Op.PUSH | Op.DIRECTED_FMA | Op.NEXT_PC | Op.CLOCK | Op.COUNT | Op.REQUIRE:
-                raise Error(f"the PTX back end has no {node.op} yet")
-        return ir.lower(node, [self.value(arg, half) for arg in node.args])
+                return self._pull(args[0], self.value(args[1], half))
+            case Op.PUSH:
+                return self._push(*args, half=half)
+            case Op.CLOCK:
+                (now,) = ir.ptx("mov.u64 $0, %globaltimer", ["i64"])
+                same = ir.pair(*(ir.from_thread(each, integer(0)) for each in ir.dwords(now)))
+                return ir.op("udiv", same, _NANOSECONDS_PER_TICK)
+        if not arithmetic.can_lower(node):
+            raise RefusalError(f"the PTX back end has no operation for {node.op}")
+        return arithmetic.lower(ir, node, [self.value(arg, half) for arg in args])
 
-    def _bit(self, mask: Typed, half: int) -> Typed:
+    def _is_test_of_mask(self, node: Node) -> bool:
+        is_test = node.detail in ("eq", "ne") and node.args[1].constant == 0
+        return is_test and self._traits[node.args[0]].is_mask
+
+    def _is_set(self, mask: Node) -> Typed:
+        """Whether any bit is."""
         ir = self._ir
-        return ir.cast(
-            "trunc", ir.op("lshr", mask, ir.cast("zext", self._lanes[half], mask.element)), "i1"
-        )
+        if mask.op is Op.CONST:
+            return TRUE if mask.detail else FALSE
+        if not self._traits[mask].is_mask:
+            return ir.op("icmp ne", self.value(mask), 0)
+        dwords = range(2 if mask.type is Type.I64 else 1)
+        return ir.in_any_thread(ir.either(*(self._bit(mask, dword) for dword in dwords)))
 
-    def _ballot(self, condition: Node) -> Typed:
+    def _bit(self, node: Node, dword: int) -> Typed:
+        """This thread's bit of one dword of a uniform value, with no ballot if it is a mask."""
+        if (node, dword) not in self._bits:
+            self._bits[node, dword] = self._find_bit(node, dword)
+        return self._bits[node, dword]
+
+    def _find_bit(self, node: Node, dword: int) -> Typed:
+        ir, args = self._ir, node.args
+        if node.op is Op.CONST and (word := node.detail >> 32 * dword & 0xFFFFFFFF) in (
+            0,
+            0xFFFFFFFF,
+        ):
+            return TRUE if word else FALSE
+        if node.op is Op.SELECT:
+            return ir.select(self.value(args[0]), *(self._bit(arg, dword) for arg in args[1:]))
+        if not self._traits[node].is_mask:
+            return ir.own_bit(ir.dwords(self.value(node))[dword])
+        match node.op:
+            case Op.READ_SCALAR:
+                return ir.get(f"m{args[0].detail}", "i1")
+            case Op.BALLOT:
+                return self.value(args[0], dword)
+            case Op.LOW | Op.HIGH:
+                return self._bit(args[0], node.op is Op.HIGH)
+            case Op.PAIR:
+                return self._bit(args[dword], 0)
+        return ir.op(node.op, *(self._bit(arg, dword) for arg in args))
+
+    def _pull(self, value: Node, lane: Typed) -> Typed:
         ir = self._ir
-        low, *high = (
-            ir.call("llvm.nvvm.vote.ballot.sync", "i32", _WHOLE_WARP, self.value(condition, half))
-            for half in range(len(self._lanes))
-        )
-        if not high:
-            return low
-        return ir.op(
-            "or", ir.cast("zext", low, "i64"), ir.op("shl", ir.cast("zext", high[0], "i64"), WARP)
-        )
+        low, *high = (ir.from_thread(self.value(value, half), lane) for half in ir.halves)
+        return ir.select(ir.op("icmp eq", ir.op("and", lane, WARP), 0), low, *high) if high else low
 
-    def _shuffle(self, value: Node, lane: Typed) -> Typed:
-        ir = self._ir
-        low, *high = (
-            ir.call(
-                "llvm.nvvm.shfl.sync.idx.i32", "i32", _WHOLE_WARP, each, lane, integer(WARP - 1)
-            )
-            for each in self._values[value]
-        )
-        return (
-            ir.select(ir.op("icmp eq", ir.op("and", lane, WARP), 0), low, high[0]) if high else low
-        )
+    def _push(self, value: Node, target: Node, mask: Node, *, half: int) -> Typed:
+        """Where two lanes push to one, the higher wins."""
+        ir, result = self._ir, integer(0)
+        for source in ir.halves:
+            aim = ir.op("and", self.value(target, source), WARP * len(ir.halves) - 1)
+            aim = ir.select(self._bit(mask, source), aim, integer(-1))
+            for thread in map(integer, range(WARP)):
+                arrives = ir.op("icmp eq", ir.from_thread(aim, thread), ir.lanes[half])
+                result = ir.select(
+                    arrives, ir.from_thread(self.value(value, source), thread), result
+                )
+        return result
 
-    def _access(self, node: Node, half: int) -> list[Typed]:
-        ir, access = self._ir, node.detail
-        mask, base, low, high, *data = (self.value(arg, half) for arg in node.args)
-        if access.space is Space.LDS:
-            pointer = ir.at(LDS, low)
-        elif access.space is Space.GLOBAL:
-            low, high = (ir.cast("zext", each, "i64") for each in (low, high))
-            address = ir.op("add", base, ir.op("or", low, ir.op("shl", high, 32)))
-            pointer = ir.cast("inttoptr", address, "ptr addrspace(1)")
-        else:
-            raise Error(f"the PTX back end has no {access.space.name.lower()} accesses yet")
-        if node.op is Op.ATOMIC and (access.atomic, access.size) != (Atomic.ADD, 4):
-            raise Error(f"the PTX back end has no atomic {access.atomic.name.lower()} yet")
-        unit = min(access.size, 4)
-
-        def perform() -> list[Typed]:
-            places = [ir.at(pointer, at) for at in range(0, access.size, unit)]
-            if node.op is Op.ATOMIC:
-                return [ir.let("i32", f"atomicrmw add {pointer}, {data[0]} monotonic")]
-            if node.op is Op.LOAD:
-                return [
-                    ir.cast("zext", ir.load(f"i{8 * unit}", each, align=unit), "i32")
-                    for each in places
-                ]
-            for place, dword in zip(places, data, strict=True):
-                ir.store(ir.cast("trunc", dword, f"i{8 * unit}"), place, align=unit)
-            return []
-
-        # A uniform load serves every thread, whichever lanes are active.
+    def _access(self, node: Node) -> dict[int, list[Typed]]:
+        mask, address, *data = node.args
         is_uniform = node.op is Op.LOAD and not node.varying
-        dwords = self._only_if(
-            ir.op("icmp ne", mask, 0) if is_uniform else self._bit(mask, half), perform
-        )
-        if node.op is not Op.LOAD:  # lanes are in lockstep, so the others see this at once
-            ir.call("llvm.nvvm.bar.warp.sync", "void", _WHOLE_WARP)
-        return dwords
-
-    def _only_if(self, condition: Typed, perform: Callable[[], list[Typed]]) -> list[Typed]:
-        ir = self._ir
-        before, body, after = ir.label, ir.fresh("active"), ir.fresh("joined")
-        ir.branch(condition, body, after)
-        ir.begin(body)
-        results = perform()
-        ir.do(f"br label %{after}")
-        ir.begin(after)
-        return [
-            ir.let("i32", f"phi i32 [{each.name}, %{body}], [0, %{before}]") for each in results
+        base = without_constant(address)[0]
+        lanes = [
+            Lane(
+                half,
+                self._is_set(mask) if is_uniform else self._bit(mask, half),
+                self.value(address, half),
+                self.value(base, half),
+                [self.value(each, half) for each in data],
+            )
+            for half in self._halves_of(node)
         ]
+        transfer = Transfer.of(self._body.graph, node)
+        results = self._routines.access(transfer, lanes)
+        if is_uniform and transfer.site.is_coherent:  # it may change between two threads' loads
+            results = [[self._ir.from_thread(each, integer(0)) for each in results[0]]]
+        return dict(zip(self._halves_of(node), results, strict=True))
 
 
-def _number(node: Node) -> int:
-    if node.args[0].constant is None:
-        raise Error("the PTX back end has no indirect registers yet")
-    return node.args[0].constant
+class SoloWriter(BlockWriter):
+    """For one half of the wave, with no regard for the other threads. `solo.py` has proved that
+    whatever comes out wrong that way does not matter."""
+
+    def __init__(self, ir: Thread, routines: Routines, body: Body, half: int) -> None:
+        super().__init__(ir, routines, body, {})
+        self._halves = [half]
+
+    def _compute(self, node: Node, half: int) -> Typed:
+        if node.op in (Op.BALLOT, Op.READ_SCALAR) and self._traits[node].is_mask:
+            return integer(0, node.type)
+        return super()._compute(node, half)
+
+    def _is_set(self, mask: Node) -> Typed:
+        if mask.op is Op.CONST or not self._traits[mask].is_mask:
+            return super()._is_set(mask)
+        return self._bit(mask, self._halves[0] * (mask.type is Type.I64))
+
+    def _owns(self, mask: int) -> bool:
+        return mask % len(self._ir.halves) == self._halves[0]
+
+    def _find_bit(self, node: Node, dword: int) -> Typed:
+        if node.op is Op.BALLOT and dword not in self._halves:
+            return FALSE
+        return super()._find_bit(node, dword)

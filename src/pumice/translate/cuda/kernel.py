@@ -1,126 +1,195 @@
-"""A kernel as PTX: `run(kernarg, packet, size_x, size_y, size_z)`.
+"""A kernel as PTX: `run(launch)`, with a block for each workgroup and a warp for each wave."""
 
-A block is a workgroup, launched with a warp for each of its waves and its LDS as shared memory.
-"""
+import heapq
+import re
 
 import llvmlite.binding as llvm
 
-from pumice.binary.descriptor import Descriptor, Property
-from pumice.errors import Error
 from pumice.isa.instruction import EXEC
-from pumice.isa.targets import find_target
-from pumice.semantics.graph import Graph
-from pumice.semantics.ssa import Exit
-from pumice.semantics.state import split_mode
-from pumice.translate.cuda.block import LDS, WARP, BlockWriter, Registers
-from pumice.translate.evaluation import Evaluation
-from pumice.translate.flow import Block, Unit
-from pumice.translate.llvm import Function, Typed, integer
+from pumice.native.abi import Kernel, Trouble
+from pumice.semantics.ssa import Exit, Node
+from pumice.translate.cuda import abi, ordering, start
+from pumice.translate.cuda.block import BlockWriter, SoloWriter
+from pumice.translate.cuda.memory import LDS, Memory, Transfer
+from pumice.translate.cuda.plan import Body, plan
+from pumice.translate.cuda.program import Program, RefusalError, Stretch
+from pumice.translate.cuda.routines import Routines
+from pumice.translate.cuda.solo import Region, Regions, Walk, Way
+from pumice.translate.cuda.thread import Thread
+from pumice.translate.llvm import Typed, integer
 from pumice.translate.requests import Source
 
-_POINTERS = {
-    Property.KERNARG_POINTER: Typed("i64", "%kernarg"),
-    Property.DISPATCH_POINTER: Typed("i64", "%packet"),
-}
-_SIZES = [Typed("i32", f"%size_{axis}") for axis in "xyz"]
+_CHIPS = (70, 75, 80, 86, 89, 90)  # NVIDIA's driver compiles PTX for any later chip too
+_PTX_VERSION = "+ptx78"
+_TROUBLES = {Exit.TRAP: Trouble.TRAP, Exit.UNSUPPORTED: Trouble.INSTRUCTION}
 
 
-class _Kernel:
-    def __init__(self, unit: Unit, descriptor: Descriptor) -> None:
-        self._unit = unit
-        self._ir = ir = Function()
-        self._registers = Registers()
-        thread = self._special("tid.x")
-        lane = ir.op("and", thread, WARP - 1)
-        self._lanes = [
-            ir.op("add", lane, first) for first in range(0, unit.machine.wave_size, WARP)
-        ]
-        self._start_scalars(descriptor)
-        self._start_lanes(
-            descriptor, ir.op("mul", ir.op("udiv", thread, WARP), unit.machine.wave_size)
+class _Writer:
+    def __init__(self, program: Program, kernel: Kernel, variant: abi.Variant) -> None:
+        self._program = program
+        self._threads = start.threads(kernel, variant)
+        self._ir = ir = Thread(program.wave_size // abi.WARP)
+        bodies = plan(program, variant, start.Start(ir, kernel, variant).facts)
+        scratch = [ir.slot(f"scratch{n}", f"[{variant.scratch_size} x i8]") for n in ir.halves]
+        self._memory = Memory(
+            ir, self._lds_size(variant), scratch, variant.scratch_size, program.interrupts
         )
-        ir.do(f"br label %block{unit.entry}")
-        for block in unit.blocks:
-            self._write(block)
+        self._routines = Routines(ir, self._memory, bodies.values())
+        self._bodies = bodies
+        self._write_stretches()
+        start.write_guard(ir, bool(variant.is_guarded or ir.can_fail))
+        self._launch_size = max(*ir.operands, abi.Launch.kernarg_copy.offset - 8) + 8
+
+    def _write_stretches(self) -> None:
+        ir, program = self._ir, self._program
+        fences = ordering.place_fences(program, self._bodies)
+        regions = Regions(program, self._bodies, self._is_plain)
+        ir.do(f"br label %stretch{program.entry.index}")
+        seen, pending = {program.entry}, [program.entry.index]
+        while pending:
+            stretch = program.stretches[heapq.heappop(pending)]
+            body = self._bodies[stretch]
+            ir.begin(f"stretch{stretch.index}")
+            if region := regions.at(stretch):
+                self._write_region(region)
+            else:
+                writer = BlockWriter(ir, self._routines, body, fences)
+                writer.write()
+                self._leave(stretch, body, writer)
+            for successor in {region.end} - seen if region else set(body.successors) - seen:
+                seen.add(successor)
+                heapq.heappush(pending, successor.index)
+
+    def _is_plain(self, body: Body, load: Node) -> bool:
+        transfer = Transfer.of(body.graph, load)
+        return not self._memory.is_checked(transfer)
+
+    def _write_region(self, region: Region) -> None:
+        """A thread takes its lanes through it one after the other."""
+        ir = self._ir
+        bodies = {self._bodies[state.stretch] for walk in region.halves for state in walk.steps}
+        words = {each.number for body in bodies for each in body.writes if not each.is_vector}
+        saved = {name: ir.get(name) for name in (f"s{number}" for number in sorted(words))}
+        ir.gather_warp()
+        for half, walk in enumerate(region.halves):
+            for name, value in saved.items():
+                ir.put(name, value)
+            self._write_walk(walk, half)
+            ir.gather_warp()
+        ir.do(f"br label %stretch{region.end.index}")
+
+    def _write_walk(self, walk: Walk, half: int) -> None:
+        ir, end = self._ir, self._ir.fresh("together")
+        labels = {state: ir.fresh("alone") for state in walk.steps}
+
+        def go(way: Way) -> None:
+            targets = {bit: labels.get(state, end) for bit, state in way.items()}
+            if len(targets) == 2:
+                ir.branch(ir.get(f"m{EXEC + half}", "i1"), targets[True], targets[False])
+            else:
+                ir.do(f"br label %{targets.popitem()[1]}" if targets else "unreachable")
+
+        go(walk.entry)
+        for state, ways in walk.steps.items():
+            ir.begin(labels[state])
+            for number, bit in sorted(state.bits):
+                ir.put(f"m{number}", integer(int(bit), "i1"))
+            writer = SoloWriter(ir, self._routines, body := self._bodies[state.stretch], half)
+            writer.write()
+            if body.condition and len(ways) == 2:
+                ir.branch(
+                    writer.value(body.condition), taken := ir.fresh("if"), on := ir.fresh("else")
+                )
+                ir.begin(taken)
+                go(ways[1])
+                ir.begin(on)
+            go(ways[0])
+        ir.begin(end)
+
+    def _lds_size(self, variant: abi.Variant) -> Typed:
+        ir = self._ir
+        is_fixed = variant.lds_size != abi.ANY_SIZE
+        size = integer(variant.lds_size) if is_fixed else start.in_packet(ir, abi.PACKET_LDS)
+        return ir.op("and", ir.op("add", size, abi.LDS_ROUNDING - 1), -abi.LDS_ROUNDING)
+
+    def _leave(self, stretch: Stretch, body: Body, writer: BlockWriter) -> None:
+        ir, entry, last = self._ir, self._program.source.entry, stretch.instructions[-1]
+        labels = [f"stretch{successor.index}" for successor in body.successors]
+        match stretch.exit:
+            case Exit.END:
+                return ir.do("ret void")
+            case Exit.TRAP | Exit.UNSUPPORTED:
+                return ir.fail(_TROUBLES[stretch.exit], integer(last.offset - entry, "i64"))
+            case Exit.CALL | Exit.JUMP if body.target:
+                cases = (
+                    f"i64 {to.offset - entry}, label %stretch{to.index}" for to in body.successors
+                )
+                stray = ir.fresh("stray")
+                ir.do(f"switch {writer.value(body.target)}, label %{stray} [{' '.join(cases)}]")
+                ir.begin(stray)
+                return ir.fail(Trouble.INSTRUCTION, integer(last.offset - entry, "i64"))
+            case Exit.BRANCH if body.condition and len(labels) == 2:
+                return ir.branch(writer.value(body.condition), labels[1], labels[0])
+            case Exit.BARRIER:
+                ir.call("llvm.nvvm.barrier.cta.sync.aligned.all", "void", integer(0))
+            case Exit.INTERRUPT:  # the launcher watches the mailboxes
+                ir.ptx("fence.acq_rel.sys", [])
+            case Exit.NEXT | Exit.BRANCH | Exit.SLEEP:  # a nanosleep would split the warp
+                pass
+            case _:
+                raise RefusalError(f"the PTX back end has no {last.form.name}")
+        return ir.do(f"br label %{labels[0]}")
 
     def module(self) -> str:
-        parameters = ", ".join(map(str, [*_POINTERS.values(), *_SIZES]))
-        slots = [f"{slot.name} = alloca i32" for slot in self._registers.slots.values()]
-        lds = f"{LDS.name} = external addrspace(3) global [0 x i8], align 16\n"
-        return lds + self._ir.module(f"define ptx_kernel void @run({parameters})", slots)
+        launch = f'ptr byval([{self._launch_size} x i8]) align 8 "nvvm.grid_constant" %launch'
+        traits = f'convergent nounwind "nvvm.reqntid"="{self._threads}"'
+        kernel = self._ir.finish(f"define ptx_kernel void @run({launch}) {traits}")
+        parts = [each.partition("define ") for each in (*self._routines.modules, kernel)]
+        declarations = {line: None for head, *_ in parts for line in head.splitlines()}
+        lds = f"{LDS.name} = external addrspace(3) global [0 x i8], align 16"
+        return "\n".join([lds, *declarations, *("".join(rest) for _, *rest in parts)])
 
-    def _special(self, name: str) -> Typed:
-        return self._ir.call(f"llvm.nvvm.read.ptx.sreg.{name}", "i32")
-
-    def _set(self, number: int, value: Typed) -> None:
-        self._ir.store(
-            self._ir.cast("trunc", value, "i32"), self._registers.scalar(number), align=4
+    def header(self) -> abi.Translation:
+        ir, program, first = self._ir, self._program, abi.Launch.kernarg_copy.offset
+        read = {(offset - first) // 8 for offset in ir.operands if offset >= first}
+        return abi.Translation(
+            arguments=sum(1 << index for index in read if index < abi.WATCHED_ARGUMENTS),
+            code_offset=program.extent.start - program.source.entry,
+            code_size=len(program.extent),
+            kernarg_size=self._launch_size - first,
+            threads=self._threads,
+            can_fail=ir.can_fail,
+            checks_pages=self._memory.checks_pages,
+            calls_host=program.interrupts,
         )
 
-    def _start_scalars(self, descriptor: Descriptor) -> None:
-        for wanted, number in descriptor.user_sgprs()[0].items():
-            if wanted in _POINTERS:
-                self._set(number, _POINTERS[wanted])
-                self._set(number + 1, self._ir.op("lshr", _POINTERS[wanted], 32))
-        for axis, sgpr in zip("xyz", descriptor.system_sgprs(), strict=False):
-            if sgpr is not None:
-                self._set(sgpr, self._special(f"ctaid.{axis}"))
-        for number, value in split_mode(descriptor.mode).items():
-            self._set(number, integer(value))
 
-    def _start_lanes(self, descriptor: Descriptor, first_workitem: Typed) -> None:
-        ir, (size_x, size_y, size_z) = self._ir, _SIZES
-        for half, lane in enumerate(self._lanes):
-            workitem = ir.op("add", first_workitem, lane)
-            row = ir.op("udiv", workitem, size_x)
-            ids = [
-                ir.op("urem", workitem, size_x),
-                ir.op("urem", row, size_y),
-                ir.op("udiv", row, size_y),
-            ]
-            exists = ir.op("icmp ult", ids[2], size_z)
-            self._set(
-                EXEC + half, ir.call("llvm.nvvm.vote.ballot.sync", "i32", integer(-1), exists)
-            )
-            ids = ids[: descriptor.workitem_ids]
-            while len(ids) > 1 and find_target(self._unit.machine.target).packed_workitem_ids:
-                ids[-2:] = [ir.op("or", ids[-2], ir.op("shl", ids[-1], 10))]
-            for number, value in enumerate(ids):
-                ir.store(value, self._registers.vector(number, half), align=4)
-
-    def _write(self, block: Block) -> None:
-        ir, unit = self._ir, self._unit
-        evaluation = Evaluation(Graph(), unit.machine.wave_size)
-        for instruction in block.instructions:
-            evaluation.run(unit.template(instruction), instruction.operands)
-        evaluation.commit_all()
-        ir.begin(f"block{block.index}")
-        writer = BlockWriter(ir, self._registers, self._lanes)
-        writer.write(evaluation)
-        if block.exit is Exit.BARRIER:
-            ir.call("llvm.nvvm.barrier.cta.sync.all", "void", integer(0))
-        if block.exit is Exit.END:
-            ir.do("ret void")
-        elif block.exit not in (Exit.NEXT, Exit.BRANCH, Exit.BARRIER, Exit.SLEEP):
-            last = block.instructions[-1]
-            raise Error(f"the PTX back end has no {last.form.name} yet (offset {last.offset:#x})")
-        elif evaluation.condition and len(block.successors) == 2:
-            ir.branch(
-                writer.value(evaluation.condition), f"block{block.target}", f"block{block.next}"
-            )
-        else:
-            ir.do(f"br label %block{block.successors[0]}")
-
-
-def translate_to_ptx(source: Source, descriptor: Descriptor, chip: str = "sm_90") -> str:
-    """LLVM can abort the process, so this is for a worker."""
+def _compile(text: str, chip: int) -> str:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    machine = llvm.Target.from_triple("nvptx64-nvidia-cuda").create_target_machine(chip, opt=3)
-    module = llvm.parse_assembly(_Kernel(Unit(source), descriptor).module())
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    name = f"sm_{max(each for each in _CHIPS if each <= chip)}"
+    target = llvm.Target.from_triple("nvptx64-nvidia-cuda")
+    machine = target.create_target_machine(name, _PTX_VERSION, opt=3)
+    layout = f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n'
+    module = llvm.parse_assembly(layout + text)
     module.verify()
     builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(3))
     builder.getModulePassManager().run(module, builder)
-    ptx: str = machine.emit_assembly(module)
-    return ptx
+    return re.sub(r"(?m)^\s*//.*\n", "", machine.emit_assembly(module))
+
+
+def translate(
+    source: Source, kernel: bytes, variant: bytes, chip: int, pointed_to: bytes
+) -> bytes | str:
+    """An `abi.Translation` and the PTX, or why there is none. LLVM can abort the process, so this
+    is for a worker. `pointed_to` has the offsets of the functions whose addresses lie in data."""
+    functions = memoryview(pointed_to).cast("I").tolist()
+    try:
+        writer = _Writer(
+            Program(source, functions),
+            Kernel.from_buffer_copy(kernel),
+            abi.Variant.from_buffer_copy(variant),
+        )
+    except RefusalError as refusal:
+        return str(refusal)
+    return bytes(writer.header()) + _compile(writer.module(), chip).encode() + b"\0"

@@ -1,0 +1,105 @@
+"""The driver's side of the NVIDIA back end: which memory is the card's, and kernels as PTX."""
+
+from array import array
+from contextlib import suppress
+from ctypes import sizeof
+
+from pumice.binary.names import demangle
+from pumice.driver import code
+from pumice.driver.card import Card
+from pumice.driver.images import Text
+from pumice.driver.memory import Allocation
+from pumice.driver.process import Call
+from pumice.driver.uapi import MemoryFlag
+from pumice.native import abi
+from pumice.translate.cuda import abi as cuda_abi
+from pumice.translate.requests import Machine, Source
+
+REQUEST_SIZE = sizeof(cuda_abi.Request)
+_MOST_SCRATCH, _SCRATCH_GRANULE = 1 << 18, 32
+_BARE_WINDOW, _MOST_SEARCHED = 1 << 16, 1 << 22
+
+
+def _change(call: Call, change: int, address: int, size: int) -> int:
+    call.connection.order(abi.Order.CUDA, value=change, address=address, size=size)
+    return call.connection.answer()[0]
+
+
+def allocate(call: Call, allocation: Allocation) -> None:
+    """Put VRAM on the card. An APU's stays with the host, which expects to reach it freely."""
+    buffer = allocation.buffer
+    is_wanted = buffer.flags & MemoryFlag.VRAM and not buffer.gpu.target.is_apu
+    if call.system.config.card and is_wanted and allocation.address:
+        try:
+            answer = _change(call, cuda_abi.CHANGE_ALLOCATE, allocation.address, allocation.size)
+        except OSError:
+            call.free(allocation)
+            raise
+        buffer.is_on_card = bool(answer)
+
+
+def free(call: Call, allocation: Allocation) -> None:
+    if allocation.buffer.is_on_card:
+        _change(call, cuda_abi.CHANGE_FREE, allocation.address, allocation.size)
+
+
+def forget(call: Call, address: int, size: int) -> None:
+    """Shared memory that the process has unmapped."""
+    if call.system.config.card:
+        _change(call, cuda_abi.CHANGE_FORGET, address, size)
+
+
+def _pointed_to(call: Call, text: Text) -> bytes:
+    """The offsets of the functions in the tables, virtual or not, that follow the code."""
+    allocation, start = call.process.memory.containing(text.address), text.address + len(text.code)
+    assert allocation
+    start += -start % 8
+    size = min(max(allocation.address + allocation.size - start, 0), _MOST_SEARCHED) & -8
+    offsets = {
+        each - text.address for each in memoryview(call.connection.read(start, size)).cast("Q")
+    }
+    return array(
+        "I", sorted(each for each in offsets if each in range(0, len(text.code), 4))
+    ).tobytes()
+
+
+def _is_given_other_code(call: Call, request: cuda_abi.Request, own: Text) -> bool:
+    """Whether an argument points to a function of another code object, as a callback does."""
+    pointers, images = request.variant.pointers, call.process.images
+    values = memoryview(call.connection.read(request.kernarg, 8 * pointers.bit_length())).cast("Q")
+    for address in (value for n, value in enumerate(values) if pointers >> n & 1):
+        with suppress(OSError):
+            loaded = images.at(call.connection, address, request.key.generation)
+            if loaded.image and loaded.text_at(address, 0).address != own.address:
+                return True
+    return False
+
+
+def kernel(call: Call, message: abi.Message, payload: bytes) -> bytes:
+    request, config = cuda_abi.Request.from_buffer_copy(payload), call.system.config
+    key, variant = request.key, request.variant
+    start = abi.Kernel.from_buffer_copy(code.kernel(call, message, bytes(key)))
+    entry, start.entry = start.entry, 0  # the translation is the same wherever it is loaded
+    loaded = call.process.images.at(call.connection, entry, key.generation)
+    text = loaded.text_at(entry, _BARE_WINDOW)
+    if not loaded.image:  # the size of its arguments is not known
+        variant.pointers = variant.aligned = 0
+    scratch = min(max(variant.scratch_size, start.least_scratch), _MOST_SCRATCH)
+    variant.scratch_size = scratch + -scratch % _SCRATCH_GRANULE
+
+    machine = Machine(call.system.gpu(key.gpu_id).target.isa, start.wave_size, config.hook)
+    source = Source(machine, text.code, entry - text.address, start.mode)
+    details = bytes(start), bytes(variant), Card(*config.card).chip
+    result = call.system.translator.ptx(source, text.digest, *details, b"")
+    may_guess = isinstance(result, str) and not _is_given_other_code(call, request, text)
+    if may_guess and (pointed_to := _pointed_to(call, text)):
+        result = call.system.translator.ptx(source, text.digest, *details, pointed_to)
+    symbol = call.process.kernel_symbols[key.address] = loaded.symbol_at(key.address)
+    if isinstance(result, str):
+        name = demangle(symbol.name.removesuffix(".kd")) if symbol else f"at {key.address:#x}"
+        call.system.warn(f"kernel {name} runs on the CPU, because {result}")
+        result = bytes(cuda_abi.Translation())
+    head = cuda_abi.Translation.from_buffer_copy(result)
+    head.entry, head.is_internal = entry, start.is_internal
+    head.arguments *= bool(loaded.image)
+    return bytes(head) + result[sizeof(head) :]

@@ -1,0 +1,59 @@
+"""What the launcher shares with the driver and with PTX. `native/cuda_abi.h` explains each part."""
+
+from ctypes import Structure, c_int32, c_int64, c_uint8, c_uint32, c_uint64
+
+from pumice.native.abi import CodeKey, fields
+
+WARP = 32
+ANY_SIZE = 0xFFFFFFFF
+MOST_ARGUMENTS, WATCHED_ARGUMENTS = 3840, 64
+LEAF_BITS, ROOT_OFFSET = 30, 1 << 18
+PAGE_OF_CARD, PAGE_OF_HOST = 1, 2
+CALL_SLOTS = 1024
+CALL_FREE, CALL_ASKED, CALL_ANSWERED, CALL_STEPS = range(4)
+PACKET_GRID, PACKET_SCRATCH, PACKET_LDS, LDS_ROUNDING = 12, 24, 28, 512
+CHANGE_ALLOCATE, CHANGE_FREE, CHANGE_FORGET = range(3)
+
+
+class Variant(Structure):
+    _fields_ = (
+        ("size", c_uint32 * 3),
+        *fields(c_uint32, "is_ragged is_flat lds_size scratch_size is_guarded"),
+        *fields(c_uint64, "pointers aligned"),
+    )
+
+
+class Request(Structure):
+    _fields_ = (("key", CodeKey), ("variant", Variant), ("kernarg", c_uint64))
+
+
+class Translation(Structure):
+    _fields_ = (
+        *fields(c_uint64, "entry arguments"),
+        ("code_offset", c_int32),
+        *fields(c_uint32, "code_size kernarg_size threads"),
+        *fields(c_uint8, "is_internal can_fail checks_pages calls_host"),
+    )
+
+
+class Launch(Structure):
+    _fields_ = (
+        *fields(c_uint64, "entry kernarg packet queue dispatch_id"),
+        *fields(c_uint64, "pages failed fault tickets calls"),
+        *fields(c_uint32, "serial is_guarded"),
+        ("packet_copy", c_uint8 * 64),
+        ("kernarg_copy", c_uint8 * MOST_ARGUMENTS),
+    )
+
+
+class Fault(Structure):
+    _fields_ = (
+        *fields(c_uint32, "is_set serial trouble wave lane"),
+        ("block", c_uint32 * 3),
+        ("offset", c_int64),
+        ("address", c_uint64),
+    )
+
+
+class Call(Structure):
+    _fields_ = fields(c_uint64, "turn address expected value")

@@ -1,0 +1,204 @@
+"""Each stretch as one graph, under the facts that reach it."""
+
+from typing import NamedTuple
+
+from pumice.semantics.ssa import Exit, Lanes, Node, Op, Type, needed_by
+from pumice.semantics.state import TARGET
+from pumice.translate.cuda import abi, ordering
+from pumice.translate.cuda.demand import Demand, Demands, Results
+from pumice.translate.cuda.graph import Site, ThreadGraph, Traits, without_constant
+from pumice.translate.cuda.program import Program, Stretch
+from pumice.translate.cuda.registers import DirectEvaluation
+
+_MOST_ZEROS = 10  # for the widest access, from a stack pointer that counts a whole wave's bytes
+
+
+class Register(NamedTuple):
+    number: int
+    is_vector: bool = False
+
+
+class Known(NamedTuple):
+    """A constant, or one half of the sum of a constant and a number in the launch."""
+
+    constant: int
+    operand: int | None = None
+    half: Op = Op.LOW
+
+    def node(self, graph: ThreadGraph) -> Node:
+        whole = graph.const(Type.I64, self.constant)
+        if self.operand is not None:
+            whole = graph.make(Op.ADD, Type.I64, graph.operand(self.operand), whole)
+        return graph.make(self.half, Type.I32, whole)
+
+
+class Fact(NamedTuple):
+    """Of a vector register, it holds in the lanes that matter. A mask is kept as each thread's own
+    bit, and any other scalar as a word."""
+
+    traits: Traits = Traits()
+    known: Known | None = None
+
+    @classmethod
+    def of(cls, graph: ThreadGraph, node: Node) -> "Fact":
+        traits = graph.traits[node]
+        return cls(traits._replace(zeros=min(traits.zeros, _MOST_ZEROS)), _known(node))
+
+    def join(self, other: "Fact") -> "Fact":
+        a, b = self.traits, other.traits
+        traits = Traits(
+            min(a.zeros, b.zeros), a.is_trusted and b.is_trusted, a.is_mask or b.is_mask
+        )
+        return Fact(traits, self.known if self.known == other.known else None)
+
+    def as_word(self) -> "Fact":
+        return self._replace(traits=self.traits._replace(is_mask=False))
+
+
+Facts = dict[Register, Fact]
+_NOTHING = Fact()
+
+
+def _known(node: Node) -> Known | None:
+    if node.op is Op.CONST:
+        return Known(node.detail)
+    half, constant = without_constant(node)
+    if half.op is Op.HIGH and not constant:
+        whole, constant = without_constant(half.args[0])
+    elif half.op is Op.LOW:
+        whole = half.args[0]
+        constant -= constant >> 31 << 32
+    else:
+        return None
+    return Known(constant, whole.detail, half.op) if whole.op is Op.OPERAND else None
+
+
+def _join(old: Facts, new: Facts) -> Facts:
+    joined = ((n, old.get(n, _NOTHING).join(new.get(n, _NOTHING))) for n in old.keys() | new.keys())
+    return {register: fact for register, fact in joined if fact != _NOTHING}
+
+
+def _restrict(facts: Facts, demand: Demand) -> Facts:
+    live = demand.scalars, demand.any_vectors
+    kept = (
+        (
+            register,
+            fact.as_word() if register.is_vector or demand.numbers >> register.number & 1 else fact,
+        )
+        for register, fact in facts.items()
+        if live[register.is_vector] >> register.number & 1
+    )
+    return {register: fact for register, fact in kept if fact != _NOTHING}
+
+
+class Body(DirectEvaluation):
+    graph: ThreadGraph
+
+    def __init__(
+        self, program: Program, variant: abi.Variant, facts: Facts, demand: Demand
+    ) -> None:
+        super().__init__(ThreadGraph(variant), program)
+        self.facts = facts
+        self.demand = demand
+        self.writes: dict[Register, Node] = {}
+        self.masks: dict[int, Node] = {}  # written as each thread's bit
+        self.target: Node | None = None  # of a jump or call, from the kernel's entry
+        self.successors: list[Stretch] = []  # without a branch that the facts rule out
+        self.graph.exec = self.exec()
+
+    def initial_scalar(self, number: Node) -> Node:
+        return self._initial(Op.READ_SCALAR, number)
+
+    def initial_vector(self, number: Node, lanes: Lanes) -> Node:
+        return self._initial(Op.READ_VECTOR, number)
+
+    def _initial(self, op: Op, number: Node) -> Node:
+        fact = self.facts.get(Register(number.detail, op is Op.READ_VECTOR), _NOTHING)
+        if fact.known:
+            return fact.known.node(self.graph)
+        node = self.graph.make(op, Type.I32, number)
+        self.graph.traits[node] = fact.traits
+        return node
+
+    def estimate(self, function: str, result: Node, argument: Node) -> Node:
+        return self.graph.make(Op.ESTIMATE, Type.F32, argument, detail=function)
+
+    def evaluate(self, stretch: Stretch, releases: set[int], results: Results) -> Facts:
+        """Gives the facts at its end."""
+        graph = self.graph
+        for instruction in stretch.instructions:
+            ops = self.program.template(instruction).ops
+            graph.site = Site(instruction.offset - self.program.source.entry, ops >= _COHERENT)
+            if instruction.offset in releases:
+                graph.make(Op.FENCE, Type.VOID, detail=ordering.Fence.RELEASE)
+            self.step(instruction)
+        self._leave(stretch)
+        for number, value in self.scalars.items():
+            if results.scalars >> number.detail & 1:
+                self.writes[Register(number.detail)] = value
+        for number, value in self.active.items():
+            if results.vectors >> number.detail & 1:
+                is_merged = results.merged >> number.detail & 1
+                self.writes[Register(number.detail, True)] = (
+                    self.whole[number] if is_merged else value
+                )
+        return self.facts | {each: Fact.of(graph, value) for each, value in self.writes.items()}
+
+    def _leave(self, stretch: Stretch) -> None:
+        graph, self.successors = self.graph, stretch.successors
+        if stretch.exit in (Exit.CALL, Exit.JUMP):
+            halves = (self.scalar(self.number(TARGET + n)) for n in range(2))
+            target = graph.make(Op.PAIR, Type.I64, *halves)
+            self.target = graph.make(
+                Op.SUB, Type.I64, target, graph.operand(abi.Launch.entry.offset)
+            )
+        elif self.condition and self.condition.op is Op.CONST and len(self.successors) == 2:
+            self.successors = [self.successors[self.condition.detail]]
+
+    def keeps_bit(self, number: int) -> bool:
+        """Whether it finds that scalar register as each thread's bit."""
+        return self.facts.get(Register(number), _NOTHING).traits.is_mask
+
+    def settle(self, successors: list["Body"]) -> None:
+        """Have each scalar written in the forms in which the successors expect it."""
+        graph, written = self.graph, self.writes
+        self.writes = {register: value for register, value in written.items() if register.is_vector}
+        for successor in successors:
+            live = successor.demand.scalars
+            for number in (n for n in range(live.bit_length()) if live >> n & 1):
+                is_bit = successor.keeps_bit(number)
+                if Register(number) in written or is_bit != self.keeps_bit(number):
+                    value = self.scalar(self.number(number))
+                    if is_bit:
+                        self.masks[number] = value
+                    else:
+                        self.writes[Register(number)] = value
+        for register, value in self.writes.items():
+            high = self.writes.get(register._replace(number=register.number + 1))
+            if high and high.op is Op.HIGH and graph.make(Op.LOW, Type.I32, high.args[0]) is value:
+                self.writes[register] = graph.intern(
+                    Op.LOW, Type.I32, high.args
+                )  # one sum, not two
+
+    def nodes(self) -> list[Node]:
+        exits = filter(None, (self.condition, self.target))
+        return needed_by([*self.graph.effects, *self.writes.values(), *self.masks.values(), *exits])
+
+
+_COHERENT = frozenset({Op.FENCE, Op.LOAD})
+
+
+def plan(program: Program, variant: abi.Variant, start: Facts) -> dict[Stretch, Body]:
+    """The bodies of the stretches that can be reached."""
+    demands, releases = Demands(program), ordering.find_releases(program)
+    bodies: dict[Stretch, Body] = {}
+
+    def transfer(stretch: Stretch, before: Facts) -> dict[Stretch, Facts]:
+        body = bodies[stretch] = Body(program, variant, before, demands.at_entry[stretch])
+        after = body.evaluate(stretch, releases, demands.results[stretch])
+        return {each: _restrict(after, demands.at_entry[each]) for each in body.successors}
+
+    program.flow(_restrict(start, demands.at_entry[program.entry]), transfer, _join)
+    for body in bodies.values():
+        body.settle([bodies[successor] for successor in body.successors])
+    return {stretch: bodies[stretch] for stretch in program.stretches if stretch in bodies}

@@ -1,0 +1,288 @@
+"""A kernel and the functions that it calls, as one control-flow graph.
+
+PTX has no jump to an address, so each call and return needs a list of the places where it can go.
+The lists are a guess, and the generated code checks it.
+"""
+
+import heapq
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any, TypeVar
+
+from pumice.isa.instruction import AGPR0, Instruction
+from pumice.semantics.graph import Graph
+from pumice.semantics.ssa import Exit, Node, Op, Type, needed_by
+from pumice.semantics.state import TARGET
+from pumice.translate.evaluation import Evaluation
+from pumice.translate.flow import Block, Unit
+from pumice.translate.requests import Source
+from pumice.translate.template import Template, template
+
+State = TypeVar("State")
+_SOME_ADDRESS = 0x5A5A_8000_0000  # where the code is taken to lie while its targets are sought
+_MOST_GUESSED = 50_000  # instructions
+_LONGEST_ARRAY = 32  # registers, of which only the first need be named
+
+
+class RefusalError(Exception):
+    """The kernel has to run on the CPU. The text follows the word "because"."""
+
+
+@dataclass(eq=False)
+class Stretch:
+    """Straight code under one EXEC, which only its last instruction may change."""
+
+    index: int
+    instructions: list[Instruction]
+    exit: Exit
+    # After a branch, the way on and then the target. After a jump or call, every possible target.
+    successors: list["Stretch"] = field(default_factory=list)
+
+    @property
+    def offset(self) -> int:
+        return self.instructions[0].offset
+
+
+class Program:
+    def __init__(self, source: Source, pointed_to: Iterable[int]) -> None:
+        self.source = source
+        self.wave_size = source.machine.wave_size
+        units = _Units(source, pointed_to)
+        self._mode = tuple(sorted(set.intersection(*(set(each.fixed_mode) for each in units))))
+        self.extent = range(
+            min(unit.extent.start for unit in units), max(unit.extent.stop for unit in units)
+        )
+        self.stretches = _stretches(units)
+        self.entry = self.stretches[0]
+        self.interrupts = any(each.exit is Exit.INTERRUPT for each in self.stretches)
+
+    def template(self, instruction: Instruction) -> Template:
+        return template(self.source.machine, instruction.form, self._mode)
+
+    def run(self, evaluation: Evaluation, instruction: Instruction) -> None:
+        entry = self.source.entry
+        place = range(instruction.offset - entry, instruction.end - entry)
+        evaluation.run(self.template(instruction), instruction.operands, place)
+
+    def vectors_in_reach(self) -> range:
+        """The registers that an indirect access can mean."""
+        named = (
+            use.number(instruction.operands)
+            for stretch in self.stretches
+            for instruction in stretch.instructions
+            for use in self.template(instruction).uses
+            if use.lanes
+        )
+        return range(min(max((n for n in named if n < AGPR0), default=0) + _LONGEST_ARRAY, AGPR0))
+
+    def flow(
+        self,
+        start: State,
+        transfer: Callable[[Stretch, State], dict[Stretch, State]],
+        join: Callable[[State, State], State],
+    ) -> dict[Stretch, State]:
+        """A forward analysis: the state at each stretch that is reached. The last call of
+        `transfer` for a stretch is with that state."""
+        states, pending = {self.entry: start}, [self.entry.index]
+        while pending:
+            stretch = self.stretches[heapq.heappop(pending)]
+            for successor, state in transfer(stretch, states[stretch]).items():
+                if successor in states:
+                    state = join(states[successor], state)
+                    if state == states[successor]:
+                        continue
+                states[successor] = state
+                if successor.index not in pending:
+                    heapq.heappush(pending, successor.index)
+        return states
+
+
+class _Origin(Enum):
+    """Of a scalar that is no constant."""
+
+    OWN = auto()  # such as a return address, or a function's that was spilled
+    MEMORY = auto()
+
+
+_Scalars = dict[int, int | _Origin]
+
+
+class _PlacedGraph(Graph):
+    def make(self, op: Op, type: Type, *args: Node, detail: Any = None) -> Node:
+        if op is Op.NEXT_PC:
+            return self.const(type, _SOME_ADDRESS + detail)
+        return super().make(op, type, *args, detail=detail)
+
+
+class _Tracer(Evaluation):
+    def __init__(self, wave_size: int, before: _Scalars) -> None:
+        super().__init__(_PlacedGraph(), wave_size)
+        self._before = before
+
+    def initial_scalar(self, number: Node) -> Node:
+        value = self._before.get(number.detail)
+        return self.number(value) if isinstance(value, int) else super().initial_scalar(number)
+
+    def after(self) -> _Scalars:
+        written = self.scalars.items()
+        return self._before | {n.detail: self._describe(value) for n, value in written}
+
+    def _describe(self, value: Node) -> int | _Origin:
+        if value.constant is not None:
+            return value.constant
+        if value.op is Op.READ_LANE:
+            return _Origin.MEMORY if value.args[1].constant is None else _Origin.OWN
+        is_loaded = any(
+            node.op is Op.PART
+            or (
+                node.op is Op.READ_SCALAR
+                and self._before.get(node.args[0].detail) is _Origin.MEMORY
+            )
+            for node in needed_by([value])
+        )
+        return _Origin.MEMORY if is_loaded else _Origin.OWN
+
+
+def _join(old: _Scalars, new: _Scalars) -> _Scalars:
+    pairs = ((n, old.get(n), new.get(n)) for n in old.keys() | new.keys())
+    return {
+        n: a
+        if a is not None and a == b
+        else _Origin.MEMORY
+        if _Origin.MEMORY in (a, b)
+        else _Origin.OWN
+        for n, a, b in pairs
+    }
+
+
+class _Units:
+    """Every unit that the kernel reaches, by the offset of its entry."""
+
+    def __init__(self, source: Source, pointed_to: Iterable[int]) -> None:
+        self._pointed_to = set(pointed_to)
+        self._loaded: set[tuple[Unit, int]] = set()  # the blocks whose targets come from memory
+        self._source = source
+        self._units: dict[int, Unit] = {}
+        self._named: set[int] = set()  # functions whose addresses the code computes
+        self._targets: dict[tuple[Unit, int], int | None] = {}
+        wanted = {source.entry}
+        while wanted:
+            for entry in sorted(wanted):
+                self._units[entry] = unit = Unit(source._replace(entry=entry))
+                if any(block.exit in (Exit.CALL, Exit.JUMP) for block in unit.blocks):
+                    self._trace(unit)
+            wanted = {each for key in self._targets for each in self._entries(*key)}
+            wanted -= self._units.keys()
+            if self._loaded and sum(unit.length for unit in self) > _MOST_GUESSED:
+                raise RefusalError("it calls through a pointer, and that may lead to too much code")
+        if not all(self._entries(*key) for key in self._loaded):
+            raise RefusalError("it calls a function of another code object")
+        self._returns: dict[Unit, dict[int, tuple[Unit, int]]] = {unit: {} for unit in self}
+        for unit, index in self._targets:
+            if (after := unit.blocks[index].next) is not None:
+                for entry in self._entries(unit, index):
+                    self._add_return(self._units[entry], unit, after)
+
+    def __iter__(self) -> Iterator[Unit]:
+        return iter(self._units.values())
+
+    def successors(self, unit: Unit, block: Block) -> list[tuple[Unit, int]]:
+        if block.exit not in (Exit.CALL, Exit.JUMP):
+            return [(unit, index) for index in block.successors]
+        callees = [self._units[entry] for entry in self._entries(unit, block.index)]
+        if callees or block.exit is Exit.CALL:
+            return [(callee, callee.entry) for callee in callees]
+        return list(self._returns[unit].values())
+
+    def _entries(self, unit: Unit, index: int) -> list[int]:
+        """Those to which a block can go. A jump to an unknown place is a return."""
+        if (target := self._targets[unit, index]) is not None:
+            return [target]
+        if (unit, index) in self._loaded:
+            is_own = self._pointed_to or self._named - set(self._targets.values())
+            return sorted(self._pointed_to | self._named) if is_own else []
+        return sorted(self._named) if unit.blocks[index].exit is Exit.CALL else []
+
+    def _add_return(self, callee: Unit, caller: Unit, index: int) -> None:
+        offset = caller.blocks[index].instructions[0].offset
+        if offset not in self._returns[callee]:
+            self._returns[callee][offset] = caller, index
+            for block in callee.blocks:
+                for entry in self._entries(callee, block.index) if block.exit is Exit.JUMP else ():
+                    self._add_return(self._units[entry], caller, index)
+
+    def _offset(self, low: object, high: object) -> int | None:
+        if not isinstance(low, int) or not isinstance(high, int):
+            return None
+        offset = (high << 32 | low) - _SOME_ADDRESS
+        return offset if 0 <= offset < len(self._source.code) else None
+
+    def _trace(self, unit: Unit) -> None:
+        """Follow scalar constants through the unit, as if its calls kept every register."""
+        states: dict[int, _Scalars] = {unit.entry: {}}
+        pending = {unit.entry}
+        while pending:
+            pending.remove(index := min(pending))
+            block = unit.blocks[index]
+            after = self._trace_block(unit, block, states[index])
+            for successor in block.successors:
+                state = _join(states[successor], after) if successor in states else after
+                if state != states.get(successor):
+                    states[successor] = state
+                    pending.add(successor)
+            if block.exit in (Exit.CALL, Exit.JUMP):
+                low = after.get(TARGET)
+                self._targets[unit, index] = target = self._offset(low, after.get(TARGET + 1))
+                if target is None and low is not _Origin.OWN:
+                    self._loaded.add((unit, index))
+
+    def _trace_block(self, unit: Unit, block: Block, before: _Scalars) -> _Scalars:
+        tracer = _Tracer(unit.machine.wave_size, before)
+        for instruction in block.instructions:
+            effects = unit.template(instruction)
+            written = [
+                use.number(instruction.operands)
+                for use in effects.uses
+                if use.op is Op.WRITE_SCALAR
+            ]
+            if written and not effects.indirect:
+                tracer.run(
+                    effects, instruction.operands, range(instruction.offset, instruction.end)
+                )
+            for number in written if Op.CARRY in effects.ops else ():
+                halves = (tracer.scalar(tracer.number(n)).constant for n in (number - 1, number))
+                if (offset := self._offset(*halves)) is not None:
+                    self._named.add(offset)
+        return tracer.after()
+
+
+def _stretches(units: _Units) -> list[Stretch]:
+    """The entry's comes first. Blocks that only the CPU's tiers need apart are joined again."""
+    edges = {
+        (unit, block.index): units.successors(unit, block)
+        for unit in units
+        for block in unit.blocks
+    }
+    kernel = next(iter(units))
+    heads, seen = {(kernel, kernel.entry)}, set()
+    for (unit, index), successors in edges.items():
+        block = unit.blocks[index]
+        for successor in successors:
+            if successor in seen or block.exit is not Exit.NEXT or block.writes_exec:
+                heads.add(successor)
+            seen.add(successor)
+    order = sorted(
+        (key for key in edges if key in heads), key=lambda k: k != (kernel, kernel.entry)
+    )
+    stretches = {key: Stretch(index, [], Exit.NEXT) for index, key in enumerate(order)}
+    for key, stretch in stretches.items():
+        while True:
+            block = key[0].blocks[key[1]]
+            stretch.instructions += block.instructions
+            if not edges[key] or edges[key][0] in heads:
+                break
+            (key,) = edges[key]
+        stretch.exit = block.exit
+        stretch.successors = [stretches[successor] for successor in edges[key]]
+    return list(stretches.values())

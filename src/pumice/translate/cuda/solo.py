@@ -1,0 +1,369 @@
+"""Divergent loops in which each lane can go its own way.
+
+AMD's compiler turns a lane's branches into arithmetic on masks. Following one lane through that,
+with the bits that it is known to have, gives the branches back. NVIDIA's compiler then sees an
+ordinary loop, with no votes in it.
+
+A lane on its own skips code that its wave would have run with the lane inactive. That is sound only
+if nothing that such a detour could have changed ever matters, which is what is proved here. Code
+that writes memory is left to the whole warp, since lanes may count on lockstep there.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+from pumice.isa.instruction import EXEC
+from pumice.semantics.ssa import Exit, Lanes, Node, Op, Type, mask_type
+from pumice.translate.cuda.plan import Body, Register
+from pumice.translate.cuda.program import Program, Stretch
+
+_MOST_STEPS, _LONGEST_REGION = 400, 1500  # states; instructions
+
+
+class _Unknown(Enum):
+    SOUND = auto()  # the same as in the wave
+    SPOILED = auto()
+
+
+@dataclass(frozen=True)
+class _Mask:
+    """A mask register; as a value, the bit that it had when a detour began."""
+
+    number: int
+
+
+_Bit = bool | _Unknown | _Mask
+_Place = Register | _Mask
+
+
+class State(NamedTuple):
+    """What is known of one lane at the start of a stretch."""
+
+    stretch: Stretch
+    bits: frozenset[tuple[int, bool]]  # by mask register
+    spoiled: frozenset[_Place]  # which may differ from the wave's
+
+
+Way = dict[bool, State]  # the state that follows, by the lane's bit of EXEC; empty if none can
+
+
+class Walk(NamedTuple):
+    """All that can happen to a lane of one half of the wave."""
+
+    entry: Way
+    steps: dict[State, list[Way]]  # for each of the stretch's successors
+
+
+class Region(NamedTuple):
+    end: Stretch
+    halves: list[Walk]
+
+
+class _UnprovenError(Exception):
+    pass
+
+
+def tested_mask(body: Body) -> tuple[Node, bool] | None:
+    """The mask that a branch tests, and whether it is taken if any bit is set."""
+    node = body.condition
+    if not node or len(body.successors) != 2:
+        return None
+    is_negated = node.op is Op.XOR and node.args[1].constant == 1
+    node = node.args[0] if is_negated else node
+    if node.op is not Op.ICMP or node.detail not in ("eq", "ne") or node.args[1].constant != 0:
+        return None
+    is_mask = body.graph.traits[node.args[0]].is_mask
+    return (node.args[0], (node.detail == "ne") != is_negated) if is_mask else None
+
+
+def _combine(op: Op, a: _Bit, b: _Bit) -> _Bit:
+    for known, other in ((a, b), (b, a)):
+        if isinstance(known, bool):
+            if known == (op is Op.AND):
+                return other
+            if op is not Op.XOR:
+                return known
+            if isinstance(other, bool):
+                return not other
+    if op is not Op.XOR and a == b:
+        return a
+    return _Unknown.SPOILED if _Unknown.SPOILED in (a, b) else _Unknown.SOUND
+
+
+class _Lane:
+    """One lane's way through a stretch."""
+
+    def __init__(
+        self, body: Body, half: int, bits: Mapping[int, _Bit], spoiled: frozenset[_Place]
+    ) -> None:
+        self._body = body
+        self._half = half
+        self._bits = bits
+        self._spoiled = spoiled
+        self._values: dict[tuple[Node, int], _Bit] = {}
+        assert body.graph.exec
+        self.is_active = self.bit(body.graph.exec, half)
+
+    def owns(self, number: int) -> bool:
+        """Whether a mask register is for this half of the wave."""
+        return self._body.wave_size == 32 or number % 2 == self._half
+
+    def bit(self, node: Node, dword: int = 0) -> _Bit:
+        """A condition, or the lane's bit of one dword of a mask."""
+        if (node, dword) not in self._values:
+            self._values[node, dword] = self._find_bit(node, dword)
+        return self._values[node, dword]
+
+    def _find_bit(self, node: Node, dword: int) -> _Bit:
+        args, is_condition = node.args, node.type is Type.BOOL
+        if node.op is Op.CONST:
+            word = node.detail >> 32 * dword & 0xFFFFFFFF
+            return bool(word) if is_condition or word in (0, 0xFFFFFFFF) else _Unknown.SOUND
+        if node.op is Op.LANE_BIT:
+            return self.bit(args[0], self._half)
+        if not is_condition and not self._body.graph.traits[node].is_mask:
+            return self._word(node)
+        match node.op:
+            case Op.READ_SCALAR:
+                return self.register(args[0].detail)
+            case Op.BALLOT:
+                return self.bit(args[0]) if dword == self._half else _Unknown.SPOILED
+            case Op.LOW | Op.HIGH:
+                return self.bit(args[0], node.op is Op.HIGH)
+            case Op.PAIR:
+                return self.bit(args[dword])
+            case Op.AND | Op.OR | Op.XOR:
+                return _combine(node.op, *(self.bit(arg, dword) for arg in args))
+            case Op.SELECT if not is_condition:
+                return self._worst(self.bit(args[0]), *(self.bit(arg, dword) for arg in args[1:]))
+        return self._worst(*map(self.value, args))
+
+    def register(self, number: int) -> _Bit:
+        if _Mask(number) in self._spoiled or not self.owns(number):
+            return _Unknown.SPOILED
+        return self._bits.get(number, _Unknown.SOUND)
+
+    def _worst(self, *values: _Bit) -> _Unknown:
+        return _Unknown.SPOILED if _Unknown.SPOILED in values else _Unknown.SOUND
+
+    def value(self, node: Node) -> _Bit:
+        """Of a node as data. A whole mask has the other lanes' bits."""
+        return _Unknown.SPOILED if self._body.graph.traits[node].is_mask else self.bit(node)
+
+    def _word(self, node: Node) -> _Unknown:
+        if node.op in (Op.READ_SCALAR, Op.READ_VECTOR):
+            place = Register(node.args[0].detail, node.op is Op.READ_VECTOR)
+            return _Unknown.SPOILED if place in self._spoiled else _Unknown.SOUND
+        if node.op is Op.SELECT and isinstance(choice := self.bit(node.args[0]), bool):
+            return self._worst(self.value(node.args[1 if choice else 2]))
+        if node.op is Op.LOAD:
+            return self._worst(self.bit(node.args[0], self._half), self.value(node.args[1]))
+        return self._worst(*map(self.value, node.args))
+
+    def masks(self) -> dict[int, _Bit]:
+        """Those that it writes."""
+        return {n: self.bit(node) for n, node in self._body.masks.items() if self.owns(n)}
+
+
+class _Prover:
+    def __init__(self, bodies: Mapping[Stretch, Body], members: set[Stretch], half: int) -> None:
+        self._bodies = bodies
+        self._members = members
+        self._half = half
+        self._exec = EXEC + half
+
+    def explore(self, head: Stretch) -> Walk:
+        """States at the head are merged, lest the loop's first round be a copy of its own."""
+        self._head = head
+        self._at_head: dict[bool, State] = {}
+        while True:
+            before = dict(self._at_head)
+            entry, steps = walk = Walk(self._arrive(head, {}, set()), {})
+            pending = list(entry.values())
+            while pending and len(steps) < _MOST_STEPS:
+                if (state := pending.pop()) not in steps and state.stretch in self._members:
+                    steps[state] = self._step(state)
+                    pending += (each for way in steps[state] for each in way.values())
+            if before == self._at_head:
+                if pending:
+                    raise _UnprovenError
+                return walk
+
+    def _step(self, state: State) -> list[Way]:
+        body = self._bodies[state.stretch]
+        lane = _Lane(body, self._half, dict(state.bits), state.spoiled)
+        for load in body.graph.effects:
+            is_made = load.detail.scalar or lane.bit(load.args[0], self._half) is not False
+            if is_made and lane.value(load) is _Unknown.SPOILED:
+                raise _UnprovenError
+        bits: dict[int, _Bit] = {**dict(state.bits), **lane.masks()}
+        spoiled = set(state.spoiled) - {_Mask(number) for number in body.masks}
+        spoiled |= {_Mask(n) for n, bit in bits.items() if bit is _Unknown.SPOILED}
+        for register, node in body.writes.items():
+            if lane.is_active is not False or not register.is_vector:
+                is_spoiled = lane.value(node) is _Unknown.SPOILED
+                (spoiled.add if is_spoiled else spoiled.discard)(register)
+
+        test = tested_mask(body)
+        own = lane.bit(test[0], self._half) if test else body.condition and lane.bit(body.condition)
+        if own is _Unknown.SPOILED or (test and test[0].type is not mask_type(body.wave_size)):
+            raise _UnprovenError
+        ways: list[Way] = []
+        for index, successor in enumerate(body.successors):
+            is_set = bool(index) == (test[1] if test else True)
+            if len(body.successors) == 2 and own is (not is_set):
+                ways.append({})
+            elif test and not is_set:
+                changed = self._detour(body.successors[1 - index], successor, bits)
+                ways.append(self._arrive(successor, bits, spoiled | changed))
+            else:
+                ways.append(self._arrive(successor, bits, spoiled))
+        return ways
+
+    def _arrive(self, stretch: Stretch, bits: Mapping[int, _Bit], spoiled: set[_Place]) -> Way:
+        body = self._bodies[stretch]
+        kept = frozenset(place for place in spoiled if _matters(body, place))
+        known = {
+            number: bit
+            for number, bit in bits.items()
+            if isinstance(bit, bool) and _matters(body, _Mask(number)) and _Mask(number) not in kept
+        }
+        is_active = _Lane(body, self._half, known, kept).is_active
+        if stretch not in self._members:
+            if kept:
+                raise _UnprovenError
+            return {True: State(stretch, frozenset(), kept)}
+        is_mask = _matters(body, _Mask(self._exec))
+        if not isinstance(is_active, bool) and (is_active is _Unknown.SPOILED or not is_mask):
+            raise _UnprovenError
+        states = {}
+        for bit in [is_active] if isinstance(is_active, bool) else [False, True]:
+            pairs = (known | {self._exec: bit} if is_mask else known).items()
+            state = State(stretch, frozenset(pairs), kept)
+            if stretch is self._head:
+                old = self._at_head.get(bit, state)
+                state = State(stretch, old.bits & state.bits, old.spoiled | kept)
+                self._at_head[bit] = state
+            states[bit] = state
+        return states
+
+    def _detour(self, start: Stretch, end: Stretch, before: Mapping[int, _Bit]) -> set[_Place]:
+        """What the wave may change on its way from `start` to `end`, for other lanes' sake."""
+        first = {n: bit for n, bit in before.items() if isinstance(bit, bool)}
+        states: dict[Stretch, dict[int, _Bit]] = {start: dict(first)}
+        changed: set[_Place] = set()
+        pending = [start]
+        while pending:
+            if (stretch := pending.pop()) is end:
+                continue
+            body = self._bodies[stretch]
+            lane = _Lane(body, self._half, _Originals(states[stretch]), frozenset())
+            if stretch not in self._members or lane.is_active is not False:
+                raise _UnprovenError
+            changed |= {register for register in body.writes if not register.is_vector}
+            after = _Originals(states[stretch] | lane.masks())
+            for successor in body.successors:
+                old = _Originals(states.get(successor, after))
+                joined = {
+                    n: after.get(n) if after.get(n) == old.get(n) else _Unknown.SPOILED
+                    for n in after.keys() | old.keys()
+                }
+                if joined != states.get(successor):
+                    states[successor] = joined
+                    pending.append(successor)
+        last = states.get(end, {}).items()
+        return changed | {_Mask(n) for n, bit in last if bit != first.get(n, _Mask(n))}
+
+
+class _Originals(dict[int, _Bit]):
+    """Bits during a detour. One that it has not written is as it was."""
+
+    def get(self, number: int, _: object = None) -> _Bit:
+        return super().get(number, _Mask(number))
+
+
+def _matters(body: Body, place: _Place) -> bool:
+    """Whether a stretch can see it."""
+    if isinstance(place, Register) and place.is_vector:
+        return bool(body.demand.any_vectors >> place.number & 1)
+    fact = body.facts.get(Register(place.number))
+    is_read = body.demand.scalars >> place.number & 1 and not (fact and fact.known)
+    return bool(is_read) and body.keeps_bit(place.number) == isinstance(place, _Mask)
+
+
+def _reach(start: list[Stretch], onward: Callable[[Stretch], list[Stretch]]) -> set[Stretch]:
+    seen, pending = set(start), list(start)
+    while pending:
+        pending += (new := set(onward(pending.pop())) - seen)
+        seen |= new
+    return seen
+
+
+class Regions:
+    """`is_plain` says that a load needs no check, and so no vote."""
+
+    def __init__(
+        self,
+        program: Program,
+        bodies: Mapping[Stretch, Body],
+        is_plain: Callable[[Body, Node], bool],
+    ) -> None:
+        self._program = program
+        self._bodies = bodies
+        self._is_plain = is_plain
+        self._predecessors: dict[Stretch, list[Stretch]] = {stretch: [] for stretch in bodies}
+        for stretch, body in bodies.items():
+            for successor in body.successors:
+                self._predecessors[successor].append(stretch)
+        self._quiet = {stretch for stretch in bodies if self._is_quiet(stretch)}
+
+    def _is_quiet(self, stretch: Stretch) -> bool:
+        """Whether it only computes and loads, each lane for itself."""
+        body, templates = self._bodies[stretch], map(self._program.template, stretch.instructions)
+        return (
+            stretch.exit in (Exit.NEXT, Exit.BRANCH)
+            and not any(
+                each.ops & {Op.PERMUTE, Op.PUSH, Op.FENCE}
+                or any(use.lanes is Lanes.ALL for use in each.uses)
+                for each in templates
+            )
+            and all(
+                node.op is Op.LOAD and self._is_plain(body, node) for node in body.graph.effects
+            )
+        )
+
+    def at(self, head: Stretch) -> Region | None:
+        """The region that starts there, if that is a loop which lanes leave one by one."""
+        for end, members in self._candidates(head):
+            try:
+                halves = range(self._program.wave_size // 32)
+                provers = (_Prover(self._bodies, members, half) for half in halves)
+                return Region(end, [prover.explore(head) for prover in provers])
+            except (_UnprovenError, RecursionError):
+                continue
+        return None
+
+    def _onward(self, stretch: Stretch) -> list[Stretch]:
+        return self._bodies[stretch].successors if stretch in self._quiet else []
+
+    def _candidates(self, head: Stretch) -> Iterator[tuple[Stretch, set[Stretch]]]:
+        """The loop alone; then with all the quiet code that follows, where its flags are read."""
+        if len(self._predecessors[head]) < 2 or head not in self._quiet:
+            return
+        ahead = _reach([head], self._onward)
+        latches = [
+            each for each in self._predecessors[head] if each in ahead and each in self._quiet
+        ]
+        loop = (
+            _reach(latches, lambda each: [] if each is head else self._predecessors[each]) & ahead
+        )
+        exits = [each for each in loop if not loop.issuperset(self._bodies[each].successors)]
+        if not loop <= self._quiet or not any(tested_mask(self._bodies[each]) for each in exits):
+            return
+        for members in dict.fromkeys(map(frozenset, (loop, ahead & self._quiet))):
+            ends = {to for each in members for to in self._bodies[each].successors} - members
+            length = sum(len(each.instructions) for each in members)
+            if len(ends) == 1 and length <= _LONGEST_REGION:
+                yield ends.pop(), set(members)

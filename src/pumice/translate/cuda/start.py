@@ -1,0 +1,154 @@
+"""The registers that a wave starts with, as `native/dispatch.c` and `workgroup.c` set them."""
+
+import math
+
+from pumice.isa.instruction import EXEC
+from pumice.native.abi import NO_SGPR, Kernel
+from pumice.semantics.ssa import Op
+from pumice.semantics.state import SCALAR_REGISTERS, SCRATCH_DESCRIPTOR, split_mode
+from pumice.translate.cuda import abi
+from pumice.translate.cuda.abi import WARP
+from pumice.translate.cuda.graph import ThreadGraph, Traits
+from pumice.translate.cuda.plan import Fact, Facts, Known, Register
+from pumice.translate.cuda.thread import FALSE, GLOBAL, Thread
+from pumice.translate.llvm import Typed, integer
+
+_ONES = 0xFFFFFFFF
+_SCRATCH_WORDS = (0, SCRATCH_DESCRIPTOR, _ONES, 1 << 23)
+_TTMP7, _TTMP8, _TTMP9 = 115, 116, 117
+
+
+def _copied(offset: int) -> Known:
+    return Known(0, offset & ~7, Op.HIGH if offset & 4 else Op.LOW)
+
+
+def in_packet(ir: Thread, offset: int) -> Typed:
+    return ir.operand(abi.Launch.packet_copy.offset + offset, "i32")
+
+
+def threads(kernel: Kernel, variant: abi.Variant) -> int:
+    return WARP * -(-math.prod(variant.size) // int(kernel.wave_size))
+
+
+def write_guard(ir: Thread, is_wanted: bool) -> None:
+    """A kernel that was queued behind one that then failed must not run."""
+
+    def look() -> list[Typed]:
+        failed = ir.cast("inttoptr", ir.operand(abi.Launch.failed.offset), GLOBAL)
+        return [ir.in_any_thread(ir.op("icmp ne", ir.load("i32", failed, align=4), 0))]
+
+    ir.begin("guard")
+    is_guarded = ir.op("icmp ne", ir.operand(abi.Launch.is_guarded.offset, "i32"), 0)
+    (has_failed,) = ir.only_if(is_guarded if is_wanted else FALSE, look, [FALSE])
+    ir.branch(has_failed, "gone", "start")
+    ir.begin("gone")
+    ir.do("ret void")
+
+
+class Start:
+    def __init__(self, ir: Thread, kernel: Kernel, variant: abi.Variant) -> None:
+        self._ir = ir
+        self._kernel = kernel
+        self._variant = variant
+        self._graph = ThreadGraph(variant)
+        zero = Fact.of(self._graph, Known(0).node(self._graph))
+        self.facts: Facts = {Register(number): zero for number in range(SCALAR_REGISTERS)}
+        ir.call("llvm.assume", "void", ir.op("icmp ult", ir.index, threads(kernel, variant)))
+        ir.do("br label %guard")
+        ir.begin("start")
+        self._set_user_sgprs()
+        ids, sizes = self._workgroup()
+        wave = ir.op("lshr", ir.index, 5)
+        workitems = ir.op("mul", ir.op("mul", sizes[0], sizes[1]), sizes[2])
+        waves = ir.op("udiv", ir.op("add", workitems, kernel.wave_size - 1), kernel.wave_size)
+        if variant.is_ragged:
+            ir.branch(ir.in_any_thread(ir.op("icmp uge", wave, waves)), "gone", "exists")
+            ir.begin("exists")
+        self._set_system_sgprs(ids, wave, waves)
+        for half, lane in enumerate(ir.lanes):
+            self._start_lane(half, ir.op("or", ir.op("mul", wave, kernel.wave_size), lane), sizes)
+
+    def _put(self, number: int, value: Typed) -> None:
+        self._ir.put(f"s{number}", value)
+        self._ir.put(f"m{number}", self._ir.own_bit(value))
+
+    def _set(self, number: int, value: Typed) -> None:
+        self._put(number, value)
+        self.facts[Register(number)] = Fact()
+
+    def _know(self, first: int, *values: Known) -> None:
+        ir = self._ir
+        for number, known in enumerate(values, first) if first != NO_SGPR else ():
+            self.facts[Register(number)] = Fact.of(self._graph, known.node(self._graph))
+            if known.operand is None:
+                self._put(number, integer(known.constant))
+            else:
+                self._put(number, ir.dwords(ir.operand(known.operand))[known.half is Op.HIGH])
+
+    def _set_user_sgprs(self) -> None:
+        kernel = self._kernel
+        self._know(kernel.scratch_descriptor, *map(Known, _SCRATCH_WORDS))
+        for number, field in (
+            (kernel.dispatch_pointer, abi.Launch.packet),
+            (kernel.queue_pointer, abi.Launch.queue),
+            (kernel.kernarg_pointer, abi.Launch.kernarg),
+            (kernel.dispatch_id, abi.Launch.dispatch_id),
+        ):
+            self._know(number, _copied(field.offset), _copied(field.offset + 4))
+        self._know(kernel.scratch_size, _copied(abi.Launch.packet_copy.offset + abi.PACKET_SCRATCH))
+        first = abi.Launch.kernarg_copy.offset + 4 * kernel.preload_offset
+        self._know(kernel.preload, *(_copied(first + 4 * n) for n in range(kernel.preload_count)))
+        for number, value in split_mode(kernel.mode).items():
+            self._know(number, Known(value))
+
+    def _workgroup(self) -> tuple[list[Typed], list[Typed]]:
+        """Its id, and its size, which the grid may cut short."""
+        ir, variant = self._ir, self._variant
+        ids = [ir.special(f"ctaid.{axis}") for axis in "xyz"]
+        sizes = [integer(size) for size in variant.size]
+        grid = [in_packet(ir, abi.PACKET_GRID + 4 * axis) for axis in range(3)]
+        if variant.is_flat:
+            for axis in range(2):
+                count = ir.op("add", ir.op("udiv", ir.op("sub", grid[axis], 1), sizes[axis]), 1)
+                ids[axis : axis + 2] = (ir.op(op, ids[axis], count) for op in ("urem", "udiv"))
+        for axis in range(3) if variant.is_ragged else ():
+            if variant.size[axis] > 1:
+                rest = ir.op("sub", grid[axis], ir.op("mul", ids[axis], sizes[axis]))
+                sizes[axis] = ir.call("llvm.umin.i32", "i32", sizes[axis], rest)
+        return ids, sizes
+
+    def _set_system_sgprs(self, ids: list[Typed], wave: Typed, waves: Typed) -> None:
+        ir, kernel = self._ir, self._kernel
+        is_first = ir.op("shl", ir.cast("zext", ir.op("icmp eq", wave, 0), "i32"), 31)
+        values = dict(zip(kernel.workgroup_id, ids, strict=True))
+        values[kernel.workgroup_info] = ir.op(
+            "or", is_first, ir.op("or", ir.op("shl", wave, 6), waves)
+        )
+        if kernel.has_ids_in_ttmps:
+            values[_TTMP7] = ir.op("or", ir.op("shl", ids[2], 16), ir.op("and", ids[1], 0xFFFF))
+            values[_TTMP8], values[_TTMP9] = ir.op("shl", wave, 25), ids[0]
+        for number, value in values.items():
+            if number != NO_SGPR:
+                self._set(number, value)
+
+    def _start_lane(self, half: int, workitem: Typed, sizes: list[Typed]) -> None:
+        ir, kernel, variant = self._ir, self._kernel, self._variant
+        row = ir.op("udiv", workitem, sizes[0])
+        ids = [
+            ir.op("urem", workitem, sizes[0]),
+            ir.op("urem", row, sizes[1]),
+            ir.op("udiv", row, sizes[1]),
+        ]
+        exists = ir.op("icmp ult", ids[2], sizes[2])
+        if variant.size[1] * variant.size[2] == 1:
+            exists, ids = ir.op("icmp ult", workitem, sizes[0]), [workitem, integer(0), integer(0)]
+        if variant.is_ragged or math.prod(variant.size) % kernel.wave_size:
+            ir.put(f"m{EXEC + half}", exists)
+            self.facts[Register(EXEC + half)] = Fact(Traits(is_mask=True))
+        else:
+            self._know(EXEC + half, Known(_ONES))
+        ids = ids[: kernel.id_count]
+        while len(ids) > 1 and kernel.packs_ids:
+            ids[-2:] = [ir.op("or", ids[-2], ir.op("shl", ids[-1], 10))]
+        for number, value in enumerate(ids):
+            ir.put(f"v{number}.{half}", value)

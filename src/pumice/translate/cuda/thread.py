@@ -1,0 +1,214 @@
+"""One thread's code as LLVM IR: its registers, the launch, the warp, and the way out on failure."""
+
+from collections.abc import Callable, Sequence
+
+from pumice.native.abi import NO_LANE, Trouble
+from pumice.translate.cuda import abi
+from pumice.translate.cuda.abi import WARP
+from pumice.translate.llvm import Function, Typed, integer
+
+TRUE, FALSE = integer(1, "i1"), integer(0, "i1")
+GLOBAL = "ptr addrspace(1)"
+_CONSTRAINTS = {"i1": "b", "i16": "h", "i32": "r", "i64": "l", "float": "f", "double": "d"}
+_FAULT_SLOTS = {"trouble": "i32", "lane": "i32", "offset": "i64", "address": "i64"}
+
+
+class Thread(Function):
+    def __init__(self, halves: int) -> None:
+        super().__init__()
+        self.halves = range(halves)
+        self.operands: set[int] = set()  # the offsets in the launch that are read
+        self.can_fail = False
+        self._slots: dict[str, str] = {}
+        self.index = self.special("tid.x")
+        self.lanes = [
+            self.op("or", self.op("and", self.index, WARP - 1), WARP * half) for half in self.halves
+        ]
+
+    def finish(self, header: str) -> str:
+        if self.can_fail:
+            self._write_fault()
+        slots = self._slots.items()
+        zeros = (f"store {kind} 0, ptr %{name}" for name, kind in slots if kind in _CONSTRAINTS)
+        allocas = (f"%{name} = alloca {kind}, align 16" for name, kind in slots)
+        return self.module(header, [*allocas, *zeros])
+
+    def slot(self, name: str, kind: str) -> Typed:
+        """Room on the stack. LLVM turns what is not indexed into values."""
+        self._slots[name] = kind
+        return Typed("ptr", f"%{name}")
+
+    def get(self, name: str, element: str = "i32") -> Typed:
+        return self.let(element, f"load {element}, {self.slot(name, element)}")
+
+    def put(self, name: str, value: Typed) -> None:
+        self.do(f"store {value}, {self.slot(name, value.element)}")
+
+    def special(self, name: str) -> Typed:
+        return self.call(f"llvm.nvvm.read.ptx.sreg.{name}", "i32")
+
+    def operand(self, offset: int, element: str = "i64") -> Typed:
+        self.operands.add(offset & ~7)
+        return self.let(element, f"load {element}, {self.at(Typed('ptr', '%launch'), offset)}")
+
+    def ptx(
+        self, text: str, results: Sequence[str], *args: Typed, how: str = "effect"
+    ) -> list[Typed]:
+        """An instruction, whose results are $0 and so on, and whose arguments follow those. It is
+        "pure", a function of the whole "warp", or has an "effect"."""
+        places = [f"={_CONSTRAINTS[each]}" for each in results]
+        places += [_CONSTRAINTS[arg.element] for arg in args] + ["~{memory}"] * (how == "effect")
+        kind = f"{{{', '.join(results)}}}" if len(results) > 1 else "".join(results) or "void"
+        flag, traits = ("sideeffect", "") if how == "effect" else ("", "willreturn memory(none)")
+        call = (
+            f'call {kind} asm {flag} "{text};", "{",".join(places)}"({", ".join(map(str, args))}) '
+            f"nounwind {traits} {'convergent' * (how == 'warp')}"
+        )
+        if not results:
+            self.do(call)
+            return []
+        whole = self.let(kind, call)
+        if len(results) == 1:
+            return [whole]
+        return [self.let(each, f"extractvalue {whole}, {n}") for n, each in enumerate(results)]
+
+    def both(self, a: Typed, b: Typed) -> Typed:
+        return (
+            a if b == TRUE or a == FALSE else b if a == TRUE or b == FALSE else self.op("and", a, b)
+        )
+
+    def either(self, *conditions: Typed) -> Typed:
+        a, *rest = [each for each in conditions if each != FALSE] or [FALSE]
+        return self.op("or", a, self.either(*rest)) if rest else a
+
+    def negate(self, condition: Typed) -> Typed:
+        return {TRUE: FALSE, FALSE: TRUE}.get(condition) or self.op("xor", condition, 1)
+
+    def ballot(self, condition: Typed) -> Typed:
+        return self.ptx("vote.sync.ballot.b32 $0, $1, -1", ["i32"], condition, how="warp")[0]
+
+    def in_any_thread(self, condition: Typed) -> Typed:
+        if condition in (TRUE, FALSE):
+            return condition
+        return self.ptx("vote.sync.any.pred $0, $1, -1", ["i1"], condition, how="warp")[0]
+
+    def from_thread(self, value: Typed, thread: Typed) -> Typed:
+        """Only the low five bits of `thread` count."""
+        return self.ptx("shfl.sync.idx.b32 $0, $1, $2, 31, -1", ["i32"], value, thread, how="warp")[
+            0
+        ]
+
+    def gather_warp(self) -> None:
+        self.call("llvm.nvvm.bar.warp.sync", "void", integer(-1))
+
+    def own_bit(self, word: Typed) -> Typed:
+        return self.op(
+            "icmp ne", self.op("and", word, self.op("shl", integer(1), self.lanes[0])), 0
+        )
+
+    def pair(self, low: Typed, high: Typed) -> Typed:
+        low, high = (self.cast("zext", each, "i64") for each in (low, high))
+        return self.op("or disjoint", low, self.op("shl", high, 32))
+
+    def dwords(self, value: Typed) -> list[Typed]:
+        if value.element == "i32":
+            return [value]
+        return [self.cast("trunc", each, "i32") for each in (value, self.op("lshr", value, 32))]
+
+    def only_if(
+        self,
+        condition: Typed,
+        perform: Callable[[], Sequence[Typed]],
+        otherwise: Sequence[Typed] = (),
+        is_rare: bool = False,
+    ) -> list[Typed]:
+        """The warp may split here, so `perform` must not count on the other threads."""
+        if condition in (TRUE, FALSE):
+            return list(perform() if condition == TRUE else otherwise)
+        before, body, after = self.label, self.fresh("some"), self.fresh("all")
+        self.branch(self.negate(condition), after, body, likely=is_rare)
+        self.begin(body)
+        results, end = perform(), self.label
+        self.do(f"br label %{after}")
+        self.begin(after)
+        return [
+            self.let(
+                new.element, f"phi {new.element} [{new.name}, %{end}], [{old.name}, %{before}]"
+            )
+            for new, old in zip(results, otherwise, strict=True)
+        ]
+
+    def repeat(self, wanted: Typed, step: Callable[[Typed], Typed]) -> None:
+        """Until `step`, which is told whether this thread still needs it, has been true for each.
+
+        The warp stays together. After a loop that splits it, ptxas would compile the rest twice.
+        """
+        body, after = self.fresh("again"), self.fresh("done")
+        self.put(body, wanted)
+        self.do(f"br label %{body}.head")
+        self.begin(f"{body}.head")
+        is_trying = self.get(body, "i1")
+        self.put(body, is_trying := self.both(is_trying, self.negate(step(is_trying))))
+        self.branch(self.in_any_thread(is_trying), f"{body}.head", after)
+        self.begin(after)
+
+    def tell(self, wanted: Typed, address: Typed, offset: int, value: Typed) -> None:
+        """A store that the host is to see."""
+        text = f"@$0 st.volatile.global.u{value.element[1:]} [$1+{offset}], $2"
+        self.ptx(text, [], wanted, address, value)
+
+    def fail(self, trouble: Trouble, offset: Typed, *culprit: Typed) -> None:
+        """End the block, and the wave. A `culprit` is this thread's lane and address."""
+        self.can_fail = True
+        lane, address = culprit or (integer(NO_LANE), integer(0, "i64"))
+        values = integer(trouble), lane, offset, self.cast("zext", address, "i64")
+        for name, value in zip(_FAULT_SLOTS, values, strict=True):
+            self.put(f"fault.{name}", value)
+        self.do("br label %fault")
+
+    def fail_if(
+        self,
+        trouble: Trouble,
+        offset: Typed,
+        guilty: Sequence[Typed],
+        addresses: Sequence[Typed] = (),
+    ) -> None:
+        """With `addresses`, there is a condition for each half. Without, one for the wave."""
+        failed = self.in_any_thread(self.either(*guilty)) if addresses else guilty[0]
+        if failed == FALSE:
+            return
+        bad, good = self.fresh("bad"), self.fresh("good")
+        self.branch(self.negate(failed), good, bad, likely=True)
+        self.begin(bad)
+        lane, address = integer(NO_LANE), integer(0, "i64")
+        for half in reversed(range(len(addresses))):
+            lane = self.select(guilty[half], self.lanes[half], lane)
+            address = self.select(guilty[half], self.cast("zext", addresses[half], "i64"), address)
+        self.fail(trouble, offset, lane, address)
+        self.begin(good)
+
+    def _write_fault(self) -> None:
+        """The first wave to fail tells the host, through the thread of its lowest guilty lane."""
+        self.begin("fault")
+        values = {name: self.get(f"fault.{name}", kind) for name, kind in _FAULT_SLOTS.items()}
+        low, any = (self.ballot(self.op("icmp ult", values["lane"], n)) for n in (WARP, NO_LANE))
+        guilty = self.select(self.op("icmp ne", low, 0), low, any)
+        first = self.op("and", self.call("llvm.cttz.i32", "i32", guilty, FALSE), WARP - 1)
+        values["serial"] = self.operand(abi.Launch.serial.offset, "i32")
+        values["wave"] = self.op("lshr", self.index, 5)
+
+        is_first, failed = (
+            self.op("icmp eq", self.lanes[0], first),
+            self.operand(abi.Launch.failed.offset),
+        )
+        (before,) = self.ptx("@$1 atom.global.exch.b32 $0, [$2], 1", ["i32"], is_first, failed)
+        tells = self.both(is_first, self.op("icmp eq", before, 0))
+        fault = self.operand(abi.Launch.fault.offset)
+        for name, value in values.items():
+            self.tell(tells, fault, getattr(abi.Fault, name).offset, value)
+        for n, axis in enumerate("xyz"):
+            self.tell(tells, fault, abi.Fault.block.offset + 4 * n, self.special(f"ctaid.{axis}"))
+        self.ptx("fence.acq_rel.sys", [])
+        self.tell(tells, fault, abi.Fault.is_set.offset, integer(1))
+        self.ptx("exit", [])
+        self.do("unreachable")

@@ -1,0 +1,39 @@
+import subprocess
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from pumice.driver.card import find_card
+from pumice.errors import Error
+
+MOCK = Path(__file__).parent / "mock"
+
+
+@cache
+def why_no_card():
+    try:
+        find_card()
+    except Error as error:
+        return str(error).partition(";")[0]
+    return None
+
+
+@pytest.fixture(scope="session")
+def mock(once):
+    """The environment in which NVIDIA's driver is a stand-in that runs PTX on the CPU."""
+    command = ["cc", "-O1", "-shared", "-fPIC", MOCK / "libcuda.c", "-ldl", "-lpthread", "-o"]
+    library = once("libcuda.so.1", lambda path: subprocess.run([*command, path], check=True))
+    return {"LD_LIBRARY_PATH": str(library.parent), "MOCK_COMPILER": f"python3 {MOCK}/ptx.py"}
+
+
+@pytest.fixture(scope="session")
+def card():
+    if reason := why_no_card():
+        pytest.skip(f"no NVIDIA GPU to test with: {reason}")
+    return {}
+
+
+@pytest.fixture(params=["mock", "card"])
+def nvidia(request):
+    return request.getfixturevalue(request.param)

@@ -1,0 +1,143 @@
+// Kernels for scenes.py: what NVIDIA's hardware does otherwise than AMD's.
+typedef unsigned Words __attribute__((ext_vector_type(4), aligned(1)));
+#define KERNEL extern "C" __global__ void
+#define CALLED __device__ __attribute__((noinline))
+
+KERNEL misaligned(unsigned char *out, const unsigned char *in, int shift)
+{
+    __shared__ unsigned char tile[64 * 17 + 16];
+    int i = 17 * threadIdx.x + shift;
+    *(volatile Words *)(tile + i) = *(const Words *)(in + i);
+    *(Words *)(out + i) = *(volatile Words *)(tile + i) ^ 0x01010101;
+}
+
+KERNEL beyond_lds(int *out, int far)
+{
+    __shared__ volatile int tile[64];
+    tile[threadIdx.x] = 5;
+    tile[threadIdx.x + far] = 7;
+    out[threadIdx.x] = tile[threadIdx.x] + 10 * tile[threadIdx.x + far];
+}
+
+CALLED void bump(int *place, int by)
+{
+    *place += by;
+}
+
+CALLED int fibonacci(int n)
+{
+    return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2);
+}
+
+KERNEL anywhere(int *out)
+{
+    __shared__ int tile[64];
+    int i = threadIdx.x, own = 100;
+    tile[i] = 200, out[i] = 300;
+    bump(i % 3 == 0 ? &own : i % 3 == 1 ? &tile[i] : &out[i], fibonacci(i % 9));
+    out[i] += 2 * own + 3 * tile[i];
+}
+
+KERNEL indexed(int *out, const int *in, int at)
+{
+    int __attribute__((ext_vector_type(16))) values;
+    for (int n = 0; n < 16; n++)
+        values[n] = in[n] * threadIdx.x;
+    values[at] = -1;
+    out[threadIdx.x] = values[in[threadIdx.x] % 16];
+}
+
+KERNEL push(int *out)
+{
+    out[threadIdx.x] = __builtin_amdgcn_ds_permute(4 * (threadIdx.x * 5 % warpSize), threadIdx.x);
+}
+
+KERNEL estimates(float *out, const float *in)
+{
+    size_t i = blockIdx.x * blockDim.x + threadIdx.x;
+    out[3 * i] = __builtin_amdgcn_rcpf(in[i]);
+    out[3 * i + 1] = __builtin_amdgcn_sqrtf(in[i]);
+    out[3 * i + 2] = __builtin_amdgcn_rsqf(in[i]);
+}
+
+// Each workgroup reads what the one before has published.
+KERNEL chain(int *values, int *flags)
+{
+    int block = blockIdx.x, i = block * blockDim.x + threadIdx.x;
+    while (block &&
+           !__hip_atomic_load(&flags[block - 1], __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT))
+        continue;
+    values[i + blockDim.x] = values[i ^ 1] + 1;
+    __syncthreads();
+    if (threadIdx.x == 0)
+        __hip_atomic_store(&flags[block], 1, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+KERNEL wait_for(volatile int *flag)
+{
+    while (!*flag)
+        continue;
+}
+
+KERNEL fill(int *out)
+{
+    out[threadIdx.x] = 9;
+}
+
+KERNEL tall(int *out)
+{
+    out[blockIdx.y] = blockIdx.y;
+}
+
+KERNEL increment(int *values)
+{
+    values[blockIdx.x * blockDim.x + threadIdx.x]++;
+}
+
+KERNEL follow(int **pointers)
+{
+    ++*pointers[threadIdx.x];
+}
+
+KERNEL give_up(int *values)
+{
+    if (values[threadIdx.x])
+        __builtin_trap();
+}
+
+KERNEL greet(int count)
+{
+    if (threadIdx.x == 0 && blockIdx.x < count)
+        printf("%d\n", int(blockIdx.x));
+}
+
+__device__ void (*action)(int *, int) = bump;
+
+KERNEL through_table(int *values)
+{
+    action(&values[threadIdx.x], 10);
+}
+
+KERNEL call_back(int *values, void (*callback)(int *, int))
+{
+    callback(&values[blockIdx.x * blockDim.x + threadIdx.x], 10);
+}
+
+// Lanes leave one by one, and each needs the count as it was when it did.
+KERNEL collatz(int *out, const int *limits)
+{
+    unsigned n = threadIdx.x + 1;
+    int steps = 0;
+    for (; n != 1 && steps < limits[n % 4]; steps++)
+        n = n % 2 ? 3 * n + 1 : n / 2;
+    out[threadIdx.x] = steps;
+}
+
+// Here a lane's result does depend on how long the others go on.
+KERNEL rounds(int *out)
+{
+    int count = 0;
+    for (int left = threadIdx.x % 37; __builtin_amdgcn_ballot_w64(left > 0); left--)
+        count += left % 3 + 7;
+    out[threadIdx.x] = count;
+}

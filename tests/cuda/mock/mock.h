@@ -1,0 +1,24 @@
+/* What the mock of libcuda shares with the C that ptx.py makes of a kernel. */
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+enum state { READY, AT_WARP, AT_BARRIER, ENDED };
+enum { ILLEGAL_ADDRESS = 700, MISALIGNED = 716, DIVERGED = 719 };
+
+struct thread {
+    enum state state;
+    void *resume, *back;
+    uint64_t passed[24][4]; /* a call's result, then its arguments */
+    uint32_t index, block[3];
+    uint32_t offer, *offers; /* to the warp; and what all of its threads offered last time */
+    char *parameters, *shared, *local;
+    uint32_t shared_size, local_size;
+    void *(*reach)(struct thread *, char space, uint64_t address, unsigned size);
+    uint64_t registers[];
+};
+
+struct kernel {
+    enum state (*run)(struct thread *);
+    uint32_t registers, local_size, parameter_size, threads;
+};

@@ -1,0 +1,171 @@
+"""What the CUDA back end must get right, in a process of its own.
+
+scenes.py TARGET CODE_OBJECT [SCENE...]
+"""
+
+import contextlib
+import ctypes
+import inspect
+import io
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import pumice
+
+LANES = np.arange(64)
+
+
+def accesses_may_be_misaligned(gpu, module):
+    data = np.random.default_rng(0).integers(256, size=64 * 17 + 16, dtype="u1")
+    for shift in (0, 3):
+        out, places = gpu.zeros(len(data), "u1"), 17 * LANES[:, None] + shift + np.arange(16)
+        module["misaligned"][1, 64](out, gpu.array(data), shift)
+        expected = np.zeros_like(data)
+        expected[places] = data[places] ^ 1
+        assert (out.numpy() == expected).all()
+
+
+def lds_out_of_range_reads_zeros(gpu, module):
+    for far, expected in ((0, 77), (15_000, 5), (-100, 5)):
+        module["beyond_lds"][1, 64](out := gpu.zeros(64, "i4"), far)
+        assert (out.numpy() == expected).all()
+
+
+def calls_recurse_and_take_any_pointer(gpu, module):
+    module["anywhere"][1, 64](out := gpu.zeros(64, "i4"))
+    numbers = np.array([0, 1, 1, 2, 3, 5, 8, 13, 21])[LANES % 9]
+    assert (out.numpy() == 1100 + numbers * np.array([2, 3, 1])[LANES % 3]).all()
+
+
+def registers_can_be_indexed(gpu, module):
+    data = np.random.default_rng(0).integers(1000, size=64, dtype="i4")
+    module["indexed"][1, 50](out := gpu.zeros(50, "i4"), gpu.array(data), 6)
+    assert (out.numpy() == np.where(data % 16 == 6, -1, data[data % 16] * LANES)[:50]).all()
+
+
+def lanes_push(gpu, module):
+    size = gpu.wave_size
+    module["push"][1, size](out := gpu.zeros(size, "i4"))
+    assert (out.numpy()[LANES[:size] * 5 % size] == LANES[:size]).all()
+
+
+def estimates_are_within_one_ulp(gpu, module, step=0x20003):
+    special = np.array([0, -0.0, 1e-40, -1e-40, np.inf, -np.inf, np.nan, -1], "f4")
+    x = np.concatenate([special, np.arange(0x800000, 0x7E800000, step, "u4").view("f4")])
+    x = x[: len(x) // 256 * 256]
+    module["estimates"][len(x) // 256, 256](out := gpu.zeros((len(x), 3), "f4"), gpu.array(x))
+    with np.errstate(all="ignore"):
+        x = np.where(abs(x) < 2.0**-126, x * 0, x).astype("f8")
+        exact, got = np.stack([1 / x, np.sqrt(x), 1 / np.sqrt(x)], 1), out.numpy()
+    np.testing.assert_array_equal(got[:7], exact[:7])
+    assert (abs(got[8:] - exact[8:]) <= np.spacing(exact[8:].astype("f4"))).all()
+
+
+def a_release_publishes_earlier_stores(gpu, module, blocks=12):
+    values = gpu.zeros((blocks + 1, 128), "i4")
+    module["chain"][blocks, 128](values, gpu.zeros(blocks, "i4"))
+    assert (values.numpy() == np.arange(blocks + 1)[:, None]).all()
+
+
+def the_host_goes_on_while_a_kernel_waits_for_it(gpu, module):
+    """NVIDIA's driver would wait for that kernel, both to load another and to unpin memory."""
+    flag, out = gpu.zeros(1, "i4", kind="pinned"), gpu.zeros(64, "i4")
+    release, large = np.asarray(flag), gpu.zeros(1 << 20, "i4", kind="pinned")
+    module["wait_for"][1, 1](flag)
+    module["fill"][1, 64](out)
+    time.sleep(1)
+    del large
+    assert not gpu.default_stream.done
+    gpu.stream().record().synchronize()
+    release[0] = 1
+    assert (out.numpy() == 9).all()
+
+
+def a_grid_may_be_taller_than_cudas(gpu, module):
+    module["tall"][(1, 66_000), 1](out := gpu.zeros(66_000, "i4"))
+    assert (out.numpy() == np.arange(66_000)).all()
+
+
+def every_kind_of_memory_is_reached_through_a_pointer(gpu, module):
+    arrays = [gpu.array([7], "i4", kind=kind) for kind in ("device", "pinned", "managed")]
+    arrays.append(gpu.from_dlpack(np.array([7], "i4")))
+    module["follow"][1, 4](gpu.array([each.address for each in arrays], "u8"))
+    assert [each[0] for each in arrays] == [8] * 4
+
+
+def the_host_and_the_card_take_turns_with_vram(gpu, module):
+    values = gpu.array(expected := np.arange(1 << 17, dtype="i4"))
+    for turn in range(3):
+        module["increment"][4, 64](values[100_000:])
+        values[turn::50_000] = expected[turn::50_000] = -turn
+        expected[100_000:100_256] += np.arange(256) != turn
+        assert values[100_100] == expected[100_100]
+    assert (values.numpy() == expected).all()
+
+
+def a_failure_stops_what_was_queued_behind_it(gpu, module):
+    values, flags = gpu.zeros(64, "i4"), gpu.array(LANES == 40, "i4")
+    module["increment"][1, 64](values)
+    for name, argument, text in (
+        ("increment", None, "memory fault at address 0x[08]0?$"),
+        ("follow", gpu.array([flags.address] * 63 + [0x1230], "u8"), "at address 0x1230"),
+        ("give_up", flags, "trapped"),
+    ):
+        module[name][1, 64](argument)
+        module["increment"][1, 64](values)
+        with pytest.raises(pumice.Error, match=f"kernel {name} .*{text}"):
+            gpu.synchronize()
+    module["increment"][1, 64](values)
+    assert (values.numpy() == 2).all()
+
+
+def many_waves_print(gpu, module, blocks=20):
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        module["greet"][blocks, 64](blocks)
+        gpu.synchronize()
+    assert sorted(map(int, output.getvalue().split())) == list(range(blocks))
+
+
+def a_call_may_go_through_a_table(gpu, module):
+    module["through_table"][1, 64](values := gpu.array(LANES, "i4"))
+    assert (values.numpy() == LANES + 10).all()
+
+
+def a_call_into_another_code_object_runs_on_the_cpu(gpu, module):
+    other = gpu.load(module.code_object)
+    callback = ctypes.c_void_p(int(other.variable("action", "u8")[0]))
+    module["increment"][4, 64](values := gpu.array(np.arange(256), "i4"))
+    module["call_back"][4, 64](values, callback)
+    module["increment"][4, 64](values)
+    assert (values.numpy() == np.arange(256) + 12).all()
+
+
+def lanes_leave_a_loop_one_by_one(gpu, module):
+    limits = [200, 60, 200, 90]
+
+    def steps(n, done=0):
+        is_over = n == 1 or done >= limits[n % 4]
+        return done if is_over else steps(3 * n + 1 if n % 2 else n // 2, done + 1)
+
+    module["collatz"][1, 100](out := gpu.zeros(100, "i4"), gpu.array(limits, "i4"))
+    assert out.numpy().tolist() == [steps(n) for n in range(1, 101)]
+
+
+def a_loop_may_wait_for_the_slowest_lane(gpu, module):
+    module["rounds"][1, 64](out := gpu.zeros(64, "i4"))
+    for wave in np.split(LANES, 64 // gpu.wave_size):
+        left = (wave % 37)[:, None] - np.arange((wave % 37).max())
+        assert (out.numpy()[wave] == (np.fmod(left, 3) + 7).sum(1)).all()
+
+
+SCENES = {name: each for name, each in dict(globals()).items() if inspect.isfunction(each)}
+
+if __name__ == "__main__":
+    gpu = pumice.Device(sys.argv[1], backend="cuda")
+    module = gpu.load(sys.argv[2])
+    for name in sys.argv[3:] or SCENES:
+        SCENES[name](gpu, module)
+        print(name, flush=True)

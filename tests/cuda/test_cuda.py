@@ -1,0 +1,138 @@
+"""The CUDA back end, on a mock of NVIDIA's driver and, where there is one, on the card."""
+
+import ctypes
+import json
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import pumice
+from pumice.translate.cuda import abi
+from tests import layouts
+from tests import rocm as rocm_root
+from tests.cuda.conftest import why_no_card
+from tests.cuda.scenes import SCENES
+from tests.fuzz.campaign import Batch
+from tests.test_programs import FEATURES, assert_passes
+
+HERE = Path(__file__).parent
+CARD_TARGETS = ["gfx1030", "gfx90a", "gfx942", "gfx1100"]
+
+
+def on_cuda(target, *command, environment, stats):
+    """The result, and how many launches ran on the CPU."""
+    flags = ["--backend", "cuda", "--gpu", target, "--stats", stats]
+    result = rocm_root.pumice("run", *flags, "--", *command, environment=environment)
+    return result, json.loads(stats.read_text())["cpu_fallbacks"]
+
+
+@pytest.fixture
+def scenes(gpu, tmp_path):
+    path = tmp_path / "scenes.co"
+    path.write_bytes(gpu.compile((HERE / "kernels.hip").read_text()).code_object)
+    return [sys.executable, HERE / "scenes.py", gpu.target, path]
+
+
+def test_every_scene_is_right_and_only_one_launch_falls_back(nvidia, target, scenes, tmp_path):
+    result, fallbacks = on_cuda(target, *scenes, environment=nvidia, stats=tmp_path / "stats")
+    assert result.stdout.split() == list(SCENES), result.stderr
+    assert "kernel call_back runs on the CPU, because it calls a function of" in result.stderr
+    lane = "wave 1, lane 31" if target == "gfx1030" else "wave 0, lane 63"
+    assert re.search(rf"follow touched address 0x1230, .*\n.*{lane}", result.stderr)
+    assert (result.returncode, fallbacks) == (0, 1)
+
+
+@pytest.mark.parametrize(("target", "number"), [("gfx1100", 0), ("gfx942", 1)])
+def test_random_kernels_match_the_host(nvidia, target, number, tmp_path):
+    batch = Batch(tmp_path, number, count=6)
+    command = [sys.executable, HERE.parent / "fuzz/runner.py", target, batch.code_object(target)]
+    result, fallbacks = on_cuda(
+        target, *command, batch.library, environment=nvidia, stats=tmp_path / "stats"
+    )
+    assert (result.stdout, result.stderr, fallbacks) == ("ran 6\n", "", 0)
+
+
+def test_a_hip_program_runs_on_the_mock(rocm, hipcc, mock, tmp_path):
+    command = [*rocm.ROCM, hipcc("basics.hip", "-O3"), 1001]
+    result, fallbacks = on_cuda("gfx90a", *command, environment=mock, stats=tmp_path / "stats")
+    assert_passes(result)
+    assert fallbacks == 0
+
+
+@pytest.mark.parametrize("program", FEATURES)
+@pytest.mark.parametrize("target", CARD_TARGETS)
+def test_the_feature_programs_run_on_the_card(card, rocm, hipcc, target, program, tmp_path):
+    """The ROCm root has no NVIDIA driver, so the program borrows only its libraries."""
+    command = [hipcc(f"{program}.hip", "-O3", targets=CARD_TARGETS)]
+    libraries = rocm.ROOT / "usr/lib/x86_64-linux-gnu"
+    loader = [libraries / "ld-linux-x86-64.so.2", "--library-path", libraries]
+    result, fallbacks = on_cuda(
+        target, *loader, *command, environment=card, stats=tmp_path / "stats"
+    )
+    assert_passes(result)
+    assert fallbacks == 0
+
+
+@pytest.mark.parametrize("pointer", ["malloc", "freed"])
+def test_a_bad_pointer_is_reported_as_on_the_cpu(rocm, hipcc, mock, pointer, tmp_path):
+    command = [*rocm.ROCM, hipcc("troubles.hip", "-O3"), pointer]
+    result, _ = on_cuda("gfx1030", *command, environment=mock, stats=tmp_path / "stats")
+    on_cpu = rocm.on_gpu("gfx1030", *command[len(rocm.ROCM) :])
+    ours, theirs = (
+        re.sub(r"address 0x\w+|, lane \d+", "", each.stderr.partition("Memory access fault")[0])
+        for each in (result, on_cpu)
+    )
+    assert ours == theirs
+    assert "kernel increment(int*) touched" in ours
+    assert result.returncode == -signal.SIGABRT
+
+
+def test_an_overrun_names_its_place_only_when_checked(nvidia, tmp_path):
+    with pumice.Device("gfx1030") as gpu:
+        module = gpu.compile('extern "C" __global__ void far(int *p) { p[1ul << 34] = 1; }')
+        (tmp_path / "far.co").write_bytes(module.code_object)
+    script = (
+        "import pumice, sys; gpu = pumice.Device(); values = gpu.zeros(1, 'i4');"
+        "gpu.load(sys.argv[1])['far'][1, 1](values); gpu.synchronize()"
+    )
+    for check, text in (("", "PUMICE_CUDA_CHECK=1 finds the place"), ("1", "touched address 0x")):
+        command = [sys.executable, "-c", script, tmp_path / "far.co"]
+        environment = nvidia | {"PUMICE_CUDA_CHECK": check}
+        result, _ = on_cuda("gfx1030", *command, environment=environment, stats=tmp_path / "stats")
+        assert re.search(f"pumice: kernel far .*{text}", result.stderr)
+        assert result.returncode != 0
+
+
+def test_with_no_nvidia_driver_the_program_never_starts(tmp_path):
+    if "no NVIDIA driver" not in (why_no_card() or ""):
+        pytest.skip("this machine has NVIDIA's driver")
+    result = rocm_root.pumice("run", "--backend", "cuda", "--", "touch", tmp_path / "ran")
+    assert "the CUDA back end cannot start: there is no NVIDIA driver" in result.stderr
+    assert result.returncode == 125
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_process_has_one_back_end(gpu):
+    other = "cuda" if gpu.backend == "cpu" else "cpu"
+    with pytest.raises(pumice.Error, match=f"cannot have the back end '{other}'"):
+        pumice.Device(backend=other)
+    with pytest.raises(pumice.Error, match="unknown back end 'metal'"):
+        pumice.Device(backend="metal")
+
+
+def test_python_and_c_agree_on_the_launchers_structs(tmp_path):
+    facts = []
+    for name, value in vars(abi).items():
+        if isinstance(value, type(ctypes.Structure)) and value.__module__ == abi.__name__:
+            facts += layouts.assertions(f"cuda_{name.lower()}", value)
+        elif name.isupper():
+            facts.append(f"{name} == {value}")
+    header = Path(pumice.__file__).parent / "native/cuda_abi.h"
+    (tmp_path / "abi.c").write_text(layouts.program([header], facts))
+    command = [sys.executable, "-m", "ziglang", "cc", "-c", "abi.c"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
