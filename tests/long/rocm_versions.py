@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import sys
 
 import pytest
 
@@ -90,3 +91,25 @@ def test_tools_find_the_gpus(version, tmp_path):
     commands = said("hipcc --offload-arch=native -### -c -x hip /dev/null")
     assert set(re.findall(r'-target-cpu" "(gfx\w+)', commands)) == {"gfx90a", "gfx1201"}
     assert "-- gfx90a;gfx1201\n" in said("cmake -S . -B build")
+
+
+def test_an_openmp_target_program_agrees_with_the_host(version, tmp_path):
+    if version != "6.4":
+        pytest.skip("it needs sid's clang")
+    subprocess.run([rocm.ROCM[0], "install", "liboffload-21-dev", "libomp-21-dev"], check=True)
+    flags = ["-O2", "-fopenmp", "--offload-arch=gfx90a", "-Wl,-rpath,/usr/lib/llvm-21/lib"]
+    rocm.tool("clang-21", PROGRAMS / "target.c", *flags, "-o", tmp_path / "target")
+    assert_passes(rocm.on_gpu("gfx90a", tmp_path / "target"))
+
+
+def test_tritons_jit_agrees_with_numpy(version, tmp_path):
+    if version != "6.4":
+        pytest.skip("one HIP from version 6 on is enough")
+    subprocess.run([rocm.ROCM[0], "install", "python3-dev"], check=True)
+    python = rocm.tool("python3", "-c", "import platform; print(platform.python_version())").strip()
+    flags = ["--target", tmp_path, "--python-version", python, "--only-binary", ":all:"]
+    subprocess.run([sys.executable, "-m", "pip", "install", *flags, "triton", "numpy"], check=True)
+    variables = [f"PYTHONPATH={tmp_path}", f"TRITON_CACHE_DIR={tmp_path}/cache"]
+    for gpu in ("gfx942", "gfx1201"):
+        program = ["python3", "-Wignore", PROGRAMS / "triton_jit.py"]
+        assert_passes(rocm.on_gpu(gpu, "env", *variables, *program))
