@@ -8,6 +8,7 @@ import struct
 import numpy as np
 import pytest
 
+import pumice
 from pumice.runtime.context import context_of
 from pumice.runtime.thunk import open_thunk
 from tests.driver.queues import run_copy_packet
@@ -95,3 +96,12 @@ def test_the_copy_engine_moves_a_box(gpu, row_shift):
     assert not run_copy_packet(context, struct.pack("<I", 0x401) + b"".join(sides) + size)
     assert (result[:3, :5, :10] == cube[1:4, 2:7, 3:13]).all()
     assert np.count_nonzero(result) == 150
+
+
+def test_a_card_that_is_added_on_demand_has_its_features():
+    source = "__global__ void next(unsigned long values) { ((int *)values)[threadIdx.x]++; }"
+    pageable = np.arange(64, dtype="i4")
+    with pumice.Device("mi250x:xnack+") as gpu:
+        gpu.compile(source)["next"][1, 64](pageable.ctypes.data)
+        gpu.synchronize()
+    assert list(pageable) == list(range(1, 65))

@@ -10,11 +10,12 @@ from typing import Any
 
 from pumice.driver.config import Config
 from pumice.driver.instance import Instance
-from pumice.isa.targets import DEFAULT_TARGET, TARGETS, find_target
+from pumice.isa.targets import DEFAULT_TARGET
 from pumice.native import library_path
 
 LIBC = ctypes.CDLL(None, use_errno=True)
 _lock = threading.Lock()
+_FIRST_TARGETS = DEFAULT_TARGET, "gfx90a"
 _own_drivers: list[Instance] = []
 
 
@@ -67,7 +68,7 @@ def linux_nodes() -> Nodes:
 
 
 def pumice_nodes(backend: str | None = None) -> Nodes:
-    """Under `pumice run` the GPUs are that run's. Otherwise there is one of each kind."""
+    """Under `pumice run` the GPUs are that run's. Otherwise each kind is added on demand."""
     with _lock:
         driver = None if os.environ.get("PUMICE_DRIVER") else _own_driver(backend)
     directory = driver.directory if driver else Path(os.environ["PUMICE_DRIVER"])
@@ -79,9 +80,8 @@ def _own_driver(backend: str | None) -> Instance:
     """The first caller chooses the back end."""
     if _own_drivers:
         return _own_drivers[0]
-    targets = sorted(TARGETS, key=lambda name: name != DEFAULT_TARGET)
-    each = Config.choose(targets[:1], backend=backend)  # none has to share its memory
-    driver = Instance(each._replace(targets=tuple(find_target(name).full_name for name in targets)))
+    each = Config.choose([DEFAULT_TARGET], backend=backend)  # none has to share its memory
+    driver = Instance(each._replace(targets=_FIRST_TARGETS))
     driver.spawn()
     os.register_at_fork(after_in_child=driver.disown)
     _own_drivers.append(driver)
