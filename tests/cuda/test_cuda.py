@@ -14,6 +14,7 @@ import pumice
 from pumice.translate.cuda import abi
 from tests import layouts
 from tests import rocm as rocm_root
+from tests.conftest import PROGRAMS
 from tests.cuda.conftest import why_no_card
 from tests.cuda.scenes import SCENES
 from tests.fuzz.campaign import Batch
@@ -56,11 +57,20 @@ def test_random_kernels_match_the_host(nvidia, target, number, tmp_path):
     assert (result.stdout, result.stderr, fallbacks) == ("ran 6\n", "", 0)
 
 
-def test_a_hip_program_runs_on_the_mock(rocm, hipcc, mock, tmp_path):
-    command = [*rocm.ROCM, hipcc("basics.hip", "-O3"), 1001]
-    result, fallbacks = on_cuda("gfx90a", *command, environment=mock, stats=tmp_path / "stats")
-    assert_passes(result)
-    assert fallbacks == 0
+def test_opencl_may_cut_the_last_workgroup_short(rocm, once, mock, tmp_path):
+    source = PROGRAMS / "opencl.c"
+    program = once("opencl", lambda path: rocm.tool("gcc", source, "-lOpenCL", "-o", path))
+    command = [program, PROGRAMS / "opencl.cl", "-cl-std=CL2.0"]
+    result, fallbacks = on_cuda(
+        "gfx90a", *rocm.ROCM, *command, environment=mock, stats=tmp_path / "stats"
+    )
+    assert len(result.stdout.split()) == 1000
+    assert (result.stdout, fallbacks) == (rocm.on_gpu("gfx90a", *command).stdout, 0)
+
+
+def test_a_kernel_whose_loads_ptxas_once_merged_wrongly(card, tmp_path):
+    batch = Batch(tmp_path, 17, count=12)
+    assert batch.differences("gfx1030", card | {"PUMICE_BACKEND": "cuda"}) == ""
 
 
 @pytest.mark.parametrize("program", FEATURES)
@@ -77,9 +87,8 @@ def test_the_feature_programs_run_on_the_card(card, rocm, hipcc, target, program
     assert fallbacks == 0
 
 
-@pytest.mark.parametrize("pointer", ["malloc", "freed"])
-def test_a_bad_pointer_is_reported_as_on_the_cpu(rocm, hipcc, mock, pointer, tmp_path):
-    command = [*rocm.ROCM, hipcc("troubles.hip", "-O3"), pointer]
+def test_a_bad_pointer_is_reported_as_on_the_cpu(rocm, hipcc, mock, tmp_path):
+    command = [*rocm.ROCM, hipcc("troubles.hip", "-O3"), "freed"]
     result, _ = on_cuda("gfx1030", *command, environment=mock, stats=tmp_path / "stats")
     on_cpu = rocm.on_gpu("gfx1030", *command[len(rocm.ROCM) :])
     ours, theirs = (

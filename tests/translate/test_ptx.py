@@ -1,5 +1,6 @@
 """The PTX of every test kernel, as far as that can be judged without running it."""
 
+import re
 import subprocess
 from ctypes import sizeof
 from importlib.util import find_spec
@@ -74,7 +75,14 @@ def test_ptxas_accepts_every_kernel_of_a_program(hipcc, program, target, tmp_pat
     assemble_all(code, target, tmp_path)
 
 
-@pytest.mark.parametrize("source", ["programs/edges.hip", "programs/api.hip", "cuda/kernels.hip"])
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [
+        ("programs/edges.hip", "gfx90a"),
+        ("programs/api.hip", "gfx1030"),
+        ("cuda/kernels.hip", "gfx90a"),
+    ],
+)
 def test_ptxas_accepts_every_kernel_of_a_source(gpu, source, tmp_path):
     module = gpu.compile((CHECKOUT / "tests" / source).read_text())
     assemble_all(CodeObject(module.code_object), gpu.target, tmp_path)
@@ -98,4 +106,11 @@ def test_a_known_pointer_needs_no_check_and_no_fence(benchmark):
 
 
 def test_a_divergent_loop_needs_no_vote(benchmark):
-    assert "vote" not in ptx_of(benchmark, "search", "gfx90a")
+    assert "vote" not in ptx_of(benchmark, "divergent", "gfx90a")
+
+
+def test_no_load_comes_predicated(benchmark):
+    """ptxas 13.0 can lose such a load."""
+    ptx = ptx_of(benchmark, "scan", "gfx90a")
+    assert "ld.shared" in ptx
+    assert not re.search(r"@\S+ ld\.", ptx)

@@ -90,7 +90,7 @@ class Memory:
         return not transfer.traits.is_trusted or self._is_for_host(transfer)
 
     def access(self, transfer: Transfer, offset: Typed, lanes: Sequence[Lane]) -> list[list[Typed]]:
-        """The dwords that each lane reads. Those of an inactive lane are garbage."""
+        """The dwords that each lane reads."""
         ir, op = self._ir, transfer.op
         places = [self._locate(transfer, lane) for lane in lanes]
 
@@ -203,22 +203,25 @@ class Memory:
         wanted = ir.both(lane.is_active, ir.negate(is_odd))
         plainly = partial(self._move_plainly, transfer, lane, place)
         zeros = [integer(0)] * transfer.dwords_read
-        if place.space == ".local":
-            dwords = ir.only_if(wanted, partial(plainly, unit), zeros)
-        else:
-            if may_be_atomic and transfer.op is Op.STORE and unit < size:
-                is_split = self._is_odd(transfer, lane, size)
-                self._move_if(transfer, ir.both(wanted, ir.negate(is_split)), lane, place, size)
-                wanted = ir.both(wanted, is_split)
-            dwords = self._move_if(transfer, wanted, lane, place, unit)
+        move = (
+            plainly
+            if place.space == ".local"
+            else partial(self._move_aligned, transfer, lane, place)
+        )
+        if may_be_atomic and transfer.op is Op.STORE and unit < size:
+            is_split = self._is_odd(transfer, lane, size)
+            ir.only_if(ir.both(wanted, ir.negate(is_split)), partial(move, size))
+            wanted = ir.both(wanted, is_split)
+        dwords = ir.only_if(wanted, partial(move, unit), zeros)
         return ir.only_if(
             ir.both(lane.is_active, is_odd), partial(plainly, 1), dwords, is_rare=True
         )
 
-    def _move_if(
-        self, transfer: Transfer, condition: Typed, lane: Lane, place: _Place, unit: int
+    def _move_aligned(
+        self, transfer: Transfer, lane: Lane, place: _Place, unit: int
     ) -> list[Typed]:
-        """As predicated instructions, so that a stretch's loads are all in flight at once."""
+        """These stand behind a branch, which ptxas turns into a predicate. If they come predicated,
+        ptxas 13.0 merges neighbouring loads whose predicates differ, and can lose one."""
         ir, size, done, results = self._ir, transfer.access.size, 0, []
         while done < size:
             step = min(unit, 1 << (size - done).bit_length() - 1)
@@ -226,15 +229,14 @@ class Memory:
             kind = f"{place.space}{f'.v{count}' * (count > 1)}.u{8 * min(step, 4)}"
             dwords = ", ".join(f"${n}" for n in range(count))
             dwords = f"{{{dwords}}}" if count > 1 else dwords
-            guard, where = f"@${count}", f"[${count + 1}+{place.displacement + done}]"
+            where = f"[${count}+{place.displacement + done}]"
             if transfer.op is Op.LOAD:
-                text = (
-                    f"{guard} ld{'.volatile' * transfer.site.is_coherent}{kind} {dwords}, {where}"
-                )
-                results += ir.ptx(text, ["i32"] * count, condition, place.base)
+                text = f"ld{'.volatile' * transfer.site.is_coherent}{kind} {dwords}, {where}"
+                results += ir.ptx(text, ["i32"] * count, place.base)
             else:
-                data = lane.data[done // 4 :][:count]
-                ir.ptx(f"{guard} st{kind} {where}, {dwords}", [], *data, condition, place.base)
+                ir.ptx(
+                    f"st{kind} {where}, {dwords}", [], *lane.data[done // 4 :][:count], place.base
+                )
             done += step
         return results
 

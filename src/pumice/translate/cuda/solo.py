@@ -362,6 +362,11 @@ class Regions:
         exits = [each for each in loop if not loop.issuperset(self._bodies[each].successors)]
         if not loop <= self._quiet or not any(tested_mask(self._bodies[each]) for each in exits):
             return
+        # With one load and no other branch, two lanes side by side hide more than votes cost.
+        loads = sum(len(self._bodies[each].graph.effects) for each in loop)
+        branches = sum(len(self._bodies[each].successors) == 2 for each in loop)
+        if (self._program.wave_size, loads, branches) == (64, 1, 1):
+            return
         for members in dict.fromkeys(map(frozenset, (loop, ahead & self._quiet))):
             ends = {to for each in members for to in self._bodies[each].successors} - members
             length = sum(len(each.instructions) for each in members)
