@@ -3,7 +3,7 @@
 
 #include "cuda_card.h"
 
-enum { NON_BLOCKING = 1, PORTABLE_AND_MAPPED = 3 };
+enum { NON_BLOCKING = 1, PORTABLE_AND_MAPPED = 3, ILLEGAL_ADDRESS = 700 };
 
 struct libcuda cu;
 void *card_stream;
@@ -65,6 +65,9 @@ const char *card_error(int error)
 /* While the process exits, libcuda may go before ROCm does. */
 void card_check(int error, const char *what)
 {
+    if (error == ILLEGAL_ADDRESS) /* any call can be the first to hear of it */
+        fatal("a kernel made the NVIDIA GPU fault, which has ended this process's use of it; "
+              "PUMICE_CUDA_CHECK=1 finds the place");
     if (error && error != CUDA_DEINITIALIZED)
         fatal("NVIDIA's driver failed in %s: %s", what, card_error(error));
 }

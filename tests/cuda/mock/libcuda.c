@@ -184,13 +184,14 @@ static void *serve(void *argument)
 
 static int submit(struct stream *stream, const struct job *job)
 {
+    int earlier = failure;
     pthread_mutex_lock(&lock);
     *stream->last = memcpy(malloc(sizeof *job), job, sizeof *job);
     stream->last = &(*stream->last)->next;
     all_pending++;
     pthread_cond_broadcast(&changed);
     pthread_mutex_unlock(&lock);
-    return failure;
+    return earlier;
 }
 
 int cuStreamSynchronize(struct stream *stream)
