@@ -61,16 +61,19 @@ class BufferDescriptor:
         self.stride = self.words[1].field(16, 14)
         self.records = self.words[2]
         self.swizzled = self.words[1].bit(31) | self.words[3].bit(23)
-        self._generation = wave.target.generation
-        if self._generation >= Generation.GFX11:
+        self._wave = wave
+        if wave.target.generation >= Generation.GFX11:
             self.swizzled |= self.words[1].bit(30)
 
-    def holds(self, index: Value, offset: Value, size: Value | int, indexed: bool) -> Value:
-        if self._generation is Generation.GFX8:  # where the records are bytes, whatever the stride
+    def holds(self, index: Value, offset: Value, size: Value | int) -> Value:
+        """Offsets do not wrap around: Tensile puts lanes out of range with an offset of -1."""
+        generation, indexed = self._wave.target.generation, self._wave.modifiers.idxen
+        is_whole = offset >= self._wave.immediate
+        if generation is Generation.GFX8:  # where the records are bytes, whatever the stride
             offset, indexed = index * self.stride + offset, False
-        raw = (offset < self.records) & (self.records - offset >= size)
-        in_records, in_stride = index < self.records, offset < self.stride
-        if self._generation < Generation.GFX10:
+        raw = is_whole & (offset < self.records) & (self.records - offset >= size)
+        in_records, in_stride = index < self.records, (offset < self.stride) & (self.stride - offset >= size)
+        if generation < Generation.GFX10:
             return select(self.stride.ne(0), in_records & in_stride, raw) if indexed else raw
         check = self.words[3].field(28, 2)
         structured = in_records & (in_stride | check.eq(1))
@@ -87,7 +90,7 @@ def index_and_offset(wave: Operands) -> tuple[Value, Value]:
 
 def buffer(wave: Operands) -> Port:
     """Either the wave's scratch, or a linear buffer with a range check for each dword."""
-    descriptor, modifiers = BufferDescriptor(wave), wave.modifiers
+    descriptor = BufferDescriptor(wave)
     private = descriptor.words[1].eq(SCRATCH_DESCRIPTOR).apply(Op.LIKELY)
     if wave.target.generation >= Generation.GFX11 or Feature.CDNA3 in wave.target.features:
         private = wave.truth(False)  # there, scratch has only its own instructions
@@ -100,21 +103,18 @@ def buffer(wave: Operands) -> Port:
     def port(op: Op, size: int, data: list[Value], atomic: Atomic) -> list[Value]:
         access, mask = Access(Space.PRIVATE, size, atomic=atomic), select(private, wave.exec, 0)
         from_scratch = wave.access(op, access, mask, wave.const(0, U64), frame + offset, *data)
-        step = size if op is Op.ATOMIC else min(size, 4)
-        from_buffer = []
-        for at in range(0, size, step):
-            inside = descriptor.holds(index, offset + at, step, modifiers.idxen)
-            from_buffer += [
-                select(inside, dword, 0)
-                for dword in wave.access(
-                    op,
-                    Access(Space.GLOBAL, step, atomic=atomic),
-                    select(private, 0, wave.ballot(inside)),
-                    descriptor.base + scalar_offset.to(U64),
-                    index * descriptor.stride + offset + at,
-                    *(data if step == size else data[at // 4 : at // 4 + 1]),
-                )
-            ]
+
+        def linear(at: int, length: int, inside: Value, data: list[Value]) -> list[Value]:
+            access, mask = Access(Space.GLOBAL, length, atomic=atomic), wave.ballot(inside)
+            base, place = descriptor.base + scalar_offset.to(U64), index * descriptor.stride + offset
+            return wave.access(op, access, select(private, 0, mask), base + at, place, *data)
+
+        whole = descriptor.holds(index, offset, size)
+        from_buffer = [select(whole, dword, 0) for dword in linear(0, size, whole, data)]
+        for n in range(0 if op is Op.ATOMIC else size // 4 - 1):  # for lanes that reach the end
+            inside = descriptor.holds(index, offset, 4 * n + 4) & ~whole
+            for dword in linear(4 * n, 4, inside, data[n : n + 1]):
+                from_buffer[n] = select(inside, dword, from_buffer[n])
         return [select(private, *each) for each in zip(from_scratch, from_buffer, strict=True)]
 
     return port

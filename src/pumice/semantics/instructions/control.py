@@ -40,7 +40,8 @@ define("s_endpgm", Operands.leave, exit=Exit.END)
 define("s_branch", Operands.leave, exit=Exit.BRANCH)
 define("s_barrier", Operands.leave, exit=Exit.BARRIER)
 define("s_sleep s_sleep_var", Operands.leave, exit=Exit.SLEEP)
-define("s_memtime s_memrealtime", lambda wave: wave.write_raw(wave.make(Op.CLOCK, Type.I64)))
+define("s_memrealtime", lambda wave: wave.write_raw(wave.make(Op.CLOCK, Type.I64)))
+define("s_memtime", lambda wave: wave.write_raw(_cycles(wave)))
 
 _CONDITIONS: dict[str, Callable[[Operands], Value]] = {
     "scc0": lambda wave: ~wave.scc,
@@ -54,6 +55,11 @@ for name in ("sys", "user", "sys_or_user", "sys_and_user"):  # only a debugger s
     define(f"s_cbranch_cdbg{name}", lambda wave: None)
 for name, condition in _CONDITIONS.items():
     define(f"s_cbranch_{name}", lambda wave, when=condition: wave.leave(Exit.BRANCH, when(wave)))
+
+
+def _cycles(wave: Operands) -> Value:
+    """At the 1,700 MHz that the topology gives."""
+    return wave.make(Op.CLOCK, Type.I64) * 17
 
 
 def _scoped_fence(wave: Operands, device_scope: int) -> None:
@@ -244,9 +250,9 @@ def _get_hardware_register(wave: Operands) -> None:
     elif register in _FIXED:
         value = wave.const(_FIXED[register])
     elif register in (_CYCLES, _CYCLES_HIGH) and wave.target.generation >= Generation.GFX12:
-        value = wave.make(Op.CLOCK, Type.I64).dwords[register - _CYCLES]
+        value = _cycles(wave).dwords[register - _CYCLES]
     elif register == _CYCLES:
-        value = wave.make(Op.CLOCK, Type.I64).low & 0xFFFFF
+        value = _cycles(wave).low & 0xFFFFF
     else:
         raise UnsupportedError
     wave.write_raw((value & mask) >> offset)

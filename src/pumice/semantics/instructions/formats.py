@@ -52,7 +52,7 @@ def _element(wave: Operands) -> tuple[TexelFormat, Value, Value, Value]:
     else:
         code, selectors = word.field(12, 7 if generation is Generation.GFX10 else 6), word
     format, (index, offset) = TexelFormat(wave, code, selectors), index_and_offset(wave)
-    inside = descriptor.holds(index, offset, format.size, wave.modifiers.idxen)
+    inside = descriptor.holds(index, offset, format.size)
     base = descriptor.base + wave.raw(Slot.EXTRA).to(U64)
     return format, base, index * descriptor.stride + offset, inside
 
