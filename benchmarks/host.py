@@ -59,10 +59,13 @@ class OpenCl:
             None,
         )
 
-    def load(self, name, grid, workgroup, arguments):
-        """A string among the arguments names a file with a buffer's bytes."""
+    def unload(self):
         while self.buffers:
             self.call("ReleaseMemObject", self.buffers.pop())
+
+    def load(self, name, grid, workgroup, arguments):
+        """A string among the arguments names a file with a buffer's bytes."""
+        self.unload()
         kernel = self.create("Kernel", self.program, name.encode())
         for index, argument in enumerate(arguments):
             if isinstance(argument, str):
@@ -85,6 +88,9 @@ class OpenCl:
             if error := enqueue(*self.launch) or finish(self.queue):
                 sys.exit(f"the launch gave {error}")
         return (time.perf_counter() - start) / times
+
+    def resident_bytes(self):
+        return int(Path("/proc/self/statm").read_text().split()[1]) * 4096
 
     def result(self, initial, path):
         """Run once more from the result buffer's first contents, and save it."""

@@ -12,6 +12,7 @@ from tests import rocm
 
 HERE = Path(__file__).parent
 POCL = Path(os.environ.get("PUMICE_POCL", HERE.parent / "build/pocl"))
+OCLGRIND = Path(os.environ.get("PUMICE_OCLGRIND", HERE.parent / "build/oclgrind"))
 HOST, SOURCE = HERE / "host.py", HERE / "kernels.cl"
 
 
@@ -36,8 +37,8 @@ class Peer:
         return json.loads(self.process.stdout.readline() or sys.exit(f"{self.process.args} failed"))
 
 
-def pumice(target, threads):
-    run = [*rocm.PUMICE, "run", "--gpu", target, "--threads", threads, "--", *rocm.ROCM]
+def pumice(target, threads, command="run"):
+    run = [*rocm.PUMICE, command, "--gpu", target, "--threads", threads, "--", *rocm.ROCM]
     return Peer([*run, "python3", HOST, "opencl", "libOpenCL.so.1", SOURCE])
 
 
@@ -48,6 +49,14 @@ def pocl(threads):
         "PATH": f"{POCL}/bin:{os.environ['PATH']}",  # it links kernels with its own ld
     }
     return Peer([sys.executable, HOST, "opencl", POCL / "lib/libOpenCL.so.1", SOURCE], environment)
+
+
+def oclgrind(threads):
+    checks = "--data-races", "--uninitialized", "--num-threads", threads
+    loader = OCLGRIND / "lib/liboclgrind-rt.so"
+    return Peer(
+        [OCLGRIND / "bin/oclgrind", *checks, sys.executable, HOST, "opencl", loader, SOURCE]
+    )
 
 
 def plain(threads, directory):

@@ -9,7 +9,7 @@ PACKAGE = CHECKOUT / "src/pumice"
 EVERYONE_S = {"errors", "cache"}
 TRANSLATOR = {"isa", "binary", "semantics", "translate"}
 BELOW_THE_TOOLS = {*TRANSLATOR, "native", "driver", "compiler", "runtime"}
-TOOLS = {"check", "debug", "doctor", "inspection", "testing"}
+TOOLS = {"check", "debug", "doctor", "inspection", "testing", "trace"}
 MAY_IMPORT = {
     "errors": set(),
     "cache": set(),

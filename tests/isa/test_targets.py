@@ -23,7 +23,8 @@ def test_cards_and_features_name_a_target(text, name):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "gfx", "radeon", "gfx90a:", "gfx90a:xnack", "gfx1030:xnack+", "gfx90a:xnack+:xnack-"]
+    "text",
+    ["", "gfx", "radeon", "gfx90a:", "gfx90a:xnack", "gfx1030:xnack+", "gfx90a:xnack+:xnack-"],
 )
 def test_what_names_none_is_an_error(text):
     with pytest.raises(Error):
@@ -34,4 +35,7 @@ def test_code_must_match_the_features_that_it_names():
     gpu = find_target("gfx90a:xnack+")
     assert all(map(gpu.runs, ["gfx90a", "gfx90a:xnack+", "gfx90a:sramecc+:xnack+"]))
     assert not any(map(gpu.runs, ["gfx90a:xnack-", "gfx908", "gfx9-generic"]))
-    assert [name for name, each in TARGETS.items() if each.runs("gfx9-4-generic")] == ["gfx942", "gfx950"]
+    assert [name for name, each in TARGETS.items() if each.runs("gfx9-4-generic")] == [
+        "gfx942",
+        "gfx950",
+    ]

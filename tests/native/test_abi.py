@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from pumice.isa import instruction
-from pumice.native import abi
+from pumice.native import abi, journal
 from pumice.semantics import ssa, state
 from tests import layouts
 
@@ -21,7 +21,22 @@ def test_python_and_c_agree_on_every_struct_and_number(tmp_path):
             facts += layouts.assertions(c_name, value, is_whole=value is not abi.Wave)
         elif name.isupper() and not name.endswith("_OFFSET"):
             facts.append(f"{name} == {value}")
-    for kind in (abi.Request, abi.Order, abi.Tier, abi.Trouble, ssa.Exit, ssa.Space, ssa.Atomic):
+    for name, value in vars(journal).items():
+        if isinstance(value, type(ctypes.Structure)) and value is not ctypes.Structure:
+            facts += layouts.assertions(name.lower(), value)
+        elif name.isupper():
+            facts.append(f"{name} == {value}")
+    for kind in (
+        *(journal.Entry, journal.Problem, journal.Deed, ssa.Watch),
+        abi.Request,
+        abi.Order,
+        abi.Tier,
+        abi.Tool,
+        abi.Trouble,
+        ssa.Exit,
+        ssa.Space,
+        ssa.Atomic,
+    ):
         facts += [f"{kind.__name__.upper()}_{each.name} == {each.value}" for each in kind]
     facts += [
         f"{name} == {getattr(state, name)}"
@@ -29,7 +44,9 @@ def test_python_and_c_agree_on_every_struct_and_number(tmp_path):
     ]
     facts += [f"{name} == {getattr(instruction, name)}" for name in ("EXEC", "VECTOR_REGISTERS")]
 
-    (tmp_path / "abi.c").write_text(layouts.program([Path(abi.__file__).with_suffix(".h")], facts))
-    command = [sys.executable, "-m", "ziglang", "cc", "-c", "abi.c"]
+    (tmp_path / "abi.c").write_text(
+        layouts.program([Path(abi.__file__).with_name("observer.h")], facts)
+    )
+    command = [sys.executable, "-m", "ziglang", "cc", "-D_GNU_SOURCE", "-c", "abi.c"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr

@@ -66,7 +66,10 @@ def opencv():
     assert cv2.ocl.useOpenCL()
     assert cv2.ocl.Device_getDefault().name().startswith("gfx")
     picture = cv2.GaussianBlur(RANDOM.integers(256, size=(96, 128, 4), dtype="u1"), (0, 0), 3)
-    matrix, turn = RANDOM.normal(size=(64, 64)).astype("f4"), cv2.getRotationMatrix2D((60, 40), 20, 1)
+    matrix, turn = (
+        RANDOM.normal(size=(64, 64)).astype("f4"),
+        cv2.getRotationMatrix2D((60, 40), 20, 1),
+    )
     # OpenCV's two paths round their fixed-point weights differently.
     for function, source, tolerance in (
         (lambda a: cv2.GaussianBlur(a, (5, 5), 1.2), picture, 1),

@@ -25,7 +25,7 @@ __device__ void copy(unsigned *to, const unsigned *from)
                      : "+{v[0:31]}"(low), "+{v[32:63]}"(high), "+{v[64:71]}"(scalars)              \
                      : "{s[32:33]}"(memory), "v"(shared)                                           \
                      : "vcc", "scc", "memory", "s0", "s1", "s2", "s3", "s24", "s25", "s26", "s27", \
-                       "s28", "s29", "s30", "s31", "s36", "s37", "s38", "s39");       \
+                       "s28", "s29", "s30", "s31", "s36", "s37", "s38", "s39");                    \
         mine[0] = low, mine[1] = high, *(Scalars *)sgprs = scalars;                                \
         copy(lds, shared);                                                                         \
     }

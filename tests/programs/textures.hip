@@ -59,8 +59,8 @@ struct Texels {
             else if (how.addressMode[0] == hipAddressModeClamp)
                 i = std::clamp(n, 0, size - 1);
             if (i >= 0 && i < size)
-                total += (n == first ? 1 - weight : weight) *
-                         blend(how, at, axis - 1, index * size + i);
+                total +=
+                    (n == first ? 1 - weight : weight) * blend(how, at, axis - 1, index * size + i);
         }
         return total;
     }

@@ -44,7 +44,9 @@ class Instruction:
         if not self.is_mfma:
             return 0 * n, n + 8 * (band % 2) + 4 * (band // 2), column
         if self.result == "f64":
-            return (band % 4, lane // 16, column) if self.size == 4 else (0 * n, 4 * n + band, column)
+            return (
+                (band % 4, lane // 16, column) if self.size == 4 else (0 * n, 4 * n + band, column)
+            )
         if self.size == 4:
             return band, n, column
         each = self.size**2 // 64
@@ -75,7 +77,11 @@ class Instruction:
 
         d = registers(result, len(self.result_layout()[0]) * self.result_bits)
         a, b = (
-            registers(first, len(self.factor_layout(n)[0]) * width(self.sources[n]) >> (self.is_sparse and not n))
+            registers(
+                first,
+                len(self.factor_layout(n)[0]) * width(self.sources[n])
+                >> (self.is_sparse and not n),
+            )
             for n, first in enumerate((A, B))
         )
         return f"{d}, {a}, {b}, {f'v{INDEX}' if self.is_sparse else d}"
@@ -157,7 +163,14 @@ for name in ("v_mfma_f32_16x16x128_f8f6f4", "v_mfma_f32_32x32x64_f8f6f4"):
         formats, sources = f" cbsz:{a} blgp:{b}", [F8F6F4[a], F8F6F4[b]]
         add("gfx950", name, formats, sources=sources)
         scales = f", v{SCALES}, v{SCALES + 1} op_sel:[1,1,0] op_sel_hi:[0,0,0]{formats}"
-        add("gfx950", name, scales, scaled, sources=sources, spelled=name.replace("mfma", "mfma_scale"))
+        add(
+            "gfx950",
+            name,
+            scales,
+            scaled,
+            sources=sources,
+            spelled=name.replace("mfma", "mfma_scale"),
+        )
 
 BLOCKS = "v_mfma_f32_16x16x1f32"
 add("gfx90a", BLOCKS, " cbsz:1 abid:1", lambda it, _: (it.a[[1, 1, 3, 3]], it.b, it.c))

@@ -46,12 +46,18 @@ def add(target, opcode, result, source):
         info = ml_dtypes.finfo(to if is_narrowing else of)
         low, high = np.log2(float(info.smallest_subnormal)) - 2, min(np.log2(float(info.max)), 15)
         shape = count, len(state.lane)
-        values = 2 ** random.uniform(max(low, -130), high - 3, shape) * random.choice([-1, 1], shape)
+        values = 2 ** random.uniform(max(low, -130), high - 3, shape) * random.choice(
+            [-1, 1], shape
+        )
         values[:, :2] *= 0
         bits = values.astype(of).view(f"u{of.itemsize}")
-        for register, part in ((first, bits[::2]), (SECOND, bits[1::2])) if is_split else ((first, bits),):
+        for register, part in (
+            ((first, bits[::2]), (SECOND, bits[1::2])) if is_split else ((first, bits),)
+        ):
             state.set_fields(register, width(source), part)
-        state.v[SCALE] = random.integers(125, 130, shape[1]) << 23 | random.integers(1 << 23, size=shape[1])
+        state.v[SCALE] = random.integers(125, 130, shape[1]) << 23 | random.integers(
+            1 << 23, size=shape[1]
+        )
         state.v[RANDOM] = 0  # which always rounds toward zero
 
     def expect(state):
@@ -60,7 +66,9 @@ def add(target, opcode, result, source):
             others = values_in(state, target, SECOND, source, count // 2)
             values = np.stack([values, others], 1).reshape(count, -1)
         if "scalef32" in how:
-            values *= 2.0 ** (((state.v[SCALE] >> 23).astype(int) - 127) * (-1 if is_narrowing else 1))
+            values *= 2.0 ** (
+                ((state.v[SCALE] >> 23).astype(int) - 127) * (-1 if is_narrowing else 1)
+            )
         rounded = values.astype("f4").astype(to)
         bits = rounded.view(f"u{to.itemsize}")
         if "sr" in how:

@@ -48,8 +48,18 @@ def halves(low, high):
 
 
 for sign in "iu":
-    lanewise(RDNA3, f"v_minmax_{sign}32 v0, v1, v2, v3", lambda a, b, c: np.maximum(np.minimum(a, b), c), f"{sign}4")
-    lanewise(RDNA3, f"v_maxmin_{sign}32 v0, v1, v2, v3", lambda a, b, c: np.minimum(np.maximum(a, b), c), f"{sign}4")
+    lanewise(
+        RDNA3,
+        f"v_minmax_{sign}32 v0, v1, v2, v3",
+        lambda a, b, c: np.maximum(np.minimum(a, b), c),
+        f"{sign}4",
+    )
+    lanewise(
+        RDNA3,
+        f"v_maxmin_{sign}32 v0, v1, v2, v3",
+        lambda a, b, c: np.minimum(np.maximum(a, b), c),
+        f"{sign}4",
+    )
 for targets, name, inner, outer in (
     ("gfx1100", "minmax", np.fmin, np.fmax),
     ("gfx1200", "maxmin_num", np.fmax, np.fmin),
@@ -58,13 +68,21 @@ for targets, name, inner, outer in (
     ("gfx1200", "minimummaximum", np.minimum, np.maximum),
     ("gfx1200", "maximumminimum", np.maximum, np.minimum),
 ):
-    lanewise(targets, f"v_{name}_f32 v0, v1, v2, v3", lambda a, b, c, f=inner, g=outer: g(f(a, b), c), "f4", with_nans)
+    lanewise(
+        targets,
+        f"v_{name}_f32 v0, v1, v2, v3",
+        lambda a, b, c, f=inner, g=outer: g(f(a, b), c),
+        "f4",
+        with_nans,
+    )
 lanewise("gfx950", "v_bitop3_b32 v0, v1, v2, v3 bitop3:0xCA", lambda a, b, c: a & b | ~a & c)
 lanewise("gfx950", "v_bitop3_b32 v0, v1, v2, v3 bitop3:0x96", lambda a, b, c: a ^ b ^ c)
 lanewise("gfx950", "v_prng_b32 v0, v1", lambda a, b, c: a << 1 ^ (a >> 31) * 197)
 lanewise("gfx1100", "v_cvt_i32_i16 v0, v1.h", lambda a, b, c: a >> 16, "i4")
 lanewise("gfx1100", "v_cvt_u32_u16 v0, v1.l", lambda a, b, c: a & 0xFFFF)
-lanewise("gfx1100", "v_mov_b16 v0.h, v1.l; v_not_b16 v0.l, v2.h", lambda a, b, c: halves(~b >> 16, a))
+lanewise(
+    "gfx1100", "v_mov_b16 v0.h, v1.l; v_not_b16 v0.l, v2.h", lambda a, b, c: halves(~b >> 16, a)
+)
 lanewise(
     "gfx1200",
     "v_xor_b16 v0.h, v1.l, v2.h; v_and_b16 v0.l, v1.h, v2.l; v_or_b16 v0.l, v0.l, v3.h",
@@ -73,7 +91,9 @@ lanewise(
 lanewise(
     "gfx1100",
     "v_mov_b32 v0, v3; v_fmac_f16 v0.h, v1.l, v2.h",
-    lambda a, b, c: halves(c, bits((parts(a, "f2")[:, 0] * parts(b, "f2")[:, 1] + parts(c, "f2")[:, 1]).astype("f2"))),
+    lambda a, b, c: halves(
+        c, bits((parts(a, "f2")[:, 0] * parts(b, "f2")[:, 1] + parts(c, "f2")[:, 1]).astype("f2"))
+    ),
     prepare=small("f2"),
 )
 lanewise(
@@ -98,7 +118,9 @@ lanewise(
 lanewise(
     "gfx1200",
     "v_dot4_f32_fp8_fp8 v0, v1, v2, 2.0",
-    lambda a, b, c: 2 + (parts(a, ml_dtypes.float8_e4m3fn) * parts(b, ml_dtypes.float8_e4m3fn)).sum(1),
+    lambda a, b, c: (
+        2 + (parts(a, ml_dtypes.float8_e4m3fn) * parts(b, ml_dtypes.float8_e4m3fn)).sum(1)
+    ),
     prepare=small(ml_dtypes.float8_e4m3fn),
 )
 lanewise(
@@ -165,7 +187,10 @@ def _(state):
     state.set_fields(0, 8, [*(both >> 23).clip(-128, 127), *(both >> 22).clip(0, 255)])
 
 
-@of("gfx803 gfx1030", "v_qsad_pk_u16_u8 v[0:1], v[2:3], v4, v[6:7]; v_mqsad_u32_u8 v[8:11], v[2:3], v4, v[12:15]")
+@of(
+    "gfx803 gfx1030",
+    "v_qsad_pk_u16_u8 v[0:1], v[2:3], v4, v[6:7]; v_mqsad_u32_u8 v[8:11], v[2:3], v4, v[12:15]",
+)
 def _(state):
     window, reference = state.fields(2, 8, 8).astype(int), state.fields(4, 8, 4).astype(int)
     distances = np.array([abs(window[n : n + 4] - reference) for n in range(4)])
@@ -173,12 +198,21 @@ def _(state):
     state.v[8:12] = (distances * (reference != 0)).sum(1) + state.v[12:16]
 
 
-@of("gfx1030", "s_mov_b32 m0, 0x30002; v_movrelsd_2_b32 v0, v8; v_swaprel_b32 v16, v20; s_movrelsd_2_b32 s24, s28")
+@of(
+    "gfx1030",
+    "s_mov_b32 m0, 0x30002; v_movrelsd_2_b32 v0, v8; v_swaprel_b32 v16, v20; "
+    "s_movrelsd_2_b32 s24, s28",
+)
 def _(state):
     state.v[[3, 19, 22]], state.s[3] = state.v[[10, 22, 19]], state.s[6]
 
 
-@of("gfx1151 gfx1200", "s_fmac_f32 s24, s25, s26; s_fmamk_f32 s28, s25, 1.5, s27; s_floor_f32 s29, s27; s_cvt_f16_f32 s30, s26; s_cmp_lt_f32 s25, s26; s_cselect_b32 s31, 1, 2", small("f4"))
+@of(
+    "gfx1151 gfx1200",
+    "s_fmac_f32 s24, s25, s26; s_fmamk_f32 s28, s25, 1.5, s27; s_floor_f32 s29, s27; "
+    "s_cvt_f16_f32 s30, s26; s_cmp_lt_f32 s25, s26; s_cselect_b32 s31, 1, 2",
+    small("f4"),
+)
 def _(state):
     s = state.s.view("f4")
     s[0], s[4], s[5] = s[0] + s[1] * s[2], s[1] * 1.5 + s[3], np.floor(s[3])
@@ -191,7 +225,11 @@ def _(state):
     s[0], s[3] = s[1] * s[2], s[3] - s[1]
 
 
-@of("gfx803", "s_lshr_b32 s36, 0, 0; s_cbranch_i_fork s[24:25], 2; v_mov_b32 v0, 1; s_branch 1; v_mov_b32 v0, 2; s_cbranch_join s36; s_mov_b64 exec, -1")
+@of(
+    "gfx803",
+    "s_lshr_b32 s36, 0, 0; s_cbranch_i_fork s[24:25], 2; v_mov_b32 v0, 1; s_branch 1; v_mov_b32 "
+    "v0, 2; s_cbranch_join s36; s_mov_b64 exec, -1",
+)
 def _(state):
     state.v[0] = 1 + np.unpackbits(state.s[:2].view("u1"), bitorder="little")
 
@@ -203,7 +241,8 @@ def twice_half(state):
 
 add(
     "gfx1030",
-    "s_subvector_loop_begin s36, 3; v_add_nc_u32 v0, 1, v0; s_add_u32 s24, s24, 1; s_subvector_loop_end s36, -3",
+    "s_subvector_loop_begin s36, 3; v_add_nc_u32 v0, 1, v0; s_add_u32 s24, s24, 1; "
+    "s_subvector_loop_end s36, -3",
     twice_half,
     wave64=True,
 )
@@ -216,13 +255,22 @@ def lane_offsets(stride):
     return prepare
 
 
-@of("gfx1200", "s_load_b96 s[24:26], s[32:33], 8; s_load_i8 s27, s[32:33], 5; s_load_u16 s28, s[32:33], 6")
+@of(
+    "gfx1200",
+    "s_load_b96 s[24:26], s[32:33], 8; s_load_i8 s27, s[32:33], 5; s_load_u16 s28, s[32:33], 6",
+)
 def _(state):
     memory = state.memory
-    state.s[:5] = np.array([*memory[2:5], memory.view("i1")[5], memory.view("u2")[3]], "i8").astype("u4")
+    state.s[:5] = np.array([*memory[2:5], memory.view("i1")[5], memory.view("u2")[3]], "i8").astype(
+        "u4"
+    )
 
 
-@of("gfx90a gfx1010", "s_store_dwordx2 s[24:25], s[32:33], 8; s_atomic_add s26, s[32:33], 32 glc; s_atomic_umax_x2 s[28:29], s[32:33], 64")
+@of(
+    "gfx90a gfx1010",
+    "s_store_dwordx2 s[24:25], s[32:33], 8; s_atomic_add s26, s[32:33], 32 glc; s_atomic_umax_x2 "
+    "s[28:29], s[32:33], 64",
+)
 def _(state):
     memory, s = state.memory, state.s
     memory[2:4], memory[8], s[2] = s[:2], memory[8] + s[2], memory[8]
@@ -239,7 +287,11 @@ def _(state):
     state.lds[128:384] = state.memory.reshape(-1, 4)[state.v[1] // 16].ravel()
 
 
-@of("gfx1030", "s_mov_b32 m0, 8; ds_write_addtid_b32 v0 offset:4; ds_read_addtid_b32 v1 offset:1024; global_load_dword_addtid v2, s[32:33] offset:8")
+@of(
+    "gfx1030",
+    "s_mov_b32 m0, 8; ds_write_addtid_b32 v0 offset:4; ds_read_addtid_b32 v1 offset:1024; "
+    "global_load_dword_addtid v2, s[32:33] offset:8",
+)
 def _(state):
     state.lds[3:35], state.v[1], state.v[2] = state.v[0], state.lds[258:290], state.memory[2:34]
 
@@ -251,7 +303,10 @@ for target, keeps in (("gfx900", 0xFFFF), ("gfx90a", 0)):
         state.v[0] = state.v[0] & keeps | state.lds[state.v[1] // 4] << 16
 
 
-@of("gfx803 gfx1100", "s_mov_b32 m0, 16; ds_append v0 offset:4; ds_consume v1 offset:8; s_mov_b32 m0, -1")
+@of(
+    "gfx803 gfx1100",
+    "s_mov_b32 m0, 16; ds_append v0 offset:4; ds_consume v1 offset:8; s_mov_b32 m0, -1",
+)
 def _(state):
     state.v[0], state.v[1] = state.lds[5:7]
     state.lds[5] += len(state.lane)
@@ -278,8 +333,16 @@ def half_equal(state, random):
 for target, assembly, update in (
     ("gfx1030", "ds_cmpst_rtn_b32 v0, v1, v3, v2", lambda old, a, b: np.where(old == b, a, old)),
     ("gfx1100", "ds_cmpstore_rtn_b32 v0, v1, v2, v3", lambda old, a, b: np.where(old == b, a, old)),
-    ("gfx1100", "ds_wrap_rtn_b32 v0, v1, v2, v3", lambda old, a, b: np.where(old >= a, old - a, old + b)),
-    ("gfx1200", "ds_cond_sub_rtn_u32 v0, v1, v2", lambda old, a, b: np.where(old >= a, old - a, old)),
+    (
+        "gfx1100",
+        "ds_wrap_rtn_b32 v0, v1, v2, v3",
+        lambda old, a, b: np.where(old >= a, old - a, old + b),
+    ),
+    (
+        "gfx1200",
+        "ds_cond_sub_rtn_u32 v0, v1, v2",
+        lambda old, a, b: np.where(old >= a, old - a, old),
+    ),
     ("gfx1200", "ds_sub_clamp_rtn_u32 v0, v1, v2", lambda old, a, b: old - np.minimum(old, a)),
 ):
 
@@ -297,10 +360,16 @@ def bfloats(state, random):
 
 @of("gfx942 gfx1200", "global_atomic_pk_add_bf16 v1, v2, s[32:33]", bfloats)
 def _(state):
-    state.memory[: len(state.lane)].view(ml_dtypes.bfloat16)[:] += state.v[2].view(ml_dtypes.bfloat16)
+    state.memory[: len(state.lane)].view(ml_dtypes.bfloat16)[:] += state.v[2].view(
+        ml_dtypes.bfloat16
+    )
 
 
-@of("gfx1200", "s_mov_b32 m0, 0x80000005; global_load_block v[32:63], v1, s[32:33]", lane_offsets(64))
+@of(
+    "gfx1200",
+    "s_mov_b32 m0, 0x80000005; global_load_block v[32:63], v1, s[32:33]",
+    lane_offsets(64),
+)
 def _(state):
     for n in (0, 2, 31):
         state.v[32 + n] = state.memory[state.v[1] // 4 + n]

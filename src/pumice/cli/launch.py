@@ -79,6 +79,12 @@ _GPU_OPTIONS = (
         metavar="SECONDS",
         help="End a process whose kernel runs for longer, and exit with 124.",
     ),
+    click.option(
+        "--shuffle",
+        type=click.IntRange(0, (1 << 64) - 1),
+        metavar="SEED",
+        help="Run waves, workgroups and streams in a random order, and fill new memory with junk.",
+    ),
 )
 stats_option = click.option(
     "--stats",
@@ -104,20 +110,23 @@ def gpu_options(command: Callable[..., int]) -> Callable[..., int]:
         threads: int | None,
         vram: int | None,
         timeout: float | None,
+        shuffle: int | None,
         **rest: Any,
     ) -> int:
-        return command(
-            config=Config.choose(gpu.split(","), threads, vram, timeout, backend), **rest
-        )
+        threads = threads or (None if shuffle is None else 1)  # so that the order repeats
+        config = Config.choose(gpu.split(","), threads, vram, timeout, backend)
+        return command(config=config._replace(shuffle=shuffle), **rest)
 
     return reduce(lambda function, option: option(function), reversed(_GPU_OPTIONS), configured)
 
 
-def run_program(config: Config, command: Sequence[str]) -> tuple[int, Outcome]:
+def run_program(
+    config: Config, command: Sequence[str], variables: Mapping[str, str] = {}
+) -> tuple[int, Outcome]:
     """The program's status, or minus its signal, and what the driver has to say."""
     program.hold_signals()
     driver = Instance(config)
-    environment = program.original_environment()
+    environment = program.original_environment() | dict(variables)
     environment |= joining_variables(driver.directory, environment)
     try:
         driver.fork()

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 from pumice.errors import Error
 from pumice.isa.targets import find_target
-from pumice.native.abi import MOST_GPUS, Tier
+from pumice.native.abi import MOST_GPUS, Tier, Tool
 
 MOST_THREADS = 1024
 LEAST_VRAM, MOST_VRAM = 64 << 20, 1 << 40  # ROCr takes no larger bank
@@ -24,6 +24,9 @@ class Config(NamedTuple):
     vram: int  # of each GPU, in bytes
     timeout: float = 0  # of each kernel, in seconds; zero for none
     card: tuple[int, ...] = ()  # a `card.Card`, if kernels run on an NVIDIA GPU
+    shuffle: int | None = None  # a seed
+    tool: int = Tool.NONE.value
+    journal: str = ""  # the file to which a tool's entries go
     # The rest serve Pumice's own tests; docs/development.md describes them.
     tier: int = Tier.AUTO.value
     stress: int = 0
@@ -55,11 +58,11 @@ class Config(NamedTuple):
             threads or usable_cpus(),
             vram or default_vram(len(targets), card and card.memory),
             timeout or 0,
-            tuple(card or ()),
-            Tier[tier.upper()].value,
-            int(stress) % (1 << 32),
-            _choice("PUMICE_HOOK", _HOOKS),
-            os.environ.get("PUMICE_HOST_CPU", ""),
+            card=tuple(card or ()),
+            tier=Tier[tier.upper()].value,
+            stress=int(stress) % (1 << 32),
+            hook=_choice("PUMICE_HOOK", _HOOKS),
+            cpu=os.environ.get("PUMICE_HOST_CPU", ""),
         )
 
 

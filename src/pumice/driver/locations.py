@@ -3,10 +3,11 @@
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
 from urllib.parse import parse_qs, unquote
 
-from pumice.binary.lines import Line, LineTable
+from pumice.binary.lines import Line, Sources
 from pumice.driver.memory import PAGE
 from pumice.driver.process import Call
 
@@ -19,16 +20,23 @@ class Locations:
 
     def __init__(self, call: Call) -> None:
         self._call = call
-        self._tables: dict[int, LineTable] = {}
+        self._sources: dict[int, Sources] = {}
 
     def line_at(self, address: int) -> Line | None:
         if not (allocation := self._call.process.memory.containing(address)):
             return None
-        if allocation.address not in self._tables:
-            self._tables[allocation.address] = LineTable(self._code_object(allocation.address))
-        return self._tables[allocation.address].line_at(address - allocation.address)
+        if allocation.address not in self._sources:
+            self._sources[allocation.address] = Sources(
+                BytesIO(self.code_object(allocation.address))
+            )
+        return self._sources[allocation.address].line_at(address - allocation.address)
 
-    def _code_object(self, base: int) -> bytes:
+    def bases(self) -> list[int]:
+        with suppress(OSError):
+            return [bias for bias, _ in self._loaded()]
+        return []
+
+    def code_object(self, base: int) -> bytes:
         with suppress(OSError, KeyError, ValueError):
             for bias, name in self._loaded():
                 if bias == base:

@@ -94,6 +94,12 @@ def _report(call: Call, message: Message, payload: bytes) -> bytes:
     return b""
 
 
+def _journal(call: Call, message: Message, payload: bytes) -> bytes:
+    from pumice.driver.journal import record
+
+    return record(call, message, payload)
+
+
 class _Kind(NamedTuple):
     handler: Callable[[Call, Message, bytes], bytes | int]  # gives bytes, or a file to pass
     head: int = 0  # a payload is this many bytes, then any number of items
@@ -114,6 +120,7 @@ _KINDS: dict[int, _Kind] = {
     Request.REPORT: _Kind(_report, ctypes.sizeof(abi.Report), ctypes.sizeof(abi.Stand)),
     Request.RECALL: _Kind(comgr.recall),
     Request.REMEMBER: _Kind(comgr.remember, ctypes.sizeof(abi.Part)),
+    Request.JOURNAL: _Kind(_journal),
     Request.RESTORE: _Kind(_restore),
     Request.SYSFS: _Kind(_sysfs),
 }

@@ -88,7 +88,7 @@ class Server:
             "translate_seconds": round(translator.seconds, 6),
             "evictions": system.vram.evictions,
         }
-        if system.config.hook:
+        if system.config.hook == "count-bytes":
             statistics["bytes_loaded"], statistics["bytes_stored"] = counters.hooks
         notes = list(system.unsaid)
         if not counters.dispatches:
@@ -170,9 +170,9 @@ class Server:
                 raise OSError(errno.ESRCH, "no such process")
             self._connections[process].add(connection)
         timeout = round(config.timeout * 1e9)
-        settings = abi.Settings(
-            process.number, config.threads, config.tier, config.stress, timeout, bool(config.card)
-        )
+        settings = abi.Settings(process.number, config.threads, config.tier, config.stress, timeout)
+        settings.uses_cuda, settings.tool = bool(config.card), config.tool
+        settings.shuffles, settings.seed = config.shuffle is not None, config.shuffle or 0
         page = None if number else process.page.theirs
         try:
             if not number:
@@ -185,6 +185,10 @@ class Server:
 
     def _admit(self, pid: int) -> Process:
         process = Process(next(self._numbers), pid)
+        if self._system.config.tool == abi.Tool.TRACE:
+            from pumice.driver.journal import note_evictions
+
+            note_evictions(self._system.config, process)
         if not self._start(self._outlive, process):
             os.close(process.page.theirs)
             process.page.close()

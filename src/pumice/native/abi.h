@@ -17,6 +17,10 @@ enum {
     VECTOR_REGISTERS = 512,
     SCALAR_FILE = RAMPS + RAMP_REGISTERS * VECTOR_REGISTERS,
     MAX_LANES = 64,
+    /* The checker's twins keep two shadows of each register, this far apart among the scalars. */
+    VECTOR_PLANES = 3,
+    SCALAR_SHADOWS = 256,
+    MODE_SHADOWED = 1 << 28, /* in a code_key, in the place of VSKIP: asks for the twin */
     LANE_BITS = 6,
 };
 
@@ -96,10 +100,12 @@ struct wave {
     char *scratch;        /* the lanes' dwords interleaved, as on the card */
     uint64_t scratch_capacity;
     struct wave *next_free;
-    uint64_t counters[2];
+    uint64_t counters[16];
+    void *observed;
+    uint64_t is_tainted; /* it holds an undefined value, so it stays in the first tier */
     uint64_t *trails; /* where each access last was, for waves with this number, for prefetching */
     alignas(64) uint32_t scalars[SCALAR_FILE];
-    alignas(64) uint32_t vectors[VECTOR_REGISTERS * MAX_LANES];
+    alignas(64) uint32_t vectors[VECTOR_PLANES * VECTOR_REGISTERS * MAX_LANES];
 };
 
 /* The first tier: a unit is a unit_header, its ops, then its blocks. */
@@ -172,6 +178,7 @@ enum {
     REQUEST_RESTORE,  /* answered once the process is no longer evicted */
     REQUEST_SYSFS,    /* bring the files that management tools read up to date */
     REQUEST_CUDA,     /* takes a cuda_request; gives a cuda_translation */
+    REQUEST_JOURNAL,  /* value: a kind in journal.h; address: the code's generation */
     REQUEST_PLUG, /* in place of HELLO: takes a target's name; gives a GPU's index as the value */
     REQUEST_STOP, /* in place of HELLO, to a driver that stays up; gives its outcome */
     ORDER_DONE,   /* value: zero, or minus an error number */
@@ -208,12 +215,14 @@ struct message {
 enum { KFD_NODE = 1 }; /* a render node is known by its minor number */
 enum { MOST_GPUS = 32, MOST_QUEUES = 1024 };
 enum { TIER_AUTO, TIER_THREADED, TIER_COMPILED };
+enum { TOOL_NONE, TOOL_CHECK, TOOL_CHECK_LEAKS, TOOL_TRACE, TOOL_DEBUG };
 
 struct settings {
     uint32_t process, threads, tier;
     uint32_t stress;  /* a seed for random yields and failed bets, or zero */
     uint64_t timeout; /* of a kernel, in nanoseconds, or zero */
-    uint32_t uses_cuda;
+    uint32_t uses_cuda, tool, shuffles;
+    uint64_t seed;
 };
 
 /* What the driver has to tell a process at any time. */

@@ -16,6 +16,7 @@ from typing import Any
 DICE, RAMPS, RAMP_REGISTERS, SCALAR_FILE, LANE_BITS = 136, 144, 8, 4240, 6
 LDS_MARGIN, PAGE_BITS, ADDRESS_BITS = 3 << 18, 12, 47
 FOR_GOOD, TRAILS = 0x80, 24
+SCALAR_SHADOWS, MODE_SHADOWED = 256, 1 << 28
 NO_BET, BET_ON_EXEC = -1, -2
 FACT_CONSTANT, FACT_RAMP, FACT_ACTIVE_RAMP, FACT_STORED_RAMP = range(4)
 KFD_NODE = 1
@@ -44,8 +45,8 @@ class Wave(Structure):
         *fields(c_uint64, "entry lds variant version"),
         *fields(c_uint32, "lds_size scratch_size size pc block budget bettor at_barrier"),
         *fields(c_uint64, "pages scratch scratch_capacity next_free"),
-        ("counters", c_uint64 * 2),
-        ("trails", c_uint64),
+        ("counters", c_uint64 * 16),
+        *fields(c_uint64, "observed is_tainted trails"),
     )
 
 
@@ -104,6 +105,7 @@ class Request(IntEnum):
     RESTORE = auto()
     SYSFS = auto()
     CUDA = auto()
+    JOURNAL = auto()
     PLUG = auto()
     STOP = auto()
 
@@ -140,11 +142,20 @@ class Tier(IntEnum):
     COMPILED = auto()
 
 
+class Tool(IntEnum):
+    NONE = 0
+    CHECK = auto()
+    CHECK_LEAKS = auto()
+    TRACE = auto()
+    DEBUG = auto()
+
+
 class Settings(Structure):
     _fields_ = (
         *fields(c_uint32, "process threads tier stress"),
         ("timeout", c_uint64),
-        ("uses_cuda", c_uint32),
+        *fields(c_uint32, "uses_cuda tool shuffles"),
+        ("seed", c_uint64),
     )
 
 

@@ -1,6 +1,6 @@
 /* The packets of a compute queue. Only a dispatch with no barrier bit starts before the packets
  * ahead of it have ended. */
-#include "gpu.h"
+#include "observer.h"
 
 enum { PM4_ACQUIRE_MEM = 0x58, PM4_NOP = 0x10 };
 /* On gfx8, PM4 stands in the packet's place: this NOP, then the jump to the commands. */
@@ -21,6 +21,7 @@ void aql_retire(struct queue *queue, uint64_t started_at)
 {
     struct packet *packet = aql_packet(queue, *read_index(queue));
     struct amd_signal *signal = packet->completion_signal;
+    OBSERVE(packet_retired, queue, packet, *read_index(queue));
     packet->header = PACKET_INVALID;
     ++*read_index(queue);
     if (!signal || !is_mapped((uintptr_t)signal))

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "gpu.h"
+#include "observer.h"
 
 enum { LDS_GRANULE = 512, SCRATCH_GRANULE = 32, MAX_SCRATCH = 1 << 18 };
 enum { WORTH_SHARING = 30 * MICROSECOND };
@@ -175,6 +175,9 @@ bool dispatch_prepare(struct dispatch *dispatch, const struct packet *packet, ui
     dispatch->evicted_time = process_page->evicted_time;
     if (!kernel->is_internal)
         __atomic_fetch_add(&counters->dispatches, 1, __ATOMIC_RELAXED);
+    if (settings.shuffles)
+        shuffle_dispatch(dispatch);
+    OBSERVE(dispatch_started, dispatch, packet, index);
     /* Waking the others would take longer than a short kernel does. */
     uint64_t expected = dispatch->kernel->last_duration;
     if (total > 1 && (!expected || expected > WORTH_SHARING))

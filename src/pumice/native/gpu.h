@@ -41,6 +41,8 @@ struct dispatch {
     bool has_report, is_finished;
     struct stand *stands; /* of its waves, if it is late */
     size_t stand_count;
+    void *observed;
+    uint64_t salt; /* not zero if it is shuffled */
     alignas(64) _Atomic uint64_t next;
 };
 
@@ -75,7 +77,10 @@ struct workgroup {
     uint32_t parked_round;
     const struct shape *shape;
     struct wave *waves[MAX_WAVES];
-    struct shape edge; /* its shape, if the grid cuts it short */
+    void *observed;
+    uint64_t salt;
+    uint8_t detours[MAX_WAVES]; /* the nth wave to run is n xor this; zero unless shuffled */
+    struct shape edge;          /* its shape, if the grid cuts it short */
 };
 
 /* One worker's part in one dispatch. */

@@ -10,6 +10,7 @@
 
 #include "cuda.h"
 #include "kfd.h"
+#include "observer.h"
 
 enum { KFD_IOCTLS = 'K', DRM_IOCTLS = 'd' };
 
@@ -136,6 +137,7 @@ EXPORT int munmap(void *address, size_t size)
 {
     struct extent range = {(uintptr_t)address, (size + PAGE - 1) & -PAGE};
     if (range.address % PAGE == 0 && pages_forget(range.address, range.size)) {
+        OBSERVE(unmapped, range.address, range.size);
         pthread_mutex_lock(&unmapped_lock);
         if (unmapped_count < LENGTH(unmapped))
             unmapped[unmapped_count++] = range;

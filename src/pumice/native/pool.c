@@ -13,7 +13,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "gpu.h"
+#include "observer.h"
 
 enum {
     SPIN_TIME = 100 * MICROSECOND,
@@ -195,6 +195,7 @@ void pool_start(void)
         return;
     is_started = true;
     checks_signals = !is_preloaded();
+    observer_choose();
     map_counters();
     signals_install();
     for (uint32_t i = 0; i < settings.threads; i++) {

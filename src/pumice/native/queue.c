@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "cuda.h"
+#include "observer.h"
 
 enum {
     WORDS = MOST_QUEUES / 64,
@@ -126,8 +127,12 @@ static bool enter(const struct queue *queue)
 static void retire_finished(struct queue *queue)
 {
     while (queue->running && in_flight(queue, 0)->is_finished && enter(queue)) {
-        if (!queue->setup.is_sdma)
+        if (queue->setup.is_sdma) {
+            OBSERVE(copy_ended, queue);
+        } else {
+            OBSERVE(dispatch_ended, in_flight(queue, 0));
             aql_retire(queue, in_flight(queue, 0)->started_at);
+        }
         queue->oldest = --queue->running ? queue->oldest + 1 : 0;
     }
 }
@@ -171,7 +176,8 @@ static bool serve(struct queue *queue, struct worker *worker, bool *is_blocked)
     *is_blocked |= step == STEP_BLOCKED;
     for (uint32_t n = 0; n < queue->running; n++) {
         struct dispatch *dispatch = in_flight(queue, n);
-        if (!dispatch->is_stopped && dispatch->next < dispatch->total)
+        if (!dispatch->is_stopped && dispatch->next < dispatch->total &&
+            !(dispatch->salt && shuffle_holds(dispatch)))
             worker_join(worker, dispatch);
     }
     /* A copy engine's doorbell makes no sound. */

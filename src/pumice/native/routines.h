@@ -43,3 +43,11 @@ struct product {
 void matrix_i32(uint32_t *result, const uint32_t *const *arrays, const struct product *product);
 void matrix_f32(float *result, const float *const *arrays, const struct product *product);
 void matrix_f64(double *result, const double *const *arrays, const struct product *product);
+
+/* The same accesses, shown to the observer first. `how` is WATCH_ bits; NULL means "give up". */
+void *watch_ramp(struct wave *wave, struct access access, uint64_t mask, char *buffer,
+                 uint64_t address, const int64_t *strides, uint32_t how);
+void *watch_lanes(struct wave *wave, struct access access, uint64_t mask, char *buffer,
+                  uint64_t base, const uint32_t *low, const uint32_t *high, uint32_t how);
+void *watch_uniform(struct wave *wave, struct access access, uint64_t mask, char *buffer,
+                    uint64_t address, uint32_t how);

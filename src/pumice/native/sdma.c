@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "cuda.h"
+#include "observer.h"
 
 enum {
     NOP,
@@ -43,8 +44,10 @@ static enum step copy_linear(struct dispatch *dispatch, const uint32_t *packet)
         return STEP_BAD;
     if (cuda_copy(transfer.to, transfer.from, transfer.size))
         return STEP_DONE;
+    OBSERVE(copy_started, dispatch->queue, transfer.size);
     if (transfer.size <= PIECE) {
         memmove(transfer.to, transfer.from, transfer.size);
+        OBSERVE(copy_ended, dispatch->queue);
         return STEP_DONE;
     }
     dispatch->transfer = transfer;

@@ -4,7 +4,7 @@
  */
 #include <sched.h>
 
-#include "gpu.h"
+#include "observer.h"
 
 enum { STORE_RELAXED = 41, STORE_RELEASE, WAIT_RELAXED, WAIT_ACQUIRE, WAIT_ACTIVE = 1 };
 enum { SPIN = 20 * MICROSECOND, LONGEST_SLEEP = MILLISECOND };
@@ -57,11 +57,12 @@ EXPORT bool OnLoad(struct api_table *tables, uint64_t version, uint64_t failures
 {
     (void)version, (void)failures, (void)names;
     void **core = ((struct api_table *)tables->entries[0])->entries;
-    if (core[STORE_RELEASE] != store) {
+    if (core[STORE_RELEASE] != store && !(real_store && settings.tool)) {
         real_store = core[STORE_RELEASE];
         real_wait = core[WAIT_ACQUIRE];
         core[STORE_RELAXED] = core[STORE_RELEASE] = store;
         core[WAIT_RELAXED] = core[WAIT_ACQUIRE] = wait;
     }
+    observer_load_runtime(core, ((struct api_table *)tables->entries[1])->entries);
     return true;
 }

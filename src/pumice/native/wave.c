@@ -3,6 +3,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "observer.h"
 #include "wave.h"
 
 enum {
@@ -23,6 +24,7 @@ void lane_fail(enum trouble trouble, uint64_t address, uint32_t lane)
     while (worker->workgroup->waves[report.wave] != worker->wave)
         report.wave++;
     memcpy(report.workgroup, worker->workgroup->id, sizeof report.workgroup);
+    OBSERVE(wave_failed, worker->wave, &report);
     worker->wave = NULL;
     dispatch_fail(worker->dispatch, report);
     siglongjmp(worker->on_failure, 1);
@@ -41,7 +43,7 @@ static enum exit run_threaded(struct worker *worker, struct wave *wave, bool may
     const struct unit *unit = variant->unit;
     for (;; may_enter = true) {
         struct version *version = atomic_load_explicit(&variant->version, memory_order_acquire);
-        if (version && may_enter && version->sites[wave->block].enterable &&
+        if (version && may_enter && !wave->is_tainted && version->sites[wave->block].enterable &&
             version_enter(version, wave))
             return EXIT_NEXT;
         struct block_profile *profile = &variant->blocks[wave->block];
@@ -52,9 +54,10 @@ static enum exit run_threaded(struct worker *worker, struct wave *wave, bool may
         const struct block *block = &unit->blocks[wave->block];
         const struct op *op = &unit->ops[block->first], *end = op + block->count;
         enum exit exit;
+        __typeof__(observer.run_op) observed = observer.run_op;
         do {
             wave->pc = op->offset;
-            exit = op->run(wave, op);
+            exit = (observed ? observed : op->run)(wave, op);
         } while (!exit && ++op < end);
 
         if ((worker->heat += block->count) > CREDIT_STEP) {
@@ -127,6 +130,8 @@ enum exit wave_go_on(struct worker *worker, struct wave *wave, enum exit exit)
         if (exit == EXIT_SLEEP && !waits_for_host(worker, wave))
             return exit;
         if (exit == EXIT_JUMP || exit == EXIT_CALL) {
+            OBSERVE(wave_jumped, wave, exit,
+                    (uint64_t)wave->scalars[TARGET + 1] << 32 | wave->scalars[TARGET]);
             jump(worker, wave);
             if ((wave->budget -= JUMP_COST) <= 0)
                 return EXIT_YIELD;

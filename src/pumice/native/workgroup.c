@@ -2,6 +2,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "observer.h"
 #include "wave.h"
 
 enum { BARRIER_COST = 8 };
@@ -48,12 +49,14 @@ struct workgroup *workgroup_create(struct worker *worker, struct dispatch *dispa
     workgroup->lds_used = dispatch->lds_size;
 
     const struct kernel *kernel = &dispatch->kernel->kernel;
+    memcpy(workgroup->id, id, sizeof workgroup->id);
+    if (settings.shuffles)
+        shuffle_workgroup(dispatch, workgroup);
     uint32_t size[3];
     bool is_whole = true;
     for (int axis = 0; axis < 3; axis++) {
         uint32_t whole = dispatch->shape.size[axis];
-        workgroup->id[axis] = id[axis];
-        size[axis] = MIN(whole, dispatch->grid[axis] - id[axis] * whole);
+        size[axis] = MIN(whole, dispatch->grid[axis] - workgroup->id[axis] * whole);
         is_whole &= size[axis] == whole;
     }
     if (!is_whole)
@@ -63,6 +66,9 @@ struct workgroup *workgroup_create(struct worker *worker, struct dispatch *dispa
     workgroup->started = 0;
     workgroup->live = workgroup->shape->waves;
     prepare_start(workgroup, dispatch);
+    if (workgroup->salt)
+        shuffle_waves(workgroup);
+    OBSERVE(workgroup_started, dispatch, workgroup);
     return workgroup;
 }
 
@@ -141,13 +147,16 @@ static bool start_waves(struct worker *worker, struct workgroup *workgroup)
     uint64_t scratch = (uint64_t)worker->dispatch->scratch_size * shape->wave_size;
     struct wave *wave = NULL;
     bool has_yielded = false;
-    for (uint32_t i = 0, count = shape->waves; i < count; i++) {
+    for (uint32_t n = 0, count = shape->waves; n < count; n++) {
+        uint32_t i = n ^ workgroup->detours[n];
         workgroup->waves[i] = wave = wave ? wave : take_wave(worker, scratch);
-        workgroup->started = i + 1;
+        workgroup->started = MAX(workgroup->started, i + 1);
         wave->trails = worker->trails[i];
         start_wave(wave, workgroup, shape, i, info_sgpr);
+        OBSERVE(wave_started, wave, i);
         enum exit exit = wave_run(worker, wave);
         if (exit == EXIT_END) {
+            OBSERVE(wave_ended, wave);
             workgroup->waves[i] = NULL;
             workgroup->live--;
         } else {
@@ -163,13 +172,17 @@ static bool start_waves(struct worker *worker, struct workgroup *workgroup)
 static bool resume_waves(struct worker *worker, struct workgroup *workgroup, bool passes_barrier)
 {
     bool has_yielded = false;
-    for (struct wave **slot = workgroup->waves, **end = slot + workgroup->started; slot < end;
-         slot++) {
-        struct wave *wave = *slot;
+    if (passes_barrier)
+        OBSERVE(barrier_reached, workgroup);
+    if (workgroup->salt)
+        shuffle_waves(workgroup);
+    for (uint32_t n = 0; n < workgroup->started; n++) {
+        struct wave **slot = &workgroup->waves[n ^ workgroup->detours[n]], *wave = *slot;
         if (!wave || (wave->at_barrier && !passes_barrier))
             continue;
         enum exit exit = wave_run(worker, wave);
         if (exit == EXIT_END) {
+            OBSERVE(wave_ended, wave);
             release_wave(worker, wave);
             *slot = NULL;
             workgroup->live--;

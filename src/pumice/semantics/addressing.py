@@ -72,7 +72,10 @@ class BufferDescriptor:
         if generation is Generation.GFX8:  # where the records are bytes, whatever the stride
             offset, indexed = index * self.stride + offset, False
         raw = is_whole & (offset < self.records) & (self.records - offset >= size)
-        in_records, in_stride = index < self.records, (offset < self.stride) & (self.stride - offset >= size)
+        in_records, in_stride = (
+            index < self.records,
+            (offset < self.stride) & (self.stride - offset >= size),
+        )
         if generation < Generation.GFX10:
             return select(self.stride.ne(0), in_records & in_stride, raw) if indexed else raw
         check = self.words[3].field(28, 2)
@@ -106,7 +109,10 @@ def buffer(wave: Operands) -> Port:
 
         def linear(at: int, length: int, inside: Value, data: list[Value]) -> list[Value]:
             access, mask = Access(Space.GLOBAL, length, atomic=atomic), wave.ballot(inside)
-            base, place = descriptor.base + scalar_offset.to(U64), index * descriptor.stride + offset
+            base, place = (
+                descriptor.base + scalar_offset.to(U64),
+                index * descriptor.stride + offset,
+            )
             return wave.access(op, access, select(private, 0, mask), base + at, place, *data)
 
         whole = descriptor.holds(index, offset, size)

@@ -1,12 +1,12 @@
 """Building SSA: every node is folded, and shared with its equal, as it is made."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import count
 from typing import Any
 
 from pumice.isa.instruction import signed
-from pumice.semantics.ssa import ACCESSES, BITS, EFFECTS, ONES, Node, Op, Type
+from pumice.semantics.ssa import ACCESSES, BITS, EFFECTS, ONES, Node, Op, Type, needed_by
 
 Rule = Callable[..., Node | None]
 
@@ -19,11 +19,27 @@ def register_rule(table: dict[Op, Rule], *ops: Op) -> Callable[[Rule], Rule]:
     return register
 
 
+def replay(nodes: Iterable[Node], visit: Callable[[Node, list[Node]], Node]) -> list[Node]:
+    """Rebuild nodes in another graph: `visit` gets each with its arguments already rebuilt."""
+    rebuilt: dict[Node, Node] = {}
+    for node in nodes:
+        rebuilt[node] = visit(node, [rebuilt[arg] for arg in node.args])
+    return list(rebuilt.values())
+
+
 class Graph:
     def __init__(self) -> None:
         self.effects: list[Node] = []
         self._nodes: dict[tuple[Any, ...], Node] = {}
         self._order = count()
+
+    def nodes(self) -> list[Node]:
+        return needed_by(self.effects)
+
+    def copy(self, nodes: Iterable[Node]) -> list[Node]:
+        return replay(
+            nodes, lambda node, args: self.make(node.op, node.type, *args, detail=node.detail)
+        )
 
     def const(self, type: Type, value: int) -> Node:
         return self.intern(Op.CONST, type, (), value & ONES[type])

@@ -5,7 +5,7 @@ A node is uniform (one value for the wave) or varying (one for each lane). There
 """
 
 from collections.abc import Iterable
-from enum import IntEnum, StrEnum, auto
+from enum import IntEnum, IntFlag, StrEnum, auto
 from typing import Any, NamedTuple
 
 
@@ -160,12 +160,26 @@ class Atomic(IntEnum):
     WRAP = auto()  # subtracts the first datum if it can, and otherwise adds the second
 
 
+class Watch(IntFlag):
+    """For an access that an observer sees first. `native/observer.h` explains each."""
+
+    LOAD = auto()
+    STORE = auto()
+    SCALAR = auto()
+    ACQUIRES = auto()
+    UNDEFINED = auto()
+    COMPUTED = auto()
+    BRANCH = auto()
+    ADDRESS = auto()
+
+
 class Access(NamedTuple):
     space: Space
     size: int  # in bytes, for each lane
     scalar: bool = False  # one access for the wave, whatever EXEC is
     atomic: Atomic = Atomic.SWAP
-    # Translation sets these two.
+    # Translation sets the rest.
+    watch: int = 0  # `Watch` bits
     affine: bool = False  # the address is a ramp or uniform
     in_place: bool = False  # and known to be the GPU's global memory, or dwords of scratch
 
@@ -239,11 +253,11 @@ _VARYING = frozenset(
 _UNIFORM = frozenset({Op.BALLOT, Op.READ_LANE})
 ACCESSES = frozenset({Op.LOAD, Op.STORE, Op.ATOMIC})
 # What cannot be undone or done twice.
-IRREVERSIBLE = frozenset({Op.STORE, Op.ATOMIC, Op.COUNT})
+IRREVERSIBLE = frozenset({Op.STORE, Op.ATOMIC})
 EFFECTS = (
     ACCESSES
     | IRREVERSIBLE
-    | {Op.WRITE_SCALAR, Op.WRITE_VECTOR, Op.FENCE, Op.CLOCK, Op.REQUIRE, Op.LEAVE}
+    | {Op.WRITE_SCALAR, Op.WRITE_VECTOR, Op.COUNT, Op.FENCE, Op.CLOCK, Op.REQUIRE, Op.LEAVE}
 )
 
 

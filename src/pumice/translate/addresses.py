@@ -57,6 +57,8 @@ class AddressGraph(RampGraph):
         base, low, high, *data = args
         if op is Op.ATOMIC or mask.constant == 0:
             pass
+        elif access.watch and access.space in (Space.LDS, Space.PRIVATE):
+            access = access._replace(affine=is_affine(low))
         elif access.space in (Space.LDS, Space.PRIVATE):
             access = access._replace(affine=is_affine(low))
             if access.space is Space.PRIVATE and (checked := self._whole_dwords(low, access.size)):
@@ -71,7 +73,7 @@ class AddressGraph(RampGraph):
             mapped = (
                 self._allocated(base, access.size) if widens else self._mapped(base, access.scalar)
             )
-            if mapped is not None and (checked := self.assume(base, mapped)):
+            if not access.watch and mapped is not None and (checked := self.assume(base, mapped)):
                 access, base = access._replace(space=Space.GLOBAL, in_place=True), checked
                 mask = self.const(mask.type, -1) if widens else mask
         return super().make(op, Type.VOID, mask, base, low, high, *data, detail=access)

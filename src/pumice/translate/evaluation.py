@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from pumice.isa.instruction import EXEC
-from pumice.semantics.graph import Graph
+from pumice.semantics.graph import Graph, replay
 from pumice.semantics.ssa import ACCESSES, Lanes, Node, Op, Type, needed_by
-from pumice.translate.template import Template, replay
+from pumice.translate.template import Template
 
 
 class Evaluation:

@@ -1,22 +1,106 @@
-"""Instrumentation: functions that see every memory access and add nodes after it."""
+"""Instrumentation. A hook rebuilds an instruction's nodes in a new graph, with its own beside."""
 
 from collections.abc import Callable
+from enum import IntEnum, auto
 
-from pumice.semantics.graph import Graph
-from pumice.semantics.ssa import Node, Op, Space, Type
-from pumice.semantics.values import U64, Value
+from pumice.isa.encodings import Encoding
+from pumice.isa.instruction import EXEC, Form
+from pumice.semantics.graph import Graph, replay
+from pumice.semantics.ssa import ACCESSES, Node, Op, Space, Type, Watch
+from pumice.semantics.values import U64, Value, pair
+from pumice.translate.shadows import add_shadows
 
 BYTES_LOADED, BYTES_STORED = 0, 1
 
 
-def count_bytes(graph: Graph, access: Node) -> None:
+class Counter(IntEnum):
+    """The first fields of a trace's tally: the classes of instruction, then two sums of lanes."""
+
+    SCALAR = 0
+    BRANCH = auto()
+    SCALAR_MEMORY = auto()
+    VECTOR = auto()
+    MATRIX = auto()
+    VECTOR_MEMORY = auto()
+    LDS = auto()
+    OTHER = auto()  # waits, barriers and messages
+    ACTIVE_LANES = auto()
+    LANES = auto()
+
+
+_CLASSES = {
+    **dict.fromkeys((Encoding.SOP1, Encoding.SOP2, Encoding.SOPC, Encoding.SOPK), Counter.SCALAR),
+    **dict.fromkeys((Encoding.SOPP, Encoding.UNKNOWN), Counter.OTHER),
+    Encoding.SMEM: Counter.SCALAR_MEMORY,
+    Encoding.DS: Counter.LDS,
+}
+
+
+def _count(graph: Graph, counter: int, amount: Value) -> None:
+    graph.make(Op.COUNT, Type.VOID, amount.to(U64).node, detail=int(counter))
+
+
+def count_bytes(graph: Graph, nodes: list[Node], form: Form, wave_size: int) -> None:
     """Count what lanes move through global and flat accesses. An atomic both loads and stores."""
-    if access.detail.scalar or access.detail.space not in (Space.GLOBAL, Space.FLAT):
-        return
-    lanes = Value(graph, access.args[0]).apply(Op.CTPOP).to(U64)
-    for counter, unless in ((BYTES_LOADED, Op.STORE), (BYTES_STORED, Op.LOAD)):
-        if access.op is not unless:
-            graph.make(Op.COUNT, Type.VOID, (lanes * access.detail.size).node, detail=counter)
+    for access in graph.copy(nodes):
+        if access.op not in ACCESSES or access.detail.scalar:
+            continue
+        lanes = Value(graph, access.args[0]).apply(Op.CTPOP).to(U64)
+        for counter, unless in ((BYTES_LOADED, Op.STORE), (BYTES_STORED, Op.LOAD)):
+            if access.op is not unless and access.detail.space in (Space.GLOBAL, Space.FLAT):
+                _count(graph, counter, lanes * access.detail.size)
 
 
-HOOKS: dict[str, Callable[[Graph, Node], None]] = {"count-bytes": count_bytes}
+def watch(graph: Graph, nodes: list[Node], form: Form, wave_size: int) -> None:
+    """Show every access to the observer."""
+    used = {node.args[0] for node in nodes if node.op is Op.PART}
+    is_coherent = any(node.op is Op.FENCE for node in nodes)
+
+    def visit(node: Node, args: list[Node]) -> Node:
+        detail = node.detail
+        if node.op in ACCESSES:
+            how = Watch.LOAD * (node.op is not Op.STORE) | Watch.STORE * (node.op is not Op.LOAD)
+            acquires = node in used if node.op is Op.ATOMIC else is_coherent
+            how |= Watch.SCALAR * detail.scalar | Watch.ACQUIRES * acquires
+            detail = detail._replace(watch=int(how))
+        return graph.make(node.op, node.type, *args, detail=detail)
+
+    replay(nodes, visit)
+
+
+def watch_with_shadows(graph: Graph, nodes: list[Node], form: Form, wave_size: int) -> None:
+    watch(watched := Graph(), nodes, form, wave_size)
+    add_shadows(graph, watched.nodes(), wave_size)
+
+
+def _class_of(form: Form) -> Counter:
+    if any(word in form.name for word in ("branch", "setpc", "swappc", "s_call")):
+        return Counter.BRANCH
+    if any(word in form.name for word in ("mfma", "wmma")):
+        return Counter.MATRIX
+    if form.name.startswith(("s_wait", "s_barrier")) or "_inv" in form.name or "_wb" in form.name:
+        return Counter.OTHER
+    otherwise = Counter.VECTOR if form.name.startswith("v_") else Counter.VECTOR_MEMORY
+    return _CLASSES.get(form.encoding, otherwise)
+
+
+def trace(graph: Graph, nodes: list[Node], form: Form, wave_size: int) -> None:
+    one, kind = Value(graph, graph.const(Type.I32, 1)), _class_of(form)
+    _count(graph, kind, one * len(form.name.split(" :: ")))
+    if Counter.VECTOR <= kind <= Counter.LDS:
+        low, high = (one.like(EXEC + n).apply(Op.READ_SCALAR) for n in (0, 1))
+        _count(
+            graph,
+            Counter.ACTIVE_LANES,
+            (low if wave_size == 32 else pair(low, high)).apply(Op.CTPOP),
+        )
+        _count(graph, Counter.LANES, one * wave_size)
+    watch(graph, nodes, form, wave_size)
+
+
+HOOKS: dict[str, Callable[[Graph, list[Node], Form, int], None]] = {
+    "count-bytes": count_bytes,
+    "watch": watch,
+    "shadows": watch_with_shadows,
+    "trace": trace,
+}

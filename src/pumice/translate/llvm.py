@@ -135,6 +135,13 @@ class Function:
         index = integer(offset, "i64") if isinstance(offset, int) else offset
         return self.let(pointer.element, f"getelementptr i8, {pointer}, {index}")
 
+    def spread(self, pointer: Typed, strides: Sequence[Typed | int]) -> list[Typed]:
+        """`pointer` plus the sum of each subset of the strides."""
+        pointers = [pointer]
+        for stride in strides:
+            pointers += [self.at(each, stride) for each in pointers]
+        return pointers
+
     def load(
         self, element: str, pointer: Typed, lanes: int = 0, how: str = "", align: int = 1
     ) -> Typed:

@@ -1,14 +1,14 @@
 """A form's meaning as translation uses it: MODE filled in, hooks applied, effects summarised."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
 from pumice.isa.instruction import Form
 from pumice.isa.targets import find_target
 from pumice.semantics import meaning
-from pumice.semantics.graph import Graph
-from pumice.semantics.ssa import ACCESSES, Exit, Lanes, Node, Op, Type, needed_by
+from pumice.semantics.graph import Graph, replay
+from pumice.semantics.ssa import Exit, Lanes, Node, Op, Type
 from pumice.translate.hooks import HOOKS
 from pumice.translate.requests import Machine
 
@@ -37,13 +37,6 @@ class Template(NamedTuple):
     conditional: bool
 
 
-def replay(nodes: Iterable[Node], visit: Callable[[Node, list[Node]], Node]) -> None:
-    """Rebuild nodes in another graph: `visit` gets each with its arguments already rebuilt."""
-    rebuilt: dict[Node, Node] = {}
-    for node in nodes:
-        rebuilt[node] = visit(node, [rebuilt[arg] for arg in node.args])
-
-
 @cache
 def template(machine: Machine, form: Form, known: Known = ()) -> Template:
     graph, values = Graph(), dict(known)
@@ -51,15 +44,15 @@ def template(machine: Machine, form: Form, known: Known = ()) -> Template:
     def visit(node: Node, args: list[Node]) -> Node:
         if node.op is Op.READ_SCALAR and args[0].constant in values:
             return graph.const(Type.I32, values[args[0].detail])
-        new = graph.make(node.op, node.type, *args, detail=node.detail)
-        if machine.hook and new.op in ACCESSES:
-            HOOKS[machine.hook](graph, new)
-        return new
+        return graph.make(node.op, node.type, *args, detail=node.detail)
 
     replay(meaning(find_target(machine.target), machine.wave_size, form), visit)
-    nodes = needed_by(graph.effects)
+    nodes = graph.nodes()
+    if machine.hook:
+        HOOKS[machine.hook](hooked := Graph(), nodes, form, machine.wave_size)
+        nodes = hooked.nodes()
     uses = [_use(node) for node in nodes if node.op in _REGISTER_OPS]
-    leave = nodes[-1] if nodes and nodes[-1].op is Op.LEAVE else None
+    leave = next((node for node in nodes if node.op is Op.LEAVE), None)
     return Template(
         nodes,
         frozenset(node.op for node in nodes),

@@ -31,6 +31,8 @@ class _Image:
         self.wave, self.options, generation = wave, wave.modifiers.image, wave.target.generation
         words = [wave.scalar(wave.operand(Slot.BASE) + n) for n in range(6)]
         self.base = pair(words[0], words[1] & 0xFF) << 8
+        if not self.options.dmask:
+            raise UnsupportedError
         self.type = (words[3] >> 28) - 8
         self.dim = self.type if self.options.dim is None else wave.const(self.options.dim)
         is_gfx12, is_old = generation >= Generation.GFX12, generation < Generation.GFX10

@@ -36,7 +36,9 @@ class BlockWriter:
         self._scalars: dict[Node, Typed] = {}
         self._arrays: dict[Node, Typed] = {}
         self._checked: set[Node] = set()
-        self._accesses = Accesses(frame, self.scalar, self._array, evaluation.places)
+        self._accesses = Accesses(
+            frame, self.scalar, self._array, evaluation.places, self._go_on_if
+        )
 
     def write(self) -> None:
         self._frame.reset()
@@ -144,9 +146,12 @@ class BlockWriter:
     def _check(self, condition: Node, bettor: int | None) -> None:
         if condition not in self._checked:
             self._checked.add(condition)
-            passed = self._ir.fresh("checked")
-            self._ir.branch(self.scalar(condition), passed, self._give_up(bettor), likely=True)
-            self._ir.begin(passed)
+            self._go_on_if(self.scalar(condition), bettor)
+
+    def _go_on_if(self, condition: Typed, bettor: int | None = None) -> None:
+        passed = self._ir.fresh("checked")
+        self._ir.branch(condition, passed, self._give_up(bettor), likely=True)
+        self._ir.begin(passed)
 
     def _directed_fma(self, node: Node) -> None:
         ir, frame = self._ir, self._frame

@@ -39,7 +39,9 @@ class Accesses:
         scalar: Callable[[Node], Typed],
         array: Callable[[Node], Typed],
         places: dict[Node, int],
+        require: Callable[[Typed], None],
     ) -> None:
+        self._require = require
         self._frame = frame
         self._ir = frame.ir
         self._scalar = scalar
@@ -156,23 +158,30 @@ class Accesses:
         self._mark(node)
         kind = integer(abi.access_kind(access.space, access.size, access.atomic))
         common = WAVE, kind, frame.mask(self._scalar(node.args[0])), buffer
+        form, address = self._routine_address(node)
+        if not access.watch:
+            return ir.call(f"pumice_{node.op}_{form}", "ptr", *common, *address)
+        result = ir.call(f"pumice_watch_{form}", "ptr", *common, *address, integer(access.watch))
+        if node.op is Op.LOAD:
+            self._require(ir.op("icmp ne", result, Typed("ptr", "null")))
+        return result
+
+    def _routine_address(self, node: Node) -> tuple[str, list[Typed]]:
+        """Which of the routines takes this kind of address, and its arguments for it."""
+        ir = self._ir
         if node.op is Op.LOAD and not node.varying:
             low, high = (ir.cast("zext", self._scalar(arg), "i64") for arg in node.args[2:4])
             offset = ir.op("or", low, ir.op("shl", high, 32))
-            address = ir.op("add", self._scalar(node.args[1]), offset)
-            return ir.call("pumice_load_uniform", "ptr", *common, address)
-        if access.affine:
+            return "uniform", [ir.op("add", self._scalar(node.args[1]), offset)]
+        if node.detail.affine:
             start, strides = self._address(node)
             if all(isinstance(stride, int) for stride in strides):
                 table = ir.table("i64", [each for each in strides if isinstance(each, int)])
             else:
-                table = frame.spill([_typed(stride) for stride in strides])
-            address = ir.cast("zext", self._scalar(start), "i64")
-            return ir.call(f"pumice_{node.op}_ramp", "ptr", *common, address, table)
+                table = self._frame.spill([_typed(stride) for stride in strides])
+            return "ramp", [ir.cast("zext", self._scalar(start), "i64"), table]
         low, high = [*map(self._array, array_arguments(node)), Typed("ptr", "null")][:2]
-        return ir.call(
-            f"pumice_{node.op}_lanes", "ptr", *common, self._scalar(node.args[1]), low, high
-        )
+        return "lanes", [self._scalar(node.args[1]), low, high]
 
     def _gather(self, node: Node) -> _View:
         buffer = self._frame.allocate(node.detail.size * self._frame.wave_size)
@@ -247,13 +256,7 @@ class Accesses:
                 pointer = ir.at(pointer, ir.op("mul", is_set, view.strides[bit]))
         for bit in range(slice_bits, step_bits):
             pointer = ir.at(pointer, view.strides[bit]) if lanes.offset >> bit & 1 else pointer
-        return self._spread(pointer, view.strides[_GROUP_BITS:slice_bits])
-
-    def _spread(self, pointer: Typed, strides: Sequence[_Stride]) -> list[Typed]:
-        pointers = [pointer]
-        for stride in strides:
-            pointers += [self._ir.at(each, stride) for each in pointers]
-        return pointers
+        return ir.spread(pointer, view.strides[_GROUP_BITS:slice_bits])
 
     def _store(self, node: Node, buffer: Typed) -> None:
         """Copy whole groups where all lanes write, side by side; leave the rest to the routine."""
@@ -284,7 +287,7 @@ class Accesses:
         if not in_lds:
             self._mark(node)
         length = _GROUP * max(access.size // 4, 1)
-        for index, target in enumerate(self._spread(pointer, strides[_GROUP_BITS:])):
+        for index, target in enumerate(ir.spread(pointer, strides[_GROUP_BITS:])):
             data = ir.load(_element(node), ir.at(buffer, index * _GROUP * access.size), length)
             ir.store(data, target)
         ir.do(f"br label %{done}")
@@ -304,8 +307,9 @@ def _is_spill(access: Node) -> bool:
 
 
 def _is_direct(access: Node) -> bool:
+    detail = access.detail
     return bool(
-        access.detail.in_place or (access.detail.affine and access.detail.space is Space.LDS)
+        detail.in_place or (detail.affine and detail.space is Space.LDS and not detail.watch)
     )
 
 

@@ -24,8 +24,6 @@ def prefetch(frame: Frame, start: Typed, strides: Sequence[int | Typed], writes:
     step = ir.op("sub", start, ir.load("i64", trail, align=8))
     ir.store(start, trail, align=8)
     ahead = ir.op("mul", step, max(_AHEAD // (_LINE * count), 1) if frame.is_in_loop else 2)
-    rows = [ir.at(ir.cast("inttoptr", start, "ptr"), ahead)]
-    for stride in far:
-        rows += [ir.at(row, stride) for row in rows]
+    rows = ir.spread(ir.at(ir.cast("inttoptr", start, "ptr"), ahead), far)
     for place in (ir.at(row, line) for row in rows for line in lines):
         ir.call("llvm.prefetch.p0", "void", place, integer(int(writes)), integer(3), integer(1))

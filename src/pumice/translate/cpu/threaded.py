@@ -44,6 +44,9 @@ def _handlers_of(machine: Machine, mode: Known) -> Callable[[Form], tuple[int, H
 @lru_cache(maxsize=1)  # the handlers are asked for next
 def encode(source: Source) -> tuple[bytes, dict[int, Handler]]:
     """An `abi.UnitHeader` with its ops and blocks, and the handlers that they name."""
+    if source.mode & abi.MODE_SHADOWED:
+        machine = source.machine._replace(hook="shadows")
+        source = source._replace(machine=machine, mode=source.mode ^ abi.MODE_SHADOWED)
     unit = Unit(source)
     handlers: dict[int, Handler] = {}
     ops, blocks = [], []
@@ -80,7 +83,7 @@ def handler_ir(handler: Handler, host: Host) -> str:
     if evaluation.condition:
         exit = ir.select(writer.scalar(evaluation.condition), exit, integer(Exit.NEXT))
     ir.do(f"ret {exit}")
-    if Op.REQUIRE in meaning.ops:
+    if Op.REQUIRE in meaning.ops or handler.machine.hook:
         ir.begin("unsupported")
         ir.do(f"ret {integer(Exit.UNSUPPORTED)}")
     return frame.module(INSTRUCTION)

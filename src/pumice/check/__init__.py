@@ -1,0 +1,1 @@
+"""`pumice check`: from what the checker observed to findings that a person can act on."""

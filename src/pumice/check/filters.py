@@ -1,0 +1,78 @@
+"""Which findings the user wants: by kernel, and by a file of suppressions."""
+
+import codecs
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+
+from pumice.check.findings import KINDS, Finding
+from pumice.errors import Error
+
+
+def _spellings(function: str) -> set[str]:
+    """With its parameters and result, and without them, its template's arguments or its scope."""
+    bare = function.replace("(anonymous namespace)::", "").partition("(")[0]
+    plain = bare.partition("<")[0].split(" ")[-1]
+    return {function, bare, bare.removeprefix("void "), plain, plain.rpartition("::")[2]}
+
+
+def _matches(pattern: str, names: set[str]) -> bool:
+    return pattern in names or any(fnmatchcase(name, pattern) for name in names)
+
+
+def _kernels(finding: Finding) -> set[str]:
+    return {name for act in (finding.act, finding.other) if act for name in _spellings(act.kernel)}
+
+
+def _names(finding: Finding) -> Iterator[str]:
+    yield from _kernels(finding)
+    stacks = [act.stack for act in (finding.act, finding.other) if act]
+    if finding.allocation and not stacks:
+        stacks = [finding.allocation.stack]
+    for place in (each for stack in stacks for each in stack):
+        yield from filter(None, (*_spellings(place.function), place.module))
+        for file in (place.file, PurePosixPath(place.file).name) if place.file else ():
+            yield from (file, f"{file}:{place.line}")
+
+
+def read_suppressions(path: Path) -> list[tuple[str, str]]:
+    """Lines of `KIND:PATTERN`, where the kind may be `*`."""
+    try:
+        data = path.read_bytes()
+        text = data.decode("utf-16" if data[:2] in (codecs.BOM_LE, codecs.BOM_BE) else "utf-8-sig")
+    except OSError as error:
+        raise Error(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise Error(f"{path} is not text in UTF-8") from None
+    rules = []
+    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
+        if line and not line.startswith("#"):
+            kind, _, pattern = map(str.strip, line.partition(":"))
+            if kind not in (*KINDS, "*") or not pattern:
+                kinds = ", ".join(KINDS)
+                raise Error(
+                    f"{path}:{number}: expected KIND:PATTERN, where KIND is * or one of {kinds}"
+                )
+            rules.append((kind, pattern))
+    return rules
+
+
+@dataclass(frozen=True)
+class Filters:
+    kernels: Sequence[str]
+    excluded_kernels: Sequence[str]
+    suppressions: Sequence[tuple[str, str]]
+
+    def wants_kernel(self, *names: str) -> bool:
+        spellings = {each for name in names for each in _spellings(name)}
+        if any(_matches(pattern, spellings) for pattern in self.excluded_kernels):
+            return False
+        return not self.kernels or any(_matches(pattern, spellings) for pattern in self.kernels)
+
+    def wants(self, finding: Finding) -> bool:
+        kernels = [act.kernel for act in (finding.act, finding.other) if act]
+        if kernels and not self.wants_kernel(*kernels):
+            return False
+        patterns = (pattern for kind, pattern in self.suppressions if kind in ("*", finding.kind))
+        return not any(_matches(pattern, set(_names(finding))) for pattern in patterns)

@@ -1,0 +1,90 @@
+"""`pumice check`: a program's kernels, watched for bugs."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from pumice.cli import launch
+from pumice.driver.config import Config
+from pumice.native.abi import Tool
+
+_FOUND = 1
+_VARIABLES = {
+    # So that every copy is a kernel, which is checked too and carries the shadows along.
+    "HSA_ENABLE_SDMA": "0",
+    "ROC_ENABLE_LARGE_BAR": "0",
+    "GPU_MAX_HW_QUEUES": "32",  # streams that share a queue are ordered, which hides their races
+}
+_OUTPUT = click.Path(dir_okay=False, readable=False, path_type=Path)
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@launch.gpu_options
+@launch.stats_option
+@click.option(
+    "--json", "json_file", type=_OUTPUT, metavar="FILE", help="Write the findings as JSON."
+)
+@click.option("--sarif", type=_OUTPUT, metavar="FILE", help="Write the findings as SARIF 2.1.")
+@click.option("--leak-check", is_flag=True, help="Also report device memory that is never freed.")
+@click.option("--kernel", multiple=True, metavar="PATTERN", help="Report only on these kernels.")
+@click.option("--exclude-kernel", multiple=True, metavar="PATTERN", help="Do not report on these.")
+@click.option(
+    "--suppressions",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Leave out what a line of FILE names, as KIND:PATTERN.",
+)
+@launch.program_argument
+def check(
+    config: Config,
+    stats: Path | None,
+    json_file: Path | None,
+    sarif: Path | None,
+    leak_check: bool,
+    kernel: tuple[str, ...],
+    exclude_kernel: tuple[str, ...],
+    suppressions: tuple[Path, ...],
+    command: tuple[str, ...],
+) -> int:
+    """Run PROGRAM, and find its kernels' stray accesses, uninitialized values, races and divergent
+    barriers. Build it with -g for source lines.
+
+    The exit status is 1 if there is a finding, or if none of the program's own kernels ran, and
+    otherwise as for `pumice run`.
+    """
+    from pumice.check import reports
+    from pumice.check.filters import Filters, read_suppressions
+    from pumice.check.findings import fold
+    from pumice.cli.observing import observe, write_json
+
+    rules = [rule for path in suppressions for rule in read_suppressions(path)]
+    filters = Filters(kernel, exclude_kernel, rules)
+    for path in (stats, json_file, sarif):
+        launch.check_writable(path)
+    tool = Tool.CHECK_LEAKS if leak_check else Tool.CHECK
+    with observe(config._replace(tool=tool.value, hook="watch"), command, _VARIABLES) as run:
+        entries = list(run.entries)
+    everything = fold(each for each in entries if "kind" in each)
+    findings = list(filter(filters.wants, everything))
+    ran = {each["kernel"] for each in entries if "kind" not in each and not each["is_internal"]}
+    checked, hidden = list(filter(filters.wants_kernel, ran)), len(everything) - len(findings)
+
+    for finding in findings:
+        print(f"\n{reports.as_text(finding)}", file=sys.stderr)
+    summary = f"{_some(len(findings), 'finding')} in {_some(len(checked), 'kernel')}"
+    if not checked:
+        which = "that the filters want" if ran else "of the program"
+        summary = f"nothing was checked: no kernel {which} ran"
+    summary += f", and {hidden} left out" * bool(hidden)
+    print("\n" * bool(findings) + f"pumice: {summary}", file=sys.stderr)
+    write_json(json_file, reports.as_json(findings, hidden))
+    write_json(sarif, reports.as_sarif(findings))
+    could_not_start = run.status in (126, 127) and not ran
+    is_bad = (findings or not checked) and not could_not_start
+    return launch.conclude(_FOUND if is_bad else run.status, run.outcome, stats)
+
+
+def _some(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,44 @@
+"""Running a program with one of the tools' observers, and reading back its journal."""
+
+import json
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pumice.cli import launch
+from pumice.driver.config import Config
+from pumice.driver.instance import Outcome
+from pumice.errors import Error
+
+
+class Observed(NamedTuple):
+    status: int
+    outcome: Outcome
+    entries: Iterator[dict[str, Any]]
+
+
+@contextmanager
+def observe(
+    config: Config, command: Sequence[str], variables: Mapping[str, str]
+) -> Iterator[Observed]:
+    try:
+        journal = tempfile.NamedTemporaryFile(prefix="pumice-journal-")  # noqa: SIM115
+    except OSError as error:
+        raise Error(f"cannot create a temporary file ({error.strerror}); set TMPDIR") from None
+    with journal:
+        status, outcome = launch.run_program(
+            config._replace(journal=journal.name), command, variables
+        )
+        yield Observed(
+            status, outcome, (json.loads(line) for line in journal if line.endswith(b"\n"))
+        )
+
+
+def write_json(path: Path | None, value: object) -> None:
+    if path:
+        try:
+            path.write_text(json.dumps(value, indent=2) + "\n")
+        except OSError as error:
+            raise Error(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,50 @@
+"""`pumice trace`: a timeline of a program's work on the GPU, and counts for each kernel."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from pumice.cli import launch
+from pumice.driver.config import Config
+from pumice.errors import Error
+from pumice.native.abi import Tool
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@launch.gpu_options
+@launch.stats_option
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(dir_okay=False, readable=False, path_type=Path),
+    metavar="FILE",
+    help="Write the timeline here, as JSON that Perfetto opens.",
+)
+@launch.program_argument
+def trace(config: Config, stats: Path | None, output: Path, command: tuple[str, ...]) -> int:
+    """Run PROGRAM, write a timeline of its kernels, copies and evictions, and print what each
+    kernel did.
+
+    The exit status is as for `pumice run`.
+    """
+    from pumice.cli.observing import observe
+    from pumice.trace.counts import Totals
+    from pumice.trace.timeline import Timeline
+
+    for path in (stats, output):
+        launch.check_writable(path)
+    totals = Totals()
+    with observe(config._replace(tool=Tool.TRACE.value, hook="trace"), command, {}) as run:
+        try:
+            with output.open("w") as file:
+                Timeline().write(file, totals.count(run.entries))
+        except OSError as error:
+            raise Error(f"cannot write {output}: {error.strerror}") from None
+    for table in totals.tables():
+        print(f"\n{table}")
+    sys.stdout.flush()
+    if not totals.kernels:
+        print("pumice: no kernel of the program ran", file=sys.stderr)
+    return launch.conclude(run.status, run.outcome, stats)

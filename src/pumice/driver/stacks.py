@@ -1,0 +1,127 @@
+"""From addresses in a process, of kernels or of the host, to functions and source lines."""
+
+import os
+import struct
+from bisect import bisect_right
+from contextlib import suppress
+from functools import cached_property
+from io import BytesIO
+from mmap import PROT_READ, mmap
+from pathlib import Path
+from typing import IO, NamedTuple, cast
+
+from pumice.binary.elf import Elf
+from pumice.binary.lines import Sources
+from pumice.binary.names import demangle
+from pumice.driver.locations import Locations
+from pumice.driver.process import Call
+from pumice.errors import Error
+from pumice.isa.decoder import LONGEST_INSTRUCTION, Decoder
+from pumice.isa.targets import Target
+
+_LOAD, _FUNCTION = 1, 2
+_MOST_DWARF = 64 << 20  # more would take minutes to read
+
+
+class Place(NamedTuple):
+    function: str
+    file: str | None
+    line: int | None
+    module: str  # the host's file; nothing for a kernel
+    offset: int  # from the function's start, or if that is unknown from the module's
+
+
+class _HostFile:
+    def __init__(self, path: Path) -> None:
+        with path.open("rb") as file:
+            self._data = mmap(file.fileno(), 0, prot=PROT_READ)
+        self._elf = elf = Elf(memoryview(self._data))
+        tables = [*elf.named(".symtab"), *elf.named(".dynsym")][:1]
+        symbols = (
+            each for table in tables for each in elf.symbols(table) if each.type == _FUNCTION
+        )
+        self._functions = sorted((each.address, each.size, each.name) for each in symbols)
+        self.first_address = min(segment.address for segment in elf.segments(_LOAD)) & -4096
+
+    @cached_property
+    def _sources(self) -> Sources:
+        size = sum(len(each.data) for each in self._elf.named(".debug_info"))
+        return Sources(cast(IO[bytes], self._data) if 0 < size < _MOST_DWARF else BytesIO())
+
+    def place(self, module: str, address: int) -> Place:
+        index = bisect_right(self._functions, (address, 1 << 64))
+        start, size, name = self._functions[index - 1] if index else (0, 0, "")
+        start, name = (start, name) if address < start + size else (0, "")
+        file, line = self._sources.line_at(address) or (None, None)
+        return Place(demangle(name), file, line, module, address - start)
+
+
+class Stacks:
+    """For one process. What it has read of files and code objects is kept."""
+
+    def __init__(self) -> None:
+        self._files: dict[str, _HostFile] = {}
+        self._sources: dict[int, Sources] = {}  # by allocation
+
+    def kernel_name(self, call: Call, generation: int, kernel_object: int) -> str:
+        return self._function(call, generation, kernel_object)[0] or f"at {kernel_object:#x}"
+
+    def is_internal(self, call: Call, generation: int, kernel_object: int) -> bool:
+        with suppress(OSError):
+            return call.process.images.at(
+                call.connection, kernel_object, generation
+            ).is_the_runtimes
+        return False
+
+    def _function(self, call: Call, generation: int, address: int) -> tuple[str, int]:
+        with suppress(OSError, KeyError, ValueError, struct.error):  # it may have been unloaded
+            loaded = call.process.images.at(call.connection, address, generation)
+            if symbol := loaded.symbol_at(address):
+                return demangle(symbol.name.removesuffix(".kd")), address - symbol.address
+        return "", 0
+
+    def device(self, call: Call, generation: int, pc: int) -> list[Place]:
+        """The innermost first. There are several where functions were inlined."""
+        name, offset = self._function(call, generation, pc)
+        frames = []
+        if allocation := call.process.memory.containing(pc):
+            if allocation.handle not in self._sources:
+                code_object = Locations(call).code_object(allocation.address)
+                self._sources[allocation.handle] = Sources(BytesIO(code_object))
+            frames = self._sources[allocation.handle].frames_at(pc - allocation.address)
+        places = [Place(demangle(each.function) or name, *each.line, "", offset) for each in frames]
+        return places or [Place(name, None, None, "", offset)]
+
+    def instruction(self, call: Call, target: Target, pc: int) -> str:
+        with suppress(OSError):
+            code = call.connection.read(pc, LONGEST_INSTRUCTION)
+            return Decoder(target).decode(code, 0).form.name
+        return ""
+
+    def host(self, call: Call, returns: list[int]) -> list[Place]:
+        """From return addresses. Pumice's own frames are left out."""
+        process, mappings = Path(f"/proc/{call.process.pid}"), []
+        starts: dict[str, int] = {}
+        with suppress(OSError):
+            for line in os.fsdecode((process / "maps").read_bytes()).splitlines():
+                bounds, *_, path = line.split(maxsplit=5)
+                start, end = (int(each, 16) for each in bounds.split("-"))
+                if path.startswith("/"):
+                    mappings.append((range(start, end), path))
+                    starts.setdefault(path, start)
+        places = []
+        for address in (each - 1 for each in returns if each):
+            path = next((path for extent, path in mappings if address in extent), "")
+            if not Path(path).name.startswith("libpumice"):
+                places.append(self._host_place(process, path, address - starts.get(path, 0)))
+        return places
+
+    def _host_place(self, process: Path, path: str, offset: int) -> Place:
+        """The process may have a root of its own, with mounts that we do not see."""
+        with suppress(OSError, ValueError, Error):
+            if path not in self._files:
+                root = process / "root"
+                self._files[path] = _HostFile(root / Path(path).relative_to(root.readlink()))
+            file = self._files[path]
+            return file.place(Path(path).name, file.first_address + offset)
+        return Place("", None, None, Path(path).name, offset)

@@ -1,0 +1,147 @@
+/* The checker as an observer: its state for each workgroup and wave, and barriers. */
+#include "check.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void load_runtime(void **core, void **amd)
+{
+    heap_load_runtime(amd);
+    order_load_runtime(core, amd);
+}
+
+/* The driver hears of each kernel once, so that a run that has checked nothing can say so. */
+static void start_dispatch(struct dispatch *dispatch, const struct packet *packet, uint64_t index)
+{
+    static struct {
+        uint64_t kernel_object, generation;
+    } announced[1021];
+    order_start(dispatch, packet, index);
+    __auto_type last = &announced[packet->kernel_object % LENGTH(announced)];
+    if (last->kernel_object == packet->kernel_object && last->generation == code_generation())
+        return;
+    *last = (__typeof__(*last)){packet->kernel_object, code_generation()};
+    struct span span = {.kernel_object = packet->kernel_object, .gpu = dispatch->queue->setup.gpu};
+    journal_write(ENTRY_SPAN, &span, sizeof span);
+}
+
+static void end_dispatch(struct dispatch *dispatch)
+{
+    findings_flush();
+    free(dispatch->observed);
+}
+
+static void start_workgroup(struct dispatch *dispatch, struct workgroup *workgroup)
+{
+    const struct checked_dispatch *its = dispatch->observed;
+    struct checked_workgroup *state = workgroup->observed;
+    if (!state) {
+        state = workgroup->observed = allocate(sizeof *state);
+        region_create(&state->lds, MAX_LDS, true);
+    }
+    const uint32_t *id = workgroup->id, *counts = dispatch->workgroups;
+    state->serial = its->launch->first + id[0] + counts[0] * (id[1] + counts[1] * id[2]);
+    state->step = state->barrier_step = 0;
+    state->has_acquired = false;
+    state->ended = 0;
+    state->lds.size = its->lds_size;
+    state->lds.memory = memset(workgroup->lds, POISON, its->lds_size);
+    memset(state->lds.states, UNWRITTEN, its->lds_size);
+}
+
+static void start_wave(struct wave *wave, uint32_t index)
+{
+    if (!wave->observed)
+        wave->observed = allocate(sizeof(struct checked_wave));
+    struct checked_wave *state = checked(wave);
+    state->dispatch = current_worker->dispatch->observed;
+    state->workgroup = current_worker->workgroup->observed;
+    state->index = index;
+    state->depth = state->has_acquired = state->must_redo = wave->is_tainted = false;
+}
+
+static void follow_calls(struct wave *wave, enum exit exit, uint64_t target)
+{
+    struct checked_wave *state = checked(wave);
+    size_t room = LENGTH(state->returns);
+    if (exit == EXIT_CALL)
+        state->returns[state->depth++ % room] = wave->entry + wave->pc + 4;
+    else if (state->depth && (state->depth > room || state->returns[state->depth - 1] == target))
+        state->depth--;
+}
+
+static void end_wave(struct wave *wave)
+{
+    struct checked_workgroup *state = checked(wave)->workgroup;
+    state->ended = state->ended ? state->ended : checked(wave)->index + 1;
+}
+
+/* A barrier ends its block, so a wave that waits there is already at the next. */
+static uint64_t barrier_of(struct wave *wave)
+{
+    const struct unit *unit = wave->variant->unit;
+    wave->pc = unit->ops[unit->blocks[wave->block].first - 1].offset;
+    return wave->entry + wave->pc;
+}
+
+static void report_barrier(struct wave *waiting, uint32_t lane, struct act other)
+{
+    if (finding_is_new(PROBLEM_BARRIER, barrier_of(waiting), other.deed))
+        finding_report(&(struct finding){PROBLEM_BARRIER, .is_same_launch = true,
+                                         .act = act_of(waiting, lane, DEED_WAIT), .other = other});
+}
+
+static void check_arrivals(struct workgroup *workgroup, struct wave *wave, struct wave *first)
+{
+    const struct shape *shape = workgroup->shape;
+    uint64_t exec, all = UINT64_MAX >> (64 - wave->size);
+    memcpy(&exec, &wave->scalars[EXEC], sizeof exec);
+    all = checked(wave)->index + 1 == shape->waves ? shape->last_exec : all;
+    uint32_t lane = exec & all ? __builtin_ctzll(exec) : 0;
+    if (barrier_of(wave) != barrier_of(first))
+        report_barrier(first, 0, act_of(wave, lane, DEED_WAIT));
+    else if (all & ~exec)
+        report_barrier(wave, lane, act_of(wave, __builtin_ctzll(all & ~exec), DEED_SKIP));
+}
+
+static void pass_barrier(struct workgroup *workgroup)
+{
+    struct checked_workgroup *state = workgroup->observed;
+    struct wave *first = NULL;
+    for (uint32_t i = 0; i < workgroup->started; i++) {
+        struct wave *wave = workgroup->waves[i];
+        if (wave) {
+            check_arrivals(workgroup, wave, first = first ? first : wave);
+            state->has_acquired |= checked(wave)->has_acquired;
+        }
+    }
+    if (state->ended) {
+        uint64_t who = (uint64_t)state->serial << WHO_WORKGROUP | (state->ended - 1) << WHO_WAVE;
+        struct act ended = act_from_history(who, 0, DEED_END);
+        ended.pcs[0] = 0;
+        report_barrier(first, 0, ended);
+    }
+    state->step = state->barrier_step = MIN(state->step + 1, MOST_STEPS);
+}
+
+static void fail(struct wave *wave, const struct report *report)
+{
+    (void)wave, (void)report;
+    findings_flush();
+}
+
+const struct observer checker = {
+    .runtime_loaded = load_runtime,
+    .unmapped = heap_unmapped,
+    .dispatch_started = start_dispatch,
+    .dispatch_ended = end_dispatch,
+    .packet_retired = order_retire,
+    .workgroup_started = start_workgroup,
+    .barrier_reached = pass_barrier,
+    .wave_started = start_wave,
+    .wave_jumped = follow_calls,
+    .wave_ended = end_wave,
+    .wave_failed = fail,
+    .run_op = shadows_run_op,
+    .access = check_access,
+};

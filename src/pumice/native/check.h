@@ -1,0 +1,127 @@
+/* `pumice check`. docs/checking.md has the rules that these files apply. */
+#pragma once
+
+#include "observer.h"
+#include "spaces.h"
+
+/* What each byte is. A new page of shadows is all UNWRITTEN. */
+enum { UNWRITTEN, COMPUTED, DEFINED = 0xFF };
+/* New memory is filled with this, so that what the CPU writes there shows. */
+enum { POISON = 0xCB };
+
+/* The last store, or an earliest load, of a dword. Zero is none. */
+enum { WHO_ATOMIC = 1 << 4, WHO_WAVE = 5, WHO_STEP = 10, WHO_WORKGROUP = 32, WHO_BYTES = 15 };
+enum { MOST_STEPS = (1 << (WHO_WORKGROUP - WHO_STEP)) - 1, WHERE_PC = 6 };
+struct history {
+    uint64_t *who;   /* the workgroup's serial number and step, the wave, and which bytes */
+    uint32_t *where; /* the low bits of the instruction's address, and the lane */
+};
+
+/* Memory with its shadows: an allocation, or a workgroup's LDS. */
+struct region {
+    uint64_t base, size;
+    char *memory;
+    uint8_t *states; /* NULL if the host may write it unseen */
+    struct history stores, loads;
+};
+
+struct allocation {
+    struct region region;
+    struct area area;
+    uint64_t padded_size;
+    uint8_t fill; /* what its unwritten bytes hold */
+    bool is_device, is_managed;
+    bool is_loose; /* a page of other memory, such as a module's variables: only races count */
+    _Atomic bool is_freed;
+    struct allocation *next, *previous, *next_freed;
+};
+
+enum { CLOCKS = 64 };
+/* For each queue, how many of the process's launches had begun by the last that is known to have
+ * ended there. */
+struct clock {
+    uint32_t tickets[CLOCKS];
+};
+
+/* What is remembered of every dispatch. Workgroups have serial numbers across the process. */
+struct launch {
+    uint64_t kernel_object;
+    uint32_t first, end, queue, gpu, wave_size;
+    uint32_t workgroups[3], size[3];
+};
+
+struct checked_dispatch {
+    const struct launch *launch;
+    struct clock clock;
+    uint32_t horizon; /* all workgroups below this number are ordered before it */
+    uint32_t lds_size, scratch_size;
+};
+
+/* A step is the time between two of a workgroup's barriers or atomics. */
+struct checked_workgroup {
+    struct region lds;
+    uint32_t serial, step, barrier_step;
+    bool has_acquired;
+    uint32_t ended; /* one more than the number of a wave that has, or zero */
+};
+
+struct checked_wave {
+    const struct checked_dispatch *dispatch;
+    struct checked_workgroup *workgroup;
+    uint32_t index, depth;
+    bool has_acquired, must_redo;
+    uint64_t returns[64];
+    const struct unit *unit, *twin; /* the same code with shadows, once the wave is tainted */
+    uint8_t *scratch_states;
+    size_t scratch_capacity;
+    struct origin {
+        uint64_t address, pc;
+        enum space space;
+    } origins[MAX_LANES]; /* where each lane last loaded something undefined */
+};
+
+INLINE struct checked_wave *checked(const struct wave *wave)
+{
+    return wave->observed;
+}
+
+/* check_heap.c */
+void heap_load_runtime(void **amd);
+void heap_unmapped(uint64_t address, uint64_t size);
+struct allocation *heap_find(uint64_t address); /* with its padding */
+const struct region *heap_loose_page(uint64_t address, bool creates);
+struct allocation *heap_nearest(uint64_t address); /* NULL if none is near */
+void region_create(struct region *region, uint64_t size, bool has_states);
+
+/* check_order.c */
+void order_load_runtime(void **core, void **amd);
+void order_start(struct dispatch *dispatch, const struct packet *packet, uint64_t index);
+void order_retire(struct queue *queue, const struct packet *packet, uint64_t index);
+const struct launch *launch_of(uint32_t serial);
+bool launch_precedes(const struct launch *launch, const struct checked_dispatch *dispatch);
+extern HIDDEN uint32_t *published; /* for each workgroup, the steps that others can know of */
+
+/* check_races.c. `offset` is within the region, and `data` is the lane's, if it stores. */
+bool races_pass_quickly(struct wave *wave, const struct watched *it, const struct region *region,
+                        uint64_t offset, uint32_t lane, uint32_t lanes);
+void races_check(struct wave *wave, const struct watched *it, const struct region *region,
+                 uint64_t offset, uint32_t lane);
+void races_publish(struct wave *wave);
+
+/* check_access.c */
+enum verdict check_access(struct wave *wave, struct watched *it);
+
+/* check_shadows.c */
+bool shadows_are_defined(const struct region *region, uint64_t offset, size_t size);
+void shadows_taint(struct wave *wave);
+enum exit shadows_run_op(struct wave *wave, const struct op *op);
+enum verdict shadows_move(struct wave *wave, struct watched *it);
+
+/* check_findings.c */
+enum deed deed_of(const struct watched *it);
+struct act act_of(const struct wave *wave, uint32_t lane, enum deed deed);
+struct act act_from_history(uint64_t who, uint32_t where, enum deed deed);
+bool finding_is_new(enum problem problem, uint64_t pc, uint64_t other_pc); /* else it is counted */
+void finding_report(struct finding *finding);
+void findings_flush(void);
+struct area area_of(const struct wave *wave, enum space space, uint64_t address);

@@ -1,0 +1,123 @@
+/* Telling the driver of a finding at once, and of its repeats when their launch ends. */
+#include <string.h>
+
+#include "check.h"
+
+enum { BUCKETS = 1024 };
+
+struct known {
+    uint64_t pc, other_pc, kernel_object;
+    enum problem problem;
+    uint32_t generation;
+    uint64_t repeats;
+    struct finding *finding; /* once it has been reported */
+    struct known *next;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct known *table[BUCKETS];
+static bool has_repeats;
+static __thread struct known *newest;
+
+static void forget_lock(void)
+{
+    RESET_LOCK(lock);
+}
+AFTER_FORK(forget_lock)
+
+enum deed deed_of(const struct watched *it)
+{
+    return !(it->how & WATCH_STORE) ? DEED_LOAD : it->how & WATCH_LOAD ? DEED_ATOMIC : DEED_STORE;
+}
+
+static void split(uint32_t number, const uint32_t sizes[3], uint32_t parts[3])
+{
+    for (int axis = 0; axis < 3; axis++) {
+        parts[axis] = number % sizes[axis];
+        number /= sizes[axis];
+    }
+}
+
+struct act act_of(const struct wave *wave, uint32_t lane, enum deed deed)
+{
+    const struct checked_wave *state = checked(wave);
+    const struct launch *launch = state->dispatch->launch;
+    struct act act = {
+        launch->kernel_object, {wave->entry + wave->pc}, deed, launch->queue, launch->gpu};
+    for (uint32_t n = 1; n < DEVICE_FRAMES && n <= state->depth; n++)
+        act.pcs[n] = state->returns[(state->depth - n) % LENGTH(state->returns)] - 4;
+    memcpy(act.workgroup, current_worker->workgroup->id, sizeof act.workgroup);
+    split(state->index * wave->size + lane, current_worker->workgroup->shape->size, act.workitem);
+    return act;
+}
+
+/* Of the instruction's address only the low bits were kept, but it is near its kernel. */
+struct act act_from_history(uint64_t who, uint32_t where, enum deed deed)
+{
+    uint32_t serial = who >> WHO_WORKGROUP, lane = where % (1 << WHERE_PC);
+    const struct launch *launch = launch_of(serial);
+    int32_t distance = where - lane - (uint32_t)(launch->kernel_object >> 2 << WHERE_PC);
+    uint64_t pc = launch->kernel_object + (distance >> (WHERE_PC - 2));
+    struct act act = {launch->kernel_object, {pc}, deed, launch->queue, launch->gpu};
+    split(serial - launch->first, launch->workgroups, act.workgroup);
+    split((who >> WHO_WAVE & 31) * launch->wave_size + lane, launch->size, act.workitem);
+    return act;
+}
+
+struct area area_of(const struct wave *wave, enum space space, uint64_t address)
+{
+    const struct checked_dispatch *dispatch = checked(wave)->dispatch;
+    if (space != SPACE_GLOBAL)
+        return (struct area){.size =
+                                 space == SPACE_LDS ? dispatch->lds_size : dispatch->scratch_size};
+    const struct allocation *nearest = heap_nearest(address);
+    return nearest ? nearest->area : (struct area){0};
+}
+
+/* Code that has several callers has a finding for each. */
+bool finding_is_new(enum problem problem, uint64_t pc, uint64_t other_pc)
+{
+    const struct checked_wave *state = current_worker->wave ? checked(current_worker->wave) : NULL;
+    for (uint32_t n = 0; state && n < MIN(state->depth, DEVICE_FRAMES); n++)
+        other_pc = other_pc * 0x9E3779B97F4A7C15 + state->returns[n];
+    struct known key = {pc, other_pc, current_worker->dispatch->report.kernel_object, problem,
+                        code_generation()};
+    pthread_mutex_lock(&lock);
+    struct known **link = &table[pc / 4 % BUCKETS];
+    while (*link && memcmp(*link, &key, offsetof(struct known, repeats)))
+        link = &(*link)->next;
+    bool is_new = !*link;
+    if (is_new)
+        *(newest = *link = allocate(sizeof key)) = key;
+    (*link)->repeats += !is_new;
+    has_repeats |= !is_new;
+    pthread_mutex_unlock(&lock);
+    return is_new;
+}
+
+void finding_report(struct finding *finding)
+{
+    finding->count = 1;
+    journal_write(ENTRY_FINDING, finding, sizeof *finding);
+    pthread_mutex_lock(&lock);
+    if (newest)
+        newest->finding = memcpy(allocate(sizeof *finding), finding, sizeof *finding);
+    newest = NULL;
+    pthread_mutex_unlock(&lock);
+}
+
+void findings_flush(void)
+{
+    pthread_mutex_lock(&lock);
+    for (size_t i = 0; has_repeats && i < BUCKETS; i++) {
+        for (struct known *known = table[i]; known; known = known->next) {
+            if (known->repeats && known->finding) {
+                known->finding->count = known->repeats;
+                known->repeats = 0;
+                journal_write(ENTRY_FINDING, known->finding, sizeof *known->finding);
+            }
+        }
+    }
+    has_repeats = false;
+    pthread_mutex_unlock(&lock);
+}

@@ -1,0 +1,210 @@
+/* Which launches are ordered: by their queue, by a barrier packet, or by the host, which waits for
+ * one and then submits another. Queues, signals and the host each have a vector clock.
+ */
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "check.h"
+
+enum { CORE_LOAD = 39, CORE_STORE = 41, CORE_WAIT = 43, AMD_ON_SIGNAL = 7, BUCKETS = 4096 };
+static const size_t MOST_LAUNCHES = 1 << 26, MOST_WORKGROUPS = UINT32_MAX;
+
+/* What the host knew when it rang a doorbell for the packets up to `index`. */
+struct submission {
+    uint64_t index;
+    struct clock clock;
+    struct submission *next;
+};
+
+/* A signal's, or with submissions a queue's. */
+struct holder {
+    uint64_t address;
+    struct clock clock;
+    struct submission *first, *last;
+    struct holder *next;
+};
+
+static int64_t (*real_load)(struct amd_signal *);
+static void (*real_store)(struct amd_signal *, int64_t);
+static int64_t (*real_wait)(struct amd_signal *, uint32_t, int64_t, uint64_t, uint32_t);
+static int (*real_on_signal)(struct amd_signal *, uint32_t, int64_t, void *, void *);
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct holder *holders[BUCKETS];
+static struct clock host, queue_clocks[CLOCKS];
+static struct launch *launches;
+static _Atomic uint32_t launch_count;
+static uint32_t cursors[CLOCKS]; /* the first launch that is not known to precede each queue */
+uint32_t *published;
+
+static void forget_lock(void)
+{
+    RESET_LOCK(lock);
+}
+AFTER_FORK(forget_lock)
+
+static struct holder *holder_at(uint64_t address, bool creates)
+{
+    struct holder **link = &holders[address / 64 % BUCKETS];
+    while (*link && (*link)->address != address)
+        link = &(*link)->next;
+    if (!*link && creates)
+        (*link = allocate(sizeof **link))->address = address;
+    return *link;
+}
+
+static void join(struct clock *clock, const struct clock *other)
+{
+    for (int i = 0; i < CLOCKS; i++)
+        clock->tickets[i] = MAX(clock->tickets[i], other->tickets[i]);
+}
+
+static void join_signal(struct clock *clock, const struct amd_signal *signal)
+{
+    const struct holder *holder = holder_at((uintptr_t)signal, false);
+    if (holder)
+        join(clock, &holder->clock);
+}
+
+static int64_t host_sees(const struct amd_signal *signal, int64_t value)
+{
+    pthread_mutex_lock(&lock);
+    join_signal(&host, signal);
+    pthread_mutex_unlock(&lock);
+    return value;
+}
+
+static int64_t load(struct amd_signal *signal)
+{
+    return host_sees(signal, real_load(signal));
+}
+
+static int64_t wait(struct amd_signal *signal, uint32_t condition, int64_t reference,
+                    uint64_t timeout, uint32_t how)
+{
+    return host_sees(signal, real_wait(signal, condition, reference, timeout, how));
+}
+
+struct handler {
+    struct amd_signal *signal;
+    bool (*function)(int64_t, void *);
+    void *argument;
+};
+
+static bool handle(int64_t value, struct handler *handler)
+{
+    bool stays = handler->function(host_sees(handler->signal, value), handler->argument);
+    if (!stays)
+        free(handler);
+    return stays;
+}
+
+static int on_signal(struct amd_signal *signal, uint32_t condition, int64_t reference,
+                     void *function, void *argument)
+{
+    struct handler *handler = allocate(sizeof *handler);
+    *handler = (struct handler){signal, function, argument};
+    return real_on_signal(signal, condition, reference, function ? handle : NULL, handler);
+}
+
+static void store(struct amd_signal *signal, int64_t value)
+{
+    pthread_mutex_lock(&lock);
+    if (signal->kind < 0) {
+        struct holder *queue = holder_at(signal->queue_ptr + AMD_QUEUE_READ_INDEX, true);
+        struct submission *submission = allocate(sizeof *submission);
+        *submission = (struct submission){value, host};
+        queue->last = *(queue->first ? &queue->last->next : &queue->first) = submission;
+    } else {
+        join(&holder_at((uintptr_t)signal, true)->clock, &host);
+    }
+    pthread_mutex_unlock(&lock);
+    real_store(signal, value);
+}
+
+void order_load_runtime(void **core, void **amd)
+{
+    WRAP(core, CORE_LOAD + 1, load, real_load);
+    WRAP(core, CORE_STORE + 1, store, real_store);
+    WRAP(core, CORE_WAIT + 1, wait, real_wait);
+    WRAP(amd, AMD_ON_SIGNAL, on_signal, real_on_signal);
+    core[CORE_LOAD] = load, core[CORE_STORE] = store, core[CORE_WAIT] = wait; /* the relaxed ones */
+}
+
+/* A packet whose doorbell has not rung yet is being submitted now. A client that does not use the
+ * HSA runtime shows no waits, so for it all earlier launches count as done. */
+static struct clock *clock_for(const struct queue *queue, uint64_t index)
+{
+    struct holder *holder = holder_at(queue->setup.read_index, true);
+    for (struct submission *old; (old = holder->first) && old->index < index; free(old))
+        holder->first = old->next;
+    struct clock *clock = &queue_clocks[queue->id % CLOCKS];
+    join(clock, holder->first ? &holder->first->clock : &host);
+    for (int i = 0; i < CLOCKS && !real_wait; i++)
+        clock->tickets[i] = launch_count;
+    return clock;
+}
+
+bool launch_precedes(const struct launch *launch, const struct checked_dispatch *dispatch)
+{
+    return dispatch->clock.tickets[launch->queue % CLOCKS] > launch - launches;
+}
+
+void order_start(struct dispatch *dispatch, const struct packet *packet, uint64_t index)
+{
+    pthread_mutex_lock(&lock);
+    if (!launches) {
+        launches = reserve_pages(MOST_LAUNCHES * sizeof *launches, PROT_READ | PROT_WRITE);
+        published = reserve_pages(MOST_WORKGROUPS * sizeof *published, PROT_READ | PROT_WRITE);
+    }
+    uint32_t id = dispatch->queue->id, first = launch_count ? launches[launch_count - 1].end : 1;
+    if (launch_count == MOST_LAUNCHES || dispatch->total > MOST_WORKGROUPS - first)
+        fatal("check can follow 67 million launches and 4 billion workgroups in one process");
+    struct launch *launch = &launches[launch_count];
+    *launch = (struct launch){packet->kernel_object,      first,
+                              first + dispatch->total,    id,
+                              dispatch->queue->setup.gpu, dispatch->shape.wave_size};
+    for (int axis = 0; axis < 3; axis++) {
+        launch->workgroups[axis] = dispatch->workgroups[axis];
+        launch->size[axis] = dispatch->shape.size[axis];
+    }
+    struct clock *clock = clock_for(dispatch->queue, index);
+    uint32_t scratch = MAX(packet->private_segment_size, dispatch->kernel->kernel.least_scratch);
+    struct checked_dispatch *state = dispatch->observed = allocate(sizeof *state);
+    *state = (struct checked_dispatch){launch, *clock, .lds_size = packet->group_segment_size,
+                                       .scratch_size = MIN(scratch, dispatch->scratch_size)};
+    uint32_t *cursor = &cursors[id % CLOCKS];
+    while (*cursor < launch_count && launch_precedes(&launches[*cursor], state))
+        ++*cursor;
+    state->horizon = launches[*cursor].first;
+    clock->tickets[id % CLOCKS] = ++launch_count;
+    pthread_mutex_unlock(&lock);
+}
+
+void order_retire(struct queue *queue, const struct packet *packet, uint64_t index)
+{
+    pthread_mutex_lock(&lock);
+    struct clock *clock = clock_for(queue, index);
+    unsigned type = packet->header & 0xFF;
+    if (type == PACKET_AND || type == PACKET_OR)
+        for (size_t i = 0; i < LENGTH(packet->dependencies); i++)
+            join_signal(clock, packet->dependencies[i]);
+    else if (type == PACKET_VENDOR && (packet->setup & 0xFF) == FORMAT_BARRIER_VALUE)
+        join_signal(clock, packet->signal);
+    if (packet->completion_signal)
+        join(&holder_at((uintptr_t)packet->completion_signal, true)->clock, clock);
+    pthread_mutex_unlock(&lock);
+}
+
+const struct launch *launch_of(uint32_t serial)
+{
+    uint32_t low = 0, high = launch_count - 1;
+    while (low < high) {
+        uint32_t middle = (low + high) / 2;
+        if (launches[middle].end <= serial)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return &launches[low];
+}

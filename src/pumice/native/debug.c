@@ -1,0 +1,297 @@
+/* `pumice debug`: each wave has a puppet that stock gdb can follow.
+ *
+ * The driver makes a mirror of each code object: x86 code with a stub at every instruction's
+ * address, and the same DWARF (driver/mirrors.py has the stubs). Before the first tier runs an
+ * instruction, the wave's puppet moves to that stub, on a stack of its own, and comes straight
+ * back. So breakpoints, stepping and backtraces are gdb's usual ones. debug/extension.py does the
+ * rest.
+ */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "observer.h"
+#include "spaces.h"
+
+enum { CORE_FREEZE = 86, FRAME_POINTER = 33, STACK_SIZE = 1 << 16 };
+
+struct puppet {
+    /* Above the stack lies as much again, where each frame has its offset in scratch. */
+    uint64_t *stack, *top;
+    char *scratch; /* a copy, with each lane's bytes together */
+    size_t scratch_capacity;
+    uint64_t stub;
+};
+
+struct loaded_mirror {
+    uint64_t base, start, end;
+    char *text;
+    struct loaded_mirror *next;
+};
+
+/* What the extension reads and writes: all 64-bit, in the order of its `_STATE`. */
+EXPORT volatile struct {
+    uint64_t must_pause, lane, running;
+    const struct wave *wave;
+    const char *text;
+    uint64_t offset, scratch, kernel_object, kernarg, index, workgroup[3], size[3];
+    uint64_t scalars, vectors, lds, lds_size, wave_size, scratch_size, frame, pc;
+} pumice_debug;
+
+static int (*real_freeze)(uint64_t executable, const char *options);
+static struct loaded_mirror *_Atomic mirrors;
+static uint64_t *worker_stack;
+
+/* The extension has a breakpoint here, and one at `pumice_debug_stopped`. */
+EXPORT __attribute__((noinline)) void pumice_debug_loaded(void)
+{
+    __asm__ volatile("" ::: "memory");
+}
+
+/* A stub calls `puppet_yield` through rbx. It returns with the next stub in rax, the lane's scratch
+ * in r12 and its frame in rbp; or, if rax is zero, it first stops in the debugger. */
+uint64_t *puppet_resume(uint64_t **own, uint64_t *theirs, uint64_t stub, void *scratch,
+                        void *frame);
+void puppet_start(void);
+__asm__(".text\n"
+        ".hidden puppet_resume, puppet_start\n"
+        ".globl puppet_resume, puppet_start\n"
+        "puppet_resume:\n"
+        "    push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15\n"
+        "    mov %rsp, (%rdi)\n"
+        "    mov %rdi, %r13; mov %rsi, %rsp; mov %rdx, %rax; mov %rcx, %r12; mov %r8, %rbp\n"
+        "    lea puppet_yield(%rip), %rbx\n"
+        "    jmp puppet_arrive\n"
+        ".type puppet_yield, @function\n"
+        "puppet_yield:\n"
+        "    .cfi_startproc\n"
+        "    mov %rsp, %rax\n"
+        "    mov (%r13), %rsp\n"
+        "    pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp\n"
+        "    ret\n"
+        "puppet_arrive:\n"
+        "    test %rax, %rax\n"
+        "    jz 1f\n"
+        "    ret\n"
+        ".globl pumice_debug_stopped\n"
+        "1:  pumice_debug_stopped:\n"
+        "    jmp puppet_yield\n"
+        "    .cfi_endproc\n"
+        ".size puppet_yield, . - puppet_yield\n"
+        ".type puppet_start, @function\n"
+        "puppet_start:\n"
+        "    .cfi_startproc\n"
+        "    .cfi_undefined rip\n"
+        "    nop\n"
+        "2:  call *%rax\n"
+        "    jmp 2b\n"
+        "    .cfi_endproc\n"
+        ".size puppet_start, . - puppet_start\n");
+
+static int freeze(uint64_t executable, const char *options)
+{
+    int status = real_freeze(executable, options);
+    struct reply reply = ask_driver(
+        LINE_CODE, (struct message){REQUEST_JOURNAL, ENTRY_CODE, code_generation()}, NULL);
+    for (char *at = reply.data; at < (char *)reply.data + reply.length;) {
+        struct mirror head;
+        memcpy(&head, at, sizeof head);
+        /* The whole image is reserved, so that its other symbols fall on nothing else. */
+        char *image = reserve_pages(head.text_address + head.text_size, PROT_READ | PROT_WRITE);
+        memcpy(image + head.text_address, at + sizeof head, head.text_size);
+        if (mprotect(image, head.text_address + head.text_size, PROT_READ | PROT_EXEC))
+            fatal("cannot make code for the debugger (%s)", strerror(errno));
+        struct loaded_mirror *mirror = allocate(sizeof *mirror);
+        uint64_t start = head.base + head.text_address;
+        *mirror = (struct loaded_mirror){head.base, start, start + head.text_size, image, mirrors};
+        mirrors = mirror;
+        pumice_debug.text = head.path;
+        pumice_debug.offset = (uintptr_t)image;
+        pumice_debug_loaded();
+        at += sizeof head + head.text_size;
+    }
+    free(reply.data);
+    return status;
+}
+
+static void load_runtime(void **core, void **amd)
+{
+    (void)amd;
+    WRAP(core, CORE_FREEZE, freeze, real_freeze);
+}
+
+static void note_kernarg(struct dispatch *dispatch, const struct packet *packet, uint64_t index)
+{
+    (void)index;
+    dispatch->observed = (void *)packet->kernarg_address;
+    pumice_debug.running++;
+}
+
+static void end_dispatch(struct dispatch *dispatch)
+{
+    (void)dispatch;
+    pumice_debug.running--;
+}
+
+static void start_wave(struct wave *wave, uint32_t index)
+{
+    (void)index;
+    struct puppet *puppet = wave->observed;
+    if (!puppet) {
+        puppet = wave->observed = allocate(sizeof *puppet);
+        puppet->top = (uint64_t *)((char *)map_pages(2 * STACK_SIZE) + STACK_SIZE) - 2;
+    }
+    size_t scratch = (size_t)wave->scratch_size * wave->size;
+    if (puppet->scratch_capacity < scratch) {
+        free(puppet->scratch);
+        puppet->scratch = allocate(puppet->scratch_capacity = scratch);
+    }
+    puppet->stack = puppet->top;
+    *puppet->stack = (uintptr_t)puppet_start + 1;
+    puppet->stub = 0;
+}
+
+static void describe(const struct wave *wave)
+{
+    const struct worker *worker = current_worker;
+    const struct puppet *puppet = wave->observed;
+    bool is_swizzled = worker->dispatch->kernel->kernel.scratch_descriptor != NO_SGPR;
+    pumice_debug.frame = wave->scalars[FRAME_POINTER] / (is_swizzled ? wave->size : 1);
+    pumice_debug.pc = wave->entry + wave->pc;
+    if (pumice_debug.wave == wave && puppet->stub)
+        return;
+    pumice_debug.wave = wave;
+    for (uint32_t i = 0; i < worker->workgroup->started; i++)
+        pumice_debug.index = worker->workgroup->waves[i] == wave ? i : pumice_debug.index;
+    for (int axis = 0; axis < 3; axis++) {
+        pumice_debug.workgroup[axis] = worker->workgroup->id[axis];
+        pumice_debug.size[axis] = worker->workgroup->shape->size[axis];
+    }
+    pumice_debug.scratch = (uintptr_t)puppet->scratch;
+    pumice_debug.kernel_object = worker->dispatch->report.kernel_object;
+    pumice_debug.kernarg = (uintptr_t)worker->dispatch->observed;
+    pumice_debug.scalars = (uintptr_t)wave->scalars;
+    pumice_debug.vectors = (uintptr_t)wave->vectors;
+    pumice_debug.lds = (uintptr_t)wave->lds;
+    pumice_debug.lds_size = wave->lds_size;
+    pumice_debug.wave_size = wave->size;
+    pumice_debug.scratch_size = wave->scratch_size;
+}
+
+static uint64_t exec_of(const struct wave *wave)
+{
+    return wave->scalars[EXEC] | (wave->size == 64 ? (uint64_t)wave->scalars[EXEC + 1] << 32 : 0);
+}
+
+/* It shows the chosen lane if that is active, and otherwise the first that is. */
+static void move_puppet(struct wave *wave, uint64_t stub)
+{
+    struct puppet *puppet = wave->observed;
+    describe(wave);
+    uint64_t exec = exec_of(wave), lane = pumice_debug.lane % wave->size;
+    lane = !exec || exec >> lane & 1 ? lane : (uint64_t)__builtin_ctzll(exec);
+    char *scratch = puppet->scratch + lane * wave->scratch_size;
+    puppet->stack[1 + STACK_SIZE / 8] = pumice_debug.frame;
+    puppet->stub = stub ? stub : puppet->stub;
+    puppet->stack =
+        puppet_resume(&worker_stack, puppet->stack, stub, scratch, scratch + pumice_debug.frame);
+}
+
+static uint64_t stub_for(uint64_t pc)
+{
+    for (const struct loaded_mirror *mirror = mirrors; mirror; mirror = mirror->next)
+        if (pc >= mirror->start && pc < mirror->end)
+            return (uintptr_t)mirror->text + (pc - mirror->base);
+    return 0;
+}
+
+/* A line for each wave that has started and not ended, for the extension to list. */
+EXPORT struct {
+    uint64_t stub, exec, workgroup[3], index, at_barrier, scalars, vectors, lds;
+} pumice_debug_waves[4096];
+EXPORT uint64_t pumice_debug_wave_count;
+
+static void list_waves(void)
+{
+    size_t count = 0;
+    for (const struct share *share = current_worker->shares; share; share = share->next) {
+        for (const struct workgroup *group = share->resident; group; group = group->next) {
+            for (uint32_t i = 0; i < group->started && count < LENGTH(pumice_debug_waves); i++) {
+                const struct wave *wave = group->waves[i];
+                if (wave)
+                    pumice_debug_waves[count++] = (__typeof__(*pumice_debug_waves)){
+                        ((const struct puppet *)wave->observed)->stub,
+                        exec_of(wave),
+                        {group->id[0], group->id[1], group->id[2]},
+                        i,
+                        wave->at_barrier && wave != current_worker->wave,
+                        (uintptr_t)wave->scalars,
+                        (uintptr_t)wave->vectors,
+                        (uintptr_t)wave->lds};
+            }
+        }
+    }
+    pumice_debug_wave_count = count;
+}
+
+static enum exit run_op(struct wave *wave, const struct op *op)
+{
+    struct puppet *puppet = wave->observed;
+    uint64_t stub = stub_for(wave->entry + wave->pc);
+    if (stub) {
+        if (pumice_debug.wave != wave || !puppet->stub)
+            list_waves();
+        move_puppet(wave, stub);
+        if (pumice_debug.must_pause) {
+            pumice_debug.must_pause = false;
+            pumice_debug.text = NULL;
+            move_puppet(wave, 0);
+        }
+    }
+    return op->run(wave, op);
+}
+
+static void stop_at_fault(struct wave *wave, const struct report *report)
+{
+    static const char *const reasons[] = {
+        [TROUBLE_UNMAPPED] = "touched memory that is not mapped for the GPU",
+        [TROUBLE_SCRATCH] = "stored past the end of its private memory",
+        [TROUBLE_MISALIGNED] = "made a misaligned atomic access",
+        [TROUBLE_NO_CODE] = "jumped to where there is no code",
+        [TROUBLE_TRAP] = "trapped",
+        [TROUBLE_INSTRUCTION] = "reached an instruction that is illegal, or that Pumice lacks",
+    };
+    if (!((struct puppet *)wave->observed)->stub || report->trouble >= LENGTH(reasons))
+        return;
+    pumice_debug.text = reasons[report->trouble];
+    pumice_debug.offset = report->address;
+    pumice_debug.lane = report->lane == NO_LANE ? pumice_debug.lane : report->lane;
+    move_puppet(wave, 0);
+}
+
+static enum verdict copy_scratch(struct wave *wave, struct watched *it)
+{
+    if (it->how != WATCH_STORE || it->access.space == SPACE_GLOBAL || it->access.space == SPACE_LDS)
+        return VERDICT_PERFORM;
+    uint64_t addresses[MAX_LANES], size = it->access.size;
+    char *scratch = ((struct puppet *)wave->observed)->scratch;
+    lane_addresses(it, addresses);
+    FOR_EACH_LANE (lane, it->mask) {
+        uint32_t offset = addresses[lane];
+        if (space_of(it->access, addresses[lane]) == SPACE_PRIVATE &&
+            offset + size <= wave->scratch_size)
+            memcpy(scratch + lane * wave->scratch_size + offset, it->buffer + lane * size, size);
+    }
+    return VERDICT_PERFORM;
+}
+
+const struct observer debugger = {
+    .runtime_loaded = load_runtime,
+    .dispatch_started = note_kernarg,
+    .dispatch_ended = end_dispatch,
+    .wave_started = start_wave,
+    .wave_failed = stop_at_fault,
+    .run_op = run_op,
+    .access = copy_scratch,
+};

@@ -1,0 +1,70 @@
+/* What the observers tell the driver. journal.py mirrors it. */
+#pragma once
+
+#include <stdint.h>
+
+enum { ENTRY_FINDING, ENTRY_SPAN, ENTRY_CODE };
+enum { HOST_FRAMES = 24, DEVICE_FRAMES = 8, INSTRUCTION_CLASSES = 8 };
+
+enum problem {
+    PROBLEM_OUT_OF_BOUNDS,
+    PROBLEM_USE_AFTER_FREE,
+    PROBLEM_HOST_POINTER,
+    PROBLEM_UNINITIALIZED,
+    PROBLEM_RACE,
+    PROBLEM_BARRIER,
+    PROBLEM_LEAK,
+};
+
+enum deed {
+    DEED_NONE,
+    DEED_LOAD,
+    DEED_STORE,
+    DEED_ATOMIC,
+    DEED_BRANCH,
+    DEED_ADDRESS,
+    DEED_WAIT, /* at a barrier */
+    DEED_SKIP, /* a lane is inactive there */
+    DEED_END,
+};
+
+/* What one workitem did, and where. */
+struct act {
+    uint64_t kernel_object;
+    uint64_t pcs[DEVICE_FRAMES]; /* the innermost first, then the calls that led there */
+    uint32_t deed, queue, gpu;
+    uint32_t workgroup[3], workitem[3];
+};
+
+/* An allocation. For LDS and scratch there is only the size. */
+struct area {
+    uint64_t base, size;
+    uint64_t made[HOST_FRAMES], freed[HOST_FRAMES];
+};
+
+struct finding {
+    uint32_t problem, space, size, is_same_launch;
+    uint64_t address, count;
+    struct act act, other;
+    struct area area;
+};
+
+struct tally {
+    uint64_t instructions[INSTRUCTION_CLASSES];
+    uint64_t active_lanes, lanes; /* summed over vector instructions */
+    uint64_t loaded, stored, lds_loaded, lds_stored, bank_conflicts, waves;
+};
+
+/* A kernel's run or, with no kernel object, a copy. Times are CLOCK_BOOTTIME's. */
+struct span {
+    uint64_t start, end, kernel_object, bytes;
+    uint32_t gpu, queue;
+    uint32_t grid[3], workgroup_size[3];
+    struct tally tally;
+};
+
+/* The answer to ENTRY_CODE is these, each followed by its text. */
+struct mirror {
+    uint64_t base, text_address, text_size;
+    char path[512];
+};

@@ -1,0 +1,79 @@
+"""What the observers tell the driver. `journal.h` explains each part."""
+
+from ctypes import Structure, c_char, c_uint32, c_uint64
+from enum import IntEnum, auto
+
+from pumice.native.abi import fields
+
+HOST_FRAMES, DEVICE_FRAMES, INSTRUCTION_CLASSES = 24, 8, 8
+
+
+class Entry(IntEnum):
+    FINDING = 0
+    SPAN = auto()
+    CODE = auto()
+
+
+class Problem(IntEnum):
+    OUT_OF_BOUNDS = 0
+    USE_AFTER_FREE = auto()
+    HOST_POINTER = auto()
+    UNINITIALIZED = auto()
+    RACE = auto()
+    BARRIER = auto()
+    LEAK = auto()
+
+
+class Deed(IntEnum):
+    NONE = 0
+    LOAD = auto()
+    STORE = auto()
+    ATOMIC = auto()
+    BRANCH = auto()
+    ADDRESS = auto()
+    WAIT = auto()
+    SKIP = auto()
+    END = auto()
+
+
+class Act(Structure):
+    _fields_ = (
+        ("kernel_object", c_uint64),
+        ("pcs", c_uint64 * DEVICE_FRAMES),
+        *fields(c_uint32, "deed queue gpu"),
+        *fields(c_uint32 * 3, "workgroup workitem"),
+    )
+
+
+class Area(Structure):
+    _fields_ = (*fields(c_uint64, "base size"), *fields(c_uint64 * HOST_FRAMES, "made freed"))
+
+
+class Finding(Structure):
+    _fields_ = (
+        *fields(c_uint32, "problem space size is_same_launch"),
+        *fields(c_uint64, "address count"),
+        *fields(Act, "act other"),
+        ("area", Area),
+    )
+
+
+class Tally(Structure):
+    _fields_ = (
+        ("instructions", c_uint64 * INSTRUCTION_CLASSES),
+        *fields(c_uint64, "active_lanes lanes loaded stored lds_loaded lds_stored"),
+        *fields(c_uint64, "bank_conflicts waves"),
+    )
+
+
+class Span(Structure):
+    _fields_ = (
+        *fields(c_uint64, "start end kernel_object bytes"),
+        *fields(c_uint32, "gpu queue"),
+        *fields(c_uint32 * 3, "grid workgroup_size"),
+        ("tally", Tally),
+    )
+
+
+class Mirror(Structure):
+    _fields_ = (*fields(c_uint64, "base text_address text_size"), ("path", c_char * 512))

@@ -1,0 +1,1 @@
+"""`pumice trace`: a timeline of what the GPUs did, and counts for each kernel."""
