@@ -22,6 +22,7 @@ MAY_IMPORT = {
     "compiler": {"isa", "binary"},
     "runtime": BELOW_THE_TOOLS - {"semantics", "translate"},
     **dict.fromkeys(TOOLS, BELOW_THE_TOOLS),
+    "testing": {*BELOW_THE_TOOLS, "check"},
     "cli": BELOW_THE_TOOLS | TOOLS,
     "__init__": {"runtime"},
     "__main__": {"cli"},

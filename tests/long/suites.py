@@ -19,6 +19,7 @@ from pumice.testing.campaign import run_campaign
 from pumice.testing.gtest import GoogleTest, fingerprint_of
 from pumice.testing.journal import Journal
 from pumice.testing.plan import select
+from pumice.testing.process import Check
 from pumice.testing.results import OUTSIDE, Report, Result, Status
 from pumice.testing.runners import Local
 from pumice.testing.terminal import note
@@ -103,7 +104,7 @@ def without_bad_results(events):
     ]
 
 
-def run_suite(name, targets, sample, timeout, runner, journal):
+def run_suite(name, targets, sample, timeout, runner, journal, check):
     note(f"Listing {name}")
     listings = {each: runner.listing(each, LISTED_ON) for each in SUITES[name].programs()}
     note(f"{name} has {sum(each.count for each in listings.values()):,} cases")
@@ -113,9 +114,9 @@ def run_suite(name, targets, sample, timeout, runner, journal):
         for selection in select(listings, target, sample, f"{journal.seed} {target}")
     ]
     report = Report(targets)
-    run_campaign(selections, report, runner, timeout, journal)
+    run_campaign(selections, report, runner, timeout, journal, check)
     page = html.render(report, f"{name}, a sample of {sample} with seed {journal.seed}")
-    journal.path.with_name(f"{name}.html").write_bytes(page)
+    journal.path.with_suffix(".html").write_bytes(page)
     return report
 
 
@@ -125,10 +126,11 @@ def run_suite(name, targets, sample, timeout, runner, journal):
 @click.option("--sample", type=click.IntRange(1), default=200, help="For each suite and target.")
 @click.option("--seed", type=int, help="That of an earlier run resumes it.  [default: a new one]")
 @click.option("--retry", is_flag=True, help="On resuming, repeat the cases that went wrong.")
+@click.option("--check", is_flag=True, help="Fail a case in which `pumice check` finds a bug.")
 @click.option("--timeout", default=120.0, help="Seconds for each case, start-up aside.")
 @click.option("--jobs", type=click.IntRange(1))
 @click.option("--results", type=Path, default=CHECKOUT / "build/suites", help="A directory.")
-def main(suites, gpu, sample, seed, retry, timeout, jobs, results):
+def main(suites, gpu, sample, seed, retry, check, timeout, jobs, results):
     names, targets = suites.lower().split(","), gpu.split(",")
     if unknown := set(names) - set(SUITES):
         raise click.UsageError(f"no suite {unknown.pop()}; choose from {', '.join(SUITES)}")
@@ -140,10 +142,14 @@ def main(suites, gpu, sample, seed, retry, timeout, jobs, results):
         for target in targets:
             find_target(target)
         for name in names:
-            with closing(Journal(directory / f"{name}.jsonl", name, seed)) as journal:
+            with closing(
+                Journal(directory / f"{name}{'-check' * check}.jsonl", name, seed)
+            ) as journal:
                 if retry:
                     journal.events = without_bad_results(journal.events)
-                reports[name] = run_suite(name, targets, sample, timeout, Local(jobs), journal)
+                reports[name] = run_suite(
+                    name, targets, sample, timeout, Local(jobs), journal, Check() if check else None
+                )
     except Error as error:
         raise click.ClickException(str(error)) from None
     sys.exit(0 if print_table(reports, seed) else 1)

@@ -85,6 +85,18 @@ TEST(GpuTrouble, Survives)
     EXPECT_GE(launch(), 32);
 }
 
+// All pass. Only `pumice check` sees that the first and the last store an int into two bytes.
+struct Overrun : testing::TestWithParam<int> {};
+TEST_P(Overrun, GoesUnnoticed)
+{
+    int *result;
+    hipMalloc(&result, GetParam() == 1 ? sizeof(int) : 2);
+    fputs("no newline", stderr);
+    wave_size<<<1, 1>>>(result, false);
+    hipDeviceSynchronize();
+}
+INSTANTIATE_TEST_SUITE_P(Checked, Overrun, testing::Range(0, 3));
+
 struct BadSetUp : testing::Test {
     static void SetUpTestSuite()
     {

@@ -36,7 +36,11 @@ def _names(finding: Finding) -> Iterator[str]:
             yield from (file, f"{file}:{place.line}")
 
 
-def read_suppressions(path: Path) -> list[tuple[str, str]]:
+def read_suppressions(paths: Sequence[Path]) -> list[tuple[str, str]]:
+    return [rule for path in paths for rule in _read(path)]
+
+
+def _read(path: Path) -> list[tuple[str, str]]:
     """Lines of `KIND:PATTERN`, where the kind may be `*`."""
     try:
         data = path.read_bytes()

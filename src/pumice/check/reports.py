@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from pumice import __version__
-from pumice.binary.contents import printable
+from pumice.binary.names import printable
 from pumice.check.findings import KINDS, Act, Finding
 from pumice.driver.stacks import Place
 

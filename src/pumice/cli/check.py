@@ -7,15 +7,8 @@ import click
 
 from pumice.cli import launch
 from pumice.driver.config import Config
-from pumice.native.abi import Tool
 
 _FOUND = 1
-_VARIABLES = {
-    # So that every copy is a kernel, which is checked too and carries the shadows along.
-    "HSA_ENABLE_SDMA": "0",
-    "ROC_ENABLE_LARGE_BAR": "0",
-    "GPU_MAX_HW_QUEUES": "32",  # streams that share a queue are ordered, which hides their races
-}
 _OUTPUT = click.Path(dir_okay=False, readable=False, path_type=Path)
 
 
@@ -29,13 +22,7 @@ _OUTPUT = click.Path(dir_okay=False, readable=False, path_type=Path)
 @click.option("--leak-check", is_flag=True, help="Also report device memory that is never freed.")
 @click.option("--kernel", multiple=True, metavar="PATTERN", help="Report only on these kernels.")
 @click.option("--exclude-kernel", multiple=True, metavar="PATTERN", help="Do not report on these.")
-@click.option(
-    "--suppressions",
-    multiple=True,
-    type=click.Path(path_type=Path),
-    metavar="FILE",
-    help="Leave out what a line of FILE names, as KIND:PATTERN.",
-)
+@launch.suppressions_option
 @launch.program_argument
 def check(
     config: Config,
@@ -57,14 +44,12 @@ def check(
     from pumice.check import reports
     from pumice.check.filters import Filters, read_suppressions
     from pumice.check.findings import fold
-    from pumice.cli.observing import observe, write_json
+    from pumice.cli.observing import CHECK_VARIABLES, checking, observe, write_json
 
-    rules = [rule for path in suppressions for rule in read_suppressions(path)]
-    filters = Filters(kernel, exclude_kernel, rules)
+    filters = Filters(kernel, exclude_kernel, read_suppressions(suppressions))
     for path in (stats, json_file, sarif):
         launch.check_writable(path)
-    tool = Tool.CHECK_LEAKS if leak_check else Tool.CHECK
-    with observe(config._replace(tool=tool.value, hook="watch"), command, _VARIABLES) as run:
+    with observe(checking(config, leak_check), command, CHECK_VARIABLES) as run:
         entries = list(run.entries)
     everything = fold(each for each in entries if "kind" in each)
     findings = list(filter(filters.wants, everything))

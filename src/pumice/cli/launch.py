@@ -92,6 +92,13 @@ stats_option = click.option(
     metavar="FILE",
     help="Write counts and times to FILE, as JSON.",
 )
+suppressions_option = click.option(
+    "--suppressions",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Leave out what a line of FILE names, as KIND:PATTERN.",
+)
 name_option = click.option(
     "--name", default="default", callback=_name, metavar="NAME", help="One of several drivers."
 )
@@ -115,6 +122,8 @@ def gpu_options(command: Callable[..., int]) -> Callable[..., int]:
     ) -> int:
         threads = threads or (None if shuffle is None else 1)  # so that the order repeats
         config = Config.choose(gpu.split(","), threads, vram, timeout, backend)
+        if config.card and shuffle is not None:
+            raise Error("--shuffle needs --backend cpu")
         return command(config=config._replace(shuffle=shuffle), **rest)
 
     return reduce(lambda function, option: option(function), reversed(_GPU_OPTIONS), configured)
@@ -124,6 +133,8 @@ def run_program(
     config: Config, command: Sequence[str], variables: Mapping[str, str] = {}
 ) -> tuple[int, Outcome]:
     """The program's status, or minus its signal, and what the driver has to say."""
+    if config.card and config.tool:
+        raise Error("check, debug and trace need --backend cpu")
     program.hold_signals()
     driver = Instance(config)
     environment = program.original_environment() | dict(variables)

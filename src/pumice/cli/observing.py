@@ -11,12 +11,25 @@ from pumice.cli import launch
 from pumice.driver.config import Config
 from pumice.driver.instance import Outcome
 from pumice.errors import Error
+from pumice.native.abi import Tool
+
+CHECK_VARIABLES = {
+    # So that every copy is a kernel, which is checked too and carries the shadows along.
+    "HSA_ENABLE_SDMA": "0",
+    "ROC_ENABLE_LARGE_BAR": "0",
+    "GPU_MAX_HW_QUEUES": "32",  # streams that share a queue are ordered, which hides their races
+}
 
 
 class Observed(NamedTuple):
     status: int
     outcome: Outcome
     entries: Iterator[dict[str, Any]]
+
+
+def checking(config: Config, finds_leaks: bool = False) -> Config:
+    tool = Tool.CHECK_LEAKS if finds_leaks else Tool.CHECK
+    return config._replace(tool=tool.value, hook="watch")
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from pumice.cli import launch
 from pumice.errors import Error
 from pumice.isa.targets import DEFAULT_TARGET, TARGETS
 
@@ -41,6 +42,8 @@ def _complete_targets(context: click.Context, option: click.Parameter, typed: st
     metavar="BUILD_DIR",
     help="Run the tests of a CMake build. Arguments after -- choose among them, as ctest's do.",
 )
+@click.option("--check", is_flag=True, help="Fail a case in which `pumice check` finds a bug.")
+@launch.suppressions_option
 @click.option(
     "-j",
     "--jobs",
@@ -71,6 +74,8 @@ def _complete_targets(context: click.Context, option: click.Parameter, typed: st
 def test(
     gpu: str,
     ctest: Path | None,
+    check: bool,
+    suppressions: tuple[Path, ...],
     jobs: int | None,
     timeout: float,
     sample: int | None,
@@ -86,10 +91,12 @@ def test(
     A crash or hang costs only its own case. The exit status is 1 if a case did not pass or if no
     kernel ran on a target, and 125 if Pumice itself fails.
     """
+    from pumice.check.filters import read_suppressions
     from pumice.testing import html as html_report
     from pumice.testing import junit as junit_report
     from pumice.testing.campaign import run_campaign
     from pumice.testing.journal import Journal
+    from pumice.testing.process import Check
     from pumice.testing.results import Report
     from pumice.testing.targets import parse_targets
     from pumice.testing.terminal import note, show_report
@@ -98,6 +105,9 @@ def test(
         raise click.UsageError("--timeout must be a number of seconds.")
     if seed is not None and not sample:
         raise click.UsageError("--seed is for --sample, which is missing.")
+    if suppressions and not check:
+        raise click.UsageError("--suppressions is for --check, which is missing.")
+    checking = Check(read_suppressions(suppressions)) if check else None
     report = Report(parse_targets(gpu))
     program = _program(command, ctest, jobs)
     title = shlex.join(["ctest", "--test-dir", str(ctest), *command] if ctest else command)
@@ -108,7 +118,8 @@ def test(
     with ExitStack() as stack:
         drawn, journal = random.randrange(10**6) if seed is None else seed, None
         if resume:
-            journal = Journal(resume, program.fingerprint or title, drawn)
+            subject = (program.fingerprint or title) + f" {checking}" * check
+            journal = Journal(resume, subject, drawn)
             stack.enter_context(closing(journal))
             drawn = journal.seed if seed is None else seed
         runner = _runner(scheduler, jobs, stack)
@@ -116,7 +127,7 @@ def test(
         if sample:
             title += f" (a sample of {sample:,}, seed {drawn})"
         try:
-            run_campaign(selections, report, runner, timeout, journal)
+            run_campaign(selections, report, runner, timeout, journal, checking)
         except KeyboardInterrupt:
             show_report(report)
             advice = "the same command goes on" if resume else "with --resume FILE it could go on"

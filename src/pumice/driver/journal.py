@@ -37,7 +37,8 @@ class _Scribe:
     def finding(self, call: Call, generation: int, payload: bytes) -> dict[str, Any]:
         """Its repeats come as copies with another count."""
         finding = journal.Finding.from_buffer_copy(payload)
-        count, finding.count = finding.count, 0
+        own = {"count": finding.count, "mark": finding.mark}
+        finding.count = finding.mark = 0
         if (key := bytes(finding)) not in self._described:
             area = finding.area
             self._described[key] = {
@@ -53,7 +54,7 @@ class _Scribe:
                 "made": self._stacks.host(call, list(area.made)),
                 "freed": self._stacks.host(call, list(area.freed)),
             }
-        return self._described[key] | {"count": count}
+        return self._described[key] | own
 
     def _act(self, call: Call, generation: int, act: journal.Act) -> dict[str, Any] | None:
         if not act.deed:

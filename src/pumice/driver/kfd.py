@@ -75,9 +75,14 @@ def _set_xnack_mode(call: Call, args: Any) -> None:
     tell_xnack(call)
 
 
+_MOST_RUNTIMES = 16
+
+
 @handles(uapi.RUNTIME_ENABLE)
 def _runtime_enable(call: Call, args: Any) -> None:
-    call.process.debug_list, args.capabilities_mask = args.r_debug, 0
+    if args.r_debug and len(call.process.debug_lists) < _MOST_RUNTIMES:
+        call.process.debug_lists.add(args.r_debug)
+    args.capabilities_mask = 0
 
 
 @handles(uapi.GET_TILE_CONFIG)

@@ -45,12 +45,14 @@ class Locations:
 
     def _loaded(self) -> Iterator[tuple[int, int]]:
         read = self._call.connection.read
-        (link,) = _DEBUG.unpack(read(self._call.process.debug_list, _DEBUG.size))
-        for _ in range(_MOST_OBJECTS):
-            if not link:
-                return
-            bias, name, link = _LINK.unpack(read(link, _LINK.size))
-            yield bias, name
+        for head in tuple(self._call.process.debug_lists):
+            (link,) = _DEBUG.unpack(read(head, _DEBUG.size))
+            for _ in range(_MOST_OBJECTS):
+                if not link:
+                    break
+                bias, name, link = _LINK.unpack(read(link, _LINK.size))
+                if bias:
+                    yield bias, name
 
     def _string(self, address: int) -> str:
         text = self._call.connection.read(address, PAGE - address % PAGE)

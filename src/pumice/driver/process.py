@@ -90,7 +90,7 @@ class Process:
         self.page_tables: set[Gpu] = set()  # a GPU gets one with its first queue
         self.xnack: bool | None = None  # until it is set or asked for, each GPU has its own
         self.queues: dict[int, int] = {}  # each one's ring
-        self.debug_list = 0  # the address of the loader's r_debug
+        self.debug_lists: set[int] = set()  # each runtime's r_debug
         self.images = Images(self.memory)
         # Of those on an NVIDIA GPU, whose memory cannot be read after a fault of its own.
         self.kernel_symbols: dict[int, Symbol | None] = {}

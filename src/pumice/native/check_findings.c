@@ -1,5 +1,9 @@
 /* Telling the driver of a finding at once, and of its repeats when their launch ends. */
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
 
 #include "check.h"
 
@@ -95,10 +99,20 @@ bool finding_is_new(enum problem problem, uint64_t pc, uint64_t other_pc)
     return is_new;
 }
 
+/* The mark shows `pumice test` where in the program's output the finding belongs. */
+static void send(struct finding *finding, uint64_t count)
+{
+    finding->count = count;
+    if (getrandom(&finding->mark, sizeof finding->mark, 0) < 0)
+        fatal("check needs the getrandom system call");
+    journal_write(ENTRY_FINDING, finding, sizeof *finding);
+    if (getenv("PUMICE_MARK_FINDINGS"))
+        dprintf(STDERR_FILENO, "pumice: finding %lu\n", finding->mark);
+}
+
 void finding_report(struct finding *finding)
 {
-    finding->count = 1;
-    journal_write(ENTRY_FINDING, finding, sizeof *finding);
+    send(finding, 1);
     pthread_mutex_lock(&lock);
     if (newest)
         newest->finding = memcpy(allocate(sizeof *finding), finding, sizeof *finding);
@@ -112,9 +126,8 @@ void findings_flush(void)
     for (size_t i = 0; has_repeats && i < BUCKETS; i++) {
         for (struct known *known = table[i]; known; known = known->next) {
             if (known->repeats && known->finding) {
-                known->finding->count = known->repeats;
+                send(known->finding, known->repeats);
                 known->repeats = 0;
-                journal_write(ENTRY_FINDING, known->finding, sizeof *known->finding);
             }
         }
     }

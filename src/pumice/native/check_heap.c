@@ -207,6 +207,35 @@ static int export_padded(void *address, size_t size, void *handle)
     return real_export(address, it->region.memory == address ? it->padded_size : size, handle);
 }
 
+/* Whether no live allocation has these pages. Managed ones that had them are forgotten. */
+static bool vacate(uint64_t start, size_t size)
+{
+    for (uint64_t at = start; at < start + size; at += PAGE) {
+        struct allocation *old = heap_find(at);
+        if (old && !(old->is_managed && old->is_freed))
+            return false;
+        if (old)
+            destroy(old);
+    }
+    return true;
+}
+
+EXPORT int pumice_is_checking(void)
+{
+    return settings.tool == TOOL_CHECK || settings.tool == TOOL_CHECK_LEAKS;
+}
+
+/* An array of the Python API's. Like managed memory, it lasts until its pages are unmapped. */
+EXPORT void pumice_check_array(void *address, size_t size, int is_undefined)
+{
+    if (!size || !vacate((uintptr_t)address, size))
+        return;
+    struct allocation *it = create(address, size, size, is_undefined);
+    memset(it->area.made, 0, sizeof it->area.made); /* the interpreter's frames say nothing */
+    it->is_managed = true;
+    add(it);
+}
+
 /* Managed memory is mapped pages to which the GPU is then given access. */
 static int note_managed(void *address, size_t size, uint64_t (*attributes)[2], size_t count)
 {
@@ -214,13 +243,8 @@ static int note_managed(void *address, size_t size, uint64_t (*attributes)[2], s
     uint64_t start = (uintptr_t)address, kind = count ? attributes[0][0] : 0;
     if (status || !size || start % PAGE || (kind != SVM_ACCESSIBLE && kind != SVM_IN_PLACE))
         return status;
-    for (uint64_t at = start; at < start + size; at += PAGE) {
-        struct allocation *old = heap_find(at);
-        if (old && !(old->is_managed && old->is_freed))
-            return status;
-        if (old)
-            destroy(old);
-    }
+    if (!vacate(start, size))
+        return status;
     struct allocation *it = create(address, size, size, false);
     it->is_managed = true;
     add(it);
@@ -232,7 +256,8 @@ void heap_unmapped(uint64_t address, uint64_t size)
     for (uint64_t at = address; at < address + size; at += PAGE) {
         struct allocation *it = heap_find(at);
         if (it && it->is_managed && !it->is_freed) {
-            note_stack(it->area.freed);
+            if (it->area.made[0])
+                note_stack(it->area.freed);
             it->is_freed = true;
             madvise(it->region.stores.who, shadow_size(it->region.size), MADV_DONTNEED);
         }
@@ -254,7 +279,7 @@ __attribute__((destructor)) static void report_leaks(void)
         return;
     pthread_mutex_lock(&lock);
     for (struct allocation *it = all; it; it = it->next)
-        if ((it->is_device || it->is_managed) && !it->is_freed)
+        if ((it->is_device || it->is_managed) && !it->is_freed && it->area.made[0])
             finding_report(&(struct finding){PROBLEM_LEAK, .area = it->area});
     pthread_mutex_unlock(&lock);
 }

@@ -47,6 +47,7 @@ struct finding {
     uint64_t address, count;
     struct act act, other;
     struct area area;
+    uint64_t mark; /* tells this entry from all others */
 };
 
 struct tally {

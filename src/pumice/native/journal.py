@@ -55,6 +55,7 @@ class Finding(Structure):
         *fields(c_uint64, "address count"),
         *fields(Act, "act other"),
         ("area", Area),
+        ("mark", c_uint64),
     )
 
 

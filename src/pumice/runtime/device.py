@@ -143,6 +143,9 @@ class Device:
         return Module(self, code_objects_for(self.target, source))
 
     def zeros(self, shape: Shape, dtype: DTypeLike = np.float64, *, kind: Kind = "device") -> Array:
+        return self._allocate(shape, dtype, kind, is_zeroed=True)
+
+    def _allocate(self, shape: Shape, dtype: DTypeLike, kind: Kind, is_zeroed: bool) -> Array:
         pool = self._check_open().pool
         if kind not in _MEMORY:
             raise Error(f"unknown kind of memory {kind!r}; choose from {', '.join(_MEMORY)}")
@@ -162,12 +165,14 @@ class Device:
             or min(lengths, default=0) < 0
         ):
             raise Error(f"a GPU cannot hold an array of shape {shape!r} and type {element}")
-        buffer = pool.allocate(math.prod(lengths) * element.itemsize, _MEMORY[kind])
+        buffer = pool.allocate_array(
+            math.prod(lengths) * element.itemsize, _MEMORY[kind], is_zeroed
+        )
         return Array(self, np.ndarray(lengths, element, np.asarray(buffer).data), kind)
 
     def empty(self, shape: Shape, dtype: DTypeLike = np.float64, *, kind: Kind = "device") -> Array:
         """An array whose contents are not defined."""
-        return self.zeros(shape, dtype, kind=kind)
+        return self._allocate(shape, dtype, kind, is_zeroed=False)
 
     def array(
         self, values: ArrayLike, dtype: DTypeLike | None = None, *, kind: Kind = "device"
@@ -177,7 +182,7 @@ class Device:
             host = np.asarray(values, dtype)
         except (TypeError, ValueError) as error:
             raise Error(f"cannot make an array: {error}") from None
-        array = self.empty(
+        array = self.zeros(
             host.shape,
             host.dtype if host.dtype.isnative else host.dtype.newbyteorder("="),
             kind=kind,

@@ -40,4 +40,5 @@ def load(pool: Pool, code: CodeObject) -> Buffer:
         target = image.address + addend + (0 if kind == _RELATIVE64 else code.symbols[name].address)
         value = compute(target, image.address + address) % (1 << 8 * size)
         memory[address : address + size] = value.to_bytes(size, "little")
+    pool.thunk.debug_list.add(image, image.address, code.data)
     return image

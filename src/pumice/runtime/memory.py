@@ -9,6 +9,7 @@ from typing import Any
 
 from pumice.driver.uapi import MemoryFlag
 from pumice.errors import Error
+from pumice.runtime.nodes import native_library
 from pumice.runtime.thunk import PAGE, Mapping, Thunk
 from pumice.runtime.topology import Agent
 
@@ -66,6 +67,16 @@ class Pool:
         if mapping:
             ctypes.memset(mapping.address, 0, pages)
         return Buffer(self, mapping or self._map(pages, kind), size, kind, is_reusable)
+
+    def allocate_array(self, size: int, kind: MemoryFlag, is_zeroed: bool) -> Buffer:
+        """`pumice check` is told of it, and then sees its end when its pages are unmapped."""
+        if self.thunk.is_card or not native_library().pumice_is_checking():
+            return self.allocate(size, kind)
+        self.collect()
+        buffer = Buffer(self, self._map(max(size, 1), kind), size, kind, is_reusable=False)
+        arguments = ctypes.c_void_p(buffer.address), ctypes.c_size_t(size), not is_zeroed
+        native_library().pumice_check_array(*arguments)
+        return buffer
 
     def _map(self, size: int, kind: MemoryFlag) -> Mapping:
         for _ in range(2 if size < 1 << 47 else 0):

@@ -13,6 +13,7 @@ from pumice.driver import uapi
 from pumice.driver.uapi import Ioctl, MemoryFlag, SvmType
 from pumice.errors import Error
 from pumice.isa.targets import find_target
+from pumice.runtime.debug_list import DebugList
 from pumice.runtime.nodes import LIBC, Nodes, linux_nodes, pumice_nodes
 from pumice.runtime.topology import Agent, find_agents
 
@@ -60,6 +61,9 @@ class Thunk:
             event_page_offset=self._event_page.handle,
         )
         self._fault_event = first.event_id
+        self.debug_list = DebugList()
+        if not is_card:
+            self.call(uapi.RUNTIME_ENABLE, r_debug=self.debug_list.address, mode_mask=1)
 
     def agents_for(self, target: str | None) -> list[Agent]:
         """Those that are such a target or card. The process's own driver adds one if need be."""

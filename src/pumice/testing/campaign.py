@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from pumice.testing.journal import Journal
 from pumice.testing.plan import Selection, cut
+from pumice.testing.process import Check
 from pumice.testing.results import OUTSIDE, Activity, Event, Report, Result
 from pumice.testing.runners import Runner
 from pumice.testing.terminal import progress
@@ -16,13 +17,14 @@ def run_campaign(
     runner: Runner,
     timeout: float,
     journal: Journal | None = None,
+    check: Check | None = None,
 ) -> None:
     """Fills `report`, which has the results so far if the run is interrupted."""
     total = sum(len(each.names) for each in selections)
     if journal:
         selections = [_resume(each, journal.events, report) for each in selections]
     selections = [each for each in selections if each.names]
-    batches = cut(selections, runner.jobs, timeout)
+    batches = cut(selections, runner.jobs, timeout, check)
     rounds = [[each] for each in batches if each.program.is_exclusive]
     rounds.append([each for each in batches if not each.program.is_exclusive])
     with progress(total, total - sum(len(each.names) for each in selections)) as show:

@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
+from pumice.check.follower import MARK
 from pumice.errors import Error
 from pumice.testing.plan import Batch
 from pumice.testing.process import START_UP_SECONDS, Host, Process
@@ -15,6 +16,7 @@ from pumice.testing.results import OUTSIDE, Case, Event, Output, Result, Status
 
 _LISTED = re.compile(r" +Test +#(\d+): (.*?)( \(Disabled\))?\n")
 _ENDED = re.compile(r" *\d+/\d+ Test +#(\d+): ")
+_ECHO = re.compile(r"(\d+): |test \d+\n")
 _VERDICT = re.compile(r" \.* *(.*?)(?: +([\d.]+) sec)?\n?")
 _STARTED = re.compile(r" +Start +\d+: |\d+% tests passed")
 # The first that ctest's verdict holds decides. Anything else is a failure.
@@ -66,7 +68,11 @@ class CTest:
         names, pending = _distinct(listed), set(batch.names)
         numbers = [str(number) for number, name in names.items() if name in pending]
         jobs = min(self.jobs or host.threads, len(pending))
-        process = Process(batch.target, replace(host, threads=max(1, host.threads // jobs)))
+        share = replace(host, threads=max(1, host.threads // jobs))
+        process, marks = (
+            Process(batch.target, share, batch.check),
+            defaultdict[int, list[int]](list),
+        )
         log, has_failed = Output(), False
         try:
             with process:
@@ -74,14 +80,19 @@ class CTest:
                 (process.scratch / "numbers").write_text(",".join(["0,0,0", *numbers]) + "\n")
                 command = ["ctest", *self._configuration(), "--output-on-failure", f"-j{jobs}"]
                 command += ["--timeout", str(batch.timeout), "-I", str(process.scratch / "numbers")]
-                process.start(command, self.directory, _environment())
-                for number, verdict, output in _verdicts(process.lines(), listed, log):
+                process.start(command + ["-V"] * bool(batch.check), self.directory, _environment())
+                lines = _without_echoes(process.lines(), marks) if batch.check else process.lines()
+                for number, verdict, output in _verdicts(lines, listed, log):
                     result = _result(Case(self.name, names[number]), batch.target, verdict, output)
                     has_failed |= result.status.is_bad
+                    result = process.judge(result, marks.pop(number, []))
                     # ctest adds the fixtures that a test needs, which matter when they fail.
                     if names[number] in pending or result.status.is_bad:
                         pending.discard(names[number])
                         emit(result)
+                rest = process.judge(Result(Case(self.name, OUTSIDE), batch.target, Status.PASSED))
+                if rest.status.is_bad:
+                    emit(rest)
         finally:
             emit(process.activity(self.name))
         if not pending and process.status != (_SOME_TEST_FAILED if has_failed else 0):
@@ -99,6 +110,16 @@ def _distinct(names: dict[int, str]) -> dict[int, str]:
     """Tests in different directories may have one name."""
     uses = Counter(names.values())
     return {n: f"{name} (#{n})" if uses[name] > 1 else name for n, name in names.items()}
+
+
+def _without_echoes(lines: Iterator[str], marks: dict[int, list[int]]) -> Iterator[str]:
+    """With -V, ctest echoes every line of a test after its number. Only marks are wanted."""
+    for line in lines:
+        echo, mark = _ECHO.match(line), MARK.search(line)
+        if echo and echo[1] and mark:
+            marks[int(echo[1])].append(int(mark[1]))
+        if not echo:
+            yield line[: mark.start()] if mark else line
 
 
 def _verdicts(

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from pumice.cache import digest
+from pumice.check.follower import MARK
 from pumice.errors import Error
 from pumice.testing.plan import Batch
 from pumice.testing.process import START_UP_SECONDS, Host, Process
@@ -97,7 +98,7 @@ class GoogleTest:
     def run(self, batch: Batch, host: Host, emit: Callable[[Event], None]) -> None:
         pending = set(batch.names)
         while pending:
-            process = Process(batch.target, host)
+            process = Process(batch.target, host, batch.check)
             try:
                 with process:
                     flags = process.scratch / "flags"  # one argument holds only 128 KiB
@@ -120,13 +121,21 @@ class _Reader:
         self._case = ""  # the one that is running
         self._suite = ""  # the one that is being set up
         self._started = 0.0
+        self._marks: list[int] = []  # of the running case's findings
         self._output, self._outside = Output(), Output()
         self._statuses: set[Status] = set()
         self._has_begun = self._has_suite_failed = self._has_faulted = False
 
     def read(self) -> None:
         self._process.allow(max(START_UP_SECONDS, self._batch.timeout))
+        self._follow()
+        self._report([OUTSIDE], Status.PASSED, "")  # unless it has findings
+
+    def _follow(self) -> None:
         for line in self._process.lines():
+            if mark := MARK.search(line):
+                self._marks += [int(mark[1])] * bool(self._case)
+                line = line[: mark.start()]
             if not self._case:
                 self._read_outside(line)
             # Some programs catch the abort after a kernel's fault, and go on with a dead queue.
@@ -163,7 +172,7 @@ class _Reader:
     def _end_case(self, status: Status, reason: str = "") -> None:
         output = "" if status == Status.PASSED else str(self._output)
         self._report([self._case], status, reason, output, time.monotonic() - self._started)
-        self._case = ""
+        self._case, self._marks = "", []
 
     def _explain_the_end(self) -> None:
         process, outside = self._process, str(self._outside)
@@ -206,7 +215,10 @@ class _Reader:
         for name in sorted(names):
             self._pending.discard(name)
             case = Case(self._batch.program.name, name)
-            self._emit(Result(case, self._batch.target, status, round(seconds, 3), reason, output))
+            result = Result(case, self._batch.target, status, round(seconds, 3), reason, output)
+            result = self._process.judge(result, None if name == OUTSIDE else self._marks)
+            if name != OUTSIDE or result.status.is_bad:
+                self._emit(result)
 
 
 def fingerprint_of(command: Sequence[str], files: Iterable[Path]) -> str:

@@ -14,7 +14,7 @@ from typing import Protocol, Self
 import zstandard
 
 from pumice.cache import Cache, cache_directory
-from pumice.testing.process import Host
+from pumice.testing.process import Check, Host
 from pumice.testing.results import Event
 
 _LISTING_FORMAT = "listing 1"
@@ -51,6 +51,7 @@ class Batch:
     names: Sequence[str]
     timeout: float
     listed_on: str  # on another target, the program need not have the same cases
+    check: Check | None = None
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,9 @@ def select(
     return [Selection(program, target, each, listings[program]) for program, each in names.items()]
 
 
-def cut(selections: Sequence[Selection], jobs: int, timeout: float) -> list[Batch]:
+def cut(
+    selections: Sequence[Selection], jobs: int, timeout: float, check: Check | None = None
+) -> list[Batch]:
     """As few batches as keep the jobs busy. Neighbours stay together, since they share kernels."""
     total = sum(len(each.names) for each in selections)
     batches = []
@@ -132,7 +135,14 @@ def cut(selections: Sequence[Selection], jobs: int, timeout: float) -> list[Batc
         pieces = 1 if each.program.is_exclusive else max(fewest, wanted * count // total)
         size = math.ceil(count / pieces)
         batches += [
-            Batch(each.program, each.target, each.names[i : i + size], timeout, each.listing.target)
+            Batch(
+                each.program,
+                each.target,
+                each.names[i : i + size],
+                timeout,
+                each.listing.target,
+                check,
+            )
             for i in range(0, count, size)
         ]
     return batches

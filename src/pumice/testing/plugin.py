@@ -5,7 +5,9 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Generator, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
@@ -13,37 +15,78 @@ import pytest
 from pumice.errors import Error
 
 if TYPE_CHECKING:
+    from pumice.check.follower import Follower
     from pumice.runtime.device import Device
 
 _TARGETS = pytest.StashKey[list[str]]()
+_FOLLOWER: "pytest.StashKey[Follower]" = pytest.StashKey()
 # Runs under `pumice run`: tells how to reach the GPUs, and keeps them until its input ends.
 _HOLDER = "import json, os, sys; print(json.dumps(dict(os.environ)), flush=True); sys.stdin.read()"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.getgroup("pumice", "software AMD GPUs").addoption(
+    group = parser.getgroup("pumice", "software AMD GPUs")
+    group.addoption(
         "--pumice-gpu",
         metavar="TARGET[,TARGET...]",
         help="Run each test that uses the gpu fixture on each of these.",
     )
+    group.addoption(
+        "--pumice-check", action="store_true", help="Fail a test in which pumice check finds a bug."
+    )
+    group.addoption(
+        "--pumice-suppressions",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="FILE",
+        help="Findings that --pumice-check is to leave out.",
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    if (names := config.getoption("pumice_gpu")) is None:
+    names, checks = config.getoption("pumice_gpu"), config.getoption("pumice_check")
+    if names is None and not checks:
         return
+    from pumice.isa.targets import DEFAULT_TARGET
     from pumice.testing.targets import parse_targets
 
     try:
-        config.stash[_TARGETS] = targets = parse_targets(names)
+        targets = parse_targets(DEFAULT_TARGET if names is None else names)
     except Error as error:
         raise pytest.UsageError(f"--pumice-gpu: {error}") from None
-    if not os.environ.get("PUMICE_DRIVER"):  # as under `pumice run`, and in xdist's workers
+    if names is not None:
+        config.stash[_TARGETS] = targets
+    if checks:
+        _start_checking(config, targets)
+    elif not os.environ.get("PUMICE_DRIVER"):  # as under `pumice run`, and in xdist's workers
         _start_gpus(config, targets)
 
 
-def _start_gpus(config: pytest.Config, targets: list[str]) -> None:
+def _start_checking(config: pytest.Config, targets: list[str]) -> None:
+    """Each of xdist's workers has GPUs of its own, so that all findings are its own test's."""
+    from pumice.check.filters import read_suppressions
+    from pumice.check.follower import Follower
+
+    try:
+        suppressions = read_suppressions(config.getoption("pumice_suppressions"))
+    except Error as error:
+        raise pytest.UsageError(f"--pumice-suppressions: {error}") from None
+    if "libpumice" in Path("/proc/self/maps").read_text() and not hasattr(config, "workerinput"):
+        raise pytest.UsageError(
+            "--pumice-check needs GPUs of its own, and this process has some; "
+            "run pytest under `pumice check` instead"
+        )
+    scratch = tempfile.TemporaryDirectory(prefix="pumice-pytest-")
+    config.add_cleanup(scratch.cleanup)
+    journal = Path(scratch.name, "journal")
+    config.stash[_FOLLOWER] = Follower(journal, suppressions)
+    _start_gpus(config, targets, "--check-journal", str(journal))
+
+
+def _start_gpus(config: pytest.Config, targets: list[str], *options: str) -> None:
     """For this process, and for the programs that its tests start."""
-    run = [sys.executable, "-P", "-m", "pumice", "run", "--gpu", ",".join(targets)]
+    run = [sys.executable, "-P", "-m", "pumice", "run", "--gpu", ",".join(targets), *options]
     holder = subprocess.Popen(
         [*run, "--", sys.executable, "-I", "-S", "-c", _HOLDER],
         stdin=subprocess.PIPE,
@@ -64,6 +107,21 @@ def _start_gpus(config: pytest.Config, targets: list[str]) -> None:
         holder.communicate()
 
     config.add_cleanup(stop)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item,
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """A finding fails the phase in which it came: the test's set-up, its call or its teardown."""
+    report = yield
+    follower = item.config.stash.get(_FOLLOWER, None)
+    if verdict := follower and follower.claim():
+        if report.failed:
+            report.sections.append((verdict.reason, verdict.details))
+        else:
+            report.outcome, report.longrepr = "failed", f"{verdict.reason}\n{verdict.details}"
+    return report
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

@@ -13,13 +13,14 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Self
 
+from pumice.check.follower import MARKING, Follower
 from pumice.errors import Error
-from pumice.testing.results import Activity
+from pumice.testing.results import Activity, Result, Status
 
 # Some suites take minutes to register their cases, and that is no case's fault.
 START_UP_SECONDS = 1800.0
@@ -38,6 +39,13 @@ class Host:
     is_cancelled: Callable[[], bool]
 
 
+@dataclass(frozen=True)
+class Check:
+    """The wish to run as under `pumice check`."""
+
+    suppressions: Sequence[tuple[str, str]] = ()
+
+
 class Cancelled(Exception):
     """Nobody waits for the results any more."""
 
@@ -45,11 +53,12 @@ class Cancelled(Exception):
 class Process:
     """A context manager, on leaving which all that the program started has ended."""
 
-    def __init__(self, target: str, host: Host) -> None:
+    def __init__(self, target: str, host: Host, check: Check | None = None) -> None:
         self.deadline = math.inf  # by time.monotonic
         self.has_timed_out = False
         self._dispatches, self._notes = 0, set[str]()
-        self._target, self._host = target, host
+        self._target, self._host, self._check = target, host, check
+        self._follower: Follower | None = None
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
@@ -73,6 +82,10 @@ class Process:
     ) -> None:
         options = ["--gpu", self._target, "--threads", str(self._host.threads)]
         options += ["--stats", str(self.scratch / "stats")]
+        if self._check:
+            self._follower = Follower(self.scratch / "journal", self._check.suppressions)
+            options += ["--check-journal", str(self.scratch / "journal")]
+            environment = {**environment, **MARKING}
         try:
             with (self.scratch / "errors").open("wb") as errors:
                 self._child = subprocess.Popen(
@@ -140,6 +153,17 @@ class Process:
         self._child.wait()
         with suppress(OSError, ValueError):
             self._dispatches = json.loads((self.scratch / "stats").read_text())["dispatches"]
+
+    def judge(self, result: Result, marks: Sequence[int] | None = None) -> Result:
+        """The result with the findings that have these marks, or with all that are left."""
+        if not (verdict := self._follower and self._follower.claim(marks)):
+            return result
+        return replace(
+            result,
+            status=result.status if result.status.is_bad else Status.FAILED,
+            reason="; ".join(filter(None, (result.reason, verdict.reason))),
+            output=f"{result.output}\n{verdict.details}".lstrip("\n"),
+        )
 
     def activity(self, program: str) -> Activity:
         return Activity(program, self._target, self._dispatches, sorted(self._notes))

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from pumice.binary.contents import printable
+from pumice.binary.names import printable
 from pumice.native.journal import INSTRUCTION_CLASSES
 from pumice.translate import hooks
 
