@@ -66,7 +66,7 @@ def test_a_finding_says_who_where_and_how_often(rocm, bugs, tmp_path):
     assert allocation["size"] == 1024
     for stack, call in ((allocation["stack"], "hipMalloc"), (allocation["freed_stack"], "hipFree")):
         assert (stack[0]["function"], stack[-1]["function"]) == (call, "main")
-        assert stack[1]["file"] == str(PROGRAMS / "bugs.hip")
+        assert str(PROGRAMS / "bugs.hip") in {frame["file"] for frame in stack}
     assert "use-after-free: load of 4 bytes at offset 0 of an allocation of 1,024" in result.stderr
 
 

@@ -9,7 +9,7 @@ import pyopencl as cl
 bad = sys.argv[1] == "bad"
 context = cl.Context(cl.get_platforms()[0].get_devices())
 queue = cl.CommandQueue(context)
-program = cl.Program(context, Path(__file__).with_suffix(".cl").read_text()).build("-g")
+program = cl.Program(context, Path(__file__).with_suffix(".cl").read_text()).build()
 for kernel in program.all_kernels():
     source, out = (cl.Buffer(context, cl.mem_flags.READ_WRITE, 1024) for _ in range(2))
     if not bad:

@@ -12,7 +12,7 @@ from pumice.errors import Error
 from pumice.native.abi import Tier, Tool
 
 # Code is loaded before main, or a breakpoint on a kernel's line would land on the host's next one.
-_VARIABLES = {"HIP_ENABLE_DEFERRED_LOADING": "0"}
+_VARIABLES = {"HIP_ENABLE_DEFERRED_LOADING": "0", **launch.opencl_debug_variables()}
 _WITHOUT_PRELOAD = 'export PUMICE_DEBUG_PRELOAD="$LD_PRELOAD"; unset LD_PRELOAD; exec "$@"'
 
 

@@ -175,6 +175,12 @@ def _write(path: Path, text: str, mode: str) -> None:
         raise Error(f"cannot write {path}: {error.strerror}") from None
 
 
+def opencl_debug_variables() -> dict[str, str]:
+    """ROCm's OpenCL drops a program's own -g, so its front end is told directly."""
+    name = "AMD_OCL_BUILD_OPTIONS_APPEND"
+    return {name: f"-Wf,-g {os.environ.get(name, '')}".strip()}
+
+
 def joining_variables(directory: Path, current: Mapping[str, str] = os.environ) -> dict[str, str]:
     """What a process needs in its environment to use the driver in `directory`."""
     library = library_path()

@@ -18,6 +18,7 @@ CHECK_VARIABLES = {
     "HSA_ENABLE_SDMA": "0",
     "ROC_ENABLE_LARGE_BAR": "0",
     "GPU_MAX_HW_QUEUES": "32",  # streams that share a queue are ordered, which hides their races
+    **launch.opencl_debug_variables(),
 }
 
 

@@ -46,6 +46,12 @@ INLINE bool is_plainly_ordered(uint64_t who, struct glance glance)
            is_same_wave(who, glance.me);
 }
 
+static bool is_of_this_launch(const struct checked_wave *state, uint64_t who)
+{
+    const struct launch *ours = state->dispatch->launch;
+    return (uint32_t)(who >> WHO_WORKGROUP) - ours->first < ours->end - ours->first;
+}
+
 static bool is_ordered(const struct checked_wave *state, uint64_t who, struct glance glance)
 {
     if (is_plainly_ordered(who, glance))
@@ -54,9 +60,7 @@ static bool is_ordered(const struct checked_wave *state, uint64_t who, struct gl
     if (step == MOST_STEPS ||
         ((state->has_acquired || state->workgroup->has_acquired) && step < published[serial]))
         return true;
-    const struct launch *ours = state->dispatch->launch;
-    bool is_ours = serial - ours->first < ours->end - ours->first;
-    return !is_ours && launch_precedes(launch_of(serial), state->dispatch);
+    return !is_of_this_launch(state, who) && launch_precedes(launch_of(serial), state->dispatch);
 }
 
 /* For whole dwords that lanes load or store side by side. If it fails, nothing has changed. */
@@ -107,8 +111,7 @@ static void report(struct wave *wave, const struct watched *it, const struct reg
                      : who & WHO_ATOMIC        ? DEED_ATOMIC
                                                : DEED_STORE;
     finding_report(&(struct finding){
-        PROBLEM_RACE, space, it->access.size,
-        launch_of(who >> WHO_WORKGROUP) == checked(wave)->dispatch->launch, address,
+        PROBLEM_RACE, space, it->access.size, is_of_this_launch(checked(wave), who), address,
         .act = act_of(wave, lane, deed_of(it)), .other = act_from_history(who, where, deed),
         .area = area_of(wave, space, address)});
 }
@@ -138,6 +141,8 @@ void races_check(struct wave *wave, const struct watched *it, const struct regio
     size_t size = it->access.size;
     bool is_atomic = it->how & WATCH_LOAD && it->how & WATCH_STORE;
     bool stores = it->how & WATCH_STORE && !(is_atomic && only_reads(it, it->buffer + lane * size));
+    bool compares = is_atomic && (it->access.atomic == ATOMIC_COMPARE_SWAP ||
+                                  it->access.atomic == ATOMIC_FCOMPARE_SWAP);
     for (uint64_t at = offset, end = offset + size, next; at < end; at = next) {
         next = MIN((at | 3) + 1, end);
         uint64_t dword = at / 4, bytes = ((1 << (next - at)) - 1) << at % 4;
@@ -149,6 +154,9 @@ void races_check(struct wave *wave, const struct watched *it, const struct regio
         bool meets_store = store & bytes && !(is_atomic && store & WHO_ATOMIC) &&
                            !is_ordered(state, store, glance);
         bool meets_load = stores && load & bytes && !is_ordered(state, load, glance);
+        /* A loop around a compare-and-swap takes its first guess from a plain load. */
+        meets_store &= stores || !(store & WHO_COMPARES && is_of_this_launch(state, store));
+        meets_load &= !(compares && is_of_this_launch(state, load));
         if ((meets_store || meets_load) &&
             (!stores || is_atomic ||
              memcmp(region->memory + at, it->buffer + lane * size + (at - offset), next - at)))
@@ -156,7 +164,8 @@ void races_check(struct wave *wave, const struct watched *it, const struct regio
 
         /* A load that is not ordered before this one is the better one to remember. */
         const struct history *history = stores ? &region->stores : &region->loads;
-        uint64_t old = history->who[dword], me = glance.me | is_atomic * WHO_ATOMIC;
+        uint64_t old = history->who[dword];
+        uint64_t me = glance.me | is_atomic * WHO_ATOMIC | compares * WHO_COMPARES;
         if (stores || is_plainly_ordered(old, glance)) {
             history->who[dword] = me | bytes | ((old ^ me) <= WHO_BYTES ? old & WHO_BYTES : 0);
             history->where[dword] = where_of(wave) + lane;
