@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import pumice
+from pumice.binary.code_object import CodeObject
 from pumice.compiler import clang
 from tests.conftest import PROGRAMS
 
@@ -68,3 +69,43 @@ def test_a_damaged_file_is_an_error_and_never_a_crash(gpu, module):
             gpu.load(data)
     with pytest.raises(pumice.Error, match="No such file"):
         gpu.load("/none/kernel.co")
+
+
+def build_in_opencl(directory, *flags):
+    source, unlinked, linked = (directory / f"saxpy.{each}" for each in ("cl", "o", "co"))
+    source.write_text("""
+        kernel void saxpy(float a, global float *x, global float *y, int n) {
+            int i = __builtin_amdgcn_workgroup_id_x() * 256 + __builtin_amdgcn_workitem_id_x();
+            if (i < n) y[i] += a * x[i];
+        }""")
+    options = ["-target", "amdgcn-amd-amdhsa", "-nogpulib", "-cl-no-stdinc", "-O3", *flags]
+    clang.run("clang", *options, "-c", source, "-o", unlinked, directory=directory)
+    clang.run("ld.lld", "-shared", unlinked, "-o", linked, directory=directory)
+    return linked
+
+
+@pytest.mark.parametrize(
+    ("family", "member"),
+    [
+        ("gfx9", "gfx906"),
+        ("gfx9-4", "gfx950"),
+        ("gfx10-1", "gfx1012"),
+        ("gfx10-3", "gfx1031"),
+        ("gfx11", "gfx1151"),
+        ("gfx12", "gfx1201"),
+    ],
+)
+def test_generic_code_runs_on_its_family_alone(family, member, tmp_path):
+    code = build_in_opencl(tmp_path, f"-mcpu={family}-generic", "-mcode-object-version=6")
+    with pumice.Device(member) as gpu:
+        assert_saxpy_works(gpu, gpu.load(code))
+    with pytest.raises(pumice.Error, match=f"{family}-generic"):
+        pumice.Device("gfx90a").load(code)
+
+
+@pytest.mark.parametrize("name", ["gfx90a", "gfx942"])
+def test_preloaded_arguments_arrive(name, tmp_path):
+    code = build_in_opencl(tmp_path, f"-mcpu={name}", "-mllvm", "-amdgpu-kernarg-preload-count=4")
+    assert CodeObject(code.read_bytes()).kernels["saxpy"].descriptor.preloaded_dwords
+    with pumice.Device(name) as gpu:
+        assert_saxpy_works(gpu, gpu.load(code))

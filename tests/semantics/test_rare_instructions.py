@@ -277,6 +277,15 @@ def _(state):
     memory.view("u8")[8] = max(memory.view("u8")[8], s.view("u8")[2])
 
 
+@of(
+    "gfx90a gfx1010",
+    "s_mov_b32 s0, 3; s_scratch_store_dword s24, s[32:33], 8; "
+    "s_scratch_load_dwordx2 s[26:27], s[32:33], s0",
+)
+def _(state):
+    state.memory[2], state.s[2:4] = state.s[0], state.memory[48:50]
+
+
 @of("gfx90a", "s_mov_b32 m0, 512; global_load_dword v1, s[32:33] offset:16 lds", lane_offsets(4))
 def _(state):
     state.lds[132:196] = state.memory[state.v[1] // 4 + 4]
@@ -388,6 +397,13 @@ def _(state):
     for first, dtype, rows in ((0, "u2", 4), (2, "u1", 8)):
         tiles = state.lds[:128].view(dtype).reshape(4, rows, 16)
         state.set_fields(first, 64 // rows, tiles.transpose(1, 0, 2).reshape(rows, 64))
+
+
+@of("gfx950", "ds_read_b96_tr_b6 v[0:2], v8", in_order(16))
+def _(state):
+    state.v[:3] = state.lds[:256].reshape(64, 4).T[:3]
+    tiles = state.fields(0, 6, 16).T.reshape(4, 16, 16)
+    state.set_fields(0, 6, tiles.transpose(1, 0, 2).reshape(16, 64))
 
 
 @of("gfx1200", "global_load_tr_b128 v[0:3], v8, s[32:33]", in_order(16))

@@ -44,6 +44,8 @@ enum exit {
     EXIT_BAIL,
     EXIT_GWS_INIT,
     EXIT_GWS_BARRIER,
+    EXIT_GWS_GIVE,
+    EXIT_GWS_TAKE,
 };
 
 enum space { SPACE_GLOBAL, SPACE_LDS, SPACE_PRIVATE, SPACE_FLAT };
@@ -101,6 +103,7 @@ struct wave {
     uint64_t scratch_capacity;
     struct wave *next_free;
     uint64_t counters[16];
+    uint64_t at_semaphore;
     void *observed;
     uint64_t is_tainted; /* it holds an undefined value, so it stays in the first tier */
     uint64_t *trails; /* where each access last was, for waves with this number, for prefetching */

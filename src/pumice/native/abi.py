@@ -46,7 +46,7 @@ class Wave(Structure):
         *fields(c_uint32, "lds_size scratch_size size pc block budget bettor at_barrier"),
         *fields(c_uint64, "pages scratch scratch_capacity next_free"),
         ("counters", c_uint64 * 16),
-        *fields(c_uint64, "observed is_tainted trails"),
+        *fields(c_uint64, "at_semaphore observed is_tainted trails"),
     )
 
 

@@ -47,9 +47,10 @@ struct dispatch {
 };
 
 /* Global wave sync, which a cooperative launch uses for its barrier across the grid. */
-struct gws_barrier {
-    uint32_t missing; /* waves that must come before the one that opens it */
+struct gws_resource {
+    uint32_t missing; /* as a barrier: waves that must come before the one that opens it */
     _Atomic uint32_t round;
+    _Atomic uint32_t given, taken; /* as a semaphore */
 };
 
 enum { IN_FLIGHT = 4, GWS_RESOURCES = 64 };
@@ -61,7 +62,7 @@ struct queue {
     _Atomic uint32_t priority;
     uint32_t oldest, running; /* the dispatches in flight, as a ring; they retire in order */
     bool is_paused, is_halted;
-    struct gws_barrier gws[GWS_RESOURCES];
+    struct gws_resource gws[GWS_RESOURCES];
     struct dispatch dispatches[IN_FLIGHT];
 };
 
@@ -73,7 +74,7 @@ struct workgroup {
     uint32_t lds_used; /* it is zero from here on */
     uint32_t id[3];
     uint32_t started, live;
-    const struct gws_barrier *parked_at;
+    const struct gws_resource *parked_at;
     uint32_t parked_round;
     const struct shape *shape;
     struct wave *waves[MAX_WAVES];
@@ -161,8 +162,6 @@ void worker_join(struct worker *worker, struct dispatch *dispatch);
 /* share.c */
 bool share_take_turn(struct worker *worker, struct share *share, uint64_t now); /* if it has more */
 void share_end(struct worker *worker, struct share *share);
-void gws_init(struct worker *worker, uint32_t id, uint32_t value);
-void gws_arrive(struct worker *worker, uint32_t id, uint32_t value); /* the wave must then sleep */
 
 /* trouble.c */
 void note_stands(struct dispatch *dispatch, const struct workgroup *workgroup);
@@ -177,3 +176,11 @@ extern struct counters *counters;
 
 /* wave.c */
 _Noreturn void wave_fail(enum trouble trouble, uint64_t address);
+
+/* gws.c */
+void gws_init(struct worker *worker, uint32_t id, uint32_t value);
+void gws_arrive(struct worker *worker, uint32_t id, uint32_t value); /* the wave must then sleep */
+void gws_give(struct worker *worker, uint32_t id, uint32_t count);
+uint32_t gws_take(struct worker *worker,
+                  uint32_t id); /* gives a ticket, which must be waited for */
+bool gws_grants(struct worker *worker, uint32_t id, uint32_t ticket);

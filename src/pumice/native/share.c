@@ -7,38 +7,6 @@
 
 enum { BATCH_TIME = 50 * MICROSECOND, LONGEST_TURN = 8 * BATCH_TIME, PATIENCE = 50 * MILLISECOND };
 
-static pthread_mutex_t gws_lock = PTHREAD_MUTEX_INITIALIZER;
-
-static void forget_gws(void)
-{
-    RESET_LOCK(gws_lock);
-}
-AFTER_FORK(forget_gws)
-
-void gws_init(struct worker *worker, uint32_t id, uint32_t value)
-{
-    pthread_mutex_lock(&gws_lock);
-    worker->dispatch->queue->gws[id % GWS_RESOURCES].missing = value;
-    pthread_mutex_unlock(&gws_lock);
-}
-
-/* The device library sends one wave of each workgroup here, while the rest wait at s_barrier. */
-void gws_arrive(struct worker *worker, uint32_t id, uint32_t value)
-{
-    struct gws_barrier *barrier = &worker->dispatch->queue->gws[id % GWS_RESOURCES];
-    pthread_mutex_lock(&gws_lock);
-    if (barrier->missing) {
-        barrier->missing--;
-        worker->workgroup->parked_at = barrier;
-        worker->workgroup->parked_round = barrier->round;
-    } else {
-        barrier->missing = value;
-        barrier->round++;
-    }
-    pthread_mutex_unlock(&gws_lock);
-    worker->did_work = true;
-}
-
 static bool claim(struct share *share)
 {
     struct dispatch *dispatch = share->dispatch;

@@ -145,6 +145,11 @@ enum exit wave_go_on(struct worker *worker, struct wave *wave, enum exit exit)
         } else if (exit == EXIT_GWS_BARRIER) {
             gws_arrive(worker, wave->scalars[TARGET + 1], wave->scalars[TARGET]);
             return EXIT_SLEEP;
+        } else if (exit == EXIT_GWS_GIVE) {
+            gws_give(worker, wave->scalars[TARGET + 1], wave->scalars[TARGET]);
+        } else if (exit == EXIT_GWS_TAKE) {
+            wave->scalars[TARGET] = gws_take(worker, wave->scalars[TARGET + 1]);
+            return exit;
         } else if (exit == EXIT_TRAP || exit == EXIT_UNSUPPORTED) {
             wave_fail(exit == EXIT_TRAP ? TROUBLE_TRAP : TROUBLE_INSTRUCTION, 0);
         }

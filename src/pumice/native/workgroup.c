@@ -110,9 +110,9 @@ INLINE void start_wave(struct wave *wave, const struct workgroup *workgroup,
     memcpy(wave, workgroup->first_fields, sizeof workgroup->first_fields);
     uint32_t *scalars = memcpy(wave->scalars, workgroup->sgprs, 4 * NO_SGPR);
     scalars[info_sgpr] = (uint32_t)(index == 0) << 31 | index << 6 | shape->waves;
+    scalars[TTMP8] = index << 25; /* as on gfx12; before it, for s_get_waveid_in_workgroup */
     if (info_sgpr == IN_TTMPS) {
         scalars[TTMP7] = workgroup->id[2] << 16 | (uint16_t)workgroup->id[1];
-        scalars[TTMP8] = index << 25;
         scalars[TTMP9] = workgroup->id[0];
     }
     uint64_t exec =
@@ -130,6 +130,7 @@ INLINE void start_wave(struct wave *wave, const struct workgroup *workgroup,
 INLINE bool pause_wave(struct worker *worker, struct wave *wave, enum exit exit)
 {
     wave->at_barrier = exit == EXIT_BARRIER;
+    wave->at_semaphore = exit == EXIT_GWS_TAKE;
     if (exit == EXIT_BARRIER && (wave->budget -= BARRIER_COST) > 0)
         return false;
     wave->budget = wave_budget(worker);
@@ -180,6 +181,11 @@ static bool resume_waves(struct worker *worker, struct workgroup *workgroup, boo
         struct wave **slot = &workgroup->waves[n ^ workgroup->detours[n]], *wave = *slot;
         if (!wave || (wave->at_barrier && !passes_barrier))
             continue;
+        if (wave->at_semaphore &&
+            !gws_grants(worker, wave->scalars[TARGET + 1], wave->scalars[TARGET])) {
+            has_yielded = worker->has_slept = true;
+            continue;
+        }
         enum exit exit = wave_run(worker, wave);
         if (exit == EXIT_END) {
             OBSERVE(wave_ended, wave);

@@ -215,6 +215,11 @@ class Exit(IntEnum):
     # These take the TARGET registers.
     GWS_INIT = auto()
     GWS_BARRIER = auto()
+    GWS_GIVE = auto()  # a count of -1 releases all that wait
+    GWS_TAKE = auto()
+
+
+GWS_EXITS = frozenset({Exit.GWS_INIT, Exit.GWS_BARRIER, Exit.GWS_GIVE, Exit.GWS_TAKE})
 
 
 class Node:

@@ -5,7 +5,7 @@ SCC = 128
 ROUNDING = 129  # MODE[3:0]: two bits for f32, then two for f16 and f64
 DENORMALS = 130  # MODE[7:4], likewise; the low bit keeps inputs and the high one results
 MODE_FLAGS = 131  # the rest of MODE, in place
-TARGET = 132  # two registers: where a jump or call goes, or a grid barrier's count and number
+TARGET = 132  # two registers: where a jump or call goes, or a GWS resource's count and number
 FLAT_SCRATCH_BASE = 134  # two registers; gfx10 reaches them only through s_setreg
 SCALAR_REGISTERS = 136
 

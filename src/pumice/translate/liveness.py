@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pumice.isa.instruction import EXEC
 from pumice.semantics.graph import Graph
-from pumice.semantics.ssa import Exit, Lanes, Op
+from pumice.semantics.ssa import GWS_EXITS, Exit, Lanes, Op
 from pumice.semantics.state import TARGET
 from pumice.translate.evaluation import Evaluation
 from pumice.translate.flow import Block, Unit
@@ -54,7 +54,7 @@ class Liveness:
         """After the block, but in terms of the EXEC that it ran under."""
         if block.exit in (Exit.JUMP, Exit.CALL):
             return EVERYTHING
-        live = Live(scalars=3 << TARGET if block.exit in (Exit.GWS_INIT, Exit.GWS_BARRIER) else 0)
+        live = Live(scalars=3 << TARGET if block.exit in GWS_EXITS else 0)
         for successor in block.successors:
             live = live.union(self.at_entry[successor])
         if not block.writes_exec:

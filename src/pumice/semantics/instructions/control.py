@@ -62,6 +62,10 @@ def _cycles(wave: Operands) -> Value:
     return wave.make(Op.CLOCK, Type.I64) * 17
 
 
+def _wave_number(wave: Operands) -> Value:
+    return wave.scalar(_TTMP8).field(25, 5)
+
+
 def _scoped_fence(wave: Operands, device_scope: int) -> None:
     is_local = wave.modifiers.selector < device_scope
     wave.make(Op.FENCE, Type.VOID, detail="workgroup" if is_local else None)
@@ -76,7 +80,7 @@ def _signal_barrier(wave: Operands) -> None:
     """The wait does the work of both halves, so the first wave is as good a first as any."""
     wave.require(wave.raw(Slot.SRC0).eq(_WORKGROUP_BARRIER))
     if wave.form.name.endswith("isfirst"):
-        wave.scc = wave.scalar(_TTMP8).field(25, 5).eq(0)
+        wave.scc = _wave_number(wave).eq(0)
 
 
 @instruction("s_barrier_wait")
@@ -85,16 +89,24 @@ def _wait_at_barrier(wave: Operands) -> None:
     wave.leave(Exit.BARRIER)
 
 
-def _grid_barrier(wave: Operands, exit: Exit) -> None:
-    """Global wave sync: the count comes from the first active lane, and M0 helps name it."""
+def _global_wave_sync(wave: Operands, exit: Exit, count: int | None = None) -> None:
+    """Any other count comes from the first active lane, and M0 helps name the resource."""
     wave.require(wave.exec.ne(0))
-    wave.set_scalar(state.TARGET, wave.first_lane(wave.raw(Slot.SRC0, U32, Lanes.ALL)))
+    if count is None:
+        wave.set_scalar(state.TARGET, wave.first_lane(wave.raw(Slot.SRC0, U32, Lanes.ALL)))
+    else:
+        wave.set_scalar(state.TARGET, wave.const(count))
     wave.set_scalar(state.TARGET + 1, (wave.scalar(M0) >> 16) + wave.immediate & 63)
     wave.leave(exit)
 
 
-define("ds_gws_init", _grid_barrier, exit=Exit.GWS_INIT)
-define("ds_gws_barrier", _grid_barrier, exit=Exit.GWS_BARRIER)
+define("ds_gws_init", _global_wave_sync, exit=Exit.GWS_INIT)
+define("ds_gws_barrier", _global_wave_sync, exit=Exit.GWS_BARRIER)
+define("ds_gws_sema_br", _global_wave_sync, exit=Exit.GWS_GIVE)
+define("ds_gws_sema_v", _global_wave_sync, exit=Exit.GWS_GIVE, count=1)
+define("ds_gws_sema_release_all", _global_wave_sync, exit=Exit.GWS_GIVE, count=-1)
+define("ds_gws_sema_p", _global_wave_sync, exit=Exit.GWS_TAKE, count=1)
+define("s_get_waveid_in_workgroup", lambda wave: wave.write_raw(_wave_number(wave)))
 
 
 @instruction("s_subvector_loop_begin")

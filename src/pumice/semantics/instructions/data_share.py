@@ -98,6 +98,7 @@ for name, addressing, bits, width, source in (
     ("ds_read_b64_tr_b16", lds, 64, 16, lambda lane, n: (lane & ~15) + 4 * n + (lane >> 2 & 3)),
     ("ds_read_b64_tr_b8", lds, 64, 8, lambda lane, n: (lane & ~15) + 2 * n + (lane >> 3 & 1)),
     ("ds_read_b64_tr_b4", lds, 64, 4, lambda lane, n: (lane & ~15) + n),
+    ("ds_read_b96_tr_b6", lds, 96, 6, lambda lane, n: (lane & ~15) + n),
     ("global_load_tr_b128", FAMILIES["global"], 128, 16, lambda lane, n: (lane & ~7) + n),
     (
         "global_load_tr_b64",

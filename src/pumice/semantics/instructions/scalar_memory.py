@@ -8,12 +8,15 @@ from pumice.semantics.registry import define
 from pumice.semantics.ssa import Access, Atomic, Op, Space
 from pumice.semantics.values import I32, U64, Value, select
 
+_SCRATCH_UNIT = 64  # bytes, in which s_scratch's register counts its offset
+
 
 def _access(
     wave: Operands, op: Op, access: Access, in_buffer: bool, data: list[Value]
 ) -> list[Value]:
     """A buffer's range is checked for each dword, or for an atomic as a whole."""
-    offset = displacement(wave) + wave.raw(Slot.EXTRA).to(U64)
+    unit = _SCRATCH_UNIT if wave.form.name.startswith("s_scratch") else 1
+    offset = displacement(wave) + wave.raw(Slot.EXTRA).to(U64) * unit
 
     def perform(base: Value, size: int, wanted: Value, data: list[Value]) -> list[Value]:
         mask = select(wanted, wave.const(-1 if access.scalar else 1, wave.mask_format), 0)
@@ -60,7 +63,7 @@ def _atomic(wave: Operands, in_buffer: bool, atomic: Atomic, size: int) -> None:
 
 _WIDTHS = {name: width for name, _, width in LOADS if width.half is None}
 _WIDTHS |= {f"dwordx{count}": Width(4 * count) for count in (8, 16)}
-for prefix, in_buffer in (("s", False), ("s_buffer", True)):
+for prefix, in_buffer in (("s", False), ("s_scratch", False), ("s_buffer", True)):
     for name, width in _WIDTHS.items():
         define(f"{prefix}_load_{name}", _load, in_buffer=in_buffer, width=width)
         define(f"{prefix}_store_{name}", _store, in_buffer=in_buffer, size=width.size)

@@ -5,7 +5,7 @@ called again for the next block, and the C side moves a wave between the tiers b
 """
 
 from pumice.native import abi
-from pumice.semantics.ssa import Exit
+from pumice.semantics.ssa import GWS_EXITS, Exit
 from pumice.translate.cpu.block import BlockWriter
 from pumice.translate.cpu.frame import Frame
 from pumice.translate.flow import Block
@@ -14,7 +14,7 @@ from pumice.translate.requests import Host
 from pumice.translate.specialize import Body, Plan
 
 _BLOCK = Typed("i32", "%block")
-_PAUSES = {Exit.BARRIER, Exit.SLEEP, Exit.INTERRUPT, Exit.GWS_INIT, Exit.GWS_BARRIER}
+_PAUSES = {Exit.BARRIER, Exit.SLEEP, Exit.INTERRUPT, *GWS_EXITS}
 
 
 class CompiledUnit:

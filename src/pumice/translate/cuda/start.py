@@ -124,9 +124,10 @@ class Start:
         values[kernel.workgroup_info] = ir.op(
             "or", is_first, ir.op("or", ir.op("shl", wave, 6), waves)
         )
+        values[_TTMP8] = ir.op("shl", wave, 25)
         if kernel.has_ids_in_ttmps:
             values[_TTMP7] = ir.op("or", ir.op("shl", ids[2], 16), ir.op("and", ids[1], 0xFFFF))
-            values[_TTMP8], values[_TTMP9] = ir.op("shl", wave, 25), ids[0]
+            values[_TTMP9] = ids[0]
         for number, value in values.items():
             if number != NO_SGPR:
                 self._set(number, value)
