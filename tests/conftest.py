@@ -1,5 +1,6 @@
 import fcntl
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,8 @@ def shared(tmp_path_factory):
 def private_environment(shared):
     os.environ["PUMICE_CACHE_DIR"] = str(shared / "cache")
     os.environ["PUMICE_DEVICE_LIBS"] = "none"
+    # A shell's background job ignores Ctrl-C, and so would the programs that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

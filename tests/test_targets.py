@@ -22,13 +22,15 @@ def test_results_match_the_hosts(rocm, hipcc, gpu, program):
 
 @pytest.mark.parametrize("gpu", WITH_IMAGES)
 def test_textures_match_the_hosts_lookups(rocm, hipcc, gpu):
-    assert_passes(rocm.on_gpu(gpu, hipcc("textures.hip", "-O3", targets=WITH_IMAGES)))
+    """On gfx8, ROCr 6.1 asserts on a 1-D image: see fidelity.md."""
+    program = hipcc("textures.hip", "-O3", targets=WITH_IMAGES)
+    assert_passes(rocm.on_gpu(gpu, program, *["without-1-D"] * (gpu == "gfx803")))
 
 
 def test_clinfo_finishes_on_an_apu(rocm):
     result = rocm.on_gpu("gfx902", "clinfo")
     assert re.search(r"Device Name +gfx902:xnack\+", result.stdout)
-    assert re.search(r"Unified memory for Host and Device +Yes", result.stdout)
+    assert re.search(r"Fine-grained buffer sharing +Yes", result.stdout)
     assert not re.search(r"error -?\d", result.stdout)
     assert (result.returncode, result.stderr) == (0, "")
 

@@ -2,6 +2,7 @@ import pytest
 
 from pumice import Error
 from pumice.isa.targets import TARGETS, find_target
+from tests.isa.left_out import left_out
 
 
 @pytest.mark.parametrize(
@@ -39,3 +40,8 @@ def test_code_must_match_the_features_that_it_names():
         "gfx942",
         "gfx950",
     ]
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_every_opcode_has_a_meaning_or_a_reason_for_none(name):
+    assert [opcode for opcode, reason in left_out(name).items() if not reason] == []

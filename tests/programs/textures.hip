@@ -148,11 +148,15 @@ void check_linear()
     expect("linear", out.read(), [&](size_t i) { return bytes[i] / 255.f; });
 }
 
-int main()
+// With an argument, it leaves out the images of one dimension.
+int main(int count, char **)
 {
-    for (int axes : {1, 2, 3})
-        check_array(axes);
+    if (count == 1) {
+        check_array(1);
+        check_linear();
+    }
+    check_array(2);
+    check_array(3);
     check_pitched();
-    check_linear();
     return finish();
 }

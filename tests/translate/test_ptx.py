@@ -106,7 +106,10 @@ def test_a_known_pointer_needs_no_check_and_no_fence(benchmark):
 
 
 def test_a_divergent_loop_needs_no_vote(benchmark):
-    assert "vote" not in ptx_of(benchmark, "divergent", "gfx90a")
+    """Each of a thread's two lanes has a loop, which ends where the warp comes together."""
+    *_, first, second, _ = ptx_of(benchmark, "divergent", "gfx90a").split("bar.warp.sync")
+    for loop in (first, second):
+        assert ("mul.rn.f32" in loop, "bra" in loop, "vote" in loop) == (True, True, False)
 
 
 def test_no_load_comes_predicated(benchmark):

@@ -225,9 +225,10 @@ EXPORT int pumice_is_checking(void)
     return settings.tool == TOOL_CHECK || settings.tool == TOOL_CHECK_LEAKS;
 }
 
-/* An array of the Python API's. Like managed memory, it lasts until its pages are unmapped. */
+/* An array of the Python API's. Like managed memory, it lasts until its pages are reused. */
 EXPORT void pumice_check_array(void *address, size_t size, int is_undefined)
 {
+    heap_unmapped((uintptr_t)address, size);
     if (!size || !vacate((uintptr_t)address, size))
         return;
     struct allocation *it = create(address, size, size, is_undefined);

@@ -69,7 +69,7 @@ class Pool:
         return Buffer(self, mapping or self._map(pages, kind), size, kind, is_reusable)
 
     def allocate_array(self, size: int, kind: MemoryFlag, is_zeroed: bool) -> Buffer:
-        """`pumice check` is told of it, and then sees its end when its pages are unmapped."""
+        """`pumice check` is told of it, and it then gets pages of its own."""
         if self.thunk.is_card or not native_library().pumice_is_checking():
             return self.allocate(size, kind)
         self.collect()
