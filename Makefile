@@ -3,11 +3,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 C_SOURCES := $(wildcard src/pumice/native/*.[ch])
 FORMATTED = $(shell find src tests benchmarks examples -name '*.[ch]' -o -name '*.hip' -o -name '*.cpp' -o -name '*.cl')
-ROCFFT_TEST := /usr/libexec/rocm/librocfft0-tests/rocfft-test
+SUITES := librocrand1-tests librocprim-tests librocsparse0-tests librocblas0-tests
 PUMICE_POCL ?= $(CURDIR)/build/pocl
-export PUMICE_POCL
+PUMICE_OCLGRIND ?= $(CURDIR)/build/oclgrind
+export PUMICE_POCL PUMICE_OCLGRIND
 
-.PHONY: demo test lint rocm suites triton fuzz bench
+.PHONY: demo test lint rocm suites targets clients triton fuzz bench
 
 demo: .venv/installed
 	$(BIN)/python examples/waves.py build/waves.png
@@ -26,11 +27,17 @@ lint: .venv/developing
 rocm:
 	scripts/rocm install
 
-suites: .venv/installed rocm
-	for gpu in gfx1030 gfx90a; do \
-	    $(BIN)/pumice run --gpu $$gpu -- scripts/rocm run $(ROCFFT_TEST) \
-	        --skip_runtime_fails=false --gtest_filter='manual.*:rocfft_UnitTest.*' || exit; \
-	done
+suites: .venv/developing
+	scripts/rocm install $(SUITES)
+	$(BIN)/python -m tests.long.suites $(ARGS)
+
+targets: .venv/developing
+	scripts/rocm install librocblas0 librocsparse0 librocrand1
+	$(BIN)/pytest -n auto tests/long/decoding.py tests/long/targets.py
+	$(BIN)/python -m tests.long.opcodes
+
+clients: .venv/developing rocm
+	$(BIN)/pytest tests/long/clients.py tests/long/packages.py
 
 triton: .venv/developing
 	$(BIN)/pip install --quiet triton
@@ -40,15 +47,19 @@ fuzz: .venv/developing
 	$(BIN)/python -m tests.fuzz.campaign --width host --width 256 --width 128
 	$(BIN)/python -m tests.fuzz.planted
 
-bench: .venv/installed rocm $(PUMICE_POCL)/lib/libOpenCL.so.1
+bench: .venv/installed rocm $(PUMICE_POCL)/lib/libOpenCL.so.1 $(PUMICE_OCLGRIND)/bin/oclgrind
 	$(BIN)/python -m benchmarks.kernels
 	$(BIN)/python -m benchmarks.overheads
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.python_api
+	$(BIN)/python -m benchmarks.checking
 
 # Debian's PoCL cannot be installed beside ROCm's OpenCL.
 $(PUMICE_POCL)/lib/libOpenCL.so.1:
 	micromamba create --yes --prefix $(PUMICE_POCL) --channel conda-forge pocl-cpu ocl-icd
+
+$(PUMICE_OCLGRIND)/bin/oclgrind:
+	micromamba create --yes --prefix $(PUMICE_OCLGRIND) --channel conda-forge oclgrind
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

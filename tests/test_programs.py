@@ -100,7 +100,6 @@ def test_a_hook_counts_a_kernels_bytes(rocm, hipcc, target, tier, tmp_path):
 
 
 def test_rocfft_runs_a_transform_with_a_callback(rocm, target):
-    """`make suites` runs all of its unit tests."""
     name = "rocfft_UnitTest.default_load_callback_complex_single"
     result = rocm.on_gpu(
         target, rocm.ROCFFT_TEST, "--skip_runtime_fails=false", f"--gtest_filter={name}"
