@@ -34,6 +34,7 @@ class Suite(NamedTuple):
     package: str
     pattern: str
     arguments: tuple[str, ...] = ()
+    variables: tuple[str, ...] = ()
 
     def programs(self):
         directory = Path("/usr/libexec/rocm", self.package)
@@ -42,7 +43,7 @@ class Suite(NamedTuple):
             raise Error(f"{self.package} is missing: run 'scripts/rocm install {self.package}'")
         for file in files:
             if file.name not in NOT_GTEST:
-                command = (str(directory / file.name), *self.arguments)
+                command = ("env", *self.variables, str(directory / file.name), *self.arguments)
                 fingerprint = fingerprint_of(command, [file])
                 yield GoogleTest(file.name, (*ROCM, *command), CHECKOUT, fingerprint)
 
@@ -50,8 +51,14 @@ class Suite(NamedTuple):
 SUITES = {
     "rocrand": Suite("librocrand1-tests", "test_*"),
     "rocprim": Suite("librocprim-tests", "test_*"),
-    # Its list is drawn at random, and by default it calls a failure at run time a skip.
-    "rocfft": Suite("librocfft0-tests", "rocfft-test", ("--seed=1", "--skip_runtime_fails=false")),
+    # Its list is drawn at random, and by default it calls a failure at run time a skip. It would
+    # also burn a core while it waits for its compilers in other processes.
+    "rocfft": Suite(
+        "librocfft0-tests",
+        "rocfft-test",
+        ("--seed=1", "--skip_runtime_fails=false"),
+        ("ROCFFT_RTC_PROCESS=0",),
+    ),
     "rocsparse": Suite("librocsparse0-tests", "rocsparse-test", ("--gtest_filter=quick/*",)),
     "rocblas": Suite("librocblas0-tests", "rocblas-test", ("--gtest_filter=*quick*-*known_bug*",)),
 }

@@ -41,10 +41,11 @@ static void start_workgroup(struct dispatch *dispatch, struct workgroup *workgro
     }
     const uint32_t *id = workgroup->id, *counts = dispatch->workgroups;
     state->serial = its->launch->first + id[0] + counts[0] * (id[1] + counts[1] * id[2]);
-    state->step = state->barrier_step = 0;
+    state->step = state->barrier_step = state->put_off_count = 0;
     state->has_acquired = false;
     state->ended = 0;
     state->lds.size = its->lds_size;
+    state->lds.stores.bound = state->lds.loads.bound = 0;
     state->lds.memory = memset(workgroup->lds, POISON, its->lds_size);
     memset(state->lds.states, UNWRITTEN, its->lds_size);
 }
@@ -122,6 +123,7 @@ static void pass_barrier(struct workgroup *workgroup)
         report_barrier(first, 0, ended);
     }
     state->step = state->barrier_step = MIN(state->step + 1, MOST_STEPS);
+    state->put_off_count = 0;
 }
 
 static void fail(struct wave *wave, const struct report *report)

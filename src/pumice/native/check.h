@@ -16,6 +16,7 @@ enum { MOST_STEPS = (1 << (WHO_WORKGROUP - WHO_STEP)) - 1, WHERE_PC = 6 };
 struct history {
     uint64_t *who;   /* the workgroup's serial number and step, the wave, and which bytes */
     uint32_t *where; /* the low bits of the instruction's address, and the lane */
+    uint64_t bound;  /* no entry that counts is later */
 };
 
 /* Memory with its shadows: an allocation, or a workgroup's LDS. */
@@ -56,6 +57,13 @@ struct checked_dispatch {
     struct clock clock;
     uint32_t horizon; /* all workgroups below this number are ordered before it */
     uint32_t lds_size, scratch_size;
+    uint64_t kernarg;
+};
+
+struct put_off_load {
+    uint64_t who, mask;
+    uint32_t where, start;
+    uint16_t size, strides[6];
 };
 
 /* A step is the time between two of a workgroup's barriers or atomics. */
@@ -64,6 +72,8 @@ struct checked_workgroup {
     uint32_t serial, step, barrier_step;
     bool has_acquired;
     uint32_t ended; /* one more than the number of a wave that has, or zero */
+    uint32_t put_off_count;
+    struct put_off_load put_off[1024];
 };
 
 struct checked_wave {
@@ -86,11 +96,21 @@ INLINE struct checked_wave *checked(const struct wave *wave)
     return wave->observed;
 }
 
+INLINE bool is_within(uint64_t limit, uint64_t offset, size_t size)
+{
+    return offset < limit && size <= limit - offset;
+}
+
+INLINE enum deed deed_of(const struct watched *it)
+{
+    return !(it->how & WATCH_STORE) ? DEED_LOAD : it->how & WATCH_LOAD ? DEED_ATOMIC : DEED_STORE;
+}
+
 /* check_heap.c */
 void heap_load_runtime(void **amd);
 void heap_unmapped(uint64_t address, uint64_t size);
 struct allocation *heap_find(uint64_t address); /* with its padding */
-const struct region *heap_loose_page(uint64_t address, bool creates);
+struct region *heap_loose_page(uint64_t address, bool creates);
 struct allocation *heap_nearest(uint64_t address); /* NULL if none is near */
 void region_create(struct region *region, uint64_t size, bool has_states);
 
@@ -102,14 +122,22 @@ const struct launch *launch_of(uint32_t serial);
 bool launch_precedes(const struct launch *launch, const struct checked_dispatch *dispatch);
 extern HIDDEN uint32_t *published; /* for each workgroup, the steps that others can know of */
 
-/* check_races.c. `offset` is within the region, and `data` is the lane's, if it stores. */
-bool races_pass_quickly(struct wave *wave, const struct watched *it, const struct region *region,
-                        uint64_t offset, uint32_t lane, uint32_t lanes);
-void races_check(struct wave *wave, const struct watched *it, const struct region *region,
+/* check_races.c. `offset` is within the region. */
+void races_check(struct wave *wave, const struct watched *it, struct region *region,
                  uint64_t offset, uint32_t lane);
 void races_publish(struct wave *wave);
 
-/* check_access.c */
+/* check_lds.c */
+bool lds_load_is_put_off(struct wave *wave, const struct watched *it);
+void lds_catch_up(const struct checked_wave *state);
+
+/* check_glance.c. The first gives the lanes that need a closer look. */
+uint64_t glance_at_lanes(struct wave *wave, const struct watched *it);
+bool glance_at_uniform_load(struct wave *wave, const struct watched *it, uint32_t lane);
+
+/* check_access.c. The region of an access that is in order, or NULL and whether it is astray. */
+struct region *region_of(struct wave *wave, uint32_t how, enum space space, uint64_t address,
+                         size_t size, bool *is_astray);
 enum verdict check_access(struct wave *wave, struct watched *it);
 
 /* check_shadows.c */
@@ -119,7 +147,6 @@ enum exit shadows_run_op(struct wave *wave, const struct op *op);
 enum verdict shadows_move(struct wave *wave, struct watched *it);
 
 /* check_findings.c */
-enum deed deed_of(const struct watched *it);
 struct act act_of(const struct wave *wave, uint32_t lane, enum deed deed);
 struct act act_from_history(uint64_t who, uint32_t where, enum deed deed);
 bool finding_is_new(enum problem problem, uint64_t pc, uint64_t other_pc); /* else it is counted */

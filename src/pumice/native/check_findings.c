@@ -29,11 +29,6 @@ static void forget_lock(void)
 }
 AFTER_FORK(forget_lock)
 
-enum deed deed_of(const struct watched *it)
-{
-    return !(it->how & WATCH_STORE) ? DEED_LOAD : it->how & WATCH_LOAD ? DEED_ATOMIC : DEED_STORE;
-}
-
 static void split(uint32_t number, const uint32_t sizes[3], uint32_t parts[3])
 {
     for (int axis = 0; axis < 3; axis++) {

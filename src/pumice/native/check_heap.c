@@ -10,6 +10,7 @@
 enum { AMD_IPC_CREATE = 30, AMD_SVM_SET = 46, SVM_ACCESSIBLE = 0x200, SVM_IN_PLACE };
 enum { LEAST_PADDING = 8 << 10, MOST_PADDING = 1 << 20, NEAR = 1 << 24 };
 enum { QUARANTINE = 256 << 20, MOST_POISON = 64 << 20, LEAF_BITS = 30 };
+enum { LEAST_FOR_HUGE_PAGES = 4 << 20, STAGGER = 576 };
 
 static int (*real_allocate)(uint64_t pool, size_t size, uint32_t flags, void **address);
 static int (*real_free)(void *address);
@@ -34,15 +35,23 @@ static size_t whole_pages(size_t size)
     return (size + PAGE - 1) & -PAGE;
 }
 
+/* Uneven, so that the shadows of one place do not compete for one set of the cache. */
+static size_t room_for(size_t size)
+{
+    return whole_pages(size) + STAGGER;
+}
+
 static size_t shadow_size(size_t size)
 {
-    return 7 * whole_pages(size);
+    return 7 * room_for(size);
 }
 
 void region_create(struct region *region, uint64_t size, bool has_states)
 {
-    size_t room = whole_pages(size);
+    size_t room = room_for(size);
     char *shadows = reserve_pages(shadow_size(size), PROT_READ | PROT_WRITE);
+    if (size >= LEAST_FOR_HUGE_PAGES)
+        madvise(shadows, shadow_size(size), MADV_HUGEPAGE);
     region->size = size;
     region->stores = (struct history){(void *)shadows, (void *)(shadows + 2 * room)};
     region->loads = (struct history){(void *)(shadows + 3 * room), (void *)(shadows + 5 * room)};
@@ -88,7 +97,7 @@ static void set_pages(const struct allocation *allocation, struct allocation *ow
     }
 }
 
-const struct region *heap_loose_page(uint64_t address, bool creates)
+struct region *heap_loose_page(uint64_t address, bool creates)
 {
     if (creates && !owner_of(address)) {
         struct allocation *it = allocate(sizeof *it);

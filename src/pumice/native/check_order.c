@@ -172,7 +172,8 @@ void order_start(struct dispatch *dispatch, const struct packet *packet, uint64_
     uint32_t scratch = MAX(packet->private_segment_size, dispatch->kernel->kernel.least_scratch);
     struct checked_dispatch *state = dispatch->observed = allocate(sizeof *state);
     *state = (struct checked_dispatch){launch, *clock, .lds_size = packet->group_segment_size,
-                                       .scratch_size = MIN(scratch, dispatch->scratch_size)};
+                                       .scratch_size = MIN(scratch, dispatch->scratch_size),
+                                       .kernarg = packet->kernarg_address};
     uint32_t *cursor = &cursors[id % CLOCKS];
     while (*cursor < launch_count && launch_precedes(&launches[*cursor], state))
         ++*cursor;

@@ -85,9 +85,9 @@ static void *perform(struct wave *wave, const struct watched *it)
 static void *watch(struct wave *wave, struct watched *watched)
 {
     enum verdict verdict = watched->mask ? observer.access(wave, watched) : VERDICT_DONE;
-    return verdict == VERDICT_PERFORM ? perform(wave, watched)
-           : verdict == VERDICT_DONE  ? watched->buffer
-                                      : NULL;
+    return verdict == VERDICT_REDO                                    ? NULL
+           : verdict == VERDICT_DONE || watched->how & WATCH_IN_PLACE ? watched->buffer
+                                                                      : perform(wave, watched);
 }
 
 void *watch_ramp(struct wave *wave, struct access access, uint64_t mask, char *buffer,

@@ -15,6 +15,7 @@ enum {
     WATCH_COMPUTED = 1 << 5,
     WATCH_BRANCH = 1 << 6,
     WATCH_ADDRESS = 1 << 7,
+    WATCH_IN_PLACE = 1 << 8, /* a load that generated code makes itself */
     WATCH_SHADOWS = WATCH_UNDEFINED | WATCH_COMPUTED | WATCH_BRANCH | WATCH_ADDRESS,
 };
 

@@ -171,6 +171,7 @@ class Watch(IntFlag):
     COMPUTED = auto()
     BRANCH = auto()
     ADDRESS = auto()
+    IN_PLACE = auto()
 
 
 class Access(NamedTuple):

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from pumice.isa.instruction import signed
 from pumice.native import abi
-from pumice.semantics.ssa import ONES, Node, Op, Space
+from pumice.semantics.ssa import ONES, Node, Op, Space, Watch
 from pumice.translate.cpu.frame import WAVE, Frame, Slice
 from pumice.translate.cpu.prefetch import prefetch
 from pumice.translate.cpu.schedule import array_arguments
@@ -64,7 +64,10 @@ class Accesses:
         if node.op is Op.LOAD and not node.varying:
             self._load_uniform(node)
         elif node.op is Op.LOAD:
-            self._views[node] = self._view_in_place(node) or self._gather(node)
+            view = self._view_in_place(node)
+            if view and node.detail.watch:
+                self._routine(node, self._buffer(node), Watch.IN_PLACE)
+            self._views[node] = view or self._gather(node)
         elif node.op is Op.ATOMIC:
             self._views[node] = _View(self._routine(node, self._packed[node]), self._dense(node))
         else:
@@ -153,7 +156,7 @@ class Accesses:
             for stride in address.args[1:]
         ]
 
-    def _routine(self, node: Node, buffer: Typed) -> Typed:
+    def _routine(self, node: Node, buffer: Typed, flags: int = 0) -> Typed:
         ir, frame, access = self._ir, self._frame, node.detail
         self._mark(node)
         kind = integer(abi.access_kind(access.space, access.size, access.atomic))
@@ -161,7 +164,9 @@ class Accesses:
         form, address = self._routine_address(node)
         if not access.watch:
             return ir.call(f"pumice_{node.op}_{form}", "ptr", *common, *address)
-        result = ir.call(f"pumice_watch_{form}", "ptr", *common, *address, integer(access.watch))
+        result = ir.call(
+            f"pumice_watch_{form}", "ptr", *common, *address, integer(access.watch | int(flags))
+        )
         if node.op is Op.LOAD:
             self._require(ir.op("icmp ne", result, Typed("ptr", "null")))
         return result
@@ -183,9 +188,11 @@ class Accesses:
         low, high = [*map(self._array, array_arguments(node)), Typed("ptr", "null")][:2]
         return "lanes", [self._scalar(node.args[1]), low, high]
 
+    def _buffer(self, node: Node) -> Typed:
+        return self._frame.allocate(node.detail.size * self._frame.wave_size)
+
     def _gather(self, node: Node) -> _View:
-        buffer = self._frame.allocate(node.detail.size * self._frame.wave_size)
-        return _View(self._routine(node, buffer), self._dense(node), may_fault=True)
+        return _View(self._routine(node, self._buffer(node)), self._dense(node), may_fault=True)
 
     def _load_uniform(self, node: Node) -> None:
         ir, access, mask = self._ir, node.detail, node.args[0]
@@ -308,9 +315,8 @@ def _is_spill(access: Node) -> bool:
 
 def _is_direct(access: Node) -> bool:
     detail = access.detail
-    return bool(
-        detail.in_place or (detail.affine and detail.space is Space.LDS and not detail.watch)
-    )
+    is_free = not detail.watch or (detail.watch == Watch.LOAD and access.varying)
+    return bool(detail.in_place or (detail.affine and detail.space is Space.LDS and is_free))
 
 
 def _is_wide(access: Node) -> bool:

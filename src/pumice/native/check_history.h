@@ -1,0 +1,95 @@
+/* Reading a region's shadows: who has touched a dword, and whether that is plainly in the past. */
+#pragma once
+
+#include "check.h"
+
+/* The bits of `who` that name a wave. */
+#define WHO_IDENTITY ((uint64_t)UINT32_MAX << WHO_WORKGROUP | 31 << WHO_WAVE)
+
+/* What makes an access ordered before a wave's at a glance: it is the wave's own, its workgroup's
+ * before the last barrier, or in a range of other workgroups'. */
+struct glance {
+    uint64_t me, mine, passed, others, others_span;
+};
+
+/* What another workgroup left in the history of LDS does not count. */
+INLINE struct glance glance_of(const struct checked_wave *state, bool is_lds)
+{
+    const struct checked_workgroup *workgroup = state->workgroup;
+    uint64_t one = 1ull << WHO_WORKGROUP, mine = workgroup->serial * one;
+    return (struct glance){mine | workgroup->step << WHO_STEP | state->index << WHO_WAVE, mine,
+                           (uint64_t)workgroup->barrier_step << WHO_STEP, is_lds ? mine + one : 0,
+                           is_lds ? -one : state->dispatch->horizon * one};
+}
+
+/* `who` may be a vector. */
+#define IS_PLAINLY_ORDERED(who, glance)                                                            \
+    (((who) - (glance).others < (glance).others_span) |                                            \
+     ((who) - (glance).mine < (glance).passed) | ((((who) ^ (glance).me) & WHO_IDENTITY) == 0))
+
+INLINE uint32_t where_of(const struct wave *wave)
+{
+    return (wave->entry + wave->pc) >> 2 << WHERE_PC;
+}
+
+/* Before a history gets an entry. A launch raises the bound once, so that its threads share it. */
+INLINE void history_open(struct history *history, const struct checked_wave *state, bool is_lds)
+{
+    uint64_t bound = is_lds ? glance_of(state, true).me
+                            : (uint64_t)state->dispatch->launch->end << WHO_WORKGROUP;
+    if (history->bound < bound)
+        history->bound = bound;
+}
+
+INLINE bool history_is_past(const struct history *history, struct glance glance, bool is_lds)
+{
+    return is_lds ? history->bound < glance.mine + glance.passed
+                  : history->bound <= glance.others_span;
+}
+
+INLINE void history_write(const struct history *history, uint64_t dword, uint64_t who,
+                          uint32_t where)
+{
+    uint64_t old = history->who[dword];
+    history->who[dword] = who | ((old ^ who) <= WHO_BYTES ? old & WHO_BYTES : 0);
+    history->where[dword] = where;
+}
+
+INLINE bool states_are_defined(const uint8_t *first, size_t size)
+{
+    typedef uint64_t states __attribute__((ext_vector_type(4), aligned(1)));
+    if (size == 4)
+        return *(uint32_t *)first == UINT32_MAX;
+    states all = UINT64_MAX;
+    size_t at = 0;
+    for (; at + sizeof all <= size; at += sizeof all)
+        all &= *(states *)(first + at);
+    uint64_t rest = __builtin_reduce_and(all);
+#pragma clang loop vectorize(disable) unroll(disable)
+    for (; at + sizeof rest <= size; at += sizeof rest)
+        rest &= *(uint64_t *)(first + at);
+#pragma clang loop vectorize(disable) unroll(disable)
+    for (; at < size; at++)
+        rest &= (int8_t)first[at];
+    return rest == UINT64_MAX;
+}
+
+/* Those of the dword at `at` that lie from there to `end`. */
+INLINE uint64_t bytes_of_dword(uint64_t at, uint64_t end)
+{
+    return ((1 << (MIN((at | 3) + 1, end) - at)) - 1) << at % 4;
+}
+
+INLINE bool compares(const struct watched *it)
+{
+    return it->access.atomic == ATOMIC_COMPARE_SWAP || it->access.atomic == ATOMIC_FCOMPARE_SWAP;
+}
+
+/* Atomics that can only read are how some libraries load a flag. */
+INLINE bool only_reads(const struct watched *it, uint32_t lane)
+{
+    if (it->access.atomic != ATOMIC_ADD && it->access.atomic != ATOMIC_OR)
+        return false;
+    const uint32_t *value = (void *)(it->buffer + lane * it->access.size);
+    return !value[0] && !value[it->access.size / 8];
+}
