@@ -9,7 +9,7 @@ from pathlib import Path
 CHECKOUT = Path(__file__).parent.parent
 ROCM = [str(CHECKOUT / "scripts/rocm"), "run"]
 PUMICE = [sys.executable, "-m", "pumice"]
-ROOT = Path(os.environ.get("PUMICE_ROCM_ROOT", "/var/cache/pumice-dev/trixie"))
+ROOT = Path(subprocess.check_output([ROCM[0], "root"], text=True).strip())
 DEVICE_LIBRARIES = ROOT / "usr/lib/llvm-17/lib/clang/17/amdgcn/bitcode"
 ROCFFT_TEST = "/usr/libexec/rocm/librocfft0-tests/rocfft-test"
 TARGETS = ["gfx1030", "gfx90a"]

@@ -1,4 +1,7 @@
-"""Debian 13's ROCm test suites, unmodified: a uniform sample of each, on each target."""
+"""Debian's ROCm test suites, unmodified: a uniform sample of each, on each target.
+
+PUMICE_ROCM=7.2 chooses those of ROCm 7.2, which alone has hipblaslt.
+"""
 
 import random
 import sys
@@ -26,7 +29,6 @@ from pumice.testing.terminal import note
 from tests.rocm import CHECKOUT, ROCM, ROOT
 
 KNOWN_FAILURES = Path(__file__).with_name("known_failures.toml")
-LISTED_ON = "gfx1030"  # once for all targets, since it takes minutes
 NOT_GTEST = {"test_no_half_operators"}
 
 
@@ -35,6 +37,7 @@ class Suite(NamedTuple):
     pattern: str
     arguments: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
+    listed_on: str = "gfx1030"  # once for all targets, since it takes minutes
 
     def programs(self):
         directory = Path("/usr/libexec/rocm", self.package)
@@ -61,6 +64,12 @@ SUITES = {
     ),
     "rocsparse": Suite("librocsparse0-tests", "rocsparse-test", ("--gtest_filter=quick/*",)),
     "rocblas": Suite("librocblas0-tests", "rocblas-test", ("--gtest_filter=*quick*-*known_bug*",)),
+    "hipblaslt": Suite(
+        "libhipblaslt1-tests",
+        "hipblaslt-test",
+        ("--gtest_filter=*quick*:*smoke*-*known_bug*",),
+        listed_on="gfx90a",
+    ),
 }
 
 
@@ -113,7 +122,8 @@ def without_bad_results(events):
 
 def run_suite(name, targets, sample, timeout, runner, journal, check):
     note(f"Listing {name}")
-    listings = {each: runner.listing(each, LISTED_ON) for each in SUITES[name].programs()}
+    suite = SUITES[name]
+    listings = {each: runner.listing(each, suite.listed_on) for each in suite.programs()}
     note(f"{name} has {sum(each.count for each in listings.values()):,} cases")
     selections = [
         selection
@@ -128,7 +138,7 @@ def run_suite(name, targets, sample, timeout, runner, journal, check):
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
-@click.option("--suites", default=",".join(SUITES))
+@click.option("--suites", default="rocrand,rocprim,rocfft,rocsparse,rocblas")
 @click.option("--gpu", default="gfx1030,gfx90a")
 @click.option("--sample", type=click.IntRange(1), default=200, help="For each suite and target.")
 @click.option("--seed", type=int, help="That of an earlier run resumes it.  [default: a new one]")
