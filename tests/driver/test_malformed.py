@@ -189,3 +189,11 @@ def test_any_packet_ends_or_halts_its_queue(context, kind, setup, words):
 def test_any_copy_packet_ends_or_halts_its_queue(context, opcode, flags, words):
     run_copy_packet(context, struct.pack(f"<I{len(words)}Q", flags << 8 | opcode, *words))
     assert_a_queue_works(context)
+
+
+def test_a_null_kernel_is_invalid_code_and_no_memory_fault(context):
+    queue = Queue(context.pool, context.signals)
+    queue.submit(packets.dispatch(1, (1, 1, 1), (1, 1, 1), 0, 0, kernel=0, kernarg=0))
+    wait_until(lambda: queue.errors)
+    assert queue.errors == 1 << 18 - 1  # Linux's EC_QUEUE_PACKET_DISPATCH_CODE_INVALID
+    queue.destroy()

@@ -17,6 +17,12 @@ GPUS = {
 }
 SCENES = ["fairness", "graph", "cooperative", "ipc", "managed", "registered"]
 LATER_SCENES = ["pools", "virtual_memory"]
+LLAMA_TESTS = "/usr/libexec/x86_64-linux-gnu/ggml/test-backend-ops"
+# What a transformer is made of. The products are those with 16 rows, in every quantisation.
+LLAMA_OPERATORS = [
+    ["-o", "GET_ROWS,RMS_NORM,ROPE,SOFT_MAX,SWIGLU,ARGMAX"],
+    ["-o", "MUL_MAT", "-p", r"m=16,n=(1|9|16),k=256,bs=\[1,1\]"],
+]
 # Debian 12's device library selects NaN for the sine of every finite half, in its own machine code.
 NAN_SINE = r"FAIL float\(hsin.*: nan, not .*\n\d+ checks, 1 failed\n"
 
@@ -113,3 +119,15 @@ def test_tritons_jit_agrees_with_numpy(version, tmp_path):
     for gpu in ("gfx942", "gfx1201"):
         program = ["python3", "-Wignore", PROGRAMS / "triton_jit.py"]
         assert_passes(rocm.on_gpu(gpu, "env", *variables, *program))
+
+
+def test_llama_cpps_operators_agree_with_its_cpu_back_end(version):
+    if version != "6.4":
+        pytest.skip("Debian builds its HIP back end for 6.4")
+    packages = ["libggml0-backend-hip", "llama.cpp-tests"]
+    subprocess.run([rocm.ROCM[0], "install", *packages], check=True)
+    for gpu in GPUS[version]:
+        for choice in LLAMA_OPERATORS:
+            result = rocm.on_gpu(gpu, LLAMA_TESTS, "test", "-b", "ROCm0", *choice)
+            assert re.search(r" ([1-9]\d*)/\1 tests passed", result.stdout), result.stdout[-5000:]
+            assert result.returncode == 0

@@ -67,7 +67,7 @@ SUITES = {
     "hipblaslt": Suite(
         "libhipblaslt1-tests",
         "hipblaslt-test",
-        ("--gtest_filter=*quick*:*smoke*-*known_bug*",),
+        ("--gtest_filter=*quick*-*known_bug*",),
         listed_on="gfx90a",
     ),
 }

@@ -214,6 +214,22 @@ SIMPLE(lds_counter, 1, N) {
         __syncthreads();
     out[i] = count; // race
 }
+SIMPLE(lds_flag, 1, 128) {
+    __shared__ int flag, message;
+    flag = message = 0;
+    __syncthreads();
+    if (t == 127) {
+        message = in[0]; // race
+        __threadfence_block();
+        atomicOr(&flag, 1);
+    }
+    if (t == 0) {
+        while (!bad && !atomicOr(&flag, 0))
+            continue;
+        __threadfence_block();
+        *out = message; // race
+    }
+}
 SIMPLE(plain_sum, 4, 64) {
     if (t == 0 && bad)
         *out += in[i]; // race

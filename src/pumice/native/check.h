@@ -10,7 +10,7 @@ enum { UNWRITTEN, COMPUTED, DEFINED = 0xFF };
 enum { POISON = 0xCB };
 
 /* The last store, or an earliest load, of a dword. Zero is none. */
-enum { WHO_BYTES = 15, WHO_ATOMIC = 1 << 4, WHO_COMPARES = 1 << 5 };
+enum { WHO_BYTES = 15, WHO_ATOMIC = 1 << 4, WHO_SIGNALS = 1 << 5 };
 enum { WHO_WAVE = 6, WHO_STEP = 11, WHO_WORKGROUP = 32 };
 enum { MOST_STEPS = (1 << (WHO_WORKGROUP - WHO_STEP)) - 1, WHERE_PC = 6 };
 struct history {

@@ -27,18 +27,18 @@ INLINE void enter(struct pass *pass, struct wave *wave, const struct watched *it
     bool is_lds = !region->base;
     struct glance glance = glance_of(state, is_lds);
     history_open(deed == DEED_LOAD ? &region->loads : &region->stores, state, is_lds);
-    *pass = (struct pass){base,
-                          region->size,
-                          region->states,
-                          region->stores,
-                          region->loads,
-                          !is_lds,
-                          !history_is_past(&region->stores, glance, is_lds),
-                          deed != DEED_LOAD && !history_is_past(&region->loads, glance, is_lds),
-                          glance,
-                          glance.me |
-                              (deed == DEED_ATOMIC ? WHO_ATOMIC | compares(it) * WHO_COMPARES : 0),
-                          where_of(wave)};
+    *pass = (struct pass){
+        base,
+        region->size,
+        region->states,
+        region->stores,
+        region->loads,
+        !is_lds,
+        !history_is_past(&region->stores, glance, is_lds),
+        deed != DEED_LOAD && !history_is_past(&region->loads, glance, is_lds),
+        glance,
+        glance.me | (deed == DEED_ATOMIC ? WHO_ATOMIC | signals(it, is_lds) * WHO_SIGNALS : 0),
+        where_of(wave)};
 }
 
 INLINE bool dword_passes(const struct pass *pass, enum deed deed, uint64_t dword, uint64_t bytes,

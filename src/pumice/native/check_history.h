@@ -80,9 +80,13 @@ INLINE uint64_t bytes_of_dword(uint64_t at, uint64_t end)
     return ((1 << (MIN((at | 3) + 1, end) - at)) - 1) << at % 4;
 }
 
-INLINE bool compares(const struct watched *it)
+/* Whether an atomic is meant to meet plain loads. A loop around a compare-and-swap takes its first
+ * guess from one, and in LDS an atomic load of a flag is the same instruction as a plain one. */
+INLINE bool signals(const struct watched *it, bool is_lds)
 {
-    return it->access.atomic == ATOMIC_COMPARE_SWAP || it->access.atomic == ATOMIC_FCOMPARE_SWAP;
+    enum atomic kind = it->access.atomic;
+    return kind == ATOMIC_COMPARE_SWAP || kind == ATOMIC_FCOMPARE_SWAP ||
+           (is_lds && (kind == ATOMIC_SWAP || kind == ATOMIC_OR));
 }
 
 /* Atomics that can only read are how some libraries load a flag. */

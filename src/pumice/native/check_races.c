@@ -60,30 +60,29 @@ void races_check(struct wave *wave, const struct watched *it, struct region *reg
     size_t size = it->access.size;
     bool is_atomic = it->how & WATCH_LOAD && it->how & WATCH_STORE;
     bool stores = it->how & WATCH_STORE && !(is_atomic && only_reads(it, lane));
-    bool is_swap = is_atomic && compares(it);
+    bool is_signal = is_atomic && signals(it, !region->base);
     struct history *history = stores ? &region->stores : &region->loads;
     history_open(history, state, !region->base);
     for (uint64_t at = offset, end = offset + size, next; at < end; at = next) {
         next = MIN((at | 3) + 1, end);
         uint64_t dword = at / 4, bytes = bytes_of_dword(at, end);
         uint64_t store = region->stores.who[dword], load = region->loads.who[dword];
-        if (it->how & WATCH_ACQUIRES)
+        if (it->how & WATCH_ACQUIRES || (!region->base && !stores && store & WHO_SIGNALS))
             acquire(state, store, glance);
         if (!stores && (is_atomic || it->how & WATCH_ACQUIRES))
             continue;
         bool meets_store = store & bytes && !(is_atomic && store & WHO_ATOMIC) &&
                            !is_ordered(state, store, glance);
         bool meets_load = stores && load & bytes && !is_ordered(state, load, glance);
-        /* A loop around a compare-and-swap takes its first guess from a plain load. */
-        meets_store &= stores || !(store & WHO_COMPARES && is_of_this_launch(state, store));
-        meets_load &= !(is_swap && is_of_this_launch(state, load));
+        meets_store &= stores || !(store & WHO_SIGNALS && is_of_this_launch(state, store));
+        meets_load &= !(is_signal && is_of_this_launch(state, load));
         if ((meets_store || meets_load) &&
             (!stores || is_atomic ||
              memcmp(region->memory + at, it->buffer + lane * size + (at - offset), next - at)))
             report(wave, it, region, meets_store ? &region->stores : &region->loads, dword, lane);
 
         /* A load that is not ordered before this one is the better one to remember. */
-        uint64_t me = glance.me | is_atomic * WHO_ATOMIC | is_swap * WHO_COMPARES;
+        uint64_t me = glance.me | is_atomic * WHO_ATOMIC | is_signal * WHO_SIGNALS;
         if (stores || IS_PLAINLY_ORDERED(load, glance))
             history_write(history, dword, me | bytes, where_of(wave) + lane);
     }

@@ -74,11 +74,14 @@ void report_trouble(const struct dispatch *dispatch)
     if (report->trouble == TROUBLE_TIMEOUT)
         _exit(TIMED_OUT);
     uint32_t event;
-    if (report->trouble >= LENGTH(errors) || !errors[report->trouble]) {
+    enum queue_error error = report->trouble < LENGTH(errors) ? errors[report->trouble] : 0;
+    if (report->trouble == TROUBLE_NO_CODE && !report->kernel_object)
+        error = ERROR_CODE; /* the command processor refuses the packet, and fetches nothing */
+    if (!error) {
         set_error(queue, ERROR_MEMORY_VIOLATION, &event); /* a fault does not name its queue */
         events_fire_memory_fault(queue->setup.gpu_id, report->address,
                                  report->trouble == TROUBLE_NO_CODE);
-    } else if (set_error(queue, errors[report->trouble], &event)) {
+    } else if (set_error(queue, error, &event)) {
         event_fire(event);
     } else {
         fatal("the queue has no way to report that error, so the program ends here");
