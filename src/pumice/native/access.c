@@ -7,6 +7,8 @@
 enum direction { LOAD, STORE };
 enum { NEARBY = 8192 };
 
+static const uint32_t zeros[MAX_LANES];
+
 /* A copy of `statement` for each size of access, in which `size` is a constant. */
 #define WITH_SIZE(constant, statement)                                                             \
     case constant: {                                                                               \
@@ -161,11 +163,26 @@ INLINE void survey(struct window *window, size_t lanes, uint64_t mask, const uin
     window->is_even = !__builtin_reduce_or(uneven);
 }
 
+/* Stored as one vector, which the caller can load at once. A gather instruction is slower. */
+INLINE void gather_group(char *buffer, const char *origin, const volatile uint32_t *offsets,
+                         size_t start)
+{
+    group dwords;
+#pragma unroll
+    for (size_t n = 0; n < 8; n++)
+        dwords[n] = *(uint32_t *)(origin + offsets[start + n]);
+    *(group *)(buffer + 4 * start) = dwords;
+}
+
 /* With no branch for each lane, since masks are hard to predict. */
 INLINE void gather(char *restrict buffer, size_t size, const char *origin, const uint32_t *offsets,
                    uint64_t mask)
 {
     for (size_t start = __builtin_ctzll(mask) & ~7; start < 64 && mask >> start; start += 8) {
+        if (size == 4) {
+            gather_group(buffer, origin, offsets, start);
+            continue;
+        }
 #pragma unroll
         for (size_t lane = start; lane < start + 8; lane++)
             memcpy(buffer + lane * size, origin + ((volatile uint32_t *)offsets)[lane], size);
@@ -187,8 +204,9 @@ INLINE void move_window(enum direction direction, char *buffer, size_t size, cha
 INLINE void look_ahead(const char *origin, const struct window *window, size_t lanes)
 {
     uint32_t span = window->most - window->least;
-    for (size_t lane = window->most / 4 % 8; lane < lanes && span < NEARBY; lane += 8)
-        __builtin_prefetch(origin + window->offsets[lane] + span + 128);
+    const uint32_t *offsets = window->offsets + window->most / 4 % 8;
+    for (size_t lane = 0; lane < lanes && span < NEARBY; lane += 8)
+        __builtin_prefetch(origin + offsets[lane] + span + 128);
 }
 
 /* Where the window's offsets count from, if both of its ends may be touched. */
@@ -259,7 +277,6 @@ INLINE void *by_lanes(struct wave *wave, enum direction direction, struct access
 {
     if (!mask)
         return buffer;
-    static const uint32_t zeros[MAX_LANES];
     high = high ? high : zeros;
     size_t first = __builtin_ctzll(mask);
     uint64_t origin = base + ((uint64_t)high[first] << 32);
@@ -300,10 +317,43 @@ void store_ramp(struct wave *wave, struct access access, uint64_t mask, char *bu
     by_ramp(wave, STORE, access, mask, buffer, address, strides);
 }
 
+__attribute__((noinline)) static void *load_any_lanes(struct wave *wave, struct access access,
+                                                      uint64_t mask, char *buffer, uint64_t base,
+                                                      const uint32_t *low, const uint32_t *high)
+{
+    return by_lanes(wave, LOAD, access, mask, buffer, base, low, high);
+}
+
+/* The usual gather, of global dwords, with no loop to mispredict. NULL if it is not that simple. */
+INLINE void *gather_dwords(struct wave *wave, size_t lanes, uint64_t mask, char *buffer,
+                           uint64_t base, const uint32_t *low, const uint32_t *high)
+{
+    size_t first = __builtin_ctzll(mask);
+    uint64_t origin = base + ((uint64_t)high[first] << 32);
+    struct window window;
+    survey(&window, lanes, mask, low, high, 4);
+    char *memory =
+        window.has_one_origin ? window_origin(wave, SPACE_GLOBAL, 4, origin, &window) : NULL;
+    if (!memory)
+        return NULL;
+    if (window.is_even && window.least == low[first])
+        return dense_memory(wave, SPACE_GLOBAL, 4, mask, origin + low[first] - 4 * first);
+    look_ahead(memory, &window, lanes);
+#pragma unroll
+    for (size_t start = 0; start < lanes; start += 8)
+        gather_group(buffer, memory, window.offsets, start);
+    return buffer;
+}
+
 void *load_lanes(struct wave *wave, struct access access, uint64_t mask, char *buffer,
                  uint64_t base, const uint32_t *low, const uint32_t *high)
 {
-    return by_lanes(wave, LOAD, access, mask, buffer, base, low, high);
+    void *data = NULL;
+    if (mask && access.space == SPACE_GLOBAL && access.size == 4)
+        data = wave->size == 32
+                   ? gather_dwords(wave, 32, mask, buffer, base, low, high ? high : zeros)
+                   : gather_dwords(wave, 64, mask, buffer, base, low, high ? high : zeros);
+    return data ? data : load_any_lanes(wave, access, mask, buffer, base, low, high);
 }
 
 void store_lanes(struct wave *wave, struct access access, uint64_t mask, char *buffer,
