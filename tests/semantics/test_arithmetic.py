@@ -169,6 +169,21 @@ for name in ("v_mad_f16", "v_mad_legacy_f16", "v_fma_legacy_f16", "v_mac_f16 v0,
 vector("v_madmk_f16 v0, v1, 0x4200, v2", "f2 f2", "f2", low(lambda a, b: 3 * a + b), "gfx900")
 vector("v_madak_f16 v0, v1, v2, 0x4200", "f2 f2", "f2", low(lambda a, b: a * b + 3), "gfx900")
 vector("v_madak_f32 v0, v1, v2, 0x40400000", "f4 f4", "f4", lambda a, b: a * b + 3, "gfx900")
+vector(
+    "v_cvt_pk_u8_f32 v0, v1, 2, v2",
+    "f4 u1",
+    "u1",
+    lambda a, b: [*b[:2], np.rint(a[0].clip(0)), b[3]],
+)
+vector("v_dot2_f16_f16 v0.l, v1, v2, v3.l", "f2 f2 f2", "f2", dot, "gfx1100")
+for name, function in {
+    "minmax": lambda a, b, c: np.maximum(np.minimum(a, b), c),
+    "maxmin": lambda a, b, c: np.minimum(np.maximum(a, b), c),
+}.items():
+    vector(f"v_{name}_f16 v0.l, v1.l, v2.l, v3.l", "f2 f2 f2", "f2", low(function), "gfx1100")
+for name, target in (("fma", "gfx1030"), ("mad", "gfx900")):
+    mixed = f"v_{name}_mixlo_f16 v0, v1, v2, v3; v_{name}_mixhi_f16 v0, v1, v3, v2"
+    vector(mixed, "f4 f4 f4", "f2", low(lambda a, b, c: [a * b + c, a * c + b]), target)
 vector("v_mul_legacy_f32", "f4 f4", "f4", legacy)
 for name, target in {
     "v_fma_legacy_f32": "gfx1030",

@@ -412,6 +412,56 @@ def _(state):
     state.set_fields(0, 16, tiles.transpose(1, 0, 2).reshape(8, 32))
 
 
+def shuffled(state, random):
+    state.v[8] = 4 * random.permutation(state.lane)
+
+
+@of("gfx803 gfx90a gfx1030", "ds_permute_b32 v0, v8, v1", shuffled)
+def _(state):
+    state.v[0, state.v[8] // 4] = state.v[1]
+
+
+@of(
+    "gfx90a",
+    "ds_read2st64_b32 v[0:1], v8 offset0:1 offset1:3; "
+    "ds_write2st64_b32 v8, v2, v3 offset0:5 offset1:4; "
+    "ds_wrxchg2_rtn_b32 v[4:5], v8, v6, v7 offset0:128 offset1:0",
+    in_order(4),
+)
+def _(state):
+    rows = state.lds.reshape(-1, 64)
+    state.v[:2], rows[[5, 4]] = rows[[1, 3]], state.v[2:4]
+    state.v[4:6], rows[[2, 0]] = rows[[2, 0]], state.v[6:8]
+
+
+@of("gfx1030 gfx1100", "v_permlane16_b32 v0, v2, s24, s25; v_permlanex16_b32 v1, v2, s24, s25")
+def _(state):
+    chosen = (state.s.view("u8")[0] >> 4 * (state.lane % 16) & 15).astype("u4") + (state.lane & 16)
+    state.v[:2] = state.v[2, chosen], state.v[2, chosen ^ 16]
+
+
+@of(
+    "gfx1030",
+    "s_mov_b32 m0, 2; v_movrels_b32 v0, v4; v_movreld_b32 v8, v1; v_movrelsd_b32 v12, v2; "
+    "s_movrels_b32 s24, s25; s_movreld_b64 s[28:29], s[26:27]; v_swap_b32 v20, v21",
+)
+def _(state):
+    state.v[[0, 10, 14, 20, 21]] = state.v[[6, 1, 4, 21, 20]]
+    state.s[[0, 6, 7]] = state.s[[3, 2, 3]]
+
+
+@of("gfx90a", "v_pk_fma_f32 v[4:5], v[0:1], v[2:3], v[0:1]", small("f4"))
+def _(state):
+    a, b = state.v[:4].view("f4").reshape(2, 2, -1)
+    state.v[4:6] = bits(a * b + a)
+
+
+@of("gfx90a", "v_mad_i64_i32 v[4:5], vcc, v0, v1, v[2:3]")
+def _(state):
+    a, b = state.v[:2].view("i4").astype("i8")
+    state.set_fields(4, 64, bits(a * b) + state.fields(2, 64, 1))
+
+
 def descriptor(format_bits):
     """Thirty records of four bytes."""
     return (
