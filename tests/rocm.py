@@ -1,6 +1,7 @@
 """Running things in Debian 13's ROCm, which scripts/rocm provides, with or without Pumice."""
 
 import os
+import re
 import subprocess
 import sys
 from functools import cache
@@ -51,3 +52,9 @@ def pumice(*arguments, environment=None, timeout=600, **options):
 
 def on_gpu(target, *command, flags=(), **options):
     return pumice("run", "--gpu", target, *flags, "--", *ROCM, *command, **options)
+
+
+def without_leak_warning(result):
+    """From version 6.4 on, Debian's ROCr counts the signals of streams that are never destroyed."""
+    result.stderr = re.sub("Warning: Resource leak .*\n", "", result.stderr)
+    return result

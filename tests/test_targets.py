@@ -27,6 +27,12 @@ def test_textures_match_the_hosts_lookups(rocm, hipcc, gpu):
     assert_passes(rocm.on_gpu(gpu, program, *["without-1-D"] * (gpu == "gfx803")))
 
 
+@pytest.mark.parametrize("gpu", ["gfx1033", "gfx1035"])
+def test_rocr_accepts_the_revision_of_an_rdna_apu(rocm, gpu):
+    result = rocm.on_gpu(gpu, "clinfo", "--list")
+    assert (result.returncode, gpu in result.stdout) == (0, True), result.stderr
+
+
 def test_clinfo_finishes_on_an_apu(rocm):
     result = rocm.on_gpu("gfx902", "clinfo")
     assert re.search(r"Device Name +gfx902:xnack\+", result.stdout)

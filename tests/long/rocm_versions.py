@@ -46,8 +46,7 @@ def run(version, once):
         )
         for gpu in GPUS[version]:
             result = rocm.on_gpu(gpu, built, *arguments, timeout=120, **options)
-            # Debian's ROCr counts the signals of streams that are never destroyed.
-            result.stderr = re.sub("Warning: Resource leak .*\n", "", result.stderr)
+            result = rocm.without_leak_warning(result)
             if (version, program) == ("5.2", "floats"):
                 assert re.fullmatch(NAN_SINE, result.stdout)
             else:

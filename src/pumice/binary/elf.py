@@ -14,7 +14,7 @@ from pumice.binary.image import ELF_MAGIC
 from pumice.errors import Error
 
 EM_AMDGPU = 224
-ET_REL, ET_DYN = 1, 3
+ET_DYN = 3
 PT_LOAD = 1
 STT_OBJECT, STT_FUNC = 1, 2
 _IDENTITY = ELF_MAGIC + b"\2\1"  # 64 bits, little-endian

@@ -29,6 +29,7 @@ _PCIE_WITH_ATOMICS = {
 }
 # Shared virtual memory, and queue errors through the save area.
 _CAPABILITIES, _SRAMECC, _DOORBELL_TYPE = 1 << 27 | 1 << 29, 1 << 26, 1 << 12
+_REVISION_1 = 1 << 22  # Debian's ROCr hands it to addrlib, which knows no RDNA APU of revision 0
 
 _Properties = dict[str, int]
 
@@ -98,6 +99,7 @@ def _gpu(root: Path, gpu: Gpu) -> None:
         "fw_version": _firmware(gpu.target),
         "capability": _CAPABILITIES
         | _SRAMECC * gpu.target.sramecc
+        | _REVISION_1 * (gpu.target.is_apu and gpu.target.generation >= Generation.GFX10)
         | _DOORBELL_TYPE * (1 if gpu.target.generation is Generation.GFX8 else 2),
         "unique_id": gpu.unique_id,
     }

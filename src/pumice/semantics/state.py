@@ -9,7 +9,6 @@ TARGET = 132  # two registers: where a jump or call goes, or a GWS resource's co
 FLAT_SCRATCH_BASE = 134  # two registers; gfx10 reaches them only through s_setreg
 SCALAR_REGISTERS = 136
 
-MODE_REGISTERS = (ROUNDING, DENORMALS, MODE_FLAGS)
 DX10_CLAMP_BIT, IEEE_BIT, FP16_OVFL_BIT = 8, 9, 23
 
 SHARED_APERTURE = 1 << 48
