@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -98,3 +99,20 @@ def test_debian_s_autopkgtest_for_rocsparse_runs_and_does_not_skip(rocm, tmp_pat
     assert result.returncode == 0, result.stdout + result.stderr
     assert "SKIPPED" not in result.stdout
     print(re.search(r"\[  PASSED  \] [1-9]\d* tests", result.stdout)[0])
+
+
+def test_clinfo_finishes_with_mesas_driver_beside_rocms(rocm, tmp_path):
+    """Debian declares a conflict between the two, so Mesa's is only unpacked."""
+    for package in ("libclc-19", "libclang-cpp19", "libllvmspirvlib19.1", "libdrm-intel1"):
+        install(package)
+    rocm.tool("apt-get", "download", "mesa-opencl-icd", cwd=tmp_path)
+    subprocess.run(["dpkg", "-x", *tmp_path.glob("*.deb"), tmp_path], check=True)
+    vendors = tmp_path / "etc/OpenCL/vendors"
+    shutil.copytree(ROOT / "etc/OpenCL/vendors", vendors, dirs_exist_ok=True)
+    libraries = tmp_path / "usr/lib/x86_64-linux-gnu"
+    variables = [f"OCL_ICD_VENDORS={vendors}", f"LD_LIBRARY_PATH={libraries}"]
+    result = rocm.on_gpu("gfx902", "env", *variables, "clinfo")
+    assert result.returncode == 0, result.stderr
+    assert re.search(r"Platform Name +rusticl", result.stdout)
+    assert re.search(r"Device Name +gfx902", result.stdout)
+    assert not re.search(r"error -?\d", result.stdout)
