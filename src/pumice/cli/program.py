@@ -79,10 +79,15 @@ def run(
     `others` are the caller's own children, and what to call with the status of one that ends.
     """
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    gate, keeper = os.pipe()  # until there is a bystander, the group's signals would count twice
     pid = os.fork()
     if not pid:
+        os.close(keeper)
+        os.read(gate, 1)
         _become(command, environment)
     bystander, status = _Bystander(), None
+    os.close(keeper)
+    os.close(gate)
     while status is None:
         arrived = signal.sigwaitinfo({*_FORWARDED, signal.SIGCHLD})
         if arrived.si_signo == signal.SIGCHLD:
