@@ -16,7 +16,7 @@ demo: .venv/installed
 # Without ROCm the tests that need it are skipped, and say why.
 test: .venv/developing
 	-scripts/rocm install
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist worksteal
 
 lint: .venv/developing
 	$(BIN)/ruff check

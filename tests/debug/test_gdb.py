@@ -123,5 +123,6 @@ def test_an_interrupt_stops_a_hung_kernel(rocm, hipcc):
         os.kill(inferior, signal.SIGINT)  # as the terminal does
         output += ">continue\n" + gdb.stdout.read()
     *_, stop, waves = answers(output)
-    assert re.search(r"Interrupted a kernel.*spinning", stop, re.DOTALL), output
+    # The compiler gives the loop's first three instructions the line of the opening brace.
+    assert re.search(r"Interrupted a kernel.*in hang .*hip:3[56]", stop, re.DOTALL), output
     assert len(waves.splitlines()) == 2, output
