@@ -12,15 +12,12 @@ from pathlib import Path
 import pytest
 from numpy.testing import assert_allclose
 
+from tests.long.debian import download_source, install
 from tests.manual import recipes
 from tests.rocm import CHECKOUT, ROOT
 
 pytestmark = pytest.mark.timeout(3600)
 PROGRAMS = CHECKOUT / "tests/programs"
-
-
-def install(package):
-    subprocess.run([CHECKOUT / "scripts/rocm", "install", package], check=True)
 
 
 @pytest.fixture
@@ -73,18 +70,7 @@ def test_tinygrad_trains_as_on_the_cpu(on_gpu, training, trained_on_cpu):
 
 def test_debian_s_autopkgtest_for_rocsparse_runs_and_does_not_skip(rocm, tmp_path):
     install("librocsparse0-tests")
-    sources = (ROOT / "etc/apt/sources.list").read_text().replace("deb ", "deb-src ")
-    (tmp_path / "sources.list").write_text(sources)
-    (tmp_path / "lists/partial").mkdir(parents=True)
-    places = {
-        "Etc::SourceList": "sources.list",
-        "Etc::SourceParts": "none",
-        "State::Lists": "lists",
-        "Cache": "",
-    }
-    apt = ["apt-get", *(f"-oDir::{name}={tmp_path / place}" for name, place in places.items())]
-    rocm.tool(*apt, "update", cwd=tmp_path)
-    rocm.tool(*apt, "source", "--diff-only", "rocsparse", cwd=tmp_path)
+    download_source("rocsparse", tmp_path, "--diff-only")
     subprocess.run(["tar", "xf", *tmp_path.glob("*.debian.tar.*")], cwd=tmp_path, check=True)
 
     (recipe,) = recipes("Debian's autopkgtest")
