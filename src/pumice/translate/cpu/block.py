@@ -216,17 +216,21 @@ class BlockWriter:
             return
         for lanes in loop.slices:
             if node.op is Op.WRITE_VECTOR:
-                self._write_register(node.args[0], self._vector(node.args[1], lanes), lanes)
+                self._write_register(node.args[0], node.args[1], lanes)
             else:
                 self._accesses.pack(
                     node, lanes, [self._vector(arg, lanes) for arg in node.args[4:]]
                 )
 
-    def _write_register(self, number: Node, value: Typed, lanes: Slice) -> None:
+    def _write_register(self, number: Node, content: Node, lanes: Slice) -> None:
+        value = self._vector(content, lanes)
         for read in self._unread:
             if number is read.args[0] or None in (number.constant, read.args[0].constant):
                 self._vector(read, lanes)
-        lanes.store(value, self._register(number, abi.VECTORS_OFFSET, 4 * self._frame.wave_size))
+        # LLVM would turn a merge into a masked store, which is slow and stalls the next load.
+        how = "volatile" if content.op is Op.SELECT else ""
+        register = self._register(number, abi.VECTORS_OFFSET, 4 * self._frame.wave_size)
+        lanes.store(value, register, how)
 
     def _vector(self, node: Node, lanes: Slice) -> Typed:
         """A node's value in a slice. A uniform one is the same in all."""

@@ -125,10 +125,10 @@ class Slice:
             return self._ir.op("icmp slt", self.load("i32", array), 0)
         return self._ir.load(element, self.within(array, _BYTES[element]), self.width, align=32)
 
-    def store(self, value: Typed, array: Typed) -> None:
+    def store(self, value: Typed, array: Typed, how: str = "") -> None:
         if value.element == "i1":
             value = self._ir.cast("sext", value, "i32")
-        self._ir.store(value, self.within(array, _BYTES[value.element]), align=32)
+        self._ir.store(value, self.within(array, _BYTES[value.element]), how, align=32)
 
     def bits(self, mask: Typed) -> Typed:
         """This slice's part of a lane mask, as a vector of conditions."""
