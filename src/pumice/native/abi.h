@@ -116,7 +116,7 @@ struct wave {
 struct unit_header {
     uint32_t op_count, block_count, entry_block;
     int32_t code_offset;
-    uint32_t code_size, padding;
+    uint32_t code_size, may_poll;
 };
 
 struct op {

@@ -58,7 +58,7 @@ class UnitHeader(Structure):
     _fields_ = (
         *fields(c_uint32, "op_count block_count entry_block"),
         ("code_offset", c_int32),
-        *fields(c_uint32, "code_size padding"),
+        *fields(c_uint32, "code_size may_poll"),
     )
 
 

@@ -7,13 +7,21 @@
 
 enum { BATCH_TIME = 50 * MICROSECOND, LONGEST_TURN = 8 * BATCH_TIME, PATIENCE = 50 * MILLISECOND };
 
+/* If each workgroup waits for the one before it, as in a scan, then a batch would wait for the
+ * whole of another worker's. So those of a kernel that polls are claimed singly. */
+static bool claims_singly(const struct dispatch *dispatch)
+{
+    return dispatch->variant->unit->header->may_poll;
+}
+
 static bool claim(struct share *share)
 {
     struct dispatch *dispatch = share->dispatch;
     uint64_t next = atomic_load_explicit(&dispatch->next, memory_order_relaxed);
     if (next >= dispatch->total)
         return false;
-    uint64_t count = MIN(share->batch, (dispatch->total - next) / (2 * settings.threads) + 1);
+    uint64_t fair = (dispatch->total - next) / (2 * settings.threads) + 1;
+    uint64_t count = claims_singly(dispatch) ? 1 : MIN(share->batch, fair);
     uint64_t first = atomic_fetch_add(&dispatch->next, count);
     share->first = MIN(first, dispatch->total);
     share->end = MIN(first + count, dispatch->total);
@@ -48,7 +56,8 @@ static void start_batch(struct worker *worker, struct share *share, struct workg
     uint64_t start = nanoseconds();
     if (!share->resident)
         share->resident_since = start;
-    while (share->first < share->end && !dispatch->is_stopped) {
+    uint64_t claims = claims_singly(dispatch) ? share->batch - 1 : 0;
+    while (!dispatch->is_stopped && (share->first < share->end || (claims-- && claim(share)))) {
         *tail = workgroup_create(worker, dispatch, share->id);
         share->resident_waves += (*tail)->shape->waves;
         share->first++;

@@ -30,6 +30,7 @@ class Block:
     instructions: list[Instruction] = field(default_factory=list)
     exit: Exit = Exit.NEXT
     writes_exec: bool = False
+    is_coherent: bool = False  # with other workgroups: a fence, or a load that acts as one
     next: int | None = None
     target: int | None = None
 
@@ -122,6 +123,16 @@ class Unit:
         calls = (block for block in self.blocks if block.exit is Exit.CALL)
         return [index for block in calls for index in block.successors]
 
+    @property
+    def may_poll(self) -> bool:
+        """Whether a loop keeps looking at what other workgroups write."""
+        latest = -1
+        for block in self.blocks:
+            latest = block.index if block.is_coherent else latest
+            if block.target is not None and block.target <= latest:
+                return True
+        return False
+
     def _walk(self, offset: int) -> list[int]:
         """Decode straight on from `offset`, and give the branch targets that were met."""
         steps, code = _steps(self.machine), self.source.code
@@ -174,6 +185,9 @@ class Unit:
                 break
         block.exit = step.effects.exit
         block.writes_exec = step.writes_exec
+        block.is_coherent = step.is_alone and any(
+            node.op is Op.FENCE and not node.detail for node in step.effects.nodes
+        )
         block.next = self._indices[offset] if step.falls_through else None
         block.target = self._indices[last.branch_target] if block.exit is Exit.BRANCH else None
         return block

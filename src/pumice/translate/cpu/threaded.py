@@ -66,7 +66,7 @@ def encode(source: Source) -> tuple[bytes, dict[int, Handler]]:
             )
         )
     extent = unit.extent.start - entry, len(unit.extent)
-    header = abi.UnitHeader(len(ops), len(blocks), unit.entry, *extent)
+    header = abi.UnitHeader(len(ops), len(blocks), unit.entry, *extent, unit.may_poll)
     return b"".join([bytes(header), *ops, *map(bytes, blocks)]), handlers
 
 
