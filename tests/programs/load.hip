@@ -51,6 +51,15 @@ __global__ void count_until(int *stop, int *count)
         atomicAdd(count, 1), atomicAdd(count + 1 + count[0] % 1000, 1);
 }
 
+// The second count is the most workgroups that waited at one time.
+__global__ void wait_for_clock(int *counts, long ticks)
+{
+    atomicMax(&counts[1], atomicAdd(&counts[0], 1) + 1);
+    for (long start = clock64(); clock64() - start < ticks;)
+        continue;
+    atomicSub(&counts[0], 1);
+}
+
 __global__ void rotate(int *values, int rounds)
 {
     auto grid = cooperative_groups::this_grid();
@@ -354,6 +363,14 @@ void virtual_memory()
 }
 #endif
 
+void clocks()
+{
+    Buffer<int> counts(2);
+    for (int round = 0; round < 4; round++)
+        wait_for_clock<<<32, 1>>>(counts.data, 20'000'000);
+    expect("waits for the clock overlap", counts.read()[1] > 16);
+}
+
 int main(int count, char **arguments)
 {
     std::map<std::string, void (*)()> scenes = {
@@ -361,6 +378,7 @@ int main(int count, char **arguments)
         {"fairness", fairness},
         {"priorities", priorities},
         {"overlap", overlap},
+        {"clocks", clocks},
         {"cooperative", cooperative},
         {"graph", graph},
         {"peers", [] { peers(true); }},

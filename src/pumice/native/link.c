@@ -42,7 +42,7 @@ static const struct {
     ROUTINE(matrix_i32),
     ROUTINE(matrix_f32),
     ROUTINE(matrix_f64),
-    {"pumice_clock", gpu_clock},
+    {"pumice_clock", wave_clock},
     MATH(fma),
     MATH(floor),
     MATH(ceil),

@@ -26,6 +26,8 @@ void *atomic_lanes(struct wave *wave, struct access access, uint64_t mask, char 
 void *load_uniform(struct wave *wave, struct access access, uint64_t mask, char *buffer,
                    uint64_t address);
 
+uint64_t wave_clock(void);
+
 void permute(struct wave *wave, uint32_t *result, const uint32_t *values, const uint32_t *sources,
              uint64_t lanes);
 void push(struct wave *wave, uint32_t *result, const uint32_t *values, const uint32_t *targets,

@@ -4,10 +4,12 @@
 #include <time.h>
 
 #include "observer.h"
+#include "routines.h"
 #include "wave.h"
 
 enum {
     JUMP_COST = 16,
+    CLOCK_COST = BUDGET / 4,
     ENOUGH_RUNS = 4096, /* of a block: beyond that, counting would only make the workers contend */
 };
 
@@ -28,6 +30,14 @@ void lane_fail(enum trouble trouble, uint64_t address, uint32_t lane)
     worker->wave = NULL;
     dispatch_fail(worker->dispatch, report);
     siglongjmp(worker->on_failure, 1);
+}
+
+/* A wave that keeps reading the clock is waiting. It yields soon, so that such waits overlap. */
+uint64_t wave_clock(void)
+{
+    current_worker->wave->budget -= CLOCK_COST;
+    current_worker->has_slept = true;
+    return gpu_clock();
 }
 
 static bool is_full(const struct wave *wave)
