@@ -23,7 +23,7 @@ def load(hipcc):
 @pytest.mark.parametrize(
     ("gpu", "scenes", "flags"),
     [
-        ("gfx1030", "fairness overlap priorities", ["--threads", 1]),
+        ("gfx1030", "fairness overlap priorities clocks", ["--threads", 1]),
         ("gfx1030", "fairness graph cooperative", []),
         ("gfx90a", "cooperative", ["--threads", 1]),
         ("gfx90a,gfx1030", "peers", []),
@@ -79,6 +79,15 @@ def test_rocm_smi_shows_the_gpus_and_their_memory_in_use(rocm, hipcc, tmp_path):
     used = [int(card["VRAM Total Used Memory (B)"]) for card in cards.values()]
     assert used[0] >= used[1] + (2 << 20)
     assert "MI250X" in str(cards["card1"])
+
+
+def test_lspci_lists_the_gpus_beside_the_machines_own_devices(rocm):
+    own = rocm.tool("lspci", "-Dn").splitlines()
+    result = rocm.on_gpu("gfx1030,mi250x", "lspci", "-Dnv")
+    listed = [line for line in result.stdout.splitlines() if line[:1].strip()]
+    added = [line.split()[2] for line in listed if not line.startswith(tuple(own))]
+    assert (result.returncode, len(listed)) == (0, len(own) + 2)
+    assert added == ["1002:73bf", "1002:7408"]
 
 
 @pytest.mark.parametrize(("gpu", "row_shift"), [("gfx1030", 13), ("gfx1201", 16)])

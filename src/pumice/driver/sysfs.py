@@ -1,4 +1,4 @@
-"""The files that rocm-smi, amd-smi and libdrm read about a PCI device, written when one asks."""
+"""The files that rocm-smi, amd-smi, lspci and libdrm read about a PCI device, written on demand."""
 
 import shutil
 import struct
@@ -10,6 +10,7 @@ from pumice.driver.gpu import AMD, Gpu
 from pumice.driver.process import Process, System
 
 _DISPLAY_CLASS = 0x038000
+_HOST_DEVICES = Path("/sys/bus/pci/devices")
 _lock = threading.Lock()
 _written: dict[Path, bytes] = {}
 
@@ -20,6 +21,8 @@ def refresh(system: System) -> None:
         _write(root / "module/amdgpu/version", "pumice")
         for gpu in system.gpus:
             _describe(root, system, gpu)
+        for device in _HOST_DEVICES.glob("*"):  # a listing of the bus is ours, and must show both
+            _link(root / "bus/pci/devices" / device.name, str(device))
         _list_processes(root / "devices/virtual/kfd/kfd/proc", system)
 
 
@@ -52,6 +55,8 @@ def _device_files(system: System, gpu: Gpu) -> Iterator[tuple[str, str | bytes]]
     yield "unique_id", f"{gpu.unique_id:016x}"
     yield "product_name", gpu.target.card
     yield "numa_node", "0"
+    yield "irq", "0"
+    yield "resource", "\n".join([" ".join([f"{0:#018x}"] * 3)] * 7)  # six BARs and a ROM, all unset
     pinned = sum(process.pinned for process in list(system.processes.values()))
     for heap, total, used in (
         ("vram", gpu.vram_size, gpu.vram_used),

@@ -62,6 +62,7 @@ const char *preloaded_path(void)
 static const struct tree {
     const char *prefix; /* a directory if it ends in a slash */
     bool is_on_demand;  /* only management tools read it, and the driver writes it for them */
+    bool is_listing;    /* the directory alone, and nothing in it */
 } trees[] = {
     {"/dev/kfd/"},
     {"/dev/dri/"},
@@ -73,6 +74,7 @@ static const struct tree {
     {"/sys/dev/char/226:"},
     {"/sys/class/drm/", true},
     {"/sys/bus/pci/devices/00f0:", true},
+    {"/sys/bus/pci/devices/", true, true},
     {"/sys/devices/pci00f0:", true},
 };
 
@@ -82,8 +84,10 @@ static const struct tree *tree_of(const char *path)
         return NULL;
     for (const struct tree *tree = trees; tree < trees + LENGTH(trees); tree++) {
         size_t last = strlen(tree->prefix) - 1;
-        if (!strncmp(path, tree->prefix, last) &&
-            (path[last] == tree->prefix[last] || (!path[last] && tree->prefix[last] == '/')))
+        if (strncmp(path, tree->prefix, last))
+            continue;
+        if (!path[last] ? tree->prefix[last] == '/'
+                        : path[last] == tree->prefix[last] && !(tree->is_listing && path[last + 1]))
             return tree;
     }
     return NULL;
