@@ -4,6 +4,7 @@
 #include <fenv.h>
 #include <limits.h>
 #include <linux/futex.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -126,6 +127,20 @@ void start_thread(const char *name, void (*run)(void *), void *argument)
               strerror(error));
     pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &old, NULL);
+}
+
+/* On a busy machine each yield loses a whole time slice, where a sleeper would be woken at once. */
+bool give_way(void)
+{
+    static _Atomic uint64_t crowded_until;
+    uint64_t start = nanoseconds();
+    if (start < crowded_until)
+        return false;
+    sched_yield();
+    uint64_t lost = nanoseconds() - start;
+    if (lost > MILLISECOND)
+        crowded_until = start + MIN(16 * lost, 100 * MILLISECOND);
+    return true;
 }
 
 void bell_ring(struct bell *bell)

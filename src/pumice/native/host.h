@@ -47,6 +47,7 @@ void start_thread(const char *name, void (*run)(void *), void *argument);
 struct bell {
     _Atomic uint32_t count, sleepers;
 };
+bool give_way(void); /* one step of a spin; false if the caller had better sleep */
 void bell_ring(struct bell *bell);
 void bell_sleep(struct bell *bell, uint32_t count, uint64_t timeout /* zero: none */);
 

@@ -5,7 +5,6 @@
  */
 #include <errno.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -166,8 +165,8 @@ static void work(void *argument)
         if (now - busy_at < (worker->is_first ? SPIN_TIME : SPIN_TIME / 4)) {
             while (bell->count == rung && nanoseconds() - now < 2 * MICROSECOND)
                 __builtin_ia32_pause();
-            sched_yield();
-            continue;
+            if (give_way())
+                continue;
         }
         bell_sleep(bell, rung, worker->is_first ? poll_interval(now - expected_at) : 0);
         if (bell->count != rung)

@@ -2,8 +2,6 @@
  *
  * Both are only aids. Queues are polled too, and a sleeper looks at its signal now and then.
  */
-#include <sched.h>
-
 #include "observer.h"
 
 enum { STORE_RELAXED = 41, STORE_RELEASE, WAIT_RELAXED, WAIT_ACQUIRE, WAIT_ACTIVE = 1 };
@@ -43,10 +41,8 @@ static int64_t wait(struct amd_signal *signal, uint32_t condition, int64_t refer
         if (condition_holds(condition, value, reference))
             return value;
         uint64_t waited = nanoseconds() - start;
-        if (waited < SPIN)
-            sched_yield();
-        else
-            bell_sleep(signal_bell(signal), rung, MIN(8 * waited, LONGEST_SLEEP));
+        if (waited >= SPIN || !give_way())
+            bell_sleep(signal_bell(signal), rung, MIN(8 * MAX(waited, SPIN), LONGEST_SLEEP));
     }
 }
 
