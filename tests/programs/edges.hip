@@ -25,3 +25,11 @@ __global__ void gather(long *out, const short *in, const int *indices, int n)
         if (indices[i] >= 0)
             out[n - 1 - i] = in[indices[i]];
 }
+
+// Several lanes store to one address. Any of them may win, but none that is inactive.
+__global__ void crowding(long *out, const long *in)
+{
+    long value = in[blockIdx.x * blockDim.x + threadIdx.x];
+    if (value % 3 == 0)
+        out[blockIdx.x] = value;
+}

@@ -82,6 +82,9 @@ def edges():
     indices, out = np.where(values % 3, values * 2, -(2**30)), gpu.zeros(5000, "i8")
     module["gather"][1, 96](out, gpu.array(values[:2048], "i2"), gpu.array(indices), 5000)
     np.testing.assert_array_equal(out, np.where(indices < 0, 0, values[indices.clip(0)])[4999::-1])
+    out, rows = gpu.zeros(512, "i8"), 1 + np.arange(512 * 25).reshape(512, 25)
+    module["crowding"][512, 25](out, gpu.array(rows))
+    assert ((rows == out.numpy()[:, None]) & (rows % 3 == 0)).sum() == 512
     print("agreed")
 
 

@@ -244,9 +244,17 @@ INLINE void *by_ramp(struct wave *wave, enum direction direction, struct access 
 {
     if (!mask)
         return buffer;
-    int64_t step = access.space == SPACE_PRIVATE ? 0 : access.size, uneven = 0;
-    for (uint32_t bit = 0; 1u << bit < wave->size; bit++)
+    int64_t step = access.space == SPACE_PRIVATE ? 0 : access.size, uneven = 0, apart = 0;
+    for (uint32_t bit = 0; 1u << bit < wave->size; bit++) {
         uneven |= strides[bit] ^ step << bit;
+        apart |= strides[bit];
+    }
+    if (direction == STORE && !apart && space_of(access, address) != SPACE_PRIVATE) {
+        size_t first = __builtin_ctzll(mask), last = 63 - __builtin_clzll(mask); /* the last wins */
+        BY_SIZE(access.size, move_lane(wave, STORE, space_of(access, address), size,
+                                       buffer + last * size, address, first));
+        return buffer;
+    }
     void *memory =
         uneven ? NULL
                : move_dense(wave, direction, access.space, access.size, mask, buffer, address);
