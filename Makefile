@@ -5,8 +5,7 @@ C_SOURCES := $(wildcard src/pumice/native/*.[ch])
 FORMATTED = $(shell find src tests benchmarks examples -name '*.[ch]' -o -name '*.hip' -o -name '*.cpp' -o -name '*.cl')
 SUITES := librocrand1-tests librocprim-tests librocsparse0-tests librocblas0-tests
 PUMICE_POCL ?= $(CURDIR)/build/pocl
-PUMICE_OCLGRIND ?= $(CURDIR)/build/oclgrind
-export PUMICE_POCL PUMICE_OCLGRIND
+export PUMICE_POCL
 
 .PHONY: demo test lint rocm suites targets clients triton fuzz bench
 
@@ -47,7 +46,7 @@ fuzz: .venv/developing
 	$(BIN)/python -m tests.fuzz.campaign --width host --width 256 --width 128
 	$(BIN)/python -m tests.fuzz.planted
 
-bench: .venv/installed rocm $(PUMICE_POCL)/lib/libOpenCL.so.1 $(PUMICE_OCLGRIND)/bin/oclgrind
+bench: .venv/installed rocm $(PUMICE_POCL)/lib/libOpenCL.so.1
 	$(BIN)/python -m benchmarks.kernels
 	$(BIN)/python -m benchmarks.overheads
 	$(BIN)/python -m benchmarks.scaling
@@ -57,9 +56,6 @@ bench: .venv/installed rocm $(PUMICE_POCL)/lib/libOpenCL.so.1 $(PUMICE_OCLGRIND)
 # Debian's PoCL cannot be installed beside ROCm's OpenCL.
 $(PUMICE_POCL)/lib/libOpenCL.so.1:
 	micromamba create --yes --prefix $(PUMICE_POCL) --channel conda-forge pocl-cpu ocl-icd
-
-$(PUMICE_OCLGRIND)/bin/oclgrind:
-	micromamba create --yes --prefix $(PUMICE_OCLGRIND) --channel conda-forge oclgrind
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -1,9 +1,9 @@
 """`pumice check` against `pumice run` and Oclgrind: `python -m benchmarks.checking`."""
 
-import math
 import statistics
 import tempfile
 from contextlib import ExitStack
+from itertools import zip_longest
 from pathlib import Path
 
 import click
@@ -15,20 +15,31 @@ from benchmarks.kernels import best_times, warm_up
 from benchmarks.tables import heading, row
 from pumice.driver.config import usable_cpus
 
-SAMPLE = 8  # Oclgrind would take hours, so it runs about this many workgroups, and that is scaled
+# Oclgrind would take hours over the usual sizes, and more memory than most machines have. It
+# crashes on kmeans.
+SMALL = {
+    "stream": 1 << 18,
+    "stencil": 512,
+    "matmul": 128,
+    "nbody": 1024,
+    "transcendental": 1 << 16,
+    "sparse": 1 << 14,
+    "scan": 1 << 15,
+    "hash": 1 << 14,
+    "histogram": 1 << 18,
+    "divergent": 384,
+    "transpose": 528,
+    "reduction": 1 << 18,
+    "blur": 256,
+    "search": 1 << 15,
+}
 
 
-def oclgrind_time(peer, name, case, directory):
-    counts = [size // step for size, step in zip(case.grid, case.workgroup, strict=True)]
-    kept = [min(counts[0], SAMPLE), *[1] * len(counts[1:])]
-    grid = [count * step for count, step in zip(kept, case.workgroup, strict=True)]
-    peers.load([peer], name, case._replace(grid=grid), directory)
-    sample = peer.ask("run", 1)
-    # What a launch costs whatever its size, mostly for the buffers' shadows, is not scaled.
-    peers.load([peer], name, case._replace(grid=case.workgroup), directory)
-    one = peer.ask("run", 1)
-    each = max(sample - one, 0) / max(kept[0] - 1, 1)
-    return one + each * (math.prod(counts) - 1)
+def lead_over(oclgrind, checker, name, directory):
+    peers.load([oclgrind, checker], name, CASES[name](SMALL[name]), directory)
+    warm_up(checker, 2)
+    theirs, ours = best_times([oclgrind, checker], 2)
+    return theirs / ours
 
 
 @click.command()
@@ -56,10 +67,11 @@ def main(threads, target, with_oclgrind, names):
             buffers = sum(each.nbytes for each in case.arguments if isinstance(each, np.ndarray))
             run, check = best_times(running, 2)
             table.append([check / run, (running[1].ask("resident_bytes") - before) / buffers])
-            if oclgrind:
-                table[-1].append(oclgrind_time(oclgrind, name, case, directory) / check)
+            if oclgrind and name in SMALL:
+                table[-1].append(lead_over(oclgrind, running[1], name, directory))
             row(name, 1000 * run, *table[-1])
-        row("geometric mean", "", *map(statistics.geometric_mean, zip(*table, strict=True)))
+        means = (statistics.geometric_mean(filter(None, each)) for each in zip_longest(*table))
+        row("geometric mean", "", *means)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,6 @@ from tests import rocm
 
 HERE = Path(__file__).parent
 POCL = Path(os.environ.get("PUMICE_POCL", HERE.parent / "build/pocl"))
-OCLGRIND = Path(os.environ.get("PUMICE_OCLGRIND", HERE.parent / "build/oclgrind"))
 HOST, SOURCE = HERE / "host.py", HERE / "kernels.cl"
 
 
@@ -52,11 +51,13 @@ def pocl(threads):
 
 
 def oclgrind(threads):
-    checks = "--data-races", "--uninitialized", "--num-threads", threads
-    loader = OCLGRIND / "lib/liboclgrind-rt.so"
-    return Peer(
-        [OCLGRIND / "bin/oclgrind", *checks, sys.executable, HOST, "opencl", loader, SOURCE]
-    )
+    """Debian 12 is the last that has it, so it runs in the root of that release's ROCm."""
+    script = ["env", "PUMICE_ROCM=5.2", rocm.ROCM[0]]
+    subprocess.run([*script, "install", "oclgrind", "python3"], check=True, stdout=sys.stderr)
+    checker = ["oclgrind", "--data-races", "--uninitialized", "--num-threads", threads]
+    checker += ["--max-errors", 1]  # it takes LLVM's `poison` in nbody for an unwritten value
+    loader = "/usr/lib/oclgrind/liboclgrind-rt.so"
+    return Peer([*script, "run", *checker, "python3", HOST, "opencl", loader, SOURCE])
 
 
 def plain(threads, directory):
