@@ -19,6 +19,8 @@ from pumice.driver.config import usable_cpus
 from tests import rocm
 
 ROCPRIM_TESTS = "/usr/libexec/rocm/librocprim-tests"
+# These scan over 10¹² elements, which takes an hour and would hide the time that compiling takes.
+BUT_THE_HUGE = "--gtest_filter=-*LargeIndices*"
 
 
 def under_pumice(target, *command, flags=()):
@@ -121,7 +123,7 @@ def cold_cache(directory):
             environment = os.environ | {"PUMICE_CACHE_DIR": str(directory / f"{target}-{test}")}
             run = partial(
                 seconds_of,
-                under_pumice(target, f"{ROCPRIM_TESTS}/{test}", flags=flags),
+                under_pumice(target, f"{ROCPRIM_TESTS}/{test}", BUT_THE_HUGE, flags=flags),
                 env=environment,
             )
             cold = run()
