@@ -77,6 +77,11 @@ def test_without_dwarf_it_names_the_instruction(rocm, hipcc, tmp_path):
     assert f"+{finding['offset']:#x} (global_store_dword)" in result.stderr
 
 
+def test_contended_locks_flags_and_barriers_are_clean(rocm, hipcc, target, tmp_path):
+    result, findings = check(rocm, tmp_path, target, hipcc("contended.hip", "-O2", "-g"))
+    assert (result.returncode, findings) == (0, []), result.stderr
+
+
 @pytest.mark.parametrize("program", ["workgroups", "runtime"])
 def test_the_feature_programs_still_pass(rocm, hipcc, program, tmp_path):
     result, findings = check(rocm, tmp_path, "gfx1030", hipcc(f"{program}.hip", "-O3"))

@@ -43,6 +43,7 @@ static void start_workgroup(struct dispatch *dispatch, struct workgroup *workgro
     state->serial = its->launch->first + id[0] + counts[0] * (id[1] + counts[1] * id[2]);
     state->step = state->barrier_step = state->put_off_count = 0;
     state->has_acquired = false;
+    state->counter = NULL;
     state->ended = 0;
     state->lds.size = its->lds_size;
     state->lds.stores.bound = state->lds.loads.bound = 0;
@@ -58,6 +59,7 @@ static void start_wave(struct wave *wave, uint32_t index)
     state->dispatch = current_worker->dispatch->observed;
     state->workgroup = current_worker->workgroup->observed;
     state->index = index;
+    state->polled_count = 0;
     state->depth = state->has_acquired = state->must_redo = wave->is_tainted = false;
 }
 
@@ -113,6 +115,7 @@ static void pass_barrier(struct workgroup *workgroup)
         struct wave *wave = workgroup->waves[i];
         if (wave) {
             check_arrivals(workgroup, wave, first = first ? first : wave);
+            races_settle(checked(wave));
             state->has_acquired |= checked(wave)->has_acquired;
         }
     }

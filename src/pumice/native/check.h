@@ -71,7 +71,8 @@ struct checked_workgroup {
     struct region lds;
     uint32_t serial, step, barrier_step;
     bool has_acquired;
-    uint32_t ended; /* one more than the number of a wave that has, or zero */
+    const uint64_t *counter; /* the last entry in which its atomic replaced another's access */
+    uint32_t ended;          /* one more than the number of a wave that has, or zero */
     uint32_t put_off_count;
     struct put_off_load put_off[1024];
 };
@@ -81,6 +82,8 @@ struct checked_wave {
     struct checked_workgroup *workgroup;
     uint32_t index, depth;
     bool has_acquired, must_redo;
+    uint32_t polled_count; /* the entries of the dwords that its last access may acquire from */
+    const uint64_t *polled[5 * MAX_LANES];
     uint64_t returns[64];
     const struct unit *unit, *twin; /* the same code with shadows, once the wave is tainted */
     uint8_t *scratch_states;
@@ -126,6 +129,7 @@ extern HIDDEN uint32_t *published; /* for each workgroup, the steps that others 
 void races_check(struct wave *wave, const struct watched *it, struct region *region,
                  uint64_t offset, uint32_t lane);
 void races_publish(struct wave *wave);
+void races_settle(struct checked_wave *state);
 
 /* check_lds.c */
 bool lds_load_is_put_off(struct wave *wave, const struct watched *it);

@@ -152,7 +152,9 @@ enum verdict check_access(struct wave *wave, struct watched *it)
 {
     if (it->how & WATCH_SHADOWS)
         return shadows_move(wave, it);
-    const struct checked_wave *state = checked(wave);
+    struct checked_wave *state = checked(wave);
+    if (state->polled_count)
+        races_settle(state);
     if (it->how & WATCH_SCALAR && (it->address ^ state->dispatch->kernarg) < PAGE)
         return VERDICT_PERFORM;
     if (it->access.space == SPACE_LDS && it->strides &&

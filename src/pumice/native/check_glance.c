@@ -18,6 +18,7 @@ struct pass {
     struct glance glance;
     uint64_t who;
     uint32_t where;
+    struct checked_workgroup *workgroup;
 };
 
 INLINE void enter(struct pass *pass, struct wave *wave, const struct watched *it, enum deed deed,
@@ -38,7 +39,8 @@ INLINE void enter(struct pass *pass, struct wave *wave, const struct watched *it
         deed != DEED_LOAD && !history_is_past(&region->loads, glance, is_lds),
         glance,
         glance.me | (deed == DEED_ATOMIC ? WHO_ATOMIC | signals(it, is_lds) * WHO_SIGNALS : 0),
-        where_of(wave)};
+        where_of(wave),
+        state->workgroup};
 }
 
 INLINE bool dword_passes(const struct pass *pass, enum deed deed, uint64_t dword, uint64_t bytes,
@@ -57,7 +59,11 @@ INLINE bool dword_passes(const struct pass *pass, enum deed deed, uint64_t dword
     }
     if (pass->minds_loads && !IS_PLAINLY_ORDERED(pass->loads.who[dword], pass->glance))
         return false;
-    history_write(&pass->stores, dword, pass->who | bytes, pass->where + lane);
+    if (deed == DEED_ATOMIC && pass->is_global)
+        history_swap(&pass->stores, dword, pass->who | bytes, pass->where + lane, pass->workgroup,
+                     pass->glance);
+    else
+        history_write(&pass->stores, dword, pass->who | bytes, pass->where + lane);
     return true;
 }
 

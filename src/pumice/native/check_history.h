@@ -55,6 +55,18 @@ INLINE void history_write(const struct history *history, uint64_t dword, uint64_
     history->where[dword] = where;
 }
 
+/* For an atomic on global memory, where threads meet: none may miss another's entry. */
+INLINE uint64_t history_swap(const struct history *history, uint64_t dword, uint64_t who,
+                             uint32_t where, struct checked_workgroup *workgroup,
+                             struct glance glance)
+{
+    uint64_t old = __atomic_exchange_n(&history->who[dword], who, __ATOMIC_SEQ_CST);
+    history->where[dword] = where;
+    if (!IS_PLAINLY_ORDERED(old, glance))
+        workgroup->counter = &history->who[dword];
+    return old;
+}
+
 INLINE bool states_are_defined(const uint8_t *first, size_t size)
 {
     typedef uint64_t states __attribute__((ext_vector_type(4), aligned(1)));

@@ -43,13 +43,29 @@ static void report(struct wave *wave, const struct watched *it, const struct reg
         .area = area_of(wave, space, address)});
 }
 
+static void publish(uint32_t serial, uint32_t steps)
+{
+    if (published[serial] < steps)
+        __atomic_fetch_max(&published[serial], steps, __ATOMIC_SEQ_CST);
+}
+
 static void acquire(struct checked_wave *state, uint64_t store, struct glance glance)
 {
     if (IS_PLAINLY_ORDERED(store, glance))
         return;
-    uint32_t *steps = &published[store >> WHO_WORKGROUP];
-    *steps = MAX(*steps, ((uint32_t)store >> WHO_STEP) + 1);
+    publish(store >> WHO_WORKGROUP, ((uint32_t)store >> WHO_STEP) + 1);
     state->has_acquired = true;
+}
+
+/* An access is checked before it is made, so it may have seen a store that came in between. And a
+ * workgroup that reads back its own atomic sees those before it in the result. */
+void races_settle(struct checked_wave *state)
+{
+    while (state->polled_count) {
+        const uint64_t *entry = state->polled[--state->polled_count];
+        acquire(state, __atomic_load_n(entry, __ATOMIC_SEQ_CST), glance_of(state, false));
+        state->has_acquired |= entry == state->workgroup->counter;
+    }
 }
 
 void races_check(struct wave *wave, const struct watched *it, struct region *region,
@@ -69,6 +85,9 @@ void races_check(struct wave *wave, const struct watched *it, struct region *reg
         uint64_t store = region->stores.who[dword], load = region->loads.who[dword];
         if (it->how & WATCH_ACQUIRES || (!region->base && !stores && store & WHO_SIGNALS))
             acquire(state, store, glance);
+        if (it->how & WATCH_ACQUIRES && it->how & WATCH_LOAD && region->base &&
+            state->polled_count < LENGTH(state->polled))
+            state->polled[state->polled_count++] = &region->stores.who[dword];
         if (!stores && (is_atomic || it->how & WATCH_ACQUIRES))
             continue;
         bool meets_store = store & bytes && !(is_atomic && store & WHO_ATOMIC) &&
@@ -83,8 +102,14 @@ void races_check(struct wave *wave, const struct watched *it, struct region *reg
 
         /* A load that is not ordered before this one is the better one to remember. */
         uint64_t me = glance.me | is_atomic * WHO_ATOMIC | is_signal * WHO_SIGNALS;
-        if (stores || IS_PLAINLY_ORDERED(load, glance))
-            history_write(history, dword, me | bytes, where_of(wave) + lane);
+        uint32_t where = where_of(wave) + lane;
+        if (is_atomic && region->base) {
+            store = history_swap(history, dword, me | bytes, where, state->workgroup, glance);
+            if (it->how & WATCH_ACQUIRES)
+                acquire(state, store, glance);
+        } else if (stores || IS_PLAINLY_ORDERED(load, glance)) {
+            history_write(history, dword, me | bytes, where);
+        }
     }
 }
 
@@ -93,5 +118,5 @@ void races_publish(struct wave *wave)
 {
     struct checked_workgroup *workgroup = checked(wave)->workgroup;
     workgroup->step = MIN(workgroup->step + 1, MOST_STEPS);
-    published[workgroup->serial] = MAX(published[workgroup->serial], workgroup->step);
+    publish(workgroup->serial, workgroup->step);
 }
