@@ -141,8 +141,7 @@ SECTIONS = {each.__name__: each for each in (launches, grids, copies, start_up, 
 @click.argument("names", nargs=-1, type=click.Choice(SECTIONS))
 def main(names):
     with tempfile.TemporaryDirectory() as directory:
-        # rocPRIM's device tests take very long, so those run only when they are named.
-        for name in names or [each for each in SECTIONS if each != "cold_cache"]:
+        for name in names or SECTIONS:
             SECTIONS[name](Path(directory))
 
 
