@@ -88,9 +88,8 @@ def version(call: Call, message: abi.Message, payload: bytes) -> bytes:
     head = abi.Profile.from_buffer_copy(payload)
     key, blocks = head.key, head.unit.block_count
     counts = memoryview(payload)[sizeof(head) : len(payload) - head.unit.code_size].cast("I")
-    profile = betting.Profile(
-        counts[0 : 2 * blocks : 2], counts[1 : 2 * blocks : 2], counts[2 * blocks :]
-    )
+    runs, partial, refused = (counts[field : 3 * blocks : 3] for field in range(3))
+    profile = betting.Profile(runs, partial, refused, bails=counts[3 * blocks :])
     source = Source(
         _machine(call, key), payload[-head.unit.code_size :], -head.unit.code_offset, key.mode
     )

@@ -271,6 +271,7 @@ struct layout {
 
 struct block_profile {
     uint32_t runs, partial; /* in the first tier: all, and those with EXEC not full */
+    uint32_t refused;       /* those that compiled code could have taken, but for its facts */
 };
 
 /* Followed by a block_profile for each block, a count of bails for each op, then the code. */

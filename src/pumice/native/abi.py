@@ -199,7 +199,7 @@ class Layout(Structure):
 
 
 class BlockProfile(Structure):
-    _fields_ = fields(c_uint32, "runs partial")
+    _fields_ = fields(c_uint32, "runs partial refused")
 
 
 class Profile(Structure):

@@ -53,13 +53,17 @@ static enum exit run_threaded(struct worker *worker, struct wave *wave, bool may
     const struct unit *unit = variant->unit;
     for (;; may_enter = true) {
         struct version *version = atomic_load_explicit(&variant->version, memory_order_acquire);
-        if (version && may_enter && !wave->is_tainted && version->sites[wave->block].enterable &&
-            version_enter(version, wave))
+        bool has_entry =
+            version && may_enter && !wave->is_tainted && version->sites[wave->block].enterable;
+        if (has_entry && version_enter(version, wave))
             return EXIT_NEXT;
         struct block_profile *profile = &variant->blocks[wave->block];
         if (profile->runs < ENOUGH_RUNS) {
             profile->runs++;
             profile->partial += !is_full(wave);
+            profile->refused += has_entry;
+        } else if (!profile->partial && !is_full(wave)) {
+            profile->partial = 1; /* such as the end of a long loop */
         }
         const struct block *block = &unit->blocks[wave->block];
         const struct op *op = &unit->ops[block->first], *end = op + block->count;

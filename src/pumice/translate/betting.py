@@ -15,6 +15,7 @@ class Profile(NamedTuple):
 
     runs: Sequence[int]  # by block
     partial: Sequence[int]
+    refused: Sequence[int]  # runs that compiled code did not take back, since its facts were false
     bails: Sequence[int]  # by instruction
 
 
@@ -29,7 +30,13 @@ def revise(old: Bets, profile: Profile) -> Bets:
         if partial * _RARELY > runs and (block not in old.seen or partial >= floor)
     }
     lost = {number for number, bails in enumerate(profile.bails) if bails and bails >= floor}
-    return Bets(old.seen | seen, old.divergent | divergent, old.lost | lost)
+    bets = Bets(old.seen | seen, old.divergent | divergent, old.lost | lost)
+    if bets == old and sum(profile.refused) * _RARELY > sum(profile.runs):
+        # A rare loss strands its wave. The bet that an inner loop never ends, for one, makes the
+        # outer loop's counter a constant.
+        ever_partial = {block for block, partial in enumerate(profile.partial) if partial}
+        return bets._replace(divergent=bets.divergent | ever_partial)
+    return bets
 
 
 def blind(profile: Profile, entry: int, seed: int) -> Bets:
