@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 
 import click
 
@@ -25,12 +26,15 @@ def scaling(directory):
     flags = ["--genco", "-std=c++17", f"--offload-arch={TARGET}"]
     rocm.tool("hipcc", *flags, peers.HERE / "driver.hip", "-o", code)
 
-    def seconds(what, count):
+    def seconds(what, count, runs):
         command = ["env", "GPU_MAX_HW_QUEUES=1000", program, what, count, code]
-        return numbers(under_pumice(TARGET, *command, flags=["--vram", "64G"]))[0]
+        command = under_pumice(TARGET, *command, flags=["--vram", "64G"])
+        return fmean(numbers(command)[0] for _ in range(runs))
 
     for what, count in (("allocations", 500), ("queues", 50), ("kernels", 80)):
-        few, many = best_in_turns([partial(seconds, what, n * count) for n in (1, 10)], 5)
+        # Both sides do the same work, or the shorter one would gain from a machine's fast moments.
+        sides = [partial(seconds, what, count, runs=10), partial(seconds, what, 10 * count, runs=1)]
+        few, many = best_in_turns(sides, 5)
         row(what, count, 1000 * few, many / few)
 
 
