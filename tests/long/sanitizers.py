@@ -15,6 +15,9 @@ FLAGS = ["-std=gnu17", "-D_GNU_SOURCE", "-O1", "-g", "-fno-strict-aliasing", "-f
 FLAGS += ["-fno-delete-null-pointer-checks", "-shared", "-fPIC", "-fvisibility=hidden", "-w"]
 # Generated code has no prologue for UBSan to read, and libc's "never null" is not kept by programs.
 FLAGS += ["-fno-sanitize=function,nonnull-attribute", "-fno-sanitize-recover=undefined"]
+# TSan calls sigaction before it is ready to watch that. And an atomic on a page that is moving
+# faults while TSan holds its lock, so the handler and the mover must not ask for that lock.
+BEYOND_TSAN = ("signals.c", "views.c")
 OPTIONS = {
     "ASAN_OPTIONS": "detect_leaks=0:handle_segv=0:alloc_dealloc_mismatch=0",
     "TSAN_OPTIONS": "ignore_noninstrumented_modules=1:handle_segv=0:report_thread_leaks=0:"
@@ -30,8 +33,7 @@ def sanitized(request, once):
     def build(path):
         subprocess.run([rocm.ROCM[0], "install", "libclang-rt-17-dev"], check=True)
         flags = [f"-fsanitize={kinds}", "-shared-libsan", *FLAGS]
-        # TSan calls sigaction before it is ready to watch that.
-        plain = [each for each in SOURCES if kinds == "thread" and each.name == "signals.c"]
+        plain = [each for each in SOURCES if kinds == "thread" and each.name in BEYOND_TSAN]
         objects = [path.with_suffix(f".{each.stem}.o") for each in plain]
         for source, made in zip(plain, objects, strict=True):
             rocm.tool("clang-17", *FLAGS, "-c", source, "-o", made)

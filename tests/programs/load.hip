@@ -223,6 +223,7 @@ void ipc()
     expect("pipes", !pipe(down) && !pipe(up));
     if (!fork()) {
         int *values;
+        close(down[1]); // or it would wait for ever for a parent that died
         expect("a handle", read(down[0], &handle, sizeof handle) == sizeof handle);
         HIP(hipIpcOpenMemHandle((void **)&values, handle, hipIpcMemLazyEnablePeerAccess));
         add<<<4, 256>>>(values + 2048, 5);
