@@ -1,4 +1,4 @@
-"""Running things in Debian 13's ROCm, which scripts/rocm provides, with or without Pumice."""
+"""Running things in the ROCm that PUMICE_ROCM names, which scripts/rocm provides."""
 
 import os
 import re
@@ -13,7 +13,9 @@ PUMICE = [sys.executable, "-m", "pumice"]
 ROOT = Path(subprocess.check_output([ROCM[0], "root"], text=True).strip())
 DEVICE_LIBRARIES = ROOT / "usr/lib/llvm-17/lib/clang/17/amdgcn/bitcode"
 ROCFFT_TEST = "/usr/libexec/rocm/librocfft0-tests/rocfft-test"
-TARGETS = ["gfx1030", "gfx90a"]
+VERSION = os.environ.get("PUMICE_ROCM", "5.7")
+# A target with waves of 32, and one with waves of 64.
+TARGETS = RDNA, CDNA = ["gfx1100", "gfx942"] if VERSION == "7.2" else ["gfx1030", "gfx90a"]
 # One of each instruction set. The other targets have a part of one of these.
 INSTRUCTION_SETS = ["gfx803", "gfx900", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950"]
 INSTRUCTION_SETS += ["gfx1010", "gfx1030", "gfx1100", "gfx1151", "gfx1200"]
