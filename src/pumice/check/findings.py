@@ -15,6 +15,10 @@ KINDS = {
     "race": "Two accesses that nothing orders, of which one changes the memory.",
     "barrier": "A barrier that not all threads of a workgroup reach together.",
     "leak": "Device memory that was never freed.",
+    "unchecked": "Work on the GPU that could not be checked.",
+}
+_LAPSES = {
+    "unfinished": "exited while the GPU was still at work; make it wait for its kernels",
 }
 _SYSTEM_HEADER = re.compile(r"/(include/(hip|c\+\+)|lib/clang/[^/]+/include|compiler/include)/")
 _RUNTIME = re.compile(r"lib(amdhip64|amdocl64|hsa-runtime64|OpenCL|hiprtc)\b")
@@ -99,7 +103,7 @@ class Finding:
     def key(self) -> tuple[Any, ...]:
         """Findings that agree in this are repeats."""
         if not self.act:
-            return self.kind, self.allocation and self.allocation.stack
+            return self.kind, self.allocation.stack if self.allocation else self.message
         acts = [self.act, *[self.other] * (self.kind == "race")]
         return self.kind, self.space, *sorted((each.kernel, each.where) for each in acts if each)
 
@@ -143,6 +147,8 @@ def _location(entry: dict[str, Any]) -> str:
 
 def _message(entry: dict[str, Any], act: Act | None, other: Act | None) -> str:
     kind, location = entry["kind"], _location(entry)
+    if kind == "unchecked":
+        return f"{entry['program']} {_LAPSES[entry['lapse']]}"
     if not act:
         return f"an allocation of {_bytes(entry['extent'])} was never freed"
     if kind == "uninitialized":

@@ -17,7 +17,7 @@ from pumice.driver.process import Call, Process
 from pumice.driver.stacks import Stacks
 from pumice.errors import Error
 from pumice.native import abi, journal
-from pumice.native.journal import Deed, Entry, Problem
+from pumice.native.journal import Deed, Entry, Lapse, Problem
 
 _SPACES = ("global", "lds", "scratch")
 
@@ -54,6 +54,12 @@ class _Scribe:
                 "made": self._stacks.host(call, list(area.made)),
                 "freed": self._stacks.host(call, list(area.freed)),
             }
+            if finding.problem == Problem.UNCHECKED:
+                program = Path(f"/proc/{call.process.pid}/comm").read_bytes().rstrip(b"\n")
+                self._described[key] |= {
+                    "lapse": Lapse(finding.lapse).name.lower(),
+                    "program": program.decode(errors="replace"),
+                }
         return self._described[key] | own
 
     def _act(self, call: Call, generation: int, act: journal.Act) -> dict[str, Any] | None:

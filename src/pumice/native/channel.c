@@ -264,6 +264,12 @@ struct reply ask_driver(enum line kind, struct message request, const void *data
     return reply;
 }
 
+void channel_wait_for(enum line line)
+{
+    pthread_mutex_lock(&lines[line].lock);
+    pthread_mutex_unlock(&lines[line].lock);
+}
+
 int tell_driver(enum line line, struct message request, const void *data)
 {
     struct reply reply = ask_driver(line, request, data);

@@ -135,12 +135,19 @@ static void fail(struct wave *wave, const struct report *report)
     findings_flush();
 }
 
+static void lose_work(void)
+{
+    findings_flush();
+    lapse_report(LAPSE_UNFINISHED);
+}
+
 const struct observer checker = {
     .runtime_loaded = load_runtime,
     .unmapped = heap_unmapped,
     .dispatch_started = start_dispatch,
     .dispatch_ended = end_dispatch,
     .packet_retired = order_retire,
+    .work_lost = lose_work,
     .workgroup_started = start_workgroup,
     .barrier_reached = pass_barrier,
     .wave_started = start_wave,

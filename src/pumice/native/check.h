@@ -155,5 +155,6 @@ struct act act_of(const struct wave *wave, uint32_t lane, enum deed deed);
 struct act act_from_history(uint64_t who, uint32_t where, enum deed deed);
 bool finding_is_new(enum problem problem, uint64_t pc, uint64_t other_pc); /* else it is counted */
 void finding_report(struct finding *finding);
+void lapse_report(enum lapse lapse);
 void findings_flush(void);
 struct area area_of(const struct wave *wave, enum space space, uint64_t address);

@@ -21,11 +21,13 @@ struct known {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct known *table[BUCKETS];
 static bool has_repeats;
+static _Atomic uint32_t lapses; /* a bit for each that has been reported */
 static __thread struct known *newest;
 
 static void forget_lock(void)
 {
     RESET_LOCK(lock);
+    lapses = 0;
 }
 AFTER_FORK(forget_lock)
 
@@ -113,6 +115,12 @@ void finding_report(struct finding *finding)
         newest->finding = memcpy(allocate(sizeof *finding), finding, sizeof *finding);
     newest = NULL;
     pthread_mutex_unlock(&lock);
+}
+
+void lapse_report(enum lapse lapse)
+{
+    if (!(atomic_fetch_or(&lapses, 1 << lapse) >> lapse & 1))
+        send(&(struct finding){PROBLEM_UNCHECKED, .lapse = lapse}, 1);
 }
 
 void findings_flush(void)

@@ -140,7 +140,9 @@ void sdma_copy_piece(const struct transfer *transfer, uint64_t index);
 void queue_start(uint32_t id, const struct queue_setup *setup);
 void queue_stop(uint32_t id);
 void queue_update(uint32_t id, bool is_paused, uint32_t priority);
-void queues_ring(uint64_t read_index); /* the address of one */
+void queues_ring(uint64_t read_index);                                    /* the address of one */
+void queues_visit(void (*visit)(struct queue *, void *), void *argument); /* under their lock */
+uint64_t queue_backlog(const struct queue *queue); /* packets that are yet to retire */
 bool queues_have_work(void);
 bool queues_are_blocked(void);
 bool queues_serve(struct worker *worker); /* whether any packet moved */
@@ -162,6 +164,11 @@ void worker_join(struct worker *worker, struct dispatch *dispatch);
 /* share.c */
 bool share_take_turn(struct worker *worker, struct share *share, uint64_t now); /* if it has more */
 void share_end(struct worker *worker, struct share *share);
+
+/* drain.c */
+void drain_register(void); /* before work is submitted */
+void drain_note_trouble(void);
+void drain_note_stop(struct queue *queue);
 
 /* trouble.c */
 void note_stands(struct dispatch *dispatch, const struct workgroup *workgroup);

@@ -26,7 +26,13 @@ void fatal(const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     dprintf(STDERR_FILENO, "pumice: %s\n", text);
-    _exit(OWN_FAILURE);
+    exit_now(OWN_FAILURE);
+}
+
+void exit_now(int status)
+{
+    for (;;)
+        syscall(SYS_exit_group, status);
 }
 
 void *allocate(size_t size)

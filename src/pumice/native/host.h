@@ -27,6 +27,7 @@
 enum { OWN_FAILURE = 125, MICROSECOND = 1000, MILLISECOND = 1000000, SECOND = 1000000000 };
 
 _Noreturn void fatal(const char *format, ...) __attribute__((format(printf, 1, 2)));
+_Noreturn void exit_now(int status); /* where _exit would wait for the queues */
 
 /* These three give zeroed memory or end the process. */
 void *allocate(size_t size);

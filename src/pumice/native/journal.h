@@ -14,7 +14,11 @@ enum problem {
     PROBLEM_RACE,
     PROBLEM_BARRIER,
     PROBLEM_LEAK,
+    PROBLEM_UNCHECKED,
 };
+
+/* Why some of a process's work was not checked. */
+enum lapse { LAPSE_UNFINISHED, LAPSE_STOPPED, LAPSE_NO_TOOL, LAPSE_POOL };
 
 enum deed {
     DEED_NONE,
@@ -43,7 +47,7 @@ struct area {
 };
 
 struct finding {
-    uint32_t problem, space, size, is_same_launch;
+    uint32_t problem, space, size, is_same_launch, lapse;
     uint64_t address, count;
     struct act act, other;
     struct area area;

@@ -22,6 +22,14 @@ class Problem(IntEnum):
     RACE = auto()
     BARRIER = auto()
     LEAK = auto()
+    UNCHECKED = auto()
+
+
+class Lapse(IntEnum):
+    UNFINISHED = 0
+    STOPPED = auto()
+    NO_TOOL = auto()
+    POOL = auto()
 
 
 class Deed(IntEnum):
@@ -51,7 +59,7 @@ class Area(Structure):
 
 class Finding(Structure):
     _fields_ = (
-        *fields(c_uint32, "problem space size is_same_launch"),
+        *fields(c_uint32, "problem space size is_same_launch lapse"),
         *fields(c_uint64, "address count"),
         *fields(Act, "act other"),
         ("area", Area),

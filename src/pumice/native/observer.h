@@ -43,6 +43,7 @@ struct observer {
     void (*dispatch_started)(struct dispatch *, const struct packet *, uint64_t index);
     void (*dispatch_ended)(struct dispatch *);
     void (*packet_retired)(struct queue *, const struct packet *, uint64_t index);
+    void (*work_lost)(void); /* the process exits, and has packets that will never retire */
     void (*copy_started)(struct queue *, uint64_t size);
     void (*copy_ended)(struct queue *);
     void (*workgroup_started)(struct dispatch *, struct workgroup *);

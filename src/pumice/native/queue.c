@@ -70,6 +70,7 @@ void queue_start(uint32_t id, const struct queue_setup *setup)
     queue_count++;
     pool_start();
     pthread_mutex_unlock(&lock);
+    drain_register();
 }
 
 static struct dispatch *in_flight(struct queue *queue, uint32_t n)
@@ -93,6 +94,7 @@ void queue_stop(uint32_t id)
 {
     pthread_mutex_lock(&lock);
     struct queue *queue = queues[id];
+    drain_note_stop(queue);
     while (abandon(queue)) {
         uint32_t count = stopped.count;
         pthread_mutex_unlock(&lock);
@@ -222,6 +224,26 @@ bool queues_serve(struct worker *worker)
         code_collect();
     pthread_mutex_unlock(&lock);
     return moved;
+}
+
+void queues_visit(void (*visit)(struct queue *, void *), void *argument)
+{
+    pthread_mutex_lock(&lock);
+    struct queue *queue;
+    for (int word = 0; word < WORDS; word++)
+        FOR_EACH_QUEUE(queue, word, existing[word])
+    visit(queue, argument);
+    pthread_mutex_unlock(&lock);
+}
+
+uint64_t queue_backlog(const struct queue *queue)
+{
+    if (!enter(queue) || queue->is_paused)
+        return 0;
+    if (queue->setup.is_sdma)
+        return queue->running || sdma_has_packet(queue);
+    uint64_t read = *(_Atomic uint64_t *)queue->setup.read_index;
+    return MAX(*(_Atomic uint64_t *)queue->setup.write_index, read) - read;
 }
 
 bool queues_have_work(void)

@@ -27,6 +27,7 @@ extern HIDDEN struct settings settings;
 extern HIDDEN const struct process_page *process_page;
 struct reply ask_driver(enum line line, struct message request, const void *data);
 int tell_driver(enum line line, struct message request, const void *data); /* only the result */
+void channel_wait_for(enum line line);
 
 /* events.c */
 bool is_event_ioctl(unsigned number);

@@ -19,6 +19,8 @@ static void store(struct amd_signal *signal, int64_t value)
 {
     bool is_doorbell = signal->kind < 0; /* once stored to, a signal may be destroyed */
     uint64_t queue = is_doorbell ? signal->queue_ptr : 0;
+    if (is_doorbell)
+        drain_register();
     real_store(signal, value);
     if (is_doorbell)
         queues_ring(queue + AMD_QUEUE_READ_INDEX);

@@ -1,7 +1,6 @@
 /* When a queue has to stop: the driver explains why, then the runtime hears it as from the card. */
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "gpu.h"
 #include "kfd.h"
@@ -72,7 +71,8 @@ void report_trouble(const struct dispatch *dispatch)
     const struct report *report = &dispatch->report;
     explain(dispatch);
     if (report->trouble == TROUBLE_TIMEOUT)
-        _exit(TIMED_OUT);
+        exit_now(TIMED_OUT);
+    drain_note_trouble();
     uint32_t event;
     enum queue_error error = report->trouble < LENGTH(errors) ? errors[report->trouble] : 0;
     if (report->trouble == TROUBLE_NO_CODE && !report->kernel_object)

@@ -8,6 +8,7 @@ from collections import deque
 
 from pumice.errors import Error
 from pumice.runtime.context import Context
+from pumice.runtime.nodes import native_library
 from pumice.runtime.timeline import Timeline
 
 # Finalisers may run in the middle of anything, so they only leave a note here.
@@ -20,6 +21,10 @@ class Timelines:
         self._context = context
         self._members: list[Timeline] = []
         self._lock = threading.Lock()
+
+    @property
+    def is_emulated(self) -> bool:
+        return not self._context.thunk.is_card
 
     def create(self) -> Timeline:
         _collect()
@@ -75,6 +80,8 @@ def _collect() -> None:
 @atexit.register
 def _stop_all() -> None:
     """No kernel may be running while Python frees what it uses."""
+    if any(timelines.is_emulated for timelines in list(_everyones)):
+        native_library().pumice_drain()
     for timelines in list(_everyones):
         timelines.cancel("Python is exiting")
 
