@@ -70,7 +70,8 @@ class Snippets:
             for each in self.all
         ]
 
-    def check(self, snippet):
+    def run(self, snippet):
+        """The state before it, and after."""
         alike = [e for e in self.all if (e.target, e.wave64) == (snippet.target, snippet.wave64)]
         gpu, module = _compile(snippet.target, snippet.wave64, *(each.assembly for each in alike))
         lanes, random = 64 if snippet.wave64 else gpu.wave_size, np.random.default_rng(5)
@@ -80,10 +81,14 @@ class Snippets:
             snippet.prepare(state, random)
         arrays = [gpu.array(each.T) for each in vars(state).values()]
         module[f"snippet{alike.index(snippet)}"][1, lanes, 4096](*arrays)
+        return state, State(*(array.numpy().T for array in arrays))
+
+    def check(self, snippet):
+        state, after = self.run(snippet)
         with np.errstate(all="ignore"):
             snippet.expect(state)
-        for (name, expected), array in zip(vars(state).items(), arrays, strict=True):
-            np.testing.assert_array_equal(array.numpy().T, expected, name)
+        for name, expected in vars(state).items():
+            np.testing.assert_array_equal(getattr(after, name), expected, name)
 
 
 @cache

@@ -9,7 +9,19 @@ from pumice.semantics import dpp
 from pumice.semantics.mode import Arithmetic, from_half
 from pumice.semantics.ssa import Lanes, Op, Type
 from pumice.semantics.state import PRIVATE_APERTURE, SHARED_APERTURE
-from pumice.semantics.values import BF16_BITS, F16, I32, I64, U32, U64, Format, Value, pair, select
+from pumice.semantics.values import (
+    BF16_BITS,
+    F16,
+    F16_BITS,
+    I32,
+    I64,
+    U32,
+    U64,
+    Format,
+    Value,
+    pair,
+    select,
+)
 from pumice.semantics.wave import Wave
 
 SOURCES = (Slot.SRC0, Slot.SRC1, Slot.SRC2)
@@ -116,7 +128,7 @@ class Operands(Wave):
         sign, exponent = single & 1 << 31, single.field(23, 8)
         if format.bits == 64:
             power = pair(self.const(0), sign | exponent + (1023 - 127) << 20)
-        elif format is F16:
+        elif format in (F16, F16_BITS):
             power = sign >> 16 | exponent - (127 - 15) << 10
         else:
             return single >> 16 if format is BF16_BITS else single

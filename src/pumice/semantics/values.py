@@ -40,7 +40,8 @@ class Format:
 
 
 U16, I16 = Format("u16", 16, Type.I32), Format("i16", 16, Type.I32)
-BF16_BITS = Format("b16", 16, Type.I32)  # a U16, except for what an inline constant is
+# Each is a U16, except for what an inline constant is.
+F16_BITS, BF16_BITS = Format("h16", 16, Type.I32), Format("b16", 16, Type.I32)
 U32, I32 = Format("u32", 32, Type.I32), Format("i32", 32, Type.I32)
 U64, I64 = Format("u64", 64, Type.I64), Format("i64", 64, Type.I64)
 F16, F32, F64 = (

@@ -8,7 +8,20 @@ from pumice.isa.instruction import Slot
 from pumice.isa.targets import Generation
 from pumice.semantics.operands import Operands
 from pumice.semantics.registry import define
-from pumice.semantics.values import F16, F32, F64, I16, I32, I64, U16, U32, U64, Format, Value
+from pumice.semantics.values import (
+    F16,
+    F16_BITS,
+    F32,
+    F64,
+    I16,
+    I32,
+    I64,
+    U16,
+    U32,
+    U64,
+    Format,
+    Value,
+)
 
 _Relation = Callable[[Value, Value], Value]
 _INTEGER_RELATIONS: dict[str, _Relation] = {
@@ -79,10 +92,10 @@ def _class_test(format: Format) -> Callable[[Operands], Value]:
 
     def test(wave: Operands) -> Value:
         if format is F16:
-            bits = wave.read(Slot.SRC0, U16)
+            bits = wave.read(Slot.SRC0, F16_BITS)
         else:
             bits = wave.read(Slot.SRC0, format, flush=False).bits
-        classes = wave.read(Slot.SRC1, U32)
+        classes = wave.read(Slot.SRC1, U16 if format is F16 else U32)
         sign, normal = 1 << format.bits - 1, 1 << format.mantissa_bits
         infinity = sign - normal
         size, negative = bits & sign - 1, (bits & sign).ne(0)
