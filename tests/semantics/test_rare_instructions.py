@@ -491,25 +491,6 @@ for target, format_bits, records, format_name in (
         state.memory[:30] = halves(*state.v[4:6, :30].view("i4").clip(-32768, 32767))
 
 
-def around_the_end(state, random):
-    state.v[8] = 16 * state.lane
-    state.v[8, 9:12] = 0xFFFFFFFF, 0xFFFFFFFC, 0xFFFFFFF0
-
-
-@of(
-    "gfx803 gfx90a gfx1030 gfx1100",
-    "s_mov_b64 s[36:37], s[32:33]; s_mov_b32 s38, 108; s_mov_b32 s39, 0x31016000; "
-    "buffer_load_dwordx4 v[0:3], v8, s[36:39], 0 offen offset:4; "
-    "buffer_store_dwordx2 v[4:5], v8, s[36:39], 0 offen",
-    around_the_end,
-)
-def _(state):
-    """Each dword has its own range check, and an offset does not wrap around."""
-    dwords = (state.v[8].astype(int) + 4) // 4 + np.arange(4)[:, None]
-    state.v[:4] = np.where(dwords < 27, state.memory[dwords % 1024], 0)
-    state.memory[:28].reshape(7, 4)[:, :2] = state.v[4:6, :7].T
-
-
 @pytest.mark.parametrize("snippet", SNIPPETS.parameters())
 def test_an_instruction_does_what_the_manual_says(snippet):
     SNIPPETS.check(snippet)

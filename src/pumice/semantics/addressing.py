@@ -65,30 +65,57 @@ class BufferDescriptor:
         if wave.target.generation >= Generation.GFX11:
             self.swizzled |= self.words[1].bit(30)
 
-    def holds(self, index: Value, offset: Value, size: Value | int) -> Value:
-        """Offsets do not wrap around: Tensile puts lanes out of range with an offset of -1."""
-        generation, indexed = self._wave.target.generation, self._wave.modifiers.idxen
-        is_whole = offset >= self._wave.immediate
-        if generation is Generation.GFX8:  # where the records are bytes, whatever the stride
-            offset, indexed = index * self.stride + offset, False
-        raw = is_whole & (offset < self.records) & (self.records - offset >= size)
-        in_records, in_stride = (
-            index < self.records,
-            (offset < self.stride) & (self.stride - offset >= size),
-        )
+    @property
+    def format(self) -> Value:
+        """Before gfx10 it has two fields: the components' sizes go below their kind."""
+        word, generation = self.words[3], self._wave.target.generation
         if generation < Generation.GFX10:
-            return select(self.stride.ne(0), in_records & in_stride, raw) if indexed else raw
-        check = self.words[3].field(28, 2)
-        structured = in_records & (in_stride | check.eq(1))
-        return select(check < 2, structured, select(check.eq(2), self.records.ne(0), raw))
+            return word.field(15, 4) | word.field(12, 3) << 6
+        return word.field(12, 7 if generation is Generation.GFX10 else 6)
 
 
-def index_and_offset(wave: Operands) -> tuple[Value, Value]:
-    """Each lane's record in a buffer, and its place in that record."""
-    modifiers, offset = wave.modifiers, wave.immediate
-    if modifiers.offen:
-        offset += wave.vector(wave.operand(Slot.SRC0) + modifiers.idxen)
-    return wave.raw(Slot.SRC0) if modifiers.idxen else wave.const(0), offset
+class BufferPlace:
+    """Where each lane of a vector access lies in its buffer."""
+
+    def __init__(self, wave: Operands, descriptor: BufferDescriptor) -> None:
+        self._wave, self._descriptor, modifiers = wave, descriptor, wave.modifiers
+        self._index = wave.raw(Slot.SRC0) if modifiers.idxen else wave.const(0)
+        self.scalar_offset = wave.raw(Slot.EXTRA)
+        self.in_record = wave.immediate
+        if modifiers.offen:  # of all the sums here, only this one wraps at 32 bits
+            self.in_record += wave.vector(wave.operand(Slot.SRC0) + modifiers.idxen)
+        self.base = descriptor.base + self.scalar_offset.to(U64)
+        self.offset = self.in_record.to(U64)
+        if modifiers.idxen:
+            self.offset += self._index.to(U64) * descriptor.stride.to(U64)
+
+    def is_in_range(self, size: Value | int) -> Value:
+        """Of the first `size` bytes. A buffer whose format is zero is unbound, and holds none."""
+        descriptor, generation = self._descriptor, self._wave.target.generation
+        records, stride = descriptor.records, descriptor.stride
+        room = records - records.min(self.scalar_offset)
+        in_bytes = _fits(self.in_record, size, room)
+        in_records, is_indexed = self._index < records, self._wave.modifiers.idxen
+        if generation >= Generation.GFX10:
+            check, in_stride = descriptor.words[3].field(28, 2), _fits(self.in_record, size, stride)
+            structured = in_records & (in_stride | check.eq(1))
+            if generation is Generation.GFX10:
+                structured = select(
+                    check.eq(0) & stride.eq(0), self.in_record < records, structured
+                )
+            inside = select(check < 2, structured, select(check.eq(2), records.ne(0), in_bytes))
+            return inside & descriptor.format.ne(0)
+        if not is_indexed:
+            inside = in_bytes
+        elif generation is Generation.GFX8:  # where the records are bytes, whatever the stride
+            inside = self.offset.high.eq(0) & _fits(self.offset.low, size, room)
+        else:
+            inside = select(stride.ne(0), in_records, in_bytes)
+        return inside & (descriptor.format & 15).ne(0)
+
+
+def _fits(offset: Value, size: Value | int, room: Value) -> Value:
+    return (room >= size) & (offset <= room - size)
 
 
 def buffer(wave: Operands) -> Port:
@@ -98,27 +125,24 @@ def buffer(wave: Operands) -> Port:
     if wave.target.generation >= Generation.GFX11 or Feature.CDNA3 in wave.target.features:
         private = wave.truth(False)  # there, scratch has only its own instructions
     wave.require(private | ~descriptor.swizzled)
-    index, offset = index_and_offset(wave)
-    scalar_offset = wave.raw(Slot.EXTRA)
+    place = BufferPlace(wave, descriptor)
     # Scalar offsets into scratch count the whole wave's bytes.
-    frame = descriptor.words[0] + scalar_offset >> wave.wave_size.bit_length() - 1
+    frame = descriptor.words[0] + place.scalar_offset >> wave.wave_size.bit_length() - 1
+    in_scratch = frame + place.in_record
 
     def port(op: Op, size: int, data: list[Value], atomic: Atomic) -> list[Value]:
         access, mask = Access(Space.PRIVATE, size, atomic=atomic), select(private, wave.exec, 0)
-        from_scratch = wave.access(op, access, mask, wave.const(0, U64), frame + offset, *data)
+        from_scratch = wave.access(op, access, mask, wave.const(0, U64), in_scratch, *data)
 
         def linear(at: int, length: int, inside: Value, data: list[Value]) -> list[Value]:
-            access, mask = Access(Space.GLOBAL, length, atomic=atomic), wave.ballot(inside)
-            base, place = (
-                descriptor.base + scalar_offset.to(U64),
-                index * descriptor.stride + offset,
-            )
-            return wave.access(op, access, select(private, 0, mask), base + at, place, *data)
+            access = Access(Space.GLOBAL, length, atomic=atomic)
+            mask = select(private, 0, wave.ballot(inside))
+            return wave.access(op, access, mask, place.base + at, place.offset, *data)
 
-        whole = descriptor.holds(index, offset, size)
+        whole = place.is_in_range(size)
         from_buffer = [select(whole, dword, 0) for dword in linear(0, size, whole, data)]
         for n in range(0 if op is Op.ATOMIC else size // 4 - 1):  # for lanes that reach the end
-            inside = descriptor.holds(index, offset, 4 * n + 4) & ~whole
+            inside = place.is_in_range(4 * n + 4) & ~whole
             for dword in linear(4 * n, 4, inside, data[n : n + 1]):
                 from_buffer[n] = select(inside, dword, from_buffer[n])
         return [select(private, *each) for each in zip(from_scratch, from_buffer, strict=True)]

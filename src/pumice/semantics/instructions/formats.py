@@ -2,12 +2,12 @@
 
 from pumice.isa.instruction import Slot
 from pumice.isa.targets import Generation
-from pumice.semantics.addressing import BufferDescriptor, index_and_offset
+from pumice.semantics.addressing import BufferDescriptor, BufferPlace
 from pumice.semantics.mode import from_half, to_half
 from pumice.semantics.operands import Operands
 from pumice.semantics.registry import define
 from pumice.semantics.texels import IDENTITY, TexelFormat
-from pumice.semantics.values import F32, I32, U64, Value, pack, select, unpack
+from pumice.semantics.values import F32, I32, Value, pack, select, unpack
 
 
 def _narrow(format: TexelFormat, component: Value) -> Value:
@@ -43,18 +43,12 @@ def _element(wave: Operands) -> tuple[TexelFormat, Value, Value, Value]:
     """Its format, the buffer's address, its offset from that, and whether it is in range."""
     descriptor, generation = BufferDescriptor(wave), wave.target.generation
     wave.require(~descriptor.swizzled)
-    word = descriptor.words[3]
+    code, selectors = descriptor.format, descriptor.words[3]
     if wave.form.name.startswith("tbuffer"):
         code, selectors = wave.const(wave.modifiers.selector), wave.const(IDENTITY)
         code = code & 15 | code >> 4 << 6 if generation < Generation.GFX10 else code
-    elif generation < Generation.GFX10:
-        code, selectors = word.field(15, 4) | word.field(12, 3) << 6, word
-    else:
-        code, selectors = word.field(12, 7 if generation is Generation.GFX10 else 6), word
-    format, (index, offset) = TexelFormat(wave, code, selectors), index_and_offset(wave)
-    inside = descriptor.holds(index, offset, format.size)
-    base = descriptor.base + wave.raw(Slot.EXTRA).to(U64)
-    return format, base, index * descriptor.stride + offset, inside
+    format, place = TexelFormat(wave, code, selectors), BufferPlace(wave, descriptor)
+    return format, place.base, place.offset, place.is_in_range(format.size)
 
 
 def _load(wave: Operands, count: int, d16: str) -> None:
