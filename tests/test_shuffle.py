@@ -1,5 +1,10 @@
 """`--shuffle` changes what a card is free to change, and the same seed does it the same way."""
 
+import re
+
+import pytest
+
+from tests.rocm import TIERS
 from tests.test_programs import assert_passes
 
 
@@ -9,7 +14,7 @@ def test_orders_are_random_and_repeat(rocm, hipcc):
         return {name: tuple(map(int, values)) for name, *values in map(str.split, lines)}
 
     plain, in_order = outcome("--threads", 1), tuple(range(8))
-    assert (plain["waves"], plain["workgroups"]) == (in_order, in_order)
+    assert (plain["waves"], plain["workgroups"]) == (in_order[::-1], in_order)
     shuffled = [outcome("--shuffle", seed) for seed in range(4)]
     again = outcome("--shuffle", 0)
     for name in ("waves", "workgroups", "fresh"):
@@ -19,6 +24,23 @@ def test_orders_are_random_and_repeat(rocm, hipcc):
         in_order
     }
     assert (0,) in {each["streams"] for each in shuffled}  # the later launch came first
+
+
+@pytest.mark.parametrize("tier", ["threaded", "compiled"])
+def test_thread_0_stores_after_all_have_loaded(rocm, hipcc, target, tier):
+    assert_passes(rocm.on_gpu(target, hipcc("lockstep.hip", "-O2"), environment=TIERS[tier]))
+
+
+def test_that_race_shows_when_shuffled_or_checked(rocm, hipcc):
+    program = hipcc("lockstep.hip", "-O2")
+    assert rocm.on_gpu(rocm.CDNA, program, flags=["--shuffle", 1]).returncode == 1
+    checked = rocm.pumice("check", "--gpu", rocm.CDNA, "--", *rocm.ROCM, program)
+    assert checked.returncode == 1
+    assert " 0 failed" in checked.stdout
+    for kernel in ("in_global", "in_lds", "at_once"):
+        assert re.search(
+            rf"race: store of 4 bytes at offset 0 .*\n.* in kernel {kernel}", checked.stderr
+        )
 
 
 def test_a_right_program_stays_right(rocm, hipcc):

@@ -197,11 +197,19 @@ def _is_the_runtimes(finding: Finding) -> bool:
     return bool(_RUNTIME.match(call.module)) and not _ALLOCATOR.match(call.function)
 
 
+def _is_lower(act: Act | None, other: Act | None) -> bool:
+    if not act or not other or act.workgroup != other.workgroup:
+        return False
+    return act.thread[::-1] < other.thread[::-1]
+
+
 def fold(entries: Iterable[dict[str, Any]]) -> list[Finding]:
-    """In the order in which each first came."""
+    """In the order in which each first came, and each for the lowest thread that it names."""
     folded: dict[tuple[Any, ...], Finding] = {}
     for finding in map(_finding, entries):
         if not _is_the_runtimes(finding):
             first = folded.setdefault(finding.key, finding)
-            first.count += finding.count * (first is not finding)
+            count = first.count + finding.count * (first is not finding)
+            kept = folded[finding.key] = finding if _is_lower(finding.act, first.act) else first
+            kept.count = count
     return list(folded.values())

@@ -14,7 +14,8 @@ struct known {
     enum problem problem;
     uint32_t generation;
     uint64_t repeats;
-    struct finding *finding; /* once it has been reported */
+    uint32_t workgroup, wave; /* that it was reported for */
+    struct finding *finding;  /* once it has been reported */
     struct known *next;
 };
 
@@ -75,7 +76,8 @@ struct area area_of(const struct wave *wave, enum space space, uint64_t address)
     return nearest ? nearest->area : (struct area){0};
 }
 
-/* Code that has several callers has a finding for each. */
+/* Code that has several callers has a finding for each. Waves run from the last to the first, and
+ * a finding should name the first thread, so a lower wave of the same workgroup reports it anew. */
 bool finding_is_new(enum problem problem, uint64_t pc, uint64_t other_pc)
 {
     const struct checked_wave *state = current_worker->wave ? checked(current_worker->wave) : NULL;
@@ -90,6 +92,12 @@ bool finding_is_new(enum problem problem, uint64_t pc, uint64_t other_pc)
     bool is_new = !*link;
     if (is_new)
         *(newest = *link = allocate(sizeof key)) = key;
+    if (state && (is_new || ((*link)->workgroup == state->workgroup->serial &&
+                             state->index < (*link)->wave))) {
+        (*link)->workgroup = state->workgroup->serial;
+        (*link)->wave = state->index;
+        is_new = true;
+    }
     (*link)->repeats += !is_new;
     has_repeats |= !is_new;
     pthread_mutex_unlock(&lock);

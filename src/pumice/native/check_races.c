@@ -38,9 +38,9 @@ static void report(struct wave *wave, const struct watched *it, const struct reg
                      : who & WHO_ATOMIC        ? DEED_ATOMIC
                                                : DEED_STORE;
     finding_report(&(struct finding){
-        PROBLEM_RACE, space, it->access.size, is_of_this_launch(checked(wave), who), address,
-        .act = act_of(wave, lane, deed_of(it)), .other = act_from_history(who, where, deed),
-        .area = area_of(wave, space, address)});
+        PROBLEM_RACE, space, it->access.size, is_of_this_launch(checked(wave), who),
+        .address = address, .act = act_of(wave, lane, deed_of(it)),
+        .other = act_from_history(who, where, deed), .area = area_of(wave, space, address)});
 }
 
 static void publish(uint32_t serial, uint32_t steps)

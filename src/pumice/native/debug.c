@@ -27,6 +27,7 @@ struct puppet {
 struct loaded_mirror {
     uint64_t base, start, end;
     char *text;
+    void *untouched; /* the stubs without gdb's breakpoints */
     struct loaded_mirror *next;
 };
 
@@ -104,7 +105,9 @@ static int freeze(uint64_t executable, const char *options)
             fatal("cannot make code for the debugger (%s)", strerror(errno));
         struct loaded_mirror *mirror = allocate(sizeof *mirror);
         uint64_t start = head.base + head.text_address;
-        *mirror = (struct loaded_mirror){head.base, start, start + head.text_size, image, mirrors};
+        void *untouched = memcpy(allocate(head.text_size), at + sizeof head, head.text_size);
+        *mirror = (struct loaded_mirror){head.base, start,     start + head.text_size,
+                                         image,     untouched, mirrors};
         mirrors = mirror;
         pumice_debug.text = head.path;
         pumice_debug.offset = (uintptr_t)image;
@@ -119,6 +122,31 @@ static void load_runtime(void **core, void **amd)
 {
     (void)amd;
     WRAP(core, CORE_FREEZE, freeze, real_freeze);
+}
+
+static const struct loaded_mirror *mirror_at(uint64_t pc)
+{
+    const struct loaded_mirror *mirror = mirrors;
+    while (mirror && (pc < mirror->start || pc >= mirror->end))
+        mirror = mirror->next;
+    return mirror;
+}
+
+static uint64_t stub_for(uint64_t pc)
+{
+    const struct loaded_mirror *mirror = mirror_at(pc);
+    return mirror ? (uintptr_t)mirror->text + (pc - mirror->base) : 0;
+}
+
+/* Code with a breakpoint runs its first wave first, since people expect to stop in thread 0. */
+static void order_waves(struct dispatch *dispatch, struct workgroup *workgroup)
+{
+    const struct loaded_mirror *mirror = mirror_at(dispatch->kernel->kernel.entry);
+    bool may_stop = mirror && memcmp((void *)stub_for(mirror->start), mirror->untouched,
+                                     mirror->end - mirror->start);
+    for (uint32_t turn = 0, count = workgroup->shape->waves; turn < count && !workgroup->salt;
+         turn++)
+        workgroup->detours[turn] = may_stop ? turn ^ (count - 1 - turn) : 0;
 }
 
 static void note_kernarg(struct dispatch *dispatch, const struct packet *packet, uint64_t index)
@@ -196,14 +224,6 @@ static void move_puppet(struct wave *wave, uint64_t stub)
     puppet->stub = stub ? stub : puppet->stub;
     puppet->stack =
         puppet_resume(&worker_stack, puppet->stack, stub, scratch, scratch + pumice_debug.frame);
-}
-
-static uint64_t stub_for(uint64_t pc)
-{
-    for (const struct loaded_mirror *mirror = mirrors; mirror; mirror = mirror->next)
-        if (pc >= mirror->start && pc < mirror->end)
-            return (uintptr_t)mirror->text + (pc - mirror->base);
-    return 0;
 }
 
 /* A line for each wave that has started and not ended, for the extension to list. */
@@ -290,6 +310,7 @@ const struct observer debugger = {
     .runtime_loaded = load_runtime,
     .dispatch_started = note_kernarg,
     .dispatch_ended = end_dispatch,
+    .workgroup_started = order_waves,
     .wave_started = start_wave,
     .wave_failed = stop_at_fault,
     .run_op = run_op,

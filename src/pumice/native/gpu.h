@@ -80,7 +80,7 @@ struct workgroup {
     struct wave *waves[MAX_WAVES];
     void *observed;
     uint64_t salt;
-    uint8_t detours[MAX_WAVES]; /* the nth wave to run is n xor this; zero unless shuffled */
+    uint8_t detours[MAX_WAVES]; /* for wave_in_turn; zero unless shuffled */
     struct shape edge;          /* its shape, if the grid cuts it short */
 };
 

@@ -100,7 +100,6 @@ void shuffle_workgroup(struct dispatch *dispatch, struct workgroup *workgroup)
         number /= counts[axis];
     }
     fill_with_junk(workgroup->lds, dispatch->lds_size, workgroup->salt);
-    memset(workgroup->waves, 0, sizeof workgroup->waves);
 }
 
 void shuffle_waves(struct workgroup *workgroup)

@@ -139,6 +139,14 @@ INLINE bool pause_wave(struct worker *worker, struct wave *wave, enum exit exit)
     return true;
 }
 
+/* On a card a workgroup's waves advance together, so "all threads load, then thread 0 stores" works
+ * with no barrier between, and shipped libraries rely on it. Here a wave runs on alone until it
+ * pauses, so the first one has the last turn. */
+INLINE uint32_t wave_in_turn(const struct workgroup *workgroup, uint32_t turn)
+{
+    return workgroup->started - 1 - (turn ^ workgroup->detours[turn]);
+}
+
 /* Waves that run straight to their end, as most do, all use one record. */
 static bool start_waves(struct worker *worker, struct workgroup *workgroup)
 {
@@ -148,10 +156,9 @@ static bool start_waves(struct worker *worker, struct workgroup *workgroup)
     uint64_t scratch = (uint64_t)worker->dispatch->scratch_size * shape->wave_size;
     struct wave *wave = NULL;
     bool has_yielded = false;
-    for (uint32_t n = 0, count = shape->waves; n < count; n++) {
-        uint32_t i = n ^ workgroup->detours[n];
+    for (uint32_t n = 0, count = workgroup->started = shape->waves; n < count; n++) {
+        uint32_t i = wave_in_turn(workgroup, n);
         workgroup->waves[i] = wave = wave ? wave : take_wave(worker, scratch);
-        workgroup->started = MAX(workgroup->started, i + 1);
         wave->trails = worker->trails[i];
         start_wave(wave, workgroup, shape, i, info_sgpr);
         OBSERVE(wave_started, wave, i);
@@ -178,7 +185,7 @@ static bool resume_waves(struct worker *worker, struct workgroup *workgroup, boo
     if (workgroup->salt)
         shuffle_waves(workgroup);
     for (uint32_t n = 0; n < workgroup->started; n++) {
-        struct wave **slot = &workgroup->waves[n ^ workgroup->detours[n]], *wave = *slot;
+        struct wave **slot = &workgroup->waves[wave_in_turn(workgroup, n)], *wave = *slot;
         if (!wave || (wave->at_barrier && !passes_barrier))
             continue;
         if (wave->at_semaphore &&
@@ -213,9 +220,11 @@ bool workgroup_run(struct worker *worker, struct workgroup *workgroup)
 
 void workgroup_release(struct worker *worker, struct workgroup *workgroup)
 {
-    for (uint32_t i = 0; workgroup->live && i < workgroup->started; i++)
+    for (uint32_t i = 0; workgroup->live && i < workgroup->started; i++) {
         if (workgroup->waves[i])
             release_wave(worker, workgroup->waves[i]);
+        workgroup->waves[i] = NULL;
+    }
     workgroup->next = worker->free_workgroups;
     worker->free_workgroups = workgroup;
 }
