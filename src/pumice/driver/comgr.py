@@ -11,9 +11,13 @@ from pumice.native import abi
 
 _SOURCE, _INCLUDE = 1, 2  # comgr's kinds of data
 _LARGEST_RESULT = 1 << 20  # larger ones only add comgr's own headers and libraries, which is quick
-# What lets a compilation read or write files, or see the time.
-_OPEN_SOURCE = re.compile(rb"#\s*(include|embed|import)|__has_include|__DATE__|__TIME")
-_OPEN_OPTION = re.compile(rb"/|^@|^-i|^-l|save-temps|^-v\0")
+# What lets a compilation read files or see the time, and what can spell those in other ways.
+_OPEN_TEXT = re.compile(rb"include|embed|import|asm|__DATE__|__TIME|##|%:|\?\?")
+_SPLICE = re.compile(rb"\\\s*\n")
+# Options that are known to name no file, and not to record the working directory.
+_CLOSED_OPTION = re.compile(
+    rb"(-[DUO].*|-[Ww][\w=-]*|-cl-.*|-Xclang|-(?!mlink|fprofile)(amdgpu|f|m)[\w=-]+|\w*)\0"
+)
 
 
 def _parts(payload: bytes) -> Iterator[tuple[int, memoryview]]:
@@ -26,9 +30,15 @@ def _parts(payload: bytes) -> Iterator[tuple[int, memoryview]]:
         yield part.kind, view[position - part.size : position]
 
 
+def _is_open(kind: int, data: memoryview) -> bool:
+    if kind == abi.PART_OPTION and not _CLOSED_OPTION.fullmatch(data):
+        return True
+    is_text = kind in (_SOURCE, _INCLUDE, abi.PART_OPTION)
+    return is_text and bool(_OPEN_TEXT.search(_SPLICE.sub(b"", data)))
+
+
 def recall(call: Call, message: abi.Message, payload: bytes) -> bytes:
-    patterns = {_SOURCE: _OPEN_SOURCE, _INCLUDE: _OPEN_SOURCE, abi.PART_OPTION: _OPEN_OPTION}
-    if any(kind in patterns and patterns[kind].search(data) for kind, data in _parts(payload)):
+    if any(_is_open(kind, data) for kind, data in _parts(payload)):
         raise OSError(errno.ENOTSUP, "it depends on more than its inputs")
     key = digest(payload)
     result: bytes | None = call.system.comgr_cache.get(key)

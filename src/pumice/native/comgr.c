@@ -3,6 +3,8 @@
  * This side turns a call into a list of parts, and a list of parts back into a result. The driver
  * decides whether a call depends on nothing else, and keeps the results.
  */
+#include <errno.h>
+#include <link.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -36,7 +38,7 @@ static const char runtime_prefix[] = "__amd_rocclr_";
 struct comgr {
 #define DECLARE(name, parameters) int(*name) parameters;
     FUNCTIONS(DECLARE)
-    void *llvm; /* any of its functions */
+    void *llvm, *clang; /* any function of each, which may be in a library of its own */
 };
 
 /* OpenCL loads comgr late and privately, so it may be visible only from the caller's library. */
@@ -51,6 +53,7 @@ static bool find_comgr(struct comgr *comgr, void *caller)
     is_whole &= (comgr->name = dlsym(library, "amd_comgr_" #name)) != NULL;
     FUNCTIONS(FIND)
     comgr->llvm = dlsym(library, "LLVMContextCreate");
+    comgr->clang = dlsym(library, "_ZN5clang19getClangFullVersionB5cxx11Ev");
     if (library && library != RTLD_NEXT)
         dlclose(library);
     return is_whole;
@@ -102,14 +105,47 @@ static bool add_set(const struct comgr *comgr, struct parts *parts, handle set)
     return is_whole;
 }
 
+struct library {
+    const char *path;
+    struct parts *parts;
+};
+
+/* The notes hold the build id, which tells builds apart where a file's size and time do not. */
+static int add_notes(struct dl_phdr_info *info, size_t size, void *argument)
+{
+    (void)size;
+    const struct library *library = argument;
+    if (strcmp(info->dlpi_name, library->path))
+        return 0;
+    for (const Elf64_Phdr *each = info->dlpi_phdr; each < info->dlpi_phdr + info->dlpi_phnum;
+         each++)
+        if (each->p_type == PT_NOTE)
+            memcpy(add(library->parts, PART_SETTING, each->p_filesz),
+                   (void *)(info->dlpi_addr + each->p_vaddr), each->p_filesz);
+    return 1;
+}
+
 static void add_build(struct parts *parts, void *function)
 {
     Dl_info place;
     struct stat file = {0};
-    if (function && dladdr(function, &place))
+    if (function && dladdr(function, &place)) {
         stat(place.dli_fname, &file);
+        dl_iterate_phdr(add_notes, &(struct library){place.dli_fname, parts});
+    }
     uint64_t stamp[] = {file.st_size, file.st_mtim.tv_sec, file.st_mtim.tv_nsec};
     memcpy(add(parts, PART_SETTING, sizeof stamp), stamp, sizeof stamp);
+}
+
+/* By these, comgr and clang find their headers and libraries. */
+static void add_variables(struct parts *parts)
+{
+    static const char *const names[] = {"ROCM_PATH", "HIP_PATH", "LLVM_PATH",
+                                        "HIP_DEVICE_LIB_PATH"};
+    for (size_t i = 0; i < LENGTH(names); i++) {
+        const char *value = getenv(names[i]) ?: "";
+        memcpy(add(parts, PART_SETTING, strlen(value)), value, strlen(value));
+    }
 }
 
 static bool add_settings(const struct comgr *comgr, struct parts *parts, int action, handle info)
@@ -125,6 +161,8 @@ static bool add_settings(const struct comgr *comgr, struct parts *parts, int act
     memcpy(add(parts, PART_SETTING, sizeof numbers), numbers, sizeof numbers);
     add_build(parts, comgr->do_action);
     add_build(parts, comgr->llvm);
+    add_build(parts, comgr->clang);
+    add_variables(parts);
     for (char **variable = environ; *variable; variable++)
         if (!strncmp(*variable, "AMD_COMGR_", 10) || !strcmp(*variable, "PUMICE_COMGR_CACHE=0"))
             return false;
@@ -154,12 +192,15 @@ static int replay(const struct comgr *comgr, const char *bytes, const char *end,
 
 EXPORT int amd_comgr_do_action(int action, handle info, handle input, handle result)
 {
+    /* Bitcode that was made of an open source may still name a file, for the assembler to read. */
+    static _Atomic bool has_met_open_call;
     struct comgr comgr;
     struct parts call = {0}, made = {0};
     bool is_known = find_comgr(&comgr, __builtin_return_address(0));
     if (!comgr.do_action)
         fatal("amd_comgr_do_action was called, but comgr is not loaded");
-    is_known = is_known && settings.process && add_set(&comgr, &made, result) && !made.length &&
+    is_known = is_known && !has_met_open_call && settings.process &&
+               add_set(&comgr, &made, result) && !made.length &&
                add_settings(&comgr, &call, action, info) && add_set(&comgr, &call, input) &&
                memmem(call.bytes, call.length, runtime_prefix, strlen(runtime_prefix));
 
@@ -169,6 +210,7 @@ EXPORT int amd_comgr_do_action(int action, handle info, handle input, handle res
         reply = ask_driver(LINE_IOCTL, (struct message){REQUEST_RECALL, .length = call.length},
                            call.bytes);
     free(call.bytes);
+    has_met_open_call |= reply.result == -ENOTSUP;
     struct part first = {0};
     if (!reply.result)
         memcpy(&first, reply.data, sizeof first);
