@@ -24,5 +24,13 @@ class Context:
             self._hostcalls = self._hostcalls or Hostcalls(self.pool, self.signals)
             return self._hostcalls.address
 
+    def take_failure(self) -> str:
+        """One that belongs to no stream in particular."""
+        with self._lock:
+            if not self._hostcalls or not (failure := self._hostcalls.unreported):
+                return ""
+            self._hostcalls.unreported = ""
+            return failure
+
 
 context_of = cache(Context)

@@ -35,7 +35,7 @@ class DebugList:
         offset = ctypes.cast(c_char_p(data), ctypes.c_void_p).value
         link.name = f"memory://{os.getpid()}#offset={offset}&size={len(data)}".encode()
         link.bias = bias
-        weakref.finalize(owner, self._drop, link, data)
+        weakref.finalize(owner, self._drop, link, data).atexit = False
 
     def _drop(self, link: _Link, kept_alive: bytes) -> None:
         link.bias = 0

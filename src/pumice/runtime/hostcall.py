@@ -9,7 +9,6 @@ import ctypes
 import struct
 import sys
 import threading
-import warnings
 from contextlib import suppress
 from itertools import count
 
@@ -27,6 +26,7 @@ _PRINTF, _BEGIN, _END = 2, 1, 2
 
 class Hostcalls:
     def __init__(self, pool: Pool, signals: Signals) -> None:
+        self.unreported = ""  # a packet does not say whose it is, so any stream reports this
         self._thunk = pool.thunk
         self._count = 1 << pool.agent.resident_waves.bit_length()
         self._signal = signals.create(0)
@@ -79,8 +79,7 @@ class Hostcalls:
         return len(text)
 
     def _refuse(self, service: int) -> int:
-        warnings.warn(
-            f"a kernel asked for hostcall service {service}, and only printf is supported",
-            stacklevel=1,
+        self.unreported = (
+            f"a kernel asked for hostcall service {service}, and only printf is supported"
         )
         return 0

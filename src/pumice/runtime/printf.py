@@ -4,7 +4,6 @@ import codecs
 import ctypes
 import re
 import struct
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -15,8 +14,8 @@ _CONVERSION = re.compile(
 )
 _REALS = {2: "<e", 4: "<f", 8: "<d"}
 _INTEGER_SIZES = {None: 4, b"hl": 4, b"h": 2, b"hh": 1}
-_LONGEST_RECORD = 4096
-BUFFER_SIZE, BUFFER_HEADER = 4 << 20, struct.Struct("<II")  # bytes used, and all bytes
+BUFFER_SIZE, BUFFER_HEADER = 64 << 20, struct.Struct("<II")  # bytes used, and all bytes
+_Templates = dict[int, tuple[list[int], bytes]]  # by id: the sizes of the arguments, and the text
 
 
 def _convert(style: bytes, length: bytes | None, letter: bytes, data: bytes) -> bytes:
@@ -72,13 +71,18 @@ def format_message(message: bytes) -> str:
     return _format(take(True).partition(b"\0")[0], take)
 
 
-def _format_records(records: bytes, table: Sequence[str]) -> Iterator[str]:
-    """OpenCL's way: an id, then arguments. The metadata has a line `id:count:sizes:template`."""
+def _templates(table: Sequence[str]) -> _Templates:
+    """The metadata has a line `id:count:sizes:template` for each call."""
     templates = {}
     for line in table:
         number, count, rest = line.split(":", 2)
         *sizes, escaped = rest.split(":", int(count))
         templates[int(number)] = list(map(int, sizes)), codecs.escape_decode(escaped.encode())[0]
+    return templates
+
+
+def _format_records(records: bytes, templates: _Templates) -> Iterator[str]:
+    """OpenCL's way: an id, then arguments."""
     position = 0
     while position < len(records):
         widths, template = templates[int.from_bytes(records[position : position + 4], "little")]
@@ -91,11 +95,12 @@ def _next_argument(arguments: Iterator[bytes], is_string: bool) -> bytes:
     return next(arguments, b"")
 
 
-def drain(buffer: memoryview, table: Sequence[str], kernel: str) -> None:
+def drain(buffer: memoryview, table: Sequence[str], kernel: str) -> str:
+    """Print what a launch has left. If a call may have found no room, the result says so."""
     used, size = BUFFER_HEADER.unpack_from(buffer)
-    records = bytes(buffer[BUFFER_HEADER.size :][:used])
-    print("".join(_format_records(records, table)), end="", flush=True)
-    if size - used < _LONGEST_RECORD:
-        warnings.warn(
-            f"{kernel} filled its printf buffer, so some output may be missing", stacklevel=1
-        )
+    records, templates = bytes(buffer[BUFFER_HEADER.size :][:used]), _templates(table)
+    print("".join(_format_records(records, templates)), end="", flush=True)
+    longest = 4 + max(sum(widths) for widths, _ in templates.values())
+    if used + longest + BUFFER_HEADER.size <= size:
+        return ""
+    return f"kernel {kernel} filled its {len(buffer):,} bytes for printf, so output is missing"

@@ -19,6 +19,7 @@ _CAUSES = {
     _MEMORY_VIOLATION: "caused a memory fault",
     18: "could not be translated",
 }
+_INHERITED = "the stream waited for work that failed: "
 _PATIENCE_MS = 50  # Python sees a signal only between system calls
 
 
@@ -26,7 +27,7 @@ _PATIENCE_MS = 50  # Python sees a signal only between system calls
 class Work:
     name: str
     keeps: object = None
-    finish: Callable[[], None] | None = None  # called once it is done, or has failed
+    finish: Callable[[], str] | None = None  # called once it is over, and may give a failure
     signal: Signal | None = None  # of its own, for others to wait on
     awaits: "Work | None" = None
     timeline: "Timeline | None" = None
@@ -82,7 +83,7 @@ class Timeline:
             failure, self._unreported = self._unreported, ""
             is_done = work.is_over if work else not self._pending
         self._context.pool.collect()
-        if failure := failure or (work.failure if work else ""):
+        if failure := failure or (work.failure if work else "") or self._context.take_failure():
             raise Error(failure)
         return is_done
 
@@ -92,6 +93,13 @@ class Timeline:
         if work:
             self._await(work)
         self.has_done(work)
+
+    def own_failure(self) -> str:
+        """What nobody has been told of, unless it is another timeline's."""
+        with self._lock:
+            self._reap()
+            failure = "" if self._unreported.startswith(_INHERITED) else self._unreported
+        return failure or self._context.take_failure()
 
     def _await(self, work: Work) -> None:
         ages = [1, 1]
@@ -123,10 +131,10 @@ class Timeline:
         errors, completed = queue.errors, queue.completed
         while pending and pending[0].number <= completed:
             if pending[0].awaits and pending[0].awaits.failure:
-                return self._fail(
-                    f"the stream waited for work that failed: {pending[0].awaits.failure}"
-                )
-            self._drop(pending.popleft(), "")
+                return self._fail(_INHERITED + pending[0].awaits.failure)
+            self._drop(work := pending.popleft(), "")
+            if work.failure:
+                return self._fail(work.failure)
         if errors:
             self._fail(self._explain(queue, (errors & -errors).bit_length()))
         return None
@@ -164,7 +172,8 @@ class Timeline:
         work.keeps = work.awaits = work.timeline = None
         if work.finish:
             finish, work.finish = work.finish, None
-            finish()
+            late_failure = finish()
+            work.failure = failure or late_failure
         if work.signal:
             work.signal.word.value = 0  # other queues may be waiting for it
         work.is_over = True

@@ -1,14 +1,16 @@
 """The timelines of one device, which outlive their streams for as long as they have work."""
 
 import atexit
+import ctypes
 import os
+import sys
 import threading
 import weakref
 from collections import deque
 
 from pumice.errors import Error
 from pumice.runtime.context import Context
-from pumice.runtime.nodes import native_library
+from pumice.runtime.nodes import LIBC, native_library
 from pumice.runtime.timeline import Timeline
 
 # Finalisers may run in the middle of anything, so they only leave a note here.
@@ -60,6 +62,9 @@ class Timelines:
         if failures:
             raise failures[0]
 
+    def own_failures(self) -> list[str]:
+        return list(filter(None, (timeline.own_failure() for timeline in list(self._members))))
+
     def cancel(self, reason: str) -> None:
         for timeline in list(self._members):
             timeline.cancel(reason)
@@ -79,11 +84,17 @@ def _collect() -> None:
 
 @atexit.register
 def _stop_all() -> None:
-    """No kernel may be running while Python frees what it uses."""
+    """No kernel may be running while Python frees what it uses, and no failure may go unheard."""
     if any(timelines.is_emulated for timelines in list(_everyones)):
         native_library().pumice_drain()
+    failures = [each for timelines in list(_everyones) for each in timelines.own_failures()]
     for timelines in list(_everyones):
         timelines.cancel("Python is exiting")
+    for failure in failures:
+        print(f"pumice: {failure}, and nothing waited for it", file=sys.stderr)
+    if failures:
+        # Python ignores what a handler raises. C's exit takes the status of its last call.
+        LIBC["__cxa_atexit"](LIBC.exit, ctypes.c_void_p(1), None)
 
 
 os.register_at_fork(after_in_child=_abandoned.clear)
