@@ -24,7 +24,7 @@ for name in module:
     expected = np.zeros(OUTPUTS * width * height * WORKGROUPS, "u8")
     out = gpu.array(expected)
     library[name](inputs.ctypes, expected.ctypes, *sizes)
-    module[name][WORKGROUPS, (width, height)](gpu.array(inputs), out, *sizes)
+    module[name][WORKGROUPS, (width, height)](gpu.array(inputs), out, *np.uint32(sizes))
     for index in np.flatnonzero(out.numpy() != expected)[:1]:
         print(f"{name}[{index}] is {out[index]:#x}, not {expected[index]:#x}")
 print(f"ran {len(list(module))}")

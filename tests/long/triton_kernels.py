@@ -26,6 +26,6 @@ def test_softmax_gives_numpys_results():
     rows = np.random.default_rng(0).normal(0, 3, (300, 781)).astype("f4")
     out, kernel = gpu.zeros(rows.shape, "f4"), gpu.load(compiled.asm["hsaco"])["softmax"]
     launch = kernel[len(rows), 64 * compiled.metadata.num_warps, compiled.metadata.shared]
-    launch(out, gpu.array(rows), 781, None, None)  # Triton adds two scratch pointers
+    launch(out, gpu.array(rows), np.int32(781), None, None)  # Triton adds two scratch pointers
     powers = np.exp(rows.astype("f8"))
     np.testing.assert_allclose(out, powers / powers.sum(axis=1, keepdims=True), rtol=1e-5)

@@ -36,6 +36,18 @@ def exits_while_running():
     gpu.compile(SOURCE)["wait_for"][64, 256](gpu.zeros(1, "i4"))
 
 
+def exits_without_waiting():
+    module = pumice.Device().compile(SOURCE)
+    module["speak"][1, 1](1)
+    module["store(int*, long)"][1, 1](None, 0)
+
+
+def asks_for_features():
+    print(pumice.Device("gfx90a:xnack+").target)
+    with contextlib.suppress(pumice.Error):
+        print(pumice.Device("gfx90a:xnack-").target)
+
+
 def forks():
     inherited = pumice.Device().zeros(1)
     inherited.device.compile(SOURCE)

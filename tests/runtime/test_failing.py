@@ -100,6 +100,44 @@ def test_the_interpreter_ends_cleanly(name):
     assert (result.returncode, result.stdout) == (0, "2.0\n"), result.stderr
 
 
+def test_work_that_nothing_waits_for_still_prints_and_fails():
+    result = subprocess.run(script("exits_without_waiting"), capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (1, " 0|ab  |10000000000|0.00|z%\n")
+    assert "kernel store caused a memory fault at address 0x0" in result.stderr
+
+
+def test_printf_that_finds_no_room_is_a_failure(gpu, monkeypatch, capsys):
+    monkeypatch.setattr("pumice.runtime.printf.BUFFER_SIZE", 4096)
+    source = 'kernel void speak() { printf("%d\\n", (int)get_global_id(0)); }'
+    speak = gpu.compile(source, language="opencl")["speak"]
+    speak[2, 250]()
+    gpu.synchronize()
+    assert sorted(map(int, capsys.readouterr().out.split())) == list(range(500))
+    speak[3, 250]()
+    with pytest.raises(pumice.Error, match=r"kernel speak filled .* output is missing"):
+        gpu.synchronize()
+
+
+def test_a_hostcall_that_is_not_served_is_a_failure(gpu):
+    source = """__global__ void ask() {
+        auto *buffer = (__hostcall::Buffer *)__HIDDEN(ulong, __hostcall::HIDDEN_OFFSET);
+        ulong packet = __hostcall::pop(buffer);
+        auto *header = &buffer->headers[packet & buffer->index_mask];
+        header->lanes = 1, header->service = 3, header->control = 1;
+        __hostcall::push(buffer, &buffer->ready, packet);
+        __hostcall::ring(buffer->doorbell);
+        while (__atomic_load_n(&header->control, __ATOMIC_ACQUIRE)) {}
+    }"""
+    gpu.compile(source)["ask"][1, 1]()
+    with pytest.raises(pumice.Error, match="hostcall service 3"):
+        gpu.synchronize()
+
+
+def test_under_pumice_run_a_feature_that_is_asked_for_is_had():
+    result = rocm.pumice("run", "--gpu", "gfx90a:xnack+", "--", *script("asks_for_features"))
+    assert (result.stdout, result.stderr) == ("gfx90a\n", "")
+
+
 def test_under_pumice_run_the_gpus_are_that_runs(tmp_path):
     result = rocm.pumice(
         "run", "--gpu", "gfx90a", "--stats", tmp_path / "stats", "--", *script("through_kfd")

@@ -3,6 +3,7 @@ import pytest
 
 import pumice
 from pumice.binary.code_object import CodeObject
+from pumice.binary.names import demangle
 from pumice.compiler import clang
 from tests.conftest import PROGRAMS
 
@@ -10,7 +11,7 @@ from tests.conftest import PROGRAMS
 def assert_saxpy_works(gpu, module):
     x = np.arange(1000, dtype="f4")
     y = gpu.array(x)
-    module["saxpy"][4, 256](2.0, gpu.array(x), y, 1000)
+    module["saxpy"][4, 256](np.float32(2), gpu.array(x), y, np.int32(1000))
     np.testing.assert_array_equal(y, 3 * x)
 
 
@@ -109,3 +110,24 @@ def test_preloaded_arguments_arrive(name, tmp_path):
     assert CodeObject(code.read_bytes()).kernels["saxpy"].descriptor.preloaded_dwords
     with pumice.Device(name) as gpu:
         assert_saxpy_works(gpu, gpu.load(code))
+
+
+@pytest.mark.parametrize("feature", ["xnack", "sramecc"])
+def test_code_for_a_feature_runs_only_where_it_is_set_so(feature, tmp_path):
+    for sign, other in ("+-", "-+"):
+        code = build_in_opencl(tmp_path, f"-mcpu=gfx90a:{feature}{sign}")
+        with pumice.Device(f"gfx90a:{feature}{sign}") as gpu:
+            assert_saxpy_works(gpu, gpu.load(code))
+        with pytest.raises(pumice.Error, match=f"has code for gfx90a:{feature}"):
+            pumice.Device(f"gfx90a:{feature}{other}").load(code)
+
+
+def test_finding_every_kernel_and_variable_reads_each_name_a_few_times(monkeypatch):
+    count, read = 100, []
+    source = "namespace n {{ __device__ int v{0}; }} __global__ void k{0}() {{}}"
+    monkeypatch.setattr("pumice.runtime.module.demangle", lambda s: read.append(s) or demangle(s))
+    module = pumice.Device().compile("".join(map(source.format, range(count))))
+    for number, name in enumerate(module):
+        assert (name in module, f"{name}x" in module, module[name].name) == (True, False, name)
+        assert module.variable(f"n::v{number}", "i4").size == 1
+    assert count < len(read) < 10 * count

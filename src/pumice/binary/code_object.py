@@ -4,7 +4,7 @@ import struct
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pumice.binary import elf, metadata
+from pumice.binary import declarations, elf, metadata
 from pumice.binary.descriptor import DESCRIPTOR_SIZE, Descriptor
 from pumice.binary.elf import DamagedError, Elf, SectionType
 from pumice.binary.metadata import Argument as Argument
@@ -65,6 +65,7 @@ class CodeObject:
         self.size = max(segment.address + segment.size for segment in self.segments)
         self._read_symbols(file)
         self.metadata = metadata.read(file)
+        self.declarations = declarations.read(file)
         kernels = (self._kernel(metadata.kernel(each)) for each in self.metadata["amdhsa.kernels"])
         self.kernels = {kernel.name: kernel for kernel in kernels}
 

@@ -4,15 +4,14 @@ import re
 import tempfile
 import warnings
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from pumice.binary.names import demangle
+from pumice.binary import declarations
 from pumice.cache import Cache, cache_directory, digest
-from pumice.compiler import clang, device_libraries, prelude
+from pumice.compiler import clang, debug_info, device_libraries, inputs, prelude
 from pumice.compiler.clang import CompileError
 from pumice.errors import Error
 from pumice.isa.targets import Target
@@ -20,11 +19,14 @@ from pumice.isa.targets import Target
 _SUFFIXES = {"hip": "hip", "opencl": "cl"}
 # Options that the code generator must see again, after the front end has had all of them.
 _BACK_END_OPTION = re.compile(
-    r"-O.*|-m(no-)?(wavefrontsize64|cumode|xnack|sram-ecc)|-mcode-object-version=[56]"
+    r"-O.*|-mcpu=.*|-m(no-)?(wavefrontsize64|cumode|xnack|sram-ecc)|-mcode-object-version=[56]"
 )
 _UNDECLARED_IN_OPENCL = re.compile(
     r"\.cl:.*(undeclared (identifier|function)|no matching function)"
 )
+
+_NAME = re.compile(r'^@__name(\d+) = [^@\n]*@("[^"]*"|[\w.$]+)', re.MULTILINE)
+_PRINTING = re.compile(r"@(printf|__ockl_printf_begin)\(")
 
 
 @dataclass(frozen=True)
@@ -39,15 +41,13 @@ class Program:
 
 class Compiled(NamedTuple):
     code_object: bytes
-    symbols: dict[str, str]  # for each of the program's names
-    signatures: dict[str, str]  # of kernels whose symbols do not spell out their parameters
     log: str
 
 
 @cache
 def _cache(directory: Path) -> Cache:
     files = [*sorted(Path(__file__).parent.glob("*.py")), *sorted(prelude.INCLUDE.iterdir())]
-    return Cache(directory, [*files, clang.executable().with_name("__init__.py")], warnings.warn)
+    return Cache(directory, [*files, Path(declarations.__file__)], warnings.warn)
 
 
 def compile_program(program: Program) -> Compiled:
@@ -55,13 +55,18 @@ def compile_program(program: Program) -> Compiled:
         raise Error(f"unknown language {program.language!r}; choose from {', '.join(_SUFFIXES)}")
     if program.names and program.language != "hip":
         raise Error("only HIP has templates, so only HIP takes names")
+    program = replace(program, options=inputs.expanded(program.options))
     if "-mcode-object-version=4" in program.options:
         raise Error("Pumice's headers need code objects of version 5 or 6")
     with tempfile.TemporaryDirectory(prefix="pumice-") as directory:
-        build = _Build(program, Path(directory))
-        key, store = build.key(), _cache(cache_directory())
+        build, store = _Build(program, Path(directory)), _cache(cache_directory())
+        if (key := build.key()) is None:
+            return build.run()
         if (cached := store.get(key)) is None:
-            store.put(key, cached := build.run())
+            cached = build.run()
+            # A file may have been saved meanwhile.
+            if _Build(program, Path(directory)).key() == key:
+                store.put(key, cached)
     return Compiled(*cached)
 
 
@@ -69,48 +74,56 @@ class _Build:
     def __init__(self, program: Program, directory: Path) -> None:
         self._program = program
         self._directory = directory
+        # Code suits either setting of a feature, unless the device has the unusual one.
+        self._target_id = ":".join([program.target.name, *program.target.full_name.split(":")[1:]])
         sizes = [option for option in program.options if option.endswith("wavefrontsize64")]
         self._wave_size = (
             64 if sizes[-1:] == ["-mwavefrontsize64"] else program.target.wave_sizes[0]
         )
         self._libraries = device_libraries.find(program.target, self._wave_size)
-        self._text = "\n".join([program.source, *program.headers.values(), *program.options])
-        if prelude.reads_files(self._text):
-            self._text = self._front_end("", "-E", "-P", "-U__PUMICE_PRINTS")[0]
 
-    def key(self) -> tuple[object, ...]:
-        program, files = self._program, [clang.executable(), *self._libraries]
-        for option in program.options:
-            with suppress(OSError, ValueError):
-                files += filter(Path.is_file, [Path(option.lstrip("@").rpartition("=")[2])])
-        stamps = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-        text = digest(self._text.encode(), program.source.encode())
+    @cached_property
+    def _raw(self) -> tuple[str, str]:
+        """IR that no pass has touched, with every type in its debug information, and the log."""
+        return self._front_end(
+            *("-g", "-fstandalone-debug", "-gno-simple-template-names"),
+            *("-Xclang", "-disable-llvm-passes"),
+        )
+
+    def key(self) -> tuple[object, ...] | None:
+        """All that the result depends on, or None if that cannot be known."""
+        program, compiler = self._program, clang.executable().stat()
+        texts = [program.source, *program.headers.values(), *program.names, *program.options]
+        seen: list[str] = []
+        if inputs.may_name_files(program.options):
+            return None
+        if inputs.is_open(texts, program.options):
+            seen = [text.replace(str(self._directory), "") for text in self._raw]
+            if inputs.assembler_reads_files(seen[0]):
+                return None
+        has_paths = any(option.startswith("-g") for option in program.options)
         return (
-            text,
-            program.target.name,
-            program.language,
-            program.options,
-            list(program.headers),
-            program.names,
-            stamps,
+            digest(*(text.encode(errors="surrogatepass") for text in [*texts, *seen])),
+            (self._target_id, program.language, list(program.headers), len(program.names)),
+            (len(program.options), compiler.st_size, compiler.st_mtime_ns),
+            [bytes(Path.cwd()), bytes(prelude.INCLUDE)] if has_paths else [],
+            [digest(library.read_bytes()) for library in self._libraries],
         )
 
     def run(self) -> Compiled:
-        names = self._program.names
-        wanted = (
-            f'extern "C" __device__ const void *__name{n} = (void *)&{name};'
-            for n, name in enumerate(names)
-        )
-        ir, log = self._front_end("\n".join(wanted), "-S", "-emit-llvm")
-        symbols = {}
-        for number, symbol in re.findall(r'^@__name(\d+) = .*@"?([\w.$]+)', ir, re.MULTILINE):
-            symbols[names[int(number)]] = symbol
-        code_object = self._back_end()
-        return Compiled(code_object, symbols, self._signatures(ir), log)
+        raw, names = self._raw[0], self._program.names
+        symbols = {names[int(n)]: debug_info.unquoted(symbol) for n, symbol in _NAME.findall(raw)}
+        ir, log = self._front_end(*["-D__PUMICE_PRINTS"] * bool(_PRINTING.search(raw)))
+        section = declarations.write(debug_info.declarations(raw, symbols))
+        return Compiled(self._back_end(ir + _section_in_ir(declarations.SECTION, section)), log)
 
-    def _front_end(self, epilogue: str, *action: str) -> tuple[str, str]:
-        """What clang writes for the source with `epilogue` after it, and its log."""
+    def _front_end(self, *last_options: str) -> tuple[str, str]:
+        """The IR, and clang's log."""
         program, directory = self._program, self._directory
+        epilogue = "\n".join(
+            f'extern "C" __device__ const void *__name{n} = (void *)&{name};'
+            for n, name in enumerate(program.names)
+        )
         prelude.write_headers(directory / "standard", prelude.standard_headers())
         prelude.write_headers(directory, program.headers)
         source = directory / f"source.{_SUFFIXES[program.language]}"
@@ -130,7 +143,6 @@ class _Build:
             f"-D__PUMICE_WAVE_SIZE={self._wave_size}",
             f'-D__PUMICE_ADVICE="{device_libraries.ADVICE}"',
             *["-D__PUMICE_DEVICE_LIBRARIES"] * bool(self._libraries),
-            *["-D__PUMICE_PRINTS"] * bool(re.search("printf|assert", self._text)),
         ]
         for library in self._libraries[program.language != "opencl" :]:
             flags += ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", str(library)]
@@ -140,7 +152,8 @@ class _Build:
                 "clang",
                 *flags,
                 *program.options,
-                *action,
+                *last_options,
+                *("-S", "-emit-llvm"),
                 source,
                 "-o",
                 output,
@@ -152,10 +165,10 @@ class _Build:
             raise CompileError(
                 f"{error}\nIf that is a built-in function: {device_libraries.ADVICE}."
             ) from None
-        return output.read_text(encoding="utf-8", errors="replace"), log
+        return output.read_text(encoding="utf-8", errors="surrogateescape"), log
 
     def _language_flags(self) -> list[str]:
-        target = self._program.target.name
+        target = self._target_id
         if self._program.language == "hip":
             return [
                 *("-x", "hip", f"--offload-arch={target}", "--cuda-device-only", "-nogpuinc"),
@@ -175,12 +188,12 @@ class _Build:
             *prelude.opencl_casts(bool(self._libraries)),
         ]
 
-    def _back_end(self) -> bytes:
+    def _back_end(self, ir: str) -> bytes:
         directory, options = self._directory, self._program.options
         flags = [
             "-target",
             "amdgcn-amd-amdhsa",
-            f"-mcpu={self._program.target.name}",
+            f"-mcpu={self._target_id}",
             "-nogpulib",
             "-O3",
             "-mcode-object-version=5",
@@ -192,32 +205,17 @@ class _Build:
             ):
                 flags.append(option)
         flags += ["-Xclang", "-disable-llvm-optzns", "-fno-crash-diagnostics"]
-        ir, unlinked, linked = (directory / f"source.{suffix}" for suffix in ("ll", "o", "co"))
-        clang.run("clang", *flags, "-c", ir, "-o", unlinked, directory=directory)
+        source, unlinked, linked = (directory / f"source.{each}" for each in ("ll", "o", "co"))
+        source.write_text(ir, encoding="utf-8", errors="surrogateescape")
+        clang.run("clang", *flags, "-c", source, "-o", unlinked, directory=directory)
         clang.run(
             "ld.lld", "-shared", "--no-undefined", unlinked, "-o", linked, directory=directory
         )
         return linked.read_bytes()
 
-    def _signatures(self, ir: str) -> dict[str, str]:
-        """HIP's metadata has no types, so have clang mangle those of the extern "C" kernels."""
-        kernels = re.findall(r"^define .*amdgpu_kernel void @(?!_Z)(\w+)\(", ir, re.MULTILINE)
-        if self._program.language != "hip" or not kernels:
-            return {}
-        epilogue = "\n".join(
-            [
-                "template <int, class> __device__ void __type() {}",
-                *(
-                    f"template __device__ void __type<{n}, decltype({name})>();"
-                    for n, name in enumerate(kernels)
-                ),
-            ]
-        )
-        try:
-            ir = self._front_end(epilogue, "-S", "-emit-llvm", "-O0")[0]
-        except CompileError:  # a kernel is inside a namespace
-            return {}
-        found = re.findall(r"^define .*@(_Z6__typeILi(\d+)E\w+)", ir, re.MULTILINE)
-        # Each reads as `void __type<0, void (float*, int)>()`.
-        types = {kernels[int(n)]: demangle(symbol).partition(", void ")[2] for symbol, n in found}
-        return {name: name + text.removesuffix(">()").strip() for name, text in types.items()}
+
+def _section_in_ir(name: str, text: str) -> str:
+    """A section that is not loaded, which only assembly can ask for."""
+    numbers = ",".join(map(str, text.encode()))
+    lines = f".pushsection {name}", f".byte {numbers}", ".popsection"
+    return "".join(f'module asm "{line}"\n' for line in lines)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from pumice.errors import Error
 
-# Variables through which the host's headers, or a ROCm, would reach the compiler unasked.
-_HIDDEN_VARIABLES = {"CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "CCC_OVERRIDE_OPTIONS"}
+# Through others, such as CPATH, the host's headers or a ROCm would reach the compiler unasked.
+_VARIABLES = "HOME", "TMPDIR", "TZ", "SOURCE_DATE_EPOCH"
 
 
 class CompileError(Error):
@@ -26,9 +26,7 @@ def executable() -> Path:
 
 def run(tool: str, *arguments: str | Path, directory: Path) -> str:
     """Its warnings. The files that it is given lie in `directory`, which its log leaves out."""
-    environment = {
-        name: value for name, value in os.environ.items() if name not in _HIDDEN_VARIABLES
-    }
+    environment = {name: os.environ[name] for name in _VARIABLES if name in os.environ}
     result = subprocess.run(
         [executable(), tool, *arguments],
         stdin=subprocess.DEVNULL,

@@ -1,6 +1,5 @@
 """The headers that a source gets: Pumice's own, empty standard ones, and the user's."""
 
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -26,13 +25,6 @@ def write_headers(directory: Path, headers: Mapping[str, str]) -> None:
 
 def standard_headers() -> dict[str, str]:
     return dict.fromkeys(_STANDARD.split(), "")
-
-
-def reads_files(text: str) -> bool:
-    """Whether a source's meaning may depend on more than its text."""
-    for name in _STANDARD.split():
-        text = text.replace(f"#include <{name}>", "")
-    return bool(re.search(r"include|embed|import|__DATE__|__TIME", text))
 
 
 def opencl_casts(has_libraries: bool) -> Iterator[str]:

@@ -103,7 +103,7 @@ class Array:
                 vram.assign(self._settled()[index], source)
             else:
                 self._settled()[index] = source
-        except (TypeError, ValueError) as error:
+        except (OverflowError, TypeError, ValueError) as error:
             raise Error(f"cannot assign to the array: {error}") from None
 
     def reshape(self, *shape: Any) -> "Array":

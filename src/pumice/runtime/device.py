@@ -10,7 +10,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from pumice.binary.code_object import CodeObject
 from pumice.binary.files import code_objects_for
 from pumice.compiler.build import Program, compile_program
 from pumice.driver.config import BACKENDS
@@ -47,7 +46,7 @@ class Device:
     ) -> None:
         if backend not in (None, *BACKENDS):
             raise Error(f"unknown back end {backend!r}; choose from {', '.join(BACKENDS)}")
-        name = None if target is None else find_target(str(target)).name
+        name = None if target is None else find_target(str(target)).full_name
         thunk = open_thunk(None if kfd is None else os.fspath(kfd), backend)
         self._backend = None if thunk.is_card else BACKENDS[vram.is_on_card()]
         if backend not in (None, self._backend):
@@ -58,12 +57,13 @@ class Device:
             )
         agents = thunk.agents_for(target)
         if index not in range(len(agents)):
-            present = ", ".join(agent.target for agent in thunk.agents)
+            present = ", ".join(thunk.target_of(agent).full_name for agent in thunk.agents)
             advice = "; `pumice run --gpu` chooses them" * (kfd is None)
             raise Error(
                 f"there is no {name or 'GPU'} with index {index}: the GPUs are {present}{advice}"
             )
         self._context = context_of(thunk, agents[index])
+        self._target = thunk.target_of(agents[index])
         self._is_card = thunk.is_card
         self._is_closed = False
         self._timelines = Timelines(self._context)
@@ -131,16 +131,22 @@ class Device:
             )
         options = options.split() if isinstance(options, str) else options
         names = [names] if isinstance(names, str) else names
-        target = find_target(self.target)
         compiled = compile_program(
-            Program(source, target, language, tuple(map(str, options)), headers or {}, tuple(names))
+            Program(
+                source,
+                self._target,
+                language,
+                tuple(map(str, options)),
+                headers or {},
+                tuple(names),
+            )
         )
-        return Module(self, [CodeObject(compiled.code_object)], *compiled[1:])
+        return Module(self, code_objects_for(self._target, compiled.code_object), compiled.log)
 
     def load(self, source: bytes | str | os.PathLike[str]) -> Module:
         """Load a code object, an offload bundle, or a program or library that hipcc built."""
         self._check_open()
-        return Module(self, code_objects_for(self.target, source))
+        return Module(self, code_objects_for(self._target, source))
 
     def zeros(self, shape: Shape, dtype: DTypeLike = np.float64, *, kind: Kind = "device") -> Array:
         return self._allocate(shape, dtype, kind, is_zeroed=True)
@@ -180,7 +186,7 @@ class Device:
         """A copy of `values`, in C order."""
         try:
             host = np.asarray(values, dtype)
-        except (TypeError, ValueError) as error:
+        except (OverflowError, TypeError, ValueError) as error:
             raise Error(f"cannot make an array: {error}") from None
         array = self.zeros(
             host.shape,
@@ -245,9 +251,7 @@ class Device:
 
     def _code_changed(self) -> None:
         """The GPU caches instructions, and must be told. A stream of its own is never held up."""
-        commands = packets.invalidate_caches(
-            find_target(self.target).generation >= Generation.GFX10
-        )
+        commands = packets.invalidate_caches(self._target.generation >= Generation.GFX10)
         buffer = self._context.pool.allocate(len(commands))
         buffer.view()[:] = commands
         timeline = Timeline(self._context)

@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pumice.binary.code_object import KernelInfo
+from pumice.binary.declarations import Type
 from pumice.binary.descriptor import Property
 from pumice.errors import Error
 from pumice.runtime import packets, printf
@@ -14,7 +15,7 @@ from pumice.runtime.arguments import Parameter
 from pumice.runtime.array import Array
 from pumice.runtime.memory import Buffer
 from pumice.runtime.queue import KERNARG_SIZE, LDS_APERTURE, SCRATCH_APERTURE, Queue
-from pumice.runtime.signature import split_signature
+from pumice.runtime.signature import parameter_types, split_signature
 from pumice.runtime.stream import Stream
 from pumice.runtime.timeline import Work
 
@@ -34,16 +35,17 @@ class Kernel:
         image: Buffer,
         info: KernelInfo,
         signature: str,
+        types: Sequence[Type] | None,
         formats: Sequence[str],
     ) -> None:
         self.device = device
-        self.name, types = split_signature(signature)
+        self.name = split_signature(signature)[0]
         self._image = image
         self._info = info
         self._formats = formats  # OpenCL's, for printf
         explicit = [each for each in info.arguments if not each.kind.startswith("hidden_")]
         if types is None or len(types) != len(explicit):
-            types = [each.type_name for each in explicit]
+            types = parameter_types(explicit, signature)
         self._parameters = [
             Parameter(n, *pair) for n, pair in enumerate(zip(explicit, types, strict=True))
         ]

@@ -1,6 +1,8 @@
 """Loaded code: kernels and global variables, by the names that they have in the source."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,9 +11,11 @@ from numpy.typing import DTypeLike
 from pumice.binary.code_object import CodeObject
 from pumice.binary.names import demangle
 from pumice.errors import Error
-from pumice.runtime import loader
+from pumice.runtime import layouts, loader
 from pumice.runtime.array import Array
 from pumice.runtime.kernel import Kernel
+from pumice.runtime.memory import Buffer
+from pumice.runtime.signature import split_signature
 
 if TYPE_CHECKING:
     from pumice.runtime.device import Device
@@ -23,34 +27,29 @@ CONSTRUCTORS = "amdgcn.device.init"
 class Module:
     """`Device.compile` and `Device.load` make one. `module[name]` is a kernel."""
 
-    def __init__(
-        self,
-        device: "Device",
-        code_objects: Sequence[CodeObject],
-        symbols: Mapping[str, str] | None = None,
-        signatures: Mapping[str, str] | None = None,
-        log: str = "",
-    ) -> None:
+    def __init__(self, device: "Device", code_objects: Sequence[CodeObject], log: str = "") -> None:
         self.device = device
         self.log = log
-        self._symbols = {_squeezed(name): symbol for name, symbol in (symbols or {}).items()}
         self._images = [
             (code, loader.load(device._check_open().pool, code)) for code in code_objects
         ]
+        self._homes: dict[str, tuple[CodeObject, Buffer]] = {}  # by a kernel's symbol
         self._kernels: dict[str, Kernel] = {}
-        self._found: dict[str, Kernel] = {}
         device._code_changed()
         for code, image in self._images:
-            for symbol, info in code.kernels.items():
-                signature = (signatures or {}).get(symbol) or demangle(symbol)
-                kernel = Kernel(
-                    device, image, info, signature, code.metadata.get("amdhsa.printf", ())
-                )
+            for symbol in code.kernels:
                 if symbol == CONSTRUCTORS:
-                    kernel[1, 1]()
+                    self._kernel(symbol, code, image)[1, 1]()
                     device.default_stream.synchronize()
                 else:
-                    self._kernels.setdefault(symbol, kernel)
+                    self._homes.setdefault(symbol, (code, image))
+        self._symbols = self._index_kernels()
+        self._variables = self._index_variables()
+
+    def _kernel(self, symbol: str, code: CodeObject, image: Buffer) -> Kernel:
+        types = code.declarations.kernels.get(symbol)
+        formats = code.metadata.get("amdhsa.printf", ())
+        return Kernel(self.device, image, code.kernels[symbol], demangle(symbol), types, formats)
 
     @property
     def code_object(self) -> bytes:
@@ -61,58 +60,70 @@ class Module:
 
     def __iter__(self) -> Iterator[str]:
         """The kernels' names."""
-        return (kernel.name for kernel in self._kernels.values())
+        return (split_signature(demangle(symbol))[0] for symbol in self._homes)
 
     def __contains__(self, name: str) -> bool:
-        return bool(self._matches(name))
+        return _squeezed(str(name)) in self._symbols
 
-    def _matches(self, name: str) -> list[str]:
-        wanted = _squeezed(str(name))
-        if (symbol := self._symbols.get(wanted, name)) in self._kernels:
-            return [symbol]
-        return [
-            symbol
-            for symbol, kernel in self._kernels.items()
-            if wanted in (_squeezed(kernel.name), _squeezed(demangle(symbol).removeprefix("void ")))
-        ]
+    def _index_kernels(self) -> dict[str, list[str]]:
+        """The kernels that each name can mean. A symbol or an entry of `names` means only one."""
+        found = defaultdict(list)
+        for symbol in self._homes:
+            signature = demangle(symbol).removeprefix("void ")
+            for name in {signature, split_signature(signature)[0]}:
+                found[_squeezed(name)].append(symbol)
+        exact = {symbol: symbol for symbol in self._homes}
+        for code, _ in self._images:
+            exact |= code.declarations.names
+        return {
+            **found,
+            **{
+                _squeezed(name): [symbol] for name, symbol in exact.items() if symbol in self._homes
+            },
+        }
 
     def __getitem__(self, name: str) -> Kernel:
         self.device._check_open()
-        if name not in self._found:
-            matches = self._matches(name)
-            if len(matches) > 1:
-                raise Error(
-                    f"{name!r} is overloaded; choose from {_listed(map(demangle, matches))}"
-                )
-            if not matches:
-                advice = "; pass a template's instance to compile in names=[...]" * (
-                    "<" in str(name)
-                )
-                raise Error(
-                    f"the module has no kernel {name!r}, but has {_listed(iter(self))}{advice}"
-                )
-            self._found[name] = self._kernels[matches[0]]
-        return self._found[name]
+        symbols = self._symbols.get(_squeezed(str(name)), [])
+        if len(symbols) > 1:
+            raise Error(f"{name!r} is overloaded; choose from {_listed(symbols)}")
+        if not symbols:
+            advice = "; pass a template's instance to compile in names=[...]" * ("<" in str(name))
+            raise Error(
+                f"the module has no kernel {name!r}, but has {_listed(self._homes)}{advice}"
+            )
+        if (symbol := symbols[0]) not in self._kernels:
+            self._kernels[symbol] = self._kernel(symbol, *self._homes[symbol])
+        return self._kernels[symbol]
+
+    def _index_variables(self) -> dict[str, list[tuple[str, CodeObject, Buffer]]]:
+        found = defaultdict(list)
+        for code, image in self._images:
+            for symbol, place in code.symbols.items():
+                if place.is_variable and not symbol.startswith(("__hip_cuid", "__name")):
+                    found[demangle(symbol)].append((symbol, code, image))
+        return dict(found)
 
     def variable(self, name: str, dtype: DTypeLike) -> Array:
         """A `__device__` or `__constant__` variable, as an array of one dimension."""
         self.device._check_open()
-        found = {
-            demangle(symbol): np.asarray(image)[place.address : place.address + place.size]
-            for code, image in self._images
-            for symbol, place in code.symbols.items()
-            if place.is_variable and not symbol.startswith(("__hip_cuid", "__name"))
-        }
-        if (memory := found.get(demangle(name))) is None:
-            raise Error(f"the module has no variable {name!r}, but has {_listed(iter(found))}")
-        return Array(self.device, memory, "device").view(dtype)
+        if not (found := self._variables.get(demangle(name))):
+            raise Error(f"the module has no variable {name!r}, but has {_listed(self._variables)}")
+        if len(found) > 1:
+            raise Error(f"{len(found)} of the module's code objects have a variable {name!r}")
+        symbol, code, image = found[0]
+        place, type = code.symbols[symbol], code.declarations.variables.get(symbol)
+        memory = np.asarray(image)[place.address : place.address + place.size]
+        array = Array(self.device, memory, "device").view(dtype)
+        if type and array.dtype != np.uint8 and not layouts.holds(array.dtype, type):
+            raise Error(f"the variable {name!r} is {type.name}, not {array.dtype}")
+        return array
 
 
 def _squeezed(name: str) -> str:
     return "".join(name.split())
 
 
-def _listed(names: Iterator[str]) -> str:
-    every = list(names)
-    more = f" and {len(every) - _MOST_LISTED} more" * (len(every) > _MOST_LISTED)
-    return ", ".join(every[:_MOST_LISTED]) + more or "none"
+def _listed(symbols: Collection[str]) -> str:
+    more = f" and {len(symbols) - _MOST_LISTED} more" * (len(symbols) > _MOST_LISTED)
+    return ", ".join(map(demangle, islice(symbols, _MOST_LISTED))) + more or "none"

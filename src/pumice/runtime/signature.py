@@ -1,26 +1,41 @@
-"""A kernel's parameter types, from a C++ signature or from OpenCL's metadata."""
+"""What a kernel that another compiler built says of its parameters' types.
+
+That is a C++ signature, or names in OpenCL's metadata. Neither explains a struct, an enum or a
+typedef, so those are opaque.
+"""
 
 import re
-from typing import Any
+from collections.abc import Sequence
+from functools import lru_cache
 
-import numpy as np
+from pumice.binary.code_object import Argument
+from pumice.binary.declarations import NARROW_REALS, Kind, Type, real
 
-_SCALARS = {
-    "?": "bool",
-    "i1": "char, signed char",
-    "u1": "uchar, unsigned char",
-    "i2": "short",
-    "u2": "ushort, unsigned short",
-    "i4": "int",
-    "u4": "uint, unsigned int",
-    "i8": "long, long long",
-    "u8": "ulong, unsigned long, unsigned long long",
-    "f2": "half, __half, _Float16",
-    "f4": "float",
-    "f8": "double",
+
+def _integers(kind: Kind, sizes: dict[int, str]) -> dict[str, Type]:
+    return {name: Type(name, kind, size) for size in sizes for name in sizes[size].split(", ")}
+
+
+_SHARED = {
+    **_integers(Kind.SIGNED, {1: "char, signed char", 2: "short", 4: "int", 8: "long, long long"}),
+    **_integers(Kind.UNSIGNED, {1: "unsigned char", 2: "unsigned short", 4: "unsigned int"}),
+    **_integers(Kind.UNSIGNED, {8: "unsigned long, unsigned long long"}),
+    "float": real("float", 4),
+    "double": real("double", 8),
 }
-_DTYPES = {name: np.dtype(code) for code, names in _SCALARS.items() for name in names.split(", ")}
-_VECTOR = re.compile(r"HIP_vector_type<(.+), (\d+)u?>|([a-z]+)(\d+)")
+_CPP = {
+    **_SHARED,
+    **NARROW_REALS,
+    **_integers(Kind.BOOL, {1: "bool"}),
+    **_integers(Kind.SIGNED, {4: "wchar_t", 16: "__int128"}),
+    **_integers(Kind.UNSIGNED, {2: "char16_t", 4: "char32_t", 16: "unsigned __int128"}),
+}
+_OPENCL = {
+    **_SHARED,
+    **_integers(Kind.UNSIGNED, {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong"}),
+    "half": real("half", 2),
+}
+_PAIRS = {"__half2": "__half", "__hip_bfloat162": "__hip_bfloat16"}
 
 
 def split_signature(signature: str) -> tuple[str, list[str] | None]:
@@ -38,14 +53,42 @@ def split_signature(signature: str) -> tuple[str, list[str] | None]:
     return signature[:end].removeprefix("void "), list(filter(None, parameters))
 
 
-def numbers_of(type_name: str) -> tuple[np.dtype[Any] | None, int]:
-    """The type of the numbers in a value, or behind a pointer, and how many make one vector."""
-    name = (
-        re.sub(r"\b(const|volatile|restrict|AS\d)\b", "", type_name)
-        .strip()
-        .removesuffix("*")
-        .strip()
-    )
-    if vector := _VECTOR.fullmatch(name):
-        return _DTYPES.get(vector[1] or vector[3]), int(vector[2] or vector[4])
-    return _DTYPES.get(name), 1
+def parameter_types(arguments: Sequence[Argument], signature: str) -> list[Type]:
+    names = split_signature(signature)[1]
+    if names is not None and len(names) == len(arguments):
+        return [_cpp_type(name) for name in names]
+    return [_opencl_type(each.type_name) for each in arguments]
+
+
+@lru_cache(maxsize=1024)
+def _cpp_type(text: str) -> Type:
+    name = re.sub(r" (const|volatile|restrict|AS\d)\b", "", text)
+    if match := re.fullmatch(r"(.+?)(\*|&&?| \([*&]\) (\[\d+\])+)", name):
+        return Type(text, Kind.POINTER, 8, element=_cpp_type(match[1]))
+    if match := re.fullmatch(r"HIP_vector_type<(.+), (\d+)u?>", name):
+        return _sequence(text, Kind.VECTOR, _CPP.get(match[1]), int(match[2]), is_padded=False)
+    if (match := re.fullmatch(r"(.+) __vector\((\d+)\)", name)) and match[1] != "bool":
+        return _sequence(text, Kind.VECTOR, _CPP.get(match[1]), int(match[2]))
+    if match := re.fullmatch(r"(.+) _Complex|(?:std::complex|rocblas_complex_num)<(.+)>", name):
+        return _sequence(text, Kind.COMPLEX, _CPP.get(match[1] or match[2]), 2)
+    if name in _PAIRS:
+        return _sequence(text, Kind.VECTOR, _CPP[_PAIRS[name]], 2)
+    return _CPP.get(name) or Type(text, Kind.OPAQUE, 0)
+
+
+@lru_cache(maxsize=1024)
+def _opencl_type(name: str) -> Type:
+    if name.endswith("*"):
+        return Type(name, Kind.POINTER, 8, element=_opencl_type(name[:-1].strip()))
+    if match := re.fullmatch(r"([a-z]+)(2|3|4|8|16)", name):
+        return _sequence(name, Kind.VECTOR, _OPENCL.get(match[1]), int(match[2]))
+    return _OPENCL.get(name) or Type(name, Kind.OPAQUE, 0)
+
+
+def _sequence(
+    name: str, kind: Kind, element: Type | None, count: int, is_padded: bool = True
+) -> Type:
+    if not element:
+        return Type(name, Kind.OPAQUE, 0)
+    room = 1 << (count - 1).bit_length() if is_padded else count
+    return Type(name, kind, room * element.size, element=element, count=count)

@@ -7,12 +7,13 @@ import os
 import struct
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from pumice.driver import uapi
 from pumice.driver.uapi import Ioctl, MemoryFlag, SvmType
 from pumice.errors import Error
-from pumice.isa.targets import find_target
+from pumice.isa.targets import Feature, Target, find_target
 from pumice.runtime.debug_list import DebugList
 from pumice.runtime.nodes import LIBC, Nodes, linux_nodes, pumice_nodes
 from pumice.runtime.topology import Agent, find_agents
@@ -42,6 +43,7 @@ class Thunk:
         self.faults: dict[int, int] = {}  # the latest address, by GPU
         self._nodes = nodes
         self.agents: list[Agent] = []
+        self._plugged: dict[Agent, Target] = {}
         self._renders: dict[Agent, int] = {}
         self._doorbells: dict[Agent, int] = {}
         self._handles: set[int] = set()
@@ -71,12 +73,23 @@ class Thunk:
             return self.agents
         wanted = find_target(str(target))
         if not self._nodes.own_driver:
-            return [agent for agent in self.agents if agent.target == wanted.name]
+            target_id = ":".join([wanted.name, *str(target).strip().lower().split(":")[1:]])
+            alike = (agent for agent in self.agents if agent.target == wanted.name)
+            return [agent for agent in alike if self.target_of(agent).runs(target_id)]
         with self._lock:
             index = self._nodes.own_driver.plug(wanted.full_name)
             if index >= len(self.agents):
                 self._adopt_new_agents()
+            self._plugged[self.agents[index]] = wanted
         return [self.agents[index]]
+
+    def target_of(self, agent: Agent) -> Target:
+        """With its features. XNACK is a mode of the process, but our own driver's GPUs differ."""
+        target = replace(find_target(agent.target), sramecc=agent.has_sramecc)
+        if self._nodes.own_driver or Feature.XNACK not in target.features:
+            return self._plugged.get(agent, target)
+        mode = self.call(uapi.SET_XNACK_MODE, xnack_enabled=-1)
+        return replace(target, xnack=bool(mode.xnack_enabled))
 
     def _adopt_new_agents(self) -> None:
         for agent in find_agents(self._nodes.root)[len(self.agents) :]:

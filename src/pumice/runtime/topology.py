@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+_SRAMECC = 1 << 26  # among the capabilities
+
 
 @dataclass(frozen=True)
 class Agent:
     gpu_id: int
     target: str
+    has_sramecc: bool
     render_minor: int
     wave_size: int
     resident_waves: int
@@ -38,6 +41,7 @@ def _agent(node: Path, gpu_id: int) -> Agent:
     return Agent(
         gpu_id,
         target=f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}",
+        has_sramecc=bool(properties["capability"] & _SRAMECC),
         render_minor=properties["drm_render_minor"],
         wave_size=properties["wave_front_size"],
         resident_waves=properties["simd_count"] * properties["max_waves_per_simd"],
