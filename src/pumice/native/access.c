@@ -57,7 +57,7 @@ INLINE void move_lane(struct wave *wave, enum direction direction, enum space sp
                       char *data, uint64_t address, size_t lane)
 {
     if (space == SPACE_GLOBAL)
-        move(direction, data, in_global(address, lane), size);
+        move(direction, data, in_global(address, size, lane), size);
     else if (space == SPACE_PRIVATE)
         move_private(wave, direction, size, data, address, lane);
     else if (in_lds(wave, address, size))
@@ -209,14 +209,14 @@ INLINE void look_ahead(const char *origin, const struct window *window, size_t l
         __builtin_prefetch(origin + offsets[lane] + span + 128);
 }
 
-/* Where the window's offsets count from, if both of its ends may be touched. */
+/* Where the window's offsets count from, if all of it may be touched. */
 INLINE char *window_origin(struct wave *wave, enum space space, size_t size, uint64_t origin,
                            const struct window *window)
 {
     if (space == SPACE_LDS)
         return in_lds(wave, origin, (size_t)window->most + size);
-    bool is_open = space == SPACE_GLOBAL && is_mapped(origin + window->least) &&
-                   is_mapped(origin + window->most);
+    bool is_open = space == SPACE_GLOBAL &&
+                   are_mapped(origin + window->least, origin + window->most + size - 1);
     /* Null is a fine origin for memory below 4 GiB, but the slow way copes with that. */
     return is_open ? (char *)origin : NULL;
 }
@@ -373,8 +373,9 @@ void store_lanes(struct wave *wave, struct access access, uint64_t mask, char *b
 void *load_uniform(struct wave *wave, struct access access, uint64_t mask, char *buffer,
                    uint64_t address)
 {
-    char *memory = !mask                       ? NULL
-                   : access.space == SPACE_LDS ? in_lds(wave, address, access.size)
-                                               : in_global(address, __builtin_ctzll(mask));
+    char *memory = !mask ? NULL
+                   : access.space == SPACE_LDS
+                       ? in_lds(wave, address, access.size)
+                       : in_global(address, access.size, __builtin_ctzll(mask));
     return memory ? memory : memset(buffer, 0, access.size);
 }

@@ -119,7 +119,7 @@ INLINE uint64_t update(struct wave *wave, enum space space, enum atomic atomic, 
     if (address % size || space == SPACE_PRIVATE)
         lane_fail(TROUBLE_MISALIGNED, address, lane);
     if (space == SPACE_GLOBAL) {
-        char *memory = in_global(address, lane);
+        char *memory = in_global(address, size, lane);
         return size == 4 ? UPDATE(uint32_t) : UPDATE(uint64_t);
     }
     /* A workgroup never leaves its thread, so nothing else can be using its LDS. */

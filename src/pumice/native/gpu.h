@@ -97,6 +97,16 @@ struct share {
     bool has_slept; /* in this pass */
 };
 
+/* Runs of mapped pages that a worker has come across, so that a wide gather need not scan them. */
+struct page_runs {
+    const uint8_t *table;
+    uint64_t changes; /* to any table, when they were found */
+    uint32_t count;
+    struct page_run {
+        uint64_t first, end;
+    } runs[16];
+};
+
 struct worker {
     struct wave *wave; /* the one that is running */
     struct workgroup *workgroup;
@@ -106,15 +116,18 @@ struct worker {
     uint64_t clock;
     struct wave *free_waves;
     struct workgroup *free_workgroups;
-    bool is_first, did_work, has_slept, is_copying;
+    bool is_first, did_work, has_slept;
+    _Atomic bool is_copying; /* a fault clears it */
+    uint64_t fault_address;
     uint32_t heat, work; /* instructions not yet credited to a variant, in each tier */
     uint32_t waves_made;
     const struct wave *caller; /* the last to interrupt the host: when, and where it then slept */
     uint64_t called_at;
     uint32_t call_block;
     uint64_t random;
-    sigjmp_buf on_failure;
+    sigjmp_buf on_failure, on_copy_fault;
     struct jump_cache jumps;
+    struct page_runs page_runs;
     uint64_t trails[MAX_WAVES][TRAILS];
     bool joined[MOST_QUEUES][IN_FLIGHT];
 };
@@ -134,7 +147,7 @@ void aql_retire(struct queue *queue, uint64_t started_at);
 /* sdma.c */
 bool sdma_has_packet(const struct queue *queue);
 enum step sdma_step(struct queue *queue, struct dispatch *dispatch);
-void sdma_copy_piece(const struct transfer *transfer, uint64_t index);
+void sdma_copy_piece(struct dispatch *dispatch, uint64_t index);
 
 /* queue.c */
 void queue_start(uint32_t id, const struct queue_setup *setup);
@@ -155,7 +168,12 @@ void dispatch_fail(struct dispatch *dispatch, struct report report);
 void shape_compute(struct shape *shape, const uint32_t size[3], const struct kernel *kernel);
 void shape_write_ids(const struct shape *shape, uint32_t index, uint32_t *vectors);
 
+/* loader.c. Both need the queues' lock. After -EAGAIN, ask again later. */
+int loader_find_code(struct dispatch *dispatch, uint64_t kernel_object, const uint32_t size[3]);
+bool loader_is_idle(void);
+
 /* pool.c */
+void pool_note_waiting(int change); /* in the number of workers that wait for the driver */
 void pool_start(void);
 void pool_expect_work(void);
 void pool_share(struct dispatch *dispatch);

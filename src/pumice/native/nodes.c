@@ -10,37 +10,17 @@
 
 #include "cuda.h"
 #include "kfd.h"
-#include "observer.h"
 
 enum { KFD_IOCTLS = 'K', DRM_IOCTLS = 'd' };
 
-/* Ranges that may have been shared memory, of which the driver has yet to hear. munmap cannot tell
- * it at once, since an allocator may be the caller. If there are too many, some hints live on. */
-static struct extent unmapped[256];
-static size_t unmapped_count;
-static pthread_mutex_t unmapped_lock = PTHREAD_MUTEX_INITIALIZER;
-/* Or one thread's old news could follow, and undo, another's call for the same address. */
+/* Or one thread's old news of unmapping could follow, and undo, another's call for the address. */
 static pthread_mutex_t in_order = PTHREAD_MUTEX_INITIALIZER;
 
-static void forget_unmapped(void)
+static void forget_order(void)
 {
-    RESET_LOCK(unmapped_lock);
     RESET_LOCK(in_order);
-    unmapped_count = 0;
 }
-AFTER_FORK(forget_unmapped)
-
-static void tell_of_unmapped(void)
-{
-    struct extent extents[LENGTH(unmapped)];
-    pthread_mutex_lock(&unmapped_lock);
-    size_t length = unmapped_count * sizeof *unmapped;
-    memcpy(extents, unmapped, length);
-    unmapped_count = 0;
-    pthread_mutex_unlock(&unmapped_lock);
-    if (length)
-        tell_driver(LINE_IOCTL, (struct message){REQUEST_UNMAPPED, .length = length}, extents);
-}
+AFTER_FORK(forget_order)
 
 static struct reply ask_ioctl(int node, uint32_t request, const void *in, size_t size)
 {
@@ -50,8 +30,10 @@ static struct reply ask_ioctl(int node, uint32_t request, const void *in, size_t
         memcpy(&range, in, MIN(size, sizeof range));
     if (range.size && msync((void *)range.address, range.size, MS_ASYNC))
         return (struct reply){errno == ENOMEM ? -EFAULT : -errno};
+    if (range.size)
+        unmapped_settle();
     pthread_mutex_lock(&in_order);
-    tell_of_unmapped();
+    unmapped_tell_driver();
     struct reply reply = ask_driver(LINE_IOCTL, message, in);
     pthread_mutex_unlock(&in_order);
     if (range.size && !reply.result)
@@ -135,14 +117,8 @@ static void *map_node(int node, void *address, size_t size, int flags, off_t off
 
 EXPORT int munmap(void *address, size_t size)
 {
-    struct extent range = {(uintptr_t)address, (size + PAGE - 1) & -PAGE};
-    if (range.address % PAGE == 0 && pages_forget(range.address, range.size)) {
-        OBSERVE(unmapped, range.address, range.size);
-        pthread_mutex_lock(&unmapped_lock);
-        if (unmapped_count < LENGTH(unmapped))
-            unmapped[unmapped_count++] = range;
-        pthread_mutex_unlock(&unmapped_lock);
-    }
+    if ((uintptr_t)address % PAGE == 0)
+        unmapped_note((uintptr_t)address, size);
     return real_munmap(address, size);
 }
 
@@ -153,6 +129,19 @@ EXPORT void *mmap(void *address, size_t size, int protection, int flags, int fd,
         return map_node(node, address, size, flags, offset);
     return cuda_reserve(address, size, protection, flags, __builtin_return_address(0))
                ?: real_mmap(address, size, protection, flags, fd, offset);
+}
+
+EXPORT void *mremap(void *address, size_t size, size_t new_size, int flags, ...)
+{
+    va_list rest;
+    va_start(rest, flags);
+    void *wanted = flags & MREMAP_FIXED ? va_arg(rest, void *) : NULL;
+    va_end(rest);
+    void *moved = (void *)syscall(SYS_mremap, address, size, new_size, flags, wanted);
+    size_t kept = moved == address ? (new_size + PAGE - 1) & -PAGE : 0;
+    if (moved != MAP_FAILED && kept < size)
+        unmapped_note((uintptr_t)address + kept, size - kept);
+    return moved;
 }
 
 #define ALIAS(name, of) EXPORT __typeof__(of) name __attribute__((alias(#of)))

@@ -4,24 +4,28 @@
  * memory, which lasts until the process unmaps it. An entry past the end stays zero, so that
  * generated code can clamp an index rather than test it.
  */
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
 #include "gpu.h"
 
-enum { MOST_MAPPINGS = FOR_GOOD - 1, REGION_BITS = 21 };
+enum { MOST_MAPPINGS = FOR_GOOD - 1, REGION_BITS = 21, SHORT_SCAN = 128 };
 
 static const size_t table_size = (1ull << (ADDRESS_BITS - PAGE_BITS)) + PAGE;
 __thread const uint8_t *gpu_pages;
 static _Atomic uint8_t *_Atomic tables[MOST_GPUS];
 /* A bit for each region that has held shared memory, so that most calls to munmap cost nothing. */
 static _Atomic uint64_t *_Atomic watched;
+static _Atomic uint64_t changes;
+static _Atomic bool is_watching;
 
 static void forget_pages(void)
 {
     for (int gpu = 0; gpu < MOST_GPUS; gpu++)
         tables[gpu] = NULL;
     watched = NULL;
+    is_watching = false;
 }
 AFTER_FORK(forget_pages)
 
@@ -75,6 +79,7 @@ void pages_map(const uint8_t *table, uint64_t address, uint64_t size)
     FOR_EACH_PAGE(page, table, address, size)
     if ((*page & MOST_MAPPINGS) != MOST_MAPPINGS) /* beyond that, it stays mapped */
         ++*page;
+    changes++;
 }
 
 void pages_unmap(const uint8_t *table, uint64_t address, uint64_t size)
@@ -82,6 +87,7 @@ void pages_unmap(const uint8_t *table, uint64_t address, uint64_t size)
     FOR_EACH_PAGE(page, table, address, size)
     if ((*page & MOST_MAPPINGS) % MOST_MAPPINGS)
         --*page;
+    changes++;
 }
 
 void pages_share(const uint8_t *table, uint64_t address, uint64_t size)
@@ -90,6 +96,7 @@ void pages_share(const uint8_t *table, uint64_t address, uint64_t size)
     FOR_EACH_PAGE(page, table, address, size)
     if (!(*page & FOR_GOOD))
         *page |= FOR_GOOD;
+    changes++;
 }
 
 void pages_unshare(const uint8_t *table, uint64_t address, uint64_t size)
@@ -97,12 +104,40 @@ void pages_unshare(const uint8_t *table, uint64_t address, uint64_t size)
     FOR_EACH_PAGE(page, table, address, size)
     if (*page & FOR_GOOD)
         *page &= MOST_MAPPINGS;
+    changes++;
+}
+
+static const struct page_run *run_around(uint64_t page)
+{
+    struct page_runs *known = &current_worker->page_runs;
+    if (known->table != gpu_pages || known->changes != changes)
+        *known = (struct page_runs){gpu_pages, changes};
+    for (uint32_t n = 0; n < MIN(known->count, LENGTH(known->runs)); n++)
+        if (page >= known->runs[n].first && page < known->runs[n].end)
+            return &known->runs[n];
+    const uint8_t *below = memrchr(gpu_pages, 0, page), *above = rawmemchr(gpu_pages + page, 0);
+    struct page_run *run = &known->runs[known->count++ % LENGTH(known->runs)];
+    *run = (struct page_run){below ? below + 1 - gpu_pages : 0, above - gpu_pages};
+    return run;
+}
+
+bool pages_are_contiguous(uint64_t first_page, uint64_t last_page)
+{
+    if (last_page - first_page <= SHORT_SCAN)
+        return !memchr(gpu_pages + first_page, 0, last_page - first_page);
+    return last_page < run_around(first_page)->end;
 }
 
 void pages_watch(uint64_t address, uint64_t size)
 {
     for (uint64_t n = address >> REGION_BITS; n <= (address + size - 1) >> REGION_BITS; n++)
         watched[n / 64] |= 1ull << n % 64;
+    is_watching = true;
+}
+
+bool pages_are_watched(void)
+{
+    return is_watching;
 }
 
 bool pages_forget(uint64_t address, uint64_t size)

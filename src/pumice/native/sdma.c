@@ -59,7 +59,7 @@ static enum step copy_linear(struct dispatch *dispatch, const uint32_t *packet)
     return STEP_STARTED;
 }
 
-void sdma_copy_piece(const struct transfer *transfer, uint64_t index)
+static void copy_piece(const struct transfer *transfer, uint64_t index)
 {
     typedef char line __attribute__((vector_size(64)));
     char *to = transfer->to + index * PIECE, *end = to + MIN(transfer->size - index * PIECE, PIECE);
@@ -76,6 +76,27 @@ void sdma_copy_piece(const struct transfer *transfer, uint64_t index)
         __builtin_ia32_sfence();
     }
     memcpy(to, from, end - to);
+}
+
+/* The page table does not know all that the process does to its memory, such as `mprotect`. */
+#define UNLESS_IT_FAULTS(statement)                                                                \
+    ({                                                                                             \
+        if (!sigsetjmp(current_worker->on_copy_fault, false)) {                                    \
+            current_worker->is_copying = true;                                                     \
+            statement;                                                                             \
+        }                                                                                          \
+        atomic_exchange(&current_worker->is_copying, false);                                       \
+    })
+
+static struct report copy_fault(void)
+{
+    return (struct report){TROUBLE_UNMAPPED, .address = current_worker->fault_address};
+}
+
+void sdma_copy_piece(struct dispatch *dispatch, uint64_t index)
+{
+    if (!UNLESS_IT_FAULTS(copy_piece(&dispatch->transfer, index)))
+        dispatch_fail(dispatch, copy_fault());
 }
 
 /* The fields of a box copy, which gfx12 widens. */
@@ -204,7 +225,9 @@ enum step sdma_step(struct queue *queue, struct dispatch *dispatch)
     if (!size || size > MIN(waiting, queue->setup.ring_size - offset) ||
         waiting > queue->setup.ring_size)
         return STEP_BAD;
-    enum step step = perform(dispatch, packet);
+    volatile enum step step = STEP_BAD;
+    if (!UNLESS_IT_FAULTS(step = perform(dispatch, packet)))
+        dispatch->report = copy_fault();
     if (step <= STEP_STARTED)
         *read += size;
     return step;

@@ -121,10 +121,9 @@ bool share_take_turn(struct worker *worker, struct share *share, uint64_t now)
     gpu_pages = dispatch->queue->pages;
     if (dispatch->queue->setup.is_sdma) {
         uint64_t piece = dispatch->is_stopped ? dispatch->total : dispatch->next++;
-        worker->did_work = worker->is_copying = true;
+        worker->did_work = true;
         if (piece < dispatch->total)
-            sdma_copy_piece(&dispatch->transfer, piece);
-        worker->is_copying = false;
+            sdma_copy_piece(dispatch, piece);
     } else {
         if (settings.timeout)
             check_time(dispatch, now);

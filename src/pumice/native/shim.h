@@ -13,7 +13,7 @@ const char *preloaded_path(void);
 int node_of(int fd); /* KFD_NODE, a render node's minor number, or zero */
 
 /* channel.c. Each line carries one request at a time, so that a slow one holds up only its kind. */
-enum line { LINE_IOCTL, LINE_CODE, LINE_COMPILER, LINE_RESTORE, LINES };
+enum line { LINE_IOCTL, LINE_CODE, LINE_COMPILER, LINE_RESTORE, LINE_REPORT, LINES };
 enum { NO_FILE = -1, PAGE = 1 << PAGE_BITS };
 
 struct reply {
@@ -46,6 +46,7 @@ void pages_unmap(const uint8_t *table, uint64_t address, uint64_t size);
 void pages_share(const uint8_t *table, uint64_t address, uint64_t size);
 void pages_unshare(const uint8_t *table, uint64_t address, uint64_t size);
 void pages_watch(uint64_t address, uint64_t size);
+bool pages_are_watched(void);                       /* any at all */
 bool pages_forget(uint64_t address, uint64_t size); /* whether any of it was watched */
 void *pages_miss(uint64_t address);                 /* what a wave reaches there, or NULL */
 
@@ -53,6 +54,20 @@ INLINE bool is_mapped(uint64_t address)
 {
     return address >> ADDRESS_BITS == 0 && gpu_pages[address >> PAGE_BITS];
 }
+
+bool pages_are_contiguous(uint64_t first_page, uint64_t last_page);
+
+INLINE bool are_mapped(uint64_t first, uint64_t last)
+{
+    return is_mapped(first) && is_mapped(last) &&
+           ((last >> PAGE_BITS) - (first >> PAGE_BITS) < 2 ||
+            pages_are_contiguous(first >> PAGE_BITS, last >> PAGE_BITS));
+}
+
+/* unmapped.c */
+void unmapped_note(uint64_t address, uint64_t size);
+void unmapped_tell_driver(void);
+void unmapped_settle(void); /* before a range is shared: waits for news that is still to be noted */
 
 /* aliases.c */
 void alias_set(const uint8_t *table, uint64_t address, uint64_t size, uint64_t host /* or zero */);

@@ -22,10 +22,9 @@ static void handle(int number, siginfo_t *info, void *context)
     struct worker *worker = is_fault ? current_worker : NULL;
     if (worker && worker->wave)
         wave_fail(TROUBLE_UNMAPPED, (uintptr_t)info->si_addr);
-    if (worker && worker->is_copying) {
-        dispatch_fail(worker->dispatch,
-                      (struct report){TROUBLE_UNMAPPED, .address = (uintptr_t)info->si_addr});
-        siglongjmp(worker->on_failure, 1);
+    if (worker && atomic_exchange(&worker->is_copying, false)) {
+        worker->fault_address = (uintptr_t)info->si_addr;
+        siglongjmp(worker->on_copy_fault, 1);
     }
 
     struct sigaction action = *their_action(number);

@@ -23,13 +23,21 @@ INLINE enum space space_of(struct access access, uint64_t address)
                                                : SPACE_GLOBAL;
 }
 
-INLINE char *in_global(uint64_t address, size_t lane)
+INLINE char *byte_in_global(uint64_t address, size_t lane)
 {
     if (__builtin_expect(is_mapped(address), true))
         return (char *)address;
     char *memory = pages_miss(address);
     if (!memory)
         lane_fail(TROUBLE_UNMAPPED, address, lane);
+    return memory;
+}
+
+INLINE char *in_global(uint64_t address, size_t size, size_t lane)
+{
+    char *memory = byte_in_global(address, lane);
+    if (__builtin_expect(address % PAGE + size > PAGE, false))
+        byte_in_global((address + size) & -PAGE, lane);
     return memory;
 }
 

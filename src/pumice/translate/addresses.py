@@ -1,5 +1,7 @@
 """Addresses that are ramps: kept whole through 32-bit carry chains, and accessed in place."""
 
+from functools import reduce
+from operator import and_
 from typing import Any
 
 from pumice.native import abi
@@ -8,7 +10,7 @@ from pumice.semantics.values import U64, Value
 from pumice.translate.ramps import RampGraph, constant_strides, is_affine
 
 _PAGE = 1 << abi.PAGE_BITS
-_MOST_FAR_BITS = 2  # lanes that fall into more rows than this gives are not worth checking
+_MOST_FAR_BITS = 3  # lanes that fall into more rows than this gives are not worth checking
 
 
 class AddressGraph(RampGraph):
@@ -70,9 +72,7 @@ class AddressGraph(RampGraph):
             )
             access = access._replace(affine=True)
             widens = op is Op.LOAD and base.varying and mask.constant != ONES[mask.type]
-            mapped = (
-                self._allocated(base, access.size) if widens else self._mapped(base, access.scalar)
-            )
+            mapped = self._mapped(base, access, must_be_allocated=widens)
             if not access.watch and mapped is not None and (checked := self.assume(base, mapped)):
                 access, base = access._replace(space=Space.GLOBAL, in_place=True), checked
                 mask = self.const(mask.type, -1) if widens else mask
@@ -85,17 +85,13 @@ class AddressGraph(RampGraph):
         start, limit = Value(self, offset), Value(self, self.make(Op.SCRATCH_SIZE, Type.I32))
         return self.assume(offset, (start & 3).eq(0) & (start.to(U64) + size <= limit.to(U64)))
 
-    def _mapped(self, address: Node, is_scalar: bool) -> Value:
-        """Only the start is checked. Scalar loads from one base share the check."""
-        start = self.parts(address)[0]
-        while is_scalar and _stays_near(start):
-            start = start.args[0]
-        return Value(self, self.make(Op.MAPPED, Type.BOOL, start, detail=False))
+    def _mapped(self, address: Node, access: Access, must_be_allocated: bool) -> Value | None:
+        """Whether the GPU may touch both ends of each row of lanes. A row is at most a page long.
 
-    def _allocated(self, address: Node, size: int) -> Value | None:
-        """Whether inactive lanes can be read too: each row of lanes lies within allocations."""
+        Inactive lanes can be read too within allocations, which the process cannot have unmapped.
+        """
         base, *strides = self.parts(address)
-        rows, least, most = [Value(self, base)], 0, size - 1
+        rows, least, most = [Value(self, base)], 0, access.size - 1
         for stride in strides:
             known = constant_strides([stride])
             if known and most - least + abs(known[0]) <= _PAGE:
@@ -104,10 +100,12 @@ class AddressGraph(RampGraph):
                 rows += [row + Value(self, stride) for row in rows]
             else:
                 return None
-        allocated = Value(self, self.const(Type.BOOL, 1))
-        for end in (row + offset for row in rows for offset in (least, most)):
-            allocated &= end.apply(Op.MAPPED, to=Type.BOOL, detail=True)
-        return allocated
+        ends = [row + offset for row in rows for offset in (least, most)]
+        if access.scalar:  # loads from one base share the check of their start
+            ends[0] = Value(self, _origin(base, _PAGE - access.size))
+        return reduce(
+            and_, (end.apply(Op.MAPPED, to=Type.BOOL, detail=must_be_allocated) for end in ends)
+        )
 
 
 def _starts_chain(a: Node, b: Node, carry: Node) -> bool:
@@ -115,8 +113,11 @@ def _starts_chain(a: Node, b: Node, carry: Node) -> bool:
     return has_ramp and a.type is Type.I32 and carry.constant == 0
 
 
-def _stays_near(node: Node) -> bool:
-    """Whether it only aligns its first argument, or adds less than a page to it."""
-    if node.op not in (Op.ADD, Op.AND) or (constant := node.args[1].constant) is None:
-        return False
-    return constant < _PAGE if node.op is Op.ADD else constant == ONES[node.type] - 3
+def _origin(address: Node, reach: int) -> Node:
+    """What the address is before it is aligned to a dword and moved up by at most `reach`."""
+    constant = address.args[1].constant if address.op in (Op.ADD, Op.AND) else None
+    if address.op is Op.AND and constant == ONES[address.type] - 3:
+        return _origin(address.args[0], reach)
+    if address.op is Op.ADD and constant is not None and constant <= reach:
+        return _origin(address.args[0], reach - constant)
+    return address
