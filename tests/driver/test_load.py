@@ -11,6 +11,7 @@ import pytest
 import pumice
 from pumice.runtime.context import context_of
 from pumice.runtime.thunk import open_thunk
+from tests.conftest import PROGRAMS
 from tests.driver.queues import run_copy_packet
 from tests.test_programs import assert_passes
 
@@ -114,3 +115,24 @@ def test_a_card_that_is_added_on_demand_has_its_features():
         gpu.compile(source)["next"][1, 64](pageable.ctypes.data)
         gpu.synchronize()
     assert list(pageable) == list(range(1, 65))
+
+
+def test_a_library_that_prefers_its_own_symbols_finds_the_gpus(rocm, tmp_path):
+    source, library = PROGRAMS / "deep_binding.c", tmp_path / "libdeep.so"
+    rocm.tool("gcc", source, "-DLIBRARY", "-shared", "-fPIC", "-lamdhip64", "-o", library)
+    rocm.tool("gcc", source, "-rdynamic", "-Wl,-rpath,$ORIGIN", "-o", tmp_path / "opener")
+    result = rocm.on_gpu(",".join(rocm.TARGETS), tmp_path / "opener", library.name)
+    assert result.stdout == "2 GPUs, and the library's own function\n"
+
+
+def test_a_stream_goes_on_while_anothers_kernel_is_translated():
+    with pumice.Device() as gpu:
+        module = gpu.compile((PROGRAMS / "new_kernel.hip").read_text())
+        first, second, count = gpu.stream(), gpu.stream(), gpu.zeros(1, "i4")
+        module["count"][1, 1](count, stream=second)
+        second.synchronize()
+        module["lengthy"][1, 1](count, seen := gpu.zeros(2, "f8"), stream=first)
+        while not first.done:
+            module["count"][1, 1](count, stream=second)
+            second.synchronize()
+        assert seen[0] > 20

@@ -114,7 +114,7 @@ enum step aql_step(struct queue *queue, struct dispatch *dispatch)
     if (!aql_is_signal(packet->completion_signal))
         return STEP_BAD;
     if (type == PACKET_DISPATCH)
-        return dispatch_prepare(dispatch, packet, index) ? STEP_STARTED : STEP_BAD;
+        return dispatch_prepare(dispatch, packet, index);
     enum step step = perform(packet, type);
     if (step == STEP_DONE)
         aql_retire(queue, nanoseconds());

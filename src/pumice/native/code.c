@@ -22,7 +22,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, loading = PTHREAD_MUTEX
 static _Atomic uint32_t generation = 1;
 static _Atomic bool has_garbage;
 static struct entry *entries[BUCKETS];
-static struct loaded_kernel *kernels[BUCKETS];
+static struct loaded_kernel *_Atomic kernels[BUCKETS];
 static struct unit *units;
 
 static void forget_code(void)
@@ -79,14 +79,21 @@ static void *request(uint32_t kind, struct code_key key, int *error)
     return NULL;
 }
 
-/* Called with the queues' lock, like code_collect. */
-struct loaded_kernel *code_find_kernel(uint64_t address, uint32_t gpu_id, int *error)
+struct loaded_kernel *code_look_up_kernel(uint64_t address)
 {
     struct loaded_kernel *loaded = kernels[bucket(address)];
-    for (; loaded; loaded = loaded->next)
-        if (loaded->address == address && loaded->pages == gpu_pages &&
-            is_unchanged(address, loaded->descriptor, sizeof loaded->descriptor))
-            return loaded;
+    while (loaded && (loaded->address != address || loaded->pages != gpu_pages ||
+                      !is_unchanged(address, loaded->descriptor, sizeof loaded->descriptor)))
+        loaded = loaded->next;
+    return loaded;
+}
+
+/* Only the loader's thread calls it. */
+struct loaded_kernel *code_find_kernel(uint64_t address, uint32_t gpu_id, int *error)
+{
+    struct loaded_kernel *loaded = code_look_up_kernel(address);
+    if (loaded)
+        return loaded;
     *error = -EFAULT;
     struct code_key key = {address, gpu_id, .generation = generation};
     struct kernel *kernel = is_mapped(address) ? request(REQUEST_KERNEL, key, error) : NULL;
@@ -155,13 +162,23 @@ static struct unit *load_unit(struct code_key key, int *error)
     return unit;
 }
 
-const struct landing *code_find(struct jump_cache *cache, struct code_key key, int *error)
+static struct landing *cached(struct jump_cache *cache, uint64_t address)
+{
+    return &cache->landings[bucket(address) % LENGTH(cache->landings)];
+}
+
+const struct landing *code_look_up(struct jump_cache *cache, struct code_key key)
 {
     key.generation = generation;
-    struct landing *landing = &cache->landings[bucket(key.address) % LENGTH(cache->landings)];
-    if (!memcmp(&landing->key, &key, sizeof key) || look_up(key, landing))
-        return landing;
+    struct landing *landing = cached(cache, key.address);
+    return !memcmp(&landing->key, &key, sizeof key) || look_up(key, landing) ? landing : NULL;
+}
+
+const struct landing *code_find(struct jump_cache *cache, struct code_key key, int *error)
+{
     pthread_mutex_lock(&loading);
+    key.generation = generation;
+    struct landing *landing = cached(cache, key.address);
     if (!look_up(key, landing)) {
         struct unit *unit = load_unit(key, error);
         if (unit)
@@ -183,7 +200,7 @@ static void collect_bucket(size_t i)
             link = &entry->next;
         }
     }
-    for (struct loaded_kernel **link = &kernels[i], *loaded; (loaded = *link);) {
+    for (struct loaded_kernel *_Atomic *link = &kernels[i], *loaded; (loaded = *link);) {
         if (!loaded->pages[loaded->address >> PAGE_BITS]) {
             *link = loaded->next;
             free(loaded);

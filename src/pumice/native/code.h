@@ -46,7 +46,7 @@ struct loaded_kernel {
     const uint8_t *pages; /* of its GPU */
     char descriptor[64];
     uint64_t last_duration;
-    struct loaded_kernel *next;
+    struct loaded_kernel *_Atomic next;
 };
 
 /* Where a jump arrives. */
@@ -60,16 +60,20 @@ struct jump_cache {
     struct landing landings[64];
 };
 
-/* code.c. A failure gives NULL and an error: -EFAULT means that there is no code. */
+/* code.c. Looking up never waits, while finding asks the driver for what is missing. A failure
+ * gives NULL and an error: -EFAULT means that there is no code. */
+struct loaded_kernel *code_look_up_kernel(uint64_t address);
+const struct landing *code_look_up(struct jump_cache *cache, struct code_key key);
 struct loaded_kernel *code_find_kernel(uint64_t address, uint32_t gpu_id, int *error);
 const struct landing *code_find(struct jump_cache *cache, struct code_key key, int *error);
 uint32_t code_generation(void);
 void code_changed(void);
 void code_unmapped(uint64_t address, uint64_t size);
-void code_collect(void); /* only while no wave exists */
+void code_collect(void); /* only while no wave exists and the loader is idle */
 
 /* compile.c */
 extern const struct layout no_layout;
+struct variant *variant_look_up(struct unit *unit, const struct layout *layout);
 struct variant *variant_find(struct unit *unit, const struct layout *layout);
 void variant_heat(struct variant *variant, uint32_t instructions);
 bool variants_free(struct unit *unit); /* false while one is being compiled */

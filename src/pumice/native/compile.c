@@ -115,7 +115,7 @@ void variant_heat(struct variant *variant, uint32_t instructions)
     bell_ring(&wanted);
 }
 
-static struct variant *look_up(struct unit *unit, const struct layout *layout)
+struct variant *variant_look_up(struct unit *unit, const struct layout *layout)
 {
     struct variant *variant = unit->variants;
     while (variant && (variant->layout.count != layout->count ||
@@ -126,11 +126,11 @@ static struct variant *look_up(struct unit *unit, const struct layout *layout)
 
 struct variant *variant_find(struct unit *unit, const struct layout *layout)
 {
-    struct variant *variant = look_up(unit, layout);
+    struct variant *variant = variant_look_up(unit, layout);
     if (variant)
         return variant;
     pthread_mutex_lock(&lock);
-    if (!(variant = look_up(unit, layout))) {
+    if (!(variant = variant_look_up(unit, layout))) {
         if (!(variant = aligned_alloc(alignof(struct variant), sizeof *variant)))
             fatal("out of memory");
         *variant = (struct variant){unit, .layout = *layout, .next = unit->variants};

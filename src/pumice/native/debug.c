@@ -94,7 +94,7 @@ static int freeze(uint64_t executable, const char *options)
 {
     int status = real_freeze(executable, options);
     struct reply reply = ask_driver(
-        LINE_CODE, (struct message){REQUEST_JOURNAL, ENTRY_CODE, code_generation()}, NULL);
+        LINE_REPORT, (struct message){REQUEST_JOURNAL, ENTRY_CODE, code_generation()}, NULL);
     for (char *at = reply.data; at < (char *)reply.data + reply.length;) {
         struct mirror head;
         memcpy(&head, at, sizeof head);

@@ -87,10 +87,10 @@ void dispatch_fail(struct dispatch *dispatch, struct report report)
     }
 }
 
-static bool refuse(struct dispatch *dispatch, enum trouble trouble, uint64_t detail)
+static enum step refuse(struct dispatch *dispatch, enum trouble trouble, uint64_t detail)
 {
     dispatch_fail(dispatch, (struct report){trouble, .address = detail});
-    return false;
+    return STEP_BAD;
 }
 
 static void set_pair(uint32_t *sgprs, unsigned number, uint64_t value)
@@ -110,30 +110,12 @@ static bool set_sgprs(struct dispatch *dispatch, const struct packet *packet, ui
     set_pair(sgprs, kernel->dispatch_id, index);
     sgprs[kernel->scratch_size] = packet->private_segment_size;
     uint64_t preloaded = packet->kernarg_address + 4 * kernel->preload_offset;
-    return !copy_from_user(&sgprs[kernel->preload], preloaded, 4 * kernel->preload_count) ||
-           refuse(dispatch, TROUBLE_UNMAPPED, preloaded);
-}
-
-static bool find_code(struct dispatch *dispatch, uint64_t kernel_object, const uint32_t size[3])
-{
-    uint32_t gpu_id = dispatch->queue->setup.gpu_id;
-    const struct landing *landing = NULL;
-    int error;
-    if ((dispatch->kernel = code_find_kernel(kernel_object, gpu_id, &error))) {
-        const struct kernel *kernel = &dispatch->kernel->kernel;
-        struct code_key key = {kernel->entry, gpu_id, kernel->wave_size, kernel->mode, 0};
-        landing = code_find(&current_worker->jumps, key, &error);
-    }
-    if (!landing)
-        return refuse(dispatch, error == -EFAULT ? TROUBLE_NO_CODE : TROUBLE_TRANSLATION,
-                      kernel_object);
-    shape_compute(&dispatch->shape, size, &dispatch->kernel->kernel);
-    dispatch->entry_block = landing->block;
-    /* A kernel can start where another unit's last call would return to. */
-    bool is_entry = landing->block == landing->unit->header->entry_block;
-    dispatch->variant =
-        variant_find(landing->unit, is_entry ? &dispatch->shape.layout : &no_layout);
-    return true;
+    size_t size = 4 * kernel->preload_count;
+    bool is_open = !size || (are_mapped(preloaded, preloaded + size - 1) &&
+                             !copy_from_user(&sgprs[kernel->preload], preloaded, size));
+    if (!is_open)
+        refuse(dispatch, TROUBLE_UNMAPPED, preloaded);
+    return is_open;
 }
 
 static uint32_t round_up(uint32_t size, uint32_t granule)
@@ -141,7 +123,7 @@ static uint32_t round_up(uint32_t size, uint32_t granule)
     return (size + granule - 1) / granule * granule;
 }
 
-bool dispatch_prepare(struct dispatch *dispatch, const struct packet *packet, uint64_t index)
+enum step dispatch_prepare(struct dispatch *dispatch, const struct packet *packet, uint64_t index)
 {
     dispatch->is_stopped = dispatch->is_shared = dispatch->has_report = false;
     dispatch->report.kernel_object = packet->kernel_object;
@@ -162,8 +144,14 @@ bool dispatch_prepare(struct dispatch *dispatch, const struct packet *packet, ui
         return refuse(dispatch, TROUBLE_WORKGROUP_SIZE, workitems);
     if (packet->group_segment_size > dispatch->queue->setup.lds_size)
         return refuse(dispatch, TROUBLE_LDS_SIZE, packet->group_segment_size);
-    if (!find_code(dispatch, packet->kernel_object, size) || !set_sgprs(dispatch, packet, index))
-        return false;
+    int error = loader_find_code(dispatch, packet->kernel_object, size);
+    if (error == -EAGAIN)
+        return STEP_BLOCKED;
+    if (error)
+        return refuse(dispatch, error == -EFAULT ? TROUBLE_NO_CODE : TROUBLE_TRANSLATION,
+                      packet->kernel_object);
+    if (!set_sgprs(dispatch, packet, index))
+        return STEP_BAD;
 
     const struct kernel *kernel = &dispatch->kernel->kernel;
     uint32_t scratch = MAX(packet->private_segment_size, kernel->least_scratch);
@@ -182,5 +170,5 @@ bool dispatch_prepare(struct dispatch *dispatch, const struct packet *packet, ui
     uint64_t expected = dispatch->kernel->last_duration;
     if (total > 1 && (!expected || expected > WORTH_SHARING))
         pool_share(dispatch);
-    return true;
+    return STEP_STARTED;
 }

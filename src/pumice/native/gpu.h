@@ -163,7 +163,7 @@ void queues_leave(struct dispatch *dispatch);
 struct bell *signal_bell(const struct amd_signal *signal);
 
 /* dispatch.c */
-bool dispatch_prepare(struct dispatch *dispatch, const struct packet *packet, uint64_t index);
+enum step dispatch_prepare(struct dispatch *dispatch, const struct packet *packet, uint64_t index);
 void dispatch_fail(struct dispatch *dispatch, struct report report);
 void shape_compute(struct shape *shape, const uint32_t size[3], const struct kernel *kernel);
 void shape_write_ids(const struct shape *shape, uint32_t index, uint32_t *vectors);

@@ -27,13 +27,13 @@ __thread struct worker *current_worker;
 struct counters *counters;
 
 static bool is_started, checks_signals;
-static _Atomic uint32_t busy_workers;
+static _Atomic uint32_t busy_workers, waiting_workers;
 static struct bell first_bell, others_bell;
 
 static void forget_workers(void)
 {
     is_started = false;
-    busy_workers = 0;
+    busy_workers = waiting_workers = 0;
 }
 AFTER_FORK(forget_workers)
 
@@ -46,6 +46,13 @@ static void wake_all(void)
 {
     bell_ring(&others_bell);
     bell_ring(&first_bell);
+}
+
+/* The first worker may be among them, so meanwhile all others poll in its place. */
+void pool_note_waiting(int change)
+{
+    waiting_workers += change;
+    wake_all();
 }
 
 void pool_share(struct dispatch *dispatch)
@@ -151,9 +158,10 @@ static void work(void *argument)
     struct worker *worker = current_worker = argument;
     prctl(PR_SET_TIMERSLACK, 5 * MICROSECOND);
     sigsetjmp(worker->on_failure, false); /* a failed dispatch is left like any stopped one */
-    struct bell *bell = worker->is_first ? &first_bell : &others_bell;
     uint64_t busy_at = nanoseconds(), expected_at = busy_at;
     for (;;) {
+        bool polls = worker->is_first || waiting_workers;
+        struct bell *bell = polls ? &first_bell : &others_bell;
         uint32_t rung = bell->count;
         if (find_work(worker)) {
             if (worker->shares)
@@ -162,13 +170,14 @@ static void work(void *argument)
             continue;
         }
         uint64_t now = nanoseconds();
-        if (now - busy_at < (worker->is_first ? SPIN_TIME : SPIN_TIME / 4)) {
+        if (now - busy_at < (polls ? SPIN_TIME : SPIN_TIME / 4)) {
             while (bell->count == rung && nanoseconds() - now < 2 * MICROSECOND)
                 __builtin_ia32_pause();
             if (give_way())
                 continue;
         }
-        bell_sleep(bell, rung, worker->is_first ? poll_interval(now - expected_at) : 0);
+        if (polls || !waiting_workers)
+            bell_sleep(bell, rung, polls ? poll_interval(now - expected_at) : 0);
         if (bell->count != rung)
             expected_at = nanoseconds();
     }

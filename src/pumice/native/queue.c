@@ -220,7 +220,7 @@ bool queues_serve(struct worker *worker)
         }
     }
     any_blocked = is_blocked;
-    if (is_idle)
+    if (is_idle && loader_is_idle())
         code_collect();
     pthread_mutex_unlock(&lock);
     return moved;

@@ -41,7 +41,7 @@ static void explain(const struct dispatch *dispatch)
     report->generation = code_generation();
     if (stands)
         memcpy(report + 1, dispatch->stands, stands);
-    tell_driver(LINE_CODE, (struct message){REQUEST_REPORT, .length = sizeof *report + stands},
+    tell_driver(LINE_REPORT, (struct message){REQUEST_REPORT, .length = sizeof *report + stands},
                 report);
     free(report);
 }

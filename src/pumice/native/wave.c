@@ -97,6 +97,17 @@ static void account(struct wave *wave, enum exit exit)
         version_leave(wave);
 }
 
+static const struct landing *load(struct worker *worker, struct code_key key)
+{
+    int error;
+    pool_note_waiting(1);
+    const struct landing *landing = code_find(&worker->jumps, key, &error);
+    pool_note_waiting(-1);
+    if (!landing)
+        wave_fail(error == -EFAULT ? TROUBLE_NO_CODE : TROUBLE_TRANSLATION, key.address);
+    return landing;
+}
+
 static void jump(struct worker *worker, struct wave *wave)
 {
     const uint32_t *scalars = wave->scalars;
@@ -106,10 +117,7 @@ static void jump(struct worker *worker, struct wave *wave)
         .wave_size = wave->size,
         .mode = scalars[ROUNDING] | scalars[DENORMALS] << 4 | scalars[MODE_FLAGS],
     };
-    int error;
-    const struct landing *landing = code_find(&worker->jumps, key, &error);
-    if (!landing)
-        wave_fail(error == -EFAULT ? TROUBLE_NO_CODE : TROUBLE_TRANSLATION, key.address);
+    const struct landing *landing = code_look_up(&worker->jumps, key) ?: load(worker, key);
     struct variant *home = worker->dispatch->variant;
     wave->variant = landing->unit == home->unit ? home : variant_find(landing->unit, &no_layout);
     wave->version = NULL;

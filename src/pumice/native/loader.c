@@ -1,0 +1,143 @@
+/* The thread that waits for a new kernel's translation, so that the other queues go on. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "gpu.h"
+
+struct request {
+    const uint8_t *pages;
+    uint64_t kernel_object;
+    uint32_t gpu_id, size[3];
+    uint64_t generation; /* lest a failure that nobody has heard of be taken for a later kernel's */
+};
+
+/* One that has failed stays until its queue has asked again. */
+struct job {
+    struct request request;
+    int error;
+    struct job *next;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct job *jobs;
+static _Atomic uint32_t unfinished;
+static struct bell wanted;
+static bool has_thread;
+
+static void forget_jobs(void)
+{
+    RESET_LOCK(lock);
+    jobs = NULL;
+    unfinished = has_thread = 0;
+}
+AFTER_FORK(forget_jobs)
+
+static struct code_key key_of(const struct kernel *kernel, uint32_t gpu_id)
+{
+    return (struct code_key){kernel->entry, gpu_id, kernel->wave_size, kernel->mode};
+}
+
+/* A kernel can start where another unit's last call would return to. */
+static const struct layout *layout_at(const struct landing *landing, const struct shape *shape)
+{
+    return landing->block == landing->unit->header->entry_block ? &shape->layout : &no_layout;
+}
+
+static int load(const struct request *request)
+{
+    static struct jump_cache cache;
+    static struct shape shape;
+    int error;
+    gpu_pages = request->pages;
+    struct loaded_kernel *loaded =
+        code_find_kernel(request->kernel_object, request->gpu_id, &error);
+    const struct landing *landing =
+        loaded ? code_find(&cache, key_of(&loaded->kernel, request->gpu_id), &error) : NULL;
+    if (!landing)
+        return error;
+    shape_compute(&shape, request->size, &loaded->kernel);
+    variant_find(landing->unit, layout_at(landing, &shape));
+    return 0;
+}
+
+/* Where it is in the list, or else the list's end. */
+static struct job **link_to(const struct request *request)
+{
+    struct job **link = &jobs;
+    while (*link && memcmp(&(*link)->request, request, sizeof *request))
+        link = &(*link)->next;
+    return link;
+}
+
+static void remove_job(struct job **link)
+{
+    struct job *job = *link;
+    *link = job->next;
+    free(job);
+}
+
+static void load_requests(void *unused)
+{
+    (void)unused;
+    for (;;) {
+        uint32_t rung = wanted.count;
+        pthread_mutex_lock(&lock);
+        struct job *job = jobs;
+        while (job && job->error != -EAGAIN)
+            job = job->next;
+        pthread_mutex_unlock(&lock);
+        if (!job) {
+            bell_sleep(&wanted, rung, 0);
+            continue;
+        }
+        int error = load(&job->request);
+        pthread_mutex_lock(&lock);
+        if (!(job->error = error))
+            remove_job(link_to(&job->request));
+        pthread_mutex_unlock(&lock);
+        unfinished--;
+        pool_expect_work();
+    }
+}
+
+static int ask(struct request request)
+{
+    pthread_mutex_lock(&lock);
+    struct job **link = link_to(&request);
+    if (!*link) {
+        *(*link = allocate(sizeof **link)) = (struct job){request, -EAGAIN};
+        unfinished++;
+        if (!has_thread)
+            start_thread("pumice-loader", load_requests, NULL);
+        has_thread = true;
+        bell_ring(&wanted);
+    }
+    int error = (*link)->error;
+    if (error != -EAGAIN)
+        remove_job(link);
+    pthread_mutex_unlock(&lock);
+    return error;
+}
+
+int loader_find_code(struct dispatch *dispatch, uint64_t kernel_object, const uint32_t size[3])
+{
+    uint32_t gpu_id = dispatch->queue->setup.gpu_id;
+    struct loaded_kernel *loaded = dispatch->kernel = code_look_up_kernel(kernel_object);
+    const struct landing *landing =
+        loaded ? code_look_up(&current_worker->jumps, key_of(&loaded->kernel, gpu_id)) : NULL;
+    if (landing) {
+        shape_compute(&dispatch->shape, size, &loaded->kernel);
+        dispatch->entry_block = landing->block;
+        dispatch->variant = variant_look_up(landing->unit, layout_at(landing, &dispatch->shape));
+        if (dispatch->variant)
+            return 0;
+    }
+    return ask((struct request){
+        gpu_pages, kernel_object, gpu_id, {size[0], size[1], size[2]}, code_generation()});
+}
+
+bool loader_is_idle(void)
+{
+    return !unfinished;
+}
