@@ -148,3 +148,11 @@ def test_an_unwritable_cache_costs_one_warning(rocm, troubles):
     assert re.fullmatch(
         r"pumice: warning: cannot write to the cache in /proc/none .*\n", result.stderr
     )
+
+
+def test_a_stack_is_no_deeper_than_its_limit(rocm, hipcc, target):
+    program = hipcc("deep_stack.hip", "-O2", "-mcode-object-version=5")
+    assert rocm.on_gpu(target, program, 8192).stdout == "1 checks, 0 failed\n"
+    result = rocm.on_gpu(target, program, 1024)
+    assert re.match(r"pumice: kernel sum_down.* past the end; .* hipLimitStackSize", result.stderr)
+    assert result.returncode != 0

@@ -491,6 +491,17 @@ for target, format_bits, records, format_name in (
         state.memory[:30] = halves(*state.v[4:6, :30].view("i4").clip(-32768, 32767))
 
 
+@of(
+    "gfx803",
+    "s_mov_b32 s0, m0; s_mov_b32 m0, 40; ds_read_b32 v0, v8; ds_write_b32 v8, v1; s_mov_b32 m0, s0",
+    in_order(4),
+)
+def _(state):
+    """M0 limits LDS."""
+    state.v[0] = np.where(state.lane < 10, state.lds[:64], 0)
+    state.lds[:10] = state.v[1, :10]
+
+
 @pytest.mark.parametrize("snippet", SNIPPETS.parameters())
 def test_an_instruction_does_what_the_manual_says(snippet):
     SNIPPETS.check(snippet)

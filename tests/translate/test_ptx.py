@@ -33,7 +33,7 @@ def ptx_of(code, name, target):
     variant = abi.Variant(
         size=(256, 1, 1),
         lds_size=info.descriptor.lds_size,
-        scratch_size=max(info.descriptor.scratch_size, kernel.least_scratch),
+        scratch_size=info.descriptor.scratch_size,
         pointers=pointers,
         aligned=pointers,
     )

@@ -14,9 +14,6 @@ from pumice.translate.requests import Machine, Source
 
 _PRELOAD_PROLOGUE = 256  # code for firmware that cannot preload, which the card then skips
 _MOST_USER_SGPRS = 16
-# Where the stack's depth is not known, the runtime guesses, and on the card a deeper one runs into
-# its neighbours' scratch. Memory that is not touched costs nothing here, so there is slack instead.
-_STACK_SLACK = 16 << 10
 _BARE_WINDOWS = (1 << 12, 1 << 18, 1 << 24)
 
 
@@ -40,12 +37,10 @@ def digest_descriptor(descriptor: Descriptor, address: int, target: Target) -> a
     if descriptor.wave_size not in target.wave_sizes:
         raise Error(f"{target.name} has no waves of {descriptor.wave_size} lanes")
     *ids, info = (abi.NO_SGPR if number is None else number for number in system)
-    is_dynamic = descriptor.properties & Property.DYNAMIC_STACK
     return abi.Kernel(
         entry=address + descriptor.entry_offset + _PRELOAD_PROLOGUE * bool(preloaded),
         wave_size=descriptor.wave_size,
         mode=descriptor.mode,
-        least_scratch=descriptor.scratch_size + _STACK_SLACK if is_dynamic else 0,
         preload_offset=preloaded.start,
         preload_count=len(preloaded),
         preload=free,

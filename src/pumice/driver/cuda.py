@@ -84,7 +84,7 @@ def kernel(call: Call, message: abi.Message, payload: bytes) -> bytes:
     text = loaded.text_at(entry, _BARE_WINDOW)
     if not loaded.image:  # the size of its arguments is not known
         variant.pointers = variant.aligned = 0
-    scratch = min(max(variant.scratch_size, start.least_scratch), _MOST_SCRATCH)
+    scratch = min(variant.scratch_size, _MOST_SCRATCH)
     variant.scratch_size = scratch + -scratch % _SCRATCH_GRANULE
 
     machine = Machine(call.system.gpu(key.gpu_id).target.isa, start.wave_size, config.hook)

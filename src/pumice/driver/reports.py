@@ -18,7 +18,10 @@ _LONGEST_INSTRUCTION, _MOST_PLACES = 20, 8
 _OWN_FAILURES = (Trouble.INSTRUCTION, Trouble.PACKET, Trouble.COPY_PACKET, Trouble.TRANSLATION)
 _WORDS = {
     Trouble.UNMAPPED: "touched address {address:#x}, which is not mapped for the GPU",
-    Trouble.SCRATCH: "stored at offset {address:#x} of its private memory, which is past the end",
+    Trouble.SCRATCH: (
+        "stored at offset {address:#x} of its private memory, which is past the end; for recursion "
+        "or calls through pointers, raise hipLimitStackSize"
+    ),
     Trouble.MISALIGNED: "made a misaligned or private atomic access at address {address:#x}",
     Trouble.NO_CODE: "went to address {address:#x}, where there is no code",
     Trouble.TRAP: "trapped, as a failed assert or a call to abort does",

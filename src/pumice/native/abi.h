@@ -255,7 +255,7 @@ enum { NO_SGPR = 24, START_SGPRS = 28 };
 
 struct kernel {
     uint64_t entry;
-    uint32_t wave_size, mode, least_scratch;
+    uint32_t wave_size, mode;
     uint16_t preload_offset;
     uint8_t preload_count, id_count, packs_ids, is_internal;
     uint8_t has_ids_in_ttmps; /* gfx12 puts the workgroup's and the wave's there */

@@ -182,7 +182,7 @@ class CodeKey(Structure):
 class Kernel(Structure):
     _fields_ = (
         ("entry", c_uint64),
-        *fields(c_uint32, "wave_size mode least_scratch"),
+        *fields(c_uint32, "wave_size mode"),
         ("preload_offset", c_uint16),
         *fields(c_uint8, "preload_count id_count packs_ids is_internal has_ids_in_ttmps"),
         *fields(

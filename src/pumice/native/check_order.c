@@ -169,7 +169,7 @@ void order_start(struct dispatch *dispatch, const struct packet *packet, uint64_
         launch->size[axis] = dispatch->shape.size[axis];
     }
     struct clock *clock = clock_for(dispatch->queue, index);
-    uint32_t scratch = MAX(packet->private_segment_size, dispatch->kernel->kernel.least_scratch);
+    uint32_t scratch = packet->private_segment_size;
     struct checked_dispatch *state = dispatch->observed = allocate(sizeof *state);
     *state = (struct checked_dispatch){launch, *clock, .lds_size = packet->group_segment_size,
                                        .scratch_size = MIN(scratch, dispatch->scratch_size),

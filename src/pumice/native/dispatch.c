@@ -154,7 +154,7 @@ enum step dispatch_prepare(struct dispatch *dispatch, const struct packet *packe
         return STEP_BAD;
 
     const struct kernel *kernel = &dispatch->kernel->kernel;
-    uint32_t scratch = MAX(packet->private_segment_size, kernel->least_scratch);
+    uint32_t scratch = packet->private_segment_size;
     dispatch->scratch_size = round_up(MIN(scratch, MAX_SCRATCH), SCRATCH_GRANULE);
     dispatch->lds_size = round_up(packet->group_segment_size, LDS_GRANULE);
     dispatch->total = total;

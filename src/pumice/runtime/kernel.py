@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 Size = int | Sequence[int]
 _MOST_WORKITEMS = 1024
+_DYNAMIC_STACK = 16 << 10  # for recursion and indirect calls, whose depth no compiler knows
 
 
 class Kernel:
@@ -129,13 +130,15 @@ class Kernel:
             if own_kernarg:
                 own_kernarg.view()[:] = kernarg
             address = own_kernarg.address if own_kernarg else queue.place_kernarg(bytes(kernarg))
-            scratch, descriptor = (
-                self._info.descriptor.scratch_size,
-                self._image.address + self._info.address,
-            )
+            scratch, descriptor = self._scratch_size(), self._image.address + self._info.address
             return packets.dispatch(dimensions, grid, sizes, scratch, lds_size, descriptor, address)
 
         stream._timeline.submit(work, packet)
+
+    def _scratch_size(self) -> int:
+        descriptor = self._info.descriptor
+        is_dynamic = descriptor.properties & Property.DYNAMIC_STACK
+        return descriptor.scratch_size + (_DYNAMIC_STACK if is_dynamic else 0)
 
     def _check_shape(self, counts: list[int], sizes: list[int]) -> list[int]:
         """The grid, in workitems."""
@@ -147,10 +150,7 @@ class Kernel:
             )
         if (required := self._info.required_workgroup_size) and tuple(sizes) != required:
             raise Error(f"{self.name} needs a workgroup of size {required}, not {tuple(sizes)}")
-        descriptor = self._info.descriptor
-        if self.device._is_card and (
-            descriptor.scratch_size or descriptor.properties & Property.DYNAMIC_STACK
-        ):
+        if self.device._is_card and self._scratch_size():
             raise Error(
                 f"{self.name} needs scratch memory, which Pumice does not set up on a real card"
             )

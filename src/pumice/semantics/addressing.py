@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from pumice.isa.encodings import Encoding
 from pumice.isa.instruction import M0, Kind, Slot
 from pumice.isa.targets import Feature, Generation
 from pumice.semantics.operands import Operands
@@ -11,10 +12,15 @@ from pumice.semantics.values import I32, U32, U64, Value, pair, select
 
 # Performs (operation, bytes, data, atomic kind) at an instruction's address; gives the old dwords.
 Port = Callable[[Op, int, list[Value], Atomic], list[Value]]
+_BEYOND_LDS = 1 << 24
 
 
 def port_to(wave: Operands, space: Space, offset: Value, base: Value | None = None) -> Port:
     start = wave.const(0, U64) if base is None else base
+    if wave.form.encoding is Encoding.DS and wave.target.generation is Generation.GFX8:
+        limit = wave.scalar(M0).field(0, 17)  # which compilers set to all ones
+        is_open = (limit >= wave.target.lds_size).apply(Op.LIKELY)
+        offset = select(is_open | (offset < limit), offset, _BEYOND_LDS)
     return lambda op, size, data, atomic: wave.access(
         op, Access(space, size, atomic=atomic), wave.exec, start, offset, *data
     )
