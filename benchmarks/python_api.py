@@ -33,7 +33,7 @@ def usage(pid):
 
 
 def driver_pid():
-    from pumice.runtime.nodes import pumice_nodes
+    from pumice.runtime.thunk.nodes import pumice_nodes
 
     name = os.fsencode(pumice_nodes().root)
     return next(

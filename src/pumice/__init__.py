@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 from pumice.errors import Error
 
 if TYPE_CHECKING:
-    from pumice.runtime.array import Array
-    from pumice.runtime.device import Device
-    from pumice.runtime.kernel import Kernel
-    from pumice.runtime.module import Module
-    from pumice.runtime.stream import Event, Stream
+    from pumice.runtime.api.array import Array
+    from pumice.runtime.api.device import Device
+    from pumice.runtime.api.kernel import Kernel
+    from pumice.runtime.api.module import Module
+    from pumice.runtime.api.stream import Event, Stream
 
 __all__ = ["Array", "Device", "Error", "Event", "Kernel", "Module", "Stream", "__version__"]
 __version__ = "0.1.0"
@@ -30,7 +30,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'pumice' has no attribute {name!r}")
-        return getattr(import_module(f"pumice.runtime.{_HOMES[name]}"), name)
+        return getattr(import_module(f"pumice.runtime.api.{_HOMES[name]}"), name)
 
     def __dir__() -> list[str]:
         return __all__

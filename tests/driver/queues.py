@@ -3,7 +3,7 @@
 import struct
 import time
 
-from pumice.driver import uapi
+from pumice.native import uapi
 
 
 def wait_until(condition):

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import pumice
-from pumice.runtime.context import context_of
-from pumice.runtime.thunk import open_thunk
+from pumice.runtime.hsa.gpu import context_of
+from pumice.runtime.thunk.kfd import open_thunk
 from tests.conftest import PROGRAMS
 from tests.driver.queues import run_copy_packet
 from tests.test_programs import assert_passes

@@ -12,16 +12,15 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import pumice
-from pumice.driver import uapi
 from pumice.driver.connection import Connection, dial
 from pumice.driver.gpu import FIRST_GPU_ID
 from pumice.driver.instance import find_started
-from pumice.native import abi
+from pumice.native import abi, uapi
 from pumice.native.abi import Order, Request
-from pumice.runtime import packets
-from pumice.runtime.context import context_of
-from pumice.runtime.queue import Queue
-from pumice.runtime.thunk import open_thunk
+from pumice.runtime.hsa import packets
+from pumice.runtime.hsa.gpu import context_of
+from pumice.runtime.hsa.queue import Queue
+from pumice.runtime.thunk.kfd import open_thunk
 from tests import rocm
 from tests.driver.queues import run_copy_packet, wait_until
 

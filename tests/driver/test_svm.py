@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pumice.driver.svm import SharedRanges
-from pumice.driver.uapi import SvmType
+from pumice.native.uapi import SvmType
 
 UNDEFINED = 0xFFFFFFFF
 spans = st.tuples(st.integers(0, 12), st.integers(1, 6))

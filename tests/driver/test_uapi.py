@@ -1,4 +1,4 @@
-from pumice.driver import uapi
+from pumice.native import uapi
 from tests import layouts
 
 # Later versions of Linux have added to these, or we use only their start.

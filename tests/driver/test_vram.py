@@ -10,7 +10,7 @@ from pumice.driver import config, vram
 from pumice.driver.config import Config
 from pumice.driver.gpu import make_gpus
 from pumice.driver.memory import Buffer
-from pumice.driver.uapi import MemoryFlag
+from pumice.native.uapi import MemoryFlag
 
 SIZE = 10
 steps = st.tuples(

@@ -107,7 +107,7 @@ def test_work_that_nothing_waits_for_still_prints_and_fails():
 
 
 def test_printf_that_finds_no_room_is_a_failure(gpu, monkeypatch, capsys):
-    monkeypatch.setattr("pumice.runtime.printf.BUFFER_SIZE", 4096)
+    monkeypatch.setattr("pumice.runtime.hsa.printf.BUFFER_SIZE", 4096)
     source = 'kernel void speak() { printf("%d\\n", (int)get_global_id(0)); }'
     speak = gpu.compile(source, language="opencl")["speak"]
     speak[2, 250]()

@@ -125,7 +125,9 @@ def test_code_for_a_feature_runs_only_where_it_is_set_so(feature, tmp_path):
 def test_finding_every_kernel_and_variable_reads_each_name_a_few_times(monkeypatch):
     count, read = 100, []
     source = "namespace n {{ __device__ int v{0}; }} __global__ void k{0}() {{}}"
-    monkeypatch.setattr("pumice.runtime.module.demangle", lambda s: read.append(s) or demangle(s))
+    monkeypatch.setattr(
+        "pumice.runtime.api.module.demangle", lambda s: read.append(s) or demangle(s)
+    )
     module = pumice.Device().compile("".join(map(source.format, range(count))))
     for number, name in enumerate(module):
         assert (name in module, f"{name}x" in module, module[name].name) == (True, False, name)

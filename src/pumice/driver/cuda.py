@@ -10,8 +10,8 @@ from pumice.driver.card import Card
 from pumice.driver.images import Text
 from pumice.driver.memory import Allocation
 from pumice.driver.process import Call
-from pumice.driver.uapi import MemoryFlag
 from pumice.native import abi
+from pumice.native.uapi import MemoryFlag
 from pumice.translate.cuda import abi as cuda_abi
 from pumice.translate.requests import Machine, Source
 

@@ -5,10 +5,11 @@ import struct
 from typing import Any
 
 from pumice.driver import gpu as shape
-from pumice.driver import tiling, uapi
+from pumice.driver import tiling
 from pumice.driver.gpu import Gpu
 from pumice.driver.memory import ADDRESS_LIMIT, PAGE
 from pumice.driver.process import Call, handles
+from pumice.native import uapi
 
 _ACCEL_WORKING, _VRAM_USAGE, _READ_REGISTER, _DEVICE, _MEMORY = 0x00, 0x10, 0x15, 0x16, 0x19
 _ENGINE_COUNT, _FUSION = 0x03, 1

@@ -6,15 +6,16 @@ import time
 from ctypes import sizeof
 from typing import Any
 
-from pumice.driver import cuda, tiling, uapi
+from pumice.driver import cuda, tiling
 from pumice.driver.gpu import Gpu
 from pumice.driver.memory import ADDRESS_LIMIT, Allocation, Buffer, check_range
 from pumice.driver.process import Call, handles
 from pumice.driver.queues import tell_xnack
 from pumice.driver.svm import ACCESS_TYPES
-from pumice.driver.uapi import MemoryFlag, SvmType
 from pumice.isa.targets import Feature
+from pumice.native import uapi
 from pumice.native.abi import Order
+from pumice.native.uapi import MemoryFlag, SvmType
 
 _LDS_APERTURE, _SCRATCH_APERTURE, _APERTURE_SIZE = 1 << 48, 2 << 48, 1 << 32
 _LOWEST_ADDRESS = 1 << 24

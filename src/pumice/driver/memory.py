@@ -9,8 +9,8 @@ from itertools import count
 from operator import attrgetter
 
 from pumice.driver.gpu import Gpu
-from pumice.driver.uapi import MemoryFlag
 from pumice.native import abi
+from pumice.native.uapi import MemoryFlag
 
 PAGE = 1 << abi.PAGE_BITS
 ADDRESS_LIMIT = 1 << abi.ADDRESS_BITS

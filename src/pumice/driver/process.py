@@ -17,10 +17,10 @@ from pumice.driver.images import Images
 from pumice.driver.memory import Allocation, Buffer, Memory
 from pumice.driver.page import Page
 from pumice.driver.svm import SharedRanges
-from pumice.driver.uapi import Ioctl, PageFlag
 from pumice.driver.vram import Tenant, Vram
 from pumice.native import abi
 from pumice.native.abi import Order
+from pumice.native.uapi import Ioctl, PageFlag
 from pumice.translate.translator import Translator
 
 _MOST_TRANSLATORS, _MEMORY_PER_TRANSLATOR = 4, 1 << 30

@@ -4,11 +4,10 @@ import errno
 from itertools import chain
 from typing import Any
 
-from pumice.driver import uapi
 from pumice.driver.gpu import GWS_RESOURCES, Gpu
 from pumice.driver.process import Call, handles
 from pumice.isa.targets import Generation
-from pumice.native import abi
+from pumice.native import abi, uapi
 from pumice.native.abi import Order
 
 DOORBELL_OFFSET = 1 << 62

@@ -12,12 +12,12 @@ from ctypes import c_int32, memmove
 from pathlib import Path
 from typing import Any
 
-from pumice.driver import uapi
 from pumice.driver.gpu import Gpu
 from pumice.driver.memory import PAGE, Allocation, Buffer, check_range
 from pumice.driver.process import Call, Mapping, handles
-from pumice.driver.uapi import MemoryFlag, PageFlag
+from pumice.native import uapi
 from pumice.native.abi import Order
+from pumice.native.uapi import MemoryFlag, PageFlag
 
 _VA_MAP, _VA_UNMAP = 1, 2
 _SET_METADATA, _GET_METADATA, _GET_CREATE_INFO = 1, 2, 0

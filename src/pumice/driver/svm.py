@@ -8,7 +8,7 @@ from itertools import pairwise
 from operator import and_, or_
 from typing import NamedTuple
 
-from pumice.driver.uapi import SvmType
+from pumice.native.uapi import SvmType
 
 _UNDEFINED = 0xFFFF_FFFF
 ACCESS_TYPES = (SvmType.ACCESS, SvmType.ACCESS_IN_PLACE, SvmType.NO_ACCESS)

@@ -16,7 +16,7 @@ from pumice.errors import Error
 
 if TYPE_CHECKING:
     from pumice.check.follower import Follower
-    from pumice.runtime.device import Device
+    from pumice.runtime.api.device import Device
 
 _TARGETS = pytest.StashKey[list[str]]()
 _FOLLOWER: "pytest.StashKey[Follower]" = pytest.StashKey()
@@ -140,7 +140,7 @@ def gpu(
     _pumice_target: str | None, pytestconfig: pytest.Config, monkeypatch: pytest.MonkeyPatch
 ) -> Iterator["Device"]:
     """A pumice.Device, for each target of --pumice-gpu in turn."""
-    from pumice.runtime.device import Device
+    from pumice.runtime.api.device import Device
 
     index = 0
     if _pumice_target:
@@ -153,7 +153,7 @@ def gpu(
 def _index_of(target: str, targets: list[str]) -> int:
     """Its place among the GPUs, which under `pumice run` are that run's."""
     from pumice.isa.targets import find_target
-    from pumice.runtime.thunk import open_thunk
+    from pumice.runtime.thunk.kfd import open_thunk
 
     name = find_target(target).name
     twins_before = sum(find_target(each).name == name for each in targets[: targets.index(target)])

@@ -1,5 +1,5 @@
 /* printf and assert. Clang turns printf into the three calls below, which talk to the host through
- * ROCm's hostcall buffer; runtime/hostcall.py describes that, and is the other end. */
+ * ROCm's hostcall buffer; runtime/hsa/hostcall.py describes that, and is the other end. */
 #pragma once
 
 extern "C" __device__ int printf(const char *format, ...) __attribute__((format(printf, 1, 2)));

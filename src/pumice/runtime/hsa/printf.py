@@ -7,7 +7,7 @@ import struct
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from pumice.runtime.nodes import LIBC
+from pumice.runtime.thunk.nodes import LIBC
 
 _CONVERSION = re.compile(
     rb"%([-+ #0]*[\d*]*(?:\.[\d*]*)?)(?:v(\d+))?(hh|hl|h|ll|l|L|j|z|t)?([a-zA-Z%])"

@@ -3,12 +3,12 @@
 from typing import TYPE_CHECKING
 
 from pumice.errors import Error
-from pumice.runtime import packets
-from pumice.runtime.signal import TICKS_PER_SECOND
-from pumice.runtime.timeline import Timeline, Work
+from pumice.runtime.api.timeline import Timeline, Work
+from pumice.runtime.hsa import packets
+from pumice.runtime.hsa.signal import TICKS_PER_SECOND
 
 if TYPE_CHECKING:
-    from pumice.runtime.device import Device
+    from pumice.runtime.api.device import Device
 
 
 class Stream:

@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from pumice.errors import Error
-from pumice.runtime import packets
-from pumice.runtime.context import Context
-from pumice.runtime.queue import Queue
-from pumice.runtime.signal import Signal
+from pumice.runtime.hsa import packets
+from pumice.runtime.hsa.gpu import Context
+from pumice.runtime.hsa.queue import Queue
+from pumice.runtime.hsa.signal import Signal
 
 _MEMORY_VIOLATION = 5
 _CAUSES = {

@@ -10,13 +10,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from pumice.driver import uapi
-from pumice.driver.uapi import Ioctl, MemoryFlag, SvmType
 from pumice.errors import Error
 from pumice.isa.targets import Feature, Target, find_target
-from pumice.runtime.debug_list import DebugList
-from pumice.runtime.nodes import LIBC, Nodes, linux_nodes, pumice_nodes
-from pumice.runtime.topology import Agent, find_agents
+from pumice.native import uapi
+from pumice.native.uapi import Ioctl, MemoryFlag, SvmType
+from pumice.runtime.thunk.debug_list import DebugList
+from pumice.runtime.thunk.nodes import LIBC, Nodes, linux_nodes, pumice_nodes
+from pumice.runtime.thunk.topology import Agent, find_agents
 
 PAGE = mmap.PAGESIZE
 _READ_WRITE, _MAP_FIXED, _MAP_NORESERVE = mmap.PROT_READ | mmap.PROT_WRITE, 0x10, 0x4000

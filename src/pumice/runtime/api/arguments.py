@@ -17,8 +17,8 @@ import numpy as np
 from pumice.binary.code_object import Argument
 from pumice.binary.declarations import Kind, Type
 from pumice.errors import Error
-from pumice.runtime import layouts
-from pumice.runtime.array import Array
+from pumice.runtime.api import layouts
+from pumice.runtime.api.array import Array
 
 _REALS = {"float16": "<e", "float32": "<f", "float64": "<d"}
 _NUMBERS = {Kind.BOOL, Kind.SIGNED, Kind.UNSIGNED, Kind.REAL}

@@ -10,17 +10,17 @@ from pumice.binary.code_object import KernelInfo
 from pumice.binary.declarations import Type
 from pumice.binary.descriptor import Property
 from pumice.errors import Error
-from pumice.runtime import packets, printf
-from pumice.runtime.arguments import Parameter
-from pumice.runtime.array import Array
-from pumice.runtime.memory import Buffer
-from pumice.runtime.queue import KERNARG_SIZE, LDS_APERTURE, SCRATCH_APERTURE, Queue
-from pumice.runtime.signature import parameter_types, split_signature
-from pumice.runtime.stream import Stream
-from pumice.runtime.timeline import Work
+from pumice.runtime.api.arguments import Parameter
+from pumice.runtime.api.array import Array
+from pumice.runtime.api.signature import parameter_types, split_signature
+from pumice.runtime.api.stream import Stream
+from pumice.runtime.api.timeline import Work
+from pumice.runtime.hsa import packets, printf
+from pumice.runtime.hsa.memory import Buffer
+from pumice.runtime.hsa.queue import KERNARG_SIZE, LDS_APERTURE, SCRATCH_APERTURE, Queue
 
 if TYPE_CHECKING:
-    from pumice.runtime.device import Device
+    from pumice.runtime.api.device import Device
 
 Size = int | Sequence[int]
 _MOST_WORKITEMS = 1024

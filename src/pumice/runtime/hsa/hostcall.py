@@ -12,10 +12,10 @@ import threading
 from contextlib import suppress
 from itertools import count
 
-from pumice.runtime.memory import Pool
-from pumice.runtime.nodes import native_library
-from pumice.runtime.printf import format_message
-from pumice.runtime.signal import Signals
+from pumice.runtime.hsa.memory import Pool
+from pumice.runtime.hsa.printf import format_message
+from pumice.runtime.hsa.signal import Signals
+from pumice.runtime.thunk.nodes import native_library
 
 # The headers, the payloads, the signal, the free and ready stacks, and the mask of an index.
 _BUFFER, _READY_OFFSET = struct.Struct("<6Q"), 32

@@ -3,10 +3,10 @@
 import struct
 from ctypes import c_uint32, c_uint64
 
-from pumice.runtime import packets
-from pumice.runtime.memory import Pool
-from pumice.runtime.signal import Signals
-from pumice.runtime.thunk import PAGE
+from pumice.runtime.hsa import packets
+from pumice.runtime.hsa.memory import Pool
+from pumice.runtime.hsa.signal import Signals
+from pumice.runtime.thunk.kfd import PAGE
 
 LENGTH, _PACKET_SIZE = 256, 64
 KERNARG_SIZE = 1024  # that each packet has room for

@@ -13,17 +13,18 @@ from numpy.typing import ArrayLike, DTypeLike
 from pumice.binary.files import code_objects_for
 from pumice.compiler.build import Program, compile_program
 from pumice.driver.config import BACKENDS
-from pumice.driver.uapi import MemoryFlag
 from pumice.errors import Error
 from pumice.isa.targets import Generation, find_target
-from pumice.runtime import packets, vram
-from pumice.runtime.array import Array, Kind
-from pumice.runtime.context import Context, context_of
-from pumice.runtime.module import Module
-from pumice.runtime.stream import Stream
-from pumice.runtime.thunk import open_thunk
-from pumice.runtime.timeline import Timeline, Work
-from pumice.runtime.timelines import Timelines
+from pumice.native.uapi import MemoryFlag
+from pumice.runtime.api import nvidia
+from pumice.runtime.api.array import Array, Kind
+from pumice.runtime.api.module import Module
+from pumice.runtime.api.stream import Stream
+from pumice.runtime.api.timeline import Timeline, Work
+from pumice.runtime.api.timelines import Timelines
+from pumice.runtime.hsa import packets
+from pumice.runtime.hsa.gpu import Context, context_of
+from pumice.runtime.thunk.kfd import open_thunk
 
 _MEMORY = {"device": MemoryFlag.VRAM, "pinned": MemoryFlag.GTT, "managed": MemoryFlag.USERPTR}
 Shape = int | Sequence[int]
@@ -48,7 +49,7 @@ class Device:
             raise Error(f"unknown back end {backend!r}; choose from {', '.join(BACKENDS)}")
         name = None if target is None else find_target(str(target)).full_name
         thunk = open_thunk(None if kfd is None else os.fspath(kfd), backend)
-        self._backend = None if thunk.is_card else BACKENDS[vram.is_on_card()]
+        self._backend = None if thunk.is_card else BACKENDS[nvidia.is_on_card()]
         if backend not in (None, self._backend):
             raise Error(
                 f"this process's GPUs cannot have the back end {backend!r}, since "
@@ -193,7 +194,7 @@ class Device:
             host.dtype if host.dtype.isnative else host.dtype.newbyteorder("="),
             kind=kind,
         )
-        vram.assign(array._memory, host)
+        nvidia.assign(array._memory, host)
         return array
 
     def from_dlpack(self, source: Any) -> Array:

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from pumice.errors import Error
-from pumice.runtime import vram
+from pumice.runtime.api import nvidia
 
 if TYPE_CHECKING:
-    from pumice.runtime.device import Device
+    from pumice.runtime.api.device import Device
 
 Kind = Literal["device", "managed", "pinned"]
 _DLPACK_CPU = 1
@@ -62,7 +62,7 @@ class Array:
 
     def numpy(self) -> NDArray[Any]:
         """A copy."""
-        vram.assign(copy := np.empty(self.shape, self.dtype), self._settled())
+        nvidia.assign(copy := np.empty(self.shape, self.dtype), self._settled())
         return copy
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
@@ -100,7 +100,7 @@ class Array:
         try:
             source = values._settled() if isinstance(values, Array) else values
             if isinstance(source, np.ndarray) and (index is ... or isinstance(index, slice)):
-                vram.assign(self._settled()[index], source)
+                nvidia.assign(self._settled()[index], source)
             else:
                 self._settled()[index] = source
         except (OverflowError, TypeError, ValueError) as error:

@@ -4,8 +4,8 @@ import struct
 from collections import deque
 from ctypes import c_int64
 
-from pumice.runtime.memory import Buffer, Pool
-from pumice.runtime.thunk import PAGE
+from pumice.runtime.hsa.memory import Buffer, Pool
+from pumice.runtime.thunk.kfd import PAGE
 
 # An amd_signal_t: kind, value, mailbox, event id, and when the last packet started and ended.
 _LAYOUT = struct.Struct("<qqQI4xQQ16x")

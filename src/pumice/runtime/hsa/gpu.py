@@ -3,11 +3,11 @@
 import threading
 from functools import cache
 
-from pumice.runtime.hostcall import Hostcalls
-from pumice.runtime.memory import Pool
-from pumice.runtime.signal import Signals
-from pumice.runtime.thunk import Thunk
-from pumice.runtime.topology import Agent
+from pumice.runtime.hsa.hostcall import Hostcalls
+from pumice.runtime.hsa.memory import Pool
+from pumice.runtime.hsa.signal import Signals
+from pumice.runtime.thunk.kfd import Thunk
+from pumice.runtime.thunk.topology import Agent
 
 
 class Context:

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from pumice.binary.code_object import CodeObject
-from pumice.driver.uapi import MemoryFlag
 from pumice.errors import Error
-from pumice.runtime.memory import Buffer, Pool
+from pumice.native.uapi import MemoryFlag
+from pumice.runtime.hsa.memory import Buffer, Pool
 
 _NONE, _RELATIVE64 = 0, 13
 # R_AMDGPU_*: the size of each, and its value given the target and the place.

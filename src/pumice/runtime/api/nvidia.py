@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pumice.runtime.nodes import native_library
+from pumice.runtime.thunk.nodes import native_library
 
 
 def is_on_card() -> bool:

@@ -9,9 +9,9 @@ import weakref
 from collections import deque
 
 from pumice.errors import Error
-from pumice.runtime.context import Context
-from pumice.runtime.nodes import LIBC, native_library
-from pumice.runtime.timeline import Timeline
+from pumice.runtime.api.timeline import Timeline
+from pumice.runtime.hsa.gpu import Context
+from pumice.runtime.thunk.nodes import LIBC, native_library
 
 # Finalisers may run in the middle of anything, so they only leave a note here.
 _abandoned: deque[tuple["Timelines", Timeline]] = deque()

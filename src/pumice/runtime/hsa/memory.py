@@ -7,11 +7,11 @@ from collections import defaultdict, deque
 from contextlib import suppress
 from typing import Any
 
-from pumice.driver.uapi import MemoryFlag
 from pumice.errors import Error
-from pumice.runtime.nodes import native_library
-from pumice.runtime.thunk import PAGE, Mapping, Thunk
-from pumice.runtime.topology import Agent
+from pumice.native.uapi import MemoryFlag
+from pumice.runtime.thunk.kfd import PAGE, Mapping, Thunk
+from pumice.runtime.thunk.nodes import native_library
+from pumice.runtime.thunk.topology import Agent
 
 _LARGEST_KEPT, _MOST_KEPT = 1 << 20, 32 << 20
 

@@ -11,14 +11,15 @@ from numpy.typing import DTypeLike
 from pumice.binary.code_object import CodeObject
 from pumice.binary.names import demangle
 from pumice.errors import Error
-from pumice.runtime import layouts, loader
-from pumice.runtime.array import Array
-from pumice.runtime.kernel import Kernel
-from pumice.runtime.memory import Buffer
-from pumice.runtime.signature import split_signature
+from pumice.runtime.api import layouts
+from pumice.runtime.api.array import Array
+from pumice.runtime.api.kernel import Kernel
+from pumice.runtime.api.signature import split_signature
+from pumice.runtime.hsa import loader
+from pumice.runtime.hsa.memory import Buffer
 
 if TYPE_CHECKING:
-    from pumice.runtime.device import Device
+    from pumice.runtime.api.device import Device
 
 _MOST_LISTED = 12
 CONSTRUCTORS = "amdgcn.device.init"

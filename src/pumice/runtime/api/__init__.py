@@ -1,0 +1,1 @@
+"""The classes that docs/python.md describes, which stand where HIP does."""

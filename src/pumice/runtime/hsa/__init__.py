@@ -1,0 +1,1 @@
+"""Memory, signals, queues and loaded code, as ROCr builds them on the thunk."""

@@ -1,0 +1,1 @@
+"""KFD's ioctls and topology, as libhsakmt wraps them."""
