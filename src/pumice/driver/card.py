@@ -23,7 +23,7 @@ class Card(NamedTuple):
 def find_card() -> Card:
     import subprocess
 
-    from pumice.translate.workers import python_command
+    from pumice.translate.service.workers import python_command
 
     command, environment = python_command(__name__)
     result = subprocess.run(

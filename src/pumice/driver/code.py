@@ -9,7 +9,7 @@ from pumice.driver.process import Call
 from pumice.errors import Error
 from pumice.isa.targets import Generation, Target
 from pumice.native import abi
-from pumice.translate import betting
+from pumice.translate.cpu.analysis import speculation
 from pumice.translate.requests import Machine, Source
 
 _PRELOAD_PROLOGUE = 256  # code for firmware that cannot preload, which the card then skips
@@ -84,7 +84,7 @@ def version(call: Call, message: abi.Message, payload: bytes) -> bytes:
     key, blocks = head.key, head.unit.block_count
     counts = memoryview(payload)[sizeof(head) : len(payload) - head.unit.code_size].cast("I")
     runs, partial, refused = (counts[field : 3 * blocks : 3] for field in range(3))
-    profile = betting.Profile(runs, partial, refused, bails=counts[3 * blocks :])
+    profile = speculation.Profile(runs, partial, refused, bails=counts[3 * blocks :])
     source = Source(
         _machine(call, key), payload[-head.unit.code_size :], -head.unit.code_offset, key.mode
     )
@@ -95,7 +95,7 @@ def version(call: Call, message: abi.Message, payload: bytes) -> bytes:
 
     config, translator = call.system.config, call.system.translator
     if config.tier == abi.Tier.COMPILED:
-        bets = betting.blind(profile, head.unit.entry_block, config.stress)
+        bets = speculation.blind(profile, head.unit.entry_block, config.stress)
         return translator.version_with(source, layout, bets)
     if not head.is_hot:
         return translator.latest_version(source, layout)

@@ -170,7 +170,7 @@ class Instance:
         """Start the driver from any process. It ends after that one does."""
         import subprocess
 
-        from pumice.translate.workers import python_command
+        from pumice.translate.service.workers import python_command
 
         fds = self._listener.fileno(), self._owned.fileno()
         command, environment = python_command("pumice.driver")

@@ -21,7 +21,7 @@ from pumice.driver.vram import Tenant, Vram
 from pumice.native import abi
 from pumice.native.abi import Order
 from pumice.native.uapi import Ioctl, PageFlag
-from pumice.translate.translator import Translator
+from pumice.translate.service.translator import Translator
 
 _MOST_TRANSLATORS, _MEMORY_PER_TRANSLATOR = 4, 1 << 30
 

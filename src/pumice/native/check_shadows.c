@@ -1,5 +1,5 @@
 /* Values that were never written. A wave runs plain code until it loads one, and from then on the
- * twin of that code, which keeps shadows of its registers (translate/shadows.py). */
+ * twin of that code, which keeps shadows of its registers (instrument/shadows.py). */
 #include <stdlib.h>
 #include <string.h>
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pumice.binary.names import printable
 from pumice.native.journal import INSTRUCTION_CLASSES
-from pumice.translate import hooks
+from pumice.translate.instrument import hooks
 
 _CLASSES = [each.name.lower() for each in hooks.Counter][:INSTRUCTION_CLASSES]
 _NAMES = {

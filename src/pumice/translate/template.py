@@ -9,7 +9,7 @@ from pumice.isa.targets import find_target
 from pumice.semantics import meaning
 from pumice.semantics.graph import Graph, replay
 from pumice.semantics.ssa import Exit, Lanes, Node, Op, Type
-from pumice.translate.hooks import HOOKS
+from pumice.translate.instrument.hooks import HOOKS
 from pumice.translate.requests import Machine
 
 # The scalar registers whose values are fixed, as (number, value) pairs.

@@ -6,6 +6,7 @@ from itertools import chain
 
 from pumice.native import abi
 from pumice.semantics.ssa import BITS, Node, Op
+from pumice.translate.cpu.analysis.ramps import lane_offsets
 from pumice.translate.cpu.frame import WAVE, Frame, Loop, Slice
 from pumice.translate.cpu.memory import Accesses
 from pumice.translate.cpu.schedule import (
@@ -18,7 +19,6 @@ from pumice.translate.cpu.schedule import (
 )
 from pumice.translate.evaluation import Evaluation
 from pumice.translate.llvm import NAMES, Typed, constant, integer
-from pumice.translate.ramps import lane_offsets
 
 INSTRUCTION = Typed("ptr", "%instruction")  # a handler's second parameter
 

@@ -6,12 +6,12 @@ called again for the next block, and the C side moves a wave between the tiers b
 
 from pumice.native import abi
 from pumice.semantics.ssa import GWS_EXITS, Exit
+from pumice.translate.cpu.analysis.specialize import Body, Plan
 from pumice.translate.cpu.block import BlockWriter
 from pumice.translate.cpu.frame import Frame
 from pumice.translate.flow import Block
 from pumice.translate.llvm import Typed, integer
 from pumice.translate.requests import Host
-from pumice.translate.specialize import Body, Plan
 
 _BLOCK = Typed("i32", "%block")
 _PAUSES = {Exit.BARRIER, Exit.SLEEP, Exit.INTERRUPT, *GWS_EXITS}

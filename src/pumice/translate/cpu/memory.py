@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 from pumice.isa.instruction import signed
 from pumice.native import abi
 from pumice.semantics.ssa import ONES, Node, Op, Space, Watch
+from pumice.translate.cpu.analysis.ramps import lane_offsets
 from pumice.translate.cpu.frame import WAVE, Frame, Slice
 from pumice.translate.cpu.prefetch import prefetch
 from pumice.translate.cpu.schedule import array_arguments
 from pumice.translate.cpu.scratch import dwords_at, store_dwords
 from pumice.translate.llvm import Typed, integer
-from pumice.translate.ramps import lane_offsets
 
 _GROUP_BITS = 3  # eight lanes are read with one access
 _GROUP = 1 << _GROUP_BITS

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from pumice.native import abi
+from pumice.translate.cpu.analysis.ramps import lane_offsets
 from pumice.translate.cpu.frame import Frame
 from pumice.translate.llvm import Typed, integer
-from pumice.translate.ramps import lane_offsets
 
 _LINE, _AHEAD, _MOST_LINES = 64, 1024, 16
 

@@ -10,11 +10,11 @@ from pumice.native.abi import Kernel, Trouble
 from pumice.semantics.ssa import Exit, Node
 from pumice.translate.cuda import abi, ordering, start
 from pumice.translate.cuda.block import BlockWriter, SoloWriter
+from pumice.translate.cuda.lane_loops import Region, Regions, Walk, Way
 from pumice.translate.cuda.memory import LDS, Memory, Transfer
 from pumice.translate.cuda.plan import Body, plan
 from pumice.translate.cuda.program import Program, RefusalError, Stretch
 from pumice.translate.cuda.routines import Routines
-from pumice.translate.cuda.solo import Region, Regions, Walk, Way
 from pumice.translate.cuda.thread import Thread
 from pumice.translate.llvm import Typed, integer
 from pumice.translate.requests import Source

@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pumice.cache import Cache, cache_directory, digest
 from pumice.native import abi, processor
-from pumice.translate.betting import Profile, revise
+from pumice.translate.cpu.analysis.speculation import Profile, revise
 from pumice.translate.requests import Bets, Host, Layout, Source
 
 if TYPE_CHECKING:
     from pumice.translate.cpu.threaded import Handler
-    from pumice.translate.workers import Workers
+    from pumice.translate.service.workers import Workers
 
 
 class Threaded(NamedTuple):
@@ -42,7 +42,7 @@ class Translator:
             self._workers.close()
 
     def _pool(self) -> "Workers":
-        from pumice.translate.workers import Workers
+        from pumice.translate.service.workers import Workers
 
         with self._lock:
             # One more than is used at once for handlers, which must not wait for a long compile.
@@ -146,7 +146,7 @@ class Translator:
 
 
 def _own_source() -> Iterator[Path]:
-    package = Path(__file__).parent.parent
+    package = Path(__file__).parents[2]
     for part in ("isa", "semantics", "translate"):
         yield from sorted([*(package / part).rglob("*.py"), *(package / part).rglob("*.txt")])
     yield package / "native/abi.py"

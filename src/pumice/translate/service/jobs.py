@@ -1,16 +1,16 @@
-"""The work that runs in a translation worker: `python -m pumice.translate.jobs`."""
+"""The work that runs in a translation worker: `python -m pumice.translate.service.jobs`."""
 
 import gc
 import pickle
 import sys
 import traceback
 
+from pumice.translate.cpu.analysis.specialize import Plan
 from pumice.translate.cpu.compiled import CompiledUnit
 from pumice.translate.cpu.machine_code import assemble, describe_host
 from pumice.translate.cpu.threaded import Handler, handler_ir
 from pumice.translate.flow import Unit
 from pumice.translate.requests import Bets, Host, Layout, Source
-from pumice.translate.specialize import Plan
 
 
 def build_handlers(handlers: list[Handler], host: Host) -> list[bytes]:

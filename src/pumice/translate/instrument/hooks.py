@@ -8,7 +8,7 @@ from pumice.isa.instruction import EXEC, Form
 from pumice.semantics.graph import Graph, replay
 from pumice.semantics.ssa import ACCESSES, Node, Op, Space, Type, Watch
 from pumice.semantics.values import U64, Value, pair
-from pumice.translate.shadows import add_shadows
+from pumice.translate.instrument.shadows import add_shadows
 
 BYTES_LOADED, BYTES_STORED = 0, 1
 

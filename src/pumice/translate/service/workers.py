@@ -20,7 +20,7 @@ _IDLE_SECONDS = 10  # after which a driver that stays up gives their memory back
 
 def python_command(module: str) -> tuple[list[str], dict[str, str]]:
     """How to run a module of this very package, however it was found, and in what environment."""
-    paths = [*filter(None, sys.path[not sys.flags.safe_path :]), str(Path(__file__).parents[2])]
+    paths = [*filter(None, sys.path[not sys.flags.safe_path :]), str(Path(__file__).parents[3])]
     environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
     return [sys.executable, "-P", "-m", module], environment | {
         "PYTHONPATH": os.pathsep.join(paths)
@@ -30,7 +30,7 @@ def python_command(module: str) -> tuple[list[str], dict[str, str]]:
 class _Worker:
     def __init__(self) -> None:
         self._log = os.fdopen(os.memfd_create("pumice-log"), "w+b")  # a full disk is no obstacle
-        command, environment = python_command("pumice.translate.jobs")
+        command, environment = python_command("pumice.translate.service.jobs")
         self.process = subprocess.Popen(
             command,
             stdin=subprocess.PIPE,

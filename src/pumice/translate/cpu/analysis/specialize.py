@@ -9,12 +9,12 @@ from pumice.native import abi
 from pumice.semantics.ssa import ONES, Exit, Lanes, Node, Op, Type
 from pumice.semantics.state import split_mode
 from pumice.semantics.values import Value
-from pumice.translate.addresses import AddressGraph
+from pumice.translate.cpu.analysis.addresses import AddressGraph
+from pumice.translate.cpu.analysis.facts import Facts, Shape
+from pumice.translate.cpu.analysis.liveness import EVERYTHING, Live, Liveness
+from pumice.translate.cpu.analysis.ramps import is_affine
 from pumice.translate.evaluation import Evaluation
-from pumice.translate.facts import Facts, Shape
 from pumice.translate.flow import Block, Unit
-from pumice.translate.liveness import EVERYTHING, Live, Liveness
-from pumice.translate.ramps import is_affine
 from pumice.translate.requests import Bets, Layout
 
 _LOSSES_PER_BLOCK = 4  # after that many a block stops betting, rather than learn one at a time

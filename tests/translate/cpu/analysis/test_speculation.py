@@ -1,4 +1,4 @@
-from pumice.translate.betting import Profile, revise
+from pumice.translate.cpu.analysis.speculation import Profile, revise
 from pumice.translate.requests import Bets
 
 

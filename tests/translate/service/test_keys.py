@@ -4,10 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from pumice.translate.translator import _own_source
+from pumice.translate.service.translator import _own_source
 
 SCRIPT = """
-import sys, pumice.translate.jobs, pumice.translate.cuda.kernel
+import sys, pumice.translate.service.jobs, pumice.translate.cuda.kernel
 for name, module in sys.modules.items():
     if name.startswith("pumice."):
         print(module.__file__)

@@ -7,7 +7,7 @@ from typing import Any
 from pumice.native import abi
 from pumice.semantics.ssa import ACCESSES, ONES, Access, Node, Op, Space, Type
 from pumice.semantics.values import U64, Value
-from pumice.translate.ramps import RampGraph, constant_strides, is_affine
+from pumice.translate.cpu.analysis.ramps import RampGraph, constant_strides, is_affine
 
 _PAGE = 1 << abi.PAGE_BITS
 _MOST_FAR_BITS = 3  # lanes that fall into more rows than this gives are not worth checking

@@ -1,0 +1,1 @@
+"""What the tools add to an instruction's meaning, before any back end sees it."""
