@@ -84,7 +84,7 @@ def version(call: Call, message: abi.Message, payload: bytes) -> bytes:
     key, blocks = head.key, head.unit.block_count
     counts = memoryview(payload)[sizeof(head) : len(payload) - head.unit.code_size].cast("I")
     runs, partial, refused = (counts[field : 3 * blocks : 3] for field in range(3))
-    profile = speculation.Profile(runs, partial, refused, bails=counts[3 * blocks :])
+    profile = speculation.Profile(runs, partial, refused, failures=counts[3 * blocks :])
     source = Source(
         _machine(call, key), payload[-head.unit.code_size :], -head.unit.code_offset, key.mode
     )
@@ -95,8 +95,8 @@ def version(call: Call, message: abi.Message, payload: bytes) -> bytes:
 
     config, translator = call.system.config, call.system.translator
     if config.tier == abi.Tier.COMPILED:
-        bets = speculation.blind(profile, head.unit.entry_block, config.stress)
-        return translator.version_with(source, layout, bets)
+        assumed = speculation.blind(profile, head.unit.entry_block, config.stress)
+        return translator.version_with(source, layout, assumed)
     if not head.is_hot:
         return translator.latest_version(source, layout)
     try:

@@ -17,17 +17,17 @@ enum {
     VECTOR_REGISTERS = 512,
     SCALAR_FILE = RAMPS + RAMP_REGISTERS * VECTOR_REGISTERS,
     MAX_LANES = 64,
-    /* The checker's twins keep two shadows of each register, this far apart among the scalars. */
+    /* Shadow units keep two shadows of each register, this far apart among the scalars. */
     VECTOR_PLANES = 3,
     SCALAR_SHADOWS = 256,
-    MODE_SHADOWED = 1 << 28, /* in a code_key, in the place of VSKIP: asks for the twin */
+    MODE_SHADOWED = 1 << 28, /* in a code_key, in the place of VSKIP: asks for the shadow unit */
     LANE_BITS = 6,
 };
 
 enum { FOR_GOOD = 0x80 }; /* in the page table: shared memory, which the process may unmap */
 enum { LDS_MARGIN = 3 << 18, PAGE_BITS = 12, ADDRESS_BITS = 47 };
 enum { TRAILS = 24 };
-enum { NO_BET = -1, BET_ON_EXEC = -2 };
+enum { NO_GUARD = -1, EXEC_GUARD = -2 };
 
 enum exit {
     EXIT_NEXT,
@@ -41,7 +41,7 @@ enum exit {
     EXIT_TRAP,
     EXIT_UNSUPPORTED,
     EXIT_YIELD,
-    EXIT_BAIL,
+    EXIT_DEOPTIMIZE,
     EXIT_GWS_INIT,
     EXIT_GWS_BARRIER,
     EXIT_GWS_GIVE,
@@ -94,8 +94,8 @@ struct wave {
     uint32_t size;
     int32_t pc;
     uint32_t block;
-    int32_t budget; /* instructions left before it yields */
-    int32_t bettor; /* the instruction whose bet failed */
+    int32_t budget;     /* instructions left before it yields */
+    int32_t guard_site; /* the instruction whose guard failed */
     uint32_t at_barrier;
 
     const uint8_t *pages; /* not zero for each page that the GPU may touch */
@@ -222,7 +222,7 @@ enum { TOOL_NONE, TOOL_CHECK, TOOL_CHECK_LEAKS, TOOL_TRACE, TOOL_DEBUG };
 
 struct settings {
     uint32_t process, threads, tier;
-    uint32_t stress;  /* a seed for random yields and failed bets, or zero */
+    uint32_t stress;  /* a seed for random yields and failed guards, or zero */
     uint64_t timeout; /* of a kernel, in nanoseconds, or zero */
     uint32_t uses_cuda, tool, shuffles;
     uint64_t seed;
@@ -274,7 +274,7 @@ struct block_profile {
     uint32_t refused;       /* those that compiled code could have taken, but for its facts */
 };
 
-/* Followed by a block_profile for each block, a count of bails for each op, then the code. */
+/* Followed by a block_profile for each block, each op's failed guards, then the code. */
 struct profile {
     struct code_key key;
     struct unit_header unit;

@@ -17,7 +17,7 @@ DICE, RAMPS, RAMP_REGISTERS, SCALAR_FILE, LANE_BITS = 136, 144, 8, 4240, 6
 LDS_MARGIN, PAGE_BITS, ADDRESS_BITS = 3 << 18, 12, 47
 FOR_GOOD, TRAILS = 0x80, 24
 SCALAR_SHADOWS, MODE_SHADOWED = 256, 1 << 28
-NO_BET, BET_ON_EXEC = -1, -2
+NO_GUARD, EXEC_GUARD = -1, -2
 FACT_CONSTANT, FACT_RAMP, FACT_ACTIVE_RAMP, FACT_STORED_RAMP = range(4)
 KFD_NODE = 1
 MOST_GPUS, MOST_QUEUES = 32, 1024
@@ -43,7 +43,7 @@ class Wave(Structure):
 
     _fields_ = (
         *fields(c_uint64, "entry lds variant version"),
-        *fields(c_uint32, "lds_size scratch_size size pc block budget bettor at_barrier"),
+        *fields(c_uint32, "lds_size scratch_size size pc block budget guard_site at_barrier"),
         *fields(c_uint64, "pages scratch scratch_capacity next_free"),
         ("counters", c_uint64 * 16),
         *fields(c_uint64, "at_semaphore observed is_tainted trails"),

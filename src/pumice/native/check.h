@@ -85,7 +85,7 @@ struct checked_wave {
     uint32_t polled_count; /* the entries of the dwords that its last access may acquire from */
     const uint64_t *polled[5 * MAX_LANES];
     uint64_t returns[64];
-    const struct unit *unit, *twin; /* the same code with shadows, once the wave is tainted */
+    const struct unit *unit, *shadow_unit; /* the same code with shadows, once it is tainted */
     uint8_t *scratch_states;
     size_t scratch_capacity;
     struct origin {

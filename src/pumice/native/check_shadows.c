@@ -1,5 +1,5 @@
 /* Values that were never written. A wave runs plain code until it loads one, and from then on the
- * twin of that code, which keeps shadows of its registers (instrument/shadows.py). */
+ * shadow unit, which keeps shadows of its registers (instrument/shadows.py). */
 #include <stdlib.h>
 #include <string.h>
 
@@ -38,7 +38,7 @@ void shadows_taint(struct wave *wave)
     state->must_redo = wave->is_tainted = true;
 }
 
-static const struct unit *twin_of(const struct unit *unit)
+static const struct unit *shadow_unit_of(const struct unit *unit)
 {
     struct code_key key = unit->key;
     key.mode |= MODE_SHADOWED;
@@ -64,8 +64,8 @@ enum exit shadows_run_op(struct wave *wave, const struct op *op)
         state->must_redo = false;
     }
     if (state->unit != wave->variant->unit)
-        state->twin = twin_of(state->unit = wave->variant->unit);
-    op = state->twin->ops + (op - state->unit->ops);
+        state->shadow_unit = shadow_unit_of(state->unit = wave->variant->unit);
+    op = state->shadow_unit->ops + (op - state->unit->ops);
     return op->run(wave, op);
 }
 

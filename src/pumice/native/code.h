@@ -22,7 +22,7 @@ struct variant {
     struct layout layout;
     struct variant *next, *next_to_compile;
     struct block_profile *blocks;
-    uint32_t *bails;
+    uint32_t *guard_failures;
     uint64_t threshold;
     _Atomic bool is_compiling;
     alignas(64) uint64_t heat, work; /* instructions run in the first tier, and in the second */

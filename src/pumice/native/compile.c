@@ -135,7 +135,7 @@ struct variant *variant_find(struct unit *unit, const struct layout *layout)
             fatal("out of memory");
         *variant = (struct variant){unit, .layout = *layout, .next = unit->variants};
         variant->blocks = allocate(profile_size(unit->header));
-        variant->bails = (void *)(variant->blocks + unit->header->block_count);
+        variant->guard_failures = (void *)(variant->blocks + unit->header->block_count);
         variant->threshold = LEAST_HEAT + (uint64_t)HEAT_PER_INSTRUCTION * unit->header->op_count;
         if (settings.tier != TIER_THREADED)
             request_version(variant, false);

@@ -45,8 +45,8 @@ static bool is_full(const struct wave *wave)
     return (wave->scalars[EXEC] & (wave->size == 64 ? wave->scalars[EXEC + 1] : ~0u)) == ~0u;
 }
 
-/* Gives EXIT_NEXT if the wave has moved to compiled code. After a bail, that has to wait a block.
- */
+/* Gives EXIT_NEXT if the wave has moved to compiled code. After it has deoptimized, that has to
+ * wait a block. */
 static enum exit run_threaded(struct worker *worker, struct wave *wave, bool may_enter)
 {
     struct variant *variant = wave->variant;
@@ -87,13 +87,14 @@ static enum exit run_threaded(struct worker *worker, struct wave *wave, bool may
     }
 }
 
-/* What is left to do after compiled code has bailed or yielded. */
+/* What is left to do after compiled code has deoptimized or yielded. */
 static void account(struct wave *wave, enum exit exit)
 {
     struct variant *variant = wave->variant;
-    if (exit == EXIT_BAIL && wave->bettor >= 0 && variant->bails[wave->bettor] < ENOUGH_RUNS)
-        variant->bails[wave->bettor]++;
-    if (exit == EXIT_BAIL || (exit == EXIT_YIELD && wave->version != variant->version))
+    if (exit == EXIT_DEOPTIMIZE && wave->guard_site >= 0 &&
+        variant->guard_failures[wave->guard_site] < ENOUGH_RUNS)
+        variant->guard_failures[wave->guard_site]++;
+    if (exit == EXIT_DEOPTIMIZE || (exit == EXIT_YIELD && wave->version != variant->version))
         version_leave(wave);
 }
 
@@ -176,6 +177,6 @@ enum exit wave_go_on(struct worker *worker, struct wave *wave, enum exit exit)
             wave_fail(exit == EXIT_TRAP ? TROUBLE_TRAP : TROUBLE_INSTRUCTION, 0);
         }
         exit = wave->version ? run_compiled(worker, wave)
-                             : run_threaded(worker, wave, exit != EXIT_BAIL);
+                             : run_threaded(worker, wave, exit != EXIT_DEOPTIMIZE);
     }
 }

@@ -109,14 +109,14 @@ class Op(StrEnum):
     COUNT = auto()  # (amount) [counter]: instrumentation
 
     ESTIMATE = auto()  # (result, x) ["rcp", "sqrt" or "rsq"]: or any other result within 1 ULP
-    LIKELY = auto()  # (bool): itself, and worth a bet
+    LIKELY = auto()  # (bool): itself, and worth a guard
     REQUIRE = auto()  # (bool): where it is false, Pumice lacks this use of the instruction
     LEAVE = auto()  # (bool) [Exit], after the instruction's writes
 
     # Only translation makes these.
     RAMP = auto()  # (base, a stride for each bit of the lane number)
     TABLE = auto()  # [a constant for each lane]
-    ASSUME = auto()  # (value, bool) [who bets]
+    ASSUME = auto()  # (value, bool) [guard site]
     SCRATCH_SIZE = auto()  # of one lane
     MAPPED = auto()  # (uniform address) [must be allocated, not only shared]: open to the GPU
 
@@ -212,7 +212,7 @@ class Exit(IntEnum):
     UNSUPPORTED = auto()
     # Only compiled code gives these.
     YIELD = auto()
-    BAIL = auto()
+    DEOPTIMIZE = auto()
     # These take the TARGET registers.
     GWS_INIT = auto()
     GWS_BARRIER = auto()

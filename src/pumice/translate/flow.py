@@ -1,7 +1,7 @@
 """Control flow: the code that a wave can reach from an entry point, cut into blocks.
 
-A block is the step in which compiled code can give up and be redone by the first tier. So besides
-branches it ends at whatever cannot be done twice, and at every change of EXEC.
+A block is the step in which compiled code can deoptimize and be redone by the first tier. So
+besides branches it ends at whatever cannot be done twice, and at every change of EXEC.
 """
 
 from dataclasses import dataclass, field

@@ -33,10 +33,10 @@ class Host(NamedTuple):
         return 512 if "+avx512f" in features else 256 if "+avx2" in features else 128
 
 
-class Bets(NamedTuple):
+class Assumptions(NamedTuple):
     """What compiled code may assume. Any choice gives right results; a poor one is only slow."""
 
     seen: frozenset[int] = frozenset()  # the blocks worth compiling
     divergent: frozenset[int] = frozenset()  # those where EXEC is not expected to be full
-    lost: frozenset[int] = frozenset()  # the instructions whose bets on values failed
-    stress: bool = False  # also give up at random, for tests
+    failed: frozenset[int] = frozenset()  # the instructions whose guards on values failed
+    stress: bool = False  # also deoptimize at random, for tests

@@ -24,18 +24,18 @@ INSTRUCTION = Typed("ptr", "%instruction")  # a handler's second parameter
 
 
 class BlockWriter:
-    """`give_up` names the label for a failed check, given who made the bet."""
+    """`on_failure` names the label for a failed guard, given its site."""
 
     def __init__(
-        self, frame: Frame, evaluation: Evaluation, give_up: Callable[[int | None], str]
+        self, frame: Frame, evaluation: Evaluation, on_failure: Callable[[int | None], str]
     ) -> None:
         self._frame = frame
         self._ir = frame.ir
         self._evaluation = evaluation
-        self._give_up = give_up
+        self._on_failure = on_failure
         self._scalars: dict[Node, Typed] = {}
         self._arrays: dict[Node, Typed] = {}
-        self._checked: set[Node] = set()
+        self._guarded: set[Node] = set()
         self._accesses = Accesses(
             frame, self.scalar, self._array, evaluation.places, self._go_on_if
         )
@@ -75,7 +75,7 @@ class BlockWriter:
         if op in (Op.LOAD, Op.STORE, Op.ATOMIC):
             self._accesses.perform(node)
         elif op in (Op.ASSUME, Op.REQUIRE):
-            self._check(node.args[-1], node.detail)
+            self._guard(node.args[-1], node.detail)
             self._scalars[node] = self.scalar(node.args[0])
         elif op is Op.WRITE_SCALAR:
             number, value = node.args
@@ -143,14 +143,14 @@ class BlockWriter:
                 return ir.load("i32", ir.at(self._array(node.args[0]), offset))
         return ir.lower(node, [self.scalar(arg) for arg in node.args])
 
-    def _check(self, condition: Node, bettor: int | None) -> None:
-        if condition not in self._checked:
-            self._checked.add(condition)
-            self._go_on_if(self.scalar(condition), bettor)
+    def _guard(self, condition: Node, guard_site: int | None) -> None:
+        if condition not in self._guarded:
+            self._guarded.add(condition)
+            self._go_on_if(self.scalar(condition), guard_site)
 
-    def _go_on_if(self, condition: Typed, bettor: int | None = None) -> None:
+    def _go_on_if(self, condition: Typed, guard_site: int | None = None) -> None:
         passed = self._ir.fresh("checked")
-        self._ir.branch(condition, passed, self._give_up(bettor), likely=True)
+        self._ir.branch(condition, passed, self._on_failure(guard_site), likely=True)
         self._ir.begin(passed)
 
     def _directed_fma(self, node: Node) -> None:

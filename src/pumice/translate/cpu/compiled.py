@@ -4,6 +4,8 @@ All state lives in the wave record between blocks. So the function can return at
 called again for the next block, and the C side moves a wave between the tiers by the table alone.
 """
 
+from functools import partial
+
 from pumice.native import abi
 from pumice.semantics.ssa import GWS_EXITS, Exit
 from pumice.translate.cpu.analysis.specialize import Body, Plan
@@ -24,7 +26,7 @@ class CompiledUnit:
         self._frame = Frame(unit.machine.wave_size, host)
         self._ir = ir = self._frame.ir
         self._entries = {unit.entry, *unit.return_points}
-        self._bails: dict[tuple[int, int], str] = {}
+        self._deoptimizations: dict[tuple[int, int], str] = {}
 
         edges = [(index, to) for index, body in plan.bodies.items() for to in body.successors]
         looping = {index for end, start in edges for index in range(start, end + 1)}
@@ -34,11 +36,11 @@ class CompiledUnit:
             if index in plan.bodies:
                 self._write(unit.blocks[index], plan.bodies[index])
             else:
-                ir.do(f"br label %{self._bail(index, None)}")
-        for (index, bettor), label in self._bails.items():
+                ir.do(f"br label %{self._deoptimize(index, None)}")
+        for (index, guard_site), label in self._deoptimizations.items():
             ir.begin(label)
-            ir.store(integer(bettor), self._frame.field("bettor"), align=4)
-            self._leave(Exit.BAIL, index)
+            ir.store(integer(guard_site), self._frame.field("guard_site"), align=4)
+            self._leave(Exit.DEOPTIMIZE, index)
         cases = " ".join(f"i32 {index}, label %block{index}" for index in sorted(self._entries))
         ir.lines.insert(0, f"switch {_BLOCK}, label %block{unit.entry} [{cases}]")
 
@@ -49,13 +51,13 @@ class CompiledUnit:
         """An `abi.VersionHeader`, an `abi.Site` for each block, and then the `abi.Fact`s."""
         sites: list[abi.Site] = []
         facts: list[abi.Fact] = []
-        bailing = {index for index, _ in self._bails}
+        guarded = {index for index, _ in self._deoptimizations}
         for block in self._unit.blocks:
             first, enterable = (
                 len(facts),
                 block.index in self._entries and block.index in self._plan.bodies,
             )
-            if enterable or block.index in bailing:
+            if enterable or block.index in guarded:
                 facts += self._facts(block.index, enterable)
             sites.append(abi.Site(first, len(facts) - first, enterable))
         header = abi.VersionHeader(len(facts), self._plan.starts_plainly)
@@ -74,11 +76,11 @@ class CompiledUnit:
             )
         return rows
 
-    def _bail(self, index: int, bettor: int | None) -> str:
-        key = index, abi.NO_BET if bettor is None else bettor
-        if key not in self._bails:
-            self._bails[key] = self._ir.fresh("bail")
-        return self._bails[key]
+    def _deoptimize(self, index: int, guard_site: int | None) -> str:
+        key = index, abi.NO_GUARD if guard_site is None else guard_site
+        if key not in self._deoptimizations:
+            self._deoptimizations[key] = self._ir.fresh("deoptimize")
+        return self._deoptimizations[key]
 
     def _leave(self, exit: Exit, index: int) -> None:
         self._ir.store(integer(index), self._frame.field("block"), align=4)
@@ -86,9 +88,7 @@ class CompiledUnit:
 
     def _write(self, block: Block, body: Body) -> None:
         ir, condition = self._ir, body.evaluation.condition
-        writer = BlockWriter(
-            self._frame, body.evaluation, lambda bettor: self._bail(block.index, bettor)
-        )
+        writer = BlockWriter(self._frame, body.evaluation, partial(self._deoptimize, block.index))
         writer.write()
         if not body.successors:
             if block.exit in (Exit.JUMP, Exit.CALL):

@@ -77,7 +77,7 @@ def handler_ir(handler: Handler, host: Host) -> str:
     evaluation.run(meaning)
     evaluation.commit_all()
     frame = Frame(wave_size, host)
-    writer = BlockWriter(frame, evaluation, lambda bettor: "unsupported")
+    writer = BlockWriter(frame, evaluation, lambda guard_site: "unsupported")
     writer.write()
     ir, exit = frame.ir, integer(meaning.exit)
     if evaluation.condition:

@@ -204,8 +204,8 @@ class BlockWriter:
 
 
 class SoloWriter(BlockWriter):
-    """For one half of the wave, with no regard for the other threads. `lane_loops.py` has proved that
-    whatever comes out wrong that way does not matter."""
+    """For one half of the wave, with no regard for the other threads. `lane_loops.py` has proved
+    that whatever comes out wrong that way does not matter."""
 
     def __init__(self, ir: Thread, routines: Routines, body: Body, half: int) -> None:
         super().__init__(ir, routines, body, {})

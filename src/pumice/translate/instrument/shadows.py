@@ -1,4 +1,4 @@
-"""The checker's twin of an instruction: beside each value, which of its bits are undefined.
+"""An instruction in the checker's shadow unit: beside each value, which of its bits are undefined.
 
 A shadow has two planes. One marks the bits that come from memory that was never written. The other
 marks those of them that went through a computation, and are no longer a plain copy.
@@ -38,7 +38,7 @@ def _any(bits: Value) -> Value:
     return bits if bits.node.type is Type.BOOL else bits.ne(0)
 
 
-class _Twin:
+class _Propagation:
     def __init__(self, graph: Graph, wave_size: int) -> None:
         self._graph = graph
         self._mask_type = mask_type(wave_size)
@@ -174,4 +174,4 @@ def _plane(op: Op, number: Value, plane: int) -> Value:
 
 
 def add_shadows(graph: Graph, nodes: list[Node], wave_size: int) -> None:
-    replay(nodes, _Twin(graph, wave_size).visit)
+    replay(nodes, _Propagation(graph, wave_size).visit)

@@ -10,16 +10,16 @@ from pumice.translate.cpu.compiled import CompiledUnit
 from pumice.translate.cpu.machine_code import assemble, describe_host
 from pumice.translate.cpu.threaded import Handler, handler_ir
 from pumice.translate.flow import Unit
-from pumice.translate.requests import Bets, Host, Layout, Source
+from pumice.translate.requests import Assumptions, Host, Layout, Source
 
 
 def build_handlers(handlers: list[Handler], host: Host) -> list[bytes]:
     return [assemble(handler_ir(handler, host), host) for handler in handlers]
 
 
-def compile_unit(source: Source, layout: Layout, bets: Bets, host: Host) -> bytes:
+def compile_unit(source: Source, layout: Layout, assumed: Assumptions, host: Host) -> bytes:
     """An `abi.VersionHeader`, its tables and its blob."""
-    compiled = CompiledUnit(Plan(Unit(source), layout, bets), host)
+    compiled = CompiledUnit(Plan(Unit(source), layout, assumed), host)
     return compiled.tables() + assemble(compiled.module(), host)
 
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from pumice.cache import Cache, cache_directory, digest
 from pumice.native import abi, processor
 from pumice.translate.cpu.analysis.speculation import Profile, revise
-from pumice.translate.requests import Bets, Host, Layout, Source
+from pumice.translate.requests import Assumptions, Host, Layout, Source
 
 if TYPE_CHECKING:
     from pumice.translate.cpu.threaded import Handler
@@ -121,26 +121,26 @@ class Translator:
         key = self._version_key(source, layout)
         cached = self._cache.get(key)
         old = (
-            Bets(frozenset(cached[0][0]), frozenset(cached[0][1]), frozenset(cached[0][2]))
+            Assumptions(frozenset(cached[0][0]), frozenset(cached[0][1]), frozenset(cached[0][2]))
             if cached
-            else Bets()
+            else Assumptions()
         )
-        if (bets := revise(old, profile)) == old:
-            return cached[1] if cached and not any(profile.bails) else b""
-        version = self._compile(source, layout, bets)
-        self._cache.put(key, (_plain(bets), version))
+        if (assumed := revise(old, profile)) == old:
+            return cached[1] if cached and not any(profile.failures) else b""
+        version = self._compile(source, layout, assumed)
+        self._cache.put(key, (_plain(assumed), version))
         return version
 
-    def version_with(self, source: Source, layout: Layout, bets: Bets) -> bytes:
-        key = *self._version_key(source, layout), _plain(bets)
+    def version_with(self, source: Source, layout: Layout, assumed: Assumptions) -> bytes:
+        key = *self._version_key(source, layout), _plain(assumed)
         version: bytes | None = self._cache.get(key)
         if version is None:
-            self._cache.put(key, version := self._compile(source, layout, bets))
+            self._cache.put(key, version := self._compile(source, layout, assumed))
         return version
 
-    def _compile(self, source: Source, layout: Layout, bets: Bets) -> bytes:
+    def _compile(self, source: Source, layout: Layout, assumed: Assumptions) -> bytes:
         with self._timed():
-            version: bytes = self._pool().run("compile_unit", source, layout, bets, self.host)
+            version: bytes = self._pool().run("compile_unit", source, layout, assumed, self.host)
         self.compiled += 1
         return version
 
@@ -155,5 +155,5 @@ def _own_source() -> Iterator[Path]:
         yield Path(llvmlite.origin).with_name("_version.py")
 
 
-def _plain(bets: Bets) -> tuple[Any, ...]:
-    return sorted(bets.seen), sorted(bets.divergent), sorted(bets.lost), bets.stress
+def _plain(assumed: Assumptions) -> tuple[Any, ...]:
+    return (sorted(assumed.seen), sorted(assumed.divergent), sorted(assumed.failed), assumed.stress)

@@ -35,7 +35,7 @@ class AddressGraph(RampGraph):
         return node
 
     def _add_wholes(self, highs: Node, *lows: Node) -> Node | None:
-        """`highs` plus the carry out of `lows`, as half of one sum: a ramp, with no bet."""
+        """`highs` plus the carry out of `lows`, as half of one sum: a ramp, with no guard."""
         terms = list(highs.args) if highs.op is Op.ADD else [highs]
         total = self.const(Type.I64, 0)
         for low in lows:
@@ -55,7 +55,7 @@ class AddressGraph(RampGraph):
         return result
 
     def _access(self, op: Op, access: Access, mask: Node, *args: Node) -> Node:
-        """An affine global address moves into `base`, and is used in place on a bet."""
+        """An affine global address moves into `base`, and is used in place under a guard."""
         base, low, high, *data = args
         if op is Op.ATOMIC or mask.constant == 0:
             pass
@@ -79,7 +79,7 @@ class AddressGraph(RampGraph):
         return super().make(op, Type.VOID, mask, base, low, high, *data, detail=access)
 
     def _whole_dwords(self, offset: Node, size: int) -> Node | None:
-        """A scratch offset that all lanes share, on a bet that it is aligned and in range."""
+        """A scratch offset that all lanes share, under a guard that it is aligned and in range."""
         if offset.varying or size < 4:
             return None
         start, limit = Value(self, offset), Value(self, self.make(Op.SCRATCH_SIZE, Type.I32))

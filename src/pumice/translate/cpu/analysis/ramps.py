@@ -2,7 +2,7 @@
 
 A ramp is `base + sum(bit n of the lane * stride n)`. That covers a thread index, its rows and
 columns in a 2-D workgroup, and most addresses made from them, which then become plain loads.
-Where an operation keeps a ramp only if nothing carries or wraps, the result rests on a bet.
+Where an operation keeps a ramp only if nothing carries or wraps, the result needs a guard.
 """
 
 from collections.abc import Callable, Sequence
@@ -41,8 +41,8 @@ class RampGraph(Graph):
         self.wave_size = wave_size
         self.lane_bits = wave_size.bit_length() - 1
         self.exec: Node | None = None
-        self.bettor: int | None = None  # the instruction being added, if it may bet
-        self._bettors: dict[Node, int] = {}
+        self.guard_site: int | None = None  # the instruction being added, if it may have guards
+        self._guard_sites: dict[Node, int] = {}
         self._tables: dict[tuple[Any, ...], Node | None] = {}
 
     def make(self, op: Op, type: Type, *args: Node, detail: Any = None) -> Node:
@@ -70,14 +70,14 @@ class RampGraph(Graph):
         return node, *[self.const(node.type, 0)] * self.lane_bits
 
     def assume(self, value: Node, condition: Value) -> Node | None:
-        """`value`, which is only right if `condition` holds; None if there is no betting on it."""
+        """`value`, which is only right if `condition` holds; None if that cannot be guarded."""
         if condition.node.op is Op.CONST:
             return value if condition.node.detail else None
-        if self.bettor is None:
+        if self.guard_site is None:
             return None
-        bettor = self._bettors.setdefault(condition.node, self.bettor)
+        site = self._guard_sites.setdefault(condition.node, self.guard_site)
         base, *strides = self.parts(value)
-        return self.ramp(self.intern(Op.ASSUME, base.type, (base, condition.node), bettor), strides)
+        return self.ramp(self.intern(Op.ASSUME, base.type, (base, condition.node), site), strides)
 
     def stays_within(self, node: Node, bits: int, is_signed: bool = False) -> Value:
         """Whether no lane's offset carries out of the base's low `bits`, or borrows."""

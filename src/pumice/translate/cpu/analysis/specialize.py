@@ -15,9 +15,9 @@ from pumice.translate.cpu.analysis.liveness import EVERYTHING, Live, Liveness
 from pumice.translate.cpu.analysis.ramps import is_affine
 from pumice.translate.evaluation import Evaluation
 from pumice.translate.flow import Block, Unit
-from pumice.translate.requests import Bets, Layout
+from pumice.translate.requests import Assumptions, Layout
 
-_LOSSES_PER_BLOCK = 4  # after that many a block stops betting, rather than learn one at a time
+_FAILURES_PER_BLOCK = 4  # after that many a block has no guards, rather than learn one at a time
 
 
 class Specialized(Evaluation):
@@ -47,18 +47,18 @@ class Specialized(Evaluation):
         )
         return self.graph.ramp(base, strides)
 
-    def require(self, condition: Node, bettor: int) -> None:
-        self.graph.make(Op.REQUIRE, Type.VOID, condition, detail=bettor)
+    def require(self, condition: Node, guard_site: int) -> None:
+        self.graph.make(Op.REQUIRE, Type.VOID, condition, detail=guard_site)
 
     def likely(self, condition: Node) -> Node:
-        if condition.op is Op.CONST or self.graph.bettor is None or not self.trusts_hints:
+        if condition.op is Op.CONST or self.graph.guard_site is None or not self.trusts_hints:
             return condition
-        self.require(condition, self.graph.bettor)
+        self.require(condition, self.graph.guard_site)
         return self.graph.const(Type.BOOL, 1)
 
-    def start(self, bet_on_exec: bool) -> None:
-        if bet_on_exec and self.exec().op is not Op.CONST:
-            self.require(Value(self.graph, self.exec()).eq(-1).node, abi.BET_ON_EXEC)
+    def start(self, guards_exec: bool) -> None:
+        if guards_exec and self.exec().op is not Op.CONST:
+            self.require(Value(self.graph, self.exec()).eq(-1).node, abi.EXEC_GUARD)
             for half in range(self.wave_size // 32):
                 self.facts.constants[EXEC + half] = ONES[Type.I32]
         self.graph.exec = self.exec()
@@ -129,21 +129,21 @@ class Body:
 class Plan:
     """The facts at each block that compiled code can reach, and the bodies of those it has seen."""
 
-    def __init__(self, unit: Unit, layout: Layout, bets: Bets) -> None:
+    def __init__(self, unit: Unit, layout: Layout, assumed: Assumptions) -> None:
         self.unit = unit
         self.liveness = Liveness(unit)
         self.facts: dict[int, Facts] = {}
         self.bodies: dict[int, Body] = {}
-        self._bets = bets
+        self._assumed = assumed
         owners = {
             block.first + n: (block, instruction)
             for block in unit.blocks
             for n, instruction in enumerate(block.instructions)
         }
-        self._losses = Counter(owners[number][0].index for number in bets.lost)
+        self._failures = Counter(owners[number][0].index for number in assumed.failed)
         # A hint that is wrong once, such as "this buffer is scratch", is wrong all over the unit.
         self._trusts_hints = not any(
-            Op.LIKELY in unit.template(owners[n][1]).ops for n in bets.lost
+            Op.LIKELY in unit.template(owners[n][1]).ops for n in assumed.failed
         )
 
         self._pending: list[int] = []
@@ -182,28 +182,30 @@ class Plan:
             facts = facts.join(self.facts[index])
         if facts != self.facts.get(index):
             self.facts[index] = facts
-            if index in self._bets.seen and index not in self._pending:
+            if index in self._assumed.seen and index not in self._pending:
                 heapq.heappush(self._pending, index)
 
     def _is_indirect(self, block: Block) -> bool:
         return self.unit.template(block.instructions[0]).indirect
 
     def _evaluate(self, block: Block) -> Body:
-        unit, bets = self.unit, self._bets
+        unit, assumed = self.unit, self._assumed
         evaluation = Specialized(unit.machine.wave_size, self.facts[block.index])
         evaluation.trusts_hints = self._trusts_hints
-        evaluation.start(bet_on_exec=block.index not in bets.divergent)
-        may_bet = self._losses[block.index] < _LOSSES_PER_BLOCK
+        evaluation.start(guards_exec=block.index not in assumed.divergent)
+        may_guard = self._failures[block.index] < _FAILURES_PER_BLOCK
         for number, instruction in enumerate(block.instructions, block.first):
-            evaluation.graph.bettor = number if may_bet and number not in bets.lost else None
+            evaluation.graph.guard_site = (
+                number if may_guard and number not in assumed.failed else None
+            )
             place = range(
                 instruction.offset - unit.source.entry, instruction.end - unit.source.entry
             )
             evaluation.run(unit.template(instruction), instruction.operands, place)
-        if bets.stress:
+        if assumed.stress:
             dice = Value(evaluation.graph, evaluation.scalar(evaluation.number(abi.DICE)))
             roll = dice * (0x9E3779B1 * (2 * block.index + 1)) >> 28
-            evaluation.require(roll.ne(0).node, abi.NO_BET)
+            evaluation.require(roll.ne(0).node, abi.NO_GUARD)
         live, widens = self.liveness.at_end(block), self.liveness.widens(block)
         after = evaluation.finish(live, widens, self._is_indirect(block))
         successors = [] if block.exit is Exit.CALL else block.successors
