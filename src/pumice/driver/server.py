@@ -241,6 +241,6 @@ class Server:
             if len(gpus) == abi.MOST_GPUS:
                 raise OSError(errno.ENOSPC, "no slot is free")
             gpu = Gpu(len(gpus), target, self._system.config)
-            add_gpu(self._directory, gpu)
+            add_gpu(self._directory, gpu, gpus)
             gpus.append(gpu)
         return next(gpu.index for gpu in gpus if gpu.target == target)

@@ -47,19 +47,20 @@ def write_topology(root: Path, gpus: list[Gpu]) -> None:
     (root / "sys/dev/char").mkdir(parents=True)
     for gpu in gpus:
         _gpu(root, gpu)
-    _cpu(root, len(gpus))
+    _cpu(root, gpus)
 
 
-def add_gpu(root: Path, gpu: Gpu) -> None:
+def add_gpu(root: Path, gpu: Gpu, others: list[Gpu]) -> None:
     _gpu(root, gpu)
-    _cpu(root, gpu.index + 1)
+    _cpu(root, [*others, gpu])
     _write(root / _TOPOLOGY / "generation_id", str(gpu.index + 2))
 
 
-def _cpu(root: Path, gpus: int) -> None:
+def _cpu(root: Path, gpus: list[Gpu]) -> None:
     cpu = {"cpu_cores_count": os.cpu_count() or 1, "simd_count": 0, "cpu_core_id_base": 0}
     bank = {"heap_type": _SYSTEM_HEAP, "size_in_bytes": min(usable_memory(), 1 << 40), "width": 64}
-    links = [_link(0, node) for node in range(1, gpus + 1)]
+    # ROCm touches a GPU's VRAM if the CPU has a link to it, whatever the kind of heap.
+    links = [_link(0, gpu.node) for gpu in gpus if gpu.shows_vram]
     _node(root, 0, 0, cpu, mem_banks=[bank], caches=[], io_links=links)
 
 
