@@ -32,6 +32,10 @@ def demangle(symbol: str) -> str:
     """The symbol itself, if it is not mangled or the machine has no C++ runtime."""
     if not symbol.startswith("_Z") or not (runtime := _runtime()):
         return symbol
+    mangled, dot, suffix = symbol.partition(".")
+    if dot:  # the runtime refuses the hash that clang gives a static kernel
+        name = demangle(mangled)
+        return symbol if name == mangled else f"{name} (.{suffix})"
     function = runtime["__cxa_demangle"]
     function.restype = ctypes.POINTER(ctypes.c_char)
     # Before gcc 13 it knows neither 16-bit float, so let two decimal types stand in.

@@ -11,6 +11,8 @@ from pumice.translate.requests import Machine
 from pumice.translate.template import template
 
 CALLS = ("s_swappc_b64", "s_call_b64")
+# On gfx11 LLVM follows a trap with these, for a card that ignores it. Here no wave reaches them.
+_TRAP, _AFTER_TRAP = "s_trap", ("s_sendmsg_rtn_b32", "s_sethalt")
 _MOST_REMEMBERED = 500_000
 
 
@@ -34,11 +36,11 @@ class Checker:
             is_lacking = template(self._machine, form).exit is Exit.UNSUPPORTED
         except Exception:  # on modifiers that no compiler gives; it would stop a run too
             is_lacking = True
-        return form.name if is_lacking or form.name in CALLS else ""
+        return form.name if is_lacking or form.name in (*CALLS, _TRAP) else ""
 
     def remarks(self, code: bytes) -> Iterator[str]:
         """The names of the instructions that Pumice lacks, and of calls, which lead elsewhere."""
-        known, offset = self._known, 0
+        known, offset, has_trapped = self._known, 0, False
         if len(known) > _MOST_REMEMBERED:
             known.clear()
         while offset < len(code):
@@ -50,7 +52,11 @@ class Checker:
                 remark = self._remark(form)
                 if form is not UNKNOWN:  # which may only have been cut short
                     known[code[offset : offset + size]] = remark
-            if remark:
+            if remark == _TRAP:
+                has_trapped = True
+            elif has_trapped and remark in _AFTER_TRAP:
+                has_trapped = remark != _AFTER_TRAP[-1]
+            elif remark:
                 yield remark
             offset += size
 
