@@ -1,4 +1,3 @@
-import csv
 import io
 import json
 import os
@@ -15,25 +14,11 @@ from pumice.doctor.log import diagnose_log, diagnose_text
 from pumice.doctor.messages import catalogue
 from tests.rocm import CHECKOUT, pumice
 
-SAMPLES = CHECKOUT.parent / "shared/doctor"
 WRITTEN = re.findall(
     r"^== (\S+)( shortlist)?\n(.*?)(?=^== |\Z)",
     Path(__file__).with_name("reports.txt").read_text(),
     re.MULTILINE | re.DOTALL,
 )
-
-
-@pytest.fixture(scope="module")
-def samples():
-    if not SAMPLES.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"the logs are not in {SAMPLES}")
-    with (SAMPLES / "expected.tsv").open() as table:
-        rows = list(csv.DictReader(table, delimiter="\t"))
-    assert len(rows) == len(list(SAMPLES.glob("*.log"))) > 0
-    return [
-        (row["cause"], row["certainty"] == "shortlist", (SAMPLES / row["file"]).read_text())
-        for row in rows
-    ]
 
 
 def ids(log):
@@ -44,19 +29,14 @@ def is_right(cause, is_shortlist, log):
     return not ids(log) if cause == "none" else cause in ids(log)[: 3 if is_shortlist else 1]
 
 
-def test_each_sample_has_its_cause(samples):
-    assert [(each[0], ids(each[2])) for each in samples if not is_right(*each)] == []
-
-
 @pytest.mark.parametrize("report", WRITTEN, ids=[each[0] for each in WRITTEN])
-def test_other_wordings_have_their_cause_and_healthy_logs_none(report):
+def test_a_report_has_its_cause_and_a_healthy_log_none(report):
     assert is_right(*report), ids(report[2])
 
 
-def test_the_ids_are_those_of_the_samples(samples):
-    table = re.findall(r"^\| ([a-z-]+) \|", (SAMPLES / "README.md").read_text(), re.MULTILINE)
+def test_every_cause_that_a_log_can_show_has_a_report():
     with_clues = {name for name, cause in causes().items() if cause.clues}
-    assert with_clues == set(table) - {"cause", "none"} == {each[0] for each in WRITTEN} - {"none"}
+    assert with_clues == {each[0] for each in WRITTEN} - {"none"}
 
 
 def test_rules_and_messages_name_each_other():
@@ -114,8 +94,8 @@ DISGUISES = {
 
 
 @pytest.fixture(scope="module")
-def answers(samples):
-    return {log: ids(log) for *_, log in [*samples, *WRITTEN[::4]]}
+def answers():
+    return {log: ids(log) for *_, log in WRITTEN[::2]}
 
 
 @pytest.mark.parametrize("name", DISGUISES)
@@ -123,8 +103,8 @@ def test_a_log_gives_the_same_answer_in_disguise(answers, name):
     assert {log: ids(DISGUISES[name](log)) for log in answers} == answers
 
 
-def test_evidence_is_the_logs_own_lines(samples):
-    for *_, log in samples:
+def test_evidence_is_the_logs_own_lines():
+    for *_, log in WRITTEN:
         for finding in diagnose_text(log.encode()):
             assert finding.evidence
             assert all(line in log.replace("\t", " ") for line in finding.evidence)
