@@ -3,19 +3,21 @@ PYTHON ?= python3
 BIN := .venv/bin
 C_SOURCES := $(wildcard src/pumice/native/*.[ch])
 FORMATTED = $(shell find src tests benchmarks examples -name '*.[ch]' -o -name '*.hip' -o -name '*.cpp' -o -name '*.cl')
-SUITES := librocrand1-tests librocprim-tests librocsparse0-tests librocblas0-tests
+PYTEST := $(BIN)/pytest -n auto --dist worksteal
 PUMICE_POCL ?= $(CURDIR)/build/pocl
 export PUMICE_POCL
 
-.PHONY: demo test lint rocm suites targets clients triton fuzz bench
+.PHONY: demo test lint rocm suites algebra targets clients triton fuzz bench
 
 demo: .venv/installed
 	$(BIN)/python examples/waves.py build/waves.png
 
-# Without ROCm the tests that need it are skipped, and say why.
+# The tests that need ROCm run on two versions. Without one they are skipped, and say why.
 test: .venv/developing
-	-scripts/rocm install
-	$(BIN)/pytest -n auto --dist worksteal
+	-PUMICE_ROCM=5.7 scripts/rocm install
+	-PUMICE_ROCM=7.2 scripts/rocm install
+	PUMICE_ROCM=5.7 $(PYTEST)
+	PUMICE_ROCM=7.2 $(PYTEST) -m rocm
 
 lint: .venv/developing
 	$(BIN)/ruff check
@@ -26,17 +28,26 @@ lint: .venv/developing
 rocm:
 	scripts/rocm install
 
+suites clients algebra: export PUMICE_ROCM ?= 7.2
+
 suites: .venv/developing
-	scripts/rocm install $(SUITES)
 	$(BIN)/python -m tests.long.suites $(ARGS)
+
+algebra: GPUS ?= gfx942 gfx1100
+algebra: .venv/installed
+	scripts/rocm install librocblas-dev librocsolver-dev liblapack3 python3-numpy
+	status=0; for gpu in $(GPUS); do echo "== $$gpu"; \
+	    $(BIN)/pumice run --gpu $$gpu -- scripts/rocm run python3 -m tests.long.algebra $(ARGS) || status=1; \
+	done; exit $$status
 
 targets: .venv/developing
 	scripts/rocm install librocblas0 librocsparse0 librocrand1
 	$(BIN)/pytest -n auto tests/long/decoding.py tests/long/targets.py
 	$(BIN)/python -m tests.long.opcodes
 
-clients: .venv/developing rocm
-	$(BIN)/pytest tests/long/clients.py tests/long/packages.py
+clients: .venv/developing
+	scripts/rocm install
+	$(BIN)/pytest tests/long/clients.py tests/long/packages.py $(ARGS)
 
 triton: .venv/developing
 	$(BIN)/pip install --quiet triton

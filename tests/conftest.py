@@ -11,6 +11,14 @@ from tests import rocm as rocm_root
 PROGRAMS = Path(__file__).parent / "programs"
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """`-m rocm` chooses the tests whose outcome depends on PUMICE_ROCM."""
+    for item in items:
+        if "rocm" in item.fixturenames:
+            item.add_marker("rocm")
+
+
 @pytest.fixture(scope="session")
 def shared(tmp_path_factory):
     """A directory that parallel test processes have in common."""

@@ -7,6 +7,8 @@ def assertions(c_name, structure, is_whole=True):
     c_type = f"struct {c_name}"
     facts = [f"sizeof({c_type}) {'==' if is_whole else '>='} {ctypes.sizeof(structure)}"]
     for name, _ in structure._fields_:
+        if name == "pad":  # which a later header may put to use
+            continue
         field = getattr(structure, name)
         facts.append(f"__builtin_offsetof({c_type}, {name}) == {field.offset}")
         facts.append(f"sizeof((({c_type} *)0)->{name}) == {field.size}")

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
 from functools import cache
@@ -11,11 +12,14 @@ CHECKOUT = Path(__file__).parent.parent
 ROCM = [str(CHECKOUT / "scripts/rocm"), "run"]
 PUMICE = [sys.executable, "-m", "pumice"]
 ROOT = Path(subprocess.check_output([ROCM[0], "root"], text=True).strip())
-DEVICE_LIBRARIES = ROOT / "usr/lib/llvm-17/lib/clang/17/amdgcn/bitcode"
 ROCFFT_TEST = "/usr/libexec/rocm/librocfft0-tests/rocfft-test"
 VERSION = os.environ.get("PUMICE_ROCM", "5.7")
+LLVM = {"5.2": 15, "5.7": 17, "6.4": 21, "7.2": 22}[VERSION]
+DEVICE_LIBRARIES = ROOT / f"usr/lib/llvm-{LLVM}/lib/clang/{LLVM}/amdgcn/bitcode"
 # A target with waves of 32, and one with waves of 64.
 TARGETS = RDNA, CDNA = ["gfx1100", "gfx942"] if VERSION == "7.2" else ["gfx1030", "gfx90a"]
+# At a fault or a trap ROCm 5 aborts. ROCm 7 returns an error, on which check.h exits.
+FAULT_STATUS = 2 if VERSION == "7.2" else -signal.SIGABRT
 # One of each instruction set. The other targets have a part of one of these.
 INSTRUCTION_SETS = ["gfx803", "gfx900", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950"]
 INSTRUCTION_SETS += ["gfx1010", "gfx1030", "gfx1100", "gfx1151", "gfx1200"]
@@ -42,7 +46,7 @@ def tool(*command, **options):
 
 
 def pumice(*arguments, environment=None, timeout=600, **options):
-    return subprocess.run(
+    result = subprocess.run(
         [*PUMICE, *map(str, arguments)],
         env=os.environ | (environment or {}),
         capture_output=True,
@@ -50,13 +54,18 @@ def pumice(*arguments, environment=None, timeout=600, **options):
         timeout=timeout,
         **options,
     )
+    # From version 6.4 on, Debian's ROCr counts the signals of streams that are never destroyed.
+    result.stderr = re.sub("Warning: Resource leak .*\n", "", result.stderr)
+    return result
 
 
 def on_gpu(target, *command, flags=(), **options):
     return pumice("run", "--gpu", target, *flags, "--", *ROCM, *command, **options)
 
 
-def without_leak_warning(result):
-    """From version 6.4 on, Debian's ROCr counts the signals of streams that are never destroyed."""
-    result.stderr = re.sub("Warning: Resource leak .*\n", "", result.stderr)
-    return result
+def assert_rocm_saw_a_fault(result, node=1):
+    if VERSION == "7.2":
+        assert "an illegal memory access was encountered" in result.stderr
+    else:
+        assert f"Memory access fault by GPU node-{node}" in result.stderr
+    assert result.returncode == FAULT_STATUS

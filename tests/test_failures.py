@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.conftest import PROGRAMS
-from tests.rocm import TIERS
+from tests.rocm import CDNA, RDNA, TIERS
 
 
 @pytest.fixture
@@ -22,12 +22,13 @@ def troubles(hipcc):
     ("pointer", "tier"),
     [("null", "threaded"), ("wild", "compiled"), ("malloc", "compiled"), ("freed", "threaded")],
 )
-def test_an_unmapped_address_ends_in_rocrs_message(rocm, troubles, target, pointer, tier):
+def test_an_unmapped_address_is_reported_by_rocm_too(rocm, troubles, target, pointer, tier):
     result = rocm.on_gpu(target, troubles, pointer, environment=TIERS[tier])
     ours = re.match(r"pumice: kernel increment\(int\*\) touched address (0x\w+)", result.stderr)
-    theirs = re.search(r"Memory access fault by GPU node-1 .* on address (\S+)\.", result.stderr)
-    assert ours[1] == theirs[1].replace("(nil)", "0x0")
-    assert result.returncode == -signal.SIGABRT
+    assert ours
+    rocm.assert_rocm_saw_a_fault(result)
+    if rocm.VERSION != "7.2":
+        assert f"on address {ours[1]}." in result.stderr.replace("(nil)", "0x0")
 
 
 def line_of(words):
@@ -35,7 +36,7 @@ def line_of(words):
     return next(f"troubles.hip:{n}" for n, line in enumerate(lines, 1) if words in line)
 
 
-@pytest.mark.parametrize(("gpu", "wave", "lane"), [("gfx1030", 2, 5), ("gfx90a", 1, 5)])
+@pytest.mark.parametrize(("gpu", "wave", "lane"), [(RDNA, 2, 5), (CDNA, 1, 5)])
 def test_a_fault_names_its_line_workgroup_and_lane(rocm, troubles, gpu, wave, lane):
     first, second = rocm.on_gpu(gpu, troubles, "stray").stderr.splitlines()[:2]
     assert first.startswith("pumice: kernel stray(int**) touched address 0x1000,")
@@ -46,7 +47,7 @@ def test_a_fault_names_its_line_workgroup_and_lane(rocm, troubles, gpu, wave, la
 @pytest.mark.parametrize("tier", ["threaded", "compiled"])
 def test_a_kernel_that_hangs_is_named_and_placed_and_gives_124(rocm, troubles, tier):
     command = ["sh", "-c", '"$0" hang; exit 0', troubles]
-    result = rocm.on_gpu("gfx1030", *command, flags=["--timeout", 0.3], environment=TIERS[tier])
+    result = rocm.on_gpu(RDNA, *command, flags=["--timeout", 0.3], environment=TIERS[tier])
     what, running, waiting = result.stderr.splitlines()
     assert what == "pumice: kernel hang(int volatile*) ran for more than 0.3 s"
     assert running.endswith(f"{line_of('never ends')}) in workgroup (0, 0, 0), wave 2")
@@ -55,19 +56,19 @@ def test_a_kernel_that_hangs_is_named_and_placed_and_gives_124(rocm, troubles, t
 
 
 def test_a_kernels_fault_never_reaches_the_programs_handler(rocm, troubles):
-    assert rocm.on_gpu("gfx1030", troubles, "early_handler").returncode == -signal.SIGABRT
+    assert rocm.on_gpu(RDNA, troubles, "early_handler").returncode == rocm.FAULT_STATUS
 
 
 def test_a_program_may_reuse_our_descriptors(rocm, troubles):
-    result = rocm.on_gpu("gfx1030", troubles, "descriptors")
+    result = rocm.on_gpu(RDNA, troubles, "descriptors")
     assert (result.returncode, result.stderr) == (0, "")
 
 
-def test_a_failed_assert_is_printed_and_aborts(rocm, troubles, target):
+def test_a_failed_assert_is_printed_and_ends_the_program(rocm, troubles, target):
     result = rocm.on_gpu(target, troubles, "assert")
     assert "assertion `threadIdx.x < limit' failed" in result.stderr
     assert "pumice: kernel insist(int) trapped" in result.stderr
-    assert result.returncode == -signal.SIGABRT
+    assert result.returncode == rocm.FAULT_STATUS
 
 
 @pytest.mark.parametrize("tier", ["threaded", "compiled"])
@@ -80,11 +81,11 @@ def test_an_unknown_instruction_is_named_and_placed(rocm, troubles, target, tier
 
 
 def test_the_programs_own_fault_reaches_its_handler(rocm, troubles):
-    assert rocm.on_gpu("gfx1030", troubles, "handler").returncode == 42
+    assert rocm.on_gpu(RDNA, troubles, "handler").returncode == 42
 
 
 def test_a_forked_child_has_a_gpu_of_its_own(rocm, troubles):
-    result = rocm.on_gpu("gfx1030", troubles, "fork")
+    result = rocm.on_gpu(RDNA, troubles, "fork")
     assert (result.returncode, result.stderr) == (0, "")
 
 
@@ -100,7 +101,7 @@ def test_a_binary_for_other_targets_gets_a_hint(rocm, hipcc):
 
 def test_the_drivers_death_is_an_error(rocm, troubles, tmp_path):
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    command = [*rocm.PUMICE, "run", "--", *rocm.ROCM, troubles, "pause"]
+    command = [*rocm.PUMICE, "run", "--gpu", RDNA, "--", *rocm.ROCM, troubles, "pause"]
     with subprocess.Popen(
         command, **pipes, text=True, env=os.environ | {"TMPDIR": str(tmp_path)}
     ) as run:
@@ -119,14 +120,14 @@ def test_a_cache_is_shared_reused_and_repaired(rocm, troubles, tmp_path):
 
     def translated():
         flags = ["--stats", tmp_path / "stats"]
-        result = rocm.on_gpu("gfx1030", troubles, "count", flags=flags, environment=environment)
+        result = rocm.on_gpu(RDNA, troubles, "count", flags=flags, environment=environment)
         assert (result.returncode, result.stdout, result.stderr) == (0, "1\n", "")
         stats = json.loads((tmp_path / "stats").read_text())
         assert stats["dispatches"] == 1
         assert (stats["translate_seconds"] > 0) == (stats["kernels_translated"] > 0)
         return stats["kernels_translated"]
 
-    command = [*rocm.PUMICE, "run", "--", *rocm.ROCM, troubles, "count"]
+    command = [*rocm.PUMICE, "run", "--gpu", RDNA, "--", *rocm.ROCM, troubles, "count"]
     runs = [
         subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | environment)
         for _ in range(2)
@@ -141,9 +142,7 @@ def test_a_cache_is_shared_reused_and_repaired(rocm, troubles, tmp_path):
 
 
 def test_an_unwritable_cache_costs_one_warning(rocm, troubles):
-    result = rocm.on_gpu(
-        "gfx1030", troubles, "count", environment={"PUMICE_CACHE_DIR": "/proc/none"}
-    )
+    result = rocm.on_gpu(RDNA, troubles, "count", environment={"PUMICE_CACHE_DIR": "/proc/none"})
     assert (result.returncode, result.stdout) == (0, "1\n")
     assert re.fullmatch(
         r"pumice: warning: cannot write to the cache in /proc/none .*\n", result.stderr

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.conftest import PROGRAMS
-from tests.rocm import TIERS
+from tests.rocm import CDNA, RDNA, TIERS
 
 FEATURES = ["integers", "floats", "workgroups", "runtime"]
 # With its default register allocator for -O0, clang 17 miscompiles divergent code: see fidelity.md.
@@ -20,11 +20,11 @@ def assert_passes(result):
 
 
 def test_rocminfo_and_the_enumerator_list_each_gpu(rocm):
-    listing = rocm.on_gpu("gfx90a,gfx1030,gfx90a", "rocminfo").stdout
-    assert re.findall(r"Name: +(gfx\w+)", listing) == ["gfx90a", "gfx1030", "gfx90a"]
+    listing = rocm.on_gpu(f"{CDNA},{RDNA},{CDNA}", "rocminfo").stdout
+    assert re.findall(r"Name: +(gfx\w+)", listing) == [CDNA, RDNA, CDNA]
     assert re.findall(r"Wavefront Size: +(\d+)", listing) == ["64", "32", "64"]
-    enumerated = rocm.on_gpu("gfx90a,gfx1030", "rocm_agent_enumerator").stdout
-    assert enumerated.split() == ["gfx000", "gfx90a", "gfx1030"]
+    enumerated = rocm.on_gpu(f"{CDNA},{RDNA}", "rocm_agent_enumerator").stdout
+    assert enumerated.removeprefix("gfx000").split() == [CDNA, RDNA]
 
 
 def test_clinfo_describes_the_gpu(rocm, target):
@@ -51,7 +51,7 @@ def test_compiled_code_matches_the_host(rocm, hipcc, target, program, tier):
 
 @pytest.mark.parametrize("program", ["workgroups", "runtime"])
 def test_waiting_kernels_make_progress_on_one_thread(rocm, hipcc, program):
-    assert_passes(rocm.on_gpu("gfx90a", hipcc(f"{program}.hip", "-O3"), flags=["--threads", 1]))
+    assert_passes(rocm.on_gpu(CDNA, hipcc(f"{program}.hip", "-O3"), flags=["--threads", 1]))
 
 
 @pytest.mark.parametrize("cpu", ["x86-64", "x86-64-v2"])
@@ -60,17 +60,18 @@ def test_a_host_without_avx_gives_the_same_results(rocm, hipcc, cpu):
         "PUMICE_HOST_CPU": cpu,
         "PUMICE_TIER": "threaded" if cpu == "x86-64" else "compiled",
     }
-    assert_passes(rocm.on_gpu("gfx1030", hipcc("floats.hip", "-O3"), environment=environment))
+    assert_passes(rocm.on_gpu(RDNA, hipcc("floats.hip", "-O3"), environment=environment))
 
 
 def test_hiprtc_compiles_and_runs_a_template(rocm, hipcc, target):
-    result = rocm.on_gpu(target, hipcc("rtc.cpp"), PROGRAMS / "power.hip")
+    libraries = [] if rocm.VERSION == "5.7" else ["-lhiprtc"]
+    result = rocm.on_gpu(target, hipcc("rtc.cpp", *libraries), PROGRAMS / "power.hip")
     name, *values = result.stdout.split()
     assert name == "_Z5powerIdLi3EEvPT_"
     assert list(map(int, values)) == [n**3 for n in range(100)]
 
 
-@pytest.mark.parametrize(("gpu", "wave_size"), [("gfx1030", 32), ("gfx1030", 64), ("gfx90a", 64)])
+@pytest.mark.parametrize(("gpu", "wave_size"), [(RDNA, 32), (RDNA, 64), (CDNA, 64)])
 def test_opencl_builds_and_runs_kernels(rocm, once, gpu, wave_size):
     flags = ["-Wall", "-Wextra", "-Werror", "-lOpenCL"]
     program = once(
@@ -112,9 +113,7 @@ def test_comgr_builds_rocms_own_kernels_once_unless_told_otherwise(rocm, hipcc, 
     def kept(**variables):
         """The cache's entries that hold those kernels. A new build would replace its file."""
         environment = {"PUMICE_CACHE_DIR": str(tmp_path), **variables}
-        assert_passes(
-            rocm.on_gpu("gfx1030", hipcc("basics.hip", "-O3"), 10, environment=environment)
-        )
+        assert_passes(rocm.on_gpu(RDNA, hipcc("basics.hip", "-O3"), 10, environment=environment))
         entries = (path for path in tmp_path.glob("*/*") if b"__amd_rocclr_" in path.read_bytes())
         return {path: path.stat().st_mtime_ns for path in entries}
 

@@ -6,11 +6,16 @@ import re
 import pytest
 
 from tests.conftest import PROGRAMS
+from tests.rocm import VERSION
 from tests.test_programs import assert_passes
 
 KEEP_DENORMALS = "-fno-gpu-flush-denormals-to-zero"  # which gfx803 would otherwise flush
-OTHERS = ["gfx803", "gfx942", "gfx1100"]
-WITH_IMAGES = ["gfx803", "gfx902", "gfx1010", "gfx1100"]
+# ROCr 7 refuses gfx8's kind of doorbell.
+if VERSION == "7.2":
+    OTHERS, WITH_IMAGES = ["gfx950", "gfx1201"], ["gfx902", "gfx1100"]
+else:
+    OTHERS = ["gfx803", "gfx942", "gfx1100"]
+    WITH_IMAGES = ["gfx803", "gfx902", "gfx1010", "gfx1100"]
 
 
 @pytest.mark.parametrize("gpu", OTHERS)

@@ -5,6 +5,7 @@ import pytest
 import zstandard
 
 from pumice.binary.bundle import read_bundles
+from tests.rocm import TARGETS
 
 HEADERS = {2: "<4sHHIIQ", 3: "<4sHHQQQ"}  # as in clang's ClangOffloadBundler documentation
 
@@ -19,6 +20,6 @@ def test_plain_and_compressed_bundles_follow_each_other(hipcc, version, compress
         HEADERS[version], b"CCOB", version, compress is zstandard.compress, size, len(plain), 0
     )
     entries = list(read_bundles(header + packed + bytes(100) + plain))
-    assert sorted(entry.target for entry in entries) == ["gfx1030"] * 2 + ["gfx90a"] * 2
+    assert sorted(entry.target for entry in entries) == sorted(TARGETS * 2)
     assert entries[:2] == entries[2:]
     assert entries[0].code_object.startswith(b"\x7fELF")

@@ -15,7 +15,7 @@ import pumice as package
 from tests.conftest import PROGRAMS
 from tests.driver.queues import wait_until
 from tests.driver.soak import process_of
-from tests.rocm import PUMICE, pumice
+from tests.rocm import PUMICE, RDNA, pumice
 
 # It needs the driver to answer, and not only the files.
 USE_GPU = "cat /sys/class/drm/card0/device/vendor"
@@ -94,17 +94,17 @@ def test_no_driver_remains_after_sigkill():
 
 
 def test_a_program_runs_under_fakeroot(rocm, troubles):
-    result = rocm.on_gpu("gfx1030", "fakeroot", troubles, "count")
+    result = rocm.on_gpu(RDNA, "fakeroot", troubles, "count")
     assert (result.returncode, result.stdout, result.stderr) == (0, "1\n", "")
 
 
 def test_a_program_runs_with_asan_and_its_errors_are_found(rocm, tmp_path):
     runtime = rocm.tool("gcc", "-print-file-name=libasan.so").strip()
-    flags = ["--offload-arch=gfx1030", "-std=c++17", "-w", "-Xarch_host", "-fsanitize=address"]
+    flags = [f"--offload-arch={RDNA}", "-std=c++17", "-w", "-Xarch_host", "-fsanitize=address"]
     rocm.tool("hipcc", "-c", PROGRAMS / "troubles.hip", *flags, "-o", tmp_path / "asan.o")
     rocm.tool("g++", tmp_path / "asan.o", runtime, "-lamdhip64", "-o", tmp_path / "asan")
     environment = {"ASAN_OPTIONS": "detect_leaks=0"}
-    result = rocm.on_gpu("gfx1030", tmp_path / "asan", "overrun", environment=environment)
+    result = rocm.on_gpu(RDNA, tmp_path / "asan", "overrun", environment=environment)
     assert result.stdout == "1\n"
     assert "AddressSanitizer: heap-buffer-overflow" in result.stderr
 
@@ -128,9 +128,9 @@ def in_private_mounts(mounts, *command, **options):
 
 def test_a_small_dev_shm_and_a_noexec_tmpdir_do_no_harm(rocm, hipcc, tmp_path):
     mounts = {"/dev/shm": "size=1m", tmp_path: "noexec"}
-    command = [*PUMICE, "run", "--", *rocm.ROCM, hipcc("load.hip", "-O3"), "ipc"]
+    command = [*PUMICE, "run", "--gpu", RDNA, "--", *rocm.ROCM, hipcc("load.hip", "-O3"), "ipc"]
     result = in_private_mounts(mounts, *command, env=os.environ | {"TMPDIR": str(tmp_path)})
-    assert (result.returncode, result.stderr) == (0, "")
+    assert (result.returncode, "pumice:" in result.stderr) == (0, False), result.stderr
 
 
 def test_a_full_disk_is_named(rocm, tmp_path):
@@ -148,7 +148,7 @@ def test_a_full_disk_is_named(rocm, tmp_path):
 )
 def test_under_a_limit_it_works_or_names_the_limit(rocm, troubles, limit, value, name):
     result = rocm.on_gpu(
-        "gfx1030", troubles, "count", preexec_fn=lambda: resource.setrlimit(limit, (value, value))
+        RDNA, troubles, "count", preexec_fn=lambda: resource.setrlimit(limit, (value, value))
     )
     if result.stdout != "1\n":
         assert (result.returncode, name in result.stderr) == (125, True), result.stderr

@@ -91,7 +91,7 @@ def test_the_hip_header_has_lanes_atomics_vectors_and_half(gpu, options):
     assert list(totals.numpy()) == [i.sum(), 127, 128 % 10, 1]
 
 
-@pytest.mark.parametrize("libraries", [False, True])
+@pytest.mark.parametrize("libraries", [False, pytest.param(True, marks=pytest.mark.rocm)])
 def test_the_opencl_header_has_the_everyday_built_ins(gpu, request, libraries, monkeypatch, capsys):
     if libraries:
         monkeypatch.setenv(

@@ -3,7 +3,6 @@
 import ctypes
 import json
 import re
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -62,10 +61,10 @@ def test_opencl_may_cut_the_last_workgroup_short(rocm, once, mock, tmp_path):
     program = once("opencl", lambda path: rocm.tool("gcc", source, "-lOpenCL", "-o", path))
     command = [program, PROGRAMS / "opencl.cl", "-cl-std=CL2.0"]
     result, fallbacks = on_cuda(
-        "gfx90a", *rocm.ROCM, *command, environment=mock, stats=tmp_path / "stats"
+        rocm.CDNA, *rocm.ROCM, *command, environment=mock, stats=tmp_path / "stats"
     )
     assert len(result.stdout.split()) == 1000
-    assert (result.stdout, fallbacks) == (rocm.on_gpu("gfx90a", *command).stdout, 0)
+    assert (result.stdout, fallbacks) == (rocm.on_gpu(rocm.CDNA, *command).stdout, 0)
 
 
 def test_a_kernel_whose_loads_ptxas_once_merged_wrongly(card, tmp_path):
@@ -89,15 +88,15 @@ def test_the_feature_programs_run_on_the_card(card, rocm, hipcc, target, program
 
 def test_a_bad_pointer_is_reported_as_on_the_cpu(rocm, hipcc, mock, tmp_path):
     command = [*rocm.ROCM, hipcc("troubles.hip", "-O3"), "freed"]
-    result, _ = on_cuda("gfx1030", *command, environment=mock, stats=tmp_path / "stats")
-    on_cpu = rocm.on_gpu("gfx1030", *command[len(rocm.ROCM) :])
+    result, _ = on_cuda(rocm.RDNA, *command, environment=mock, stats=tmp_path / "stats")
+    on_cpu = rocm.on_gpu(rocm.RDNA, *command[len(rocm.ROCM) :])
     ours, theirs = (
-        re.sub(r"address 0x\w+|, lane \d+", "", each.stderr.partition("Memory access fault")[0])
+        re.sub(r"address 0x\w+|, (wave|lane) \d+", "", each.stderr).splitlines()[:2]
         for each in (result, on_cpu)
     )
     assert ours == theirs
-    assert "kernel increment(int*) touched" in ours
-    assert result.returncode == -signal.SIGABRT
+    assert "kernel increment(int*) touched" in ours[0]
+    rocm.assert_rocm_saw_a_fault(result)
 
 
 def test_an_overrun_names_its_place_only_when_checked(nvidia, tmp_path):

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tests.conftest import PROGRAMS
-from tests.rocm import PUMICE, ROCM
+from tests.rocm import CDNA, PUMICE, RDNA, ROCM
 from tests.test_programs import UNOPTIMISED
 
 SOURCE = (PROGRAMS / "counted.hip").read_text().splitlines()
@@ -53,7 +53,7 @@ def converse(target, script, *program):
 
 
 def test_breaking_stepping_and_printing(rocm, hipcc, target):
-    lanes = 32 if target == "gfx1030" else 64
+    lanes = 32 if target == RDNA else 64
     script = [
         (f"break counted.hip:{line('first line')}", ""),
         ("run", rf"reverse \(out=0x\w+, last=127, offset=.*counted.hip:{line('first line')}\n"),
@@ -68,6 +68,8 @@ def test_breaking_stepping_and_printing(rocm, hipcc, target):
         ("gpu lane 7", ""),
         ("print id", r"= 7\n"),
         ("delete $bpnum", ""),
+        # clang 22 gives an instruction in the middle of the first line to the last.
+        *[("next", "last line"), ("next", "first line")] * (rocm.LLVM == 22),
         ("next", "__syncthreads"),
         ("next", "last line"),
         (
@@ -90,16 +92,17 @@ def test_an_optimised_kernel_with_no_dwarf(rocm, hipcc):
         ("gpu arguments", r"argument 2 = 0x7f \(127\)"),
         ("gpu registers /d v0", r"v0 +0 1 2 3 4 "),
     ]
-    converse("gfx1030", script, hipcc("counted.hip", "-O2"))
+    converse(RDNA, script, hipcc("counted.hip", "-O2"))
 
 
 def test_it_stops_at_a_fault(rocm, hipcc):
+    end = "exited with code 02" if rocm.VERSION == "7.2" else "SIGABRT"
     script = [
         ("run", r"A kernel touched memory that is not mapped for the GPU.*last line"),
         ("gpu arguments", r"out = 0x0\nlast = 127\noffset = {whole = 3, part = 1.5}"),
-        ("continue", r"pumice: kernel reverse.*SIGABRT"),
+        ("continue", f"pumice: kernel reverse.*{end}"),
     ]
-    converse("gfx90a", script, hipcc("counted.hip", "-g", "-O2"), "fault")
+    converse(CDNA, script, hipcc("counted.hip", "-g", "-O2"), "fault")
 
 
 def processes_running(program):
@@ -112,7 +115,7 @@ def processes_running(program):
 def test_an_interrupt_stops_a_hung_kernel(rocm, hipcc):
     program = hipcc("counted.hip", "-g", "-O2")
     command = command_line(
-        "gfx1030", ["break hang", "run", "delete $bpnum", "continue", "gpu waves"], program, "hang"
+        RDNA, ["break hang", "run", "delete $bpnum", "continue", "gpu waves"], program, "hang"
     )
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True

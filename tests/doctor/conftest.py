@@ -9,6 +9,8 @@ from tests.doctor import trees
 @pytest.fixture(scope="session")
 def debian_12_hip(rocm, once):
     """The directory of Debian 12's libamdhip64, unpacked and not installed."""
+    if rocm.VERSION != "5.7":
+        pytest.skip("Debian 12's HIP needs libamd_comgr.so.2, which later ROCms lack")
 
     def download(path):
         work = Path(tempfile.mkdtemp(dir=path.parent))

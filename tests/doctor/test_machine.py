@@ -371,12 +371,15 @@ def test_debian_12s_hip_beside_debian_13s_comgr(rocm, debian_12_hip):
     assert "libamd" not in Path("/proc/self/maps").read_text()
 
 
-def test_debian_13s_own_rocm_is_in_order(rocm):
+def test_debians_own_rocm_is_in_order(rocm):
     seen = Machine(Host(rocm.ROOT, {"PATH": "/usr/bin"})).examine()
     assert [each.cause.id for each in findings(seen)] == ["no-amd-gpu"]
     described = {note.text.partition(":")[0]: note.text for note in seen["libraries"]}
-    assert {"thunk", "ROCr", "HIP", "comgr", "OpenCL"} <= set(described)
-    assert all("LLVM 17" in described[name] for name in ("ROCr", "HIP", "comgr"))
+    assert {"ROCr", "HIP", "comgr", "OpenCL"} <= set(described)
+    assert f"LLVM {rocm.LLVM}" in described["comgr"]
+    if rocm.VERSION == "5.7":  # later, ROCr holds the thunk, and HIP names no compiler
+        assert "thunk" in described
+        assert all("LLVM 17" in described[name] for name in ("ROCr", "HIP"))
 
 
 def test_the_command_sees_the_machine_that_it_runs_on():

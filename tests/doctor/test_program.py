@@ -7,7 +7,7 @@ import pytest
 from pumice.doctor import program, trial
 from pumice.doctor.trial import Trial
 from tests.doctor.trees import LIBRARIES, Tree, library
-from tests.rocm import PUMICE, ROCM, pumice
+from tests.rocm import CDNA, PUMICE, RDNA, ROCM, pumice
 
 
 def doctor(*command, on=None, flags=(), **options):
@@ -21,11 +21,11 @@ def doctor(*command, on=None, flags=(), **options):
 def test_a_sound_program_leaves_the_fault_with_the_machine(hipcc):
     hidden = {"HIP_VISIBLE_DEVICES": "3"}
     status, report, causes = doctor(
-        *ROCM, hipcc("basics.hip", "-O3"), 99, on="gfx90a", environment=hidden
+        *ROCM, hipcc("basics.hip", "-O3"), 99, on=CDNA, environment=hidden
     )
     assert (status, report["fault"], causes[0]) == (1, "machine", "visible-devices")
-    assert (report["on_software"]["target"], report["on_software"]["dispatches"]) == ("gfx90a", 1)
-    assert "has code for gfx1030, gfx90a" in report["layers"]["code"][0]["text"]
+    assert (report["on_software"]["target"], report["on_software"]["dispatches"]) == (CDNA, 1)
+    assert f"has code for {RDNA}, {CDNA}" in report["layers"]["code"][0]["text"]
 
 
 def test_a_stray_pointer_follows_the_program(hipcc):
@@ -37,7 +37,7 @@ def test_a_stray_pointer_follows_the_program(hipcc):
 
 
 def test_a_program_that_runs_is_run_once(hipcc):
-    status, report, _ = doctor(*ROCM, hipcc("basics.hip", "-O3"), 99, on="gfx1030")
+    status, report, _ = doctor(*ROCM, hipcc("basics.hip", "-O3"), 99, on=RDNA)
     assert (status, report["fault"], report["on_software"]) == (0, "none", None)
 
 

@@ -32,7 +32,9 @@ class Usage(NamedTuple):
 class Driver:
     def __init__(self, vram):
         self.name = ["--name", f"soak-{os.getpid()}"]
-        rocm.pumice("start", *self.name, "--vram", f"{vram}M").check_returncode()
+        rocm.pumice(
+            "start", *self.name, "--gpu", rocm.RDNA, "--vram", f"{vram}M"
+        ).check_returncode()
         lines = rocm.pumice("env", "--plain", *self.name).stdout.splitlines()
         self.environment = os.environ | dict(line.split("=", 1) for line in lines)
         self.process = process_of(self.environment["PUMICE_DRIVER"])
@@ -156,7 +158,7 @@ def soak(program, directory, seconds, processes, streams):
 def main(seconds, processes, streams):
     with tempfile.TemporaryDirectory() as name:
         program = Path(name, "soak")
-        flags = ["-std=c++17", "-O3", "--offload-arch=gfx1030"]
+        flags = ["-std=c++17", "-O3", f"--offload-arch={rocm.RDNA}"]
         rocm.tool("hipcc", PROGRAMS / "soak.hip", *flags, "-o", program)
         soak(program, Path(name), seconds, processes, streams)
 

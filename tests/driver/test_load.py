@@ -2,7 +2,6 @@
 
 import json
 import re
-import signal
 import struct
 
 import numpy as np
@@ -13,6 +12,7 @@ from pumice.runtime.hsa.gpu import context_of
 from pumice.runtime.thunk.kfd import open_thunk
 from tests.conftest import PROGRAMS
 from tests.driver.queues import run_copy_packet
+from tests.rocm import CDNA, RDNA, VERSION
 from tests.test_programs import assert_passes
 
 
@@ -24,13 +24,13 @@ def load(hipcc):
 @pytest.mark.parametrize(
     ("gpu", "scenes", "flags"),
     [
-        ("gfx1030", "fairness overlap priorities clocks", ["--threads", 1]),
-        ("gfx1030", "fairness graph cooperative", []),
-        ("gfx90a", "cooperative", ["--threads", 1]),
-        ("gfx90a,gfx1030", "peers", []),
-        ("gfx90a", "ipc managed registered", []),
-        ("gfx90a:xnack+", "pageable managed", []),
-        ("gfx90a", "out_of_memory", ["--vram", "256M"]),
+        (RDNA, "fairness overlap priorities clocks", ["--threads", 1]),
+        (RDNA, "fairness graph cooperative", []),
+        (CDNA, "cooperative", ["--threads", 1]),
+        (f"{CDNA},{RDNA}", "peers", []),
+        (CDNA, "ipc managed registered", []),
+        (f"{CDNA}:xnack+", "pageable managed", []),
+        (CDNA, "out_of_memory", ["--vram", "256M"]),
     ],
 )
 def test_a_scene_gives_the_right_results(rocm, load, gpu, scenes, flags):
@@ -39,33 +39,38 @@ def test_a_scene_gives_the_right_results(rocm, load, gpu, scenes, flags):
     assert_passes(result)
 
 
+@pytest.mark.skipif(VERSION == "5.7", reason="HIP has virtual memory from version 6 on")
+def test_pools_and_virtual_memory_work(rocm, load, target):
+    assert_passes(rocm.on_gpu(target, load, "pools", "virtual_memory"))
+
+
 @pytest.mark.parametrize(
     ("scene", "variable", "value"),
     [
         ("queues", "GPU_MAX_HW_QUEUES", "256"),
         ("registered", "HSA_USE_SVM", "0"),
         ("pageable", "HSA_XNACK", "1"),
+        ("ipc", "HSA_ENABLE_IPC_MODE_LEGACY", "1"),
     ],
 )
 def test_rocms_own_settings_work(rocm, load, scene, variable, value):
-    assert_passes(rocm.on_gpu("gfx90a", load, scene, environment={variable: value}))
+    assert_passes(rocm.on_gpu(CDNA, load, scene, environment={variable: value}))
 
 
 @pytest.mark.parametrize(
     ("gpu", "scene", "node"),
-    [("gfx90a", "pageable", 1), ("gfx90a", "reused", 1), ("gfx90a,gfx90a", "strangers", 2)],
+    [(CDNA, "pageable", 1), (CDNA, "reused", 1), (f"{CDNA},{CDNA}", "strangers", 2)],
 )
 def test_memory_that_this_gpu_was_not_given_faults(rocm, load, gpu, scene, node):
     result = rocm.on_gpu(gpu, load, scene)
     assert result.stderr.startswith("pumice: kernel add(int*, int) touched address")
-    assert f"Memory access fault by GPU node-{node}" in result.stderr
-    assert result.returncode == -signal.SIGABRT
+    rocm.assert_rocm_saw_a_fault(result, node)
 
 
 @pytest.mark.parametrize("variable", ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"])
 def test_a_variable_hides_a_gpu(rocm, load, variable):
     """The program has no code for the first."""
-    assert_passes(rocm.on_gpu("gfx1100,gfx90a", load, "graph", environment={variable: "1"}))
+    assert_passes(rocm.on_gpu(f"gfx906,{CDNA}", load, "graph", environment={variable: "1"}))
 
 
 def test_rocm_smi_shows_the_gpus_and_their_memory_in_use(rocm, hipcc, tmp_path):
@@ -75,7 +80,7 @@ def test_rocm_smi_shows_the_gpus_and_their_memory_in_use(rocm, hipcc, tmp_path):
     )
     program = hipcc("troubles.hip", "-O3", "-gline-tables-only")
     command = ["sh", "-c", script, "sh", program, tmp_path / "fifo"]
-    cards = json.loads(rocm.on_gpu("gfx1030,mi250x", *command, flags=["--vram", "1G"]).stdout)
+    cards = json.loads(rocm.on_gpu(f"{RDNA},mi250x", *command, flags=["--vram", "1G"]).stdout)
     assert [card["VRAM Total Memory (B)"] for card in cards.values()] == [str(1 << 30)] * 2
     used = [int(card["VRAM Total Used Memory (B)"]) for card in cards.values()]
     assert used[0] >= used[1] + (2 << 20)

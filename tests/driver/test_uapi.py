@@ -3,6 +3,7 @@ from tests import layouts
 
 # Later versions of Linux have added to these, or we use only their start.
 PREFIXES = {"kfd_ioctl_create_queue_args", "drm_amdgpu_info", "drm_amdgpu_info_device"}
+PREFIXES |= {"drm_amdgpu_gem_va"}
 # No released Linux has these, so tests/driver/test_load.py tries them on the thunk instead.
 AMDS_OWN = {"IPC_IMPORT_HANDLE", "IPC_EXPORT_HANDLE"}
 

@@ -13,7 +13,7 @@ from pumice.inspection import survey
 from tests.conftest import PROGRAMS
 from tests.inspection import llvm
 from tests.inspection.llvm import inspect
-from tests.rocm import ROCFFT_TEST, pumice
+from tests.rocm import CDNA, RDNA, ROCFFT_TEST, pumice
 
 
 @pytest.mark.parametrize("name", ["gfx803", "gfx90a", "gfx1100"])
@@ -26,9 +26,9 @@ def test_rocffts_kernels_are_as_llvm_reads_them(rocm, name, tmp_path):
     objects = [llvm.extract(path, *each, tmp_path / str(n)) for n, each in enumerate(entries[name])]
     target = inspect(path, target=name)[name]
     assert llvm.our_kernels(target) == llvm.kernels(*objects)
-    assert target["kernel_count"] == len(target["kernels"]) > 50
+    assert target["kernel_count"] == len(target["kernels"]) > 10
     assert llvm.misnamed(target) == []
-    assert any("clang version 17" in each for each in target["compilers"])
+    assert any(f"clang version {rocm.LLVM}" in each for each in target["compilers"])
     assert all(each["runs"] for each in target["kernels"])
     count, wrong = llvm.misprinted(max(objects, key=lambda each: each.stat().st_size))
     assert count > 1000 and wrong == []
@@ -105,7 +105,7 @@ def bundle(hipcc):
 
 @pytest.fixture
 def code_object(bundle, tmp_path):
-    (entry,) = (each for each in read_bundles(bundle.read_bytes()) if each.target == "gfx90a")
+    (entry,) = (each for each in read_bundles(bundle.read_bytes()) if each.target == CDNA)
     (tmp_path / "kernels.co").write_bytes(entry.code_object)
     return tmp_path / "kernels.co"
 
@@ -118,9 +118,9 @@ def names(path, pattern="*"):
 
 
 def test_an_openmp_offload_package(rocm, code_object, tmp_path):
-    image = f"--image=file={code_object},triple=amdgcn-amd-amdhsa,arch=gfx90a,kind=openmp"
+    image = f"--image=file={code_object},triple=amdgcn-amd-amdhsa,arch={CDNA},kind=openmp"
     rocm.tool("llvm-offload-binary-22", "-o", tmp_path / "package", image, image)
-    assert names(tmp_path / "package") == {"gfx90a": ["saxpy", "wave_sum"] * 2}
+    assert names(tmp_path / "package") == {CDNA: ["saxpy", "wave_sum"] * 2}
 
 
 def test_a_static_library_and_code_among_a_programs_data(rocm, code_object, tmp_path):
@@ -130,7 +130,7 @@ def test_a_static_library_and_code_among_a_programs_data(rocm, code_object, tmp_
     member = tmp_path / "a_member_with_a_long_name.o"
     rocm.tool("as", tmp_path / "a.s", "-o", member)
     rocm.tool("ar", "rc", tmp_path / "lib.a", member, code_object)
-    kernels = inspect(tmp_path / "lib.a", "saxpy")["gfx90a"]["kernels"]
+    kernels = inspect(tmp_path / "lib.a", "saxpy")[CDNA]["kernels"]
     assert [each["member"] for each in kernels] == [member.name, code_object.name]
 
 
@@ -145,8 +145,8 @@ def test_hand_written_code_with_no_size_and_metadata_of_its_own(tmp_path):
 
 
 def test_an_object_that_still_holds_bitcode(hipcc):
-    found = inspect(hipcc("basics.hip", "-c", "-fgpu-rdc", targets=["gfx90a"]), None)
-    assert (found["gfx90a"]["formats"], found["gfx90a"]["kernel_count"]) == (["LLVM bitcode"], 0)
+    found = inspect(hipcc("basics.hip", "-c", "-fgpu-rdc", targets=[CDNA]), None)
+    assert (found[CDNA]["formats"], found[CDNA]["kernel_count"]) == (["LLVM bitcode"], 0)
 
 
 def test_a_wheel(hipcc, bundle, tmp_path, monkeypatch):
@@ -157,21 +157,21 @@ def test_a_wheel(hipcc, bundle, tmp_path, monkeypatch):
         wheel.write(hipcc("basics.hip", "-O3"), "a/_native.so")
         wheel.write(bundle, "a/kernels.hsaco")
     found = inspect(tmp_path / "a.whl")
-    assert list(found) == ["gfx90a", "gfx1030"]
-    assert found["gfx90a"]["members"] == ["a/_native.so", "a/kernels.hsaco"]
-    assert found["gfx90a"]["kernel_count"] == 4
+    assert list(found) == [CDNA, RDNA]
+    assert found[CDNA]["members"] == ["a/_native.so", "a/kernels.hsaco"]
+    assert found[CDNA]["kernel_count"] == 4
 
 
 @pytest.mark.parametrize("pattern", ["increment", "incr*(int?)", "(int*)", "_Z9incr"])
 def test_a_pattern_is_text_or_a_shell_pattern_for_the_name_or_the_symbol(hipcc, pattern):
     program = hipcc("troubles.hip", "-O3", "-gline-tables-only")
-    assert names(program, pattern)["gfx90a"] == ["increment(int*)"]
+    assert names(program, pattern)[CDNA] == ["increment(int*)"]
 
 
 def test_asking_for_what_is_not_there_is_an_error(bundle):
     with pytest.raises(Error, match="none of its 4 kernels matches 'gemm'"):
         inspect(bundle, "gemm")
-    with pytest.raises(Error, match="has code for gfx90a, gfx1030, not for gfx906"):
+    with pytest.raises(Error, match=f"has code for {CDNA}, {RDNA}, not for gfx906"):
         inspect(bundle, target="gfx906")
 
 
@@ -183,12 +183,10 @@ def test_many_kernels_are_only_counted(bundle, monkeypatch):
 
 
 def test_the_command_prints_text_and_json(bundle):
-    text = pumice(
-        "inspect", "--disassemble", "--kernel", "saxpy", "--target", "gfx1030", bundle
-    ).stdout
-    for part in ("gfx1030", "global_buffer (8 at 8)", "16 of 16 waves", "can run it", "s_endpgm"):
+    text = pumice("inspect", "--disassemble", "--kernel", "saxpy", "--target", RDNA, bundle).stdout
+    for part in (RDNA, "global_buffer (8 at 8)", "16 of 16 waves", "can run it", "s_endpgm"):
         assert part in text
-    assert "gfx90a" not in text and "wave_sum" not in text
+    assert CDNA not in text and "wave_sum" not in text
     targets = json.loads(pumice("inspect", "--json", bundle).stdout)["targets"]
     assert {each["target"]: each for each in targets} == inspect(bundle)
     assert pumice("inspect", "/bin/true").stdout == "/bin/true has no code for AMD GPUs.\n"

@@ -1,4 +1,4 @@
-"""The feature programs on other ROCms: `pytest tests/long/rocm_versions.py -k 7.2`, as root."""
+"""The ROCms that `make test` leaves out: `pytest tests/long/rocm_versions.py -k 6.4`, as root."""
 
 import re
 import subprocess
@@ -13,7 +13,6 @@ from tests.test_programs import FEATURES, assert_passes
 GPUS = {
     "5.2": ["gfx1030", "gfx90a"],
     "6.4": ["gfx1030", "gfx90a"],
-    "7.2": ["gfx1030", "gfx90a", "gfx942", "gfx1201"],
 }
 SCENES = ["fairness", "graph", "cooperative", "ipc", "managed", "registered"]
 LATER_SCENES = ["pools", "virtual_memory"]
@@ -31,7 +30,6 @@ NAN_SINE = r"FAIL float\(hsin.*: nan, not .*\n\d+ checks, 1 failed\n"
 def version(request):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PUMICE_ROCM", request.param)
-        patch.delenv("PUMICE_ROCM_ROOT", raising=False)
         subprocess.run([rocm.ROCM[0], "install"], check=True)
         yield request.param
 
@@ -46,7 +44,6 @@ def run(version, once):
         )
         for gpu in GPUS[version]:
             result = rocm.on_gpu(gpu, built, *arguments, timeout=120, **options)
-            result = rocm.without_leak_warning(result)
             if (version, program) == ("5.2", "floats"):
                 assert re.fullmatch(NAN_SINE, result.stdout)
             else:

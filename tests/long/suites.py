@@ -1,6 +1,6 @@
 """Debian's ROCm test suites, unmodified: a uniform sample of each, on each target.
 
-PUMICE_ROCM=7.2 chooses those of ROCm 7.2, which alone has hipblaslt.
+PUMICE_ROCM chooses the version. Only 7.2 has hipblaslt.
 """
 
 import random
@@ -26,7 +26,8 @@ from pumice.testing.process import Check
 from pumice.testing.results import OUTSIDE, Report, Result, Status
 from pumice.testing.runners import Local
 from pumice.testing.terminal import note
-from tests.rocm import CHECKOUT, ROCM, ROOT
+from tests.long.debian import ROCBLAS_TESTS, ROCSPARSE_TESTS, install
+from tests.rocm import CDNA, CHECKOUT, RDNA, ROCM, ROOT, VERSION
 
 KNOWN_FAILURES = Path(__file__).with_name("known_failures.toml")
 NOT_GTEST = {"test_no_half_operators"}
@@ -37,13 +38,14 @@ class Suite(NamedTuple):
     pattern: str
     arguments: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
-    listed_on: str = "gfx1030"  # once for all targets, since it takes minutes
+    listed_on: str = RDNA  # once for all targets, since it takes minutes
 
     def programs(self):
+        install(self.package)
         directory = Path("/usr/libexec/rocm", self.package)
         files = sorted((ROOT / directory.relative_to("/")).glob(self.pattern))
         if not files:
-            raise Error(f"{self.package} is missing: run 'scripts/rocm install {self.package}'")
+            raise Error(f"{self.package} has no {directory / self.pattern}")
         for file in files:
             if file.name not in NOT_GTEST:
                 command = ("env", *self.variables, str(directory / file.name), *self.arguments)
@@ -62,8 +64,8 @@ SUITES = {
         ("--seed=1", "--skip_runtime_fails=false"),
         ("ROCFFT_RTC_PROCESS=0",),
     ),
-    "rocsparse": Suite("librocsparse0-tests", "rocsparse-test", ("--gtest_filter=quick/*",)),
-    "rocblas": Suite("librocblas0-tests", "rocblas-test", ("--gtest_filter=*quick*-*known_bug*",)),
+    "rocsparse": Suite(ROCSPARSE_TESTS, "rocsparse-test", ("--gtest_filter=quick/*",)),
+    "rocblas": Suite(ROCBLAS_TESTS, "rocblas-test", ("--gtest_filter=*quick*-*known_bug*",)),
     "hipblaslt": Suite(
         "libhipblaslt1-tests",
         "hipblaslt-test",
@@ -139,7 +141,7 @@ def run_suite(name, targets, sample, timeout, runner, journal, check):
 
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--suites", default="rocrand,rocprim,rocfft,rocsparse,rocblas")
-@click.option("--gpu", default="gfx1030,gfx90a")
+@click.option("--gpu", default=f"{RDNA},{CDNA}")
 @click.option("--sample", type=click.IntRange(1), default=200, help="For each suite and target.")
 @click.option("--seed", type=int, help="That of an earlier run resumes it.  [default: a new one]")
 @click.option("--retry", is_flag=True, help="On resuming, repeat the cases that went wrong.")
@@ -152,7 +154,7 @@ def main(suites, gpu, sample, seed, retry, check, timeout, jobs, results):
     if unknown := set(names) - set(SUITES):
         raise click.UsageError(f"no suite {unknown.pop()}; choose from {', '.join(SUITES)}")
     seed = random.randrange(10**6) if seed is None else seed
-    directory, reports = results / str(seed), {}
+    directory, reports = results / VERSION / str(seed), {}
     directory.mkdir(parents=True, exist_ok=True)
     note(f"Results go to {directory}; --seed {seed} resumes this run")
     try:

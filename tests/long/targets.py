@@ -10,7 +10,7 @@ import pytest
 from pumice.isa.targets import TARGETS
 from tests.conftest import PROGRAMS
 from tests.fuzz.campaign import Batch
-from tests.rocm import TIERS, without_leak_warning
+from tests.rocm import TIERS
 from tests.test_programs import FEATURES, assert_passes
 from tests.test_targets import KEEP_DENORMALS
 
@@ -22,11 +22,10 @@ NEWER = ["gfx950", "gfx1150", "gfx1151", "gfx1152", "gfx1200", "gfx1201"]
 def test_a_feature_program(rocm, name, program, tmp_path, monkeypatch):
     if name in NEWER:
         monkeypatch.setenv("PUMICE_ROCM", "7.2")
-        monkeypatch.delenv("PUMICE_ROCM_ROOT", raising=False)
         subprocess.run([rocm.ROCM[0], "install"], check=True)
     flags = ["-std=c++17", "-w", "-O3", KEEP_DENORMALS, f"--offload-arch={name}"]
     rocm.tool("hipcc", PROGRAMS / f"{program}.hip", *flags, "-o", tmp_path / program)
-    assert_passes(without_leak_warning(rocm.on_gpu(name, tmp_path / program)))
+    assert_passes(rocm.on_gpu(name, tmp_path / program))
 
 
 @pytest.mark.parametrize("name", TARGETS)

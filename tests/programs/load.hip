@@ -51,6 +51,11 @@ __global__ void count_until(int *stop, int *count)
         atomicAdd(count, 1), atomicAdd(count + 1 + count[0] % 1000, 1);
 }
 
+// On gfx11, clock64() has 20 bits.
+#ifdef __GFX11__
+#define clock64() (17 * wall_clock64())
+#endif
+
 // The second count is the most workgroups that waited at one time.
 __global__ void wait_for_clock(int *counts, long ticks)
 {

@@ -1,7 +1,7 @@
 import json
 import re
 
-from tests.rocm import ROCM
+from tests.rocm import RDNA, ROCM
 
 
 def test_counts_match_the_kernels_source(rocm, hipcc, target, tmp_path):
@@ -10,7 +10,7 @@ def test_counts_match_the_kernels_source(rocm, hipcc, target, tmp_path):
     assert result.returncode == 0, result.stderr
     table = result.stdout.partition("strided(double const*, float*)\n")[2].partition("\n\n")[0]
     counts = dict(re.findall(r"^ +(.+?) +([\d,.%]+)$", table, re.MULTILINE))
-    waves = 128 // (32 if target == "gfx1030" else 64)
+    waves = 128 // (32 if target == RDNA else 64)
     for_each_launch = {
         "launches": 1,
         "waves": waves,

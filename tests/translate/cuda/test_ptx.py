@@ -17,7 +17,7 @@ from pumice.translate.cuda import abi
 from pumice.translate.cuda.kernel import translate
 from pumice.translate.requests import Machine, Source
 from tests.fuzz.campaign import Batch
-from tests.rocm import CHECKOUT
+from tests.rocm import CDNA, CHECKOUT, RDNA
 
 PTXAS = Path(find_spec("nvidia.cuda_nvcc").submodule_search_locations[0], "bin/ptxas")
 
@@ -63,11 +63,11 @@ def benchmark():
 @pytest.mark.parametrize(
     ("program", "target"),
     [
-        ("basics", "gfx90a"),
-        ("integers", "gfx1030"),
-        ("floats", "gfx90a"),
-        ("workgroups", "gfx90a"),
-        ("runtime", "gfx1030"),
+        ("basics", CDNA),
+        ("integers", RDNA),
+        ("floats", CDNA),
+        ("workgroups", CDNA),
+        ("runtime", RDNA),
     ],
 )
 def test_ptxas_accepts_every_kernel_of_a_program(hipcc, program, target, tmp_path):
