@@ -7,6 +7,7 @@ from typing import NoReturn
 import click
 
 from pumice import __version__
+from pumice.cli.vetting import vet
 from pumice.errors import Error
 
 OWN_FAILURE = 125  # as in env and timeout, so that it is not taken for the program's
@@ -30,6 +31,14 @@ class _Commands(click.Group):
                 raise
             return None
         return command if isinstance(command, click.Command) else None
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            vet(command, ctx, rest)
+        return name, command, rest
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -9,7 +9,7 @@ from pumice.cli import launch
 from pumice.driver.config import Config
 
 _FOUND = 1
-_OUTPUT = click.Path(dir_okay=False, readable=False, path_type=Path)
+_OUTPUT = launch.JSON_REPORT
 
 
 @click.command(context_settings={"allow_interspersed_args": False})

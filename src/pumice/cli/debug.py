@@ -32,6 +32,11 @@ def debug(
     Breakpoints, stepping and backtraces work in kernels as in host code, and `help gpu` lists the
     commands for waves, lanes, registers and LDS.
     """
+    given = click.get_current_context().params
+    if config.timeout or given["threads"] not in (None, 1):
+        raise click.UsageError(
+            "gdb stops kernels, and they run on one thread; leave out --timeout and --threads."
+        )
     try:
         words = shlex.split(gdb)
     except ValueError as error:

@@ -36,6 +36,9 @@ def doctor(as_json: bool, log: str | None, timeout: float, command: tuple[str, .
     from pumice.doctor import report
     from pumice.doctor.causes import Certainty
 
+    source = click.get_current_context().get_parameter_source("timeout")
+    if source == click.core.ParameterSource.COMMANDLINE and not command:
+        raise click.UsageError("--timeout is for a program, which is missing")
     if log is not None:
         if command:
             raise click.UsageError("give either --log or a program, not both")

@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from pumice.cli import OWN_FAILURE, program
+from pumice.cli.vetting import ReportFile
 from pumice.driver.config import BACKENDS, LEAST_VRAM, MOST_THREADS, MOST_VRAM, Config
 from pumice.driver.instance import Ending, Instance, Outcome, can_preload, cause_of
 from pumice.errors import Error
@@ -19,6 +20,7 @@ from pumice.isa.targets import DEFAULT_TARGET
 from pumice.native import library_path
 
 TIMED_OUT = 124  # as in timeout
+JSON_REPORT = ReportFile(b'{\n  "')
 _SANITIZER = "verify_asan_link_order=0"  # gcc's ASan refuses to start after a preloaded library
 _LONGEST_TIMEOUT = 1e9
 
@@ -50,7 +52,8 @@ def _name(context: click.Context, option: click.Parameter, text: str) -> str:
 _GPU_OPTIONS = (
     click.option(
         "--gpu",
-        default=DEFAULT_TARGET,
+        multiple=True,
+        default=[DEFAULT_TARGET],
         show_default=True,
         metavar="TARGET[,TARGET...]",
         help="A GPU for each target (gfx90a:xnack+) or card (mi250x); `pumice info` lists them.",
@@ -88,7 +91,7 @@ _GPU_OPTIONS = (
 )
 stats_option = click.option(
     "--stats",
-    type=click.Path(dir_okay=False, readable=False, path_type=Path),
+    type=JSON_REPORT,
     metavar="FILE",
     help="Write counts and times to FILE, as JSON.",
 )
@@ -112,7 +115,7 @@ def gpu_options(command: Callable[..., int]) -> Callable[..., int]:
 
     @wraps(command)
     def configured(
-        gpu: str,
+        gpu: tuple[str, ...],
         backend: str | None,
         threads: int | None,
         vram: int | None,
@@ -121,7 +124,7 @@ def gpu_options(command: Callable[..., int]) -> Callable[..., int]:
         **rest: Any,
     ) -> int:
         threads = threads or (None if shuffle is None else 1)  # so that the order repeats
-        config = Config.choose(gpu.split(","), threads, vram, timeout, backend)
+        config = Config.choose(",".join(gpu).split(","), threads, vram, timeout, backend)
         if config.card and shuffle is not None:
             raise Error("--shuffle needs --backend cpu")
         return command(config=config._replace(shuffle=shuffle), **rest)

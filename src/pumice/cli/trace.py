@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from pumice.cli import launch
+from pumice.cli.vetting import ReportFile
 from pumice.driver.config import Config
 from pumice.errors import Error
 from pumice.native.abi import Tool
@@ -18,7 +19,7 @@ from pumice.native.abi import Tool
     "-o",
     "--output",
     required=True,
-    type=click.Path(dir_okay=False, readable=False, path_type=Path),
+    type=ReportFile(b'{"displayTimeUnit"'),
     metavar="FILE",
     help="Write the timeline here, as JSON that Perfetto opens.",
 )
