@@ -22,10 +22,10 @@ from pumice.testing.campaign import run_campaign
 from pumice.testing.gtest import GoogleTest, fingerprint_of
 from pumice.testing.journal import Journal
 from pumice.testing.plan import select
-from pumice.testing.process import Check
 from pumice.testing.results import OUTSIDE, Report, Result, Status
 from pumice.testing.runners import Local
 from pumice.testing.terminal import note
+from pumice.testing.witness import Check
 from tests.long.debian import ROCBLAS_TESTS, ROCSPARSE_TESTS, install
 from tests.rocm import CDNA, CHECKOUT, RDNA, ROCM, ROOT, VERSION
 

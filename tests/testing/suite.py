@@ -1,6 +1,10 @@
 """Driving `pumice test`, and reading what it leaves."""
 
+import os
+import subprocess
+import sys
 import time
+from pathlib import Path
 from xml.etree import ElementTree
 
 MANY = "Numbered/Many.WithARatherLongNameSoThatTheFilterGrowsLarge/"
@@ -29,3 +33,12 @@ def wait_until(condition, seconds=120):
 
 def numbers_in(path):
     return sorted(map(int, path.read_text().split())) if path.exists() else []
+
+
+def configure(directory, monkeypatch, *lines):
+    """The build directory of a CMake project with these lines."""
+    head = ["cmake_minimum_required(VERSION 3.19)", "project(theirs NONE)", "enable_testing()"]
+    (directory / "CMakeLists.txt").write_text("\n".join([*head, *lines]))
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    subprocess.run(["cmake", "-S", directory, "-B", directory / "build"], check=True)
+    return directory / "build"

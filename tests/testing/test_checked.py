@@ -1,14 +1,12 @@
 """With --check or --pumice-check, a finding fails the case in which it came, and no other."""
 
-import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from tests.rocm import pumice
-from tests.testing.suite import statuses
+from tests.rocm import RDNA, pumice
+from tests.testing.suite import configure, statuses
 
 CASES = [f"Checked/Overrun.GoesUnnoticed/{n}" for n in range(3)]
 EXPECTED = dict(zip(CASES, ["failed", "passed", "failed"], strict=True))
@@ -45,17 +43,13 @@ def test_in_a_googletest_program(made_up, tmp_path):
 
 
 def test_in_a_cmake_build(made_up, tmp_path, monkeypatch):
-    """One that hides its output cannot be told, and still turns the run red."""
-    commands = {name: " ".join(made_up(name)[1:]) for name in CASES}
+    commands = {name: " ".join(made_up(name)[2:]) for name in CASES}
     commands["hidden"] = f'sh -c "{commands[CASES[0]]} 2>/dev/null"'
-    lines = ["cmake_minimum_required(VERSION 3.19)", "project(checked NONE)", "enable_testing()"]
-    lines += [f"add_test(NAME {name} COMMAND {command})" for name, command in commands.items()]
-    (tmp_path / "CMakeLists.txt").write_text("\n".join(lines))
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    subprocess.run(["cmake", "-S", tmp_path, "-B", tmp_path / "build"], check=True)
+    lines = [f"add_test(NAME {name} COMMAND {command})" for name, command in commands.items()]
+    build = configure(tmp_path, monkeypatch, *lines)
     junit = tmp_path / "junit.xml"
-    pumice("test", "--check", "-j2", "--ctest", tmp_path / "build", "--junit", junit)
-    assert statuses(junit) == EXPECTED | {"hidden": "passed", "(outside the cases)": "failed"}
+    pumice("test", "--check", "-j2", "--gpu", RDNA, "--ctest", build, "--junit", junit)
+    assert statuses(junit) == EXPECTED | {"hidden": "failed"}
 
 
 @pytest.mark.parametrize("flags", [[], ["-n2"]], ids=["alone", "xdist"])

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from pumice.errors import Error
+from pumice.testing.ctest_arguments import Arguments
 from tests.rocm import CHECKOUT, pumice
 from tests.testing.suite import statuses
 
@@ -66,3 +68,24 @@ def test_ctest_s_options_choose_the_tests(build):
     assert statuses(build / "junit.xml") == dict.fromkeys(
         ["kernel", "prepare", "prepared"], "passed"
     )
+
+
+def test_an_option_that_changes_the_run_is_honoured(build):
+    flags = ["--ctest", build, "--junit", build / "junit.xml"]
+    pumice("test", *flags, "--", "--tests-regex=prepared", "-FS", "file", "--output-on-failure")
+    assert statuses(build / "junit.xml") == {"prepared": "failed"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["-j4"], "give --jobs"),
+        (["--timeout", "5"], "give --timeout"),
+        (["--repeat", "until-fail:3"], "cannot honour ctest's --repeat"),
+        (["-R", "one", "--tests-regex", "two"], "only the last -R"),
+        (["-L"], "needs a value"),
+    ],
+)
+def test_an_option_that_would_be_dropped_is_refused(arguments, message):
+    with pytest.raises(Error, match=message):
+        Arguments.parse(arguments)

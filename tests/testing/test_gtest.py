@@ -8,7 +8,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from tests.rocm import PUMICE, pumice
+from tests.rocm import CDNA, PUMICE, RDNA, pumice
 from tests.testing.suite import MANY, junit_results, numbers_in, statuses, wait_until
 
 
@@ -49,11 +49,11 @@ def test_a_kernel_that_faults_or_hangs_costs_one_case(made_up, junit):
 
 
 def test_what_differs_between_targets_comes_first(made_up, junit):
-    flags = ["--gpu", "gfx90a,GFX1030", "-j1", "--junit", junit]
-    result = pumice("test", *flags, *made_up("Kernel.*:BadSetUp.One"))
+    flags = ["--gpu", CDNA, "-j1", "--junit", junit]
+    result = pumice("test", *flags, *made_up("Kernel.*:BadSetUp.One", f"{RDNA.upper()},{CDNA}"))
     assert len(junit_results(junit)) == 6
     assert (
-        "gfx90a     gfx1030    case\n"
+        f"{CDNA}     {RDNA}    case\n"
         "failed     passed     Kernel.NeedsWave32  (differs)\n"
         "crashed    crashed    BadSetUp.One\n"
         "passed     passed     Kernel.Runs\n"
@@ -68,9 +68,9 @@ def test_a_run_without_kernels_is_not_green(made_up):
 
 
 def test_the_hint_about_a_missing_target_is_passed_on(made_up):
-    result = pumice("test", "--gpu", "gfx900", *made_up("Kernel.Runs"))
+    result = pumice("test", *made_up("Kernel.Runs", "gfx900"))
     assert result.returncode == 1
-    assert "gfx90a" in result.stderr.partition("pumice: hint: ")[2]
+    assert CDNA in result.stderr.partition("pumice: hint: ")[2]
 
 
 @pytest.mark.parametrize("no_color", ["", "1"])
@@ -161,6 +161,9 @@ def test_hostile_names_and_output_stay_text(made_up, junit, tmp_path):
         (["--resume", "notes", "true"], "no journal"),
         (["--ctest", "."], "enable_testing"),
         (["true", "--gtest_repeat=2"], "leave out --gtest_repeat"),
+        (["true", "--junit", "notes"], "--junit comes after the program"),
+        (["--timeout=1", "--timeout", "2", "true"], "--timeout takes one value"),
+        (["--junit", "notes"], "Name a GoogleTest program"),
         (["./missing"], "No such file"),
     ],
 )

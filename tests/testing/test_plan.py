@@ -3,7 +3,6 @@ from collections import Counter
 from dataclasses import dataclass
 
 from pumice.testing import plan
-from pumice.testing.gtest import GoogleTest
 from pumice.testing.journal import Journal
 from pumice.testing.results import Case, Output, Result, Status
 
@@ -15,7 +14,7 @@ class Numbers:
     fingerprint: str | None = None
     is_exclusive = False
 
-    def cases(self, target, host):
+    def cases(self, process):
         return (f"Suite.{'long_' * 30}{number}" for number in range(self.count))
 
 
@@ -56,24 +55,6 @@ def test_batches_hold_each_case_once():
         name for listing in among.values() for name in listing
     ]
     assert len(batches) >= 4
-
-
-def test_a_slow_listing_is_cached_until_the_program_changes(tmp_path, monkeypatch):
-    monkeypatch.setattr(plan, "_SLOW_SECONDS", 0)
-    binary = tmp_path / "suite"
-
-    def count(cases):
-        program = Numbers("suite", cases, GoogleTest.find([str(binary)]).fingerprint)
-        return len(list(plan.Listing.of(program, "gfx1030", None)))
-
-    binary.write_bytes(b"\x7fELF")
-    assert (count(1), count(2)) == (1, 1)
-    (tmp_path / "cases.data").touch()
-    assert count(3) == 3
-    monkeypatch.setenv("GTEST_FILTER", "Suite.*")
-    assert count(4) == 4
-    binary.write_bytes(b"#!/bin/sh")
-    assert (count(5), count(6)) == (5, 6)
 
 
 def test_a_journal_survives_a_torn_line(tmp_path):

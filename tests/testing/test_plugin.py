@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tests.rocm import PUMICE, ROCM
+from tests.rocm import CDNA, PUMICE, RDNA, ROCM
 
 TESTS = """
 import os, re, subprocess, sys
@@ -57,12 +57,12 @@ def test_the_fixture_alone_gives_the_default_gpu(results):
 
 
 def test_the_option_repeats_only_the_tests_with_our_fixture(results):
-    found = results("--pumice-gpu=mi210,gfx1030", "-k", "test_fixture or test_own")
+    found = results("--pumice-gpu=mi210", "--pumice-gpu=gfx1030", "-k", "test_fixture or test_own")
     assert found == ["gfx90a 64", "gfx1030 32", "mine"]
 
 
 def test_a_test_s_child_sees_only_its_gpu(results, rocm):
-    assert results("--pumice-gpu=gfx90a,gfx1030", "-k", "test_child") == ["gfx90a", "gfx1030"]
+    assert results(f"--pumice-gpu={CDNA},{RDNA}", "-k", "test_child") == [CDNA, RDNA]
 
 
 def test_under_pumice_run_the_gpus_are_that_run_s(results):
@@ -76,3 +76,7 @@ def test_under_pumice_run_the_gpus_are_that_run_s(results):
 
 def test_an_unknown_target_is_a_usage_error(results):
     assert "unknown GPU 'gfx1'" in results("--pumice-gpu=gfx1", status=4)
+
+
+def test_suppressions_need_the_checker(results):
+    assert "is for --pumice-check" in results("--pumice-suppressions=rules", status=4)

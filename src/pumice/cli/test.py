@@ -5,21 +5,22 @@ import os
 import random
 import shlex
 import signal
+from collections.abc import Callable
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from pumice.cli import launch
+from pumice.cli.vetting import ReportFile
 from pumice.errors import Error
 from pumice.isa.targets import DEFAULT_TARGET, TARGETS
 
 if TYPE_CHECKING:
-    from pumice.testing.plan import Program, Selection
+    from pumice.testing.plan import Listing, Program, Selection
     from pumice.testing.runners import Runner
-
-_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 
 
 def _complete_targets(context: click.Context, option: click.Parameter, typed: str) -> list[str]:
@@ -30,7 +31,8 @@ def _complete_targets(context: click.Context, option: click.Parameter, typed: st
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option(
     "--gpu",
-    default=DEFAULT_TARGET,
+    multiple=True,
+    default=[DEFAULT_TARGET],
     show_default=True,
     metavar="TARGET[,TARGET...]",
     help="Run every case on each of these; `pumice info` lists them.",
@@ -61,18 +63,28 @@ def _complete_targets(context: click.Context, option: click.Parameter, typed: st
 )
 @click.option("--sample", type=click.IntRange(1), metavar="N", help="Run N cases, drawn at random.")
 @click.option("--seed", type=int, metavar="S", help="Of the sample.  [default: a new one]")
-@click.option("--junit", type=_FILE, metavar="FILE", help="Write the results as JUnit XML.")
-@click.option("--html", type=_FILE, metavar="FILE", help="Write the results as a web page.")
+@click.option(
+    "--junit",
+    type=ReportFile(b"<?xml", b"<testsuites"),
+    metavar="FILE",
+    help="Write the results as JUnit XML.",
+)
+@click.option(
+    "--html",
+    type=ReportFile(b"<!doctype html>"),
+    metavar="FILE",
+    help="Write the results as a web page.",
+)
 @click.option(
     "--resume",
-    type=_FILE,
+    type=click.Path(dir_okay=False, readable=False, path_type=Path),
     metavar="FILE",
     help="Record each result in FILE, and do not repeat those that it has.",
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
 @click.argument("command", nargs=-1, metavar="-- GTEST_BINARY [ARGS...]")
 def test(
-    gpu: str,
+    gpu: tuple[str, ...],
     ctest: Path | None,
     check: bool,
     suppressions: tuple[Path, ...],
@@ -96,10 +108,10 @@ def test(
     from pumice.testing import junit as junit_report
     from pumice.testing.campaign import run_campaign
     from pumice.testing.journal import Journal
-    from pumice.testing.process import Check
     from pumice.testing.results import Report
     from pumice.testing.targets import parse_targets
     from pumice.testing.terminal import note, show_report
+    from pumice.testing.witness import Check
 
     if not math.isfinite(timeout):
         raise click.UsageError("--timeout must be a number of seconds.")
@@ -108,7 +120,7 @@ def test(
     if suppressions and not check:
         raise click.UsageError("--suppressions is for --check, which is missing.")
     checking = Check(read_suppressions(suppressions)) if check else None
-    report = Report(parse_targets(gpu))
+    report = Report(parse_targets(",".join(gpu)))
     program = _program(command, ctest, jobs)
     title = shlex.join(["ctest", "--test-dir", str(ctest), *command] if ctest else command)
     _prepare([path for path in (junit, html, resume) if path])
@@ -119,11 +131,14 @@ def test(
         drawn, journal = random.randrange(10**6) if seed is None else seed, None
         if resume:
             subject = (program.fingerprint or title) + f" {checking}" * check
-            journal = Journal(resume, subject, drawn)
+            journal = Journal(resume, subject, drawn, title)
             stack.enter_context(closing(journal))
             drawn = journal.seed if seed is None else seed
         runner = _runner(scheduler, jobs, stack)
-        selections = _select(program, report.targets, runner, sample, drawn)
+        lister = partial(
+            runner.listing, program, records_inputs=bool(journal and journal.written_at)
+        )
+        selections = _select(program, report.targets, lister, sample, drawn)
         if sample:
             title += f" (a sample of {sample:,}, seed {drawn})"
         try:
@@ -144,6 +159,7 @@ def test(
 
 def _program(command: tuple[str, ...], build: Path | None, jobs: int | None) -> "Program":
     from pumice.testing.ctest import CTest
+    from pumice.testing.ctest_arguments import Arguments
     from pumice.testing.gtest import GoogleTest
 
     if not build:
@@ -154,7 +170,7 @@ def _program(command: tuple[str, ...], build: Path | None, jobs: int | None) -> 
         raise click.UsageError("Give either --ctest or a GoogleTest program, not both.")
     if not (build / "CTestTestfile.cmake").exists():
         raise Error(f"{build} has no tests: is it a CMake build that calls enable_testing()?")
-    return CTest(build, command, jobs)
+    return CTest(build, Arguments.parse(command), jobs)
 
 
 def _runner(scheduler: str | None, jobs: int | None, stack: ExitStack) -> "Runner":
@@ -168,7 +184,11 @@ def _runner(scheduler: str | None, jobs: int | None, stack: ExitStack) -> "Runne
 
 
 def _select(
-    program: "Program", targets: tuple[str, ...], runner: "Runner", sample: int | None, seed: int
+    program: "Program",
+    targets: tuple[str, ...],
+    lister: Callable[[str], "Listing"],
+    sample: int | None,
+    seed: int,
 ) -> list["Selection"]:
     """A sample comes from the first target's list, so that all targets run the same one."""
     from pumice.testing.plan import select
@@ -177,10 +197,9 @@ def _select(
     selections, listing = [], None
     for target in targets:
         if not (sample and listing):
-            listing = runner.listing(program, target)
+            listing = lister(target)
             noun = "case" if listing.count == 1 else "cases"
-            origin = " (a cached list)" * listing.is_cached
-            note(f"{program.name} has {listing.count:,} {noun} on {target}{origin}")
+            note(f"{program.name} has {listing.count:,} {noun} on {target}")
             if not listing.count:
                 note("pumice: is it a program with tests, and does its filter match any?")
         selections += select({program: listing}, target, sample, str(seed))

@@ -1,4 +1,4 @@
-"""What Pumice says when a dispatch has to stop, before the runtime hears of it and aborts."""
+"""What Pumice says when a dispatch has to stop, before the runtime hears of it."""
 
 import errno
 import struct
@@ -15,7 +15,7 @@ from pumice.native import abi
 from pumice.native.abi import Trouble
 
 _LONGEST_INSTRUCTION, _MOST_PLACES = 20, 8
-_OWN_FAILURES = (Trouble.INSTRUCTION, Trouble.PACKET, Trouble.COPY_PACKET, Trouble.TRANSLATION)
+OWN_FAILURES = (Trouble.INSTRUCTION, Trouble.PACKET, Trouble.COPY_PACKET, Trouble.TRANSLATION)
 _WORDS = {
     Trouble.UNMAPPED: "touched address {address:#x}, which is not mapped for the GPU",
     Trouble.SCRATCH: (
@@ -41,7 +41,14 @@ def explain(call: Call, report: abi.Report, stands: list[abi.Stand]) -> str:
     if report.trouble not in set(Trouble):
         raise OSError(errno.EINVAL, "no such trouble")
     call.system.has_timed_out |= report.trouble == Trouble.TIMEOUT
-    call.system.has_failed |= report.trouble in _OWN_FAILURES
+    call.system.has_failed |= report.trouble in OWN_FAILURES
+    try:
+        return _describe(call, report, stands)
+    except OSError:  # the program has unmapped what would tell more
+        return f"a queue stopped at address {report.address:#x}: {Trouble(report.trouble).name}"
+
+
+def _describe(call: Call, report: abi.Report, stands: list[abi.Stand]) -> str:
     if report.trouble == Trouble.PACKET:
         packet = call.connection.read(report.address, 64)
         return (

@@ -86,12 +86,14 @@ def _sysfs(call: Call, message: Message, payload: bytes) -> bytes:
 
 
 def _report(call: Call, message: Message, payload: bytes) -> bytes:
-    from pumice.driver.reports import explain  # it needs the decoder, which a warm run does not
+    from pumice.driver import reports, troubles  # they need the decoder, which a warm run does not
 
     head, size = ctypes.sizeof(abi.Report), ctypes.sizeof(abi.Stand)
+    report = abi.Report.from_buffer_copy(payload)
     stands = [abi.Stand.from_buffer_copy(payload, at) for at in range(head, len(payload), size)]
-    call.connection.say(explain(call, abi.Report.from_buffer_copy(payload), stands))
-    return b""
+    call.connection.say(text := reports.explain(call, report, stands))
+    is_own_failure = report.trouble in reports.OWN_FAILURES
+    return troubles.entry(call, text, is_own_failure) if message.value else b""
 
 
 def _journal(call: Call, message: Message, payload: bytes) -> bytes:

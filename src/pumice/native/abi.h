@@ -174,7 +174,7 @@ enum {
     REQUEST_KERNEL,     /* takes a code_key; gives a kernel */
     REQUEST_UNIT,       /* takes a code_key; gives a unit */
     REQUEST_VERSION,    /* takes a profile; gives a version, or nothing */
-    REQUEST_REPORT,     /* takes a report, then any stands */
+    REQUEST_REPORT,     /* takes a report, then any stands; value: give a test's journal entry */
     REQUEST_RECALL,   /* takes the parts of a call to comgr; gives those of its result, or a key */
     REQUEST_REMEMBER, /* takes that key and the result */
     REQUEST_UNMAPPED, /* takes the extents that the process has unmapped */

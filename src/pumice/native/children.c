@@ -3,6 +3,7 @@
  * Otherwise its tests would find none, skip, and pass. This runs after vfork, so it cannot
  * allocate.
  */
+#include <fcntl.h>
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -13,7 +14,7 @@
 #include "shim.h"
 
 static const char preload_name[] = "LD_PRELOAD=", driver_name[] = "PUMICE_DRIVER=";
-static const char sanitizer_name[] = "ASAN_OPTIONS=";
+static const char sanitizer_name[] = "ASAN_OPTIONS=", test_name[] = "PUMICE_TEST=";
 static char sanitizer[] = "ASAN_OPTIONS=verify_asan_link_order=0";
 
 static size_t length_of(char *const *list)
@@ -36,13 +37,15 @@ static bool is_complete(char *const *environment)
 {
     const char *preload = value_of(environment, preload_name);
     return !is_preloaded() ||
-           (preload && strstr(preload, "libpumice") && value_of(environment, driver_name));
+           (preload && strstr(preload, "libpumice") && value_of(environment, driver_name) &&
+            (!*test_directory() || value_of(environment, test_name)));
 }
 
 static size_t text_room(char *const *environment)
 {
     return sizeof preload_name + strlen(value_of(environment, preload_name) ?: "") + 1 +
-           strlen(preloaded_path()) + sizeof driver_name + strlen(driver_directory());
+           strlen(preloaded_path()) + sizeof driver_name + strlen(driver_directory()) +
+           sizeof test_name + strlen(test_directory());
 }
 
 static char *const *complete(char *const *environment, char **list, char *text)
@@ -56,7 +59,9 @@ static char *const *complete(char *const *environment, char **list, char *text)
     text +=
         sprintf(*end++ = text, "%s%s%s%s", preload_name, theirs, *theirs && *ours ? ":" : "", ours);
     if (!value_of(environment, driver_name))
-        sprintf(*end++ = text + 1, "%s%s", driver_name, driver_directory());
+        text += 1 + sprintf(*end++ = text + 1, "%s%s", driver_name, driver_directory());
+    if (*test_directory() && !value_of(environment, test_name))
+        sprintf(*end++ = text + 1, "%s%s", test_name, test_directory());
     if (!value_of(environment, sanitizer_name))
         *end++ = sanitizer;
     *end = NULL;
@@ -66,7 +71,7 @@ static char *const *complete(char *const *environment, char **list, char *text)
 #define COMPLETED(environment)                                                                     \
     (is_complete(environment)                                                                      \
          ? environment                                                                             \
-         : complete(environment, __builtin_alloca((length_of(environment) + 4) * sizeof(char *)),  \
+         : complete(environment, __builtin_alloca((length_of(environment) + 5) * sizeof(char *)),  \
                     __builtin_alloca(text_room(environment))))
 
 /* dlsym is not safe after fork either, so these are found at the start. */
@@ -87,6 +92,7 @@ __attribute__((constructor)) static void find_functions(void)
 
 EXPORT int execve(const char *path, char *const arguments[], char *const environment[])
 {
+    note_use(USE_READ, AT_FDCWD, path); /* a static program cannot tell of itself */
     return CALL(execve, path, arguments, COMPLETED(environment));
 }
 
@@ -153,7 +159,7 @@ static void restore_environment(void)
 {
     if (is_complete(environ))
         return;
-    char **list = allocate((length_of(environ) + 4) * sizeof *list);
+    char **list = allocate((length_of(environ) + 5) * sizeof *list);
     environ = (char **)complete(environ, list, allocate(text_room(environ)));
 }
 

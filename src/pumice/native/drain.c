@@ -69,6 +69,14 @@ EXPORT void pumice_drain(void)
         nap();
 }
 
+/* Between a suite's cases. A kernel that is meant to outlast them is waited for only once. */
+void pumice_drain_case(void)
+{
+    static _Atomic bool is_stuck;
+    if (may_drain())
+        is_stuck = is_stuck ? backlog() : !runs_dry();
+}
+
 /* The program's own handlers and destructors may have launched more, or ended what was running. */
 __attribute__((destructor)) static void drain_at_last(void)
 {

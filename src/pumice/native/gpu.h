@@ -186,6 +186,7 @@ void share_end(struct worker *worker, struct share *share);
 /* drain.c */
 void drain_register(void); /* before work is submitted */
 void drain_note_trouble(void);
+EXPORT void pumice_drain_case(void);
 void drain_note_stop(struct queue *queue);
 
 /* trouble.c */

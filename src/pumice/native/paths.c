@@ -110,7 +110,17 @@ static const char *redirect(const char *path, char *buffer)
     return snprintf(buffer, PATH_SIZE, "%s%s", directory, path) < PATH_SIZE ? buffer : path;
 }
 
+#define USED(use, at, path) (note_use(use, at, path), redirect(path, __builtin_alloca(PATH_SIZE)))
 #define REDIRECTED(path) redirect(path, __builtin_alloca(PATH_SIZE))
+#define PROBED(at, path) USED(USE_PROBE, at, path)
+#define OPENED(at, path, flags) USED(use_of(flags), at, path)
+
+static enum use use_of(int flags)
+{
+    if (flags & O_PATH)
+        return USE_PROBE;
+    return flags & (O_WRONLY | O_TRUNC | O_EXCL) ? USE_WRITE : USE_READ;
+}
 
 static int node_with(mode_t mode, off_t size, ino_t inode)
 {
@@ -170,19 +180,20 @@ static int disguise(int result, void *status)
 // clang-format off
 #define WRAP_FAMILY(n)                                                                             \
     WRAP(int, open##n, (const char *path, int flags, ...),                                         \
-         hidden(REDIRECTED(path), SPARING_NODES(path, flags), MODE_AFTER(flags)))                  \
+         hidden(OPENED(AT_FDCWD, path, flags), SPARING_NODES(path, flags), MODE_AFTER(flags)))     \
     WRAP(int, openat##n, (int at, const char *path, int flags, ...),                               \
-         hidden(at, REDIRECTED(path), SPARING_NODES(path, flags), MODE_AFTER(flags)))              \
+         hidden(at, OPENED(at, path, flags), SPARING_NODES(path, flags), MODE_AFTER(flags)))       \
     WRAP(int, __open##n##_2, (const char *path, int flags),                                        \
-         hidden(REDIRECTED(path), SPARING_NODES(path, flags)))                                     \
-    WRAP(FILE *, fopen##n, (const char *path, const char *mode), hidden(REDIRECTED(path), mode))   \
+         hidden(OPENED(AT_FDCWD, path, flags), SPARING_NODES(path, flags)))                        \
+    WRAP(FILE *, fopen##n, (const char *path, const char *mode),                                   \
+         hidden(USED(*mode == 'r' ? USE_READ : USE_WRITE, AT_FDCWD, path), mode))                  \
     WRAP(int, stat##n, (const char *path, struct stat##n *out),                                    \
-         disguise(hidden(REDIRECTED(path), out), out))                                             \
+         disguise(hidden(PROBED(AT_FDCWD, path), out), out))                                       \
     WRAP(int, lstat##n, (const char *path, struct stat##n *out),                                   \
-         disguise(hidden(REDIRECTED(path), out), out))                                             \
+         disguise(hidden(PROBED(AT_FDCWD, path), out), out))                                       \
     WRAP(int, fstat##n, (int fd, struct stat##n *out), disguise(hidden(fd, out), out))             \
     WRAP(int, fstatat##n, (int at, const char *path, struct stat##n *out, int flags),              \
-         disguise(hidden(at, REDIRECTED(path), out, flags), out))                                  \
+         disguise(hidden(at, PROBED(at, path), out, flags), out))                                  \
     /* Programs built against glibc before 2.33 call these instead. */                             \
     WRAP(int, __xstat##n, (int version, const char *path, struct stat##n *out),                    \
          disguise(old_stat(hidden, version, REDIRECTED(path), out, 0), out))                       \
@@ -197,15 +208,15 @@ static int disguise(int result, void *status)
 
 WRAP_FAMILY()
 WRAP_FAMILY(64)
-WRAP(DIR *, opendir, (const char *path), hidden(REDIRECTED(path)))
+WRAP(DIR *, opendir, (const char *path), hidden(USED(USE_READ, AT_FDCWD, path)))
 WRAP(char *, realpath, (const char *path, char *out), hidden(REDIRECTED(path), out))
 WRAP(char *, __realpath_chk, (const char *path, char *out, size_t size),
      hidden(REDIRECTED(path), out, size))
-WRAP(int, access, (const char *path, int mode), hidden(REDIRECTED(path), mode))
+WRAP(int, access, (const char *path, int mode), hidden(PROBED(AT_FDCWD, path), mode))
 WRAP(int, eaccess, (const char *path, int mode), hidden(REDIRECTED(path), mode))
 WRAP(int, euidaccess, (const char *path, int mode), hidden(REDIRECTED(path), mode))
 WRAP(int, faccessat, (int at, const char *path, int mode, int flags),
-     hidden(at, REDIRECTED(path), mode, flags))
+     hidden(at, PROBED(at, path), mode, flags))
 WRAP(ssize_t, readlink, (const char *path, char *out, size_t size),
      hidden(REDIRECTED(path), out, size))
 WRAP(ssize_t, getxattr, (const char *path, const char *name, void *out, size_t size),

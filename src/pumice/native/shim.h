@@ -12,6 +12,23 @@ bool is_preloaded(void);
 const char *preloaded_path(void);
 int node_of(int fd); /* KFD_NODE, a render node's minor number, or zero */
 
+/* cases.c */
+const char *test_directory(void);      /* empty if no test runner has started the process */
+long test_file_size(const char *name); /* negative if there is none */
+bool test_file_append(const char *name, const void *data, size_t size);
+
+/* inputs.c. A relative path starts at the directory `at`. */
+enum use {
+    USE_CODE = 'c',
+    USE_READ = 'r',
+    USE_WRITE = 'w',
+    USE_PROBE = 'p',
+    USE_VARIABLE = 'v',
+    USE_ROOT = '/',
+};
+void note_use(enum use use, int at, const char *name);
+char *variable(const char *name);
+
 /* channel.c. Each line carries one request at a time, so that a slow one holds up only its kind. */
 enum line { LINE_IOCTL, LINE_CODE, LINE_COMPILER, LINE_RESTORE, LINE_REPORT, LINES };
 enum { NO_FILE = -1, PAGE = 1 << PAGE_BITS };

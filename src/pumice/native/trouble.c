@@ -41,8 +41,12 @@ static void explain(const struct dispatch *dispatch)
     report->generation = code_generation();
     if (stands)
         memcpy(report + 1, dispatch->stands, stands);
-    tell_driver(LINE_REPORT, (struct message){REQUEST_REPORT, .length = sizeof *report + stands},
-                report);
+    bool is_tested = *test_directory();
+    struct message request = {REQUEST_REPORT, is_tested, .length = sizeof *report + stands};
+    struct reply entry = ask_driver(LINE_REPORT, request, report);
+    if (entry.length && !test_file_append("journal", entry.data, entry.length))
+        fatal("cannot record that in %s, so the program ends here", test_directory());
+    free(entry.data);
     free(report);
 }
 

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from pumice.testing.journal import Journal
 from pumice.testing.plan import Selection, cut
-from pumice.testing.process import Check
 from pumice.testing.results import OUTSIDE, Activity, Event, Report, Result
 from pumice.testing.runners import Runner
+from pumice.testing.staleness import begin_session
 from pumice.testing.terminal import progress
+from pumice.testing.witness import Check
 
 
 def run_campaign(
@@ -22,9 +23,10 @@ def run_campaign(
     """Fills `report`, which has the results so far if the run is interrupted."""
     total = sum(len(each.names) for each in selections)
     if journal:
+        begin_session(journal, runner, {each.program: each.listing for each in selections}, timeout)
         selections = [_resume(each, journal.events, report) for each in selections]
     selections = [each for each in selections if each.names]
-    batches = cut(selections, runner.jobs, timeout, check)
+    batches = cut(selections, runner.jobs, timeout, check, records_inputs=bool(journal))
     rounds = [[each] for each in batches if each.program.is_exclusive]
     rounds.append([each for each in batches if not each.program.is_exclusive])
     with progress(total, total - sum(len(each.names) for each in selections)) as show:
@@ -42,11 +44,15 @@ def run_campaign(
 
 def _resume(selection: Selection, events: Sequence[Event], report: Report) -> Selection:
     wanted, done = {*selection.names, OUTSIDE}, set()
-    for event in (each for each in events if each.target == selection.target):
-        if isinstance(event, Activity):
-            if event.program == selection.program.name:
-                report.add(event)
-        elif event.case.program == selection.program.name and event.case.name in wanted:
+    own = selection.program.name, selection.target
+    for event in events:
+        if isinstance(event, Activity) and (event.program, event.target) == own:
+            report.add(event)
+        elif (
+            isinstance(event, Result)
+            and (event.case.program, event.target) == own
+            and event.case.name in wanted
+        ):
             report.add(event)
             done.add(event.case.name)
     return replace(selection, names=[name for name in selection.names if name not in done])

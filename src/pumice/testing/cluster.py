@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from pumice.driver.config import usable_cpus
@@ -10,6 +11,7 @@ from pumice.errors import Error
 from pumice.testing.plan import Batch, Listing, Program
 from pumice.testing.process import Host
 from pumice.testing.results import Event
+from pumice.testing.runners import T
 from pumice.testing.terminal import note
 
 try:
@@ -43,10 +45,13 @@ class Cluster:
         with self._explained():
             return self._jobs or max(1, sum(self._client.nthreads().values()))
 
-    def listing(self, program: Program, target: str) -> Listing:
+    def listing(self, program: Program, target: str, records_inputs: bool = False) -> Listing:
+        return self.call(_list, program, target, records_inputs)
+
+    def call(self, function: Callable[..., T], *arguments: Any) -> T:
         with self._explained():
-            listing: Listing = self._client.submit(_list, program, target, pure=False).result()
-            return listing
+            result: T = self._client.submit(partial(function, *arguments), pure=False).result()
+            return result
 
     def run(self, batches: Sequence[Batch], emit: Callable[[Event], None]) -> None:
         # The scheduler gets only a few at a time, as a large suite's names are many megabytes.
@@ -84,8 +89,8 @@ def _host() -> Host:
     return Host(threads, lambda: task.state == "cancelled" or worker.status.name.startswith("clos"))
 
 
-def _list(program: Program, target: str) -> Listing:
-    return Listing.of(program, target, _host())
+def _list(program: Program, target: str, records_inputs: bool) -> Listing:
+    return Listing.of(program, target, _host(), records_inputs)
 
 
 def _run(batch: Batch) -> list[Event]:

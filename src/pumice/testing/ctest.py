@@ -5,11 +5,11 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from pathlib import Path
 
 from pumice.check.follower import MARK
 from pumice.errors import Error
+from pumice.testing.ctest_arguments import Arguments
 from pumice.testing.plan import Batch
 from pumice.testing.process import START_UP_SECONDS, Host, Process
 from pumice.testing.results import OUTSIDE, Case, Event, Output, Result, Status
@@ -18,7 +18,7 @@ _LISTED = re.compile(r" +Test +#(\d+): (.*?)( \(Disabled\))?\n")
 _ENDED = re.compile(r" *\d+/\d+ Test +#(\d+): ")
 _ECHO = re.compile(r"(\d+): |test \d+\n")
 _VERDICT = re.compile(r" \.* *(.*?)(?: +([\d.]+) sec)?\n?")
-_STARTED = re.compile(r" +Start +\d+: |\d+% tests passed")
+_STARTED = re.compile(r" +Start +(\d+): |\d+% tests passed")
 # The first that ctest's verdict holds decides. Anything else is a failure.
 _STATUSES = {
     "***Failed": Status.FAILED,
@@ -33,7 +33,7 @@ _SOME_TEST_FAILED = 8
 @dataclass(frozen=True)
 class CTest:
     directory: Path
-    arguments: tuple[str, ...]  # ctest's own, which choose the tests
+    arguments: Arguments
     jobs: int | None
     is_exclusive = True
     fingerprint = None
@@ -42,21 +42,24 @@ class CTest:
     def name(self) -> str:
         return self.directory.name
 
-    def cases(self, target: str, host: Host) -> Iterator[str]:
-        names = _distinct(self._list(target, host, self._configuration()))
-        chosen = self._list(target, host, self.arguments) if self.arguments else names
+    @property
+    def trees(self) -> list[Path]:
+        source = self.directory.parent
+        return [source if (source / "CMakeLists.txt").exists() else self.directory]
+
+    def cases(self, process: Process) -> Iterator[str]:
+        names = _distinct(self._list(process, self.arguments.running))
+        if not self.arguments.choosing:
+            return iter(names.values())
+        with Process(process.target, process.host) as other:
+            chosen = self._list(other, self.arguments.running + self.arguments.choosing)
         return (names[number] for number in chosen)
 
-    def _configuration(self) -> list[str]:
-        pairs = pairwise(self.arguments)
-        return [word for pair in pairs if pair[0] in ("-C", "--build-config") for word in pair]
-
-    def _list(self, target: str, host: Host, arguments: Sequence[str]) -> dict[int, str]:
+    def _list(self, process: Process, arguments: Sequence[str]) -> dict[int, str]:
         """Under Pumice too, since ctest may ask the programs for their cases."""
-        with Process(target, host) as process:
-            process.start(["ctest", "-N", *arguments], self.directory, _environment())
-            process.allow(START_UP_SECONDS)
-            lines = list(process.lines())
+        process.start(["ctest", "-N", *arguments], self.directory, _environment())
+        process.allow(START_UP_SECONDS)
+        lines = list(process.lines())
         if process.status != 0:
             what = f"cannot list the tests in {self.directory}: ctest {process.ending}"
             raise Error(f"{what}\n{''.join(lines)}".strip())
@@ -64,42 +67,121 @@ class CTest:
         return {int(match[1]): match[2] for match in matches if not match[3]}
 
     def run(self, batch: Batch, host: Host, emit: Callable[[Event], None]) -> None:
-        listed = self._list(batch.target, host, self._configuration())
+        with Process(batch.target, host) as process:
+            listed = self._list(process, self.arguments.running)
+        suspects, orphan = self._run(batch, listed, host, emit)
+        explanations = []
+
+        def record(event: Event) -> None:
+            explanations.append(isinstance(event, Result) and event.status.is_bad)
+            emit(event)
+
+        for suspect in suspects:
+            others, own = self._run(replace(batch, names=[suspect.case.name]), listed, host, record)
+            for result in filter(None, (*others, own)):
+                record(result)
+        if orphan and not any(explanations):
+            emit(orphan)
+
+    def _run(
+        self,
+        batch: Batch,
+        listed: dict[int, str],
+        host: Host,
+        emit: Callable[[Event], None],
+    ) -> tuple[list[Result], Result | None]:
+        """Gives the tests that must run alone to show whose a fault is, and that fault."""
         names, pending = _distinct(listed), set(batch.names)
         numbers = [str(number) for number, name in names.items() if name in pending]
         jobs = min(self.jobs or host.threads, len(pending))
         share = replace(host, threads=max(1, host.threads // jobs))
-        process, marks = (
-            Process(batch.target, share, batch.check),
-            defaultdict[int, list[int]](list),
-        )
+        process = Process(batch.target, share, batch.check, batch.records_inputs)
         log, has_failed = Output(), False
+
+        def report(result: Result) -> None:
+            # ctest adds the fixtures that a test needs, which matter when they fail.
+            if result.case.name in pending or result.status.is_bad:
+                pending.discard(result.case.name)
+                emit(result)
+
         try:
             with process:
                 # No range, then single tests. ctest drops the file's last character.
                 (process.scratch / "numbers").write_text(",".join(["0,0,0", *numbers]) + "\n")
-                command = ["ctest", *self._configuration(), "--output-on-failure", f"-j{jobs}"]
+                command = ["ctest", *self.arguments.running, "--output-on-failure", f"-j{jobs}"]
                 command += ["--timeout", str(batch.timeout), "-I", str(process.scratch / "numbers")]
-                process.start(command + ["-V"] * bool(batch.check), self.directory, _environment())
-                lines = _without_echoes(process.lines(), marks) if batch.check else process.lines()
-                for number, verdict, output in _verdicts(lines, listed, log):
+                process.start([*command, "-V"], self.directory, _environment())
+                blame = _Blame(process)
+                for number, verdict, output in _verdicts(blame.lines(), listed, log):
                     result = _result(Case(self.name, names[number]), batch.target, verdict, output)
                     has_failed |= result.status.is_bad
-                    result = process.judge(result, marks.pop(number, []))
-                    # ctest adds the fixtures that a test needs, which matter when they fail.
-                    if names[number] in pending or result.status.is_bad:
-                        pending.discard(names[number])
-                        emit(result)
+                    emit(process.inputs())
+                    if judged := blame.judge(number, result):
+                        report(judged)
+                cleared, suspects = blame.conclude()
+                for result in cleared:
+                    report(result)
+                pending -= {each.case.name for each in suspects}
                 rest = process.judge(Result(Case(self.name, OUTSIDE), batch.target, Status.PASSED))
-                if rest.status.is_bad:
-                    emit(rest)
         finally:
             emit(process.activity(self.name))
-        if not pending and process.status != (_SOME_TEST_FAILED if has_failed else 0):
+        is_explained = process.status == (_SOME_TEST_FAILED if has_failed else 0)
+        if not (pending or is_explained or process.has_failed_in_a_case):
             pending.add(OUTSIDE)
         reason = f"ctest {process.ending}"
         for name in sorted(pending):
             emit(Result(Case(self.name, name), batch.target, Status.FAILED, 0, reason, str(log)))
+        return suspects, rest if rest.status.is_bad else None
+
+
+class _Blame:
+    """Pins the journal's entries on tests. With -V, ctest echoes each line after its test's number.
+
+    If a test hides its standard error, and so the mark, all that ran at the time are suspects.
+    """
+
+    def __init__(self, process: Process) -> None:
+        self._process = process
+        self._marks: dict[int, list[int]] = defaultdict(list)
+        self._running: set[int] = set()
+        self._suspects: dict[int, set[int]] = {}  # by mark
+        self._held: dict[int, Result] = {}
+
+    def lines(self) -> Iterator[str]:
+        """ctest's own, and those of the tests that failed."""
+        for line in self._process.lines():
+            echo, mark = _ECHO.match(line), MARK.search(line)
+            if echo and echo[1] and mark:
+                self._marks[int(echo[1])].append(int(mark[1]))
+            if not echo:
+                yield line[: mark.start()] if mark else line
+            # Only now, since this line is what shows that the last test's output is over.
+            if (start := _STARTED.match(line)) and start[1]:
+                self._running.add(int(start[1]))
+
+    def judge(self, number: int, result: Result) -> Result | None:
+        """None while it is a suspect."""
+        result = self._process.judge(result, self._marks.pop(number, []))
+        unclaimed = self._process.witness.unclaimed()
+        for mark in unclaimed:
+            self._suspects.setdefault(mark, set(self._running))
+        self._running.discard(number)
+        if any(number in self._suspects[mark] for mark in unclaimed):
+            self._held[number] = result
+            return None
+        return result
+
+    def conclude(self) -> tuple[list[Result], list[Result]]:
+        """Of the results that were held back: those that are now certain, and the others."""
+        certain, suspects = [], []
+        left = {mark: self._suspects.get(mark, set()) for mark in self._process.witness.unclaimed()}
+        for number, result in self._held.items():
+            marks = [mark for mark, numbers in left.items() if number in numbers]
+            if all(left[mark] == {number} for mark in marks):
+                certain.append(self._process.judge(result, marks))
+            else:
+                suspects.append(result)
+        return certain, suspects
 
 
 def _environment() -> dict[str, str]:
@@ -110,16 +192,6 @@ def _distinct(names: dict[int, str]) -> dict[int, str]:
     """Tests in different directories may have one name."""
     uses = Counter(names.values())
     return {n: f"{name} (#{n})" if uses[name] > 1 else name for n, name in names.items()}
-
-
-def _without_echoes(lines: Iterator[str], marks: dict[int, list[int]]) -> Iterator[str]:
-    """With -V, ctest echoes every line of a test after its number. Only marks are wanted."""
-    for line in lines:
-        echo, mark = _ECHO.match(line), MARK.search(line)
-        if echo and echo[1] and mark:
-            marks[int(echo[1])].append(int(mark[1]))
-        if not echo:
-            yield line[: mark.start()] if mark else line
 
 
 def _verdicts(
@@ -138,6 +210,9 @@ def _verdicts(
         if ended:
             number, output = int(ended[1]), Output()
             verdict = line[ended.end() + len(names[number]) :]
+            if "***" not in verdict and "Passed" in verdict:  # no output follows
+                yield number, verdict, ""
+                number = 0
         elif number:
             output.add(line)
     if number:

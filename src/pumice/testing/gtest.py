@@ -1,12 +1,13 @@
 """GoogleTest programs: many cases to a process, with each crash or hang pinned on its own."""
 
+import math
 import os
 import re
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -16,6 +17,8 @@ from pumice.errors import Error
 from pumice.testing.plan import Batch
 from pumice.testing.process import START_UP_SECONDS, Host, Process
 from pumice.testing.results import OUTSIDE, Case, Event, Output, Result, Status
+from pumice.testing.terminal import note
+from pumice.testing.witness import BOUNDARY
 
 _BETWEEN_CASES_SECONDS = 60.0  # at least, for a suite's set-up and the program's exit
 _LISTED_SUITE = re.compile(r"(\S.*?\.)(  # TypeParam = .*)?\n")
@@ -28,7 +31,6 @@ _ENDS = {"       OK ": Status.PASSED, "  FAILED  ": Status.FAILED, "  SKIPPED ":
 _END = re.compile(rf"\[({'|'.join(_ENDS)})\] ")
 _AFTER_NAME = re.compile(r"(, where .*)?( \(\d+ ms\))?$")
 _FILTER_SYNTAX = re.compile(r"[-:*]")  # which has no escapes
-_KERNEL_FAULT = "pumice: kernel "
 
 # These would hide cases, or their results.
 _REFUSED_FLAGS = ("brief", "fail_fast", "list_tests", "output", "repeat")
@@ -54,6 +56,8 @@ class GoogleTest:
         for word in command:
             if (flag := word.partition("=")[0]) in (f"--gtest_{each}" for each in _REFUSED_FLAGS):
                 raise Error(f"leave out {flag}: pumice test runs and reports each case itself")
+        for name in sorted(_DROPPED_VARIABLES & os.environ.keys()):
+            note(f"pumice: {name} is ignored, since pumice test runs and reports each case itself")
         executable = Path(shutil.which(command[0]) or command[0])
         files = [executable, *(Path(word.rpartition("=")[2]) for word in command[1:])]
         variables = tuple(each for each in os.environ.items() if each[0].startswith("GTEST_"))
@@ -65,42 +69,52 @@ class GoogleTest:
         name = Path(paths[0 if fingerprint else -1]).name
         return cls(name, tuple(command), Path.cwd(), fingerprint, variables)
 
+    @property
+    def trees(self) -> list[Path]:
+        files = (self.directory / word for word in self.command if "/" in word)
+        places = {each.parent for each in files if each.name == self.name}
+        places |= {
+            each.parent for each in places if each.name == "bin" and each.parent.name != "usr"
+        }
+        return [self.directory, *places]
+
     def environment(self) -> dict[str, str]:
         given = os.environ | dict(self.variables)
         return {name: value for name, value in given.items() if name not in _DROPPED_VARIABLES}
 
-    def cases(self, target: str, host: Host) -> Iterator[str]:
+    def cases(self, process: Process) -> Iterator[str]:
         environment = self.environment()
         runs_disabled = environment.get("GTEST_ALSO_RUN_DISABLED_TESTS", "0") != "0" or any(
             re.fullmatch(r"--gtest_also_run_disabled_tests(=[^0fF].*)?", word)
             for word in self.command
         )
-        with Process(target, host) as process:
-            command = [*self.command, "--gtest_list_tests"]
-            process.start(command, self.directory, environment, errors_apart=True)
-            process.allow(START_UP_SECONDS)
-            suite, chatter = "", Output()
-            for line in process.lines():
-                if suite and line.startswith("  "):
-                    name = suite + line[2:].removesuffix("\n").partition("  # GetParam() = ")[0]
-                    if runs_disabled or not ("DISABLED_" in name and _DISABLED.search(name)):
-                        yield name
-                elif match := _LISTED_SUITE.fullmatch(line):
-                    suite = match[1]
-                else:
-                    suite = ""
-                    chatter.add(line)
-            if process.status != 0:
-                chatter.add(process.errors)
-                what = f"cannot list the cases of {self.name} on {target}: it {process.ending}"
-                raise Error(f"{what}\n{chatter}".strip())
+        command = [*self.command, "--gtest_list_tests"]
+        process.start(command, self.directory, environment, errors_apart=True)
+        process.allow(START_UP_SECONDS)
+        suite, chatter = "", Output()
+        for line in process.lines():
+            if suite and line.startswith("  "):
+                name = suite + line[2:].removesuffix("\n").partition("  # GetParam() = ")[0]
+                if runs_disabled or not ("DISABLED_" in name and _DISABLED.search(name)):
+                    yield name
+            elif match := _LISTED_SUITE.fullmatch(line):
+                suite = match[1]
+            else:
+                suite = ""
+                chatter.add(line)
+        if process.status != 0:
+            chatter.add(process.errors)
+            what = f"cannot list the cases of {self.name} on {process.target}: it {process.ending}"
+            raise Error(f"{what}\n{chatter}".strip())
 
     def run(self, batch: Batch, host: Host, emit: Callable[[Event], None]) -> None:
         pending = set(batch.names)
         while pending:
-            process = Process(batch.target, host, batch.check)
+            process = Process(batch.target, host, batch.check, batch.records_inputs)
             try:
                 with process:
+                    (process.scratch / "boundaries").touch()
+                    process.ends_after_trouble = True
                     flags = process.scratch / "flags"  # one argument holds only 128 KiB
                     patterns = ":".join(_FILTER_SYNTAX.sub("?", name) for name in sorted(pending))
                     flags.write_bytes(os.fsencode(f"--gtest_color=no\n--gtest_filter={patterns}\n"))
@@ -121,32 +135,56 @@ class _Reader:
         self._case = ""  # the one that is running
         self._suite = ""  # the one that is being set up
         self._started = 0.0
-        self._marks: list[int] = []  # of the running case's findings
+        # The sizes of the journal and the log of inputs at the last boundary. A program with its
+        # own listener prints none, and then only the marks on its standard error place an entry.
+        self._sizes: tuple[float, float] | None = None
+        self._marks: list[int] = []
         self._output, self._outside = Output(), Output()
         self._statuses: set[Status] = set()
-        self._has_begun = self._has_suite_failed = self._has_faulted = False
+        self._has_begun = self._has_run_a_case = self._has_suite_failed = self._has_crashed = False
 
     def read(self) -> None:
         self._process.allow(max(START_UP_SECONDS, self._batch.timeout))
         self._follow()
-        self._report([OUTSIDE], Status.PASSED, "")  # unless it has findings
+        if not self._has_crashed:
+            self._report([OUTSIDE], Status.PASSED, "")  # unless it has findings
 
     def _follow(self) -> None:
         for line in self._process.lines():
             if mark := MARK.search(line):
-                self._marks += [int(mark[1])] * bool(self._case)
+                self._marks.append(int(mark[1]))
                 line = line[: mark.start()]
-            if not self._case:
-                self._read_outside(line)
-            # Some programs catch the abort after a kernel's fault, and go on with a dead queue.
-            elif self._read_inside(line) == Status.FAILED and self._has_faulted:
+            elif boundary := BOUNDARY.search(line):
+                self._sizes = int(boundary[1]), int(boundary[2])
+                line = line[: boundary.start()]
+            (self._read_inside if self._case else self._read_outside)(line)
+            if self._has_crashed:  # ROCm 7 goes on after a fault, but its GPU is of no more use
                 return
+        self._sizes = math.inf, math.inf
         self._explain_the_end()
+
+    def _entries(self) -> list[int]:
+        """The marks of all that came before this point of the output, and is unclaimed."""
+        return self._process.witness.unclaimed(self._sizes[0]) if self._sizes else self._marks
+
+    def _judge_the_gap(self) -> None:
+        """A fault before a suite's first case, or before any, spoils all that it prepared."""
+        if self._process.witness.has_trouble(self._entries()):
+            spoilt = self._in_suite() or ([OUTSIDE] if self._has_run_a_case else self._pending)
+            self._report(spoilt, Status.CRASHED, "", str(self._outside))
+        elif self._entries():
+            self._report([OUTSIDE], Status.PASSED, "")
+
+    def _in_suite(self) -> list[str]:
+        return [name for name in self._pending if name.startswith(f"{self._suite}.")]
 
     def _read_outside(self, line: str) -> None:
         name = line.rpartition(_START)[2].removesuffix("\n")
-        if _START in line and name in self._pending:
-            self._case, self._suite, self._has_faulted = name, "", False
+        is_start = _START in line and name in self._pending
+        if is_start or _SUITE.search(line):
+            self._judge_the_gap()
+        if is_start:
+            self._case, self._suite, self._has_run_a_case = name, "", True
             self._started, self._output = time.monotonic(), Output()
             self._process.allow(self._batch.timeout)
             return
@@ -157,28 +195,26 @@ class _Reader:
             self._suite = "" if line.endswith(" ms total)\n") else match[1]
             self._process.allow(max(_BETWEEN_CASES_SECONDS, self._batch.timeout))
 
-    def _read_inside(self, line: str) -> Status | None:
+    def _read_inside(self, line: str) -> None:
         for match in _END.finditer(line):
             rest = line[match.end() :]
             if rest.startswith(self._case) and _AFTER_NAME.match(rest, len(self._case)):
                 self._output.add(line[: match.start()])
                 self._end_case(_ENDS[match[1]])
                 self._process.allow(max(_BETWEEN_CASES_SECONDS, self._batch.timeout))
-                return _ENDS[match[1]]
+                return
         self._output.add(line)
-        self._has_faulted |= line.startswith(_KERNEL_FAULT)
-        return None
 
     def _end_case(self, status: Status, reason: str = "") -> None:
-        output = "" if status == Status.PASSED else str(self._output)
-        self._report([self._case], status, reason, output, time.monotonic() - self._started)
-        self._case, self._marks = "", []
+        seconds = time.monotonic() - self._started
+        self._report([self._case], status, reason, str(self._output), seconds)
+        self._case = ""
 
     def _explain_the_end(self) -> None:
         process, outside = self._process, str(self._outside)
         status = Status.TIMED_OUT if process.has_timed_out else Status.CRASHED
         ending = f"the program {process.ending}"
-        in_suite = [name for name in self._pending if name.startswith(f"{self._suite}.")]
+        in_suite = self._in_suite()
         is_explained = process.status == 0 or (
             process.status == 1 and Status.FAILED in self._statuses
         )
@@ -187,7 +223,7 @@ class _Reader:
             self._end_case(status, too_long if process.has_timed_out else ending)
         elif in_suite:
             self._report(in_suite, status, f"{ending} while it set up {self._suite}", outside)
-        elif self._statuses:
+        elif self._has_run_a_case:
             if self._has_suite_failed:
                 self._report([OUTSIDE], Status.FAILED, "a suite's set-up or end failed", outside)
             elif not is_explained:
@@ -211,14 +247,20 @@ class _Reader:
         output: str = "",
         seconds: float = 0,
     ) -> None:
+        """The cases share one verdict, with the journal's entries so far."""
+        process, entries = self._process, self._entries()
+        self._has_crashed |= process.witness.has_trouble(entries)
+        self._emit(process.inputs(self._sizes[1] if self._sizes else math.inf))
         self._statuses.add(status)
+        case = Case(self._batch.program.name, OUTSIDE)
+        result = Result(case, self._batch.target, status, round(seconds, 3), reason, output)
+        result, self._marks = process.judge(result, entries), []
+        if result.status == Status.PASSED:
+            result = replace(result, output="")
         for name in sorted(names):
             self._pending.discard(name)
-            case = Case(self._batch.program.name, name)
-            result = Result(case, self._batch.target, status, round(seconds, 3), reason, output)
-            result = self._process.judge(result, None if name == OUTSIDE else self._marks)
             if name != OUTSIDE or result.status.is_bad:
-                self._emit(result)
+                self._emit(replace(result, case=case._replace(name=name)))
 
 
 def fingerprint_of(command: Sequence[str], files: Iterable[Path]) -> str:

@@ -1,22 +1,56 @@
-"""Results on disk as they arrive, a line of JSON each, so that a run can resume."""
+"""Results on disk as they arrive, a line of JSON each, so that a run can resume.
 
+After the header come results and activities. Each run first adds a session, which the inputs that
+follow belong to. Nothing is ever rewritten: a session that starts afresh voids all before it.
+"""
+
+import ctypes
 import fcntl
 import json
-from dataclasses import asdict
+import os
+import struct
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from pumice.errors import Error
-from pumice.testing.results import Activity, Case, Event, Result, Status
+from pumice.testing.results import Activity, Case, Event, Inputs, Result, Status
 
 _FORMAT, _VERSION = "pumice test", 1
+_AT_EMPTY_PATH, _STATX_BTIME = 0x1000, 0x800
+_STATX = struct.Struct("<I76xqI164x")  # its mask, and the time of birth
+
+
+@dataclass
+class Session:
+    """The conditions of one run, and what its cases used."""
+
+    pumice: str
+    timeout: float
+    variables: dict[str, str]
+    files: set[tuple[str, str]] = field(default_factory=set)  # each with its stamp
+    outputs: set[str] = field(default_factory=set)
+    used: set[str] = field(default_factory=set)  # of the variables
+
+    def add(self, inputs: Inputs) -> Inputs:
+        """Gives the part that is new."""
+        files = sorted(inputs.files.items() - self.files)
+        outputs, used = set(inputs.outputs) - self.outputs, set(inputs.variables) - self.used
+        self.files.update(files)
+        self.outputs |= outputs
+        self.used |= used
+        return Inputs(dict(files), sorted(outputs), sorted(used))
 
 
 class Journal:
-    def __init__(self, path: Path, subject: str, seed: int) -> None:
+    def __init__(self, path: Path, subject: str, seed: int, command: str = "") -> None:
         """`subject` identifies what is tested. An existing journal keeps its own seed."""
-        self.path, self.seed = path, seed
+        self.path, self.seed, self.command = path, seed, command
         self.events: list[Event] = []
+        self.sessions: list[Session] = []
+        # If some results belong to no session: the times between which those were written.
+        self.written_at: tuple[float, float] | None = None
+        self._torn = 0
         try:
             self._file = path.open("a+b", buffering=0)
             try:
@@ -50,17 +84,49 @@ class Journal:
                     "remove it or name another file"
                 )
             self.seed = int(header["seed"])
-            self.events = [_event(json.loads(line)) for line in lines[1:]]
-        except (ValueError, LookupError, TypeError):
+            for line in lines[1:]:
+                self._read(json.loads(line))
+        except (ValueError, LookupError, TypeError, AttributeError):
             raise Error(f"{self.path} is no journal of pumice test, or is damaged") from None
-        self._file.truncate(len(content) - len(torn))
+        if self.events and not self.sessions:
+            self.written_at = _lifetime(self._file.fileno())
+        self._torn = len(torn)
+
+    def _read(self, record: dict[str, Any]) -> None:
+        if "session" in record:
+            self._enter(Session(*record["session"]), record["is_afresh"])
+            self.written_at = record["written_at"] and tuple(record["written_at"])
+        elif "files" in record:
+            self.sessions[-1].add(Inputs(**record))
+        elif "case" in record:
+            record.update(case=Case(*record["case"]), status=Status(record["status"]))
+            self.events.append(Result(**record))
+        else:
+            self.events.append(Activity(**record))
+
+    def _enter(self, session: Session, is_afresh: bool) -> None:
+        if is_afresh:
+            self.events, self.sessions, self.written_at = [], [], None
+        self.sessions.append(session)
+
+    def begin(self, session: Session, is_afresh: bool) -> None:
+        self._enter(session, is_afresh)
+        conditions = session.pumice, session.timeout, session.variables
+        self._write({"session": conditions, "is_afresh": is_afresh, "written_at": self.written_at})
 
     def add(self, event: Event) -> None:
+        if isinstance(event, Inputs):
+            event = self.sessions[-1].add(event)
+            if not (event.files or event.outputs or event.variables):
+                return
         self._write(asdict(event))
 
     def _write(self, record: dict[str, Any]) -> None:
         line = json.dumps(record).encode() + b"\n"
         try:
+            if self._torn:  # not before, since the file's time may yet be needed
+                self._file.truncate(self._file.seek(-self._torn, os.SEEK_END))
+                self._torn = 0
             while line:
                 line = line[self._file.write(line) :]
         except OSError as error:
@@ -70,8 +136,9 @@ class Journal:
         self._file.close()
 
 
-def _event(record: dict[str, Any]) -> Event:
-    if "case" not in record:
-        return Activity(**record)
-    record.update(case=Case(*record["case"]), status=Status(record["status"]))
-    return Result(**record)
+def _lifetime(file: int) -> tuple[float, float]:
+    """When it was created, if its file system knows, and when it was last written."""
+    last, status = os.fstat(file).st_mtime, ctypes.create_string_buffer(_STATX.size)
+    ctypes.CDLL(None).statx(file, b"", _AT_EMPTY_PATH, _STATX_BTIME, status)
+    mask, seconds, nanoseconds = _STATX.unpack(status.raw)
+    return min(last, seconds + nanoseconds / 1e9) if mask & _STATX_BTIME else last, last

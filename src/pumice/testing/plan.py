@@ -8,17 +8,17 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol, Self
 
 import zstandard
 
-from pumice.cache import Cache, cache_directory
-from pumice.testing.process import Check, Host
-from pumice.testing.results import Event
+from pumice.testing.process import Host, Process
+from pumice.testing.results import Event, Inputs
+from pumice.testing.witness import Check
 
-_LISTING_FORMAT = "listing 1"
-# A program that takes longer to list its cases has them cached, and is started seldom.
+# A program that takes longer to list its cases is started seldom.
 _SLOW_SECONDS = 5.0
 _LARGEST_BATCH, _LARGEST_SLOW_BATCH = 1_000, 50_000
 _BATCHES_PER_JOB = 3  # so that the jobs end together although cases differ
@@ -36,9 +36,14 @@ class Program(Protocol):
 
     @property
     def fingerprint(self) -> str | None:
-        """What changes when its cases do, if that can be told."""
+        """Of its command and the files that it names, if it is no script."""
 
-    def cases(self, target: str, host: Host) -> Iterator[str]: ...
+    @property
+    def trees(self) -> Sequence[Path]:
+        """The directories under which its own files are likely to be."""
+
+    def cases(self, process: Process) -> Iterator[str]:
+        """`process` is ready to be started."""
 
     def run(self, batch: "Batch", host: Host, emit: Callable[[Event], None]) -> None:
         """Emit one result for each of the batch's cases."""
@@ -52,6 +57,7 @@ class Batch:
     timeout: float
     listed_on: str  # on another target, the program need not have the same cases
     check: Check | None = None
+    records_inputs: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,23 +68,19 @@ class Listing:
     count: int
     seconds: float  # which is also what each start of the program costs
     packed: bytes
-    is_cached: bool = False
+    inputs: Inputs
 
     @classmethod
-    def of(cls, program: Program, target: str, host: Host) -> Self:
-        cache = Cache(cache_directory(), [], lambda _: None)  # the run itself will warn
-        key = program.fingerprint and (_LISTING_FORMAT, program.fingerprint, target)
-        if key and (kept := cache.get(key)):
-            return cls(*kept)
+    def of(cls, program: Program, target: str, host: Host, records_inputs: bool = False) -> Self:
+        """Never from a cache, since a program may draw its cases from anything."""
         start, count = time.monotonic(), 0
         packer, parts = zstandard.ZstdCompressor().compressobj(), bytearray()
-        for name in program.cases(target, host):
-            count += 1
-            parts += packer.compress(os.fsencode(name) + b"\n")
-        listing = cls(target, count, time.monotonic() - start, bytes(parts + packer.flush()))
-        if key and count and listing.is_slow:
-            cache.put(key, (*astuple(listing)[:-1], True))
-        return listing
+        with Process(target, host, records_inputs=records_inputs) as process:
+            for name in program.cases(process):
+                count += 1
+                parts += packer.compress(os.fsencode(name) + b"\n")
+            seconds = time.monotonic() - start
+            return cls(target, count, seconds, bytes(parts + packer.flush()), process.inputs())
 
     @property
     def is_slow(self) -> bool:
@@ -123,7 +125,11 @@ def select(
 
 
 def cut(
-    selections: Sequence[Selection], jobs: int, timeout: float, check: Check | None = None
+    selections: Sequence[Selection],
+    jobs: int,
+    timeout: float,
+    check: Check | None = None,
+    records_inputs: bool = False,
 ) -> list[Batch]:
     """As few batches as keep the jobs busy. Neighbours stay together, since they share kernels."""
     total = sum(len(each.names) for each in selections)
@@ -142,6 +148,7 @@ def cut(
                 timeout,
                 each.listing.target,
                 check,
+                records_inputs,
             )
             for i in range(0, count, size)
         ]

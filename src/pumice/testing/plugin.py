@@ -5,8 +5,7 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,11 +14,10 @@ import pytest
 from pumice.errors import Error
 
 if TYPE_CHECKING:
-    from pumice.check.follower import Follower
     from pumice.runtime.api.device import Device
+    from pumice.testing.referee import Referee
 
 _TARGETS = pytest.StashKey[list[str]]()
-_FOLLOWER: "pytest.StashKey[Follower]" = pytest.StashKey()
 # Runs under `pumice run`: tells how to reach the GPUs, and keeps them until its input ends.
 _HOLDER = "import json, os, sys; print(json.dumps(dict(os.environ)), flush=True); sys.stdin.read()"
 
@@ -28,6 +26,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("pumice", "software AMD GPUs")
     group.addoption(
         "--pumice-gpu",
+        action="append",
         metavar="TARGET[,TARGET...]",
         help="Run each test that uses the gpu fixture on each of these.",
     )
@@ -45,42 +44,50 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "pumice_faults: a kernel of this test is meant to fault.")
     names, checks = config.getoption("pumice_gpu"), config.getoption("pumice_check")
-    if names is None and not checks:
+    if config.getoption("pumice_suppressions") and not checks:
+        raise pytest.UsageError("--pumice-suppressions is for --pumice-check, which is missing")
+    has_gpus = bool(os.environ.get("PUMICE_DRIVER"))  # under `pumice run`, and in xdist's workers
+    if not (names or checks or has_gpus):
         return
     from pumice.isa.targets import DEFAULT_TARGET
     from pumice.testing.targets import parse_targets
 
     try:
-        targets = parse_targets(DEFAULT_TARGET if names is None else names)
+        targets = parse_targets(",".join(names or [DEFAULT_TARGET]))
     except Error as error:
         raise pytest.UsageError(f"--pumice-gpu: {error}") from None
-    if names is not None:
+    if names:
         config.stash[_TARGETS] = targets
+    referee = _appoint_referee(config, judges_all=True)
     if checks:
-        _start_checking(config, targets)
-    elif not os.environ.get("PUMICE_DRIVER"):  # as under `pumice run`, and in xdist's workers
+        _start_checking(config, targets, referee.witness.journal)
+    elif not has_gpus:
         _start_gpus(config, targets)
 
 
-def _start_checking(config: pytest.Config, targets: list[str]) -> None:
-    """Each of xdist's workers has GPUs of its own, so that all findings are its own test's."""
-    from pumice.check.filters import read_suppressions
-    from pumice.check.follower import Follower
+def _appoint_referee(config: pytest.Config, judges_all: bool) -> "Referee":
+    from pumice.testing.referee import Referee
 
-    try:
-        suppressions = read_suppressions(config.getoption("pumice_suppressions"))
-    except Error as error:
-        raise pytest.UsageError(f"--pumice-suppressions: {error}") from None
+    config.pluginmanager.register(referee := Referee(config, judges_all), "pumice-referee")
+    return referee
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    """With no option, only the tests that use our fixture are judged."""
+    is_wanted = any("_pumice_target" in getattr(each, "fixturenames", ()) for each in session.items)
+    if is_wanted and not session.config.pluginmanager.has_plugin("pumice-referee"):
+        _appoint_referee(session.config, judges_all=False)
+
+
+def _start_checking(config: pytest.Config, targets: list[str], journal: Path) -> None:
+    """Each of xdist's workers has GPUs of its own, so that all findings are its own test's."""
     if "libpumice" in Path("/proc/self/maps").read_text() and not hasattr(config, "workerinput"):
         raise pytest.UsageError(
             "--pumice-check needs GPUs of its own, and this process has some; "
             "run pytest under `pumice check` instead"
         )
-    scratch = tempfile.TemporaryDirectory(prefix="pumice-pytest-")
-    config.add_cleanup(scratch.cleanup)
-    journal = Path(scratch.name, "journal")
-    config.stash[_FOLLOWER] = Follower(journal, suppressions)
     _start_gpus(config, targets, "--check-journal", str(journal))
 
 
@@ -107,21 +114,6 @@ def _start_gpus(config: pytest.Config, targets: list[str], *options: str) -> Non
         holder.communicate()
 
     config.add_cleanup(stop)
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(
-    item: pytest.Item,
-) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    """A finding fails the phase in which it came: the test's set-up, its call or its teardown."""
-    report = yield
-    follower = item.config.stash.get(_FOLLOWER, None)
-    if verdict := follower and follower.claim():
-        if report.failed:
-            report.sections.append((verdict.reason, verdict.details))
-        else:
-            report.outcome, report.longrepr = "failed", f"{verdict.reason}\n{verdict.details}"
-    return report
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

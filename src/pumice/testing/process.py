@@ -18,16 +18,17 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-from pumice.check.follower import MARKING, Follower
 from pumice.errors import Error
-from pumice.testing.results import Activity, Result, Status
+from pumice.testing.inputs import InputLog
+from pumice.testing.results import Activity, Inputs, Result, Status
+from pumice.testing.witness import Check, Witness
 
 # Some suites take minutes to register their cases, and that is no case's fault.
 START_UP_SECONDS = 1800.0
 
 _POLL_SECONDS, _GRACE_SECONDS = 0.1, 3.0
 _LONGEST_LINE, _LONGEST_MARKER = 1 << 20, 1 << 14
-_PR_SET_PDEATHSIG = 1
+_PR_SET_PDEATHSIG, _OWN_FAILURE = 1, 125
 _NOTE = re.compile(r"^pumice: (?:warning|hint): .*", re.MULTILINE)
 
 
@@ -39,13 +40,6 @@ class Host:
     is_cancelled: Callable[[], bool]
 
 
-@dataclass(frozen=True)
-class Check:
-    """The wish to run as under `pumice check`."""
-
-    suppressions: Sequence[tuple[str, str]] = ()
-
-
 class Cancelled(Exception):
     """Nobody waits for the results any more."""
 
@@ -53,12 +47,15 @@ class Cancelled(Exception):
 class Process:
     """A context manager, on leaving which all that the program started has ended."""
 
-    def __init__(self, target: str, host: Host, check: Check | None = None) -> None:
+    def __init__(
+        self, target: str, host: Host, check: Check | None = None, records_inputs: bool = False
+    ) -> None:
         self.deadline = math.inf  # by time.monotonic
         self.has_timed_out = False
         self._dispatches, self._notes = 0, set[str]()
-        self._target, self._host, self._check = target, host, check
-        self._follower: Follower | None = None
+        self.target, self.host, self._check = target, host, check
+        self._records_inputs = records_inputs
+        self.ends_after_trouble = False
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
@@ -67,6 +64,8 @@ class Process:
         except OSError as error:
             raise Error(f"cannot create a temporary directory: {error.strerror}") from None
         self.scratch = Path(self._cleanup.enter_context(scratch))
+        self.witness = Witness(self.scratch, self._check)
+        self._inputs = InputLog(self.scratch / "inputs") if self._records_inputs else None
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -80,12 +79,11 @@ class Process:
         *,
         errors_apart: bool = False,
     ) -> None:
-        options = ["--gpu", self._target, "--threads", str(self._host.threads)]
+        options = ["--gpu", self.target, "--threads", str(self.host.threads)]
         options += ["--stats", str(self.scratch / "stats")]
         if self._check:
-            self._follower = Follower(self.scratch / "journal", self._check.suppressions)
-            options += ["--check-journal", str(self.scratch / "journal")]
-            environment = {**environment, **MARKING}
+            options += ["--check-journal", str(self.witness.journal)]
+        environment = {**environment, **self.witness.variables}
         try:
             with (self.scratch / "errors").open("wb") as errors:
                 self._child = subprocess.Popen(
@@ -129,12 +127,15 @@ class Process:
         poll.register(pipe, select.POLLIN)
         # The end of the output proves nothing: a program may close it, or leave it to a child.
         while self._child.poll() is None:
-            if self._host.is_cancelled():
+            if self.host.is_cancelled():
                 raise Cancelled
             if time.monotonic() > self.deadline:
                 self.has_timed_out = True
                 return
             if not poll.poll(_POLL_SECONDS * 1000):
+                if self.ends_after_trouble and self.witness.has_trouble():
+                    # A runtime that does not abort may wait for its dead queue for ever.
+                    self.deadline = min(self.deadline, time.monotonic() + _GRACE_SECONDS)
                 continue
             if chunk := os.read(pipe, _LONGEST_LINE):
                 yield chunk
@@ -155,18 +156,24 @@ class Process:
             self._dispatches = json.loads((self.scratch / "stats").read_text())["dispatches"]
 
     def judge(self, result: Result, marks: Sequence[int] | None = None) -> Result:
-        """The result with the findings that have these marks, or with all that are left."""
-        if not (verdict := self._follower and self._follower.claim(marks)):
+        """The result with the journal's entries that have these marks, or all that are left."""
+        testimony = self.witness.claim(marks)
+        if not testimony.reason:
             return result
+        status = result.status if result.status.is_bad else Status.FAILED
+        reasons = [result.reason, testimony.reason]
+        if testimony.troubles:  # which is also why it failed or hung, if it did
+            status, reasons = Status.CRASHED, [testimony.reason]
+        output = f"{result.output}\n{testimony.details(result.output)}".lstrip("\n")
         return replace(
-            result,
-            status=result.status if result.status.is_bad else Status.FAILED,
-            reason="; ".join(filter(None, (result.reason, verdict.reason))),
-            output=f"{result.output}\n{verdict.details}".lstrip("\n"),
+            result, status=status, reason="; ".join(filter(None, reasons)), output=output
         )
 
+    def inputs(self, before: float = math.inf) -> Inputs:
+        return self._inputs.take(before) if self._inputs else Inputs({}, [], [])
+
     def activity(self, program: str) -> Activity:
-        return Activity(program, self._target, self._dispatches, sorted(self._notes))
+        return Activity(program, self.target, self._dispatches, sorted(self._notes))
 
     @property
     def errors(self) -> str:
@@ -176,6 +183,11 @@ class Process:
     @property
     def status(self) -> int | None:
         return None if self.has_timed_out else self._child.returncode
+
+    @property
+    def has_failed_in_a_case(self) -> bool:
+        """Whether its status only says that a kernel needed something that Pumice lacks."""
+        return self.status == _OWN_FAILURE and self.witness.has_seen_own_failure
 
     @property
     def ending(self) -> str:

@@ -51,7 +51,16 @@ class Activity:
     notes: Sequence[str] = ()
 
 
-Event = Result | Activity
+@dataclass(frozen=True)
+class Inputs:
+    """What the results that follow depend on."""
+
+    files: dict[str, str]  # a stamp for each path
+    outputs: list[str]  # files that the cases wrote, which are no inputs even if they read them
+    variables: list[str]
+
+
+Event = Result | Activity | Inputs
 
 
 class Row(NamedTuple):
@@ -82,7 +91,7 @@ class Report:
         if isinstance(event, Activity):
             self.dispatches[event.target] += event.count
             self.notes.update(event.notes)
-        else:
+        elif isinstance(event, Result):
             self._cases[event.case][event.target] = event
 
     def rows(self) -> list[Row]:

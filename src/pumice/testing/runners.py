@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
 from pumice.driver.config import usable_cpus, usable_memory
 from pumice.testing.plan import Batch, Listing, Program
@@ -11,6 +11,7 @@ from pumice.testing.process import Host
 from pumice.testing.results import Event
 
 _MEMORY_PER_JOB = 4 << 30
+T = TypeVar("T")
 
 
 class Runner(Protocol):
@@ -18,7 +19,10 @@ class Runner(Protocol):
     def jobs(self) -> int:
         """How many batches it runs at once."""
 
-    def listing(self, program: Program, target: str) -> Listing: ...
+    def listing(self, program: Program, target: str, records_inputs: bool = False) -> Listing: ...
+
+    def call(self, function: Callable[..., T], *arguments: Any) -> T:
+        """On a machine that runs batches."""
 
     def run(self, batches: Sequence[Batch], emit: Callable[[Event], None]) -> None:
         """`emit` is never called by two threads at once."""
@@ -28,8 +32,11 @@ class Local:
     def __init__(self, jobs: int | None = None) -> None:
         self.jobs = jobs or max(1, min(usable_cpus(), usable_memory() // _MEMORY_PER_JOB))
 
-    def listing(self, program: Program, target: str) -> Listing:
-        return Listing.of(program, target, Host(1, lambda: False))
+    def listing(self, program: Program, target: str, records_inputs: bool = False) -> Listing:
+        return Listing.of(program, target, Host(1, lambda: False), records_inputs)
+
+    def call(self, function: Callable[..., T], *arguments: Any) -> T:
+        return function(*arguments)
 
     def run(self, batches: Sequence[Batch], emit: Callable[[Event], None]) -> None:
         jobs = min(self.jobs, len(batches))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from pumice.errors import Error
+from pumice.errors import Error, KernelError
 from pumice.runtime.hsa import packets
 from pumice.runtime.hsa.gpu import Context
 from pumice.runtime.hsa.queue import Queue
@@ -84,7 +84,7 @@ class Timeline:
             is_done = work.is_over if work else not self._pending
         self._context.pool.collect()
         if failure := failure or (work.failure if work else "") or self._context.take_failure():
-            raise Error(failure)
+            raise KernelError(failure)
         return is_done
 
     def wait(self, work: Work | None = None) -> None:

@@ -7,6 +7,7 @@ import sys
 import threading
 import weakref
 from collections import deque
+from contextlib import suppress
 
 from pumice.errors import Error
 from pumice.runtime.api.timeline import Timeline
@@ -68,6 +69,14 @@ class Timelines:
     def cancel(self, reason: str) -> None:
         for timeline in list(self._members):
             timeline.cancel(reason)
+
+
+def forget_failures() -> None:
+    """For a test runner that has reported them, lest they be raised in a later test."""
+    for timelines in list(_everyones):
+        for timeline in list(timelines._members):
+            with suppress(Error):
+                timeline.has_done()
 
 
 def _collect() -> None:
