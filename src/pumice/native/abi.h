@@ -77,6 +77,9 @@ enum atomic {
     ATOMIC_WRAP,
 };
 
+/* Generated code for the new value, of an atomic in semantics/atomics.py. The others have NULL. */
+typedef uint64_t composite_atomic(uint64_t old, uint64_t data, uint64_t second);
+
 /* Passed by value, as one 32-bit integer. */
 struct access {
     uint8_t space, size;

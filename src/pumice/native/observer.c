@@ -78,7 +78,8 @@ static void *perform(struct wave *wave, const struct watched *it)
     else if (how == WATCH_STORE)
         store_lanes(wave, it->access, it->mask, it->buffer, it->address, it->low, it->high);
     else
-        atomic_lanes(wave, it->access, it->mask, it->buffer, it->address, it->low, it->high);
+        atomic_update(wave, it->access, it->mask, it->buffer, it->address, it->low, it->high,
+                      it->composite);
     return it->buffer;
 }
 
@@ -100,6 +101,14 @@ void *watch_lanes(struct wave *wave, struct access access, uint64_t mask, char *
                   uint64_t base, const uint32_t *low, const uint32_t *high, uint32_t how)
 {
     return watch(wave, &(struct watched){access, how, mask, buffer, base, NULL, low, high});
+}
+
+void *watch_update(struct wave *wave, struct access access, uint64_t mask, char *buffer,
+                   uint64_t base, const uint32_t *low, const uint32_t *high,
+                   composite_atomic *composite, uint32_t how)
+{
+    return watch(wave,
+                 &(struct watched){access, how, mask, buffer, base, NULL, low, high, composite});
 }
 
 void *watch_uniform(struct wave *wave, struct access access, uint64_t mask, char *buffer,

@@ -28,6 +28,7 @@ struct watched {
     uint64_t address;
     const int64_t *strides;
     const uint32_t *low, *high;
+    composite_atomic *composite;
 };
 
 enum verdict {

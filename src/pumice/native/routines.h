@@ -19,8 +19,9 @@ void *load_lanes(struct wave *wave, struct access access, uint64_t mask, char *b
 void store_lanes(struct wave *wave, struct access access, uint64_t mask, char *buffer,
                  uint64_t base, const uint32_t *low, const uint32_t *high);
 /* An atomic with two operands has both in the buffer. The old values replace them. */
-void *atomic_lanes(struct wave *wave, struct access access, uint64_t mask, char *buffer,
-                   uint64_t base, const uint32_t *low, const uint32_t *high);
+void *atomic_update(struct wave *wave, struct access access, uint64_t mask, char *buffer,
+                    uint64_t base, const uint32_t *low, const uint32_t *high,
+                    composite_atomic *composite);
 
 /* One value for the whole wave. */
 void *load_uniform(struct wave *wave, struct access access, uint64_t mask, char *buffer,
@@ -51,5 +52,8 @@ void *watch_ramp(struct wave *wave, struct access access, uint64_t mask, char *b
                  uint64_t address, const int64_t *strides, uint32_t how);
 void *watch_lanes(struct wave *wave, struct access access, uint64_t mask, char *buffer,
                   uint64_t base, const uint32_t *low, const uint32_t *high, uint32_t how);
+void *watch_update(struct wave *wave, struct access access, uint64_t mask, char *buffer,
+                   uint64_t base, const uint32_t *low, const uint32_t *high,
+                   composite_atomic *composite, uint32_t how);
 void *watch_uniform(struct wave *wave, struct access access, uint64_t mask, char *buffer,
                     uint64_t address, uint32_t how);

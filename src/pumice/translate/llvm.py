@@ -4,11 +4,13 @@ Strings are some twenty times quicker to build than `llvmlite.ir` objects.
 """
 
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from pumice.semantics.ssa import BITS, Node, Op, Type
+from pumice.semantics.graph import Graph
+from pumice.semantics.ssa import BITS, Node, Op, Type, needed_by
+from pumice.semantics.values import Value
 
 NAMES = {Type.BOOL: "i1", Type.I32: "i32", Type.I64: "i64", Type.F32: "float", Type.F64: "double"}
 
@@ -67,11 +69,23 @@ class Function:
         self.label = "entry"
         self.lines: list[str] = []
         self._globals: dict[str, str] = {}
+        self._callbacks: dict[str, str] = {}
         self._numbers = count()
 
     def module(self, header: str, prologue: Iterable[str] = ()) -> str:
         body = "\n".join((*prologue, *self.lines))
-        return "\n".join((*self._globals.values(), f"{header} {{\nentry:\n{body}\n}}\n"))
+        main = f"{header} {{\nentry:\n{body}\n}}\n"
+        return "\n".join((*self._globals.values(), main, *self._callbacks.values()))
+
+    def callback(self, name: str, count: int, compute: Callable[[list[Typed]], Typed]) -> Typed:
+        """A further function of the module: straight code from `count` i64s to one."""
+        if name not in self._callbacks:
+            parameters = [Typed("i64", f"%p{n}") for n in range(count)]
+            outer, self.lines = self.lines, []
+            self.do(f"define private i64 @{name}({', '.join(map(str, parameters))}) nounwind {{")
+            self.do(f"ret {self.cast('zext', compute(parameters), 'i64')}\n}}\n")
+            self._callbacks[name], self.lines = "\n".join(self.lines), outer
+        return Typed("ptr", f"@{name}")
 
     def fresh(self, prefix: str) -> str:
         return f"{prefix}{next(self._numbers)}"
@@ -172,6 +186,20 @@ class Function:
         one = self.let(value.element, f"insertelement {vector} poison, {value}, i32 0", lanes)
         text = f"shufflevector {one}, {vector} poison, <{lanes} x i32> zeroinitializer"
         return self.let(value.element, text, lanes)
+
+    def evaluate(self, function: Callable[..., Value], args: Sequence[Typed]) -> Typed:
+        """A pure function from `semantics/`, of scalar integers."""
+        graph = Graph()
+        values = {
+            graph.make(Op.OPERAND, Type(arg.element), detail=n): arg for n, arg in enumerate(args)
+        }
+        result = function(*(Value(graph, node) for node in values)).node
+        for node in needed_by([result]):
+            if node.op is Op.CONST:
+                values[node] = constant(node)
+            elif node.op is not Op.OPERAND:
+                values[node] = self.lower(node, [values[arg] for arg in node.args])
+        return values[result]
 
     def lower(self, node: Node, args: Sequence[Typed]) -> Typed:
         """A pure, lanewise node, on scalars or on vectors of any one length."""

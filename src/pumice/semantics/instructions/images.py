@@ -6,9 +6,10 @@ rows take less room than tiles. Images have one level of detail and one sample.
 
 from pumice.isa.instruction import IMAGE_ADDRESS, Kind, Slot
 from pumice.isa.targets import Feature, Generation
+from pumice.semantics.atomics import TWO_OPERANDS
 from pumice.semantics.instructions.convert import to_integer
 from pumice.semantics.instructions.formats import read_components, write_components
-from pumice.semantics.instructions.memory import ATOMICS, PACKED_ADDS, TWO_OPERANDS
+from pumice.semantics.instructions.memory import ATOMICS, PACKED_ADDS
 from pumice.semantics.mode import from_half
 from pumice.semantics.operands import Operands, UnsupportedError
 from pumice.semantics.registry import define, define_family, instruction

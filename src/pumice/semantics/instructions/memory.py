@@ -15,6 +15,7 @@ from pumice.semantics.addressing import (
     lds_by_lane,
     scratch_address,
 )
+from pumice.semantics.atomics import TWO_OPERANDS
 from pumice.semantics.operands import Operands
 from pumice.semantics.registry import define, instruction
 from pumice.semantics.ssa import Access, Atomic, Op, Space, Type
@@ -129,7 +130,6 @@ ATOMICS = {
     Atomic.FMAX: ("fmax", "max", "f"),
     Atomic.FCOMPARE_SWAP: ("fcmpswap", "cmpst", "f"),
 }
-TWO_OPERANDS = (Atomic.COMPARE_SWAP, Atomic.FCOMPARE_SWAP, Atomic.MASKED_OR, Atomic.WRAP)
 PACKED_ADDS = {"f16": Atomic.PACKED_HALF_ADD, "bf16": Atomic.PACKED_BFLOAT_ADD}
 
 for verb, ds_verb, meaning, rows in (

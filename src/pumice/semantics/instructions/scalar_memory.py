@@ -2,7 +2,8 @@
 
 from pumice.isa.instruction import Kind, Slot
 from pumice.semantics.addressing import BufferDescriptor, displacement
-from pumice.semantics.instructions.memory import ATOMICS, LOADS, TWO_OPERANDS, Width
+from pumice.semantics.atomics import TWO_OPERANDS
+from pumice.semantics.instructions.memory import ATOMICS, LOADS, Width
 from pumice.semantics.operands import Operands
 from pumice.semantics.registry import define
 from pumice.semantics.ssa import Access, Atomic, Op, Space

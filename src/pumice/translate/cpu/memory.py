@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 
 from pumice.isa.instruction import signed
 from pumice.native import abi
-from pumice.semantics.ssa import ONES, Node, Op, Space, Watch
+from pumice.semantics.atomics import COMPOSITES, TWO_OPERANDS
+from pumice.semantics.ssa import ONES, Access, Node, Op, Space, Watch
 from pumice.translate.cpu.analysis.ramps import lane_offsets
 from pumice.translate.cpu.frame import WAVE, Frame, Slice
 from pumice.translate.cpu.prefetch import prefetch
@@ -21,6 +22,7 @@ from pumice.translate.llvm import Typed, integer
 _GROUP_BITS = 3  # eight lanes are read with one access
 _GROUP = 1 << _GROUP_BITS
 _WIDEST_WINDOW = 128
+_NULL = Typed("ptr", "null")
 _Stride = int | Typed
 
 
@@ -168,11 +170,11 @@ class Accesses:
             f"pumice_watch_{form}", "ptr", *common, *address, integer(access.watch | int(flags))
         )
         if node.op is Op.LOAD:
-            self._require(ir.op("icmp ne", result, Typed("ptr", "null")))
+            self._require(ir.op("icmp ne", result, _NULL))
         return result
 
     def _routine_address(self, node: Node) -> tuple[str, list[Typed]]:
-        """Which of the routines takes this kind of address, and its arguments for it."""
+        """Which of the routines takes this kind of access, and its arguments for it."""
         ir = self._ir
         if node.op is Op.LOAD and not node.varying:
             low, high = (ir.cast("zext", self._scalar(arg), "i64") for arg in node.args[2:4])
@@ -185,8 +187,22 @@ class Accesses:
             else:
                 table = self._frame.spill([_typed(stride) for stride in strides])
             return "ramp", [ir.cast("zext", self._scalar(start), "i64"), table]
-        low, high = [*map(self._array, array_arguments(node)), Typed("ptr", "null")][:2]
-        return "lanes", [self._scalar(node.args[1]), low, high]
+        low, high = [*map(self._array, array_arguments(node)), _NULL][:2]
+        address = [self._scalar(node.args[1]), low, high]
+        if node.op is Op.ATOMIC:
+            return "update", [*address, self._composite(node.detail)]
+        return "lanes", address
+
+    def _composite(self, access: Access) -> Typed:
+        ir, atomic, element = self._ir, access.atomic, f"i{8 * access.size}"
+        if atomic not in COMPOSITES:
+            return _NULL
+
+        def compute(words: list[Typed]) -> Typed:
+            args = words if atomic in TWO_OPERANDS else words[:2]
+            return ir.evaluate(COMPOSITES[atomic], [ir.cast("trunc", x, element) for x in args])
+
+        return ir.callback(f"{atomic.name.lower()}.{element}", 3, compute)
 
     def _buffer(self, node: Node) -> Typed:
         return self._frame.allocate(node.detail.size * self._frame.wave_size)

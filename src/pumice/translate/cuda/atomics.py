@@ -1,17 +1,14 @@
 """Read-modify-write operations: PTX's own, a loop of swaps, or a request to the host."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from ctypes import sizeof
 from typing import Any
 
-from pumice.semantics.graph import Graph
-from pumice.semantics.mode import from_half, to_half
-from pumice.semantics.ssa import Atomic, Op, Type, needed_by
-from pumice.semantics.values import F32, F64, Value, halves, select
+from pumice.semantics.atomics import COMPOSITES
+from pumice.semantics.ssa import Atomic
 from pumice.translate.cuda import abi
-from pumice.translate.cuda.program import RefusalError
 from pumice.translate.cuda.thread import Thread
-from pumice.translate.llvm import Typed, constant, integer
+from pumice.translate.llvm import Typed, integer
 
 _NATIVE = {
     Atomic.SWAP: "exch.b",
@@ -29,36 +26,6 @@ _NATIVE = {
 _NATIVE_FOR_DWORDS = {Atomic.INCREMENT: "inc.u", Atomic.DECREMENT: "dec.u"}
 
 
-def _real(bits: Value) -> Value:
-    return bits.view(F64 if bits.width == 64 else F32)
-
-
-def _add_bfloats(a: Value, b: Value) -> Value:
-    total = _real(a << 16) + _real(b << 16)
-    return select(total.is_nan, total.bits, total.bits + 0x7FFF + total.bits.field(16, 1)) >> 16
-
-
-def _in_halves(add: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
-    return lambda old, data: halves(add(old, data), add(old >> 16, data >> 16))
-
-
-# The new value, from the old one and the data.
-_COMBINE: dict[Atomic, Callable[..., Value]] = {
-    Atomic.REVERSE_SUB: lambda old, data: data - old,
-    Atomic.CLAMPED_SUB: lambda old, data: old - old.min(data),
-    Atomic.CONDITIONAL_SUB: lambda old, data: select(old >= data, old - data, old),
-    Atomic.WRAP: lambda old, data, step: select(old >= data, old - data, old + step),
-    Atomic.MASKED_OR: lambda old, cleared, added: old & ~cleared | added,
-    Atomic.INCREMENT: lambda old, data: select(old >= data, 0, old + 1),
-    Atomic.DECREMENT: lambda old, data: select(old.eq(0) | (old > data), data, old - 1),
-    Atomic.FMIN: lambda old, x: select((_real(x) < _real(old)) | _real(old).is_nan, x, old),
-    Atomic.FMAX: lambda old, x: select((_real(x) > _real(old)) | _real(old).is_nan, x, old),
-    Atomic.FCOMPARE_SWAP: lambda old, x, expected: select(_real(old).eq(_real(expected)), x, old),
-    Atomic.PACKED_HALF_ADD: _in_halves(lambda a, b: to_half(from_half(a) + from_half(b))),
-    Atomic.PACKED_BFLOAT_ADD: _in_halves(_add_bfloats),
-}
-
-
 def update(
     ir: Thread, atomic: Atomic, space: str, wanted: Typed, address: Typed, data: Sequence[Typed]
 ) -> Typed:
@@ -70,14 +37,12 @@ def update(
         operands = "$3, $4" if len(data) == 2 else "$3"
         text = f"@$1 atom{space}.{name}{element[1:]} $0, [$2], {operands}"
         return ir.ptx(text, [element], wanted, address, *reversed(data))[0]
-    if atomic not in _COMBINE:
-        raise RefusalError(f"the PTX back end has no atomic {atomic.name.lower()}")
     slot = f"seen.{element}"
     ir.put(slot, integer(0, element))
 
     def attempt(is_trying: Typed) -> Typed:
         expected = ir.get(slot, element)
-        new = _combine(ir, _COMBINE[atomic], [expected, *data])
+        new = ir.evaluate(COMPOSITES[atomic], [expected, *data])
         text = f"@$1 atom{space}.cas.b{element[1:]} $0, [$2], $3, $4"
         (seen,) = ir.ptx(text, [element], is_trying, address, expected, new)
         ir.put(slot, ir.select(is_trying, seen, expected))
@@ -85,20 +50,6 @@ def update(
 
     ir.repeat(wanted, attempt)
     return ir.get(slot, element)
-
-
-def _combine(ir: Thread, function: Callable[..., Value], args: Sequence[Typed]) -> Typed:
-    graph = Graph()
-    values = {
-        graph.make(Op.OPERAND, Type(arg.element), detail=n): arg for n, arg in enumerate(args)
-    }
-    result = function(*(Value(graph, node) for node in values)).node
-    for node in needed_by([result]):
-        if node.op is Op.CONST:
-            values[node] = constant(node)
-        elif node.op is not Op.OPERAND:
-            values[node] = ir.lower(node, [values[arg] for arg in node.args])
-    return values[result]
 
 
 def swap_on_host(ir: Thread, wanted: Typed, address: Typed, value: Typed, expected: Typed) -> Typed:

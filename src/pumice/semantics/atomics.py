@@ -1,0 +1,39 @@
+"""The atomics that a back end has no operation for, and makes in a compare-and-swap loop."""
+
+from collections.abc import Callable
+
+from pumice.semantics.mode import from_half, to_half
+from pumice.semantics.ssa import Atomic
+from pumice.semantics.values import F32, F64, Value, halves, select
+
+TWO_OPERANDS = (Atomic.COMPARE_SWAP, Atomic.FCOMPARE_SWAP, Atomic.MASKED_OR, Atomic.WRAP)
+
+
+def _real(bits: Value) -> Value:
+    return bits.view(F64 if bits.width == 64 else F32)
+
+
+def _add_bfloats(a: Value, b: Value) -> Value:
+    total = _real(a << 16) + _real(b << 16)
+    return select(total.is_nan, total.bits, total.bits + 0x7FFF + total.bits.field(16, 1)) >> 16
+
+
+def _in_halves(add: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
+    return lambda old, data: halves(add(old, data), add(old >> 16, data >> 16))
+
+
+# The new value, from the old one and the data.
+COMPOSITES: dict[Atomic, Callable[..., Value]] = {
+    Atomic.REVERSE_SUB: lambda old, data: data - old,
+    Atomic.CLAMPED_SUB: lambda old, data: old - old.min(data),
+    Atomic.CONDITIONAL_SUB: lambda old, data: select(old >= data, old - data, old),
+    Atomic.WRAP: lambda old, data, step: select(old >= data, old - data, old + step),
+    Atomic.MASKED_OR: lambda old, cleared, added: old & ~cleared | added,
+    Atomic.INCREMENT: lambda old, data: select(old >= data, 0, old + 1),
+    Atomic.DECREMENT: lambda old, data: select(old.eq(0) | (old > data), data, old - 1),
+    Atomic.FMIN: lambda old, x: select((_real(x) < _real(old)) | _real(old).is_nan, x, old),
+    Atomic.FMAX: lambda old, x: select((_real(x) > _real(old)) | _real(old).is_nan, x, old),
+    Atomic.FCOMPARE_SWAP: lambda old, x, expected: select(_real(old).eq(_real(expected)), x, old),
+    Atomic.PACKED_HALF_ADD: _in_halves(lambda a, b: to_half(from_half(a) + from_half(b))),
+    Atomic.PACKED_BFLOAT_ADD: _in_halves(_add_bfloats),
+}
