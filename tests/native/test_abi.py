@@ -38,10 +38,9 @@ def test_python_and_c_agree_on_every_struct_and_number(tmp_path):
         ssa.Atomic,
     ):
         facts += [f"{kind.__name__.upper()}_{each.name} == {each.value}" for each in kind]
-    facts += [
-        f"{name} == {getattr(state, name)}"
-        for name in ("ROUNDING", "DENORMALS", "MODE_FLAGS", "TARGET")
-    ]
+    shared = "ROUNDING DENORMALS MODE_FLAGS TARGET TTMP7 TTMP8 TTMP9 WAVE_NUMBER_SHIFT"
+    shared += " SCRATCH_DESCRIPTOR SCRATCH_ADDS_LANE"
+    facts += [f"{name} == {getattr(state, name)}" for name in shared.split()]
     facts += [f"{name} == {getattr(instruction, name)}" for name in ("EXEC", "VECTOR_REGISTERS")]
 
     (tmp_path / "abi.c").write_text(

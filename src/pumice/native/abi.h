@@ -24,6 +24,12 @@ enum {
     LANE_BITS = 6,
 };
 
+/* What a wave starts with, on every back end. */
+enum { TTMP7 = 115, TTMP8, TTMP9, WAVE_NUMBER_SHIFT = 25 /* in TTMP8 */ };
+enum { INFO_WAVE_SHIFT = 6, INFO_FIRST_SHIFT = 31 }; /* in the workgroup's info, above its waves */
+enum { SCRATCH_DESCRIPTOR = 1u << 31, SCRATCH_ADDS_LANE = 1 << 23 }; /* its dwords 1 and 3 */
+enum { PACKED_ID_BITS = 10, LDS_GRANULE = 512 };
+
 enum { FOR_GOOD = 0x80 }; /* in the page table: shared memory, which the process may unmap */
 enum { LDS_MARGIN = 3 << 18, PAGE_BITS = 12, ADDRESS_BITS = 47 };
 enum { TRAILS = 24 };

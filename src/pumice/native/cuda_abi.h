@@ -12,7 +12,7 @@ enum { LEAF_BITS = 30, ROOT_OFFSET = 1 << 18 };
 enum { PAGE_OF_CARD = 1, PAGE_OF_HOST };
 enum { CALL_SLOTS = 1024 };
 enum { CALL_FREE, CALL_ASKED, CALL_ANSWERED, CALL_STEPS };
-enum { PACKET_GRID = 12, PACKET_SCRATCH = 24, PACKET_LDS = 28, LDS_ROUNDING = 512 };
+enum { PACKET_GRID = 12, PACKET_SCRATCH = 24, PACKET_LDS = 28 };
 /* The values of ORDER_CUDA. An allocation is answered with one if it is on the card. */
 enum { CHANGE_ALLOCATE, CHANGE_FREE, CHANGE_FORGET };
 

@@ -194,7 +194,7 @@ static bool make_reachable(const struct card_kernel *kernel, const struct cuda_l
 static bool start(struct stream *stream, struct card_kernel *kernel, struct cuda_launch *launch,
                   const uint32_t workgroups[3], uint32_t lds_size)
 {
-    lds_size = (lds_size + LDS_ROUNDING - 1) & -LDS_ROUNDING;
+    lds_size = (lds_size + LDS_GRANULE - 1) & -LDS_GRANULE;
     if (lds_size > MAX(kernel->most_lds, PLAIN_LDS)) {
         if (cu.FuncSetAttribute(kernel->function, MOST_DYNAMIC_LDS, lds_size))
             return false;

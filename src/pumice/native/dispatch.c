@@ -4,9 +4,10 @@
 
 #include "observer.h"
 
-enum { LDS_GRANULE = 512, SCRATCH_GRANULE = 32, MAX_SCRATCH = 1 << 18 };
+enum { SCRATCH_GRANULE = 32, MAX_SCRATCH = 1 << 18 };
 enum { WORTH_SHARING = 30 * MICROSECOND };
-static const uint32_t scratch_descriptor[4] = {0, 1u << 31, UINT32_MAX, 1u << 23};
+static const uint32_t scratch_descriptor[4] = {0, SCRATCH_DESCRIPTOR, UINT32_MAX,
+                                               SCRATCH_ADDS_LANE};
 
 static void ids_of(const struct shape *shape, uint32_t workitem, uint32_t ids[3])
 {
@@ -17,8 +18,8 @@ static void ids_of(const struct shape *shape, uint32_t workitem, uint32_t ids[3]
         ids[0] = workitem;
         ids[2] = 0;
     }
-    if (shape->packs_ids)
-        ids[0] |= (shape->id_count > 1) * ids[1] << 10 | (shape->id_count > 2) * ids[2] << 20;
+    for (uint32_t n = 1; shape->packs_ids && n < MIN(shape->id_count, 3); n++)
+        ids[0] |= ids[n] << n * PACKED_ID_BITS;
 }
 
 static uint32_t id_registers(const struct shape *shape)

@@ -6,7 +6,7 @@
 #include "wave.h"
 
 enum { BARRIER_COST = 8 };
-enum { TTMP7 = 115, TTMP8, TTMP9, IN_TTMPS = TTMP8 };
+enum { IN_TTMPS = TTMP8 };
 
 static void prepare_start(struct workgroup *workgroup, const struct dispatch *dispatch)
 {
@@ -109,8 +109,9 @@ INLINE void start_wave(struct wave *wave, const struct workgroup *workgroup,
 {
     memcpy(wave, workgroup->first_fields, sizeof workgroup->first_fields);
     uint32_t *scalars = memcpy(wave->scalars, workgroup->sgprs, 4 * NO_SGPR);
-    scalars[info_sgpr] = (uint32_t)(index == 0) << 31 | index << 6 | shape->waves;
-    scalars[TTMP8] = index << 25; /* as on gfx12; before it, for s_get_waveid_in_workgroup */
+    scalars[info_sgpr] =
+        (uint32_t)(index == 0) << INFO_FIRST_SHIFT | index << INFO_WAVE_SHIFT | shape->waves;
+    scalars[TTMP8] = index << WAVE_NUMBER_SHIFT; /* before gfx12, for s_get_waveid_in_workgroup */
     if (info_sgpr == IN_TTMPS) {
         scalars[TTMP7] = workgroup->id[2] << 16 | (uint16_t)workgroup->id[1];
         scalars[TTMP9] = workgroup->id[0];

@@ -13,8 +13,9 @@ DX10_CLAMP_BIT, IEEE_BIT, FP16_OVFL_BIT = 8, 9, 23
 
 SHARED_APERTURE = 1 << 48
 PRIVATE_APERTURE = 2 << 48
-# The second dword of the scratch descriptor that waves start with: swizzled, at address zero.
-SCRATCH_DESCRIPTOR = 1 << 31
+# Dwords 1 and 3 of the scratch descriptor that waves start with: swizzled, at address zero.
+SCRATCH_DESCRIPTOR, SCRATCH_ADDS_LANE = 1 << 31, 1 << 23
+TTMP7, TTMP8, TTMP9, WAVE_NUMBER_SHIFT = 115, 116, 117, 25  # they start with the wave's ids
 
 
 def split_mode(mode: int) -> dict[int, int]:

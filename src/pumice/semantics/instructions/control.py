@@ -14,7 +14,7 @@ _MODE, _TRAP_STATUS, _HW_ID, _MEMORY_BASES = 1, 3, 4, 15
 _FLAT_SCRATCH_LOW, _FLAT_SCRATCH_HIGH, _HW_ID1, _HW_ID2 = 20, 21, 23, 24
 _XCC_ID, _CYCLES, _CYCLES_HIGH = 20, 29, 30
 _INTERRUPT_MESSAGE, _RELEASE_VGPRS, _GET_REALTIME = 1, 3, 131
-_WORKGROUP_BARRIER, _TTMP8 = -1, 116
+_WORKGROUP_BARRIER = -1
 _DEBUG_TRAP = 3
 _STACK_TOP = 29
 
@@ -63,7 +63,7 @@ def _cycles(wave: Operands) -> Value:
 
 
 def _wave_number(wave: Operands) -> Value:
-    return wave.scalar(_TTMP8).field(25, 5)
+    return wave.scalar(state.TTMP8).field(state.WAVE_NUMBER_SHIFT, 5)
 
 
 def _scoped_fence(wave: Operands, device_scope: int) -> None:

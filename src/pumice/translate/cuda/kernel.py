@@ -6,7 +6,7 @@ import re
 import llvmlite.binding as llvm
 
 from pumice.isa.instruction import EXEC
-from pumice.native.abi import Kernel, Trouble
+from pumice.native.abi import LDS_GRANULE, Kernel, Trouble
 from pumice.semantics.ssa import Exit, Node
 from pumice.translate.cuda import abi, ordering, start
 from pumice.translate.cuda.block import BlockWriter, SoloWriter
@@ -110,7 +110,7 @@ class _Writer:
         ir = self._ir
         is_fixed = variant.lds_size != abi.ANY_SIZE
         size = integer(variant.lds_size) if is_fixed else start.in_packet(ir, abi.PACKET_LDS)
-        return ir.op("and", ir.op("add", size, abi.LDS_ROUNDING - 1), -abi.LDS_ROUNDING)
+        return ir.op("and", ir.op("add", size, LDS_GRANULE - 1), -LDS_GRANULE)
 
     def _leave(self, stretch: Stretch, body: Body, writer: BlockWriter) -> None:
         ir, entry, last = self._ir, self._program.source.entry, stretch.instructions[-1]

@@ -1,11 +1,11 @@
-"""The registers that a wave starts with, as `native/dispatch.c` and `workgroup.c` set them."""
+"""The registers that a wave starts with, as the C library sets them for the CPU."""
 
 import math
 
 from pumice.isa.instruction import EXEC
-from pumice.native.abi import NO_SGPR, Kernel
+from pumice.native.abi import INFO_FIRST_SHIFT, INFO_WAVE_SHIFT, NO_SGPR, PACKED_ID_BITS, Kernel
+from pumice.semantics import state
 from pumice.semantics.ssa import Op
-from pumice.semantics.state import SCALAR_REGISTERS, SCRATCH_DESCRIPTOR, split_mode
 from pumice.translate.cuda import abi
 from pumice.translate.cuda.abi import WARP
 from pumice.translate.cuda.graph import ThreadGraph, Traits
@@ -14,8 +14,7 @@ from pumice.translate.cuda.thread import FALSE, GLOBAL, Thread
 from pumice.translate.llvm import Typed, integer
 
 _ONES = 0xFFFFFFFF
-_SCRATCH_WORDS = (0, SCRATCH_DESCRIPTOR, _ONES, 1 << 23)
-_TTMP7, _TTMP8, _TTMP9 = 115, 116, 117
+_SCRATCH_WORDS = (0, state.SCRATCH_DESCRIPTOR, _ONES, state.SCRATCH_ADDS_LANE)
 
 
 def _copied(offset: int) -> Known:
@@ -52,7 +51,7 @@ class Start:
         self._variant = variant
         self._graph = ThreadGraph(variant)
         zero = Fact.of(self._graph, Known(0).node(self._graph))
-        self.facts: Facts = {Register(number): zero for number in range(SCALAR_REGISTERS)}
+        self.facts: Facts = {Register(number): zero for number in range(state.SCALAR_REGISTERS)}
         ir.call("llvm.assume", "void", ir.op("icmp ult", ir.index, threads(kernel, variant)))
         ir.do("br label %guard")
         ir.begin("start")
@@ -98,7 +97,7 @@ class Start:
         self._know(kernel.scratch_size, _copied(abi.Launch.packet_copy.offset + abi.PACKET_SCRATCH))
         first = abi.Launch.kernarg_copy.offset + 4 * kernel.preload_offset
         self._know(kernel.preload, *(_copied(first + 4 * n) for n in range(kernel.preload_count)))
-        for number, value in split_mode(kernel.mode).items():
+        for number, value in state.split_mode(kernel.mode).items():
             self._know(number, Known(value))
 
     def _workgroup(self) -> tuple[list[Typed], list[Typed]]:
@@ -119,15 +118,17 @@ class Start:
 
     def _set_system_sgprs(self, ids: list[Typed], wave: Typed, waves: Typed) -> None:
         ir, kernel = self._ir, self._kernel
-        is_first = ir.op("shl", ir.cast("zext", ir.op("icmp eq", wave, 0), "i32"), 31)
+        is_first = ir.op("shl", ir.cast("zext", ir.op("icmp eq", wave, 0), "i32"), INFO_FIRST_SHIFT)
         values = dict(zip(kernel.workgroup_id, ids, strict=True))
         values[kernel.workgroup_info] = ir.op(
-            "or", is_first, ir.op("or", ir.op("shl", wave, 6), waves)
+            "or", is_first, ir.op("or", ir.op("shl", wave, INFO_WAVE_SHIFT), waves)
         )
-        values[_TTMP8] = ir.op("shl", wave, 25)
+        values[state.TTMP8] = ir.op("shl", wave, state.WAVE_NUMBER_SHIFT)
         if kernel.has_ids_in_ttmps:
-            values[_TTMP7] = ir.op("or", ir.op("shl", ids[2], 16), ir.op("and", ids[1], 0xFFFF))
-            values[_TTMP9] = ids[0]
+            values[state.TTMP7] = ir.op(
+                "or", ir.op("shl", ids[2], 16), ir.op("and", ids[1], 0xFFFF)
+            )
+            values[state.TTMP9] = ids[0]
         for number, value in values.items():
             if number != NO_SGPR:
                 self._set(number, value)
@@ -150,6 +151,6 @@ class Start:
             self._know(EXEC + half, Known(_ONES))
         ids = ids[: kernel.id_count]
         while len(ids) > 1 and kernel.packs_ids:
-            ids[-2:] = [ir.op("or", ids[-2], ir.op("shl", ids[-1], 10))]
+            ids[-2:] = [ir.op("or", ids[-2], ir.op("shl", ids[-1], PACKED_ID_BITS))]
         for number, value in enumerate(ids):
             ir.put(f"v{number}.{half}", value)
