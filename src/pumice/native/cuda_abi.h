@@ -9,7 +9,7 @@ enum { WARP = 32 };
 enum { MOST_ARGUMENTS = 3840, WATCHED_ARGUMENTS = 64 };
 /* The card's page table: a leaf of zeros, then for each GiB the distance to its leaf. */
 enum { LEAF_BITS = 30, ROOT_OFFSET = 1 << 18 };
-enum { PAGE_OF_CARD = 1, PAGE_OF_HOST };
+enum { PAGE_OF_NVIDIA = 1, PAGE_OF_HOST };
 enum { CALL_SLOTS = 1024 };
 enum { CALL_FREE, CALL_ASKED, CALL_ANSWERED, CALL_STEPS };
 enum { PACKET_GRID = 12, PACKET_SCRATCH = 24, PACKET_LDS = 28 };
@@ -23,9 +23,9 @@ struct cuda_variant {
     uint32_t is_flat;   /* blocks are numbered along x alone, since y or z is too long for CUDA */
     uint32_t lds_size;  /* or ANY_SIZE */
     uint32_t scratch_size;
-    uint32_t is_guarded; /* it heeds a launch's guard, as one that can fail always does */
-    uint64_t pointers;   /* the qwords among the arguments that point to mapped dwords */
-    uint64_t aligned;    /* and those that are multiples of 16 */
+    uint32_t heeds_failures; /* of the kernels ahead, as one that can fail always does */
+    uint64_t pointers;       /* the qwords among the arguments that point to mapped dwords */
+    uint64_t aligned;        /* and those that are multiples of 16 */
 };
 
 struct cuda_request {
@@ -51,7 +51,7 @@ struct cuda_launch {
     uint64_t fault;  /* where that wave then tells the host */
     uint64_t tickets, calls;
     uint32_t serial;
-    uint32_t is_guarded; /* a kernel ahead of it may yet fail */
+    uint32_t follows_fallible; /* a kernel ahead of it may yet fail */
     uint8_t packet_copy[64];
     uint8_t kernarg_copy[MOST_ARGUMENTS];
 };

@@ -67,7 +67,7 @@ static bool suits(const struct card_kernel *kernel, const struct packet *packet,
 {
     variant.lds_size =
         variant.lds_size == in_descriptor(kernel, DESCRIPTOR_LDS) ? variant.lds_size : ANY_SIZE;
-    variant.is_guarded |= kernel->request.variant.is_guarded;
+    variant.heeds_failures |= kernel->request.variant.heeds_failures;
     classify(&variant, kernel, packet->kernarg_address, kernel->translation.arguments);
     return !memcmp(&variant, &kernel->request.variant, sizeof variant);
 }
@@ -110,7 +110,7 @@ static struct card_kernel *translate(const struct packet *packet, uint32_t gpu_i
     }
     const struct cuda_translation *translation =
         memcpy(&kernel->translation, reply.data, sizeof *translation);
-    request->variant.is_guarded |= translation->can_fail;
+    request->variant.heeds_failures |= translation->can_fail;
     request->variant.pointers &= translation->arguments;
     request->variant.aligned &= translation->arguments;
     kernel->code = allocate(translation->code_size);

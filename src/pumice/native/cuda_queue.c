@@ -252,7 +252,7 @@ static bool launch_kernel(struct queue *queue, const struct packet *packet, stru
     struct card_kernel *kernel = NULL;
     if (measure(queue, packet, &shape, flight->workgroups) && !host_aliases &&
         !(process_page->xnack_gpus >> queue->setup.gpu & 1)) {
-        shape.is_guarded = stream->fallible != 0;
+        shape.heeds_failures = stream->fallible != 0;
         kernel = card_kernel_find(packet, queue->setup.gpu_id, shape);
     }
     stream->held_since =
@@ -269,7 +269,7 @@ static bool launch_kernel(struct queue *queue, const struct packet *packet, stru
     launch.serial = launch.dispatch_id = index_of(queue, stream->count);
     launch.failed = stream->failed;
     launch.fault = (uintptr_t)stream->fault;
-    launch.is_guarded = stream->fallible;
+    launch.follows_fallible = stream->fallible;
     memcpy(launch.packet_copy, packet, sizeof launch.packet_copy);
     for (unsigned axis = packet->setup & 3; axis < 3; axis++)
         ((struct packet *)launch.packet_copy)->grid_size[axis] = 1;

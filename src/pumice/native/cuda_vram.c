@@ -137,7 +137,7 @@ static int create(struct extent range)
     if (error == CUDA_OUT_OF_MEMORY)
         return -ENOMEM;
     card_check(error, "an allocation");
-    card_pages_set(range, PAGE_OF_CARD);
+    card_pages_set(range, PAGE_OF_NVIDIA);
     assign(whole, range);
     signals_install();
     return 1;

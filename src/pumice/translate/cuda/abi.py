@@ -8,7 +8,7 @@ WARP = 32
 ANY_SIZE = 0xFFFFFFFF
 MOST_ARGUMENTS, WATCHED_ARGUMENTS = 3840, 64
 LEAF_BITS, ROOT_OFFSET = 30, 1 << 18
-PAGE_OF_CARD, PAGE_OF_HOST = 1, 2
+PAGE_OF_NVIDIA, PAGE_OF_HOST = 1, 2
 CALL_SLOTS = 1024
 CALL_FREE, CALL_ASKED, CALL_ANSWERED, CALL_STEPS = range(4)
 PACKET_GRID, PACKET_SCRATCH, PACKET_LDS = 12, 24, 28
@@ -18,7 +18,7 @@ CHANGE_ALLOCATE, CHANGE_FREE, CHANGE_FORGET = range(3)
 class Variant(Structure):
     _fields_ = (
         ("size", c_uint32 * 3),
-        *fields(c_uint32, "is_ragged is_flat lds_size scratch_size is_guarded"),
+        *fields(c_uint32, "is_ragged is_flat lds_size scratch_size heeds_failures"),
         *fields(c_uint64, "pointers aligned"),
     )
 
@@ -40,7 +40,7 @@ class Launch(Structure):
     _fields_ = (
         *fields(c_uint64, "entry kernarg packet queue dispatch_id"),
         *fields(c_uint64, "pages failed fault tickets calls"),
-        *fields(c_uint32, "serial is_guarded"),
+        *fields(c_uint32, "serial follows_fallible"),
         ("packet_copy", c_uint8 * 64),
         ("kernarg_copy", c_uint8 * MOST_ARGUMENTS),
     )

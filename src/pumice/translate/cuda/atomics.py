@@ -53,7 +53,7 @@ def update(
 
 
 def swap_on_host(ir: Thread, wanted: Typed, address: Typed, value: Typed, expected: Typed) -> Typed:
-    """Over PCIe the card's atomics are not atomic for the CPU, so the CPU has to make this one."""
+    """Over PCIe an NVIDIA GPU's atomics are not atomic for the CPU, which has to make this one."""
     tickets = ir.operand(abi.Launch.tickets.offset)
     (ticket,) = ir.ptx("@$1 atom.global.add.u64 $0, [$2], 1", ["i64"], wanted, tickets)
     place = ir.op("mul", ir.op("urem", ticket, abi.CALL_SLOTS), sizeof(abi.Call))

@@ -37,7 +37,7 @@ class _Writer:
         self._routines = Routines(ir, self._memory, bodies.values())
         self._bodies = bodies
         self._write_stretches()
-        start.write_guard(ir, bool(variant.is_guarded or ir.can_fail))
+        start.write_failure_check(ir, bool(variant.heeds_failures or ir.can_fail))
         self._launch_size = max(*ir.operands, abi.Launch.kernarg_copy.offset - 8) + 8
 
     def _write_stretches(self) -> None:

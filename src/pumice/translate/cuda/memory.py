@@ -1,6 +1,6 @@
 """Loads, stores and atomics, with the checks that make NVIDIA's behave as AMD's.
 
-An AMD card takes any alignment, and ignores an access outside the LDS. An NVIDIA card ends the
+An AMD card takes any alignment, and ignores an access outside the LDS. An NVIDIA GPU ends the
 process's whole context for either, as it does for an unmapped address, and does not say where. So
 what is not known to be safe is checked first.
 """
@@ -54,7 +54,7 @@ class Lane(NamedTuple):
 
 
 class _Place(NamedTuple):
-    """Where a lane's address lies on the card."""
+    """Where a lane's address lies on the NVIDIA GPU."""
 
     space: str  # in PTX's words
     base: Typed

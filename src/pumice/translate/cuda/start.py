@@ -29,16 +29,16 @@ def threads(kernel: Kernel, variant: abi.Variant) -> int:
     return WARP * -(-math.prod(variant.size) // int(kernel.wave_size))
 
 
-def write_guard(ir: Thread, is_wanted: bool) -> None:
+def write_failure_check(ir: Thread, is_wanted: bool) -> None:
     """A kernel that was queued behind one that then failed must not run."""
 
     def look() -> list[Typed]:
         failed = ir.cast("inttoptr", ir.operand(abi.Launch.failed.offset), GLOBAL)
         return [ir.in_any_thread(ir.op("icmp ne", ir.load("i32", failed, align=4), 0))]
 
-    ir.begin("guard")
-    is_guarded = ir.op("icmp ne", ir.operand(abi.Launch.is_guarded.offset, "i32"), 0)
-    (has_failed,) = ir.only_if(is_guarded if is_wanted else FALSE, look, [FALSE])
+    ir.begin("check")
+    is_needed = ir.op("icmp ne", ir.operand(abi.Launch.follows_fallible.offset, "i32"), 0)
+    (has_failed,) = ir.only_if(is_needed if is_wanted else FALSE, look, [FALSE])
     ir.branch(has_failed, "gone", "start")
     ir.begin("gone")
     ir.do("ret void")
@@ -53,7 +53,7 @@ class Start:
         zero = Fact.of(self._graph, Known(0).node(self._graph))
         self.facts: Facts = {Register(number): zero for number in range(state.SCALAR_REGISTERS)}
         ir.call("llvm.assume", "void", ir.op("icmp ult", ir.index, threads(kernel, variant)))
-        ir.do("br label %guard")
+        ir.do("br label %check")
         ir.begin("start")
         self._set_user_sgprs()
         ids, sizes = self._workgroup()
