@@ -10,7 +10,7 @@ from tests.test_programs import assert_passes
 
 def test_orders_are_random_and_repeat(rocm, hipcc):
     def outcome(*flags):
-        lines = rocm.on_gpu("gfx90a", hipcc("lucky.hip", "-O2"), flags=flags).stdout.splitlines()
+        lines = rocm.on_gpu(rocm.CDNA, hipcc("lucky.hip", "-O2"), flags=flags).stdout.splitlines()
         return {name: tuple(map(int, values)) for name, *values in map(str.split, lines)}
 
     plain, in_order = outcome("--threads", 1), tuple(range(8))
@@ -44,4 +44,4 @@ def test_that_race_shows_when_shuffled_or_checked(rocm, hipcc):
 
 
 def test_a_right_program_stays_right(rocm, hipcc):
-    assert_passes(rocm.on_gpu("gfx1030", hipcc("workgroups.hip", "-O3"), flags=["--shuffle", 1]))
+    assert_passes(rocm.on_gpu(rocm.RDNA, hipcc("workgroups.hip", "-O3"), flags=["--shuffle", 1]))

@@ -6,11 +6,12 @@ import re
 import pytest
 
 from tests.conftest import PROGRAMS
-from tests.rocm import ROCM, TIERS
+from tests.rocm import CDNA, RDNA, ROCM, TIERS, VERSION
 
 MARK = re.compile(
     r"// (out-of-bounds|use-after-free|host-pointer|uninitialized|race|barrier|leak)$"
 )
+needs_opencl = pytest.mark.skipif(VERSION != "5.7", reason="only that root has OpenCL")
 
 
 def planted(name):
@@ -50,6 +51,7 @@ def test_hip_bugs_are_found_and_their_twins_are_clean(rocm, bugs, target, tier, 
     assert (result.returncode, findings) == (0, []), result.stderr
 
 
+@needs_opencl
 def test_opencl_bugs_are_found_and_their_twins_are_clean(rocm, target, tmp_path):
     command, environment = ["python3", PROGRAMS / "bugs.py"], {"PYOPENCL_NO_CACHE": "1"}
     result, findings = check(rocm, tmp_path, target, *command, "bad", environment=environment)
@@ -59,7 +61,7 @@ def test_opencl_bugs_are_found_and_their_twins_are_clean(rocm, target, tmp_path)
 
 
 def test_a_finding_says_who_where_and_how_often(rocm, bugs, tmp_path):
-    result, (finding,) = check(rocm, tmp_path, "gfx90a", bugs, "bad", "freed_load")
+    result, (finding,) = check(rocm, tmp_path, CDNA, bugs, "bad", "freed_load")
     assert finding["kernel"] == "freed_load(bool, int*, int*)"
     assert (finding["workgroup"], finding["thread"], finding["count"]) == ([0] * 3, [0] * 3, 256)
     allocation = finding["allocation"]
@@ -72,7 +74,7 @@ def test_a_finding_says_who_where_and_how_often(rocm, bugs, tmp_path):
 
 def test_without_dwarf_it_names_the_instruction(rocm, hipcc, tmp_path):
     program = hipcc("counted.hip", "-O2")
-    result, (finding,) = check(rocm, tmp_path, "gfx90a", program, "fault")
+    result, (finding,) = check(rocm, tmp_path, CDNA, program, "fault")
     assert (finding["file"], finding["instruction"]) == (None, "global_store_dword")
     assert f"+{finding['offset']:#x} (global_store_dword)" in result.stderr
 
@@ -84,7 +86,7 @@ def test_contended_locks_flags_and_barriers_are_clean(rocm, hipcc, target, tmp_p
 
 @pytest.mark.parametrize("program", ["workgroups", "runtime"])
 def test_the_feature_programs_still_pass(rocm, hipcc, program, tmp_path):
-    result, findings = check(rocm, tmp_path, "gfx1030", hipcc(f"{program}.hip", "-O3"))
+    result, findings = check(rocm, tmp_path, RDNA, hipcc(f"{program}.hip", "-O3"))
     assert (result.returncode, findings) == (0, []), result.stderr
 
 
@@ -103,7 +105,7 @@ def test_filters_and_suppressions(rocm, bugs, tmp_path, flags, count, status):
     if flags[0] == "--suppressions":
         (tmp_path / "rules").write_text(f"# known\r\n{flags[1]}\r\n", "utf-8-sig")
         flags = [flags[0], tmp_path / "rules"]
-    result, findings = check(rocm, tmp_path, "gfx90a", bugs, "bad", "after_copies", flags=flags)
+    result, findings = check(rocm, tmp_path, CDNA, bugs, "bad", "after_copies", flags=flags)
     assert (len(findings), result.returncode) == (count, status)
 
 

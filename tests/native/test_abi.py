@@ -23,7 +23,7 @@ def test_python_and_c_agree_on_every_struct_and_number(tmp_path):
             facts.append(f"{name} == {value}")
     for name, value in vars(journal).items():
         if isinstance(value, type(ctypes.Structure)) and value is not ctypes.Structure:
-            facts += layouts.assertions(name.lower(), value)
+            facts += layouts.assertions(re.sub(r"(?<=.)(?=[A-Z])", "_", name).lower(), value)
         elif name.isupper():
             facts.append(f"{name} == {value}")
     for kind in (
@@ -38,6 +38,7 @@ def test_python_and_c_agree_on_every_struct_and_number(tmp_path):
         ssa.Atomic,
     ):
         facts += [f"{kind.__name__.upper()}_{each.name} == {each.value}" for each in kind]
+    facts += [f"AREA_{each.name} == {each.value}" for each in journal.AreaKind]
     shared = "ROUNDING DENORMALS MODE_FLAGS TARGET TTMP7 TTMP8 TTMP9 WAVE_NUMBER_SHIFT"
     shared += " SCRATCH_DESCRIPTOR SCRATCH_ADDS_LANE"
     facts += [f"{name} == {getattr(state, name)}" for name in shared.split()]

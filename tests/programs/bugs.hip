@@ -67,9 +67,10 @@ SIMPLE(stray_atomic, 1, N) {
 SIMPLE(uniform_load, 1, N) {
     out[i] = in[N - 1 + bad]; // out-of-bounds
 }
-SIMPLE(null_pointer, 1, N) {
-    (bad ? nullptr : out)[i] = 1; // out-of-bounds
+KERNEL(null_pointer, int *out) {
+    out[i] = 1; // out-of-bounds
 }
+PROGRAM(null_pointer) { Memory a; null_pointer<<<1, N>>>(bad, bad ? nullptr : a.data); }
 KERNEL(odd_size, char *out) {
     if (i < 101 + bad)
         out[i] = 1; // out-of-bounds

@@ -46,6 +46,8 @@ int main(int, char **words)
     launch(words[1]);
     if (ending == "quick_exit")
         quick_exit(0);
+    if (ending == "exec")
+        execlp("true", "true", nullptr);
     if (ending != "return")
         _exit(0);
 }

@@ -75,6 +75,9 @@ class Filters:
         return not self.kernels or any(_matches(pattern, spellings) for pattern in self.kernels)
 
     def wants(self, finding: Finding) -> bool:
+        if finding.kind == "unchecked":  # a rule for every kind is about bugs
+            patterns = (pattern for kind, pattern in self.suppressions if kind == finding.kind)
+            return not any(_matches(pattern, {finding.message}) for pattern in patterns)
         kernels = [act.kernel for act in (finding.act, finding.other) if act]
         if kernels and not self.wants_kernel(*kernels):
             return False

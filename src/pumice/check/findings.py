@@ -19,11 +19,22 @@ KINDS = {
 }
 _LAPSES = {
     "unfinished": "exited while the GPU was still at work; make it wait for its kernels",
+    "stopped": "had a kernel that trapped or faulted, which ended the work of its queue",
+    "no_tool": (
+        "launched kernels, but its runtime did not load Pumice as an HSA tool, so its allocations "
+        "and waits are unknown; try it with no profiler, or with HSA_TOOLS_DISABLE_REGISTER=1"
+    ),
+    "pool": (
+        "has a stream-ordered pool whose blocks cannot be told apart; "
+        "do not let it change DEBUG_HIP_MEM_POOL_VMHEAP"
+    ),
 }
 _SYSTEM_HEADER = re.compile(r"/(include/(hip|c\+\+)|lib/clang/[^/]+/include|compiler/include)/")
+_HIP_HEADER = re.compile(r"/include/hip/")
 _RUNTIME = re.compile(r"lib(amdhip64|amdocl64|hsa-runtime64|OpenCL|hiprtc)\b")
 _ALLOCATOR = re.compile(
-    r"hip\w*([mM]alloc|MemAlloc)|cl(CreateBuffer|CreateImage|SVMAlloc|Enqueue|SetKernelArg)"
+    r"hip\w*([mM]alloc|MemAlloc|MemCreate|MemMap|Array\w*Create)"
+    r"|cl(CreateBuffer|CreateImage|SVMAlloc|Enqueue|SetKernelArg)"
 )
 _NOUNS = {"load": "load", "store": "store", "atomic": "atomic update"}
 _USES = {
@@ -116,11 +127,15 @@ def _act(entry: dict[str, Any] | None) -> Act | None:
     return Act(**entry | tuples)
 
 
-def _host_stack(rows: list[list[Any]]) -> tuple[Place, ...]:
+def _host_stack(rows: list[list[Any]], call: str) -> tuple[Place, ...]:
     """Of the runtime's own frames only the outermost says anything: it is the call into it."""
     places = [Place(*row) for row in rows]
     inside = [n for n, place in enumerate(places) if _RUNTIME.match(place.module)]
     places = places[inside[-1] if inside else 0 :]
+    if call:
+        module = places.pop(0).module if inside else "libamdhip64.so"
+        places.insert(0, Place(call, None, None, module, 0))
+    places = [each for each in places if not _HIP_HEADER.search(each.file or "")]
     mains = [n for n, place in enumerate(places) if place.function == "main"]
     return tuple(places[: mains[0] + 1] if mains else places)
 
@@ -135,14 +150,18 @@ def _location(entry: dict[str, Any]) -> str:
         offset -= (offset >= 1 << 31) << 32
         space = entry["space"].replace("lds", "LDS")
         return f"at offset {offset:,} of {_bytes(extent)} of {space}"
+    if entry["is_device_heap"]:
+        return "in the device's heap, outside all blocks that malloc has given and that are in use"
     if not extent:
         return f"at address {entry['address']:#x}"
+    what = f"the variable {entry['variable']}" if "variable" in entry else "an allocation"
+    what += f" of {_bytes(extent)}"
     if offset < 0:
-        return f"{_bytes(-offset)} before an allocation of {_bytes(extent)}"
+        return f"{_bytes(-offset)} before {what}"
     if offset >= extent:
         distance = _bytes(offset - extent) if offset > extent else "just"
-        return f"{distance} past the end of an allocation of {_bytes(extent)}"
-    return f"at offset {offset:,} of an allocation of {_bytes(extent)}"
+        return f"{distance} past the end of {what}"
+    return f"at offset {offset:,} of {what}"
 
 
 def _message(entry: dict[str, Any], act: Act | None, other: Act | None) -> str:
@@ -174,7 +193,7 @@ def _message(entry: dict[str, Any], act: Act | None, other: Act | None) -> str:
 def _finding(entry: dict[str, Any]) -> Finding:
     act, other, allocation = _act(entry["act"]), _act(entry["other"]), None
     if entry["space"] == "global" and entry["extent"]:
-        stacks = (_host_stack(entry[each]) for each in ("made", "freed"))
+        stacks = (_host_stack(entry[each], entry[f"{each}_by"]) for each in ("made", "freed"))
         allocation = Allocation(entry["base"], entry["extent"], *stacks)
     message = _message(entry, act, other)
     return Finding(

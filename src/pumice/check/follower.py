@@ -42,7 +42,9 @@ class Follower:
             for line in file:
                 if line.endswith(b"\n"):
                     self._offset += len(line)
-                    if "kind" in (entry := json.loads(line)):
+                    entry = json.loads(line)
+                    # A kernel's fault is the test's crash, with or without the checker.
+                    if "kind" in entry and entry.get("lapse") != "stopped":
                         self._unclaimed[entry["mark"]] = entry
 
 

@@ -20,7 +20,7 @@ _ROLES = {
 def _frame(place: Place) -> str:
     if place.file:
         return f"{place.function or '?'} at {place.file}:{place.line}"
-    name = f"{place.function or place.module or '?'}+{place.offset:#x}"
+    name = (place.function or place.module or "?") + f"+{place.offset:#x}" * bool(place.offset)
     return f"{name} in {place.module}" if place.function and place.module else name
 
 

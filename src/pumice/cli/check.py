@@ -67,7 +67,9 @@ def check(
     write_json(json_file, reports.as_json(findings, hidden))
     write_json(sarif, reports.as_sarif(findings))
     could_not_start = run.status in (126, 127) and not ran
-    is_bad = (findings or not checked) and not could_not_start
+    # A program that has failed by itself keeps its status, unless a bug was found too.
+    has_bugs = any(each.kind != "unchecked" or not run.status for each in findings)
+    is_bad = (has_bugs or not checked) and not could_not_start
     return launch.conclude(_FOUND if is_bad else run.status, run.outcome, stats)
 
 

@@ -143,6 +143,9 @@ def run_program(
     environment = program.original_environment() | dict(variables)
     environment |= joining_variables(driver.directory, environment)
     try:
+        if fixed := variables.keys() - opencl_debug_variables().keys():  # see native/children.c
+            settings = "".join(f"{name}={variables[name]}\0" for name in fixed)
+            (driver.directory / "environment").write_text(settings)
         driver.fork()
         status, has_orphans = program.run(command, environment, {driver.pid: driver.note_death})
     except OSError as error:

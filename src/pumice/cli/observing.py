@@ -18,6 +18,11 @@ CHECK_VARIABLES = {
     "HSA_ENABLE_SDMA": "0",
     "ROC_ENABLE_LARGE_BAR": "0",
     "GPU_MAX_HW_QUEUES": "32",  # streams that share a queue are ordered, which hides their races
+    "AMD_DIRECT_DISPATCH": "1",  # so that a launch's packet is written when its call returns
+    # So that each allocation, and each block of a pool, has pages of its own.
+    "HSA_DISABLE_FRAGMENT_ALLOCATOR": "1",
+    "DEBUG_HIP_MEM_POOL_VMHEAP": "0",
+    "HSA_TOOLS_ROCPROFILER_V1_TOOLS": "1",  # or beside a profiler ROCr would load no other tool
     **launch.opencl_debug_variables(),
 }
 

@@ -12,12 +12,15 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from pumice.binary.names import demangle
 from pumice.driver.config import Config
 from pumice.driver.process import Call, Process
 from pumice.driver.stacks import Stacks
+from pumice.driver.troubles import is_in_death_test
+from pumice.driver.variables import Variables
 from pumice.errors import Error
 from pumice.native import abi, journal
-from pumice.native.journal import Deed, Entry, Lapse, Problem
+from pumice.native.journal import AreaKind, Deed, Entry, Lapse, Problem
 
 _SPACES = ("global", "lds", "scratch")
 
@@ -31,7 +34,7 @@ class _Scribe:
     """For one process."""
 
     def __init__(self) -> None:
-        self._stacks = Stacks()
+        self._stacks, self._variables = Stacks(), Variables()
         self._described: dict[bytes, dict[str, Any]] = {}
 
     def finding(self, call: Call, generation: int, payload: bytes) -> dict[str, Any]:
@@ -51,9 +54,16 @@ class _Scribe:
                 "other": self._act(call, generation, finding.other),
                 "base": area.base,
                 "extent": area.size,
-                "made": self._stacks.host(call, list(area.made)),
-                "freed": self._stacks.host(call, list(area.freed)),
+                "made": self._stacks.host(call, list(area.made.returns)),
+                "freed": self._stacks.host(call, list(area.freed.returns)),
+                "made_by": area.made.call.decode(),
+                "freed_by": area.freed.call.decode(),
+                "is_device_heap": area.kind == AreaKind.DEVICE_HEAP,
             }
+            if area.kind == AreaKind.VARIABLE:
+                self._described[key]["variable"] = demangle(
+                    self._variables.name_at(call, area.base)
+                )
             if finding.problem == Problem.UNCHECKED:
                 program = Path(f"/proc/{call.process.pid}/comm").read_bytes().rstrip(b"\n")
                 self._described[key] |= {
@@ -76,6 +86,11 @@ class _Scribe:
             "workgroup": list(act.workgroup),
             "thread": list(act.workitem),
         }
+
+    def reaches(self, call: Call, generation: int, payload: bytes) -> bytes:
+        key = abi.CodeKey.from_buffer_copy(payload)
+        key.generation = generation
+        return b"".join(map(bytes, self._variables.reaches(call, key)))
 
     def span(self, call: Call, generation: int, payload: bytes) -> dict[str, Any]:
         span = journal.Span.from_buffer_copy(payload)
@@ -107,11 +122,15 @@ def record(call: Call, message: abi.Message, payload: bytes) -> bytes:
         from pumice.driver.mirrors import new_mirrors
 
         return new_mirrors(call)
+    if message.value == Entry.REACHES and len(payload) == ctypes.sizeof(abi.CodeKey):
+        return scribe.reaches(call, message.address, payload)
     describe = {Entry.FINDING: scribe.finding, Entry.SPAN: scribe.span}.get(message.value)
     if not describe or not config.journal:
         raise OSError(errno.EINVAL, "no tool wants that")
     try:
-        _append(config, describe(call, message.address, payload))
+        entry = describe(call, message.address, payload)
+        if entry.get("lapse") != "stopped" or not is_in_death_test(call.process.pid):
+            _append(config, entry)
     except (ValueError, IndexError):
         raise OSError(errno.EINVAL, "not an entry") from None
     except OSError as error:

@@ -48,12 +48,16 @@ class _HostFile:
         size = sum(len(each.data) for each in self._elf.named(".debug_info"))
         return Sources(cast(IO[bytes], self._data) if 0 < size < _MOST_DWARF else BytesIO())
 
-    def place(self, module: str, address: int) -> Place:
+    def places(self, module: str, address: int) -> list[Place]:
+        """The innermost first. There are several where functions were inlined."""
         index = bisect_right(self._functions, (address, 1 << 64))
         start, size, name = self._functions[index - 1] if index else (0, 0, "")
         start, name = (start, name) if address < start + size else (0, "")
-        file, line = self._sources.line_at(address) or (None, None)
-        return Place(demangle(name), file, line, module, address - start)
+        offset = address - start
+        if not (frames := self._sources.frames_at(address)):
+            return [Place(demangle(name), None, None, module, offset)]
+        frames[-1] = frames[-1]._replace(function=name)
+        return [Place(demangle(each.function), *each.line, module, offset) for each in frames]
 
 
 class Stacks:
@@ -113,15 +117,15 @@ class Stacks:
         for address in (each - 1 for each in returns if each):
             path = next((path for extent, path in mappings if address in extent), "")
             if not Path(path).name.startswith("libpumice"):
-                places.append(self._host_place(process, path, address - starts.get(path, 0)))
+                places += self._host_places(process, path, address - starts.get(path, 0))
         return places
 
-    def _host_place(self, process: Path, path: str, offset: int) -> Place:
+    def _host_places(self, process: Path, path: str, offset: int) -> list[Place]:
         """The process may have a root of its own, with mounts that we do not see."""
         with suppress(OSError, ValueError, Error):
             if path not in self._files:
                 root = process / "root"
                 self._files[path] = _HostFile(root / Path(path).relative_to(root.readlink()))
             file = self._files[path]
-            return file.place(Path(path).name, file.first_address + offset)
-        return Place("", None, None, Path(path).name, offset)
+            return file.places(Path(path).name, file.first_address + offset)
+        return [Place("", None, None, Path(path).name, offset)]

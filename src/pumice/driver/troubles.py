@@ -11,7 +11,7 @@ from pumice.driver.process import Call
 
 def entry(call: Call, text: str, is_own_failure: bool) -> bytes:
     """Nothing for the fault that a death test is about, since GoogleTest judges that."""
-    if not is_own_failure and _is_in_death_test(call.process.pid):
+    if not is_own_failure and is_in_death_test(call.process.pid):
         return b""
     mark = int.from_bytes(os.urandom(8))
     call.connection.say(f"finding {mark}")
@@ -19,7 +19,7 @@ def entry(call: Call, text: str, is_own_failure: bool) -> bytes:
     return json.dumps(facts | {"mark": mark}).encode() + b"\n"
 
 
-def _is_in_death_test(pid: int) -> bool:
+def is_in_death_test(pid: int) -> bool:
     """A death test's parent captures standard error, and awaits word on a pipe of its own."""
     with suppress(OSError):
         while parent := int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1]):

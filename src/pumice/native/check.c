@@ -3,11 +3,28 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+
+static _Atomic bool has_runtime;
 
 static void load_runtime(void **core, void **amd)
 {
-    heap_load_runtime(amd);
+    hsa_load_runtime(amd);
+    virtual_load_runtime(amd);
     order_load_runtime(core, amd);
+    has_runtime = true;
+}
+
+/* The thunk reserves address space and then fills it, and HIP maps managed memory at once. */
+static void *address_for(size_t size, int protection)
+{
+    bool is_managed = hip_call && !strcmp(hip_call, "hipMallocManaged");
+    return protection == PROT_NONE || is_managed ? heap_sparse_address(size) : NULL;
+}
+
+static void forget_managed(uint64_t address, uint64_t size)
+{
+    heap_remove_all(SOURCE_MANAGED, address, size);
 }
 
 /* The driver hears of each kernel once, so that a run that has checked nothing can say so. */
@@ -16,6 +33,8 @@ static void start_dispatch(struct dispatch *dispatch, const struct packet *packe
     static struct {
         uint64_t kernel_object, generation;
     } announced[1021];
+    if (!has_runtime && has_foreign_queues)
+        lapse_report(LAPSE_NO_TOOL);
     order_start(dispatch, packet, index);
     __auto_type last = &announced[packet->kernel_object % LENGTH(announced)];
     if (last->kernel_object == packet->kernel_object && last->generation == code_generation())
@@ -29,6 +48,12 @@ static void end_dispatch(struct dispatch *dispatch)
 {
     findings_flush();
     free(dispatch->observed);
+}
+
+static void retire_packet(struct queue *queue, const struct packet *packet, uint64_t index)
+{
+    order_retire(queue, packet, index);
+    epochs_retire(queue, index);
 }
 
 static void start_workgroup(struct dispatch *dispatch, struct workgroup *workgroup)
@@ -133,6 +158,8 @@ static void fail(struct wave *wave, const struct report *report)
 {
     (void)wave, (void)report;
     findings_flush();
+    if (has_runtime) /* which may say nothing to the program, where the Python API raises */
+        lapse_report(LAPSE_STOPPED);
 }
 
 static void lose_work(void)
@@ -141,12 +168,21 @@ static void lose_work(void)
     lapse_report(LAPSE_UNFINISHED);
 }
 
+__attribute__((destructor)) static void report_leaks(void)
+{
+    if (settings.tool == TOOL_CHECK_LEAKS) {
+        heap_report_leaks();
+        virtual_report_leaks();
+    }
+}
+
 const struct observer checker = {
     .runtime_loaded = load_runtime,
-    .unmapped = heap_unmapped,
+    .unmapped = forget_managed,
+    .address_for = address_for,
     .dispatch_started = start_dispatch,
     .dispatch_ended = end_dispatch,
-    .packet_retired = order_retire,
+    .packet_retired = retire_packet,
     .work_lost = lose_work,
     .workgroup_started = start_workgroup,
     .barrier_reached = pass_barrier,

@@ -25,17 +25,33 @@ struct region {
     char *memory;
     uint8_t *states; /* NULL if the host may write it unseen */
     struct history stores, loads;
+    bool has_holes; /* an access can be within it, and astray all the same */
 };
+
+enum source {
+    SOURCE_HSA,
+    SOURCE_POOL, /* the same, once a stream-ordered pool has given it out */
+    SOURCE_MANAGED,
+    SOURCE_MAPPED,
+    SOURCE_IMPORTED,
+    SOURCE_LOOSE, /* a page of other memory, such as a module's variables */
+};
+
+enum { FIRST_EPOCH = 1 };
 
 struct allocation {
     struct region region;
-    struct area area;
+    _Atomic uint64_t freed_in; /* an epoch, or zero */
+    uint64_t made_in, gone_in; /* kernels from before the first see `older` in its place */
+    struct allocation *older, *next, *previous, *next_freed;
     uint64_t padded_size;
-    uint8_t fill; /* what its unwritten bytes hold */
-    bool is_device, is_managed;
-    bool is_loose; /* a page of other memory, such as a module's variables: only races count */
-    _Atomic bool is_freed;
-    struct allocation *next, *previous, *next_freed;
+    enum source source;
+    _Atomic uint32_t opened; /* how many times, if it is imported */
+    uint8_t fill;            /* what its unwritten bytes hold, if it is filled */
+    bool is_filled, can_leak, is_quarantined, has_slabs;
+    _Atomic bool is_shared;      /* it can be written by way of another address or process */
+    _Atomic uint16_t margins[2]; /* of a loose page: the bytes around what is registered */
+    struct area area;
 };
 
 enum { CLOCKS = 64 };
@@ -57,7 +73,7 @@ struct checked_dispatch {
     struct clock clock;
     uint32_t horizon; /* all workgroups below this number are ordered before it */
     uint32_t lds_size, scratch_size;
-    uint64_t kernarg;
+    uint64_t kernarg, epoch;
 };
 
 struct put_off_load {
@@ -109,13 +125,76 @@ INLINE enum deed deed_of(const struct watched *it)
     return !(it->how & WATCH_STORE) ? DEED_LOAD : it->how & WATCH_LOAD ? DEED_ATOMIC : DEED_STORE;
 }
 
-/* check_heap.c */
-void heap_load_runtime(void **amd);
-void heap_unmapped(uint64_t address, uint64_t size);
-struct allocation *heap_find(uint64_t address); /* with its padding */
-struct region *heap_loose_page(uint64_t address, bool creates);
-struct allocation *heap_nearest(uint64_t address); /* NULL if none is near */
+INLINE size_t whole_pages(size_t size)
+{
+    return (size + PAGE - 1) & -PAGE;
+}
+
+/* check_epochs.c */
+uint64_t epoch_begin(void);
+uint64_t epoch_oldest(void);         /* that had packets left when the last began */
+bool epoch_wait_for(uint64_t epoch); /* a short while, for all earlier packets to retire */
+uint64_t epoch_of(struct queue *queue, uint64_t index);
+void epochs_retire(struct queue *queue, uint64_t index);
+
+/* check_heap.c. An allocation is found by its padding too. */
 void region_create(struct region *region, uint64_t size, bool has_states);
+void note_stack(struct host_stack *stack);
+struct allocation *allocation_create(enum source source, void *address, size_t size,
+                                     bool is_device);
+void allocation_poison(struct allocation *it);
+void allocation_share(struct allocation *it);
+void allocation_drop_shadows(struct allocation *it);
+void heap_add(struct allocation *it);
+void heap_replace(struct allocation *old, struct allocation *it); /* for later launches */
+void heap_remove(struct allocation *it);
+void heap_remove_all(enum source source, uint64_t address, uint64_t size);
+struct allocation *heap_find(uint64_t address);
+struct allocation *heap_find_in(uint64_t epoch, uint64_t address);
+struct allocation *heap_loose_page(uint64_t address, bool creates);
+struct area heap_nearest(uint64_t epoch, uint64_t address); /* of no size if none is near */
+bool heap_find_grave(uint64_t address, struct area *found);
+bool heap_is_vacant(uint64_t address, uint64_t size);
+void *heap_sparse_address(size_t size);
+bool heap_is_sparse(uint64_t address);
+void heap_report_leaks(void);
+EXPORT int pumice_is_checking(void);
+
+/* The allocation as the wave's launch saw it. */
+INLINE struct allocation *allocation_at(const struct wave *wave, uint64_t address)
+{
+    return heap_find_in(checked(wave)->dispatch->epoch, address);
+}
+
+INLINE bool is_freed_in(uint64_t epoch, const struct allocation *it)
+{
+    return it->freed_in - 1 < epoch;
+}
+
+INLINE bool is_freed_for(const struct wave *wave, const struct allocation *it)
+{
+    return is_freed_in(checked(wave)->dispatch->epoch, it);
+}
+
+/* check_hsa.c */
+void hsa_load_runtime(void **amd);
+
+/* check_virtual.c */
+void virtual_load_runtime(void **amd);
+void virtual_note_node(void *address, size_t size);
+void virtual_report_leaks(void);
+
+/* check_hip.c */
+extern HIDDEN __thread const char *hip_call; /* that this thread is in, if it is one of ours */
+bool hip_is_loaded(void);
+
+/* check_slabs.c */
+bool slabs_may_be_in(const struct allocation *it);
+bool slabs_allow(struct allocation *it, const struct watched *access, uint64_t address,
+                 size_t size);
+
+/* check_variables.c. NULL unless the wave's instruction is meant for a variable. */
+const struct reach *variables_reach(const struct wave *wave, uint64_t address);
 
 /* check_order.c */
 void order_load_runtime(void **core, void **amd);
@@ -140,8 +219,8 @@ uint64_t glance_at_lanes(struct wave *wave, const struct watched *it);
 bool glance_at_uniform_load(struct wave *wave, const struct watched *it, uint32_t lane);
 
 /* check_access.c. The region of an access that is in order, or NULL and whether it is astray. */
-struct region *region_of(struct wave *wave, uint32_t how, enum space space, uint64_t address,
-                         size_t size, bool *is_astray);
+struct region *region_of(struct wave *wave, const struct watched *it, enum space space,
+                         uint64_t address, size_t size, bool *is_astray);
 enum verdict check_access(struct wave *wave, struct watched *it);
 
 /* check_shadows.c */

@@ -6,24 +6,68 @@
 
 enum { SCRATCH_MARGIN = 1024, LOWEST_ADDRESS = 1 << 16 };
 
+static bool is_own_kernel(void)
+{
+    return !current_worker->dispatch->kernel->kernel.is_internal;
+}
+
+/* Gives what is wrong with a stray access to global memory, and the memory that it concerns. */
+static enum problem diagnose(struct wave *wave, uint64_t address, struct area *area)
+{
+    const struct allocation *inside = allocation_at(wave, address);
+    if (inside) {
+        bool is_in_size = address - inside->region.base < inside->region.size;
+        if (is_in_size && inside->has_slabs)
+            *area = (struct area){.kind = AREA_DEVICE_HEAP};
+        else
+            *area = area_of(wave, SPACE_GLOBAL, address);
+        return is_in_size && is_freed_for(wave, inside) ? PROBLEM_USE_AFTER_FREE
+                                                        : PROBLEM_OUT_OF_BOUNDS;
+    }
+    const struct reach *reach = is_own_kernel() ? variables_reach(wave, address) : NULL;
+    const struct allocation *page = heap_loose_page(address, false);
+    char byte;
+    if (reach)
+        *area = (struct area){reach->base, reach->size, AREA_VARIABLE};
+    else if (page && (page->margins[0] || page->margins[1]))
+        *area = page->area;
+    else if (heap_find_grave(address, area))
+        return PROBLEM_USE_AFTER_FREE;
+    else if (address >= LOWEST_ADDRESS && !heap_find(address + PAGE) && !heap_is_sparse(address) &&
+             !copy_from_user(&byte, address, 1))
+        return PROBLEM_HOST_POINTER;
+    else
+        *area = area_of(wave, SPACE_GLOBAL, address);
+    return PROBLEM_OUT_OF_BOUNDS;
+}
+
+/* A diagnosis takes long, so an instruction's lanes share one for as long as they stay on a page.
+ */
 static void report(struct wave *wave, const struct watched *it, enum space space, uint64_t address,
                    uint32_t lane)
 {
+    static __thread struct {
+        const struct launch *launch;
+        uint64_t pc, page;
+        enum problem problem;
+    } last;
+    const struct launch *launch = checked(wave)->dispatch->launch;
+    uint64_t pc = wave->entry + wave->pc;
+    struct area area = {0};
     enum problem problem = PROBLEM_OUT_OF_BOUNDS;
-    const struct allocation *inside = space == SPACE_GLOBAL ? heap_find(address) : NULL;
-    char byte;
-    if (inside && inside->is_freed && address - inside->region.base < inside->region.size)
-        problem = PROBLEM_USE_AFTER_FREE;
-    else if (space == SPACE_GLOBAL && !inside && address >= LOWEST_ADDRESS &&
-             !heap_find(address + PAGE) && !copy_from_user(&byte, address, 1))
-        problem = PROBLEM_HOST_POINTER;
-    if (!finding_is_new(problem, wave->entry + wave->pc, 0))
+    if (space == SPACE_GLOBAL) {
+        if (last.launch != launch || last.pc != pc || last.page != address / PAGE)
+            last = (__typeof__(last)){launch, pc, address / PAGE, diagnose(wave, address, &area)};
+        problem = last.problem;
+    }
+    if (!finding_is_new(problem, pc, 0))
         return;
-    struct finding finding = {problem, space, it->access.size, .address = address,
-                              .act = act_of(wave, lane, deed_of(it))};
-    if (problem != PROBLEM_HOST_POINTER)
-        finding.area = area_of(wave, space, address);
-    finding_report(&finding);
+    if (space == SPACE_GLOBAL)
+        problem = diagnose(wave, address, &area);
+    else
+        area = area_of(wave, space, address);
+    finding_report(&(struct finding){problem, space, it->access.size, .address = address,
+                                     .act = act_of(wave, lane, deed_of(it)), .area = area});
 }
 
 /* A scalar load is widened to a power of two of dwords, so more than half of it is wanted. */
@@ -38,24 +82,64 @@ static bool is_open(uint64_t address)
     return is_mapped(address) || pages_miss(address);
 }
 
-struct region *region_of(struct wave *wave, uint32_t how, enum space space, uint64_t address,
-                         size_t size, bool *is_astray)
+/* With XNACK the GPU reaches all of the host's memory. */
+static bool is_in_margin(const struct allocation *page, uint64_t address, size_t size)
+{
+    return (address % PAGE < page->margins[0] ||
+            MIN(address % PAGE + size, PAGE) > (size_t)PAGE - page->margins[1]) &&
+           !(process_page->xnack_gpus >> current_worker->dispatch->queue->setup.gpu & 1);
+}
+
+static struct region *loose_region_of(struct wave *wave, const struct watched *it, uint64_t address,
+                                      size_t size, bool *is_astray)
+{
+    if ((*is_astray = !is_open(address) || !is_open(address + size - 1)))
+        return NULL;
+    bool is_tracked = is_mapped(address) && address % PAGE + size <= PAGE;
+    struct allocation *page =
+        heap_loose_page(address, is_tracked && it->how & WATCH_STORE && is_own_kernel());
+    if (is_own_kernel()) {
+        const struct reach *reach = variables_reach(wave, address);
+        uint64_t last = address + size - 1;
+        const struct allocation *next =
+            last % PAGE < size - 1 ? heap_loose_page(last, false) : NULL;
+        *is_astray = (reach && (address < reach->low || last >= reach->high)) ||
+                     (page && is_in_margin(page, address, size)) ||
+                     (next && is_in_margin(next, last, 1));
+    }
+    return page && is_tracked && !*is_astray ? &page->region : NULL;
+}
+
+struct region *region_of(struct wave *wave, const struct watched *it, enum space space,
+                         uint64_t address, size_t size, bool *is_astray)
 {
     if (space == SPACE_LDS) {
         struct region *lds = &checked(wave)->workgroup->lds;
         return (*is_astray = !is_within(lds->size, address, size)) ? NULL : lds;
     }
-    struct allocation *it = heap_find(address);
-    /* Managed pages that were freed may since have been mapped for something else. */
-    if (it && !(it->is_freed && it->is_managed && is_mapped(address))) {
-        *is_astray = it->is_freed || !is_within(it->region.size, address - it->region.base, size);
-        return *is_astray ? NULL : &it->region;
-    }
-    *is_astray = !is_open(address) || !is_open(address + size - 1);
-    if (*is_astray || !is_mapped(address) || address % PAGE + size > PAGE)
-        return NULL;
-    bool is_own = !current_worker->dispatch->kernel->kernel.is_internal;
-    return heap_loose_page(address, how & WATCH_STORE && is_own);
+    struct allocation *owner = allocation_at(wave, address);
+    if (!owner)
+        return loose_region_of(wave, it, address, size, is_astray);
+    struct region *region = &owner->region;
+    *is_astray = is_freed_for(wave, owner) ||
+                 !is_within(region->size, address - region->base, size) ||
+                 (region->has_holes && is_own_kernel() && !slabs_allow(owner, it, address, size));
+    return *is_astray ? NULL : region;
+}
+
+/* Mappings that touch are one buffer to the program. Gives the part that lies in the first. */
+static size_t split_at_mapping(struct wave *wave, const struct watched *it, uint64_t address,
+                               size_t size)
+{
+    size_t head = PAGE - address % PAGE;
+    struct allocation *first = head < size ? allocation_at(wave, address) : NULL;
+    struct allocation *second = first ? allocation_at(wave, address + head) : NULL;
+    if (!second || second == first || first->source != SOURCE_MAPPED ||
+        second->source != SOURCE_MAPPED)
+        return size;
+    if (it->how & WATCH_STORE && second->region.states)
+        memset(second->region.states, DEFINED, size - head);
+    return head;
 }
 
 static bool check_scratch(struct wave *wave, const struct watched *it, uint32_t offset,
@@ -129,8 +213,8 @@ __attribute__((noinline)) static enum verdict check_fully(struct wave *wave, str
         if (space == SPACE_PRIVATE) {
             is_astray = !check_scratch(wave, it, address, lane);
         } else {
-            struct region *region =
-                region_of(wave, it->how, space, address, wanted_size(it), &is_astray);
+            size_t size = split_at_mapping(wave, it, address, wanted_size(it));
+            struct region *region = region_of(wave, it, space, address, size, &is_astray);
             if (is_astray)
                 report(wave, it, space, address, lane);
             else if (region)

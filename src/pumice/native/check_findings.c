@@ -72,8 +72,11 @@ struct area area_of(const struct wave *wave, enum space space, uint64_t address)
     if (space != SPACE_GLOBAL)
         return (struct area){.size =
                                  space == SPACE_LDS ? dispatch->lds_size : dispatch->scratch_size};
-    const struct allocation *nearest = heap_nearest(address);
-    return nearest ? nearest->area : (struct area){0};
+    const struct allocation *inside = allocation_at(wave, address);
+    struct area area = inside ? inside->area : heap_nearest(dispatch->epoch, address);
+    if (inside && !is_freed_for(wave, inside))
+        area.freed = (struct host_stack){0};
+    return area;
 }
 
 /* Code that has several callers has a finding for each. Waves run from the last to the first, and
@@ -125,9 +128,10 @@ void finding_report(struct finding *finding)
     pthread_mutex_unlock(&lock);
 }
 
+/* Once is enough, except that under `pumice test` each case must hear of it. */
 void lapse_report(enum lapse lapse)
 {
-    if (!(atomic_fetch_or(&lapses, 1 << lapse) >> lapse & 1))
+    if (!(atomic_fetch_or(&lapses, 1 << lapse) >> lapse & 1) || getenv("PUMICE_MARK_FINDINGS"))
         send(&(struct finding){PROBLEM_UNCHECKED, .lapse = lapse}, 1);
 }
 

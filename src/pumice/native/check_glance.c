@@ -132,12 +132,13 @@ INLINE bool run_passes(struct pass *pass, struct wave *wave, const struct watche
         enum space space = space_of(it->access, address);
         uint64_t place = space == SPACE_GLOBAL ? address : (uint32_t)address;
         bool is_astray = true;
-        struct region *region = space == SPACE_PRIVATE
-                                    ? NULL
-                                    : region_of(wave, it->how, space, place, size, &is_astray);
+        struct region *region =
+            space == SPACE_PRIVATE ? NULL : region_of(wave, it, space, place, size, &is_astray);
         if (!region)
             return !is_astray;
         enter(pass, wave, it, deed, region, address - place + region->base);
+        if (region->has_holes) /* so that the next run is looked up too */
+            pass->size = 0;
     }
     uint64_t offset = address - pass->base;
     if (size >= LINE && pass->is_global)

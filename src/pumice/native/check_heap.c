@@ -1,4 +1,7 @@
-/* The program's allocations, to the byte: padded, poisoned, and kept a while after they are freed.
+/* The program's allocations, to the byte, and those that it has freed.
+ *
+ * Workers find an allocation by its pages, with no lock. So one that leaves the table keeps its
+ * record and shadows until every packet that was written before then has retired.
  */
 #include <execinfo.h>
 #include <stdlib.h>
@@ -7,32 +10,36 @@
 
 #include "check.h"
 
-enum { AMD_IPC_CREATE = 30, AMD_SVM_SET = 46, SVM_ACCESSIBLE = 0x200, SVM_IN_PLACE };
-enum { LEAST_PADDING = 8 << 10, MOST_PADDING = 1 << 20, NEAR = 1 << 24 };
-enum { QUARANTINE = 256 << 20, MOST_POISON = 64 << 20, LEAF_BITS = 30 };
-enum { LEAST_FOR_HUGE_PAGES = 4 << 20, STAGGER = 576 };
-
-static int (*real_allocate)(uint64_t pool, size_t size, uint32_t flags, void **address);
-static int (*real_free)(void *address);
-static int (*real_export)(void *address, size_t size, void *handle);
-static int (*real_set)(void *address, size_t size, uint64_t (*attributes)[2], size_t count);
+enum { NEAR = 1 << 24, MOST_POISON = 64 << 20, LEAF_BITS = 30, MOST_GRAVES = 1 << 16 };
+enum { LEAST_FOR_HUGE_PAGES = 4 << 20, STAGGER = 576, GAP = (4 << 20) + 37 * PAGE };
+/* Linux puts nothing here by itself. */
+static const uint64_t SPARSE_START = 1ull << 45, SPARSE_SIZE = 1ull << 45;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct allocation **leaves[1 << (ADDRESS_BITS - LEAF_BITS)];
-static struct allocation *all, *oldest_freed, **newest_freed = &oldest_freed;
-static size_t quarantined;
+static struct allocation *_Atomic *_Atomic leaves[1 << (ADDRESS_BITS - LEAF_BITS)];
+static struct allocation *all, *oldest_gone, **newest_gone = &oldest_gone;
+static struct area *graves; /* a ring */
+static uint64_t grave_count;
 
 static void forget_allocations(void)
 {
     RESET_LOCK(lock);
-    all = oldest_freed = NULL;
-    newest_freed = &oldest_freed;
+    all = oldest_gone = NULL;
+    newest_gone = &oldest_gone;
 }
 AFTER_FORK(forget_allocations)
 
-static size_t whole_pages(size_t size)
+/* Far from all others and never used before, so that no stale or stray pointer finds memory. */
+void *heap_sparse_address(size_t size)
 {
-    return (size + PAGE - 1) & -PAGE;
+    static _Atomic uint64_t used;
+    size_t room = whole_pages(MIN(size, SPARSE_SIZE)) + GAP;
+    return (void *)(SPARSE_START + atomic_fetch_add(&used, room) % SPARSE_SIZE);
+}
+
+bool heap_is_sparse(uint64_t address)
+{
+    return address - SPARSE_START < SPARSE_SIZE;
 }
 
 /* Uneven, so that the shadows of one place do not compete for one set of the cache. */
@@ -58,175 +65,247 @@ void region_create(struct region *region, uint64_t size, bool has_states)
     region->states = has_states ? (uint8_t *)shadows + 6 * room : NULL;
 }
 
+static struct allocation *_Atomic *slot_of(uint64_t address)
+{
+    struct allocation *_Atomic *leaf =
+        address >> ADDRESS_BITS ? NULL : leaves[address >> LEAF_BITS];
+    return leaf ? &leaf[(address & ((1 << LEAF_BITS) - 1)) >> PAGE_BITS] : NULL;
+}
+
 static struct allocation *owner_of(uint64_t address)
 {
-    struct allocation **leaf = address >> ADDRESS_BITS ? NULL : leaves[address >> LEAF_BITS];
-    return leaf ? leaf[(address & ((1 << LEAF_BITS) - 1)) >> PAGE_BITS] : NULL;
+    struct allocation *_Atomic *slot = slot_of(address);
+    return slot ? *slot : NULL;
 }
 
 struct allocation *heap_find(uint64_t address)
 {
     struct allocation *it = owner_of(address);
-    return it && !it->is_loose ? it : NULL;
+    return it && it->source != SOURCE_LOOSE ? it : NULL;
 }
 
-struct allocation *heap_nearest(uint64_t address)
+struct allocation *heap_find_in(uint64_t epoch, uint64_t address)
 {
-    struct allocation *nearest = NULL;
+    struct allocation *it = heap_find(address);
+    while (it && it->made_in > epoch)
+        it = it->older;
+    return it;
+}
+
+static uint64_t distance_from(const struct area *area, uint64_t address)
+{
+    uint64_t end = area->base + area->size;
+    return address < area->base ? area->base - address : address - MIN(address, end - 1);
+}
+
+struct area heap_nearest(uint64_t epoch, uint64_t address)
+{
+    struct area nearest = {0};
     uint64_t least = NEAR;
     pthread_mutex_lock(&lock);
     for (struct allocation *each = all; each; each = each->next) {
-        uint64_t base = each->region.base, end = base + each->region.size;
-        uint64_t distance = address < base ? base - address : address - MIN(address, end - 1);
-        if (distance < least && !(distance && each->is_freed)) {
-            nearest = each;
-            least = distance;
+        if (!is_freed_in(epoch, each) && distance_from(&each->area, address) < least) {
+            nearest = each->area;
+            least = distance_from(&nearest, address);
         }
     }
     pthread_mutex_unlock(&lock);
     return nearest;
 }
 
+bool heap_find_grave(uint64_t address, struct area *found)
+{
+    bool is_found = false;
+    pthread_mutex_lock(&lock);
+    for (uint64_t age = 1; !is_found && age <= MIN(grave_count, MOST_GRAVES); age++) {
+        const struct area *grave = &graves[(grave_count - age) % MOST_GRAVES];
+        if ((is_found = !distance_from(grave, address)))
+            *found = *grave;
+    }
+    pthread_mutex_unlock(&lock);
+    return is_found;
+}
+
 static void set_pages(const struct allocation *allocation, struct allocation *owner)
 {
     for (uint64_t at = 0; at < allocation->padded_size; at += PAGE) {
         uint64_t address = allocation->region.base + at;
-        struct allocation ***leaf = &leaves[address >> LEAF_BITS];
-        *leaf = *leaf ? *leaf : map_pages(sizeof(void *) << (LEAF_BITS - PAGE_BITS));
-        (*leaf)[(address & ((1 << LEAF_BITS) - 1)) >> PAGE_BITS] = owner;
+        if (!slot_of(address))
+            leaves[address >> LEAF_BITS] = map_pages(sizeof(void *) << (LEAF_BITS - PAGE_BITS));
+        *slot_of(address) = owner;
     }
 }
 
-struct region *heap_loose_page(uint64_t address, bool creates)
+/* Sparse addresses would each leave a page of the table behind. */
+static void trim_table(const struct allocation *gone)
+{
+    static const char empty[PAGE];
+    const uint64_t span = PAGE / sizeof(void *) * PAGE, end = gone->region.base + gone->padded_size;
+    for (uint64_t at = gone->region.base & -span; at < end; at += span)
+        if (!memcmp(slot_of(at), empty, PAGE))
+            madvise(slot_of(at), PAGE, MADV_DONTNEED);
+}
+
+struct allocation *heap_loose_page(uint64_t address, bool creates)
 {
     if (creates && !owner_of(address)) {
         struct allocation *it = allocate(sizeof *it);
         *it = (struct allocation){{address & -PAGE, .memory = (char *)(address & -PAGE)},
                                   .padded_size = PAGE,
-                                  .is_loose = true};
+                                  .source = SOURCE_LOOSE};
         region_create(&it->region, PAGE, false);
+        it->region.has_holes = true;
         pthread_mutex_lock(&lock);
         if (!owner_of(address))
             set_pages(it, it);
         pthread_mutex_unlock(&lock);
     }
     struct allocation *it = owner_of(address);
-    return it && it->is_loose ? &it->region : NULL;
+    return it && it->source == SOURCE_LOOSE ? it : NULL;
 }
 
-static void note_stack(uint64_t frames[HOST_FRAMES])
+void note_stack(struct host_stack *stack)
 {
-    backtrace((void **)frames, HOST_FRAMES);
+    *stack = (struct host_stack){0};
+    backtrace((void **)stack->returns, HOST_FRAMES);
+    strncpy(stack->call, hip_call ?: "", sizeof stack->call - 1);
 }
 
-static struct allocation *create(void *address, size_t size, size_t padded_size, bool is_device)
+struct allocation *allocation_create(enum source source, void *address, size_t size, bool is_device)
 {
     struct allocation *it = allocate(sizeof *it);
     *it = (struct allocation){.region = {(uintptr_t)address, .memory = address},
                               .area = {(uintptr_t)address, size},
-                              .padded_size = whole_pages(padded_size),
-                              .fill = size <= MOST_POISON ? POISON : 0,
-                              .is_device = is_device};
-    note_stack(it->area.made);
+                              .padded_size = whole_pages(size),
+                              .source = source,
+                              .can_leak = is_device};
+    note_stack(&it->area.made);
     region_create(&it->region, size, is_device);
-    if (is_device && it->fill)
-        memset(address, POISON, size);
     return it;
 }
 
-static void add(struct allocation *it)
+/* Larger ones are left as zeros, so that the pages that nobody uses cost nothing. */
+void allocation_poison(struct allocation *it)
 {
-    pthread_mutex_lock(&lock);
+    it->is_filled = true;
+    if (it->region.states && it->region.size <= MOST_POISON)
+        memset(it->region.memory, it->fill = POISON, it->region.size);
+}
+
+void allocation_share(struct allocation *it)
+{
+    it->is_shared = true;
+    if (it->region.states) /* which keeps loads on the fast path */
+        memset(it->region.states, DEFINED, it->region.size);
+}
+
+void allocation_drop_shadows(struct allocation *it)
+{
+    madvise(it->region.stores.who, shadow_size(it->region.size), MADV_DONTNEED);
+}
+
+static void link_in(struct allocation *it)
+{
     if ((it->next = all))
         all->previous = it;
     all = it;
     set_pages(it, it);
-    pthread_mutex_unlock(&lock);
 }
 
-static void destroy(struct allocation *it)
+static void link_out(struct allocation *it)
 {
-    pthread_mutex_lock(&lock);
     *(it->previous ? &it->previous->next : &all) = it->next;
     if (it->next)
         it->next->previous = it->previous;
-    set_pages(it, NULL);
-    pthread_mutex_unlock(&lock);
-    munmap(it->region.stores.who, shadow_size(it->region.size));
-    free(it);
 }
 
-/* Really free the oldest, until so much is left. */
-static void release(size_t most)
+static struct allocation *take_unused(void)
 {
-    for (;;) {
-        pthread_mutex_lock(&lock);
-        struct allocation *it = quarantined > most ? oldest_freed : NULL;
-        if (it && !(oldest_freed = it->next_freed))
-            newest_freed = &oldest_freed;
-        quarantined -= it ? it->padded_size : 0;
-        pthread_mutex_unlock(&lock);
-        if (!it)
-            return;
-        void *address = it->region.memory;
-        destroy(it);
-        real_free(address);
-    }
-}
-
-static int allocate_padded(uint64_t pool, size_t size, uint32_t flags, void **address)
-{
-    size_t padded = size + MIN(MAX(size, LEAST_PADDING), MOST_PADDING);
-    if (!size || padded < size)
-        return real_allocate(pool, size, flags, address);
-    int status = real_allocate(pool, padded, flags, address);
-    if (status) {
-        release(0);
-        status = real_allocate(pool, padded = size, flags, address);
-    }
-    if (!status)
-        add(create(*address, size, padded, is_device_pool(pool)));
-    return status;
-}
-
-static int free_later(void *address)
-{
-    struct allocation *it = heap_find((uintptr_t)address);
-    if (!it || it->region.memory != address || it->is_managed || it->is_freed)
-        return real_free(address);
-    note_stack(it->area.freed);
-    it->is_freed = true;
-    madvise(it->region.stores.who, shadow_size(it->region.size), MADV_DONTNEED);
     pthread_mutex_lock(&lock);
-    *newest_freed = it;
-    newest_freed = &it->next_freed;
-    quarantined += it->padded_size;
+    struct allocation *it = oldest_gone;
+    if (it && it->gone_in > epoch_oldest())
+        it = NULL;
+    if (it && !(oldest_gone = it->next))
+        newest_gone = &oldest_gone;
     pthread_mutex_unlock(&lock);
-    release(MAX(QUARANTINE, it->padded_size));
-    return 0;
+    return it;
 }
 
-/* Another process may write it from now on. */
-static int export_padded(void *address, size_t size, void *handle)
+static void destroy_later(struct allocation *it)
 {
-    struct allocation *it = heap_find((uintptr_t)address);
-    if (!it)
-        return real_export(address, size, handle);
-    it->region.states = NULL;
-    return real_export(address, it->region.memory == address ? it->padded_size : size, handle);
-}
-
-/* Whether no live allocation has these pages. Managed ones that had them are forgotten. */
-static bool vacate(uint64_t start, size_t size)
-{
-    for (uint64_t at = start; at < start + size; at += PAGE) {
-        struct allocation *old = heap_find(at);
-        if (old && !(old->is_managed && old->is_freed))
-            return false;
-        if (old)
-            destroy(old);
+    it->gone_in = epoch_begin();
+    it->next = NULL;
+    pthread_mutex_lock(&lock);
+    *newest_gone = it;
+    newest_gone = &it->next;
+    pthread_mutex_unlock(&lock);
+    while ((it = take_unused())) {
+        munmap(it->region.stores.who, shadow_size(it->region.size));
+        free(it);
     }
+}
+
+void heap_add(struct allocation *it)
+{
+    pthread_mutex_lock(&lock);
+    link_in(it);
+    pthread_mutex_unlock(&lock);
+}
+
+void heap_replace(struct allocation *old, struct allocation *it)
+{
+    it->padded_size = old->padded_size;
+    it->older = old;
+    it->made_in = epoch_begin();
+    pthread_mutex_lock(&lock);
+    link_out(old);
+    link_in(it);
+    pthread_mutex_unlock(&lock);
+    destroy_later(old);
+}
+
+void heap_remove(struct allocation *it)
+{
+    if (!it->freed_in && it->area.made.returns[0])
+        note_stack(&it->area.freed);
+    struct area *ring = graves ? NULL : map_pages(MOST_GRAVES * sizeof *graves);
+    pthread_mutex_lock(&lock);
+    graves = graves ?: ring;
+    graves[grave_count++ % MOST_GRAVES] = it->area;
+    link_out(it);
+    set_pages(it, NULL);
+    trim_table(it);
+    pthread_mutex_unlock(&lock);
+    allocation_drop_shadows(it);
+    if (!current_worker) /* whose call to free has shrunk the heap, maybe under the queues' lock */
+        destroy_later(it);
+}
+
+void heap_remove_all(enum source source, uint64_t address, uint64_t size)
+{
+    for (uint64_t at = address; at < address + size; at += PAGE) {
+        struct allocation *it = heap_find(at);
+        if (it && it->source == source)
+            heap_remove(it);
+    }
+}
+
+bool heap_is_vacant(uint64_t address, uint64_t size)
+{
+    for (uint64_t at = address; at < address + size; at += PAGE)
+        if (heap_find(at))
+            return false;
     return true;
+}
+
+/* The driver tells the program's allocations from the runtime's by their stacks. */
+void heap_report_leaks(void)
+{
+    pthread_mutex_lock(&lock);
+    for (struct allocation *it = all; it; it = it->next)
+        if (it->can_leak && !it->freed_in)
+            finding_report(&(struct finding){PROBLEM_LEAK, .area = it->area});
+    pthread_mutex_unlock(&lock);
 }
 
 EXPORT int pumice_is_checking(void)
@@ -234,62 +313,15 @@ EXPORT int pumice_is_checking(void)
     return settings.tool == TOOL_CHECK || settings.tool == TOOL_CHECK_LEAKS;
 }
 
-/* An array of the Python API's. Like managed memory, it lasts until its pages are reused. */
+/* An array of the Python API's. It lasts until its pages are reused. */
 EXPORT void pumice_check_array(void *address, size_t size, int is_undefined)
 {
-    heap_unmapped((uintptr_t)address, size);
-    if (!size || !vacate((uintptr_t)address, size))
+    heap_remove_all(SOURCE_MANAGED, (uintptr_t)address, size);
+    if (!size || !heap_is_vacant((uintptr_t)address, size))
         return;
-    struct allocation *it = create(address, size, size, is_undefined);
-    memset(it->area.made, 0, sizeof it->area.made); /* the interpreter's frames say nothing */
-    it->is_managed = true;
-    add(it);
-}
-
-/* Managed memory is mapped pages to which the GPU is then given access. */
-static int note_managed(void *address, size_t size, uint64_t (*attributes)[2], size_t count)
-{
-    int status = real_set(address, size, attributes, count);
-    uint64_t start = (uintptr_t)address, kind = count ? attributes[0][0] : 0;
-    if (status || !size || start % PAGE || (kind != SVM_ACCESSIBLE && kind != SVM_IN_PLACE))
-        return status;
-    if (!vacate(start, size))
-        return status;
-    struct allocation *it = create(address, size, size, false);
-    it->is_managed = true;
-    add(it);
-    return status;
-}
-
-void heap_unmapped(uint64_t address, uint64_t size)
-{
-    for (uint64_t at = address; at < address + size; at += PAGE) {
-        struct allocation *it = heap_find(at);
-        if (it && it->is_managed && !it->is_freed) {
-            if (it->area.made[0])
-                note_stack(it->area.freed);
-            it->is_freed = true;
-            madvise(it->region.stores.who, shadow_size(it->region.size), MADV_DONTNEED);
-        }
-    }
-}
-
-void heap_load_runtime(void **amd)
-{
-    WRAP(amd, AMD_POOL_ALLOCATE, allocate_padded, real_allocate);
-    WRAP(amd, AMD_POOL_FREE, free_later, real_free);
-    WRAP(amd, AMD_IPC_CREATE, export_padded, real_export);
-    WRAP(amd, AMD_SVM_SET, note_managed, real_set);
-}
-
-/* The driver tells the program's allocations from the runtime's by their stacks. */
-__attribute__((destructor)) static void report_leaks(void)
-{
-    if (settings.tool != TOOL_CHECK_LEAKS)
-        return;
-    pthread_mutex_lock(&lock);
-    for (struct allocation *it = all; it; it = it->next)
-        if ((it->is_device || it->is_managed) && !it->is_freed && it->area.made[0])
-            finding_report(&(struct finding){PROBLEM_LEAK, .area = it->area});
-    pthread_mutex_unlock(&lock);
+    struct allocation *it = allocation_create(SOURCE_MANAGED, address, size, is_undefined);
+    it->area.made = (struct host_stack){0}; /* the interpreter's frames say nothing */
+    it->can_leak = false;
+    allocation_poison(it);
+    heap_add(it);
 }

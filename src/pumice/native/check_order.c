@@ -152,6 +152,7 @@ bool launch_precedes(const struct launch *launch, const struct checked_dispatch 
 
 void order_start(struct dispatch *dispatch, const struct packet *packet, uint64_t index)
 {
+    uint64_t epoch = epoch_of(dispatch->queue, index);
     pthread_mutex_lock(&lock);
     if (!launches) {
         launches = reserve_pages(MOST_LAUNCHES * sizeof *launches, PROT_READ | PROT_WRITE);
@@ -171,9 +172,12 @@ void order_start(struct dispatch *dispatch, const struct packet *packet, uint64_
     struct clock *clock = clock_for(dispatch->queue, index);
     uint32_t scratch = packet->private_segment_size;
     struct checked_dispatch *state = dispatch->observed = allocate(sizeof *state);
-    *state = (struct checked_dispatch){launch, *clock, .lds_size = packet->group_segment_size,
+    *state = (struct checked_dispatch){launch,
+                                       *clock,
+                                       .lds_size = packet->group_segment_size,
                                        .scratch_size = MIN(scratch, dispatch->scratch_size),
-                                       .kernarg = packet->kernarg_address};
+                                       .kernarg = packet->kernarg_address,
+                                       .epoch = epoch};
     uint32_t *cursor = &cursors[id % CLOCKS];
     while (*cursor < launch_count && launch_precedes(&launches[*cursor], state))
         ++*cursor;

@@ -8,13 +8,15 @@
 bool shadows_are_defined(const struct region *region, uint64_t offset, size_t size)
 {
     const struct allocation *allocation = region->base ? (const void *)region : NULL;
+    if (allocation && allocation->is_shared)
+        return true;
     bool are_defined = true;
     for (uint64_t at = offset; region->states && at < offset + size; at++) {
         if (region->states[at] == DEFINED)
             continue;
         /* If the dword no longer holds the poison, the CPU has written it. */
         uint64_t first = at & -4, end = MIN(first + 4, region->size);
-        for (uint64_t each = first; allocation && each < end; each++)
+        for (uint64_t each = first; allocation && allocation->is_filled && each < end; each++)
             if (region->states[each] != DEFINED &&
                 (uint8_t)region->memory[each] != allocation->fill)
                 memset(region->states + first, DEFINED, end - first);
@@ -76,11 +78,13 @@ static uint8_t *states_at(struct wave *wave, enum space space, uint64_t address,
     struct checked_wave *state = checked(wave);
     struct region scratch = {.size = state->dispatch->scratch_size};
     scratch.states = state->scratch_states + lane * scratch.size;
-    const struct allocation *allocation = space == SPACE_GLOBAL ? heap_find(address) : NULL;
-    const struct region *region = space == SPACE_LDS                    ? &state->workgroup->lds
-                                  : space == SPACE_PRIVATE              ? &scratch
-                                  : allocation && !allocation->is_freed ? &allocation->region
-                                                                        : NULL;
+    const struct allocation *allocation =
+        space == SPACE_GLOBAL ? allocation_at(wave, address) : NULL;
+    bool has_states = allocation && !allocation->is_shared && !is_freed_for(wave, allocation);
+    const struct region *region = space == SPACE_LDS       ? &state->workgroup->lds
+                                  : space == SPACE_PRIVATE ? &scratch
+                                  : has_states             ? &allocation->region
+                                                           : NULL;
     if (!region || !region->states || address - region->base >= region->size)
         return NULL;
     *size = MIN(*size, region->size - (address - region->base));

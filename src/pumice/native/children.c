@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "shim.h"
+#include "gpu.h"
 
 static const char preload_name[] = "LD_PRELOAD=", driver_name[] = "PUMICE_DRIVER=";
 static const char sanitizer_name[] = "ASAN_OPTIONS=", test_name[] = "PUMICE_TEST=";
@@ -93,16 +93,19 @@ __attribute__((constructor)) static void find_functions(void)
 EXPORT int execve(const char *path, char *const arguments[], char *const environment[])
 {
     note_use(USE_READ, AT_FDCWD, path); /* a static program cannot tell of itself */
+    drain_at_last();
     return CALL(execve, path, arguments, COMPLETED(environment));
 }
 
 EXPORT int execvpe(const char *name, char *const arguments[], char *const environment[])
 {
+    drain_at_last();
     return CALL(execvpe, name, arguments, COMPLETED(environment));
 }
 
 EXPORT int fexecve(int fd, char *const arguments[], char *const environment[])
 {
+    drain_at_last();
     return CALL(fexecve, fd, arguments, COMPLETED(environment));
 }
 
@@ -153,6 +156,20 @@ static int exec_listed(__typeof__(&execve) exec, const char *path, const char *f
 LISTED(execl, execve, false)
 LISTED(execle, execve, true)
 LISTED(execlp, execvpe, false)
+
+/* A tool's settings of ROCm hold in every process, whatever its parent has passed on. The shell has
+ * a putenv of its own. */
+__attribute__((constructor)) static void apply_settings(void)
+{
+    char path[1024], *line = NULL;
+    snprintf(path, sizeof path, "%s/environment", driver_directory());
+    FILE *file = is_preloaded() ? REAL(fopen)(path, "re") : NULL;
+    for (size_t room = 0; file && getdelim(&line, &room, 0, file) > 0; line = NULL, room = 0)
+        REAL(putenv)(line);
+    free(line);
+    if (file)
+        fclose(file);
+}
 
 /* system and popen start their shell inside libc, with the process's own environment. */
 static void restore_environment(void)

@@ -66,8 +66,10 @@ static void rebind_table(const struct binding *binding, const struct link_map *l
             continue;
         const char *name = names + symbol->st_name;
         void *ours = dlsym(binding->ours, name);
-        if (ours && library_at(ours) == binding->ours &&
-            dlsym(binding->root, name) == dlsym(RTLD_NEXT, name))
+        if (!ours || library_at(ours) != binding->ours)
+            continue;
+        void *theirs = dlsym(binding->root, name); /* which gives ours for HIP's own */
+        if (theirs == ours || theirs == dlsym(RTLD_NEXT, name))
             overwrite((void **)(library->l_addr + entry->r_offset), ours);
     }
 }

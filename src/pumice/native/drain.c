@@ -35,9 +35,11 @@ static uint64_t backlog(void)
     return total;
 }
 
-static void nap(void)
+void drain_nap(void)
 {
+    pool_expect_work();
     nanosleep(&(struct timespec){.tv_nsec = POLL}, NULL);
+    channel_wait_for(LINE_CODE);
 }
 
 /* Patience starts anew only when less is left than ever, as another thread may go on launching. */
@@ -47,9 +49,7 @@ static bool runs_dry(void)
     for (uint64_t left, least = UINT64_MAX; (left = backlog()); least = MIN(least, left)) {
         if ((polls = left < least ? 0 : polls + 1) > patience)
             return false;
-        pool_expect_work();
-        nap();
-        channel_wait_for(LINE_CODE); /* a translation's time does not count */
+        drain_nap();
     }
     return true;
 }
@@ -66,7 +66,7 @@ EXPORT void pumice_drain(void)
     has_given_up = has_given_up || !runs_dry();
     /* ROCr hears of a fault on a thread of its own, which must not lose a race with the exit. */
     while (troubled_at && is_preloaded() && nanoseconds() - troubled_at < TIME_TO_ABORT)
-        nap();
+        drain_nap();
 }
 
 /* Between a suite's cases. A kernel that is meant to outlast them is waited for only once. */
@@ -78,7 +78,7 @@ void pumice_drain_case(void)
 }
 
 /* The program's own handlers and destructors may have launched more, or ended what was running. */
-__attribute__((destructor)) static void drain_at_last(void)
+__attribute__((destructor)) void drain_at_last(void)
 {
     pumice_drain();
     if (!may_drain() || !has_given_up || !(has_lost_work || backlog()))

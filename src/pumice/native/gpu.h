@@ -62,6 +62,7 @@ struct queue {
     _Atomic uint32_t priority;
     uint32_t oldest, running; /* the dispatches in flight, as a ring; they retire in order */
     bool is_paused, is_halted;
+    void *observed;
     struct gws_resource gws[GWS_RESOURCES];
     struct dispatch dispatches[IN_FLIGHT];
 };
@@ -185,6 +186,8 @@ void share_end(struct worker *worker, struct share *share);
 
 /* drain.c */
 void drain_register(void); /* before work is submitted */
+void drain_at_last(void);
+void drain_nap(void); /* a millisecond, and the rest of any translation */
 void drain_note_trouble(void);
 EXPORT void pumice_drain_case(void);
 void drain_note_stop(struct queue *queue);

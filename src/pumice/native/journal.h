@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-enum { ENTRY_FINDING, ENTRY_SPAN, ENTRY_CODE };
+enum { ENTRY_FINDING, ENTRY_SPAN, ENTRY_CODE, ENTRY_REACHES };
 enum { HOST_FRAMES = 24, DEVICE_FRAMES = 8, INSTRUCTION_CLASSES = 8 };
 
 enum problem {
@@ -40,10 +40,17 @@ struct act {
     uint32_t workgroup[3], workitem[3];
 };
 
+struct host_stack {
+    uint64_t returns[HOST_FRAMES];
+    char call[24]; /* of HIP's, if that is known */
+};
+
+enum area_kind { AREA_ALLOCATION, AREA_VARIABLE, AREA_DEVICE_HEAP };
+
 /* An allocation. For LDS and scratch there is only the size. */
 struct area {
-    uint64_t base, size;
-    uint64_t made[HOST_FRAMES], freed[HOST_FRAMES];
+    uint64_t base, size, kind;
+    struct host_stack made, freed;
 };
 
 struct finding {
@@ -66,6 +73,12 @@ struct span {
     uint32_t gpu, queue;
     uint32_t grid[3], workgroup_size[3];
     struct tally tally;
+};
+
+/* ENTRY_REACHES takes a code_key. The answer is these: an instruction, the addresses that it may
+ * touch, and the variable that it starts from. */
+struct reach {
+    uint64_t pc, low, high, base, size;
 };
 
 /* The answer to ENTRY_CODE is these, each followed by its text. */

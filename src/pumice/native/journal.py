@@ -12,6 +12,7 @@ class Entry(IntEnum):
     FINDING = 0
     SPAN = auto()
     CODE = auto()
+    REACHES = auto()
 
 
 class Problem(IntEnum):
@@ -44,6 +45,12 @@ class Deed(IntEnum):
     END = auto()
 
 
+class AreaKind(IntEnum):
+    ALLOCATION = 0
+    VARIABLE = auto()
+    DEVICE_HEAP = auto()
+
+
 class Act(Structure):
     _fields_ = (
         ("kernel_object", c_uint64),
@@ -53,8 +60,12 @@ class Act(Structure):
     )
 
 
+class HostStack(Structure):
+    _fields_ = (("returns", c_uint64 * HOST_FRAMES), ("call", c_char * 24))
+
+
 class Area(Structure):
-    _fields_ = (*fields(c_uint64, "base size"), *fields(c_uint64 * HOST_FRAMES, "made freed"))
+    _fields_ = (*fields(c_uint64, "base size kind"), *fields(HostStack, "made freed"))
 
 
 class Finding(Structure):
@@ -82,6 +93,10 @@ class Span(Structure):
         *fields(c_uint32 * 3, "grid workgroup_size"),
         ("tally", Tally),
     )
+
+
+class Reach(Structure):
+    _fields_ = fields(c_uint64, "pc low high base size")
 
 
 class Mirror(Structure):

@@ -10,11 +10,14 @@
 
 #include "cuda.h"
 #include "kfd.h"
+#include "observer.h"
 
 enum { KFD_IOCTLS = 'K', DRM_IOCTLS = 'd' };
 
 /* Or one thread's old news of unmapping could follow, and undo, another's call for the address. */
 static pthread_mutex_t in_order = PTHREAD_MUTEX_INITIALIZER;
+
+_Atomic bool has_foreign_queues;
 
 static void forget_order(void)
 {
@@ -66,15 +69,22 @@ static int node_ioctl(int node, uint32_t request, void *argument)
     return result < 0 ? -1 : result;
 }
 
+EXPORT int pumice_ioctl(int fd, unsigned long request, void *argument)
+{
+    int node =
+        _IOC_TYPE(request) == KFD_IOCTLS || _IOC_TYPE(request) == DRM_IOCTLS ? node_of(fd) : 0;
+    return node ? node_ioctl(node, request, argument) : REAL(ioctl)(fd, request, argument);
+}
+
 EXPORT int ioctl(int fd, unsigned long request, ...)
 {
     va_list rest;
     va_start(rest, request);
     void *argument = va_arg(rest, void *);
     va_end(rest);
-    int node =
-        _IOC_TYPE(request) == KFD_IOCTLS || _IOC_TYPE(request) == DRM_IOCTLS ? node_of(fd) : 0;
-    return node ? node_ioctl(node, request, argument) : REAL(ioctl)(fd, request, argument);
+    if (_IOC_TYPE(request) == KFD_IOCTLS && _IOC_NR(request) == KFD_CREATE_QUEUE && node_of(fd))
+        has_foreign_queues = true;
+    return pumice_ioctl(fd, request, argument);
 }
 
 /* An allocator calls mmap before dlsym can work, so until then it is the system call. */
@@ -127,6 +137,9 @@ EXPORT void *mmap(void *address, size_t size, int protection, int flags, int fd,
     int node = flags & MAP_ANONYMOUS ? 0 : node_of(fd);
     if (node)
         return map_node(node, address, size, flags, offset);
+    if (observer.address_for && !address && flags & MAP_ANONYMOUS &&
+        !(flags & (MAP_FIXED | MAP_32BIT)))
+        address = observer.address_for(size, protection);
     return cuda_reserve(address, size, protection, flags, __builtin_return_address(0))
                ?: real_mmap(address, size, protection, flags, fd, offset);
 }
@@ -146,7 +159,7 @@ EXPORT void *mremap(void *address, size_t size, size_t new_size, int flags, ...)
 
 #define ALIAS(name, of) EXPORT __typeof__(of) name __attribute__((alias(#of)))
 ALIAS(mmap64, mmap);
-/* With pumice_attach and pumice_open, these serve a client that does not preload the library. */
-ALIAS(pumice_ioctl, ioctl);
+/* With pumice_attach, pumice_open and pumice_ioctl, these serve a client that does not preload the
+ * library. */
 ALIAS(pumice_mmap, mmap);
 ALIAS(pumice_munmap, munmap);

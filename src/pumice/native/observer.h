@@ -37,9 +37,11 @@ enum verdict {
     VERDICT_REDO,    /* a load's: give up the block, or in the first tier the instruction */
 };
 
-/* Any may be NULL. The three objects have a field, `observed`, for the observer's own state. */
+/* Any may be NULL. Queues, dispatches, workgroups and waves have a field, `observed`, for the
+ * observer's own state. */
 struct observer {
-    void (*runtime_loaded)(void **core, void **amd); /* HSA's tables of functions */
+    void (*runtime_loaded)(void **core, void **amd);   /* HSA's tables of functions */
+    void *(*address_for)(size_t size, int protection); /* a hint for an anonymous mapping */
     void (*unmapped)(uint64_t address, uint64_t size);
     void (*dispatch_started)(struct dispatch *, const struct packet *, uint64_t index);
     void (*dispatch_ended)(struct dispatch *);
@@ -72,6 +74,12 @@ void journal_write(uint32_t kind, const void *entry, size_t size);
 /* Put our function into one of HSA's tables, and keep the one that was there. */
 #define WRAP(table, index, ours, real)                                                             \
     ((table)[index] == (void *)(ours) ? NULL : ((real) = (table)[index], (table)[index] = (ours)))
+
+/* A table's functions follow its version, whose second number is its size. */
+INLINE size_t table_length(void **table)
+{
+    return (((uint32_t *)table)[-3] - 4 * sizeof(uint32_t)) / sizeof *table;
+}
 
 enum { AMD_POOL_INFO = 11, AMD_POOL_ALLOCATE = 13, AMD_POOL_FREE };
 bool is_device_pool(uint64_t pool);

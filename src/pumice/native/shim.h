@@ -46,6 +46,9 @@ struct reply ask_driver(enum line line, struct message request, const void *data
 int tell_driver(enum line line, struct message request, const void *data); /* only the result */
 void channel_wait_for(enum line line);
 
+/* nodes.c */
+extern HIDDEN _Atomic bool has_foreign_queues; /* that are not the Python API's */
+
 /* events.c */
 bool is_event_ioctl(unsigned number);
 int event_ioctl(unsigned number, void *argument);

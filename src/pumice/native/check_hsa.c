@@ -1,0 +1,237 @@
+/* The calls through which the HSA runtime gives out memory, to HIP, to OpenCL or to the program. */
+#include <stdlib.h>
+
+#include "check.h"
+
+enum { AMD_LOCK = 22, AMD_UNLOCK, AMD_IPC_CREATE = 30, AMD_IPC_ATTACH, AMD_IPC_DETACH };
+enum { AMD_LOCK_TO_POOL = 42, AMD_SVM_SET = 46, SVM_ACCESSIBLE = 0x200, SVM_IN_PLACE };
+enum { AMD_EXPORT_DMABUF = 53 };
+enum { LEAST_PADDING = 8 << 10, MOST_PADDING = 1 << 20, QUARANTINE = 256 << 20 };
+
+struct registration {
+    void *host;
+    struct area area;
+    struct registration *next;
+};
+
+static int (*real_allocate)(uint64_t pool, size_t size, uint32_t flags, void **address);
+static int (*real_free)(void *address);
+static int (*real_export)(void *address, size_t size, void *handle);
+static int (*real_export_file)(void *address, size_t size, int *file, uint64_t *offset);
+static int (*real_attach)(void *handle, size_t size, uint32_t count, void *agents, void **address);
+static int (*real_detach)(void *address);
+static int (*real_set)(void *address, size_t size, uint64_t (*attributes)[2], size_t count);
+static int (*real_lock)(void *host, size_t size, void *agents, int count, void **address);
+static int (*real_lock_to_pool)(void *host, size_t size, void *agents, int count, uint64_t pool,
+                                uint32_t flags, void **address);
+static int (*real_unlock)(void *host);
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct allocation *oldest_freed, **newest_freed = &oldest_freed;
+static size_t quarantined;
+static struct registration *registrations;
+
+static void forget_memory(void)
+{
+    RESET_LOCK(lock);
+    oldest_freed = NULL;
+    newest_freed = &oldest_freed;
+    registrations = NULL;
+}
+AFTER_FORK(forget_memory)
+
+static int free_now(struct allocation *it)
+{
+    void *address = it->region.memory;
+    heap_remove(it);
+    return real_free(address);
+}
+
+/* Really free the oldest, until so much is left. */
+static void release(size_t most)
+{
+    for (;;) {
+        pthread_mutex_lock(&lock);
+        struct allocation *it = quarantined > most ? oldest_freed : NULL;
+        if (it && !(oldest_freed = it->next_freed))
+            newest_freed = &oldest_freed;
+        quarantined -= it ? it->padded_size : 0;
+        pthread_mutex_unlock(&lock);
+        if (!it)
+            return;
+        free_now(it);
+    }
+}
+
+static int allocate_padded(uint64_t pool, size_t size, uint32_t flags, void **address)
+{
+    size_t padded = whole_pages(size + MIN(MAX(size, LEAST_PADDING), MOST_PADDING));
+    if (!size || padded < size)
+        return real_allocate(pool, size, flags, address);
+    int status = real_allocate(pool, padded, flags, address);
+    if (status) {
+        release(0);
+        status = real_allocate(pool, padded = size, flags, address);
+    }
+    if (status)
+        return status;
+    struct allocation *it = allocation_create(SOURCE_HSA, *address, size, is_device_pool(pool));
+    it->padded_size = whole_pages(padded);
+    it->region.has_holes = slabs_may_be_in(it);
+    allocation_poison(it);
+    heap_add(it);
+    return status;
+}
+
+/* An address that could come again, as on gfx8 or under some sanitizers, is kept for a while. */
+static int free_or_quarantine(void *address)
+{
+    struct allocation *it = heap_find((uintptr_t)address);
+    if (!it || it->region.memory != address || it->source > SOURCE_POOL || it->is_quarantined)
+        return real_free(address);
+    if (heap_is_sparse(it->region.base))
+        return free_now(it);
+    if (!it->freed_in)
+        note_stack(&it->area.freed);
+    it->freed_in = FIRST_EPOCH;
+    it->is_quarantined = true;
+    allocation_drop_shadows(it);
+    size_t size = it->padded_size;
+    pthread_mutex_lock(&lock);
+    *newest_freed = it;
+    newest_freed = &it->next_freed;
+    quarantined += size;
+    pthread_mutex_unlock(&lock);
+    release(MAX(QUARANTINE, size));
+    return 0;
+}
+
+static int export_padded(void *address, size_t size, void *handle)
+{
+    struct allocation *it = heap_find((uintptr_t)address);
+    if (!it)
+        return real_export(address, size, handle);
+    allocation_share(it);
+    bool is_padded = it->region.memory == address && it->padded_size > whole_pages(size);
+    return real_export(address, is_padded ? it->padded_size : size, handle);
+}
+
+static int export_file(void *address, size_t size, int *file, uint64_t *offset)
+{
+    struct allocation *it = heap_find((uintptr_t)address);
+    if (it)
+        allocation_share(it);
+    return real_export_file(address, size, file, offset);
+}
+
+static int attach(void *handle, size_t size, uint32_t count, void *agents, void **address)
+{
+    int status = real_attach(handle, size, count, agents, address);
+    uint64_t start = status ? 0 : (uintptr_t)*address;
+    if (start && size && start % PAGE == 0 && heap_is_vacant(start, size))
+        heap_add(allocation_create(SOURCE_IMPORTED, *address, size, false));
+    return status;
+}
+
+static int detach(void *address)
+{
+    heap_remove_all(SOURCE_IMPORTED, (uintptr_t)address, 1);
+    return real_detach(address);
+}
+
+/* Managed memory is mapped pages to which the GPU is then given access. Advice on the program's own
+ * memory looks the same. */
+static int note_managed(void *address, size_t size, uint64_t (*attributes)[2], size_t count)
+{
+    int status = real_set(address, size, attributes, count);
+    uint64_t start = (uintptr_t)address, kind = count ? attributes[0][0] : 0;
+    if (status || !size || start % PAGE || (kind != SVM_ACCESSIBLE && kind != SVM_IN_PLACE) ||
+        !heap_is_vacant(start, size))
+        return status;
+    struct allocation *it = allocation_create(SOURCE_MANAGED, address, size, false);
+    it->can_leak = true;
+    heap_add(it);
+    return status;
+}
+
+/* Registered memory may share its first and last page with other data, and other registrations. */
+static void bound_page(uint64_t address)
+{
+    struct allocation *page = heap_loose_page(address, true);
+    if (!page)
+        return;
+    uint64_t base = page->region.base, start = UINT64_MAX, end = 0;
+    for (struct registration *each = registrations; each; each = each->next) {
+        if (each->area.base < base + PAGE && base < each->area.base + each->area.size) {
+            start = MIN(start, each->area.base);
+            end = MAX(end, each->area.base + each->area.size);
+            page->area = each->area;
+        }
+    }
+    page->margins[0] = end ? MAX(start, base) - base : 0;
+    page->margins[1] = end ? base + PAGE - MIN(end, base + PAGE) : 0;
+}
+
+static void bound_ends(const struct area *area)
+{
+    bound_page(area->base);
+    bound_page(area->base + area->size - 1);
+}
+
+/* HIP also pins the host's side of a copy, which only its own kernels touch. */
+static int note_registered(int status, void *host, size_t size, void **address)
+{
+    if (status || !size || (!hip_call && hip_is_loaded()))
+        return status;
+    struct registration *it = allocate(sizeof *it);
+    *it = (struct registration){host, {(uintptr_t)*address, size}};
+    note_stack(&it->area.made);
+    pthread_mutex_lock(&lock);
+    it->next = registrations;
+    registrations = it;
+    bound_ends(&it->area);
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+static int lock_memory(void *host, size_t size, void *agents, int count, void **address)
+{
+    return note_registered(real_lock(host, size, agents, count, address), host, size, address);
+}
+
+static int lock_to_pool(void *host, size_t size, void *agents, int count, uint64_t pool,
+                        uint32_t flags, void **address)
+{
+    int status = real_lock_to_pool(host, size, agents, count, pool, flags, address);
+    return note_registered(status, host, size, address);
+}
+
+static int unlock_memory(void *host)
+{
+    pthread_mutex_lock(&lock);
+    struct registration **link = &registrations, *it;
+    while ((it = *link) && it->host != host)
+        link = &it->next;
+    if (it) {
+        *link = it->next;
+        bound_ends(&it->area);
+        free(it);
+    }
+    pthread_mutex_unlock(&lock);
+    return real_unlock(host);
+}
+
+void hsa_load_runtime(void **amd)
+{
+    WRAP(amd, AMD_POOL_ALLOCATE, allocate_padded, real_allocate);
+    WRAP(amd, AMD_POOL_FREE, free_or_quarantine, real_free);
+    WRAP(amd, AMD_IPC_CREATE, export_padded, real_export);
+    WRAP(amd, AMD_IPC_ATTACH, attach, real_attach);
+    WRAP(amd, AMD_IPC_DETACH, detach, real_detach);
+    WRAP(amd, AMD_SVM_SET, note_managed, real_set);
+    WRAP(amd, AMD_LOCK, lock_memory, real_lock);
+    WRAP(amd, AMD_LOCK_TO_POOL, lock_to_pool, real_lock_to_pool);
+    WRAP(amd, AMD_UNLOCK, unlock_memory, real_unlock);
+    if (table_length(amd) > AMD_EXPORT_DMABUF)
+        WRAP(amd, AMD_EXPORT_DMABUF, export_file, real_export_file);
+}
