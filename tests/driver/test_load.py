@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import pumice
-from pumice.runtime.hsa.gpu import context_of
+from pumice.runtime.hsa.gpu import gpu_of
 from pumice.runtime.thunk.kfd import open_thunk
 from tests.conftest import PROGRAMS
 from tests.driver.queues import run_copy_packet
@@ -99,7 +99,7 @@ def test_lspci_lists_the_gpus_beside_the_machines_own_devices(rocm):
 @pytest.mark.parametrize(("gpu", "row_shift"), [("gfx1030", 13), ("gfx1201", 16)])
 def test_the_copy_engine_moves_a_box(gpu, row_shift):
     """Debian 13's ROCm has no gfx12, whose packet has wider fields."""
-    context = context_of(thunk := open_thunk(None), thunk.agents_for(gpu)[0])
+    context = gpu_of(thunk := open_thunk(None), thunk.agents_for(gpu)[0])
     source, target = context.pool.allocate(4096), context.pool.allocate(4096)
     cube, result = np.asarray(source).reshape(8, 16, 32), np.asarray(target).reshape(16, 16, 16)
     cube[:] = np.random.default_rng(0).integers(1, 256, cube.shape)

@@ -18,7 +18,7 @@ from pumice.driver.instance import find_started
 from pumice.native import abi, uapi
 from pumice.native.abi import Order, Request
 from pumice.runtime.hsa import packets
-from pumice.runtime.hsa.gpu import context_of
+from pumice.runtime.hsa.gpu import gpu_of
 from pumice.runtime.hsa.queue import Queue
 from pumice.runtime.thunk.kfd import open_thunk
 from tests import rocm
@@ -135,7 +135,7 @@ def test_a_broken_stream_ends_only_its_own_connection(driver, noise, has_greeted
 @pytest.fixture(scope="module")
 def context():
     thunk = open_thunk(None)
-    return context_of(thunk, thunk.agents[0])
+    return gpu_of(thunk, thunk.agents[0])
 
 
 @pytest.mark.parametrize("number", [0x01, 0x08, 0x09, 0x0A, 0x0B, 0x0C, 0x16, 0x20])

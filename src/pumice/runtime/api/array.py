@@ -1,25 +1,23 @@
 """Arrays in memory that kernels can reach."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from pumice.errors import Error
 from pumice.runtime.api import nvidia
-
-if TYPE_CHECKING:
-    from pumice.runtime.api.device import Device
+from pumice.runtime.api.context import Owner, Resource
 
 Kind = Literal["device", "managed", "pinned"]
 _DLPACK_CPU = 1
 
 
-class Array:
+class Array(Resource):
     """`Device.array`, `zeros` and `empty` make one. The host's accesses wait for the GPU."""
 
-    def __init__(self, device: "Device", memory: NDArray[Any], kind: Kind) -> None:
-        self.device = device
+    def __init__(self, owner: Owner, memory: NDArray[Any], kind: Kind) -> None:
+        super().__init__(owner)
         self.kind = kind
         self._memory = memory  # its base keeps the buffer alive
         self._address: int = memory.__array_interface__["data"][0]
@@ -57,7 +55,7 @@ class Array:
         )
 
     def _settled(self) -> NDArray[Any]:
-        self.device.synchronize()
+        self._context.synchronize()
         return self._memory
 
     def numpy(self) -> NDArray[Any]:
@@ -88,13 +86,13 @@ class Array:
             raise Error(
                 "an Array takes integers and slices as indices; for more, index its numpy()"
             )
-        self.device._check_open()
+        self._context.check_open()
         view = self._memory[index]
         if not isinstance(view, np.ndarray):
             return self._settled()[index].copy()
         if view.size and not np.may_share_memory(view, self._memory):
             raise Error("that index would make a copy; index the Array's numpy()")
-        return Array(self.device, view, self.kind)
+        return Array(self._owner, view, self.kind)
 
     def __setitem__(self, index: Any, values: ArrayLike) -> None:
         try:
@@ -108,18 +106,17 @@ class Array:
 
     def reshape(self, *shape: Any) -> "Array":
         """A view."""
-
         try:
             view = self._memory.reshape(*shape)
         except (TypeError, ValueError) as error:
             raise Error(str(error)) from None
         if view.size and not np.may_share_memory(view, self._memory):
             raise Error("the array's strides do not allow that shape without a copy")
-        return Array(self.device, view, self.kind)
+        return Array(self._owner, view, self.kind)
 
     def view(self, dtype: DTypeLike) -> "Array":
         """The same bytes as another type."""
         try:
-            return Array(self.device, self._memory.view(dtype), self.kind)
+            return Array(self._owner, self._memory.view(dtype), self.kind)
         except (TypeError, ValueError) as error:
             raise Error(str(error)) from None

@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pumice.binary.code_object import KernelInfo
 from pumice.binary.declarations import Type
@@ -12,6 +12,7 @@ from pumice.binary.descriptor import Property
 from pumice.errors import Error
 from pumice.runtime.api.arguments import Parameter
 from pumice.runtime.api.array import Array
+from pumice.runtime.api.context import Owner, Resource
 from pumice.runtime.api.signature import parameter_types, split_signature
 from pumice.runtime.api.stream import Stream
 from pumice.runtime.api.timeline import Work
@@ -19,27 +20,24 @@ from pumice.runtime.hsa import packets, printf
 from pumice.runtime.hsa.memory import Buffer
 from pumice.runtime.hsa.queue import KERNARG_SIZE, LDS_APERTURE, SCRATCH_APERTURE, Queue
 
-if TYPE_CHECKING:
-    from pumice.runtime.api.device import Device
-
 Size = int | Sequence[int]
 _MOST_WORKITEMS = 1024
 _DYNAMIC_STACK = 16 << 10  # for recursion and indirect calls, whose depth no compiler knows
 
 
-class Kernel:
+class Kernel(Resource):
     """`kernel[workgroups, workgroup_size](arguments)` launches it, and does not wait."""
 
     def __init__(
         self,
-        device: "Device",
+        owner: Owner,
         image: Buffer,
         info: KernelInfo,
         signature: str,
         types: Sequence[Type] | None,
         formats: Sequence[str],
     ) -> None:
-        self.device = device
+        super().__init__(owner)
         self.name = split_signature(signature)[0]
         self._image = image
         self._info = info
@@ -95,9 +93,12 @@ class Kernel:
         lds: int = 0,
         stream: Stream | None = None,
     ) -> None:
-        context = self.device._check_open()
-        stream = self.device.default_stream if stream is None else stream
-        if not isinstance(stream, Stream) or stream.device is not self.device:
+        gpu = self._context.check_open()
+        if stream is None:
+            timeline = self._context.default_timeline
+        elif isinstance(stream, Stream) and stream._context is self._context:
+            timeline = stream._timeline
+        else:
             raise Error(f"{self.name} needs a Stream of its own device")
         counts, sizes = (
             _sizes(workgroups, "workgroups"),
@@ -110,14 +111,14 @@ class Kernel:
         if not all(grid):
             return
 
-        own_kernarg = context.pool.allocate(len(kernarg)) if len(kernarg) > KERNARG_SIZE else None
+        own_kernarg = gpu.pool.allocate(len(kernarg)) if len(kernarg) > KERNARG_SIZE else None
         work = Work(f"kernel {self.name}", keeps=(self, arguments, own_kernarg))
         hidden = {"grid_dims": dimensions, "dynamic_lds_size": lds_size - self.lds_size}
         hidden |= {"shared_base": LDS_APERTURE, "private_base": SCRATCH_APERTURE}
         for axis, count, size in zip("xyz", counts, sizes, strict=True):
             hidden[f"block_count_{axis}"], hidden[f"group_size_{axis}"] = count, size
         if "hostcall_buffer" in self._hidden:
-            hidden["hostcall_buffer"] = context.hostcall_buffer()
+            hidden["hostcall_buffer"] = gpu.hostcall_buffer()
         if "printf_buffer" in self._hidden and self._formats:
             hidden["printf_buffer"] = self._printf_buffer(work)
 
@@ -133,7 +134,7 @@ class Kernel:
             scratch, descriptor = self._scratch_size(), self._image.address + self._info.address
             return packets.dispatch(dimensions, grid, sizes, scratch, lds_size, descriptor, address)
 
-        stream._timeline.submit(work, packet)
+        timeline.submit(work, packet)
 
     def _scratch_size(self) -> int:
         descriptor = self._info.descriptor
@@ -150,7 +151,7 @@ class Kernel:
             )
         if (required := self._info.required_workgroup_size) and tuple(sizes) != required:
             raise Error(f"{self.name} needs a workgroup of size {required}, not {tuple(sizes)}")
-        if self.device._is_card and self._scratch_size():
+        if self._context.gpu.thunk.is_hardware and self._scratch_size():
             raise Error(
                 f"{self.name} needs scratch memory, which Pumice does not set up on a real card"
             )
@@ -181,22 +182,24 @@ class Kernel:
                 else:
                     data = parameter.encode(value)
                 if isinstance(value, Array):
-                    self.device._check_array(value)
+                    self._check_array(value)
             except Error as error:
                 raise Error(f"{parameter.label} of {self.name} {error}") from None
             kernarg[place.offset : place.offset + place.size] = data
-        if lds_size > self.device.lds_size:
+        if lds_size > (most := self._context.gpu.agent.lds_size):
             raise Error(
-                f"{self.name} needs {lds_size:,} bytes of LDS, and a workgroup has "
-                f"{self.device.lds_size:,}"
+                f"{self.name} needs {lds_size:,} bytes of LDS, and a workgroup has {most:,}"
             )
         return kernarg, lds_size
 
+    def _check_array(self, array: Array) -> None:
+        if array._context.is_closed or array._context.gpu.thunk is not self._context.gpu.thunk:
+            raise Error("is an Array of a device that is closed, or not this process's")
+        if array._context is not self._context:
+            raise Error("is an Array of another Device; copy it with Device.array")
+
     def _printf_buffer(self, work: Work) -> int:
-        buffer, header = (
-            self.device._check_open().pool.allocate(printf.BUFFER_SIZE),
-            printf.BUFFER_HEADER,
-        )
+        buffer, header = self._context.gpu.pool.allocate(printf.BUFFER_SIZE), printf.BUFFER_HEADER
         header.pack_into(buffer.view(), 0, 0, buffer.size - header.size)
         work.finish = lambda: printf.drain(buffer.view(), self._formats, self.name)
         return buffer.address

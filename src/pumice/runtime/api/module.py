@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,35 +12,33 @@ from pumice.binary.names import demangle
 from pumice.errors import Error
 from pumice.runtime.api import layouts
 from pumice.runtime.api.array import Array
+from pumice.runtime.api.context import Owner, Resource
 from pumice.runtime.api.kernel import Kernel
 from pumice.runtime.api.signature import split_signature
 from pumice.runtime.hsa import loader
 from pumice.runtime.hsa.memory import Buffer
 
-if TYPE_CHECKING:
-    from pumice.runtime.api.device import Device
-
 _MOST_LISTED = 12
 CONSTRUCTORS = "amdgcn.device.init"
 
 
-class Module:
+class Module(Resource):
     """`Device.compile` and `Device.load` make one. `module[name]` is a kernel."""
 
-    def __init__(self, device: "Device", code_objects: Sequence[CodeObject], log: str = "") -> None:
-        self.device = device
+    def __init__(self, owner: Owner, code_objects: Sequence[CodeObject], log: str = "") -> None:
+        super().__init__(owner)
         self.log = log
         self._images = [
-            (code, loader.load(device._check_open().pool, code)) for code in code_objects
+            (code, loader.load(self._context.check_open().pool, code)) for code in code_objects
         ]
         self._homes: dict[str, tuple[CodeObject, Buffer]] = {}  # by a kernel's symbol
         self._kernels: dict[str, Kernel] = {}
-        device._code_changed()
+        self._context.invalidate_code()
         for code, image in self._images:
             for symbol in code.kernels:
                 if symbol == CONSTRUCTORS:
                     self._kernel(symbol, code, image)[1, 1]()
-                    device.default_stream.synchronize()
+                    self._context.default_timeline.wait()
                 else:
                     self._homes.setdefault(symbol, (code, image))
         self._symbols = self._index_kernels()
@@ -50,7 +47,7 @@ class Module:
     def _kernel(self, symbol: str, code: CodeObject, image: Buffer) -> Kernel:
         types = code.declarations.kernels.get(symbol)
         formats = code.metadata.get("amdhsa.printf", ())
-        return Kernel(self.device, image, code.kernels[symbol], demangle(symbol), types, formats)
+        return Kernel(self._owner, image, code.kernels[symbol], demangle(symbol), types, formats)
 
     @property
     def code_object(self) -> bytes:
@@ -84,7 +81,7 @@ class Module:
         }
 
     def __getitem__(self, name: str) -> Kernel:
-        self.device._check_open()
+        self._context.check_open()
         symbols = self._symbols.get(_squeezed(str(name)), [])
         if len(symbols) > 1:
             raise Error(f"{name!r} is overloaded; choose from {_listed(symbols)}")
@@ -107,7 +104,7 @@ class Module:
 
     def variable(self, name: str, dtype: DTypeLike) -> Array:
         """A `__device__` or `__constant__` variable, as an array of one dimension."""
-        self.device._check_open()
+        self._context.check_open()
         if not (found := self._variables.get(demangle(name))):
             raise Error(f"the module has no variable {name!r}, but has {_listed(self._variables)}")
         if len(found) > 1:
@@ -115,7 +112,7 @@ class Module:
         symbol, code, image = found[0]
         place, type = code.symbols[symbol], code.declarations.variables.get(symbol)
         memory = np.asarray(image)[place.address : place.address + place.size]
-        array = Array(self.device, memory, "device").view(dtype)
+        array = Array(self._owner, memory, "device").view(dtype)
         if type and array.dtype != np.uint8 and not layouts.holds(array.dtype, type):
             raise Error(f"the variable {name!r} is {type.name}, not {array.dtype}")
         return array

@@ -1,43 +1,39 @@
 """Streams, which run work in order, and events, which mark places in them."""
 
-from typing import TYPE_CHECKING
-
 from pumice.errors import Error
+from pumice.runtime.api.context import Owner, Resource
 from pumice.runtime.api.timeline import Timeline, Work
 from pumice.runtime.hsa import packets
 from pumice.runtime.hsa.signal import TICKS_PER_SECOND
 
-if TYPE_CHECKING:
-    from pumice.runtime.api.device import Device
 
-
-class Stream:
+class Stream(Resource):
     """A sequence of launches. Those on different streams may overlap. `Device.stream` makes one."""
 
-    def __init__(self, device: "Device", timeline: Timeline) -> None:
-        self.device = device
+    def __init__(self, owner: Owner, timeline: Timeline) -> None:
+        super().__init__(owner)
         self._timeline = timeline
 
     def synchronize(self) -> None:
         """Wait for all that was launched so far, and raise if any of it failed."""
-        self.device._check_open()
+        self._context.check_open()
         self._timeline.wait()
 
     @property
     def done(self) -> bool:
-        self.device._check_open()
+        self._context.check_open()
         return self._timeline.has_done()
 
     def record(self) -> "Event":
         """An event that happens once all that was launched so far is done."""
-        signal = self.device._check_open().signals.create(1, has_event=False)
+        signal = self._context.check_open().signals.create(1, has_event=False)
         work = Work("an event", signal=signal)
         self._timeline.submit(work, lambda queue: packets.barrier())
         return Event(self, work)
 
     def wait(self, event: "Event") -> None:
         """Hold later launches back until `event` has happened. The host does not wait."""
-        self.device._check_open()
+        self._context.check_open()
         if not isinstance(event, Event) or not (signal := event._work.signal):
             raise Error(f"a stream waits for an Event, not for a {type(event).__name__}")
         work = Work("a wait", awaits=event._work)
@@ -52,12 +48,12 @@ class Event:
         self._work = work
 
     def synchronize(self) -> None:
-        self._stream.device._check_open()
+        self._stream._context.check_open()
         self._stream._timeline.wait(self._work)
 
     @property
     def done(self) -> bool:
-        self._stream.device._check_open()
+        self._stream._context.check_open()
         return self._stream._timeline.has_done(self._work)
 
     def seconds_since(self, earlier: "Event") -> float:

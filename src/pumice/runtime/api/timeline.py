@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from pumice.errors import Error, KernelError
 from pumice.runtime.hsa import packets
-from pumice.runtime.hsa.gpu import Context
+from pumice.runtime.hsa.gpu import Gpu
 from pumice.runtime.hsa.queue import Queue
 from pumice.runtime.hsa.signal import Signal
 
@@ -39,8 +39,8 @@ class Work:
 class Timeline:
     """A failure drops the queue with all that is in it. The next submission gets a new one."""
 
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu = gpu
         self._queue: Queue | None = None
         self._pending: deque[Work] = deque()
         self._unreported = ""
@@ -57,9 +57,7 @@ class Timeline:
                 self._reap()
                 if self._unreported:  # it would run on what the failed work has left undone
                     return self._drop(work, self._unreported)
-                queue = self._queue = self._queue or Queue(
-                    self._context.pool, self._context.signals
-                )
+                queue = self._queue = self._queue or Queue(self._gpu.pool, self._gpu.signals)
                 if queue.completed >= queue.room_at:
                     return self._enqueue(queue, work, packet(queue))
                 halfway = self._pending[len(self._pending) // 2]
@@ -82,8 +80,8 @@ class Timeline:
         with self._lock:
             failure, self._unreported = self._unreported, ""
             is_done = work.is_over if work else not self._pending
-        self._context.pool.collect()
-        if failure := failure or (work.failure if work else "") or self._context.take_failure():
+        self._gpu.pool.collect()
+        if failure := failure or (work.failure if work else "") or self._gpu.take_failure():
             raise KernelError(failure)
         return is_done
 
@@ -99,7 +97,7 @@ class Timeline:
         with self._lock:
             self._reap()
             failure = "" if self._unreported.startswith(_INHERITED) else self._unreported
-        return failure or self._context.take_failure()
+        return failure or self._gpu.take_failure()
 
     def _await(self, work: Work) -> None:
         ages = [1, 1]
@@ -142,7 +140,7 @@ class Timeline:
     def _explain(self, queue: Queue, code: int) -> str:
         cause = _CAUSES.get(code, f"stopped with queue error {code}")
         if code == _MEMORY_VIOLATION:
-            faults, gpu_id, ages = self._context.thunk.faults, self._context.agent.gpu_id, [1, 1]
+            faults, gpu_id, ages = self._gpu.thunk.faults, self._gpu.agent.gpu_id, [1, 1]
             for _ in range(5):  # the event with the address follows the error
                 if gpu_id not in faults:
                     queue.sleep(ages, _PATIENCE_MS)

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from pumice.errors import Error
 from pumice.runtime.api.timeline import Timeline
-from pumice.runtime.hsa.gpu import Context
+from pumice.runtime.hsa.gpu import Gpu
 from pumice.runtime.thunk.nodes import LIBC, native_library
 
 # Finalisers may run in the middle of anything, so they only leave a note here.
@@ -20,19 +20,19 @@ _everyones: set["Timelines"] = set()
 
 
 class Timelines:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu = gpu
         self._members: list[Timeline] = []
         self._lock = threading.Lock()
 
     @property
     def is_emulated(self) -> bool:
-        return not self._context.thunk.is_card
+        return not self._gpu.thunk.is_hardware
 
     def create(self) -> Timeline:
         _collect()
         with self._lock:
-            self._members.append(timeline := Timeline(self._context))
+            self._members.append(timeline := Timeline(self._gpu))
             _everyones.add(self)
         return timeline
 

@@ -10,7 +10,7 @@ from pumice.runtime.thunk.kfd import Thunk
 from pumice.runtime.thunk.topology import Agent
 
 
-class Context:
+class Gpu:
     def __init__(self, thunk: Thunk, agent: Agent) -> None:
         self.thunk = thunk
         self.agent = agent
@@ -33,4 +33,4 @@ class Context:
             return failure
 
 
-context_of = cache(Context)
+gpu_of = cache(Gpu)

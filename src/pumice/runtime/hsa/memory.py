@@ -70,7 +70,7 @@ class Pool:
 
     def allocate_array(self, size: int, kind: MemoryFlag, is_zeroed: bool) -> Buffer:
         """`pumice check` is told of it, and it then gets pages of its own."""
-        if self.thunk.is_card or not native_library().pumice_is_checking():
+        if self.thunk.is_hardware or not native_library().pumice_is_checking():
             return self.allocate(size, kind)
         self.collect()
         buffer = Buffer(self, self._map(max(size, 1), kind), size, kind, is_reusable=False)

@@ -37,9 +37,9 @@ class Mapping(NamedTuple):
 
 
 class Thunk:
-    def __init__(self, nodes: Nodes, kfd: str, is_card: bool) -> None:
+    def __init__(self, nodes: Nodes, kfd: str, is_hardware: bool) -> None:
         self.pid = os.getpid()
-        self.is_card = is_card
+        self.is_hardware = is_hardware
         self.faults: dict[int, int] = {}  # the latest address, by GPU
         self._nodes = nodes
         self.agents: list[Agent] = []
@@ -64,7 +64,7 @@ class Thunk:
         )
         self._fault_event = first.event_id
         self.debug_list = DebugList()
-        if not is_card:
+        if not is_hardware:
             self.call(uapi.RUNTIME_ENABLE, r_debug=self.debug_list.address, mode_mask=1)
 
     def agents_for(self, target: str | None) -> list[Agent]:
@@ -231,11 +231,13 @@ _opening = threading.Lock()
 
 def open_thunk(kfd: str | None, backend: str | None = None) -> Thunk:
     """A forked child gets a new one, as KFD demands."""
-    is_card = kfd is not None and not (kfd == "/dev/kfd" and hasattr(LIBC, "pumice_ioctl"))
+    is_hardware = kfd is not None and not (kfd == "/dev/kfd" and hasattr(LIBC, "pumice_ioctl"))
     with _opening:
-        key = os.getpid(), is_card
+        key = os.getpid(), is_hardware
         if key not in _thunks:
             _thunks[key] = Thunk(
-                linux_nodes() if is_card else pumice_nodes(backend), kfd or "/dev/kfd", is_card
+                linux_nodes() if is_hardware else pumice_nodes(backend),
+                kfd or "/dev/kfd",
+                is_hardware,
             )
         return _thunks[key]
