@@ -3,14 +3,13 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import PurePath
 
 from pumice.doctor.causes import Certainty
 from pumice.doctor.host import Host, Note
 from pumice.isa.targets import DEFAULT_TARGET, TARGETS, Feature, Target
+from pumice.runtime.thunk.topology import read_nodes, target_name
 
-_NODES = ("/sys/devices/virtual/kfd/kfd/topology/nodes", "/sys/class/kfd/kfd/topology/nodes")
-_SRAMECC, _NO_ATOMICS = 1 << 26, 0b1100
+_NO_ATOMICS = 0b1100
 _OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 _FILTERS = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 _OTHER_VARIABLES = re.compile(
@@ -19,10 +18,6 @@ _OTHER_VARIABLES = re.compile(
 )
 # Strix Halo is an APU too, but one that people mean to compute on.
 _SMALL_GPUS = re.compile(r"gfx(90[29c]|103[3567]|1103|115[023])")
-
-
-def _name(major: int, minor: int, stepping: int) -> str:
-    return f"gfx{major}{minor:x}{stepping:x}"
 
 
 def _target(name: str) -> Target:
@@ -41,6 +36,7 @@ class Gpu:
     chip: str  # its true target, or nothing if the kernel is too old to say
     override: str  # the target that the environment has it claim
     properties: dict[str, int]
+    has_sramecc: bool
     has_atomics: bool
     wants_xnack: bool
 
@@ -71,8 +67,7 @@ class Gpu:
         return replace(
             usual,
             xnack=self.wants_xnack and self.has_xnack and Feature.XNACK in usual.features,
-            sramecc=bool(self.properties.get("capability", 0) & _SRAMECC)
-            and Feature.SRAMECC in usual.features,
+            sramecc=self.has_sramecc and Feature.SRAMECC in usual.features,
         )
 
     def runs(self, target_id: str) -> bool:
@@ -81,51 +76,31 @@ class Gpu:
         return either or self.target.runs(target_id)
 
 
-def _properties(host: Host, directory: str) -> dict[str, int]:
-    lines = re.findall(r"^(\w+) (\d{1,20})$", host.read(f"{directory}/properties"), re.MULTILINE)
-    return {name: int(value) for name, value in lines}
-
-
-def _nodes(host: Host) -> dict[int, str]:
-    paths = next(filter(None, (host.glob(each, "*") for each in _NODES)), [])
-    return {int(name): path for path in paths if (name := PurePath(path).name).isdecimal()}
-
-
 def has_hidden_nodes(host: Host) -> bool:
     """A cgroup that keeps a GPU from a container or a batch job also makes its node unreadable."""
-    return not all(_properties(host, path) for path in _nodes(host).values())
+    return not all(node.properties for node in read_nodes(host.root))
 
 
 def _parse_override(value: str) -> str:
     match = re.fullmatch(r"\s*(\d{1,2})\.(\d{1,3})\.(\d{1,3})", value, re.ASCII)
-    return _name(*map(int, match.groups())) if match else ""
+    return target_name(*map(int, match.groups())) if match else ""
 
 
 def read_gpus(host: Host) -> list[Gpu]:
     gpus, environment = [], host.environment
-    for node, path in sorted(_nodes(host).items()):
-        if not (properties := _properties(host, path)).get("simd_count"):
-            continue
-        version = properties.get("gfx_target_version", 0)
-        by_id = (
-            name for name, each in TARGETS.items() if each.device_id == properties.get("device_id")
-        )
-        chip = (
-            _name(version // 10000, version // 100 % 100, version % 100)
-            if version
-            else next(by_id, "")
-        )
-        override = environment.get(f"{_OVERRIDE}_{node}", environment.get(_OVERRIDE, ""))
-        flags = _properties(host, f"{path}/io_links/0").get("flags", 0)
-        wants_xnack = environment.get("HSA_XNACK") == "1"
+    for node in (each for each in read_nodes(host.root) if each.is_gpu):
+        device_id = node.properties.get("device_id")
+        by_id = (name for name, each in TARGETS.items() if each.device_id == device_id)
+        override = environment.get(f"{_OVERRIDE}_{node.number}", environment.get(_OVERRIDE, ""))
         gpus.append(
             Gpu(
-                node,
-                chip,
+                node.number,
+                node.target or next(by_id, ""),
                 _parse_override(override),
-                properties,
-                not flags & _NO_ATOMICS,
-                wants_xnack,
+                node.properties,
+                node.has_sramecc,
+                has_atomics=not node.read("io_links/0").get("flags", 0) & _NO_ATOMICS,
+                wants_xnack=environment.get("HSA_XNACK") == "1",
             )
         )
     return gpus
