@@ -76,6 +76,8 @@ DISGUISES = {
     "utf-16": lambda log: log.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": lambda log: ("\ufeff" + log).encode("utf-16-be"),
     "utf-16-unmarked": lambda log: log.encode("utf-16-le"),
+    "utf-16, appended": lambda log: b"first run\n" + prefixed("> ")(log).encode("utf-16-le"),
+    "utf-32": lambda log: log.encode("utf-32"),
     "latin-1": lambda log: ("caf\xe9\n" + log).encode("latin-1"),
     "colours": lambda log: re.sub(r"\w+", "\x1b[1;31m\\g<0>\x1b[0m\x1b[K", log),
     "colours-spelled": lambda log: re.sub(r"\w+", "^[[32m\\g<0>^[[m", log),

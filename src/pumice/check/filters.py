@@ -1,6 +1,5 @@
 """Which findings the user wants: by kernel, and by a file of suppressions."""
 
-import codecs
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -42,13 +41,12 @@ def read_suppressions(paths: Sequence[Path]) -> list[tuple[str, str]]:
 
 def _read(path: Path) -> list[tuple[str, str]]:
     """Lines of `KIND:PATTERN`, where the kind may be `*`."""
+    import webencodings
+
     try:
-        data = path.read_bytes()
-        text = data.decode("utf-16" if data[:2] in (codecs.BOM_LE, codecs.BOM_BE) else "utf-8-sig")
+        text, _ = webencodings.decode(path.read_bytes(), "utf-8")
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise Error(f"{path} is not text in UTF-8") from None
     rules = []
     for number, line in enumerate(map(str.strip, text.splitlines()), 1):
         if line and not line.startswith("#"):
@@ -58,6 +56,8 @@ def _read(path: Path) -> list[tuple[str, str]]:
                 raise Error(
                     f"{path}:{number}: expected KIND:PATTERN, where KIND is * or one of {kinds}"
                 )
+            if "\ufffd" in pattern:
+                raise Error(f"{path}:{number}: the pattern is not text in UTF-8")
             rules.append((kind, pattern))
     return rules
 

@@ -4,7 +4,6 @@ Wrapping can break a line anywhere, so messages are sought in *squeezed* text, w
 space and no line ends at all.
 """
 
-import codecs
 import io
 import re
 import string
@@ -13,16 +12,12 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate
 
+import webencodings
+
 from pumice.errors import Error
 
 _BLOCK, _OVERLAP = 1 << 20, 1 << 13
 _LONGEST_QUOTE = 400
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _NOT_TEXT = {
     b"\x1f\x8b": "is compressed; try `zcat FILE | pumice doctor --log -`",
     b"\xfd7zXZ": "is compressed; try `xzcat FILE | pumice doctor --log -`",
@@ -36,6 +31,7 @@ _KEPT = (string.ascii_letters + string.digits + "+-=./_").encode()
 _DROPPED = bytes(set(range(256)) - set(_KEPT))
 _LOWER = bytes(range(256)).lower()
 
+_UNSHOWN = re.compile(r"[\0-\x06\x0e-\x1a\x7f\ufeff]+")  # a terminal shows nothing for these
 # The escape character as itself, and as editors, syslog and JSON spell it.
 _ESCAPES = ("\x1b", "^[", "\u241b", "\ufffd", "#033", "\\033", "\\x1b", "\\u001b", "\\e")
 _CONTROLS = {
@@ -74,7 +70,7 @@ class Block:
     """A stretch of a log."""
 
     def __init__(self, text: str) -> None:
-        text = text.replace("\0", "")  # which also reads UTF-16 that has no byte order mark
+        text = _UNSHOWN.sub("", text).replace("\r", "\n")
         for escape, control in _CONTROLS.items():
             if escape in text:
                 text = control.sub("", text)
@@ -113,14 +109,8 @@ def require_text(stream: io.BufferedReader) -> None:
 
 def blocks(stream: io.BufferedReader) -> Iterator[Block]:
     """They overlap, so that each message lies whole in one."""
-    head = stream.peek(8)
-    encoding = next((name for mark, name in _MARKS.items() if head.startswith(mark)), "utf-8-sig")
-    reader = io.TextIOWrapper(stream, encoding, errors="replace")
-    try:
-        carried = ""
-        while fresh := reader.read(_BLOCK):
-            text = carried + fresh + reader.readline(_OVERLAP)
-            yield Block(text)
-            carried = text[-_OVERLAP:]
-    finally:
-        reader.detach()
+    pieces = iter(lambda: stream.read(_BLOCK) + stream.readline(_OVERLAP), b"")
+    text = ""
+    for fresh in webencodings.iter_decode(pieces, "utf-8")[0]:
+        text = text[-_OVERLAP:] + fresh
+        yield Block(text)
