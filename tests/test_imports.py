@@ -6,12 +6,13 @@ from importlib.util import resolve_name
 from tests.rocm import CHECKOUT
 
 PACKAGE = CHECKOUT / "src/pumice"
-EVERYONE_S = {"errors", "cache"}
+EVERYONE_S = {"errors", "quantities", "cache"}
 TRANSLATOR = {"isa", "binary", "semantics", "translate"}
 BELOW_THE_TOOLS = {*TRANSLATOR, "native", "driver", "compiler", "runtime"}
 TOOLS = {"check", "debug", "doctor", "inspection", "testing", "trace"}
 MAY_IMPORT = {
     "errors": set(),
+    "quantities": set(),
     "cache": set(),
     "isa": set(),
     "native": set(),

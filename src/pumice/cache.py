@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 import msgpack
 
 from pumice.errors import Error
+from pumice.quantities import parse_size
 
 DEFAULT_LIMIT = 2 * 10**9
 
 _DIGEST_SIZE = 32
 _BLOCK = 4096  # what even the smallest file takes
-_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _STALE_SECONDS = 600  # a hit marks an entry as used this seldom, to spare the disk
 # The directory may be one that the user keeps other things in, so only these names are touched.
 _SHELF, _ENTRY = r"[0-9a-f]{2}", r"[0-9a-f]{62}(\.[0-9a-f]{12})?"
@@ -47,9 +47,9 @@ def _has_home() -> bool:
 def size_limit() -> int:
     if not (text := os.environ.get("PUMICE_CACHE_SIZE")):
         return DEFAULT_LIMIT
-    if not (match := re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([kmgt]?)b?", text.lower())):
-        raise Error(f"PUMICE_CACHE_SIZE must be a size such as 500M or 10G, not {text!r}")
-    return int(float(match[1]) * _UNITS[match[2]])
+    with suppress(ValueError):
+        return parse_size(text, binary=False)
+    raise Error(f"PUMICE_CACHE_SIZE must be a size such as 500M or 10G, not {text!r}")
 
 
 class Entry(NamedTuple):

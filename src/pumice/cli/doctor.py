@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pumice.cli.output import print_lines
+from pumice.cli.vetting import duration
 from pumice.errors import Error
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 @click.option("--log", metavar="FILE|-", help="Read this log, and ignore the machine.")
 @click.option(
     "--timeout",
-    type=click.FloatRange(0, 1e6, min_open=True),
+    type=duration,
     default=300,
     show_default=True,
     metavar="SECONDS",

@@ -1,10 +1,10 @@
 """What the commands that put a GPU under a program share: their options, and the run itself."""
 
-import math
 import os
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import reduce, wraps
 from pathlib import Path
 from typing import Any
@@ -12,33 +12,26 @@ from typing import Any
 import click
 
 from pumice.cli import OWN_FAILURE, program
-from pumice.cli.vetting import ReportFile
+from pumice.cli.vetting import ReportFile, duration
 from pumice.driver.config import BACKENDS, LEAST_VRAM, MOST_THREADS, MOST_VRAM, Config
 from pumice.driver.instance import Ending, Instance, Outcome, can_preload, cause_of
 from pumice.errors import Error
 from pumice.isa.targets import DEFAULT_TARGET
 from pumice.native import library_path
+from pumice.quantities import parse_size
 
 TIMED_OUT = 124  # as in timeout
 JSON_REPORT = ReportFile(b'{\n  "')
 _SANITIZER = "verify_asan_link_order=0"  # gcc's ASan refuses to start after a preloaded library
-_LONGEST_TIMEOUT = 1e9
 
 
 def _size(context: click.Context, option: click.Parameter, text: str | None) -> int | None:
     if text is None:
         return None
-    match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?(?:([KMGT])(?:I?B)?|B)?", text.strip().upper())
-    size = float(match[1]) * 1024 ** " KMGT".index(match[2] or " ") if match else 0
-    if not LEAST_VRAM <= size <= MOST_VRAM:
-        raise click.BadParameter(f"{text!r} is not a size from 64M to 1T, such as 512M or 16G")
-    return int(size) >> 20 << 20
-
-
-def _seconds(context: click.Context, option: click.Parameter, value: float | None) -> float | None:
-    if value is not None and (math.isnan(value) or value <= 0):
-        raise click.BadParameter(f"{value:g} is not a positive number of seconds")
-    return value and min(max(value, 1e-9), _LONGEST_TIMEOUT)
+    with suppress(ValueError):
+        if LEAST_VRAM <= (size := parse_size(text, binary=True)) <= MOST_VRAM:
+            return size >> 20 << 20
+    raise click.BadParameter(f"{text!r} is not a size from 64M to 1T, such as 512M or 16G")
 
 
 def _name(context: click.Context, option: click.Parameter, text: str) -> str:
@@ -77,8 +70,7 @@ _GPU_OPTIONS = (
     ),
     click.option(
         "--timeout",
-        type=float,
-        callback=_seconds,
+        type=duration,
         metavar="SECONDS",
         help="End a process whose kernel runs for longer, and exit with 124.",
     ),

@@ -1,6 +1,5 @@
 """`pumice test`: a test suite on each of several targets."""
 
-import math
 import os
 import random
 import shlex
@@ -14,7 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 from pumice.cli import launch
-from pumice.cli.vetting import ReportFile
+from pumice.cli.vetting import ReportFile, duration
 from pumice.errors import Error
 from pumice.isa.targets import DEFAULT_TARGET, TARGETS
 
@@ -55,7 +54,7 @@ def _complete_targets(context: click.Context, option: click.Parameter, typed: st
 )
 @click.option(
     "--timeout",
-    type=click.FloatRange(0, min_open=True),
+    type=duration,
     default=300,
     show_default=True,
     metavar="SECONDS",
@@ -113,8 +112,6 @@ def test(
     from pumice.testing.terminal import note, show_report
     from pumice.testing.witness import Check
 
-    if not math.isfinite(timeout):
-        raise click.UsageError("--timeout must be a number of seconds.")
     if seed is not None and not sample:
         raise click.UsageError("--seed is for --sample, which is missing.")
     if suppressions and not check:

@@ -10,6 +10,17 @@ from pathlib import Path
 import click
 
 from pumice.errors import Error
+from pumice.quantities import parse_duration
+
+_SHORTEST, _LONGEST = 1e-9, 1e9  # seconds
+
+
+def duration(text: object) -> float:
+    """The type of an option that is a time."""
+    with suppress(ValueError):
+        if (seconds := parse_duration(str(text))) > 0:
+            return min(max(seconds, _SHORTEST), _LONGEST)
+    raise click.BadParameter(f"{text!r} is not a positive number of seconds, or a time such as 5m")
 
 
 class ReportFile(click.Path):
