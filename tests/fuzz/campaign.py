@@ -79,7 +79,9 @@ class Batch:
         for kernel in code.kernels.values():
             entry = kernel.address + kernel.descriptor.entry_offset
             text, machine = code.segment_at(entry), Machine(target, kernel.descriptor.wave_size)
-            unit = Unit(Source(machine, text.data, entry - text.address, kernel.descriptor.mode))
+            unit = Unit(
+                Source(machine, bytes(text.data), entry - text.address, kernel.descriptor.mode)
+            )
             names |= {each.form.name for block in unit.blocks for each in block.instructions}
         return names
 

@@ -35,6 +35,6 @@ def test_only_a_loop_that_looks_beyond_its_workgroup_may_poll(target):
     def may_poll(kernel):
         entry = kernel.address + kernel.descriptor.entry_offset
         text, machine = code.segment_at(entry), Machine(target, kernel.descriptor.wave_size)
-        return Unit(Source(machine, text.data, entry - text.address, 0)).may_poll
+        return Unit(Source(machine, bytes(text.data), entry - text.address, 0)).may_poll
 
     assert [name for name, kernel in code.kernels.items() if may_poll(kernel)] == ["waits"]

@@ -1,29 +1,15 @@
 """A linked AMDGPU code object: its target, segments, symbols, relocations and kernel metadata."""
 
-import struct
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from pumice.binary import declarations, elf, metadata
 from pumice.binary.descriptor import DESCRIPTOR_SIZE, Descriptor
-from pumice.binary.elf import DamagedError, Elf, SectionType
+from pumice.binary.elf import DamagedError, Elf, SectionType, Segment, Symbol
 from pumice.binary.metadata import Argument as Argument
 from pumice.errors import Error
 
 VERSIONS = range(4, 7)
-_RELOCATION = struct.Struct("<QIIq")
-
-
-class Segment(NamedTuple):
-    address: int
-    size: int  # in memory, where zeros follow the data
-    data: bytes
-
-
-class Symbol(NamedTuple):
-    address: int
-    size: int
-    is_variable: bool
 
 
 class Relocation(NamedTuple):
@@ -56,10 +42,7 @@ class CodeObject:
         if self.version not in VERSIONS:
             raise Error("only versions 4 to 6 of code objects are supported")
         self.target_id = metadata.target_id(file)
-        self.segments = [
-            Segment(address, size, bytes(contents))
-            for address, size, contents in file.segments(elf.PT_LOAD)
-        ]
+        self.segments = file.segments(elf.PT_LOAD)
         if not self.segments:
             raise DamagedError("it has no segments")
         self.size = max(segment.address + segment.size for segment in self.segments)
@@ -71,22 +54,16 @@ class CodeObject:
 
     def _read_symbols(self, file: Elf) -> None:
         symbols = file.symbols(file.first(SectionType.DYNAMIC_SYMBOLS))
-        self.symbols = {
-            each.name: Symbol(
-                each.address,
-                each.size,
-                each.type == elf.STT_OBJECT and not each.name.endswith(metadata.DESCRIPTOR_SUFFIX),
-            )
-            for each in symbols
-            if each.section
-        }
+        self.symbols = {each.name: each for each in symbols if each.section}
         self.relocations: list[Relocation] = []
         for section in file.sections:
             if section.type != SectionType.RELOCATIONS:
                 continue
             if file.section(section.link).type == SectionType.SYMBOLS:  # the linker's own
                 continue
-            for address, kind, index, addend in elf.table(_RELOCATION, section.data, section.name):
+            for address, kind, index, addend in elf.table(
+                elf.RELOCATION, section.data, section.name
+            ):
                 if index >= len(symbols):
                     raise DamagedError("a relocation has no symbol")
                 self.relocations.append(Relocation(address, kind, symbols[index].name, addend))
@@ -97,7 +74,7 @@ class CodeObject:
         address = self.symbols[kernel.descriptor_symbol].address
         segment = self.segment_at(address)
         offset = address - segment.address
-        descriptor = elf.cut(memoryview(segment.data), offset, DESCRIPTOR_SIZE, "a descriptor")
+        descriptor = elf.cut(segment.data, offset, DESCRIPTOR_SIZE, "a descriptor")
         return KernelInfo(
             kernel.name,
             address,
@@ -111,6 +88,11 @@ class CodeObject:
     @property
     def target(self) -> str:
         return self.target_id.partition(":")[0]
+
+    @property
+    def variables(self) -> list[Symbol]:
+        objects = (each for each in self.symbols.values() if each.type == elf.STT_OBJECT)
+        return [each for each in objects if not each.name.endswith(metadata.DESCRIPTOR_SUFFIX)]
 
     def segment_at(self, address: int) -> Segment:
         for segment in self.segments:

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 from pumice.binary import bundle, metadata
 from pumice.binary.archives import AR_MAGIC, ZIP_MAGIC, Member, ar_members, zip_members
-from pumice.binary.elf import EM_AMDGPU, DamagedError, Elf, is_elf
+from pumice.binary.elf import ELF_MAGIC, EM_AMDGPU, DamagedError, Elf, is_elf
 from pumice.binary.expansion import Allowance
-from pumice.binary.image import ELF_MAGIC
 from pumice.binary.names import printable
 from pumice.errors import Error
 

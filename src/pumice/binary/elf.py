@@ -10,17 +10,19 @@ from enum import IntEnum
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from pumice.binary.image import ELF_MAGIC
 from pumice.errors import Error
 
-EM_AMDGPU = 224
+ELF_MAGIC = b"\x7fELF"
+EM_X86_64, EM_AMDGPU = 62, 224
 ET_DYN = 3
-PT_LOAD = 1
+PT_LOAD, PT_DYNAMIC = 1, 2
+SHF_ALLOC = 2
 STT_OBJECT, STT_FUNC = 1, 2
 _IDENTITY = ELF_MAGIC + b"\2\1"  # 64 bits, little-endian
 _HEADER = struct.Struct("<8xB7xHH12xQQI4xH2xHH")
-_SECTION, _SEGMENT = struct.Struct("<II8xQQQI20x"), struct.Struct("<I4xQQ8xQQ8x")
-_SYMBOL, _NOTE = struct.Struct("<IBxHQQ"), struct.Struct("<III")
+_SECTION, _SEGMENT = struct.Struct("<IIQQQQIIQ8x"), struct.Struct("<I4xQQ8xQQ8x")
+SYMBOL, _NOTE = struct.Struct("<IBxHQQ"), struct.Struct("<III")
+RELOCATION = struct.Struct("<QIIq")  # the place, the type, the symbol's index, and the addend
 _INDEX_IS_ELSEWHERE = 0xFFFF
 _MOST_SECTIONS, _MOST_SYMBOLS, _MOST_NOTES = 1 << 18, 1 << 23, 1 << 16
 _LONGEST_NAME = 1 << 16
@@ -64,8 +66,12 @@ class SectionType(IntEnum):
 class Section(NamedTuple):
     name: str
     type: int
+    flags: int
     address: int
+    offset: int  # in the file
     link: int
+    info: int
+    alignment: int
     data: memoryview
 
 
@@ -120,7 +126,7 @@ class Elf:
         if not self._section_table:
             raise Error("the ELF file has no section headers")
         what = "the table of sections"
-        count = self._section_count or unpack(_SECTION, self.data, self._section_table, what)[4]
+        count = self._section_count or unpack(_SECTION, self.data, self._section_table, what)[5]
         if not 0 < count <= _MOST_SECTIONS:
             raise DamagedError(f"it claims {count} sections, and the limit is {_MOST_SECTIONS}")
         headers = cut(self.data, self._section_table, count * _SECTION.size, what)
@@ -129,7 +135,7 @@ class Elf:
     @property
     def size(self) -> int:
         """Where the file ends, if other data follow it."""
-        ends = (each[3] + each[4] for each in self._headers[1:] if each[1] != SectionType.NO_BITS)
+        ends = (each[4] + each[5] for each in self._headers[1:] if each[1] != SectionType.NO_BITS)
         return int(max([self._section_table + len(self._headers) * _SECTION.size, *ends]))
 
     @cached_property
@@ -138,25 +144,29 @@ class Elf:
             cut(self.data, offset, size, "a section")
             if kind not in (0, SectionType.NO_BITS)
             else self.data[:0]
-            for _, kind, _, offset, size, _ in self._headers
+            for _, kind, _, _, offset, size, *_ in self._headers
         ]
         if sum(map(len, contents)) > len(self.data):
             raise DamagedError("its sections overlap")
         index = self._names_section
         if index == _INDEX_IS_ELSEWHERE:
-            index = self._headers[0][5]
+            index = self._headers[0][6]
         if index >= len(contents):
             raise DamagedError("its sections have no names")
         names = Strings(contents[index])
         return [
-            Section(names[name], kind, address, link, data)
-            for (name, kind, address, _, _, link), data in zip(self._headers, contents, strict=True)
+            Section._make((names[header[0]], *header[1:5], *header[6:], data))  # data has the size
+            for header, data in zip(self._headers, contents, strict=True)
         ]
 
     def section(self, index: int) -> Section:
         if index >= len(self.sections):
             raise DamagedError(f"it has no section {index}")
         return self.sections[index]
+
+    def header_offset(self, index: int) -> int:
+        """Where a section's header lies in the file."""
+        return int(self._section_table + index * _SECTION.size)
 
     def named(self, name: str) -> list[Section]:
         return [each for each in self.sections if each.name == name]
@@ -172,12 +182,12 @@ class Elf:
         """Hand-written code can have millions of labels: local symbols with no type."""
         if not section:
             return []
-        if len(section.data) > _MOST_SYMBOLS * _SYMBOL.size:
+        if len(section.data) > _MOST_SYMBOLS * SYMBOL.size:
             raise DamagedError(f"it has more than {_MOST_SYMBOLS} symbols, which is the limit")
         names = self.strings(section)
         return [
             Symbol(names[name], info & 15, index, address, size)
-            for name, info, index, address, size in table(_SYMBOL, section.data, "a symbol")
+            for name, info, index, address, size in table(SYMBOL, section.data, "a symbol")
             if info or labels
         ]
 

@@ -6,8 +6,7 @@ from pathlib import Path
 from pumice.binary import metadata
 from pumice.binary.bundle import Entry, bundles_in, is_bundle, read_bundles
 from pumice.binary.code_object import CodeObject
-from pumice.binary.elf import EM_AMDGPU, Elf
-from pumice.binary.image import ELF_MAGIC
+from pumice.binary.elf import ELF_MAGIC, EM_AMDGPU, Elf
 from pumice.errors import Error
 from pumice.isa.targets import Target, find_target
 

@@ -1,23 +1,14 @@
-"""A code object as a loader leaves it in memory: segments at their addresses, and no sections.
-
-pyelftools needs the section headers, and takes longer to import than a warm start may.
-"""
+"""A code object as a loader leaves it in memory: segments at their addresses, and no sections."""
 
 import struct
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
 
-ELF_MAGIC = b"\x7fELF"
-_PT_LOAD, _PT_DYNAMIC, _PF_X = 1, 2, 1
+from pumice.binary.elf import PT_DYNAMIC, PT_LOAD, SYMBOL, Symbol
+
+_PF_X = 1
 _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ = 4, 5, 6, 10
-_SEGMENT, _SYMBOL = struct.Struct("<II8xQ8xQ16x"), struct.Struct("<I4xQQ")
-
-
-class Symbol(NamedTuple):
-    name: str
-    address: int
-    size: int
+_SEGMENT = struct.Struct("<II8xQ8xQ16x")
 
 
 class Image:
@@ -33,13 +24,13 @@ class Image:
         return [
             range(address, address + size)
             for kind, flags, address, size in self._segments
-            if kind == _PT_LOAD and flags & _PF_X
+            if kind == PT_LOAD and flags & _PF_X
         ]
 
     @cached_property
     def _dynamic(self) -> dict[int, int]:
         for kind, _, address, size in self._segments:
-            if kind == _PT_DYNAMIC:
+            if kind == PT_DYNAMIC:
                 return dict(struct.iter_unpack("<QQ", self._read(address, size)))
         return {}
 
@@ -54,9 +45,9 @@ class Image:
         if _DT_HASH not in self._dynamic:
             return None
         count = int.from_bytes(self._read(self._dynamic[_DT_HASH] + 4, 4), "little")
-        table = self._read(self._dynamic[_DT_SYMTAB], count * _SYMBOL.size)
-        for name, start, size in _SYMBOL.iter_unpack(table):
+        table = self._read(self._dynamic[_DT_SYMTAB], count * SYMBOL.size)
+        for name, info, section, start, size in SYMBOL.iter_unpack(table):
             if name and start <= address < start + max(size, 1):
                 text = self.names[name : self.names.index(0, name)]
-                return Symbol(text.decode(errors="replace"), start, size)
+                return Symbol(text.decode(errors="replace"), info & 15, section, start, size)
         return None

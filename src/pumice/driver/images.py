@@ -4,7 +4,8 @@ import errno
 import struct
 from functools import cached_property
 
-from pumice.binary.image import ELF_MAGIC, Image, Symbol
+from pumice.binary.elf import ELF_MAGIC, Symbol
+from pumice.binary.image import Image
 from pumice.cache import digest
 from pumice.driver.connection import Connection
 from pumice.driver.memory import Allocation, Memory

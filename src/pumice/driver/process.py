@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
-from pumice.binary.image import Symbol
+from pumice.binary.elf import Symbol
 from pumice.cache import Cache, cache_directory
 from pumice.driver.config import Config, usable_memory
 from pumice.driver.connection import Connection

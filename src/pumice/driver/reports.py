@@ -6,7 +6,7 @@ from collections import defaultdict
 from contextlib import suppress
 
 from pumice.binary.descriptor import DESCRIPTOR_SIZE, Descriptor
-from pumice.binary.image import Symbol
+from pumice.binary.elf import Symbol
 from pumice.binary.names import demangle
 from pumice.driver.locations import Locations
 from pumice.driver.process import Call

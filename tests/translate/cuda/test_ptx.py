@@ -28,7 +28,7 @@ def ptx_of(code, name, target):
     kernel = digest_descriptor(info.descriptor, info.address, target)
     text = code.segment_at(kernel.entry)
     machine = Machine(target.isa, kernel.wave_size)
-    source = Source(machine, text.data, kernel.entry - text.address, kernel.mode)
+    source = Source(machine, bytes(text.data), kernel.entry - text.address, kernel.mode)
     pointers = sum(1 << each.offset // 8 for each in info.arguments if each.kind == "global_buffer")
     variant = abi.Variant(
         size=(256, 1, 1),
@@ -38,7 +38,9 @@ def ptx_of(code, name, target):
         aligned=pointers,
     )
     offsets = (each.addend - text.address for each in code.relocations if not each.symbol)
-    pointed_to = b"".join(n.to_bytes(4, "little") for n in offsets if n in range(len(text.data)))
+    pointed_to = b"".join(
+        n.to_bytes(4, "little") for n in offsets if n in range(len(bytes(text.data)))
+    )
     result = translate(source, bytes(kernel), bytes(variant), 90, pointed_to)
     assert isinstance(result, bytes), f"{name} is refused, because {result}"
     return result[sizeof(abi.Translation) : -1].decode()

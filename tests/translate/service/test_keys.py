@@ -17,8 +17,9 @@ for name, module in sys.modules.items():
 def test_every_module_that_a_worker_runs_is_in_the_key():
     output = subprocess.check_output([sys.executable, "-c", SCRIPT], text=True)
     others = set(map(Path, output.splitlines())) - set(_own_source())
-    # These two only name an exception and find the library.
+    # These only name an exception, hold a docstring, and find the library.
     assert {f"{each.parent.name}/{each.name}" for each in others} == {
         "pumice/errors.py",
+        "binary/__init__.py",
         "native/__init__.py",
     }

@@ -97,8 +97,8 @@ class Module(Resource):
     def _index_variables(self) -> dict[str, list[tuple[str, CodeObject, Buffer]]]:
         found = defaultdict(list)
         for code, image in self._images:
-            for symbol, place in code.symbols.items():
-                if place.is_variable and not symbol.startswith(("__hip_cuid", "__name")):
+            for symbol in (each.name for each in code.variables):
+                if not symbol.startswith(("__hip_cuid", "__name")):
                     found[demangle(symbol)].append((symbol, code, image))
         return dict(found)
 

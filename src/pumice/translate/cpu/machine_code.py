@@ -4,16 +4,13 @@ A blob is an `abi.Blob`, its `abi.Import`s, then the code, whose function starts
 LLVM can abort the process, so only translation workers import this module.
 """
 
-import io
 import struct
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
-from elftools.elf.constants import SH_FLAGS
-from elftools.elf.elffile import ELFFile
-from elftools.elf.enums import ENUM_RELOC_TYPE_x64
 
+from pumice.binary import elf
 from pumice.errors import Error
 from pumice.native import abi
 from pumice.translate.requests import Host
@@ -23,9 +20,8 @@ _OPTIONS = (
     # Together these take half of the time on a large unit, and gain nothing on our code.
     *("-disable-cgp", "-disable-branch-fold", "-disable-post-ra", "-tail-dup-placement=0"),
 )
-_PC_RELATIVE = {ENUM_RELOC_TYPE_x64[f"R_X86_64_{name}"] for name in ("PC32", "PLT32")}
+_PC_RELATIVE = 2, 4  # R_X86_64_PC32 and R_X86_64_PLT32
 _JUMP_THROUGH_NEXT_WORD = b"\xff\x25\x02\x00\x00\x00\xcc\xcc"
-_SYMBOL, _RELOCATION = struct.Struct("<IBBHQQ"), struct.Struct("<QIIq")
 
 
 def describe_host(cpu: str = "") -> Host:
@@ -55,35 +51,30 @@ def assemble(ir: str, host: Host) -> bytes:
 
 
 def _link(relocatable: bytes) -> bytes:
-    sections: list[Any] = list(ELFFile(io.BytesIO(relocatable)).iter_sections())
+    file = elf.Elf(memoryview(relocatable))
     code, starts = bytearray(), {}
-    loaded = [n for n, section in enumerate(sections) if section["sh_flags"] & SH_FLAGS.SHF_ALLOC]
-    for number in sorted(loaded, key=lambda number: sections[number].name != ".text"):
-        code += bytes(-len(code) % max(sections[number]["sh_addralign"], 1))
-        starts[number] = len(code)
-        code += sections[number].data()
+    for number, section in sorted(enumerate(file.sections), key=lambda n: n[1].name != ".text"):
+        if section.flags & elf.SHF_ALLOC:
+            code += bytes(-len(code) % max(section.alignment, 1))
+            starts[number] = len(code)
+            code += section.data
 
-    stubs: dict[bytes, int] = {}
-    for section in sections:
-        if section["sh_type"] != "SHT_RELA" or section["sh_info"] not in starts:
+    symbols = file.symbols(file.first(elf.SectionType.SYMBOLS))
+    stubs: dict[str, int] = {}
+    for section in file.sections:
+        if section.type != elf.SectionType.RELOCATIONS or section.info not in starts:
             continue
-        table = sections[section["sh_link"]]
-        symbols, names = list(_SYMBOL.iter_unpack(table.data())), table.stringtable.data()
-        for offset, kind, symbol, addend in _RELOCATION.iter_unpack(section.data()):
+        for offset, kind, index, addend in elf.RELOCATION.iter_unpack(section.data):
             if kind not in _PC_RELATIVE:
                 raise Error(f"LLVM emitted a relocation of type {kind}, which Pumice cannot link")
-            name_offset, _, _, home, value, _ = symbols[symbol]
-            if home:
-                target = starts[home] + value
-            else:
-                name = names[name_offset : names.index(0, name_offset)]
-                if name not in stubs:
-                    code += bytes(-len(code) % 16)
-                    stubs[name] = len(code)
-                    code += _JUMP_THROUGH_NEXT_WORD + bytes(8)
-                target = stubs[name]
-            place = starts[section["sh_info"]] + offset
+            name, _, home, address, _ = symbols[index]
+            if not home and name not in stubs:
+                code += bytes(-len(code) % 16)
+                stubs[name] = len(code)
+                code += _JUMP_THROUGH_NEXT_WORD + bytes(8)
+            target = starts[home] + address if home else stubs[name]
+            place = starts[section.info] + offset
             struct.pack_into("<i", code, place, target + addend - place)
     code += bytes(-len(code) % 8)
-    imports = [bytes(abi.Import(start + 8, name)) for name, start in stubs.items()]
+    imports = [bytes(abi.Import(start + 8, name.encode())) for name, start in stubs.items()]
     return b"".join([bytes(abi.Blob(len(code), len(imports))), *imports, code])
