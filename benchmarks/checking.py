@@ -13,7 +13,7 @@ from benchmarks import peers
 from benchmarks.cases import CASES
 from benchmarks.kernels import best_times, warm_up
 from benchmarks.tables import heading, row
-from pumice.driver.config import usable_cpus
+from pumice.driver.limits import usable_cpus
 
 # Oclgrind would take hours over the usual sizes, and more memory than most machines have. It
 # crashes on kmeans.

@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks import peers
 from benchmarks.cases import CASES
 from benchmarks.tables import best_in_turns, heading, row
-from pumice.driver.config import usable_cpus
+from pumice.driver.limits import usable_cpus
 from tests import rocm
 
 

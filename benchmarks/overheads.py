@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks import peers
 from benchmarks.cases import Case
 from benchmarks.tables import best_in_turns, heading, row, seconds_of
-from pumice.driver.config import usable_cpus
+from pumice.driver.limits import usable_cpus
 from tests import rocm
 
 ROCPRIM_TESTS = "/usr/libexec/rocm/librocprim-tests"

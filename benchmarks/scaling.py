@@ -15,7 +15,7 @@ import pumice
 from benchmarks import cases, peers
 from benchmarks.kernels import warm_up
 from benchmarks.tables import best_in_turns, heading, row
-from pumice.driver.config import usable_cpus
+from pumice.driver.limits import usable_cpus
 from pumice.native import processor
 from tests import rocm
 

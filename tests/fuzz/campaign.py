@@ -11,7 +11,7 @@ import click
 
 from pumice.binary.code_object import CodeObject
 from pumice.compiler import clang
-from pumice.driver.config import usable_cpus
+from pumice.driver.limits import usable_cpus
 from pumice.translate.flow import Unit
 from pumice.translate.requests import Machine, Source
 from tests.fuzz.generator import Kernel

@@ -5,7 +5,7 @@ import shlex
 import click
 
 from pumice.cli import launch
-from pumice.driver.instance import find_started
+from pumice.driver.directory import find_started
 
 
 @click.command()

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from pumice import __version__
-from pumice.driver.config import usable_cpus
+from pumice.driver.limits import usable_cpus
 from pumice.isa.targets import DEFAULT_TARGET, TARGETS
 from pumice.native import processor
 

@@ -13,8 +13,10 @@ import click
 
 from pumice.cli import OWN_FAILURE, program
 from pumice.cli.vetting import ReportFile, duration
-from pumice.driver.config import BACKENDS, LEAST_VRAM, MOST_THREADS, MOST_VRAM, Config
-from pumice.driver.instance import Ending, Instance, Outcome, can_preload, cause_of
+from pumice.driver.config import BACKENDS, LEAST_VRAM, MOST_VRAM, Config
+from pumice.driver.directory import Ending, Outcome, can_preload, cause_of
+from pumice.driver.instance import Instance
+from pumice.driver.limits import MOST_THREADS
 from pumice.errors import Error
 from pumice.isa.targets import DEFAULT_TARGET
 from pumice.native import library_path

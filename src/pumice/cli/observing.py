@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pumice.cli import launch
 from pumice.driver.config import Config
-from pumice.driver.instance import Outcome
+from pumice.driver.directory import Outcome
 from pumice.errors import Error
 from pumice.native.abi import Tool
 

@@ -4,7 +4,8 @@ import click
 
 from pumice.cli import launch
 from pumice.driver.config import Config
-from pumice.driver.instance import Ending, Instance
+from pumice.driver.directory import Ending
+from pumice.driver.instance import Instance
 
 
 @click.command()

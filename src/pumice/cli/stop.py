@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from pumice.cli import launch
-from pumice.driver.instance import stop_started
+from pumice.driver.directory import stop_started
 
 
 @click.command()

@@ -1,19 +1,15 @@
-"""What one driver is asked to be, and what the host lets it use."""
+"""What one driver is asked to be."""
 
-import math
 import os
-from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple, Self
 
+from pumice.driver.limits import usable_cpus, usable_memory
 from pumice.errors import Error
 from pumice.isa.targets import find_target
 from pumice.native.abi import MOST_GPUS, Tier, Tool
 
-MOST_THREADS = 1024
 LEAST_VRAM, MOST_VRAM = 64 << 20, 1 << 40  # ROCr takes no larger bank
 _MOST_DEFAULT_VRAM = 64 << 30
-_CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 BACKENDS = ("cpu", "cuda")
 _HOOKS = ("count-bytes",)
 
@@ -77,32 +73,3 @@ def _choice(variable: str, choices: tuple[str, ...]) -> str:
     if value and value not in choices:
         raise Error(f"{variable} must be one of {', '.join(choices)}, not {value!r}")
     return value
-
-
-def _cgroup_limits(controller: str, unified: str, *legacy: str) -> list[list[int]]:
-    """The numbers in a limit's files, for our cgroup and each above it that sets the limit."""
-    groups = {"": "/", controller: "/"}
-    with suppress(OSError):
-        for line in _OWN_CGROUPS.read_text().splitlines():
-            _, controllers, group = line.split(":", 2)
-            groups |= dict.fromkeys(controllers.split(","), group)
-    limits = []
-    for hierarchy, names in (("", [unified]), (controller, list(legacy))):
-        own = Path(groups[hierarchy].lstrip("/"))
-        for directory in (_CGROUPS / hierarchy / each for each in (own, *own.parents)):
-            with suppress(OSError, ValueError):
-                texts = [(directory / name).read_text() for name in names]
-                limits.append([int(word) for text in texts for word in text.split()])
-    return [limit for limit in limits if limit and limit[0] > 0]
-
-
-def usable_cpus() -> int:
-    quotas = _cgroup_limits("cpu", "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
-    allowed = [math.ceil(quota / period) for quota, period in quotas]
-    return min([len(os.sched_getaffinity(0)), MOST_THREADS, *allowed])
-
-
-def usable_memory() -> int:
-    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    limits = _cgroup_limits("memory", "memory.max", "memory.limit_in_bytes")
-    return min([installed, *(limit[0] for limit in limits)])

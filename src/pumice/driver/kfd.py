@@ -9,9 +9,10 @@ from typing import Any
 from pumice.driver import cuda, tiling
 from pumice.driver.gpu import Gpu
 from pumice.driver.memory import ADDRESS_LIMIT, Allocation, Buffer, check_range
-from pumice.driver.process import Call, handles
+from pumice.driver.process import Call
 from pumice.driver.queues import tell_xnack
 from pumice.driver.svm import ACCESS_TYPES
+from pumice.driver.table import handles
 from pumice.isa.targets import Feature
 from pumice.native import uapi
 from pumice.native.abi import Order

@@ -2,25 +2,25 @@
 
 import errno
 import threading
-from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from pumice.binary.elf import Symbol
 from pumice.cache import Cache, cache_directory
-from pumice.driver.config import Config, usable_memory
+from pumice.driver.config import Config
 from pumice.driver.connection import Connection
 from pumice.driver.gpu import FIRST_GPU_ID, FIRST_RENDER_MINOR, Gpu, make_gpus
 from pumice.driver.images import Images
+from pumice.driver.limits import usable_memory
 from pumice.driver.memory import Allocation, Buffer, Memory
 from pumice.driver.page import Page
 from pumice.driver.svm import SharedRanges
 from pumice.driver.vram import Tenant, Vram
 from pumice.native import abi
 from pumice.native.abi import Order
-from pumice.native.uapi import Ioctl, PageFlag
+from pumice.native.uapi import PageFlag
 from pumice.translate.service.translator import Translator
 
 _MOST_TRANSLATORS, _MEMORY_PER_TRANSLATOR = 4, 1 << 30
@@ -136,16 +136,3 @@ class Call(NamedTuple):
             self.system.vram.release(self.process.tenant, allocation.buffer)
         else:
             self.process.pinned -= allocation.size
-
-
-# A handler changes its argument in place, and fails with an OSError.
-IoctlHandler = Callable[[Call, Any], None]
-IOCTLS: dict[tuple[str, int], tuple[Ioctl, IoctlHandler]] = {}
-
-
-def handles(*ioctls: Ioctl) -> Callable[[IoctlHandler], IoctlHandler]:
-    def register(handler: IoctlHandler) -> IoctlHandler:
-        IOCTLS.update({(ioctl.family, ioctl.number): (ioctl, handler) for ioctl in ioctls})
-        return handler
-
-    return register

@@ -5,7 +5,8 @@ from itertools import chain
 from typing import Any
 
 from pumice.driver.gpu import GWS_RESOURCES, Gpu
-from pumice.driver.process import Call, handles
+from pumice.driver.process import Call
+from pumice.driver.table import handles
 from pumice.isa.targets import Generation
 from pumice.native import abi, uapi
 from pumice.native.abi import Order

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from pumice.driver import code, comgr, cuda, drm, kfd, queues, sharing
 from pumice.driver.memory import ADDRESS_LIMIT, PAGE
-from pumice.driver.process import IOCTLS, Call
+from pumice.driver.process import Call
+from pumice.driver.table import IOCTLS
 from pumice.errors import Error
 from pumice.native import abi
 from pumice.native.abi import Message, Order, Request

@@ -17,9 +17,9 @@ from typing import Any
 
 from pumice.driver.config import Config
 from pumice.driver.connection import Connection, own_user
+from pumice.driver.directory import Ending, Outcome, remove_directory
 from pumice.driver.gpu import Gpu
 from pumice.driver.heirs import Heirs
-from pumice.driver.instance import Ending, Outcome, remove_directory
 from pumice.driver.process import Call, Process, System
 from pumice.driver.programs import Programs
 from pumice.driver.requests import answer

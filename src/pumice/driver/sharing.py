@@ -14,7 +14,8 @@ from typing import Any
 
 from pumice.driver.gpu import Gpu
 from pumice.driver.memory import PAGE, Allocation, Buffer, check_range
-from pumice.driver.process import Call, Mapping, handles
+from pumice.driver.process import Call, Mapping
+from pumice.driver.table import handles
 from pumice.native import uapi
 from pumice.native.abi import Order
 from pumice.native.uapi import MemoryFlag, PageFlag

@@ -4,7 +4,6 @@ import os
 import stat
 from pathlib import Path
 
-from pumice.driver.config import usable_memory
 from pumice.driver.gpu import (
     AMD,
     ENGINE_MHZ,
@@ -14,6 +13,7 @@ from pumice.driver.gpu import (
     SHADER_ENGINES,
     Gpu,
 )
+from pumice.driver.limits import usable_memory
 from pumice.isa.targets import Generation, Target
 from pumice.native import abi
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from pumice.driver.config import usable_cpus
+from pumice.driver.limits import usable_cpus
 from pumice.errors import Error
 from pumice.testing.plan import Batch, Listing, Program
 from pumice.testing.process import Host

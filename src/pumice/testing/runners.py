@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import Any, Protocol, TypeVar
 
-from pumice.driver.config import usable_cpus, usable_memory
+from pumice.driver.limits import usable_cpus, usable_memory
 from pumice.testing.plan import Batch, Listing, Program
 from pumice.testing.process import Host
 from pumice.testing.results import Event
