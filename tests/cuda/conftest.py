@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from pumice.driver.card import find_card
+from pumice.driver.nvidia import find_card
 from pumice.errors import Error
 
 MOCK = Path(__file__).parent / "mock"

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from pumice.cache import Cache
-from pumice.driver import comgr
+from pumice.driver.code import comgr
 from pumice.native import abi
 
 SOURCE = 1

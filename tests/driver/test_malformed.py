@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import pumice
 from pumice.driver.connection import Connection, dial
 from pumice.driver.directory import find_started
-from pumice.driver.gpu import FIRST_GPU_ID
+from pumice.driver.state.gpu import FIRST_GPU_ID
 from pumice.native import abi, uapi
 from pumice.native.abi import Order, Request
 from pumice.runtime.hsa import packets

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pumice.driver.svm import SharedRanges
+from pumice.driver.state.svm import SharedRanges
 from pumice.native.uapi import SvmType
 
 UNDEFINED = 0xFFFFFFFF

@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pumice.driver import config, vram
+from pumice.driver import limits
 from pumice.driver.config import Config
-from pumice.driver.gpu import make_gpus
-from pumice.driver.memory import Buffer
+from pumice.driver.state import vram
+from pumice.driver.state.gpu import make_gpus
+from pumice.driver.state.memory import Buffer
 from pumice.native.uapi import MemoryFlag
 
 SIZE = 10
@@ -72,7 +73,7 @@ def test_threads_and_vram_follow_the_cgroup(own, files, tmp_path, monkeypatch):
     for name, text in (files | {"own": own}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(config, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(config, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(limits, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(limits, "_OWN_CGROUPS", tmp_path / "own")
     chosen = Config.choose(["gfx90a", "gfx90a"])
     assert (chosen.threads, chosen.vram) == (1, 256 << 20)

@@ -20,9 +20,9 @@ from pumice.isa.targets import find_target
 from pumice.testing import html
 from pumice.testing.campaign import run_campaign
 from pumice.testing.gtest import GoogleTest, fingerprint_of
-from pumice.testing.journal import Journal
 from pumice.testing.plan import select
 from pumice.testing.results import OUTSIDE, Report, Result, Status
+from pumice.testing.resume import Journal
 from pumice.testing.runners import Local
 from pumice.testing.terminal import note
 from pumice.testing.witness import Check

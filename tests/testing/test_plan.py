@@ -3,8 +3,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 from pumice.testing import plan
-from pumice.testing.journal import Journal
 from pumice.testing.results import Case, Output, Result, Status
+from pumice.testing.resume import Journal
 
 
 @dataclass(frozen=True)

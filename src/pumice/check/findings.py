@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from pumice.driver.stacks import Place
+from pumice.driver.explain.stacks import Place
 
 KINDS = {
     "out-of-bounds": "An access outside its allocation, LDS or private memory.",

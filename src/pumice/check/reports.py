@@ -8,7 +8,7 @@ from urllib.parse import quote
 from pumice import __version__
 from pumice.binary.names import printable
 from pumice.check.findings import KINDS, Act, Finding
-from pumice.driver.stacks import Place
+from pumice.driver.explain.stacks import Place
 
 _ROLES = {
     "race": "the other access",

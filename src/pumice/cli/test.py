@@ -106,8 +106,8 @@ def test(
     from pumice.testing import html as html_report
     from pumice.testing import junit as junit_report
     from pumice.testing.campaign import run_campaign
-    from pumice.testing.journal import Journal
     from pumice.testing.results import Report
+    from pumice.testing.resume import Journal
     from pumice.testing.targets import parse_targets
     from pumice.testing.terminal import note, show_report
     from pumice.testing.witness import Check

@@ -31,8 +31,8 @@ def trace(config: Config, stats: Path | None, output: Path, command: tuple[str, 
     The exit status is as for `pumice run`.
     """
     from pumice.cli.observing import observe
+    from pumice.trace.chrome import Timeline
     from pumice.trace.counts import Totals
-    from pumice.trace.timeline import Timeline
 
     for path in (stats, output):
         launch.check_writable(path)

@@ -46,7 +46,7 @@ class Config(NamedTuple):
             raise Error(f"PUMICE_STRESS must be a number, not {stress!r}")
         card = None
         if (backend or _choice("PUMICE_BACKEND", BACKENDS)) == "cuda":
-            from pumice.driver.card import find_card
+            from pumice.driver.nvidia import find_card
 
             card = find_card()
         return cls(

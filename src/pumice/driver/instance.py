@@ -22,8 +22,8 @@ from pumice.driver.directory import (
     make_directory,
     remove_directory,
 )
-from pumice.driver.gpu import make_gpus
-from pumice.driver.topology import write_topology
+from pumice.driver.state.gpu import make_gpus
+from pumice.driver.sysfs.topology import write_topology
 from pumice.errors import Error
 from pumice.native import abi
 
@@ -141,7 +141,7 @@ def run_driver(
             if fd > 2 and fd not in (listener.fileno(), owner.fileno()):
                 with suppress(OSError):
                     os.close(fd)
-        from pumice.driver.server import Server
+        from pumice.driver.server.server import Server
 
         Server(directory, config).serve(listener, owner)
         os._exit(0)

@@ -1,7 +1,7 @@
 /* `pumice debug`: each wave has a puppet that stock gdb can follow.
  *
  * The driver makes a mirror of each code object: x86 code with a stub at every instruction's
- * address, and the same DWARF (driver/mirrors.py has the stubs). Before the first tier runs an
+ * address, and the same DWARF (gdb_images.py has the stubs). Before the first tier runs an
  * instruction, the wave's puppet moves to that stub, on a stack of its own, and comes straight
  * back. So breakpoints, stepping and backtraces are gdb's usual ones. debug/extension.py does the
  * rest.

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pumice.testing.journal import Journal
 from pumice.testing.plan import Selection, cut
 from pumice.testing.results import OUTSIDE, Activity, Event, Report, Result
+from pumice.testing.resume import Journal
 from pumice.testing.runners import Runner
 from pumice.testing.staleness import begin_session
 from pumice.testing.terminal import progress

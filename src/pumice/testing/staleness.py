@@ -10,9 +10,9 @@ from pathlib import Path
 import pumice
 from pumice.cache import digest
 from pumice.testing.inputs import changed_at, stamps
-from pumice.testing.journal import Journal, Session
 from pumice.testing.plan import Listing, Program
 from pumice.testing.results import Event, Result, Status
+from pumice.testing.resume import Journal, Session
 from pumice.testing.runners import Runner
 from pumice.testing.terminal import note
 

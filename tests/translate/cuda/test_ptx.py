@@ -11,7 +11,7 @@ import pytest
 import pumice
 from pumice.binary.code_object import CodeObject
 from pumice.binary.files import code_objects_for
-from pumice.driver.code import digest_descriptor
+from pumice.driver.code.units import digest_descriptor
 from pumice.isa.targets import find_target
 from pumice.translate.cuda import abi
 from pumice.translate.cuda.kernel import translate

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import count
 from operator import attrgetter
 
-from pumice.driver.gpu import Gpu
+from pumice.driver.state.gpu import Gpu
 from pumice.native import abi
 from pumice.native.uapi import MemoryFlag
 

@@ -4,8 +4,8 @@ from bisect import bisect_right
 from collections.abc import Iterator
 
 from pumice.binary.elf import STT_OBJECT, Elf, SectionType, Symbol
-from pumice.driver.locations import Locations
-from pumice.driver.process import Call
+from pumice.driver.explain.locations import Locations
+from pumice.driver.state.process import Call
 from pumice.errors import Error
 from pumice.native import abi
 from pumice.native.journal import Reach

@@ -8,7 +8,7 @@ import fcntl
 import os
 from ctypes import sizeof
 
-from pumice.driver.memory import PAGE
+from pumice.driver.state.memory import PAGE
 from pumice.native import abi
 
 

@@ -8,7 +8,7 @@ from pumice.binary.elf import ELF_MAGIC, Symbol
 from pumice.binary.image import Image
 from pumice.cache import digest
 from pumice.driver.connection import Connection
-from pumice.driver.memory import Allocation, Memory
+from pumice.driver.state.memory import Allocation, Memory
 
 _RUNTIME_PREFIX = b"__amd_rocclr_"  # of the copy and fill kernels that HIP and OpenCL bring
 

@@ -12,10 +12,10 @@ from ctypes import c_int32, memmove
 from pathlib import Path
 from typing import Any
 
-from pumice.driver.gpu import Gpu
-from pumice.driver.memory import PAGE, Allocation, Buffer, check_range
-from pumice.driver.process import Call, Mapping
-from pumice.driver.table import handles
+from pumice.driver.ioctls.table import handles
+from pumice.driver.state.gpu import Gpu
+from pumice.driver.state.memory import PAGE, Allocation, Buffer, check_range
+from pumice.driver.state.process import Call, Mapping
 from pumice.native import uapi
 from pumice.native.abi import Order
 from pumice.native.uapi import MemoryFlag, PageFlag

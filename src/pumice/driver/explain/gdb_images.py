@@ -13,9 +13,9 @@ from weakref import WeakSet
 from pumice.binary.code_object import CodeObject
 from pumice.binary.elf import Elf
 from pumice.binary.gdb_image import gdb_image
-from pumice.driver.locations import Locations
-from pumice.driver.memory import Allocation
-from pumice.driver.process import Call
+from pumice.driver.explain.locations import Locations
+from pumice.driver.state.memory import Allocation
+from pumice.driver.state.process import Call
 from pumice.errors import Error
 from pumice.isa.decoder import Decoder
 from pumice.isa.instruction import Slot

@@ -4,7 +4,8 @@ import os
 import stat
 from pathlib import Path
 
-from pumice.driver.gpu import (
+from pumice.driver.limits import usable_memory
+from pumice.driver.state.gpu import (
     AMD,
     ENGINE_MHZ,
     GWS_RESOURCES,
@@ -13,7 +14,6 @@ from pumice.driver.gpu import (
     SHADER_ENGINES,
     Gpu,
 )
-from pumice.driver.limits import usable_memory
 from pumice.isa.targets import Generation, Target
 from pumice.native import abi
 

@@ -5,11 +5,11 @@ from contextlib import suppress
 from ctypes import sizeof
 
 from pumice.binary.names import demangle
-from pumice.driver import code
-from pumice.driver.card import Card
-from pumice.driver.images import Text
-from pumice.driver.memory import Allocation
-from pumice.driver.process import Call
+from pumice.driver.code import units
+from pumice.driver.nvidia import Card
+from pumice.driver.state.images import Text
+from pumice.driver.state.memory import Allocation
+from pumice.driver.state.process import Call
 from pumice.native import abi
 from pumice.native.uapi import MemoryFlag
 from pumice.translate.cuda import abi as cuda_abi
@@ -78,7 +78,7 @@ def _is_given_other_code(call: Call, request: cuda_abi.Request, own: Text) -> bo
 def kernel(call: Call, message: abi.Message, payload: bytes) -> bytes:
     request, config = cuda_abi.Request.from_buffer_copy(payload), call.system.config
     key, variant = request.key, request.variant
-    start = abi.Kernel.from_buffer_copy(code.kernel(call, message, bytes(key)))
+    start = abi.Kernel.from_buffer_copy(units.kernel(call, message, bytes(key)))
     entry, start.entry = start.entry, 0  # the translation is the same wherever it is loaded
     loaded = call.process.images.at(call.connection, entry, key.generation)
     text = loaded.text_at(entry, _BARE_WINDOW)

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pumice.binary.descriptor import DESCRIPTOR_SIZE, Descriptor
 from pumice.binary.elf import Symbol
 from pumice.binary.names import demangle
-from pumice.driver.locations import Locations
-from pumice.driver.process import Call
+from pumice.driver.explain.locations import Locations
+from pumice.driver.state.process import Call
 from pumice.isa.decoder import UNKNOWN, Decoder
 from pumice.native import abi
 from pumice.native.abi import Trouble

@@ -18,12 +18,12 @@ from typing import Any
 from pumice.driver.config import Config
 from pumice.driver.connection import Connection, own_user
 from pumice.driver.directory import Ending, Outcome, remove_directory
-from pumice.driver.gpu import Gpu
-from pumice.driver.heirs import Heirs
-from pumice.driver.process import Call, Process, System
-from pumice.driver.programs import Programs
-from pumice.driver.requests import answer
-from pumice.driver.topology import add_gpu
+from pumice.driver.explain.hints import Programs
+from pumice.driver.server.orphans import Heirs
+from pumice.driver.server.requests import answer
+from pumice.driver.state.gpu import Gpu
+from pumice.driver.state.process import Call, Process, System
+from pumice.driver.sysfs.topology import add_gpu
 from pumice.errors import Error
 from pumice.isa.targets import find_target
 from pumice.native import abi
@@ -186,7 +186,7 @@ class Server:
     def _admit(self, pid: int) -> Process:
         process = Process(next(self._numbers), pid)
         if self._system.config.tool == abi.Tool.TRACE:
-            from pumice.driver.journal import note_evictions
+            from pumice.driver.explain.journal import note_evictions
 
             note_evictions(self._system.config, process)
         if not self._start(self._outlive, process):

@@ -6,8 +6,8 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from pumice.driver.gpu import AMD, Gpu
-from pumice.driver.process import Process, System
+from pumice.driver.state.gpu import AMD, Gpu
+from pumice.driver.state.process import Process, System
 
 _DISPLAY_CLASS = 0x038000
 _HOST_DEVICES = Path("/sys/bus/pci/devices")

@@ -4,12 +4,12 @@ import errno
 import struct
 from typing import Any
 
-from pumice.driver import gpu as shape
-from pumice.driver import tiling
-from pumice.driver.gpu import Gpu
-from pumice.driver.memory import ADDRESS_LIMIT, PAGE
-from pumice.driver.process import Call
-from pumice.driver.table import handles
+from pumice.driver.ioctls import tiling
+from pumice.driver.ioctls.table import handles
+from pumice.driver.state import gpu as shape
+from pumice.driver.state.gpu import Gpu
+from pumice.driver.state.memory import ADDRESS_LIMIT, PAGE
+from pumice.driver.state.process import Call
 from pumice.native import uapi
 
 _ACCEL_WORKING, _VRAM_USAGE, _READ_REGISTER, _DEVICE, _MEMORY = 0x00, 0x10, 0x15, 0x16, 0x19

@@ -13,8 +13,8 @@ from typing import IO, NamedTuple, cast
 from pumice.binary.elf import Elf
 from pumice.binary.lines import Sources
 from pumice.binary.names import demangle
-from pumice.driver.locations import Locations
-from pumice.driver.process import Call
+from pumice.driver.explain.locations import Locations
+from pumice.driver.state.process import Call
 from pumice.errors import Error
 from pumice.isa.decoder import LONGEST_INSTRUCTION, Decoder
 from pumice.isa.targets import Target

@@ -11,13 +11,13 @@ from pumice.binary.elf import Symbol
 from pumice.cache import Cache, cache_directory
 from pumice.driver.config import Config
 from pumice.driver.connection import Connection
-from pumice.driver.gpu import FIRST_GPU_ID, FIRST_RENDER_MINOR, Gpu, make_gpus
-from pumice.driver.images import Images
 from pumice.driver.limits import usable_memory
-from pumice.driver.memory import Allocation, Buffer, Memory
-from pumice.driver.page import Page
-from pumice.driver.svm import SharedRanges
-from pumice.driver.vram import Tenant, Vram
+from pumice.driver.state.gpu import FIRST_GPU_ID, FIRST_RENDER_MINOR, Gpu, make_gpus
+from pumice.driver.state.images import Images
+from pumice.driver.state.memory import Allocation, Buffer, Memory
+from pumice.driver.state.page import Page
+from pumice.driver.state.svm import SharedRanges
+from pumice.driver.state.vram import Tenant, Vram
 from pumice.native import abi
 from pumice.native.abi import Order
 from pumice.native.uapi import PageFlag
@@ -46,7 +46,7 @@ class System:
     @cached_property
     def comgr_cache(self) -> Cache:
         native = Path(abi.__file__)
-        maker = Path(__file__).with_name("comgr.py"), native, native.with_name("comgr.c")
+        maker = Path(__file__).parents[1] / "code/comgr.py", native, native.with_name("comgr.c")
         return Cache(cache_directory(), maker, self.warn)
 
     def warn(self, text: str) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ctypes import sizeof
 
 from pumice.cache import digest
-from pumice.driver.process import Call
+from pumice.driver.state.process import Call
 from pumice.native import abi
 
 _SOURCE, _INCLUDE = 1, 2  # comgr's kinds of data

@@ -6,7 +6,7 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from pumice.driver.process import Call
+from pumice.driver.state.process import Call
 
 
 def entry(call: Call, text: str, is_own_failure: bool) -> bytes:

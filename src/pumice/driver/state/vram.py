@@ -10,8 +10,8 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Collection
 
-from pumice.driver.gpu import Gpu
-from pumice.driver.memory import Buffer
+from pumice.driver.state.gpu import Gpu
+from pumice.driver.state.memory import Buffer
 
 _TURN = 50_000_000  # nanoseconds for which a restored process is safe from the next to be restored
 

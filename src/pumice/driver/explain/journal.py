@@ -14,10 +14,10 @@ from typing import Any
 
 from pumice.binary.names import demangle
 from pumice.driver.config import Config
-from pumice.driver.process import Call, Process
-from pumice.driver.stacks import Stacks
-from pumice.driver.troubles import is_in_death_test
-from pumice.driver.variables import Variables
+from pumice.driver.explain.death_tests import is_in_death_test
+from pumice.driver.explain.stacks import Stacks
+from pumice.driver.explain.variables import Variables
+from pumice.driver.state.process import Call, Process
 from pumice.errors import Error
 from pumice.native import abi, journal
 from pumice.native.journal import AreaKind, Deed, Entry, Lapse, Problem
@@ -119,7 +119,7 @@ def _plain(value: Any) -> Any:
 def record(call: Call, message: abi.Message, payload: bytes) -> bytes:
     config, scribe = call.system.config, _scribe(call.process.number)
     if config.tool == abi.Tool.DEBUG and message.value == Entry.CODE:
-        from pumice.driver.mirrors import new_mirrors
+        from pumice.driver.explain.gdb_images import new_mirrors
 
         return new_mirrors(call)
     if message.value == Entry.REACHES and len(payload) == ctypes.sizeof(abi.CodeKey):

@@ -8,8 +8,8 @@ from pathlib import Path
 from urllib.parse import parse_qs, unquote
 
 from pumice.binary.lines import Line, Sources
-from pumice.driver.memory import PAGE
-from pumice.driver.process import Call
+from pumice.driver.state.memory import PAGE
+from pumice.driver.state.process import Call
 
 _DEBUG, _LINK = struct.Struct("<8xQ"), struct.Struct("<QQ8xQ")
 _MOST_OBJECTS, _LARGEST_OBJECT = 1 << 16, 1 << 29

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from pumice.driver.process import Call
+from pumice.driver.state.process import Call
 from pumice.native.uapi import Ioctl
 
 # A handler changes its argument in place, and fails with an OSError.

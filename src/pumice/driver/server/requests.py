@@ -6,10 +6,11 @@ import struct
 from collections.abc import Callable
 from typing import NamedTuple
 
-from pumice.driver import code, comgr, cuda, drm, kfd, queues, sharing
-from pumice.driver.memory import ADDRESS_LIMIT, PAGE
-from pumice.driver.process import Call
-from pumice.driver.table import IOCTLS
+from pumice.driver.code import comgr, cuda, units
+from pumice.driver.ioctls import drm, kfd, queues, sharing
+from pumice.driver.ioctls.table import IOCTLS
+from pumice.driver.state.memory import ADDRESS_LIMIT, PAGE
+from pumice.driver.state.process import Call
 from pumice.errors import Error
 from pumice.native import abi
 from pumice.native.abi import Message, Order, Request
@@ -80,25 +81,25 @@ def _restore(call: Call, message: Message, payload: bytes) -> bytes:
 
 
 def _sysfs(call: Call, message: Message, payload: bytes) -> bytes:
-    from pumice.driver.sysfs import refresh
+    from pumice.driver.sysfs.pci import refresh
 
     refresh(call.system)
     return b""
 
 
 def _report(call: Call, message: Message, payload: bytes) -> bytes:
-    from pumice.driver import reports, troubles  # they need the decoder, which a warm run does not
+    from pumice.driver.explain import death_tests, faults  # a warm run needs no decoder
 
     head, size = ctypes.sizeof(abi.Report), ctypes.sizeof(abi.Stand)
     report = abi.Report.from_buffer_copy(payload)
     stands = [abi.Stand.from_buffer_copy(payload, at) for at in range(head, len(payload), size)]
-    call.connection.say(text := reports.explain(call, report, stands))
-    is_own_failure = report.trouble in reports.OWN_FAILURES
-    return troubles.entry(call, text, is_own_failure) if message.value else b""
+    call.connection.say(text := faults.explain(call, report, stands))
+    is_own_failure = report.trouble in faults.OWN_FAILURES
+    return death_tests.entry(call, text, is_own_failure) if message.value else b""
 
 
 def _journal(call: Call, message: Message, payload: bytes) -> bytes:
-    from pumice.driver.journal import record
+    from pumice.driver.explain.journal import record
 
     return record(call, message, payload)
 
@@ -116,9 +117,9 @@ _KINDS: dict[int, _Kind] = {
     Request.MMAP: _Kind(_mmap, 8, is_exclusive=True),
     Request.EVENT_PAGE: _Kind(_event_page, is_exclusive=True),
     Request.UNMAPPED: _Kind(_unmapped, 0, ctypes.sizeof(abi.Extent), is_exclusive=True),
-    Request.KERNEL: _Kind(code.kernel, _KEY_SIZE),
-    Request.UNIT: _Kind(code.unit, _KEY_SIZE),
-    Request.VERSION: _Kind(code.version, ctypes.sizeof(abi.Profile)),
+    Request.KERNEL: _Kind(units.kernel, _KEY_SIZE),
+    Request.UNIT: _Kind(units.unit, _KEY_SIZE),
+    Request.VERSION: _Kind(units.version, ctypes.sizeof(abi.Profile)),
     Request.CUDA: _Kind(cuda.kernel, cuda.REQUEST_SIZE),
     Request.REPORT: _Kind(_report, ctypes.sizeof(abi.Report), ctypes.sizeof(abi.Stand)),
     Request.RECALL: _Kind(comgr.recall),

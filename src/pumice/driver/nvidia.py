@@ -1,4 +1,4 @@
-"""The NVIDIA GPU that `--backend cuda` runs on: `python -m pumice.driver.card` describes it.
+"""The NVIDIA GPU that `--backend cuda` runs on: `python -m pumice.driver.nvidia` describes it.
 
 libcuda starts threads and does not survive a fork, so it is asked in a process of its own.
 """

@@ -5,7 +5,7 @@ import struct
 from ctypes import sizeof
 
 from pumice.binary.descriptor import DESCRIPTOR_SIZE, Descriptor, Property
-from pumice.driver.process import Call
+from pumice.driver.state.process import Call
 from pumice.errors import Error
 from pumice.isa.targets import Generation, Target
 from pumice.native import abi

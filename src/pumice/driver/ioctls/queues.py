@@ -4,9 +4,9 @@ import errno
 from itertools import chain
 from typing import Any
 
-from pumice.driver.gpu import GWS_RESOURCES, Gpu
-from pumice.driver.process import Call
-from pumice.driver.table import handles
+from pumice.driver.ioctls.table import handles
+from pumice.driver.state.gpu import GWS_RESOURCES, Gpu
+from pumice.driver.state.process import Call
 from pumice.isa.targets import Generation
 from pumice.native import abi, uapi
 from pumice.native.abi import Order

@@ -6,13 +6,14 @@ import time
 from ctypes import sizeof
 from typing import Any
 
-from pumice.driver import cuda, tiling
-from pumice.driver.gpu import Gpu
-from pumice.driver.memory import ADDRESS_LIMIT, Allocation, Buffer, check_range
-from pumice.driver.process import Call
-from pumice.driver.queues import tell_xnack
-from pumice.driver.svm import ACCESS_TYPES
-from pumice.driver.table import handles
+from pumice.driver.code import cuda
+from pumice.driver.ioctls import tiling
+from pumice.driver.ioctls.queues import tell_xnack
+from pumice.driver.ioctls.table import handles
+from pumice.driver.state.gpu import Gpu
+from pumice.driver.state.memory import ADDRESS_LIMIT, Allocation, Buffer, check_range
+from pumice.driver.state.process import Call
+from pumice.driver.state.svm import ACCESS_TYPES
 from pumice.isa.targets import Feature
 from pumice.native import uapi
 from pumice.native.abi import Order

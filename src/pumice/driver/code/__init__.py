@@ -1,0 +1,1 @@
+"""Answering requests for code: translated, compiled by comgr, or as PTX."""

@@ -1,0 +1,1 @@
+"""The driver's process, which answers the C library's requests."""

@@ -1,0 +1,1 @@
+"""What the driver knows of its GPUs and of each process."""

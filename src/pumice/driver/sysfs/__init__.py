@@ -1,0 +1,1 @@
+"""The files through which programs find and watch the GPUs."""
