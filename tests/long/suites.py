@@ -17,15 +17,15 @@ import click
 from benchmarks.tables import heading, row
 from pumice.errors import Error
 from pumice.isa.targets import find_target
-from pumice.testing import html
 from pumice.testing.campaign import run_campaign
 from pumice.testing.gtest import GoogleTest, fingerprint_of
+from pumice.testing.monitor import Check
 from pumice.testing.plan import select
+from pumice.testing.reports import html
+from pumice.testing.reports.terminal import note
 from pumice.testing.results import OUTSIDE, Report, Result, Status
 from pumice.testing.resume import Journal
 from pumice.testing.runners import Local
-from pumice.testing.terminal import note
-from pumice.testing.witness import Check
 from tests.long.debian import ROCBLAS_TESTS, ROCSPARSE_TESTS, install
 from tests.rocm import CDNA, CHECKOUT, RDNA, ROCM, ROOT, VERSION
 

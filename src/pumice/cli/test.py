@@ -106,11 +106,11 @@ def test(
     from pumice.testing import html as html_report
     from pumice.testing import junit as junit_report
     from pumice.testing.campaign import run_campaign
+    from pumice.testing.monitor import Check
+    from pumice.testing.reports.terminal import note, show_report
     from pumice.testing.results import Report
     from pumice.testing.resume import Journal
     from pumice.testing.targets import parse_targets
-    from pumice.testing.terminal import note, show_report
-    from pumice.testing.witness import Check
 
     if seed is not None and not sample:
         raise click.UsageError("--seed is for --sample, which is missing.")
@@ -189,7 +189,7 @@ def _select(
 ) -> list["Selection"]:
     """A sample comes from the first target's list, so that all targets run the same one."""
     from pumice.testing.plan import select
-    from pumice.testing.terminal import note
+    from pumice.testing.reports.terminal import note
 
     selections, listing = [], None
     for target in targets:

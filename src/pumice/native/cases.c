@@ -1,6 +1,6 @@
 /* Under `pumice test` and the pytest plugin, what goes wrong is recorded for the running case.
  *
- * PUMICE_TEST names the runner's directory, whose files testing/witness.py describes.
+ * PUMICE_TEST names the runner's directory, whose files testing/monitor.py describes.
  */
 #include <errno.h>
 #include <fcntl.h>

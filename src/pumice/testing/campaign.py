@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from pumice.testing.monitor import Check
 from pumice.testing.plan import Selection, cut
+from pumice.testing.reports.terminal import progress
 from pumice.testing.results import OUTSIDE, Activity, Event, Report, Result
 from pumice.testing.resume import Journal
 from pumice.testing.runners import Runner
 from pumice.testing.staleness import begin_session
-from pumice.testing.terminal import progress
-from pumice.testing.witness import Check
 
 
 def run_campaign(

@@ -10,9 +10,9 @@ from pumice.driver.limits import usable_cpus
 from pumice.errors import Error
 from pumice.testing.plan import Batch, Listing, Program
 from pumice.testing.process import Host
+from pumice.testing.reports.terminal import note
 from pumice.testing.results import Event
 from pumice.testing.runners import T
-from pumice.testing.terminal import note
 
 try:
     import distributed

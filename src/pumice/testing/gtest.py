@@ -14,11 +14,11 @@ from typing import Self
 from pumice.cache import digest
 from pumice.check.follower import MARK
 from pumice.errors import Error
+from pumice.testing.monitor import BOUNDARY
 from pumice.testing.plan import Batch
 from pumice.testing.process import START_UP_SECONDS, Host, Process
+from pumice.testing.reports.terminal import note
 from pumice.testing.results import OUTSIDE, Case, Event, Output, Result, Status
-from pumice.testing.terminal import note
-from pumice.testing.witness import BOUNDARY
 
 _BETWEEN_CASES_SECONDS = 60.0  # at least, for a suite's set-up and the program's exit
 _LISTED_SUITE = re.compile(r"(\S.*?\.)(  # TypeParam = .*)?\n")

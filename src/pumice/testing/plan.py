@@ -14,9 +14,9 @@ from typing import Protocol, Self
 
 import zstandard
 
+from pumice.testing.monitor import Check
 from pumice.testing.process import Host, Process
 from pumice.testing.results import Event, Inputs
-from pumice.testing.witness import Check
 
 # A program that takes longer to list its cases is started seldom.
 _SLOW_SECONDS = 5.0

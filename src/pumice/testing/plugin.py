@@ -15,7 +15,7 @@ from pumice.errors import Error
 
 if TYPE_CHECKING:
     from pumice.runtime.api.device import Device
-    from pumice.testing.referee import Referee
+    from pumice.testing.pytest_faults import Referee
 
 _TARGETS = pytest.StashKey[list[str]]()
 # Runs under `pumice run`: tells how to reach the GPUs, and keeps them until its input ends.
@@ -68,7 +68,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _appoint_referee(config: pytest.Config, judges_all: bool) -> "Referee":
-    from pumice.testing.referee import Referee
+    from pumice.testing.pytest_faults import Referee
 
     config.pluginmanager.register(referee := Referee(config, judges_all), "pumice-referee")
     return referee

@@ -20,8 +20,8 @@ from typing import Self
 
 from pumice.errors import Error
 from pumice.testing.inputs import InputLog
+from pumice.testing.monitor import Check, Witness
 from pumice.testing.results import Activity, Inputs, Result, Status
-from pumice.testing.witness import Check, Witness
 
 # Some suites take minutes to register their cases, and that is no case's fault.
 START_UP_SECONDS = 1800.0

@@ -11,10 +11,10 @@ import pumice
 from pumice.cache import digest
 from pumice.testing.inputs import changed_at, stamps
 from pumice.testing.plan import Listing, Program
+from pumice.testing.reports.terminal import note
 from pumice.testing.results import Event, Result, Status
 from pumice.testing.resume import Journal, Session
 from pumice.testing.runners import Runner
-from pumice.testing.terminal import note
 
 _PACKAGE = Path(pumice.__file__).parent
 # The loader, libc and Pumice's driver read these unseen.

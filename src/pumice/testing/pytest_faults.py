@@ -13,8 +13,8 @@ import pytest
 
 from pumice.check.filters import read_suppressions
 from pumice.errors import Error, KernelError
-from pumice.testing import relay
-from pumice.testing.witness import Check, Testimony, Witness
+from pumice.testing import pytest_restart
+from pumice.testing.monitor import Check, Testimony, Witness
 
 # How a fault reaches Python: from the API, or as the status of a program that the test started.
 _SIGNS_OF_A_FAULT = (KernelError, subprocess.CalledProcessError)
@@ -37,8 +37,8 @@ class Referee:
         for name, value in self.witness.variables.items():
             patch.setenv(name, value)
         _tell_library(scratch.name)
-        if relay.VARIABLE in os.environ:
-            config.pluginmanager.register(relay.Taker(config))
+        if pytest_restart.VARIABLE in os.environ:
+            config.pluginmanager.register(pytest_restart.Taker(config))
         for expectation in (pytest.raises(Error), unittest.TestCase().assertRaises(Error)):
             self._watch(type(expectation), patch)
 
@@ -103,7 +103,7 @@ def _recover(item: pytest.Item) -> None:
     if hasattr(item.config, "workerinput"):
         os.abort()  # as ROCm 5 does: xdist fails the test, and starts another worker
     if not item.config.pluginmanager.has_plugin("pumice-giver"):
-        item.config.pluginmanager.register(relay.Giver(item.config), "pumice-giver")
+        item.config.pluginmanager.register(pytest_restart.Giver(item.config), "pumice-giver")
 
 
 def _has_loaded(library: str) -> bool:
