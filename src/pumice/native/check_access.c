@@ -93,7 +93,9 @@ static bool is_in_margin(const struct allocation *page, uint64_t address, size_t
 static struct region *loose_region_of(struct wave *wave, const struct watched *it, uint64_t address,
                                       size_t size, bool *is_astray)
 {
-    if ((*is_astray = !is_open(address) || !is_open(address + size - 1)))
+    const struct allocation *later = heap_find(address);
+    if ((*is_astray = (later && later->made_in > checked(wave)->dispatch->epoch) ||
+                      !is_open(address) || !is_open(address + size - 1)))
         return NULL;
     bool is_tracked = is_mapped(address) && address % PAGE + size <= PAGE;
     struct allocation *page =

@@ -107,6 +107,7 @@ static int map(void *address, size_t size, size_t offset, uint64_t handle, uint6
         it = allocation_create(SOURCE_MAPPED, address, node->area.size, true);
         it->area.made = node->area.made;
         it->padded_size = size;
+        it->made_in = epoch_begin(); /* kernels of the graph's last launch may have yet to run */
     } else {
         it = mapping_of(*link_to(handles, handle), address, size);
     }
