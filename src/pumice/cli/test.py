@@ -103,10 +103,10 @@ def test(
     kernel ran on a target, and 125 if Pumice itself fails.
     """
     from pumice.check.filters import read_suppressions
-    from pumice.testing import html as html_report
-    from pumice.testing import junit as junit_report
     from pumice.testing.campaign import run_campaign
     from pumice.testing.monitor import Check
+    from pumice.testing.reports import html as html_report
+    from pumice.testing.reports import junit as junit_report
     from pumice.testing.reports.terminal import note, show_report
     from pumice.testing.results import Report
     from pumice.testing.resume import Journal
