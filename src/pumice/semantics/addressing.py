@@ -11,11 +11,11 @@ from pumice.semantics.state import SCRATCH_DESCRIPTOR
 from pumice.semantics.values import I32, U32, U64, Value, pair, select
 
 # Performs (operation, bytes, data, atomic kind) at an instruction's address; gives the old dwords.
-Port = Callable[[Op, int, list[Value], Atomic], list[Value]]
+Accessor = Callable[[Op, int, list[Value], Atomic], list[Value]]
 _BEYOND_LDS = 1 << 24
 
 
-def port_to(wave: Operands, space: Space, offset: Value, base: Value | None = None) -> Port:
+def accessor(wave: Operands, space: Space, offset: Value, base: Value | None = None) -> Accessor:
     start = wave.const(0, U64) if base is None else base
     if wave.form.encoding is Encoding.DS and wave.target.generation is Generation.GFX8:
         limit = wave.scalar(M0).field(0, 17)  # which compilers set to all ones
@@ -30,8 +30,8 @@ def displacement(wave: Operands) -> Value:
     return wave.immediate.view(I32).to(U64)
 
 
-def _flat(wave: Operands) -> Port:
-    return port_to(wave, Space.FLAT, wave.raw(Slot.SRC0, U64), displacement(wave))
+def _flat(wave: Operands) -> Accessor:
+    return accessor(wave, Space.FLAT, wave.raw(Slot.SRC0, U64), displacement(wave))
 
 
 def global_address(wave: Operands) -> tuple[Value, Value]:
@@ -44,18 +44,20 @@ def scratch_address(wave: Operands) -> tuple[Value, Value]:
     return wave.raw(Slot.SRC0) + wave.raw(Slot.BASE) + wave.immediate, wave.const(0, U64)
 
 
-def lds(wave: Operands) -> Port:
-    return port_to(wave, Space.LDS, wave.raw(Slot.SRC0) + wave.immediate)
+def lds(wave: Operands) -> Accessor:
+    return accessor(wave, Space.LDS, wave.raw(Slot.SRC0) + wave.immediate)
 
 
-def lds_by_lane(wave: Operands, stride: int = 4) -> Port:
+def lds_by_lane(wave: Operands, stride: int = 4) -> Accessor:
     """The lanes lie side by side from M0 on."""
     start = wave.scalar(M0).field(0, 18 if Feature.LARGE_LDS in wave.target.features else 16)
-    return port_to(wave, Space.LDS, wave.lane * stride + (start + wave.immediate))
+    return accessor(wave, Space.LDS, wave.lane * stride + (start + wave.immediate))
 
 
-def global_by_lane(wave: Operands) -> Port:
-    return port_to(wave, Space.GLOBAL, wave.lane * 4, wave.raw(Slot.BASE, U64) + displacement(wave))
+def global_by_lane(wave: Operands) -> Accessor:
+    return accessor(
+        wave, Space.GLOBAL, wave.lane * 4, wave.raw(Slot.BASE, U64) + displacement(wave)
+    )
 
 
 class BufferDescriptor:
@@ -124,7 +126,7 @@ def _fits(offset: Value, size: Value | int, room: Value) -> Value:
     return (room >= size) & (offset <= room - size)
 
 
-def buffer(wave: Operands) -> Port:
+def buffer(wave: Operands) -> Accessor:
     """Either the wave's scratch, or a linear buffer with a range check for each dword."""
     descriptor = BufferDescriptor(wave)
     private = descriptor.words[1].eq(SCRATCH_DESCRIPTOR).apply(Op.LIKELY)
@@ -136,7 +138,7 @@ def buffer(wave: Operands) -> Port:
     frame = descriptor.words[0] + place.scalar_offset >> wave.wave_size.bit_length() - 1
     in_scratch = frame + place.in_record
 
-    def port(op: Op, size: int, data: list[Value], atomic: Atomic) -> list[Value]:
+    def perform(op: Op, size: int, data: list[Value], atomic: Atomic) -> list[Value]:
         access, mask = Access(Space.PRIVATE, size, atomic=atomic), select(private, wave.exec, 0)
         from_scratch = wave.access(op, access, mask, wave.const(0, U64), in_scratch, *data)
 
@@ -153,13 +155,13 @@ def buffer(wave: Operands) -> Port:
                 from_buffer[n] = select(inside, dword, from_buffer[n])
         return [select(private, *each) for each in zip(from_scratch, from_buffer, strict=True)]
 
-    return port
+    return perform
 
 
-Addressing = Callable[[Operands], Port]
+Addressing = Callable[[Operands], Accessor]
 FAMILIES: dict[str, Addressing] = {
     "flat": _flat,
-    "global": lambda wave: port_to(wave, Space.GLOBAL, *global_address(wave)),
-    "scratch": lambda wave: port_to(wave, Space.PRIVATE, *scratch_address(wave)),
+    "global": lambda wave: accessor(wave, Space.GLOBAL, *global_address(wave)),
+    "scratch": lambda wave: accessor(wave, Space.PRIVATE, *scratch_address(wave)),
     "buffer": buffer,
 }

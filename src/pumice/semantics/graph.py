@@ -179,7 +179,7 @@ def _low(graph: Graph, type: Type, _: None, a: Node) -> Node | None:
 
 
 def _half_of_shift(graph: Graph, shift: Node, half: int) -> Node | None:
-    """Shifting lanes' halves apart is cheaper than weaving them together and apart again."""
+    """Shifting lanes' halves apart is cheaper than interleaving them and splitting them again."""
     if shift.op not in (Op.SHL, Op.LSHR, Op.ASHR) or not shift.varying:
         return None
     whole, by = shift.args[0], shift.args[1].constant

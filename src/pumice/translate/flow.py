@@ -15,7 +15,7 @@ from pumice.isa.targets import find_target
 from pumice.semantics.ssa import IRREVERSIBLE, Exit, Op
 from pumice.semantics.state import split_mode
 from pumice.translate.requests import Machine, Source
-from pumice.translate.template import Known, Template, template
+from pumice.translate.template import FixedMode, Template, template
 
 _LONGEST_BLOCK = 256  # LLVM's scheduler is quadratic in a block's length
 _MOST_REMEMBERED = 100_000
@@ -100,7 +100,7 @@ class Unit:
         while pending:
             pending += self._walk(pending.pop())
         mode = split_mode(source.mode).items()
-        self.fixed_mode: Known = tuple(each for each in mode if each[0] not in self._written)
+        self.fixed_mode: FixedMode = tuple(each for each in mode if each[0] not in self._written)
         self._indices = {offset: index for index, offset in enumerate(sorted(self._starts))}
         self.entry = self._indices[source.entry]
         self.blocks: list[Block] = []

@@ -225,8 +225,8 @@ class Function:
                 return self.cast("trunc", self.op("lshr", first, 32), element)
             case Op.PAIR if first.lanes:
                 order = [n // 2 + n % 2 * first.lanes for n in range(2 * first.lanes)]
-                woven = self.shuffle(first, args[1], order)
-                text = f"bitcast {woven} to {type_name(element, first.lanes)}"
+                interleaved = self.shuffle(first, args[1], order)
+                text = f"bitcast {interleaved} to {type_name(element, first.lanes)}"
                 return self.let(element, text, first.lanes)
             case Op.PAIR:
                 low, high = (self.cast("zext", arg, element) for arg in args)

@@ -12,8 +12,8 @@ from pumice.semantics.ssa import Exit, Lanes, Node, Op, Type
 from pumice.translate.instrument.hooks import HOOKS
 from pumice.translate.requests import Machine
 
-# The scalar registers whose values are fixed, as (number, value) pairs.
-Known = tuple[tuple[int, int], ...]
+# Those of MODE's registers that a unit never changes, as (number, value) pairs.
+FixedMode = tuple[tuple[int, int], ...]
 
 
 class Use(NamedTuple):
@@ -38,8 +38,8 @@ class Template(NamedTuple):
 
 
 @cache
-def template(machine: Machine, form: Form, known: Known = ()) -> Template:
-    graph, values = Graph(), dict(known)
+def template(machine: Machine, form: Form, mode: FixedMode = ()) -> Template:
+    graph, values = Graph(), dict(mode)
 
     def visit(node: Node, args: list[Node]) -> Node:
         if node.op is Op.READ_SCALAR and args[0].constant in values:

@@ -95,7 +95,7 @@ def version(call: Call, message: abi.Message, payload: bytes) -> bytes:
 
     config, translator = call.system.config, call.system.translator
     if config.tier == abi.Tier.COMPILED:
-        assumed = speculation.blind(profile, head.unit.entry_block, config.stress)
+        assumed = speculation.unprofiled(profile, head.unit.entry_block, config.stress)
         return translator.version_with(source, layout, assumed)
     if not head.is_hot:
         return translator.latest_version(source, layout)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from pumice.isa.instruction import M0, Slot
-from pumice.semantics.addressing import FAMILIES, Addressing, lds, port_to
+from pumice.semantics.addressing import FAMILIES, Addressing, accessor, lds
 from pumice.semantics.instructions.memory import ATOMICS
 from pumice.semantics.operands import Operands, UnsupportedError
 from pumice.semantics.registry import define, instruction
@@ -17,7 +17,7 @@ def _two_addresses(wave: Operands, op: Op, size: int, stride: int) -> None:
     for at, slot in ((0, Slot.SRC1), (8, Slot.SRC2)):
         address = wave.raw(Slot.SRC0) + wave.immediate.field(at, 8) * (size * stride)
         data = [] if op is Op.LOAD else wave.registers(slot, size // 4)
-        old += port_to(wave, Space.LDS, address)(op, size, data, Atomic.SWAP)
+        old += accessor(wave, Space.LDS, address)(op, size, data, Atomic.SWAP)
     wave.set_registers(old)
 
 
@@ -26,8 +26,8 @@ def _from_memory(wave: Operands, atomic: Atomic, size: int) -> None:
     address, is_relative = wave.raw(Slot.SRC0), wave.immediate.bit(15)
     distance = select(is_relative, address.view(I32) >> 17, wave.immediate.view(I32).field(0, 15))
     address = select(is_relative, address.field(0, 17), address)
-    data = port_to(wave, Space.LDS, address + distance * 4)(Op.LOAD, size, [], Atomic.SWAP)
-    port_to(wave, Space.LDS, address)(Op.ATOMIC, size, data, atomic)
+    data = accessor(wave, Space.LDS, address + distance * 4)(Op.LOAD, size, [], Atomic.SWAP)
+    accessor(wave, Space.LDS, address)(Op.ATOMIC, size, data, atomic)
 
 
 for size in (4, 8):
@@ -52,7 +52,7 @@ def _exchange_if_marked(wave: Operands) -> None:
     for n, dword in enumerate(wave.registers(Slot.SRC1, 2)):
         cleared = dword.view(I32) >> 31
         data = [cleared, dword & cleared & 0x7FFFFFFF]
-        old += port_to(wave, Space.LDS, address + 4 * n)(Op.ATOMIC, 4, data, Atomic.MASKED_OR)
+        old += accessor(wave, Space.LDS, address + 4 * n)(Op.ATOMIC, 4, data, Atomic.MASKED_OR)
     wave.set_registers(old)
 
 

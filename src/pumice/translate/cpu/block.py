@@ -159,7 +159,7 @@ class BlockWriter:
         result = frame.allocate(8 * count)
         operands = [self._array(arg) for arg in array_arguments(node)]
         if not node.varying:
-            operands = [frame.spill([self.scalar(arg)]) for arg in node.args[1:]]
+            operands = [frame.array_of([self.scalar(arg)]) for arg in node.args[1:]]
         mode = self.scalar(node.args[0])
         ir.call(
             "pumice_directed_fma",
@@ -181,7 +181,7 @@ class BlockWriter:
         results = max(row[0] for row in rows) // 64 + 1
         self._arrays[node] = result = frame.allocate(8 * BITS[node.type] * results)
         places = [width, len(rows), len(steps), *chain(*rows), *chain(*steps)]
-        arrays = frame.spill([self._array(arg) for arg in node.args])
+        arrays = frame.array_of([self._array(arg) for arg in node.args])
         ir.call(f"pumice_matrix_{node.type}", "void", result, arrays, ir.table("i32", places))
 
     def _loop(self, phase: Phase) -> None:

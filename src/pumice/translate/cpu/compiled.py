@@ -67,12 +67,12 @@ class CompiledUnit:
         facts, live = self._plan.facts[index], self._plan.liveness.at_entry[index]
         constants = facts.constants.items() if with_constants else ()
         rows = [abi.Fact(abi.FACT_CONSTANT, number, 0, (value,)) for number, value in constants]
-        for number, shape in facts.shapes.items():
+        for number, ramp in facts.ramps.items():
             kind = abi.FACT_RAMP if live.inactive >> number & 1 else abi.FACT_ACTIVE_RAMP
-            unknown = sum((stride is None) << bit for bit, stride in enumerate(shape.strides))
-            strides = tuple(stride or 0 for stride in shape.strides)
+            unknown = sum((stride is None) << bit for bit, stride in enumerate(ramp.strides))
+            strides = tuple(stride or 0 for stride in ramp.strides)
             rows.append(
-                abi.Fact(abi.FACT_STORED_RAMP if shape.stored else kind, number, unknown, strides)
+                abi.Fact(abi.FACT_STORED_RAMP if ramp.stored else kind, number, unknown, strides)
             )
         return rows
 

@@ -40,7 +40,7 @@ class Frame:
         self._size = max(self._size, self._used)
         return pointer
 
-    def spill(self, values: Sequence[Typed]) -> Typed:
+    def array_of(self, values: Sequence[Typed]) -> Typed:
         """An array of 64-bit scalars."""
         array = self.allocate(8 * len(values))
         for index, value in enumerate(values):

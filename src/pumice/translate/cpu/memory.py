@@ -135,8 +135,10 @@ class Accesses:
             self._packed[node] = self._frame.allocate(lane_size * self._frame.wave_size)
         padded = dwords + dwords[:1] * (len(dwords) == 3)
         order = [n * lanes.width + lane for lane in range(lanes.width) for n in range(len(dwords))]
-        woven = ir.cast("trunc", ir.shuffle(ir.concatenate(padded), None, order), _element(node))
-        ir.store(woven, lanes.within(self._packed[node], lane_size))
+        interleaved = ir.cast(
+            "trunc", ir.shuffle(ir.concatenate(padded), None, order), _element(node)
+        )
+        ir.store(interleaved, lanes.within(self._packed[node], lane_size))
 
     def _mark(self, node: Node) -> None:
         """Say which instruction is at work, in case it faults. In the first tier, C does."""
@@ -185,7 +187,7 @@ class Accesses:
             if all(isinstance(stride, int) for stride in strides):
                 table = ir.table("i64", [each for each in strides if isinstance(each, int)])
             else:
-                table = self._frame.spill([_typed(stride) for stride in strides])
+                table = self._frame.array_of([_typed(stride) for stride in strides])
             return "ramp", [ir.cast("zext", self._scalar(start), "i64"), table]
         low, high = [*map(self._array, array_arguments(node)), _NULL][:2]
         address = [self._scalar(node.args[1]), low, high]

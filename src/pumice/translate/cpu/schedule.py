@@ -2,8 +2,8 @@
 
 A whole wave does not fit the host's registers, so lanewise work runs a slice of lanes at a time.
 What needs all lanes at once (a ballot, a permutation, a gather) stands between two such loops.
-Registers change only in the last loop, which follows every check, so a block that gives up has
-done nothing.
+Registers change only in the last loop, which follows every guard, so a block that deoptimizes
+has done nothing.
 """
 
 from collections.abc import Iterator, Sequence

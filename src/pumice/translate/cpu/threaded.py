@@ -16,7 +16,7 @@ from pumice.translate.evaluation import Evaluation
 from pumice.translate.flow import Unit
 from pumice.translate.llvm import integer
 from pumice.translate.requests import Host, Machine, Source
-from pumice.translate.template import Known, template
+from pumice.translate.template import FixedMode, template
 
 _OP = struct.Struct("<Q8Iii")  # an `abi.Op`, several times quicker
 
@@ -24,11 +24,11 @@ _OP = struct.Struct("<Q8Iii")  # an `abi.Op`, several times quicker
 class Handler(NamedTuple):
     machine: Machine
     form: Form
-    mode: Known  # as much of MODE as it reads and its unit never changes
+    mode: FixedMode  # as much of MODE as it reads and its unit never changes
 
 
 @cache
-def _handlers_of(machine: Machine, mode: Known) -> Callable[[Form], tuple[int, Handler]]:
+def _handlers_of(machine: Machine, mode: FixedMode) -> Callable[[Form], tuple[int, Handler]]:
     """From a form to its handler's key, and the handler."""
 
     @cache

@@ -71,11 +71,11 @@ def swap_on_host(ir: Thread, wanted: Typed, address: Typed, value: Typed, expect
 
     def pass_on(step: int) -> None:
         ir.ptx("fence.acq_rel.sys", [])
-        ir.tell(wanted, call, abi.Call.turn.offset, ir.op("add", first_turn, step))
+        ir.store_for_host(wanted, call, abi.Call.turn.offset, ir.op("add", first_turn, step))
 
     wait_for(abi.CALL_FREE)
     for name, word in {"address": address, "expected": expected, "value": value}.items():
-        ir.tell(wanted, call, getattr(abi.Call, name).offset, word)
+        ir.store_for_host(wanted, call, getattr(abi.Call, name).offset, word)
     pass_on(abi.CALL_ASKED)
     wait_for(abi.CALL_ANSWERED)
     old = read(abi.Call.value)

@@ -1,4 +1,4 @@
-"""One stretch's graph as a thread's code."""
+"""One region's graph as a thread's code."""
 
 from collections.abc import Sequence
 
@@ -78,10 +78,10 @@ class BlockWriter:
     def _fence(self, fence: Fence | None) -> None:
         """A wave's fence covers all of its lanes' accesses."""
         if fence:
-            self._ir.gather_warp()
+            self._ir.sync_warp()
         if fence in _FENCES:
             self._ir.ptx(_FENCES[fence], [])
-            self._ir.gather_warp()
+            self._ir.sync_warp()
 
     def _compute(self, node: Node, half: int) -> Typed:
         ir, args = self._ir, node.args
@@ -203,7 +203,7 @@ class BlockWriter:
         return dict(zip(self._halves_of(node), results, strict=True))
 
 
-class SoloWriter(BlockWriter):
+class LaneWriter(BlockWriter):
     """For one half of the wave, with no regard for the other threads. `lane_loops.py` has proved
     that whatever comes out wrong that way does not matter."""
 

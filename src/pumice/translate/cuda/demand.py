@@ -15,7 +15,7 @@ from pumice.isa.instruction import EXEC
 from pumice.semantics.graph import Graph
 from pumice.semantics.ssa import ACCESSES, Lanes, Node, Op, needed_by
 from pumice.translate.cuda.abi import WARP
-from pumice.translate.cuda.program import Program, Stretch
+from pumice.translate.cuda.program import Program, Region
 from pumice.translate.cuda.registers import DirectEvaluation
 
 _EVERY_LANE = -1  # stands in for a mask register
@@ -37,7 +37,7 @@ class Demand(NamedTuple):
 
 
 class Results(NamedTuple):
-    """What is wanted of a stretch's writes."""
+    """What is wanted of a region's writes."""
 
     scalars: int
     vectors: int
@@ -45,14 +45,14 @@ class Results(NamedTuple):
 
 
 class _Summary(DirectEvaluation):
-    def __init__(self, program: Program, stretch: Stretch) -> None:
+    def __init__(self, program: Program, region: Region) -> None:
         super().__init__(Graph(), program)
         self.scalars_read = 3 << EXEC
         self.read = dict.fromkeys(Lanes, 0)
         self.written = dict.fromkeys(Lanes, 0)
         self._bounds: dict[tuple[Node, int], frozenset[int]] = {}
         self._values: list[Node] = []  # of vectors
-        for instruction in stretch.instructions:
+        for instruction in region.instructions:
             self.step(instruction)
         self.scalars_written = sum(1 << number.detail for number in self.scalars)
         self.numbers_read = self._find_numbers() & ~(3 << EXEC)
@@ -121,36 +121,36 @@ def _cost(masks: frozenset[int]) -> tuple[bool, int]:
 class Demands:
     def __init__(self, program: Program) -> None:
         self._halves = range(program.wave_size // WARP)
-        self.at_entry = {stretch: Demand(0, 0, {}) for stretch in program.stretches}
-        self.results: dict[Stretch, Results] = {}
-        summaries = [_Summary(program, stretch) for stretch in program.stretches]
+        self.at_entry = {region: Demand(0, 0, {}) for region in program.regions}
+        self.results: dict[Region, Results] = {}
+        summaries = [_Summary(program, region) for region in program.regions]
         predecessors = defaultdict(list)
-        for stretch in program.stretches:
-            for successor in stretch.successors:
-                predecessors[successor].append(-stretch.index)
-        pending = sorted(-stretch.index for stretch in program.stretches)
+        for region in program.regions:
+            for successor in region.successors:
+                predecessors[successor].append(-region.index)
+        pending = sorted(-region.index for region in program.regions)
         waiting = set(pending)
         while pending:
             waiting.remove(key := heapq.heappop(pending))
-            stretch = program.stretches[-key]
-            demand = self._before(stretch, summaries[stretch.index])
-            if demand != self.at_entry[stretch]:
-                self.at_entry[stretch] = demand
-                for key in set(predecessors[stretch]) - waiting:
+            region = program.regions[-key]
+            demand = self._before(region, summaries[region.index])
+            if demand != self.at_entry[region]:
+                self.at_entry[region] = demand
+                for key in set(predecessors[region]) - waiting:
                     waiting.add(key)
                     heapq.heappush(pending, key)
 
-    def _before(self, stretch: Stretch, summary: _Summary) -> Demand:
+    def _before(self, region: Region, summary: _Summary) -> Demand:
         scalars, numbers = 3 << EXEC, 0
         vectors: dict[tuple[int, int], int] = defaultdict(int)
-        for after in (self.at_entry[successor] for successor in stretch.successors):
+        for after in (self.at_entry[successor] for successor in region.successors):
             scalars |= after.scalars
             numbers |= after.numbers
             for (half, mask), registers in after.vectors.items():
                 for each in summary.masks_around(mask):
                     vectors[half, each] |= registers
         elsewhere = (each for (half, mask), each in vectors.items() if mask != EXEC + half)
-        self.results[stretch] = Results(
+        self.results[region] = Results(
             scalars, reduce(or_, vectors.values(), 0), reduce(or_, elsewhere, 0)
         )
         for half, mask in vectors:

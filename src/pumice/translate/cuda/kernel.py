@@ -9,11 +9,11 @@ from pumice.isa.instruction import EXEC
 from pumice.native.abi import LDS_GRANULE, Kernel, Trouble
 from pumice.semantics.ssa import Exit, Node
 from pumice.translate.cuda import abi, ordering, start
-from pumice.translate.cuda.block import BlockWriter, SoloWriter
-from pumice.translate.cuda.lane_loops import Region, Regions, Walk, Way
+from pumice.translate.cuda.block import BlockWriter, LaneWriter
+from pumice.translate.cuda.lane_loops import LaneLoop, LaneLoops, Walk, Way
 from pumice.translate.cuda.memory import LDS, Memory, Transfer
 from pumice.translate.cuda.plan import Body, plan
-from pumice.translate.cuda.program import Program, RefusalError, Stretch
+from pumice.translate.cuda.program import Program, RefusalError, Region
 from pumice.translate.cuda.routines import Routines
 from pumice.translate.cuda.thread import Thread
 from pumice.translate.llvm import Typed, integer
@@ -36,27 +36,27 @@ class _Writer:
         )
         self._routines = Routines(ir, self._memory, bodies.values())
         self._bodies = bodies
-        self._write_stretches()
+        self._write_regions()
         start.write_failure_check(ir, bool(variant.heeds_failures or ir.can_fail))
         self._launch_size = max(*ir.operands, abi.Launch.kernarg_copy.offset - 8) + 8
 
-    def _write_stretches(self) -> None:
+    def _write_regions(self) -> None:
         ir, program = self._ir, self._program
         fences = ordering.place_fences(program, self._bodies)
-        regions = Regions(program, self._bodies, self._is_plain)
-        ir.do(f"br label %stretch{program.entry.index}")
+        loops = LaneLoops(program, self._bodies, self._is_plain)
+        ir.do(f"br label %region{program.entry.index}")
         seen, pending = {program.entry}, [program.entry.index]
         while pending:
-            stretch = program.stretches[heapq.heappop(pending)]
-            body = self._bodies[stretch]
-            ir.begin(f"stretch{stretch.index}")
-            if region := regions.at(stretch):
-                self._write_region(region)
+            region = program.regions[heapq.heappop(pending)]
+            body = self._bodies[region]
+            ir.begin(f"region{region.index}")
+            if loop := loops.at(region):
+                self._write_loop(loop)
             else:
                 writer = BlockWriter(ir, self._routines, body, fences)
                 writer.write()
-                self._leave(stretch, body, writer)
-            for successor in {region.end} - seen if region else set(body.successors) - seen:
+                self._leave(region, body, writer)
+            for successor in {loop.end} - seen if loop else set(body.successors) - seen:
                 seen.add(successor)
                 heapq.heappush(pending, successor.index)
 
@@ -64,19 +64,19 @@ class _Writer:
         transfer = Transfer.of(body.graph, load)
         return not self._memory.is_checked(transfer)
 
-    def _write_region(self, region: Region) -> None:
+    def _write_loop(self, loop: LaneLoop) -> None:
         """A thread takes its lanes through it one after the other."""
         ir = self._ir
-        bodies = {self._bodies[state.stretch] for walk in region.halves for state in walk.steps}
+        bodies = {self._bodies[state.region] for walk in loop.halves for state in walk.steps}
         words = {each.number for body in bodies for each in body.writes if not each.is_vector}
         saved = {name: ir.get(name) for name in (f"s{number}" for number in sorted(words))}
-        ir.gather_warp()
-        for half, walk in enumerate(region.halves):
+        ir.sync_warp()
+        for half, walk in enumerate(loop.halves):
             for name, value in saved.items():
                 ir.put(name, value)
             self._write_walk(walk, half)
-            ir.gather_warp()
-        ir.do(f"br label %stretch{region.end.index}")
+            ir.sync_warp()
+        ir.do(f"br label %region{loop.end.index}")
 
     def _write_walk(self, walk: Walk, half: int) -> None:
         ir, end = self._ir, self._ir.fresh("together")
@@ -94,7 +94,7 @@ class _Writer:
             ir.begin(labels[state])
             for number, bit in sorted(state.bits):
                 ir.put(f"m{number}", integer(int(bit), "i1"))
-            writer = SoloWriter(ir, self._routines, body := self._bodies[state.stretch], half)
+            writer = LaneWriter(ir, self._routines, body := self._bodies[state.region], half)
             writer.write()
             if body.condition and len(ways) == 2:
                 ir.branch(
@@ -112,21 +112,21 @@ class _Writer:
         size = integer(variant.lds_size) if is_fixed else start.in_packet(ir, abi.PACKET_LDS)
         return ir.op("and", ir.op("add", size, LDS_GRANULE - 1), -LDS_GRANULE)
 
-    def _leave(self, stretch: Stretch, body: Body, writer: BlockWriter) -> None:
-        ir, entry, last = self._ir, self._program.source.entry, stretch.instructions[-1]
-        labels = [f"stretch{successor.index}" for successor in body.successors]
-        match stretch.exit:
+    def _leave(self, region: Region, body: Body, writer: BlockWriter) -> None:
+        ir, entry, last = self._ir, self._program.source.entry, region.instructions[-1]
+        labels = [f"region{successor.index}" for successor in body.successors]
+        match region.exit:
             case Exit.END:
                 return ir.do("ret void")
             case Exit.TRAP | Exit.UNSUPPORTED:
-                return ir.fail(_TROUBLES[stretch.exit], integer(last.offset - entry, "i64"))
+                return ir.fail(_TROUBLES[region.exit], integer(last.offset - entry, "i64"))
             case Exit.CALL | Exit.JUMP if body.target:
                 cases = (
-                    f"i64 {to.offset - entry}, label %stretch{to.index}" for to in body.successors
+                    f"i64 {to.offset - entry}, label %region{to.index}" for to in body.successors
                 )
-                stray = ir.fresh("stray")
-                ir.do(f"switch {writer.value(body.target)}, label %{stray} [{' '.join(cases)}]")
-                ir.begin(stray)
+                unlisted = ir.fresh("unlisted")
+                ir.do(f"switch {writer.value(body.target)}, label %{unlisted} [{' '.join(cases)}]")
+                ir.begin(unlisted)
                 return ir.fail(Trouble.INSTRUCTION, integer(last.offset - entry, "i64"))
             case Exit.BRANCH if body.condition and len(labels) == 2:
                 return ir.branch(writer.value(body.condition), labels[1], labels[0])

@@ -17,14 +17,14 @@ from typing import NamedTuple
 from pumice.isa.instruction import EXEC
 from pumice.semantics.ssa import Exit, Lanes, Node, Op, Type, mask_type
 from pumice.translate.cuda.plan import Body, Register
-from pumice.translate.cuda.program import Program, Stretch
+from pumice.translate.cuda.program import Program, Region
 
-_MOST_STEPS, _LONGEST_REGION = 400, 1500  # states; instructions
+_MOST_STEPS, _LONGEST_LOOP = 400, 1500  # states; instructions
 
 
 class _Unknown(Enum):
     SOUND = auto()  # the same as in the wave
-    SPOILED = auto()
+    POISON = auto()
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,11 @@ _Place = Register | _Mask
 
 
 class State(NamedTuple):
-    """What is known of one lane at the start of a stretch."""
+    """What is known of one lane at the start of a region."""
 
-    stretch: Stretch
+    region: Region
     bits: frozenset[tuple[int, bool]]  # by mask register
-    spoiled: frozenset[_Place]  # which may differ from the wave's
+    poisoned: frozenset[_Place]  # which may differ from the wave's
 
 
 Way = dict[bool, State]  # the state that follows, by the lane's bit of EXEC; empty if none can
@@ -53,11 +53,11 @@ class Walk(NamedTuple):
     """All that can happen to a lane of one half of the wave."""
 
     entry: Way
-    steps: dict[State, list[Way]]  # for each of the stretch's successors
+    steps: dict[State, list[Way]]  # for each of the region's successors
 
 
-class Region(NamedTuple):
-    end: Stretch
+class LaneLoop(NamedTuple):
+    end: Region
     halves: list[Walk]
 
 
@@ -89,19 +89,19 @@ def _combine(op: Op, a: _Bit, b: _Bit) -> _Bit:
                 return not other
     if op is not Op.XOR and a == b:
         return a
-    return _Unknown.SPOILED if _Unknown.SPOILED in (a, b) else _Unknown.SOUND
+    return _Unknown.POISON if _Unknown.POISON in (a, b) else _Unknown.SOUND
 
 
 class _Lane:
-    """One lane's way through a stretch."""
+    """One lane's way through a region."""
 
     def __init__(
-        self, body: Body, half: int, bits: Mapping[int, _Bit], spoiled: frozenset[_Place]
+        self, body: Body, half: int, bits: Mapping[int, _Bit], poisoned: frozenset[_Place]
     ) -> None:
         self._body = body
         self._half = half
         self._bits = bits
-        self._spoiled = spoiled
+        self._poisoned = poisoned
         self._values: dict[tuple[Node, int], _Bit] = {}
         assert body.graph.exec
         self.is_active = self.bit(body.graph.exec, half)
@@ -129,7 +129,7 @@ class _Lane:
             case Op.READ_SCALAR:
                 return self.register(args[0].detail)
             case Op.BALLOT:
-                return self.bit(args[0]) if dword == self._half else _Unknown.SPOILED
+                return self.bit(args[0]) if dword == self._half else _Unknown.POISON
             case Op.LOW | Op.HIGH:
                 return self.bit(args[0], node.op is Op.HIGH)
             case Op.PAIR:
@@ -141,21 +141,21 @@ class _Lane:
         return self._worst(*map(self.value, args))
 
     def register(self, number: int) -> _Bit:
-        if _Mask(number) in self._spoiled or not self.owns(number):
-            return _Unknown.SPOILED
+        if _Mask(number) in self._poisoned or not self.owns(number):
+            return _Unknown.POISON
         return self._bits.get(number, _Unknown.SOUND)
 
     def _worst(self, *values: _Bit) -> _Unknown:
-        return _Unknown.SPOILED if _Unknown.SPOILED in values else _Unknown.SOUND
+        return _Unknown.POISON if _Unknown.POISON in values else _Unknown.SOUND
 
     def value(self, node: Node) -> _Bit:
         """Of a node as data. A whole mask has the other lanes' bits."""
-        return _Unknown.SPOILED if self._body.graph.traits[node].is_mask else self.bit(node)
+        return _Unknown.POISON if self._body.graph.traits[node].is_mask else self.bit(node)
 
     def _word(self, node: Node) -> _Unknown:
         if node.op in (Op.READ_SCALAR, Op.READ_VECTOR):
             place = Register(node.args[0].detail, node.op is Op.READ_VECTOR)
-            return _Unknown.SPOILED if place in self._spoiled else _Unknown.SOUND
+            return _Unknown.POISON if place in self._poisoned else _Unknown.SOUND
         if node.op is Op.SELECT and isinstance(choice := self.bit(node.args[0]), bool):
             return self._worst(self.value(node.args[1 if choice else 2]))
         if node.op is Op.LOAD:
@@ -168,13 +168,13 @@ class _Lane:
 
 
 class _Prover:
-    def __init__(self, bodies: Mapping[Stretch, Body], members: set[Stretch], half: int) -> None:
+    def __init__(self, bodies: Mapping[Region, Body], members: set[Region], half: int) -> None:
         self._bodies = bodies
         self._members = members
         self._half = half
         self._exec = EXEC + half
 
-    def explore(self, head: Stretch) -> Walk:
+    def explore(self, head: Region) -> Walk:
         """States at the head are merged, lest the loop's first round be a copy of its own."""
         self._head = head
         self._at_head: dict[bool, State] = {}
@@ -183,7 +183,7 @@ class _Prover:
             entry, steps = walk = Walk(self._arrive(head, {}, set()), {})
             pending = list(entry.values())
             while pending and len(steps) < _MOST_STEPS:
-                if (state := pending.pop()) not in steps and state.stretch in self._members:
+                if (state := pending.pop()) not in steps and state.region in self._members:
                     steps[state] = self._step(state)
                     pending += (each for way in steps[state] for each in way.values())
             if before == self._at_head:
@@ -192,23 +192,23 @@ class _Prover:
                 return walk
 
     def _step(self, state: State) -> list[Way]:
-        body = self._bodies[state.stretch]
-        lane = _Lane(body, self._half, dict(state.bits), state.spoiled)
+        body = self._bodies[state.region]
+        lane = _Lane(body, self._half, dict(state.bits), state.poisoned)
         for load in body.graph.effects:
             is_made = load.detail.scalar or lane.bit(load.args[0], self._half) is not False
-            if is_made and lane.value(load) is _Unknown.SPOILED:
+            if is_made and lane.value(load) is _Unknown.POISON:
                 raise _UnprovenError
         bits: dict[int, _Bit] = {**dict(state.bits), **lane.masks()}
-        spoiled = set(state.spoiled) - {_Mask(number) for number in body.masks}
-        spoiled |= {_Mask(n) for n, bit in bits.items() if bit is _Unknown.SPOILED}
+        poisoned = set(state.poisoned) - {_Mask(number) for number in body.masks}
+        poisoned |= {_Mask(n) for n, bit in bits.items() if bit is _Unknown.POISON}
         for register, node in body.writes.items():
             if lane.is_active is not False or not register.is_vector:
-                is_spoiled = lane.value(node) is _Unknown.SPOILED
-                (spoiled.add if is_spoiled else spoiled.discard)(register)
+                is_poison = lane.value(node) is _Unknown.POISON
+                (poisoned.add if is_poison else poisoned.discard)(register)
 
         test = tested_mask(body)
         own = lane.bit(test[0], self._half) if test else body.condition and lane.bit(body.condition)
-        if own is _Unknown.SPOILED or (test and test[0].type is not mask_type(body.wave_size)):
+        if own is _Unknown.POISON or (test and test[0].type is not mask_type(body.wave_size)):
             raise _UnprovenError
         ways: list[Way] = []
         for index, successor in enumerate(body.successors):
@@ -217,57 +217,57 @@ class _Prover:
                 ways.append({})
             elif test and not is_set:
                 changed = self._detour(body.successors[1 - index], successor, bits)
-                ways.append(self._arrive(successor, bits, spoiled | changed))
+                ways.append(self._arrive(successor, bits, poisoned | changed))
             else:
-                ways.append(self._arrive(successor, bits, spoiled))
+                ways.append(self._arrive(successor, bits, poisoned))
         return ways
 
-    def _arrive(self, stretch: Stretch, bits: Mapping[int, _Bit], spoiled: set[_Place]) -> Way:
-        body = self._bodies[stretch]
-        kept = frozenset(place for place in spoiled if _matters(body, place))
+    def _arrive(self, region: Region, bits: Mapping[int, _Bit], poisoned: set[_Place]) -> Way:
+        body = self._bodies[region]
+        kept = frozenset(place for place in poisoned if _matters(body, place))
         known = {
             number: bit
             for number, bit in bits.items()
             if isinstance(bit, bool) and _matters(body, _Mask(number)) and _Mask(number) not in kept
         }
         is_active = _Lane(body, self._half, known, kept).is_active
-        if stretch not in self._members:
+        if region not in self._members:
             if kept:
                 raise _UnprovenError
-            return {True: State(stretch, frozenset(), kept)}
+            return {True: State(region, frozenset(), kept)}
         is_mask = _matters(body, _Mask(self._exec))
-        if not isinstance(is_active, bool) and (is_active is _Unknown.SPOILED or not is_mask):
+        if not isinstance(is_active, bool) and (is_active is _Unknown.POISON or not is_mask):
             raise _UnprovenError
         states = {}
         for bit in [is_active] if isinstance(is_active, bool) else [False, True]:
             pairs = (known | {self._exec: bit} if is_mask else known).items()
-            state = State(stretch, frozenset(pairs), kept)
-            if stretch is self._head:
+            state = State(region, frozenset(pairs), kept)
+            if region is self._head:
                 old = self._at_head.get(bit, state)
-                state = State(stretch, old.bits & state.bits, old.spoiled | kept)
+                state = State(region, old.bits & state.bits, old.poisoned | kept)
                 self._at_head[bit] = state
             states[bit] = state
         return states
 
-    def _detour(self, start: Stretch, end: Stretch, before: Mapping[int, _Bit]) -> set[_Place]:
+    def _detour(self, start: Region, end: Region, before: Mapping[int, _Bit]) -> set[_Place]:
         """What the wave may change on its way from `start` to `end`, for other lanes' sake."""
         first = {n: bit for n, bit in before.items() if isinstance(bit, bool)}
-        states: dict[Stretch, dict[int, _Bit]] = {start: dict(first)}
+        states: dict[Region, dict[int, _Bit]] = {start: dict(first)}
         changed: set[_Place] = set()
         pending = [start]
         while pending:
-            if (stretch := pending.pop()) is end:
+            if (region := pending.pop()) is end:
                 continue
-            body = self._bodies[stretch]
-            lane = _Lane(body, self._half, _Originals(states[stretch]), frozenset())
-            if stretch not in self._members or lane.is_active is not False:
+            body = self._bodies[region]
+            lane = _Lane(body, self._half, _Originals(states[region]), frozenset())
+            if region not in self._members or lane.is_active is not False:
                 raise _UnprovenError
             changed |= {register for register in body.writes if not register.is_vector}
-            after = _Originals(states[stretch] | lane.masks())
+            after = _Originals(states[region] | lane.masks())
             for successor in body.successors:
                 old = _Originals(states.get(successor, after))
                 joined = {
-                    n: after.get(n) if after.get(n) == old.get(n) else _Unknown.SPOILED
+                    n: after.get(n) if after.get(n) == old.get(n) else _Unknown.POISON
                     for n in after.keys() | old.keys()
                 }
                 if joined != states.get(successor):
@@ -285,7 +285,7 @@ class _Originals(dict[int, _Bit]):
 
 
 def _matters(body: Body, place: _Place) -> bool:
-    """Whether a stretch can see it."""
+    """Whether a region can see it."""
     if isinstance(place, Register) and place.is_vector:
         return bool(body.demand.any_vectors >> place.number & 1)
     fact = body.facts.get(Register(place.number))
@@ -293,7 +293,7 @@ def _matters(body: Body, place: _Place) -> bool:
     return bool(is_read) and body.keeps_bit(place.number) == isinstance(place, _Mask)
 
 
-def _reach(start: list[Stretch], onward: Callable[[Stretch], list[Stretch]]) -> set[Stretch]:
+def _reach(start: list[Region], onward: Callable[[Region], list[Region]]) -> set[Region]:
     seen, pending = set(start), list(start)
     while pending:
         pending += (new := set(onward(pending.pop())) - seen)
@@ -301,29 +301,29 @@ def _reach(start: list[Stretch], onward: Callable[[Stretch], list[Stretch]]) -> 
     return seen
 
 
-class Regions:
+class LaneLoops:
     """`is_plain` says that a load needs no check, and so no vote."""
 
     def __init__(
         self,
         program: Program,
-        bodies: Mapping[Stretch, Body],
+        bodies: Mapping[Region, Body],
         is_plain: Callable[[Body, Node], bool],
     ) -> None:
         self._program = program
         self._bodies = bodies
         self._is_plain = is_plain
-        self._predecessors: dict[Stretch, list[Stretch]] = {stretch: [] for stretch in bodies}
-        for stretch, body in bodies.items():
+        self._predecessors: dict[Region, list[Region]] = {region: [] for region in bodies}
+        for region, body in bodies.items():
             for successor in body.successors:
-                self._predecessors[successor].append(stretch)
-        self._quiet = {stretch for stretch in bodies if self._is_quiet(stretch)}
+                self._predecessors[successor].append(region)
+        self._read_only = {region for region in bodies if self._is_read_only(region)}
 
-    def _is_quiet(self, stretch: Stretch) -> bool:
+    def _is_read_only(self, region: Region) -> bool:
         """Whether it only computes and loads, each lane for itself."""
-        body, templates = self._bodies[stretch], map(self._program.template, stretch.instructions)
+        body, templates = self._bodies[region], map(self._program.template, region.instructions)
         return (
-            stretch.exit in (Exit.NEXT, Exit.BRANCH)
+            region.exit in (Exit.NEXT, Exit.BRANCH)
             and not any(
                 each.ops & {Op.PERMUTE, Op.PUSH, Op.FENCE}
                 or any(use.lanes is Lanes.ALL for use in each.uses)
@@ -334,41 +334,43 @@ class Regions:
             )
         )
 
-    def at(self, head: Stretch) -> Region | None:
-        """The region that starts there, if that is a loop which lanes leave one by one."""
+    def at(self, head: Region) -> LaneLoop | None:
+        """The loop that starts there, if lanes leave it one by one."""
         for end, members in self._candidates(head):
             try:
                 halves = range(self._program.wave_size // 32)
                 provers = (_Prover(self._bodies, members, half) for half in halves)
-                return Region(end, [prover.explore(head) for prover in provers])
+                return LaneLoop(end, [prover.explore(head) for prover in provers])
             except (_UnprovenError, RecursionError):
                 continue
         return None
 
-    def _onward(self, stretch: Stretch) -> list[Stretch]:
-        return self._bodies[stretch].successors if stretch in self._quiet else []
+    def _onward(self, region: Region) -> list[Region]:
+        return self._bodies[region].successors if region in self._read_only else []
 
-    def _candidates(self, head: Stretch) -> Iterator[tuple[Stretch, set[Stretch]]]:
-        """The loop alone; then with all the quiet code that follows, where its flags are read."""
-        if len(self._predecessors[head]) < 2 or head not in self._quiet:
+    def _candidates(self, head: Region) -> Iterator[tuple[Region, set[Region]]]:
+        """The loop alone; then with the read-only code that follows, where its flags are read."""
+        if len(self._predecessors[head]) < 2 or head not in self._read_only:
             return
         ahead = _reach([head], self._onward)
         latches = [
-            each for each in self._predecessors[head] if each in ahead and each in self._quiet
+            each for each in self._predecessors[head] if each in ahead and each in self._read_only
         ]
         loop = (
             _reach(latches, lambda each: [] if each is head else self._predecessors[each]) & ahead
         )
         exits = [each for each in loop if not loop.issuperset(self._bodies[each].successors)]
-        if not loop <= self._quiet or not any(tested_mask(self._bodies[each]) for each in exits):
+        if not loop <= self._read_only or not any(
+            tested_mask(self._bodies[each]) for each in exits
+        ):
             return
         # With one load and no other branch, two lanes side by side hide more than votes cost.
         loads = sum(len(self._bodies[each].graph.effects) for each in loop)
         branches = sum(len(self._bodies[each].successors) == 2 for each in loop)
         if (self._program.wave_size, loads, branches) == (64, 1, 1):
             return
-        for members in dict.fromkeys(map(frozenset, (loop, ahead & self._quiet))):
+        for members in dict.fromkeys(map(frozenset, (loop, ahead & self._read_only))):
             ends = {to for each in members for to in self._bodies[each].successors} - members
             length = sum(len(each.instructions) for each in members)
-            if len(ends) == 1 and length <= _LONGEST_REGION:
+            if len(ends) == 1 and length <= _LONGEST_LOOP:
                 yield ends.pop(), set(members)

@@ -95,8 +95,8 @@ class Memory:
         places = [self._locate(transfer, lane) for lane in lanes]
 
         def check(trouble: Trouble, conditions: Sequence[Typed]) -> None:
-            guilty = [ir.both(a.is_active, b) for a, b in zip(lanes, conditions, strict=True)]
-            ir.fail_if(trouble, offset, guilty, [lane.address for lane in lanes])
+            faulting = [ir.both(a.is_active, b) for a, b in zip(lanes, conditions, strict=True)]
+            ir.fail_if(trouble, offset, faulting, [lane.address for lane in lanes])
 
         if op is Op.ATOMIC:
             odd = (self._is_odd(transfer, lane, transfer.access.size) for lane in lanes)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from pumice.isa.instruction import Instruction, Slot
 from pumice.isa.targets import Generation, find_target
 from pumice.semantics.ssa import ACCESSES, Exit, Node, Op, Space
-from pumice.translate.cuda.program import Program, Stretch
+from pumice.translate.cuda.program import Program, Region
 from pumice.translate.template import Template
 
 if TYPE_CHECKING:
@@ -42,21 +42,21 @@ def find_releases(program: Program) -> set[int]:
     """The offsets of the waits for stores that neither a barrier nor a pending load explains."""
     counts_loads = find_target(program.source.machine.target).generation < Generation.GFX10
     counts = _SHARED_COUNT if counts_loads else _STORE_COUNTS
-    found: dict[Stretch, list[int]] = {}
+    found: dict[Region, list[int]] = {}
 
-    def transfer(stretch: Stretch, loading: int) -> dict[Stretch, int]:
-        found[stretch] = []
-        for index, instruction in enumerate(stretch.instructions):
+    def transfer(region: Region, loading: int) -> dict[Region, int]:
+        found[region] = []
+        for index, instruction in enumerate(region.instructions):
             effects, count = program.template(instruction), counts.get(instruction.form.name)
             if count and not instruction.operands[Slot.IMMEDIATE] & count:
-                if not _is_explained(program, stretch.instructions[index + 1 :], loading):
-                    found[stretch].append(instruction.offset)
+                if not _is_explained(program, region.instructions[index + 1 :], loading):
+                    found[region].append(instruction.offset)
                 loading = 0
             elif counts_loads and any(
                 node.op in ACCESSES and node.detail.space is not Space.LDS for node in effects.nodes
             ):
                 loading |= _vectors(effects, instruction, Op.WRITE_VECTOR)
-        return dict.fromkeys(stretch.successors, loading)
+        return dict.fromkeys(region.successors, loading)
 
     program.flow(0, transfer, or_)
     return {offset for offsets in found.values() for offset in offsets}
@@ -91,12 +91,12 @@ for _table in (_READS, _WRITES):
 _LASTING = _Pending.ANY_ACCESS | _Pending.UNRELEASED
 
 
-def place_fences(program: Program, bodies: Mapping[Stretch, "Body"]) -> dict[Node, Fence | None]:
+def place_fences(program: Program, bodies: Mapping[Region, "Body"]) -> dict[Node, Fence | None]:
     """What has to come before each access, and what each fence comes to."""
     placed: dict[Node, Fence | None] = {}
 
-    def transfer(stretch: Stretch, pending: _Pending) -> dict[Stretch, _Pending]:
-        body, last = bodies[stretch], None
+    def transfer(region: Region, pending: _Pending) -> dict[Region, _Pending]:
+        body, last = bodies[region], None
         for node in body.graph.effects:
             if node.op is Op.FENCE:
                 placed[node], pending = _after_fence(Fence(node.detail or Fence.SYSTEM), pending)
@@ -109,7 +109,7 @@ def place_fences(program: Program, bodies: Mapping[Stretch, "Body"]) -> dict[Nod
                     placed[node], pending = Fence.LOCKSTEP, pending & _LASTING
                 pending |= (reads if node.op is Op.LOAD else writes) | _Pending.ANY_ACCESS
                 last = site
-        if stretch.exit is Exit.BARRIER:
+        if region.exit is Exit.BARRIER:
             pending &= _Pending.UNRELEASED
         return dict.fromkeys(body.successors, pending)
 

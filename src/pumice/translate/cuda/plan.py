@@ -1,4 +1,4 @@
-"""Each stretch as one graph, under the facts that reach it."""
+"""Each region as one graph, under the facts that reach it."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ from pumice.semantics.state import TARGET
 from pumice.translate.cuda import abi, ordering
 from pumice.translate.cuda.demand import Demand, Demands, Results
 from pumice.translate.cuda.graph import Site, ThreadGraph, Traits, without_constant
-from pumice.translate.cuda.program import Program, Stretch
+from pumice.translate.cuda.program import Program, Region
 from pumice.translate.cuda.registers import DirectEvaluation
 
 _MOST_ZEROS = 10  # for the widest access, from a stack pointer that counts a whole wave's bytes
@@ -103,7 +103,7 @@ class Body(DirectEvaluation):
         self.writes: dict[Register, Node] = {}
         self.masks: dict[int, Node] = {}  # written as each thread's bit
         self.target: Node | None = None  # of a jump or call, from the kernel's entry
-        self.successors: list[Stretch] = []  # without a branch that the facts rule out
+        self.successors: list[Region] = []  # without a branch that the facts rule out
         self.graph.exec = self.exec()
 
     def initial_scalar(self, number: Node) -> Node:
@@ -123,16 +123,16 @@ class Body(DirectEvaluation):
     def estimate(self, function: str, result: Node, argument: Node) -> Node:
         return self.graph.make(Op.ESTIMATE, Type.F32, argument, detail=function)
 
-    def evaluate(self, stretch: Stretch, releases: set[int], results: Results) -> Facts:
+    def evaluate(self, region: Region, releases: set[int], results: Results) -> Facts:
         """Gives the facts at its end."""
         graph = self.graph
-        for instruction in stretch.instructions:
+        for instruction in region.instructions:
             ops = self.program.template(instruction).ops
             graph.site = Site(instruction.offset - self.program.source.entry, ops >= _COHERENT)
             if instruction.offset in releases:
                 graph.make(Op.FENCE, Type.VOID, detail=ordering.Fence.RELEASE)
             self.step(instruction)
-        self._leave(stretch)
+        self._leave(region)
         for number, value in self.scalars.items():
             if results.scalars >> number.detail & 1:
                 self.writes[Register(number.detail)] = value
@@ -144,9 +144,9 @@ class Body(DirectEvaluation):
                 )
         return self.facts | {each: Fact.of(graph, value) for each, value in self.writes.items()}
 
-    def _leave(self, stretch: Stretch) -> None:
-        graph, self.successors = self.graph, stretch.successors
-        if stretch.exit in (Exit.CALL, Exit.JUMP):
+    def _leave(self, region: Region) -> None:
+        graph, self.successors = self.graph, region.successors
+        if region.exit in (Exit.CALL, Exit.JUMP):
             halves = (self.scalar(self.number(TARGET + n)) for n in range(2))
             target = graph.make(Op.PAIR, Type.I64, *halves)
             self.target = graph.make(
@@ -188,17 +188,17 @@ class Body(DirectEvaluation):
 _COHERENT = frozenset({Op.FENCE, Op.LOAD})
 
 
-def plan(program: Program, variant: abi.Variant, start: Facts) -> dict[Stretch, Body]:
-    """The bodies of the stretches that can be reached."""
+def plan(program: Program, variant: abi.Variant, start: Facts) -> dict[Region, Body]:
+    """The bodies of the regions that can be reached."""
     demands, releases = Demands(program), ordering.find_releases(program)
-    bodies: dict[Stretch, Body] = {}
+    bodies: dict[Region, Body] = {}
 
-    def transfer(stretch: Stretch, before: Facts) -> dict[Stretch, Facts]:
-        body = bodies[stretch] = Body(program, variant, before, demands.at_entry[stretch])
-        after = body.evaluate(stretch, releases, demands.results[stretch])
+    def transfer(region: Region, before: Facts) -> dict[Region, Facts]:
+        body = bodies[region] = Body(program, variant, before, demands.at_entry[region])
+        after = body.evaluate(region, releases, demands.results[region])
         return {each: _restrict(after, demands.at_entry[each]) for each in body.successors}
 
     program.flow(_restrict(start, demands.at_entry[program.entry]), transfer, _join)
     for body in bodies.values():
         body.settle([bodies[successor] for successor in body.successors])
-    return {stretch: bodies[stretch] for stretch in program.stretches if stretch in bodies}
+    return {region: bodies[region] for region in program.regions if region in bodies}

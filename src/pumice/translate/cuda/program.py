@@ -30,14 +30,14 @@ class RefusalError(Exception):
 
 
 @dataclass(eq=False)
-class Stretch:
+class Region:
     """Straight code under one EXEC, which only its last instruction may change."""
 
     index: int
     instructions: list[Instruction]
     exit: Exit
     # After a branch, the way on and then the target. After a jump or call, every possible target.
-    successors: list["Stretch"] = field(default_factory=list)
+    successors: list["Region"] = field(default_factory=list)
 
     @property
     def offset(self) -> int:
@@ -53,9 +53,9 @@ class Program:
         self.extent = range(
             min(unit.extent.start for unit in units), max(unit.extent.stop for unit in units)
         )
-        self.stretches = _stretches(units)
-        self.entry = self.stretches[0]
-        self.interrupts = any(each.exit is Exit.INTERRUPT for each in self.stretches)
+        self.regions = _regions(units)
+        self.entry = self.regions[0]
+        self.interrupts = any(each.exit is Exit.INTERRUPT for each in self.regions)
 
     def template(self, instruction: Instruction) -> Template:
         return template(self.source.machine, instruction.form, self._mode)
@@ -69,8 +69,8 @@ class Program:
         """The registers that an indirect access can mean."""
         named = (
             use.number(instruction.operands)
-            for stretch in self.stretches
-            for instruction in stretch.instructions
+            for region in self.regions
+            for instruction in region.instructions
             for use in self.template(instruction).uses
             if use.lanes
         )
@@ -79,15 +79,15 @@ class Program:
     def flow(
         self,
         start: State,
-        transfer: Callable[[Stretch, State], dict[Stretch, State]],
+        transfer: Callable[[Region, State], dict[Region, State]],
         join: Callable[[State, State], State],
-    ) -> dict[Stretch, State]:
-        """A forward analysis: the state at each stretch that is reached. The last call of
-        `transfer` for a stretch is with that state."""
+    ) -> dict[Region, State]:
+        """A forward analysis: the state at each region that is reached. The last call of
+        `transfer` for a region is with that state."""
         states, pending = {self.entry: start}, [self.entry.index]
         while pending:
-            stretch = self.stretches[heapq.heappop(pending)]
-            for successor, state in transfer(stretch, states[stretch]).items():
+            region = self.regions[heapq.heappop(pending)]
+            for successor, state in transfer(region, states[region]).items():
                 if successor in states:
                     state = join(states[successor], state)
                     if state == states[successor]:
@@ -257,7 +257,7 @@ class _Units:
         return tracer.after()
 
 
-def _stretches(units: _Units) -> list[Stretch]:
+def _regions(units: _Units) -> list[Region]:
     """The entry's comes first. Blocks that only the CPU's tiers need apart are joined again."""
     edges = {
         (unit, block.index): units.successors(unit, block)
@@ -275,14 +275,14 @@ def _stretches(units: _Units) -> list[Stretch]:
     order = sorted(
         (key for key in edges if key in heads), key=lambda k: k != (kernel, kernel.entry)
     )
-    stretches = {key: Stretch(index, [], Exit.NEXT) for index, key in enumerate(order)}
-    for key, stretch in stretches.items():
+    regions = {key: Region(index, [], Exit.NEXT) for index, key in enumerate(order)}
+    for key, region in regions.items():
         while True:
             block = key[0].blocks[key[1]]
-            stretch.instructions += block.instructions
+            region.instructions += block.instructions
             if not edges[key] or edges[key][0] in heads:
                 break
             (key,) = edges[key]
-        stretch.exit = block.exit
-        stretch.successors = [stretches[successor] for successor in edges[key]]
-    return list(stretches.values())
+        region.exit = block.exit
+        region.successors = [regions[successor] for successor in edges[key]]
+    return list(regions.values())

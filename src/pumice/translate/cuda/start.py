@@ -39,8 +39,8 @@ def write_failure_check(ir: Thread, is_wanted: bool) -> None:
     ir.begin("check")
     is_needed = ir.op("icmp ne", ir.operand(abi.Launch.follows_fallible.offset, "i32"), 0)
     (has_failed,) = ir.only_if(is_needed if is_wanted else FALSE, look, [FALSE])
-    ir.branch(has_failed, "gone", "start")
-    ir.begin("gone")
+    ir.branch(has_failed, "return", "start")
+    ir.begin("return")
     ir.do("ret void")
 
 
@@ -61,7 +61,7 @@ class Start:
         workitems = ir.op("mul", ir.op("mul", sizes[0], sizes[1]), sizes[2])
         waves = ir.op("udiv", ir.op("add", workitems, kernel.wave_size - 1), kernel.wave_size)
         if variant.is_ragged:
-            ir.branch(ir.in_any_thread(ir.op("icmp uge", wave, waves)), "gone", "exists")
+            ir.branch(ir.in_any_thread(ir.op("icmp uge", wave, waves)), "return", "exists")
             ir.begin("exists")
         self._set_system_sgprs(ids, wave, waves)
         for half, lane in enumerate(ir.lanes):

@@ -98,7 +98,7 @@ class Thread(Function):
             0
         ]
 
-    def gather_warp(self) -> None:
+    def sync_warp(self) -> None:
         self.call("llvm.nvvm.bar.warp.sync", "void", integer(-1))
 
     def own_bit(self, word: Typed) -> Typed:
@@ -152,15 +152,14 @@ class Thread(Function):
         self.branch(self.in_any_thread(is_trying), f"{body}.head", after)
         self.begin(after)
 
-    def tell(self, wanted: Typed, address: Typed, offset: int, value: Typed) -> None:
-        """A store that the host is to see."""
+    def store_for_host(self, wanted: Typed, address: Typed, offset: int, value: Typed) -> None:
         text = f"@$0 st.volatile.global.u{value.element[1:]} [$1+{offset}], $2"
         self.ptx(text, [], wanted, address, value)
 
-    def fail(self, trouble: Trouble, offset: Typed, *culprit: Typed) -> None:
-        """End the block, and the wave. A `culprit` is this thread's lane and address."""
+    def fail(self, trouble: Trouble, offset: Typed, *cause: Typed) -> None:
+        """End the block, and the wave. A `cause` is this thread's lane and address."""
         self.can_fail = True
-        lane, address = culprit or (integer(NO_LANE), integer(0, "i64"))
+        lane, address = cause or (integer(NO_LANE), integer(0, "i64"))
         values = integer(trouble), lane, offset, self.cast("zext", address, "i64")
         for name, value in zip(_FAULT_SLOTS, values, strict=True):
             self.put(f"fault.{name}", value)
@@ -170,11 +169,11 @@ class Thread(Function):
         self,
         trouble: Trouble,
         offset: Typed,
-        guilty: Sequence[Typed],
+        faulting: Sequence[Typed],
         addresses: Sequence[Typed] = (),
     ) -> None:
         """With `addresses`, there is a condition for each half. Without, one for the wave."""
-        failed = self.in_any_thread(self.either(*guilty)) if addresses else guilty[0]
+        failed = self.in_any_thread(self.either(*faulting)) if addresses else faulting[0]
         if failed == FALSE:
             return
         bad, good = self.fresh("bad"), self.fresh("good")
@@ -182,18 +181,20 @@ class Thread(Function):
         self.begin(bad)
         lane, address = integer(NO_LANE), integer(0, "i64")
         for half in reversed(range(len(addresses))):
-            lane = self.select(guilty[half], self.lanes[half], lane)
-            address = self.select(guilty[half], self.cast("zext", addresses[half], "i64"), address)
+            lane = self.select(faulting[half], self.lanes[half], lane)
+            address = self.select(
+                faulting[half], self.cast("zext", addresses[half], "i64"), address
+            )
         self.fail(trouble, offset, lane, address)
         self.begin(good)
 
     def _write_fault(self) -> None:
-        """The first wave to fail tells the host, through the thread of its lowest guilty lane."""
+        """The first wave to fail tells the host, through the thread of its lowest faulting lane."""
         self.begin("fault")
         values = {name: self.get(f"fault.{name}", kind) for name, kind in _FAULT_SLOTS.items()}
         low, any = (self.ballot(self.op("icmp ult", values["lane"], n)) for n in (WARP, NO_LANE))
-        guilty = self.select(self.op("icmp ne", low, 0), low, any)
-        first = self.op("and", self.call("llvm.cttz.i32", "i32", guilty, FALSE), WARP - 1)
+        faulting = self.select(self.op("icmp ne", low, 0), low, any)
+        first = self.op("and", self.call("llvm.cttz.i32", "i32", faulting, FALSE), WARP - 1)
         values["serial"] = self.operand(abi.Launch.serial.offset, "i32")
         values["wave"] = self.op("lshr", self.index, 5)
 
@@ -202,13 +203,15 @@ class Thread(Function):
             self.operand(abi.Launch.failed.offset),
         )
         (before,) = self.ptx("@$1 atom.global.exch.b32 $0, [$2], 1", ["i32"], is_first, failed)
-        tells = self.both(is_first, self.op("icmp eq", before, 0))
+        reports = self.both(is_first, self.op("icmp eq", before, 0))
         fault = self.operand(abi.Launch.fault.offset)
         for name, value in values.items():
-            self.tell(tells, fault, getattr(abi.Fault, name).offset, value)
+            self.store_for_host(reports, fault, getattr(abi.Fault, name).offset, value)
         for n, axis in enumerate("xyz"):
-            self.tell(tells, fault, abi.Fault.block.offset + 4 * n, self.special(f"ctaid.{axis}"))
+            self.store_for_host(
+                reports, fault, abi.Fault.block.offset + 4 * n, self.special(f"ctaid.{axis}")
+            )
         self.ptx("fence.acq_rel.sys", [])
-        self.tell(tells, fault, abi.Fault.is_set.offset, integer(1))
+        self.store_for_host(reports, fault, abi.Fault.is_set.offset, integer(1))
         self.ptx("exit", [])
         self.do("unreachable")

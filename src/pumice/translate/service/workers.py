@@ -14,7 +14,7 @@ from typing import Any
 
 from pumice.errors import Error
 
-_LEAST_SHARE = 48  # handlers that take as long to build as a worker does to start
+_LEAST_BATCH = 48  # handlers that take as long to build as a worker does to start
 _IDLE_SECONDS = 10  # after which a driver that stays up gives their memory back
 
 
@@ -102,11 +102,11 @@ class Workers:
 
     def map(self, job: str, items: Sequence[Any], width: int, *args: Any) -> list[Any]:
         """Call a function from a list to a list, on several workers if the list is long."""
-        size = max(_LEAST_SHARE, -(-len(items) // width))
-        shares = [items[start : start + size] for start in range(0, len(items), size)]
-        with ThreadPoolExecutor(len(shares)) as threads:
-            results = threads.map(lambda share: self.run(job, share, *args), shares)
-            return [result for share in results for result in share]
+        size = max(_LEAST_BATCH, -(-len(items) // width))
+        batches = [items[start : start + size] for start in range(0, len(items), size)]
+        with ThreadPoolExecutor(len(batches)) as threads:
+            results = threads.map(lambda batch: self.run(job, batch, *args), batches)
+            return [result for batch in results for result in batch]
 
     def run(self, job: str, *args: Any) -> Any:
         """Call a function of `jobs`, and wait for it."""

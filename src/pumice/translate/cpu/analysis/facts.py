@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pumice.translate.cpu.analysis.liveness import Live
 
 
-class Shape(NamedTuple):
+class Ramp(NamedTuple):
     """A VGPR that is a ramp. Its base, and each stride that is None here, are in the wave record.
 
     Usually the register's own memory is then stale. If it is `stored`, the memory is right, and
@@ -16,31 +16,27 @@ class Shape(NamedTuple):
     strides: tuple[int | None, ...]
     stored: bool = False
 
-    def join(self, other: "Shape") -> "Shape":
+    def join(self, other: "Ramp") -> "Ramp":
         pairs = zip(self.strides, other.strides, strict=True)
-        return Shape(tuple(a if a == b else None for a, b in pairs), self.stored or other.stored)
+        return Ramp(tuple(a if a == b else None for a, b in pairs), self.stored or other.stored)
 
 
 @dataclass
 class Facts:
     constants: dict[int, int] = field(default_factory=dict)  # scalar registers
-    shapes: dict[int, Shape] = field(default_factory=dict)
+    ramps: dict[int, Ramp] = field(default_factory=dict)
 
     def join(self, other: "Facts") -> "Facts":
         """What holds whichever of the two ways the wave came."""
         return Facts(
             {n: value for n, value in self.constants.items() if other.constants.get(n) == value},
-            {
-                n: shape.join(other.shapes[n])
-                for n, shape in self.shapes.items()
-                if n in other.shapes
-            },
+            {n: ramp.join(other.ramps[n]) for n, ramp in self.ramps.items() if n in other.ramps},
         )
 
     def restrict(self, live: Live) -> "Facts":
-        shapes = {}
-        for n, shape in self.shapes.items():
+        ramps = {}
+        for n, ramp in self.ramps.items():
             active, inactive = live.active >> n & 1, live.inactive >> n & 1
-            if active or (inactive and not shape.stored):
-                shapes[n] = shape if inactive else shape._replace(stored=False)
-        return Facts({n: v for n, v in self.constants.items() if live.scalars >> n & 1}, shapes)
+            if active or (inactive and not ramp.stored):
+                ramps[n] = ramp if inactive else ramp._replace(stored=False)
+        return Facts({n: v for n, v in self.constants.items() if live.scalars >> n & 1}, ramps)

@@ -10,7 +10,7 @@ from pumice.semantics.ssa import ONES, Exit, Lanes, Node, Op, Type
 from pumice.semantics.state import split_mode
 from pumice.semantics.values import Value
 from pumice.translate.cpu.analysis.addresses import AddressGraph
-from pumice.translate.cpu.analysis.facts import Facts, Shape
+from pumice.translate.cpu.analysis.facts import Facts, Ramp
 from pumice.translate.cpu.analysis.liveness import EVERYTHING, Live, Liveness
 from pumice.translate.cpu.analysis.ramps import is_affine
 from pumice.translate.evaluation import Evaluation
@@ -27,7 +27,7 @@ class Specialized(Evaluation):
 
     def __init__(self, wave_size: int, facts: Facts) -> None:
         super().__init__(AddressGraph(wave_size), wave_size)
-        self.facts = Facts(dict(facts.constants), dict(facts.shapes))
+        self.facts = Facts(dict(facts.constants), dict(facts.ramps))
         self.trusts_hints = True
 
     def initial_scalar(self, number: Node) -> Node:
@@ -36,13 +36,13 @@ class Specialized(Evaluation):
         return super().initial_scalar(number)
 
     def initial_vector(self, number: Node, lanes: Lanes) -> Node:
-        shape = self.facts.shapes.get(number.detail) if number.op is Op.CONST else None
-        if shape is None or (shape.stored and lanes is Lanes.ALL):
+        ramp = self.facts.ramps.get(number.detail) if number.op is Op.CONST else None
+        if ramp is None or (ramp.stored and lanes is Lanes.ALL):
             return super().initial_vector(number, lanes)
         base, *strides = (
             self.initial_scalar(self.number(register)) if known is None else self.number(known)
             for register, known in zip(
-                abi.ramp_registers(number.detail), (None, *shape.strides), strict=False
+                abi.ramp_registers(number.detail), (None, *ramp.strides), strict=False
             )
         )
         return self.graph.ramp(base, strides)
@@ -63,12 +63,12 @@ class Specialized(Evaluation):
                 self.facts.constants[EXEC + half] = ONES[Type.I32]
         self.graph.exec = self.exec()
         if self.graph.exec.constant == ONES[self.graph.exec.type]:
-            shapes = self.facts.shapes.items()
-            self.facts.shapes = {n: shape._replace(stored=False) for n, shape in shapes}
+            ramps = self.facts.ramps.items()
+            self.facts.ramps = {n: ramp._replace(stored=False) for n, ramp in ramps}
 
     def finish(self, live: Live, widens: bool, indirect: bool) -> Facts:
         """Commit what is live, ramps as their base and strides, and give the facts that follow."""
-        after = Facts(dict(self.facts.constants), dict(self.facts.shapes))
+        after = Facts(dict(self.facts.constants), dict(self.facts.ramps))
         if indirect:
             self.commit_all()
             written = {number.constant for number in self.scalars}
@@ -83,37 +83,37 @@ class Specialized(Evaluation):
                     after.constants[number.detail] = value.detail
         for number, active in self.active.items():
             register = number.detail
-            after.shapes.pop(register, None)
+            after.ramps.pop(register, None)
             if (live.active | live.inactive) >> register & 1:
                 value = self.whole[number] if live.inactive >> register & 1 else active
                 if not is_affine(value):
                     self.commit(Op.WRITE_VECTOR, number, value)
                 if is_affine(value) or is_affine(active):
-                    after.shapes[register] = self._keep_ramp(register, value, active)
+                    after.ramps[register] = self._keep_ramp(register, value, active)
         if widens:
-            after.shapes = {n: shape for n, shape in after.shapes.items() if not shape.stored}
+            after.ramps = {n: ramp for n, ramp in after.ramps.items() if not ramp.stored}
         return after
 
-    def _keep_ramp(self, register: int, value: Node, active: Node) -> Shape:
+    def _keep_ramp(self, register: int, value: Node, active: Node) -> Ramp:
         parts = self.graph.parts(value if is_affine(value) else active)
         for index, (home, part) in enumerate(
             zip(abi.ramp_registers(register), parts, strict=False)
         ):
             if index == 0 or part.op is not Op.CONST:
                 self.commit(Op.WRITE_SCALAR, self.number(home), part)
-        return Shape(tuple(stride.constant for stride in parts[1:]), stored=not is_affine(value))
+        return Ramp(tuple(stride.constant for stride in parts[1:]), stored=not is_affine(value))
 
     def weaken(self, wanted: Facts, live: Live) -> None:
         """Bring the wave record from this evaluation's facts to fewer or vaguer ones."""
-        for register, shape in self.facts.shapes.items():
+        for register, ramp in self.facts.ramps.items():
             if not (live.active | live.inactive) >> register & 1:
                 continue
-            number, goal = self.number(register), wanted.shapes.get(register)
-            if not shape.stored and (goal is None or goal.stored):
+            number, goal = self.number(register), wanted.ramps.get(register)
+            if not ramp.stored and (goal is None or goal.stored):
                 self.commit(Op.WRITE_VECTOR, number, self.vector(number, Lanes.ALL))
             homes = abi.ramp_registers(register)[1:]
             for home, have, want in zip(
-                homes, shape.strides, goal.strides if goal else (), strict=False
+                homes, ramp.strides, goal.strides if goal else (), strict=False
             ):
                 if have is not None and want is None:
                     self.commit(Op.WRITE_SCALAR, self.number(home), self.number(have))
@@ -148,7 +148,7 @@ class Plan:
 
         self._pending: list[int] = []
         mode = split_mode(unit.source.mode)
-        ids = {n: Shape(tuple(s & ONES[Type.I32] for s in each)) for n, each in enumerate(layout)}
+        ids = {n: Ramp(tuple(s & ONES[Type.I32] for s in each)) for n, each in enumerate(layout)}
         self._reach(unit.entry, Facts(mode, ids))
         first = self.facts[unit.entry]
         for index in unit.return_points:
@@ -177,7 +177,7 @@ class Plan:
     def _reach(self, index: int, facts: Facts) -> None:
         facts = facts.restrict(self.liveness.at_entry[index])
         if self._is_indirect(self.unit.blocks[index]):
-            facts.shapes = {}
+            facts.ramps = {}
         if index in self.facts:
             facts = facts.join(self.facts[index])
         if facts != self.facts.get(index):

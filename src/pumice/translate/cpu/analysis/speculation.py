@@ -41,7 +41,7 @@ def revise(old: Assumptions, profile: Profile) -> Assumptions:
     return assumed
 
 
-def blind(profile: Profile, entry: int, seed: int) -> Assumptions:
+def unprofiled(profile: Profile, entry: int, seed: int) -> Assumptions:
     """For code that has not run yet. With a seed, guards are placed and failed at random."""
     blocks = frozenset(range(len(profile.runs)))
     if not seed:
