@@ -5,7 +5,6 @@ register. Compilers save masks and restore them later, so the lanes that matter 
 be named: those in one of a few mask registers. If EXEC is the only one, nothing need be kept.
 """
 
-import heapq
 from collections import defaultdict
 from functools import reduce
 from operator import or_
@@ -17,6 +16,7 @@ from pumice.semantics.ssa import ACCESSES, Lanes, Node, Op, needed_by
 from pumice.translate.cuda.abi import WARP
 from pumice.translate.cuda.program import Program, Region
 from pumice.translate.cuda.registers import DirectEvaluation
+from pumice.translate.dataflow import predecessors, solve
 
 _EVERY_LANE = -1  # stands in for a mask register
 _LOGIC = {Op.AND, Op.OR, Op.XOR}
@@ -34,6 +34,12 @@ class Demand(NamedTuple):
     @property
     def any_vectors(self) -> int:
         return reduce(or_, self.vectors.values(), 0)
+
+    def union(self, other: "Demand") -> "Demand":
+        both = {key: self.vectors.get(key, 0) | each for key, each in other.vectors.items()}
+        return Demand(
+            self.scalars | other.scalars, self.numbers | other.numbers, self.vectors | both
+        )
 
 
 class Results(NamedTuple):
@@ -121,34 +127,19 @@ def _cost(masks: frozenset[int]) -> tuple[bool, int]:
 class Demands:
     def __init__(self, program: Program) -> None:
         self._halves = range(program.wave_size // WARP)
-        self.at_entry = {region: Demand(0, 0, {}) for region in program.regions}
+        self.at_entry: dict[Region, Demand] = {}
         self.results: dict[Region, Results] = {}
-        summaries = [_Summary(program, region) for region in program.regions]
-        predecessors = defaultdict(list)
-        for region in program.regions:
-            for successor in region.successors:
-                predecessors[successor].append(-region.index)
-        pending = sorted(-region.index for region in program.regions)
-        waiting = set(pending)
-        while pending:
-            waiting.remove(key := heapq.heappop(pending))
-            region = program.regions[-key]
-            demand = self._before(region, summaries[region.index])
-            if demand != self.at_entry[region]:
-                self.at_entry[region] = demand
-                for key in set(predecessors[region]) - waiting:
-                    waiting.add(key)
-                    heapq.heappush(pending, key)
+        self._summaries = {region: _Summary(program, region) for region in program.regions}
+        self._predecessors = predecessors({each: each.successors for each in program.regions})
+        starts = dict.fromkeys(program.regions, Demand(3 << EXEC, 0, {}))
+        solve(starts, self._transfer, Demand.union, rank=lambda region: -region.index)
 
-    def _before(self, region: Region, summary: _Summary) -> Demand:
-        scalars, numbers = 3 << EXEC, 0
+    def _transfer(self, region: Region, after: Demand) -> dict[Region, Demand]:
+        summary, scalars, numbers = self._summaries[region], after.scalars, after.numbers
         vectors: dict[tuple[int, int], int] = defaultdict(int)
-        for after in (self.at_entry[successor] for successor in region.successors):
-            scalars |= after.scalars
-            numbers |= after.numbers
-            for (half, mask), registers in after.vectors.items():
-                for each in summary.masks_around(mask):
-                    vectors[half, each] |= registers
+        for (half, mask), registers in after.vectors.items():
+            for each in summary.masks_around(mask):
+                vectors[half, each] |= registers
         elsewhere = (each for (half, mask), each in vectors.items() if mask != EXEC + half)
         self.results[region] = Results(
             scalars, reduce(or_, vectors.values(), 0), reduce(or_, elsewhere, 0)
@@ -160,8 +151,9 @@ class Demands:
         for half in self._halves:
             vectors[half, EXEC + half] |= summary.read[Lanes.ACTIVE]
             vectors[half, _EVERY_LANE] |= summary.read[Lanes.ALL]
-        return Demand(
+        self.at_entry[region] = Demand(
             scalars & ~summary.scalars_written | summary.scalars_read,
             numbers & ~summary.scalars_written | summary.numbers_read,
             {key: registers for key, registers in vectors.items() if registers},
         )
+        return dict.fromkeys(self._predecessors[region], self.at_entry[region])

@@ -18,6 +18,7 @@ from pumice.isa.instruction import EXEC
 from pumice.semantics.ssa import Exit, Lanes, Node, Op, Type, mask_type
 from pumice.translate.cuda.plan import Body, Register
 from pumice.translate.cuda.program import Program, Region
+from pumice.translate.dataflow import predecessors, solve
 
 _MOST_STEPS, _LONGEST_LOOP = 400, 1500  # states; instructions
 
@@ -252,28 +253,20 @@ class _Prover:
     def _detour(self, start: Region, end: Region, before: Mapping[int, _Bit]) -> set[_Place]:
         """What the wave may change on its way from `start` to `end`, for other lanes' sake."""
         first = {n: bit for n, bit in before.items() if isinstance(bit, bool)}
-        states: dict[Region, dict[int, _Bit]] = {start: dict(first)}
         changed: set[_Place] = set()
-        pending = [start]
-        while pending:
-            if (region := pending.pop()) is end:
-                continue
+
+        def transfer(region: Region, bits: _Originals) -> dict[Region, _Originals]:
+            if region is end:
+                return {}
             body = self._bodies[region]
-            lane = _Lane(body, self._half, _Originals(states[region]), frozenset())
+            lane = _Lane(body, self._half, bits, frozenset())
             if region not in self._members or lane.is_active is not False:
                 raise _UnprovenError
-            changed |= {register for register in body.writes if not register.is_vector}
-            after = _Originals(states[region] | lane.masks())
-            for successor in body.successors:
-                old = _Originals(states.get(successor, after))
-                joined = {
-                    n: after.get(n) if after.get(n) == old.get(n) else _Unknown.POISON
-                    for n in after.keys() | old.keys()
-                }
-                if joined != states.get(successor):
-                    states[successor] = joined
-                    pending.append(successor)
-        last = states.get(end, {}).items()
+            changed.update(register for register in body.writes if not register.is_vector)
+            return dict.fromkeys(body.successors, _Originals(bits | lane.masks()))
+
+        states = solve({start: _Originals(first)}, transfer, _Originals.join, lambda x: x.index)
+        last = states.get(end, _Originals()).items()
         return changed | {_Mask(n) for n, bit in last if bit != first.get(n, _Mask(n))}
 
 
@@ -282,6 +275,10 @@ class _Originals(dict[int, _Bit]):
 
     def get(self, number: int, _: object = None) -> _Bit:
         return super().get(number, _Mask(number))
+
+    def join(self, other: "_Originals") -> "_Originals":
+        pairs = ((n, self.get(n), other.get(n)) for n in self.keys() | other.keys())
+        return _Originals({n: a if a == b else _Unknown.POISON for n, a, b in pairs})
 
 
 def _matters(body: Body, place: _Place) -> bool:
@@ -313,10 +310,7 @@ class LaneLoops:
         self._program = program
         self._bodies = bodies
         self._is_plain = is_plain
-        self._predecessors: dict[Region, list[Region]] = {region: [] for region in bodies}
-        for region, body in bodies.items():
-            for successor in body.successors:
-                self._predecessors[successor].append(region)
+        self._predecessors = predecessors({each: body.successors for each, body in bodies.items()})
         self._read_only = {region for region in bodies if self._is_read_only(region)}
 
     def _is_read_only(self, region: Region) -> bool:

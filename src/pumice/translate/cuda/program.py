@@ -4,22 +4,21 @@ PTX has no jump to an address, so each call and return needs a list of the place
 The lists are a guess, and the generated code checks it.
 """
 
-import heapq
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any, TypeVar
+from typing import Any
 
 from pumice.isa.instruction import AGPR0, Instruction
 from pumice.semantics.graph import Graph
 from pumice.semantics.ssa import Exit, Node, Op, Type, needed_by
 from pumice.semantics.state import TARGET
+from pumice.translate.dataflow import State, solve
 from pumice.translate.evaluation import Evaluation
 from pumice.translate.flow import Block, Unit
 from pumice.translate.requests import Source
 from pumice.translate.template import Template, template
 
-State = TypeVar("State")
 _SOME_ADDRESS = 0x5A5A_8000_0000  # where the code is taken to lie while its targets are sought
 _MOST_GUESSED = 50_000  # instructions
 _LONGEST_ARRAY = 32  # registers, of which only the first need be named
@@ -82,20 +81,8 @@ class Program:
         transfer: Callable[[Region, State], dict[Region, State]],
         join: Callable[[State, State], State],
     ) -> dict[Region, State]:
-        """A forward analysis: the state at each region that is reached. The last call of
-        `transfer` for a region is with that state."""
-        states, pending = {self.entry: start}, [self.entry.index]
-        while pending:
-            region = self.regions[heapq.heappop(pending)]
-            for successor, state in transfer(region, states[region]).items():
-                if successor in states:
-                    state = join(states[successor], state)
-                    if state == states[successor]:
-                        continue
-                states[successor] = state
-                if successor.index not in pending:
-                    heapq.heappush(pending, successor.index)
-        return states
+        """A forward analysis from the entry."""
+        return solve({self.entry: start}, transfer, join, rank=lambda region: region.index)
 
 
 class _Origin(Enum):
@@ -220,22 +207,18 @@ class _Units:
 
     def _trace(self, unit: Unit) -> None:
         """Follow scalar constants through the unit, as if its calls kept every register."""
-        states: dict[int, _Scalars] = {unit.entry: {}}
-        pending = {unit.entry}
-        while pending:
-            pending.remove(index := min(pending))
+
+        def transfer(index: int, before: _Scalars) -> dict[int, _Scalars]:
             block = unit.blocks[index]
-            after = self._trace_block(unit, block, states[index])
-            for successor in block.successors:
-                state = _join(states[successor], after) if successor in states else after
-                if state != states.get(successor):
-                    states[successor] = state
-                    pending.add(successor)
+            after = self._trace_block(unit, block, before)
             if block.exit in (Exit.CALL, Exit.JUMP):
                 low = after.get(TARGET)
                 self._targets[unit, index] = target = self._offset(low, after.get(TARGET + 1))
                 if target is None and low is not _Origin.OWN:
                     self._loaded.add((unit, index))
+            return dict.fromkeys(block.successors, after)
+
+        solve({unit.entry: _Scalars()}, transfer, _join)
 
     def _trace_block(self, unit: Unit, block: Block, before: _Scalars) -> _Scalars:
         tracer = _Tracer(unit.machine.wave_size, before)

@@ -5,12 +5,14 @@ are active at that point and one for the others. Most temporaries are dead in th
 compiled code then need not merge them.
 """
 
+from operator import neg
 from typing import NamedTuple
 
 from pumice.isa.instruction import EXEC
 from pumice.semantics.graph import Graph
 from pumice.semantics.ssa import GWS_EXITS, Exit, Lanes, Op
 from pumice.semantics.state import TARGET
+from pumice.translate.dataflow import predecessors, solve
 from pumice.translate.evaluation import Evaluation
 from pumice.translate.flow import Block, Unit
 
@@ -37,14 +39,16 @@ class Liveness:
         self._widens = [block.writes_exec and not _narrows(unit, block) for block in unit.blocks]
         self.at_entry = [Live()] * len(unit.blocks)
         summaries = [_summarize(unit, block) for block in unit.blocks]
-        changed = True
-        while changed:
-            changed = False
-            for block in reversed(unit.blocks):
-                read, written = summaries[block.index]
-                live = self.at_end(block).without(written).union(read)
-                changed |= live != self.at_entry[block.index]
-                self.at_entry[block.index] = live
+        before = predecessors({block.index: block.successors for block in unit.blocks})
+
+        def transfer(index: int, after: Live) -> dict[int, Live]:
+            read, written = summaries[index]
+            live = self._under_old_exec(unit.blocks[index], after)
+            self.at_entry[index] = live.without(written).union(read)
+            return dict.fromkeys(before[index], self.at_entry[index])
+
+        starts = {block.index: _used_by_exit(block) for block in unit.blocks}
+        self._after = solve(starts, transfer, Live.union, rank=neg)
 
     def widens(self, block: Block) -> bool:
         """Whether the block may end by activating a lane."""
@@ -52,15 +56,19 @@ class Liveness:
 
     def at_end(self, block: Block) -> Live:
         """After the block, but in terms of the EXEC that it ran under."""
-        if block.exit in (Exit.JUMP, Exit.CALL):
-            return EVERYTHING
-        live = Live(scalars=3 << TARGET if block.exit in GWS_EXITS else 0)
-        for successor in block.successors:
-            live = live.union(self.at_entry[successor])
+        return self._under_old_exec(block, self._after[block.index])
+
+    def _under_old_exec(self, block: Block, live: Live) -> Live:
         if not block.writes_exec:
             return live
         either = live.active | live.inactive
         return Live(live.scalars, either, either if self.widens(block) else live.inactive)
+
+
+def _used_by_exit(block: Block) -> Live:
+    if block.exit in (Exit.JUMP, Exit.CALL):
+        return EVERYTHING
+    return Live(scalars=3 << TARGET if block.exit in GWS_EXITS else 0)
 
 
 def _summarize(unit: Unit, block: Block) -> tuple[Live, Live]:

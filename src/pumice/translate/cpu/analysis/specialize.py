@@ -1,6 +1,5 @@
 """The second tier's view of a unit: each block as one graph, under the facts that reach it."""
 
-import heapq
 from collections import Counter
 from dataclasses import dataclass
 
@@ -13,6 +12,7 @@ from pumice.translate.cpu.analysis.addresses import AddressGraph
 from pumice.translate.cpu.analysis.facts import Facts, Ramp
 from pumice.translate.cpu.analysis.liveness import EVERYTHING, Live, Liveness
 from pumice.translate.cpu.analysis.ramps import is_affine
+from pumice.translate.dataflow import solve
 from pumice.translate.evaluation import Evaluation
 from pumice.translate.flow import Block, Unit
 from pumice.translate.requests import Assumptions, Layout
@@ -132,7 +132,6 @@ class Plan:
     def __init__(self, unit: Unit, layout: Layout, assumed: Assumptions) -> None:
         self.unit = unit
         self.liveness = Liveness(unit)
-        self.facts: dict[int, Facts] = {}
         self.bodies: dict[int, Body] = {}
         self._assumed = assumed
         owners = {
@@ -146,18 +145,11 @@ class Plan:
             Op.LIKELY in unit.template(owners[n][1]).ops for n in assumed.failed
         )
 
-        self._pending: list[int] = []
         mode = split_mode(unit.source.mode)
         ids = {n: Ramp(tuple(s & ONES[Type.I32] for s in each)) for n, each in enumerate(layout)}
-        self._reach(unit.entry, Facts(mode, ids))
-        first = self.facts[unit.entry]
-        for index in unit.return_points:
-            self._reach(index, Facts(mode))
-        while self._pending:
-            block = unit.blocks[heapq.heappop(self._pending)]
-            body = self.bodies[block.index] = self._evaluate(block)
-            for successor in body.successors:
-                self._reach(successor, body.after)
+        first = self._entering(unit.entry, Facts(mode, ids))
+        returns = {index: self._entering(index, Facts(mode)) for index in unit.return_points}
+        self.facts = solve({unit.entry: first} | returns, self._transfer, Facts.join)
         # Whether a new wave needs no more than its ids' bases: no loop has weakened the entry.
         self.starts_plainly = (
             bool(layout)
@@ -174,23 +166,22 @@ class Plan:
             evaluation.weaken(self.facts[successor], self.liveness.at_entry[successor])
         return evaluation
 
-    def _reach(self, index: int, facts: Facts) -> None:
+    def _transfer(self, index: int, facts: Facts) -> dict[int, Facts]:
+        if index not in self._assumed.seen:
+            return {}
+        body = self.bodies[index] = self._evaluate(self.unit.blocks[index], facts)
+        return {each: self._entering(each, body.after) for each in body.successors}
+
+    def _entering(self, index: int, facts: Facts) -> Facts:
         facts = facts.restrict(self.liveness.at_entry[index])
-        if self._is_indirect(self.unit.blocks[index]):
-            facts.ramps = {}
-        if index in self.facts:
-            facts = facts.join(self.facts[index])
-        if facts != self.facts.get(index):
-            self.facts[index] = facts
-            if index in self._assumed.seen and index not in self._pending:
-                heapq.heappush(self._pending, index)
+        return Facts(facts.constants) if self._is_indirect(self.unit.blocks[index]) else facts
 
     def _is_indirect(self, block: Block) -> bool:
         return self.unit.template(block.instructions[0]).indirect
 
-    def _evaluate(self, block: Block) -> Body:
+    def _evaluate(self, block: Block, facts: Facts) -> Body:
         unit, assumed = self.unit, self._assumed
-        evaluation = Specialized(unit.machine.wave_size, self.facts[block.index])
+        evaluation = Specialized(unit.machine.wave_size, facts)
         evaluation.trusts_hints = self._trusts_hints
         evaluation.start(guards_exec=block.index not in assumed.divergent)
         may_guard = self._failures[block.index] < _FAILURES_PER_BLOCK
