@@ -32,6 +32,9 @@ class Encoding(StrEnum):
     UNKNOWN = auto()
 
 
+VECTOR_ALU = frozenset(each for each in Encoding if each.startswith("vop"))
+
+
 class Fields:
     """Named bit fields of a word."""
 

@@ -6,8 +6,9 @@ from functools import cached_property
 from pumice.isa.instruction import M0, VCC, Form, Kind, Slot
 from pumice.isa.targets import Generation, Target
 from pumice.semantics import dpp
+from pumice.semantics.counters import counters_of
 from pumice.semantics.mode import Arithmetic, from_half
-from pumice.semantics.ssa import Lanes, Op, Type
+from pumice.semantics.ssa import Access, Lanes, Op, Type
 from pumice.semantics.state import PRIVATE_APERTURE, SHARED_APERTURE
 from pumice.semantics.values import (
     BF16_BITS,
@@ -68,6 +69,10 @@ class Operands(Wave):
     @property
     def immediate(self) -> Value:
         return self.operand(Slot.IMMEDIATE)
+
+    def access(self, op: Op, access: Access, *args: Value) -> list[Value]:
+        counters = counters_of(self.target.generation, self.form, op, access.space)
+        return super().access(op, access._replace(counters=counters), *args)
 
     def arithmetic(self, format: Format) -> Arithmetic:
         return Arithmetic(self, format)

@@ -5,7 +5,7 @@ A node is uniform (one value for the wave) or varying (one for each lane). There
 """
 
 from collections.abc import Iterable
-from enum import IntEnum, IntFlag, StrEnum, auto
+from enum import Flag, IntEnum, IntFlag, StrEnum, auto
 from typing import Any, NamedTuple
 
 
@@ -113,6 +113,10 @@ class Op(StrEnum):
     REQUIRE = auto()  # (bool): where it is false, Pumice lacks this use of the instruction
     LEAVE = auto()  # (bool) [Exit], after the instruction's writes
 
+    # These compute nothing. They are for analyses, and their arguments depend on no register.
+    WAIT = auto()  # (count) [WaitCounter]: until no more than that many accesses are outstanding
+    INDEXING = auto()  # (`Modifiers.indexed` for what follows) [only if indexing is on already]
+
     # Only translation makes these.
     RAMP = auto()  # (base, a stride for each bit of the lane number)
     TABLE = auto()  # [a constant for each lane]
@@ -174,11 +178,23 @@ class Watch(IntFlag):
     IN_PLACE = auto()
 
 
+class WaitCounter(Flag):
+    """What a wave counts its outstanding accesses with. `counters.py` says which counts which."""
+
+    NONE = 0
+    VM = auto()  # loadcnt on gfx12
+    VS = auto()  # storecnt on gfx12
+    LGKM = auto()  # dscnt on gfx12
+    KM = auto()
+    SAMPLE = auto()
+
+
 class Access(NamedTuple):
     space: Space
     size: int  # in bytes, for each lane
     scalar: bool = False  # one access for the wave, whatever EXEC is
     atomic: Atomic = Atomic.SWAP
+    counters: WaitCounter = WaitCounter.NONE
     # Translation sets the rest.
     watch: int = 0  # `Watch` bits
     affine: bool = False  # the address is a ramp or uniform
@@ -260,9 +276,10 @@ _UNIFORM = frozenset({Op.BALLOT, Op.READ_LANE})
 ACCESSES = frozenset({Op.LOAD, Op.STORE, Op.ATOMIC})
 # What cannot be undone or done twice.
 IRREVERSIBLE = frozenset({Op.STORE, Op.ATOMIC})
+ANNOTATIONS = frozenset({Op.WAIT, Op.INDEXING})
 EFFECTS = (
     ACCESSES
-    | IRREVERSIBLE
+    | ANNOTATIONS
     | {Op.WRITE_SCALAR, Op.WRITE_VECTOR, Op.COUNT, Op.FENCE, Op.CLOCK, Op.REQUIRE, Op.LEAVE}
 )
 

@@ -9,8 +9,8 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from pumice.isa.decoder import LONGEST_INSTRUCTION, UNKNOWN, Decoder
-from pumice.isa.encodings import Encoding
-from pumice.isa.instruction import EXEC, Instruction, Slot
+from pumice.isa.encodings import VECTOR_ALU
+from pumice.isa.instruction import EXEC, Instruction
 from pumice.isa.targets import find_target
 from pumice.semantics.ssa import IRREVERSIBLE, Exit, Op
 from pumice.semantics.state import split_mode
@@ -20,7 +20,6 @@ from pumice.translate.template import FixedMode, Template, template
 _LONGEST_BLOCK = 256  # LLVM's scheduler is quadratic in a block's length
 _MOST_REMEMBERED = 100_000
 _NO_RETURN = {Exit.JUMP, Exit.END, Exit.TRAP, Exit.UNSUPPORTED}
-_VECTOR_ALU = {Encoding.VOP1, Encoding.VOP2, Encoding.VOPC, Encoding.VOP3, Encoding.VOP3P}
 
 
 @dataclass
@@ -143,12 +142,9 @@ class Unit:
             if indexed:
                 step = _step(self.machine, self._index(step.instruction, indexed))
             _, size, form, operands = step.instruction
-            if form.name == "s_set_gpr_idx_on":
-                indexed = operands[Slot.SRC1] & 15
-            elif form.name == "s_set_gpr_idx_mode" and indexed:
-                indexed = operands[Slot.IMMEDIATE] & 15
-            elif form.name == "s_set_gpr_idx_off":
-                indexed = 0
+            if Op.INDEXING in step.effects.ops:
+                ((only_if_on, which),) = step.effects.annotated(Op.INDEXING, operands).items()
+                indexed = which if indexed or not only_if_on else 0
             self._steps[offset] = step
             self._instructions[offset] = instruction = Instruction(offset, size, form, operands)
             self._written |= step.written
@@ -169,7 +165,7 @@ class Unit:
     def _index(self, instruction: Instruction, indexed: int) -> Instruction:
         """Mark an instruction under s_set_gpr_idx_on, which is followed in straight code only."""
         modifiers = instruction.form.modifiers
-        if instruction.form.encoding in _VECTOR_ALU:
+        if instruction.form.encoding in VECTOR_ALU:
             modifiers = modifiers._replace(indexed=indexed)
         elif template(self.machine, instruction.form).exit not in (Exit.NEXT, Exit.END):
             modifiers = modifiers._replace(rare="gpr_idx")

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pumice.isa.instruction import Form
 from pumice.isa.targets import find_target
 from pumice.semantics import meaning
 from pumice.semantics.graph import Graph, replay
-from pumice.semantics.ssa import Exit, Lanes, Node, Op, Type
+from pumice.semantics.ssa import ANNOTATIONS, Exit, Lanes, Node, Op, Type, needed_by
 from pumice.translate.instrument.hooks import HOOKS
 from pumice.translate.requests import Machine
 
@@ -35,6 +35,19 @@ class Template(NamedTuple):
     indirect: bool  # it names a register through another
     exit: Exit
     conditional: bool
+    annotations: list[Node]  # apart from `nodes`, so that they cost the back ends nothing
+
+    def annotated(self, op: Op, operands: Sequence[int]) -> dict[Any, int]:
+        """The argument of each annotation of one kind, by its detail."""
+        graph = Graph()
+
+        def visit(node: Node, args: list[Node]) -> Node:
+            if node.op is Op.OPERAND:
+                return graph.const(node.type, operands[node.detail])
+            return graph.make(node.op, node.type, *args, detail=node.detail)
+
+        nodes = replay(self.annotations, visit)
+        return {node.detail: node.args[0].detail for node in nodes if node.op is op}
 
 
 @cache
@@ -47,7 +60,8 @@ def template(machine: Machine, form: Form, mode: FixedMode = ()) -> Template:
         return graph.make(node.op, node.type, *args, detail=node.detail)
 
     replay(meaning(find_target(machine.target), machine.wave_size, form), visit)
-    nodes = graph.nodes()
+    nodes = needed_by(each for each in graph.effects if each.op not in ANNOTATIONS)
+    annotations = needed_by(each for each in graph.effects if each.op in ANNOTATIONS)
     if machine.hook:
         HOOKS[machine.hook](hooked := Graph(), nodes, form, machine.wave_size)
         nodes = hooked.nodes()
@@ -55,11 +69,12 @@ def template(machine: Machine, form: Form, mode: FixedMode = ()) -> Template:
     leave = next((node for node in nodes if node.op is Op.LEAVE), None)
     return Template(
         nodes,
-        frozenset(node.op for node in nodes),
+        frozenset(node.op for node in nodes + annotations),
         tuple(use for use in uses if use),
         indirect=None in uses,
         exit=leave.detail if leave else Exit.NEXT,
         conditional=leave is not None and leave.args[0].op is not Op.CONST,
+        annotations=annotations,
     )
 
 

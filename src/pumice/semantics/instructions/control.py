@@ -7,7 +7,7 @@ from pumice.isa.targets import Feature, Generation
 from pumice.semantics import state
 from pumice.semantics.operands import Operands, UnsupportedError
 from pumice.semantics.registry import define, instruction
-from pumice.semantics.ssa import Exit, Lanes, Op, Type
+from pumice.semantics.ssa import Exit, Lanes, Op, Type, WaitCounter
 from pumice.semantics.values import I32, U32, U64, Format, Value, select
 
 _MODE, _TRAP_STATUS, _HW_ID, _MEMORY_BASES = 1, 3, 4, 15
@@ -18,17 +18,15 @@ _WORKGROUP_BARRIER = -1
 _DEBUG_TRAP = 3
 _STACK_TOP = 29
 
-# Every instruction finishes before the next starts, and there are no caches to manage.
+# There are no hazards, exports or caches to manage.
 define(
     "s_nop v_nop v_clrexcp v_pipeflush ds_nop s_clause s_inst_prefetch s_version s_setprio "
-    "s_waitcnt s_waitcnt_vscnt s_waitcnt_vmcnt s_waitcnt_expcnt s_waitcnt_lgkmcnt "
-    "s_waitcnt_depctr s_wait_idle s_wakeup s_icache_inv s_dcache_inv s_dcache_inv_vol s_dcache_wb "
-    "s_dcache_wb_vol s_gl1_inv s_incperflevel s_decperflevel s_ttracedata s_ttracedata_imm "
-    "s_set_gpr_idx_off s_dcache_discard s_dcache_discard_x2 s_atc_probe s_atc_probe_buffer "
-    "s_set_inst_prefetch_distance s_delay_alu s_wait_alu s_wait_event s_wait_loadcnt s_wait_dscnt "
-    "s_wait_storecnt s_wait_samplecnt s_wait_bvhcnt s_wait_expcnt s_wait_kmcnt "
-    "s_wait_loadcnt_dscnt s_wait_storecnt_dscnt s_prefetch_inst s_prefetch_inst_pc_rel "
-    "s_prefetch_data s_prefetch_data_pc_rel s_buffer_prefetch_data",
+    "s_waitcnt_expcnt s_waitcnt_depctr s_wakeup s_icache_inv s_dcache_inv s_dcache_inv_vol "
+    "s_dcache_wb s_dcache_wb_vol s_gl1_inv s_incperflevel s_decperflevel s_ttracedata "
+    "s_ttracedata_imm s_dcache_discard s_dcache_discard_x2 s_atc_probe s_atc_probe_buffer "
+    "s_set_inst_prefetch_distance s_delay_alu s_wait_alu s_wait_event s_wait_bvhcnt s_wait_expcnt "
+    "s_prefetch_inst s_prefetch_inst_pc_rel s_prefetch_data s_prefetch_data_pc_rel "
+    "s_buffer_prefetch_data",
     lambda wave: None,
 )
 define("buffer_gl0_inv", lambda wave: wave.make(Op.FENCE, Type.VOID, detail="workgroup"))
@@ -55,6 +53,41 @@ for name in ("sys", "user", "sys_or_user", "sys_and_user"):  # only a debugger s
     define(f"s_cbranch_cdbg{name}", lambda wave: None)
 for name, condition in _CONDITIONS.items():
     define(f"s_cbranch_{name}", lambda wave, when=condition: wave.leave(Exit.BRANCH, when(wave)))
+
+
+def _wait(wave: Operands, **counts: Value) -> None:
+    for name, count in counts.items():
+        wave.make(Op.WAIT, Type.VOID, count, detail=WaitCounter[name])
+
+
+@instruction("s_waitcnt")
+def _wait_for_counts(wave: Operands) -> None:
+    field, generation = wave.immediate.field, wave.target.generation
+    if generation >= Generation.GFX11:
+        _wait(wave, VM=field(10, 6), LGKM=field(4, 6))
+    else:
+        upper = field(14, 2) << 4 if generation >= Generation.GFX9 else 0
+        _wait(
+            wave, VM=field(0, 4) | upper, LGKM=field(8, 4 if generation < Generation.GFX10 else 6)
+        )
+
+
+def _wait_for_fields(wave: Operands, **offsets: int) -> None:
+    """gfx10's forms add an SGPR, for which compilers give null. Without it the wait is stricter."""
+    _wait(wave, **{name: wave.immediate.field(offset, 6) for name, offset in offsets.items()})
+
+
+define("s_waitcnt_vmcnt s_wait_loadcnt", _wait_for_fields, VM=0)
+define("s_waitcnt_vscnt s_wait_storecnt", _wait_for_fields, VS=0)
+define("s_waitcnt_lgkmcnt s_wait_dscnt", _wait_for_fields, LGKM=0)
+define("s_wait_kmcnt", _wait_for_fields, KM=0)
+define("s_wait_samplecnt", _wait_for_fields, SAMPLE=0)
+define("s_wait_loadcnt_dscnt", _wait_for_fields, VM=8, LGKM=0)
+define("s_wait_storecnt_dscnt", _wait_for_fields, VS=8, LGKM=0)
+define(
+    "s_wait_idle",
+    lambda wave: _wait(wave, **{str(each.name): wave.const(0) for each in WaitCounter}),
+)
 
 
 def _cycles(wave: Operands) -> Value:
@@ -213,19 +246,25 @@ define("s_sendmsg_rtn_b32", _ask, format=U32)
 define("s_sendmsg_rtn_b64", _ask, format=U64)
 
 
-@instruction("s_set_gpr_idx_on s_set_gpr_idx_idx")
-def _set_index(wave: Operands) -> None:
+def _index_operands(wave: Operands, m0: Value, which: Value, only_if_on: bool) -> None:
     """Which operands the index moves is part of the following instructions' forms."""
-    m0 = wave.scalar(M0) & ~0xFF | wave.raw(Slot.SRC0) & 0xFF
-    if wave.form.name == "s_set_gpr_idx_on":
-        m0 = m0 & ~0xF000 | (wave.operand(Slot.SRC1) & 15) << 12
-    wave.set_scalar(M0, m0)
+    wave.make(Op.INDEXING, Type.VOID, which & 15, detail=only_if_on)
+    wave.set_scalar(M0, m0 & ~0xF000 | (which & 15) << 12)
+
+
+def _m0_with_index(wave: Operands) -> Value:
+    return wave.scalar(M0) & ~0xFF | wave.raw(Slot.SRC0) & 0xFF
 
 
 define(
-    "s_set_gpr_idx_mode",
-    lambda wave: wave.set_scalar(M0, wave.scalar(M0) & ~0xF000 | (wave.immediate & 15) << 12),
+    "s_set_gpr_idx_on",
+    lambda wave: _index_operands(wave, _m0_with_index(wave), wave.operand(Slot.SRC1), False),
 )
+define(
+    "s_set_gpr_idx_mode", lambda wave: _index_operands(wave, wave.scalar(M0), wave.immediate, True)
+)
+define("s_set_gpr_idx_idx", lambda wave: wave.set_scalar(M0, _m0_with_index(wave)))
+define("s_set_gpr_idx_off", lambda wave: wave.make(Op.INDEXING, Type.VOID, wave.const(0)))
 define("s_round_mode", lambda wave: wave.set_scalar(state.ROUNDING, wave.immediate & 15))
 define("s_denorm_mode", lambda wave: wave.set_scalar(state.DENORMALS, wave.immediate & 15))
 

@@ -9,8 +9,9 @@ from enum import Flag, StrEnum, auto
 from operator import or_
 from typing import TYPE_CHECKING
 
-from pumice.isa.instruction import Instruction, Slot
-from pumice.isa.targets import Generation, find_target
+from pumice.isa.instruction import Instruction
+from pumice.isa.targets import find_target
+from pumice.semantics.counters import store_counter
 from pumice.semantics.ssa import ACCESSES, Exit, Node, Op, Space
 from pumice.translate.cuda.program import Program, Region
 from pumice.translate.template import Template
@@ -28,11 +29,6 @@ class Fence(StrEnum):
     SYSTEM = auto()
 
 
-# The instructions that can wait for all stores, and the bits of their count.
-_STORE_COUNTS = {"s_waitcnt_vscnt": 0x3F, "s_wait_storecnt": 0x3F, "s_wait_storecnt_dscnt": 0x3F00}
-_SHARED_COUNT = {"s_waitcnt": 0xC00F}  # before gfx10, loads count too
-
-
 def _vectors(effects: Template, instruction: Instruction, *ops: Op) -> int:
     numbers = {use.number(instruction.operands) for use in effects.uses if use.op in ops}
     return sum(1 << number for number in numbers)
@@ -40,20 +36,19 @@ def _vectors(effects: Template, instruction: Instruction, *ops: Op) -> int:
 
 def find_releases(program: Program) -> set[int]:
     """The offsets of the waits for stores that neither a barrier nor a pending load explains."""
-    counts_loads = find_target(program.source.machine.target).generation < Generation.GFX10
-    counts = _SHARED_COUNT if counts_loads else _STORE_COUNTS
+    stores = store_counter(find_target(program.source.machine.target).generation)
     found: dict[Region, list[int]] = {}
 
     def transfer(region: Region, loading: int) -> dict[Region, int]:
         found[region] = []
         for index, instruction in enumerate(region.instructions):
-            effects, count = program.template(instruction), counts.get(instruction.form.name)
-            if count and not instruction.operands[Slot.IMMEDIATE] & count:
+            effects = program.template(instruction)
+            if effects.annotated(Op.WAIT, instruction.operands).get(stores) == 0:
                 if not _is_explained(program, region.instructions[index + 1 :], loading):
                     found[region].append(instruction.offset)
                 loading = 0
-            elif counts_loads and any(
-                node.op in ACCESSES and node.detail.space is not Space.LDS for node in effects.nodes
+            elif any(
+                each.op in ACCESSES and each.detail.counters & stores for each in effects.nodes
             ):
                 loading |= _vectors(effects, instruction, Op.WRITE_VECTOR)
         return dict.fromkeys(region.successors, loading)

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from enum import IntEnum, auto
 
-from pumice.isa.encodings import Encoding
+from pumice.isa.encodings import VECTOR_ALU, Encoding
 from pumice.isa.instruction import EXEC, Form
 from pumice.semantics.graph import Graph, replay
-from pumice.semantics.ssa import ACCESSES, Node, Op, Space, Type, Watch
+from pumice.semantics.ssa import ACCESSES, Exit, Node, Op, Space, Type, Watch
 from pumice.semantics.values import U64, Value, pair
 from pumice.translate.instrument.shadows import add_shadows
 
@@ -34,6 +34,7 @@ _CLASSES = {
     Encoding.SMEM: Counter.SCALAR_MEMORY,
     Encoding.DS: Counter.LDS,
 }
+_WORK = {*ACCESSES, Op.WRITE_SCALAR, Op.WRITE_VECTOR}
 
 
 def _count(graph: Graph, counter: int, amount: Value) -> None:
@@ -73,20 +74,18 @@ def watch_with_shadows(graph: Graph, nodes: list[Node], form: Form, wave_size: i
     add_shadows(graph, watched.nodes(), wave_size)
 
 
-def _class_of(form: Form) -> Counter:
-    if any(word in form.name for word in ("branch", "setpc", "swappc", "s_call")):
+def _class_of(form: Form, nodes: list[Node]) -> Counter:
+    ops = {node.op for node in nodes}
+    if Op.LEAVE in ops and nodes[-1].detail in (Exit.BRANCH, Exit.JUMP, Exit.CALL):
         return Counter.BRANCH
-    if any(word in form.name for word in ("mfma", "wmma")):
-        return Counter.MATRIX
-    if form.name.startswith(("s_wait", "s_barrier")) or "_inv" in form.name or "_wb" in form.name:
-        return Counter.OTHER
-    otherwise = Counter.VECTOR if form.name.startswith("v_") else Counter.VECTOR_MEMORY
-    return _CLASSES.get(form.encoding, otherwise)
+    if form.encoding in VECTOR_ALU:
+        return Counter.MATRIX if Op.MATRIX in ops else Counter.VECTOR
+    return _CLASSES.get(form.encoding, Counter.VECTOR_MEMORY) if ops & _WORK else Counter.OTHER
 
 
 def trace(graph: Graph, nodes: list[Node], form: Form, wave_size: int) -> None:
-    one, kind = Value(graph, graph.const(Type.I32, 1)), _class_of(form)
-    _count(graph, kind, one * len(form.name.split(" :: ")))
+    one, kind = Value(graph, graph.const(Type.I32, 1)), _class_of(form, nodes)
+    _count(graph, kind, one * (2 if form.encoding is Encoding.VOPD else 1))
     if Counter.VECTOR <= kind <= Counter.LDS:
         low, high = (one.like(EXEC + n).apply(Op.READ_SCALAR) for n in (0, 1))
         _count(
