@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from pumice.isa.instruction import Instruction
 from pumice.semantics.ssa import ACCESSES, ONES, Exit, Node, Op, Space, Type
+from pumice.translate.dataflow import solve
 from pumice.translate.flow import Block, Unit
 
 _CARRIERS = {Op.LOW, Op.PAIR, Op.ZEXT, Op.SEXT, Op.BITCAST, Op.READ_LANE}
@@ -37,17 +38,12 @@ def origins(unit: Unit) -> dict[int, Origin]:
     if not any(Op.NEXT_PC in unit.template(each).ops for each in instructions):
         return {}
     found: dict[int, Origin] = {}
-    at_entry: dict[int, _Registers] = {unit.entry: {}}
-    pending = {unit.entry}
-    while pending:
-        pending.remove(index := min(pending))
-        after = _follow(unit, unit.blocks[index], dict(at_entry[index]), found)
-        for each in unit.blocks[index].successors:
-            before = at_entry.get(each, after)
-            common = {name: fact for name, fact in before.items() if after.get(name) == fact}
-            if common != at_entry.get(each):
-                at_entry[each] = common
-                pending.add(each)
+
+    def transfer(index: int, before: _Registers) -> dict[int, _Registers]:
+        block = unit.blocks[index]
+        return dict.fromkeys(block.successors, _follow(unit, block, dict(before), found))
+
+    solve({unit.entry: _Registers()}, transfer, lambda old, new: dict(old.items() & new.items()))
     return found
 
 

@@ -1,12 +1,12 @@
 """SSA for one thread: 64-bit sums kept whole, the launch's numbers named, and what is known of
 each value."""
 
-from itertools import permutations
 from typing import Any, NamedTuple
 
 from pumice.semantics.graph import Graph
 from pumice.semantics.ssa import ACCESSES, BITS, EFFECTS, ONES, Access, Lanes, Node, Op, Space, Type
 from pumice.translate.cuda import abi
+from pumice.translate.sums import whole_sum
 
 # For each pointer in the launch, where the launch has a copy of what it points to.
 _COPIES = {
@@ -103,13 +103,10 @@ class ThreadGraph(Graph):
         *lows, carry_in = carry.args[0].args
         if carry_in.constant != 0 or lows[0].type is not Type.I32:
             return None
-        terms = highs.args if highs.op is Op.ADD else (highs, self.const(Type.I32, 0))
-        choices = (
-            [self.make(Op.PAIR, Type.I64, *halves) for halves in zip(lows, order, strict=True)]
-            for order in permutations(terms)
-        )
-        wholes = min(choices, key=lambda pairs: sum(each.op is Op.PAIR for each in pairs))
-        return self.make(Op.HIGH, Type.I32, self.make(Op.ADD, Type.I64, *wholes))
+        return self.make(Op.HIGH, Type.I32, whole_sum(self, lows, highs, self._are_halves))
+
+    def _are_halves(self, low: Node, high: Node) -> bool:
+        return self.make(Op.PAIR, Type.I64, low, high).op is not Op.PAIR
 
     def _access(self, op: Op, access: Access, mask: Node, *args: Node) -> Node:
         base, address, high, *data = args

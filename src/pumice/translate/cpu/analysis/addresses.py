@@ -8,6 +8,7 @@ from pumice.native import abi
 from pumice.semantics.ssa import ACCESSES, ONES, Access, Node, Op, Space, Type
 from pumice.semantics.values import U64, Value
 from pumice.translate.cpu.analysis.ramps import RampGraph, constant_strides, is_affine
+from pumice.translate.sums import whole_sum
 
 _PAGE = 1 << abi.PAGE_BITS
 _MOST_FAR_BITS = 3  # lanes that fall into more rows than this gives are not worth checking
@@ -22,7 +23,7 @@ class AddressGraph(RampGraph):
     def make(self, op: Op, type: Type, *args: Node, detail: Any = None) -> Node:
         if op in ACCESSES:
             return self._access(op, detail, *args)
-        if op is Op.PAIR and args[0] in self._wholes and self._wholes[args[0]][1] is args[1]:
+        if op is Op.PAIR and self._are_halves(*args):
             return self._wholes[args[0]][0]
         is_carried = op is Op.ADD and args[1].op is Op.ZEXT and args[1].args[0] in self._addends
         if is_carried and (high := self._add_wholes(args[0], *self._addends[args[1].args[0]])):
@@ -34,20 +35,12 @@ class AddressGraph(RampGraph):
             self._addends[node] = args[:2]
         return node
 
+    def _are_halves(self, low: Node, high: Node) -> bool:
+        return low in self._wholes and self._wholes[low][1] is high
+
     def _add_wholes(self, highs: Node, *lows: Node) -> Node | None:
         """`highs` plus the carry out of `lows`, as half of one sum: a ramp, with no guard."""
-        terms = list(highs.args) if highs.op is Op.ADD else [highs]
-        total = self.const(Type.I64, 0)
-        for low in lows:
-            whole, high = self._wholes.get(low, (None, None))
-            if whole and high and high in terms:
-                terms.remove(high)
-            else:
-                whole = self.make(Op.ZEXT, Type.I64, low)
-            total = self.make(Op.ADD, Type.I64, total, whole)
-        for term in terms:
-            upper = self.make(Op.PAIR, Type.I64, self.const(Type.I32, 0), term)
-            total = self.make(Op.ADD, Type.I64, total, upper)
+        total = whole_sum(self, lows, highs, self._are_halves)
         if total.op is not Op.RAMP:
             return None
         result = self.make(Op.HIGH, Type.I32, total)
