@@ -32,6 +32,20 @@ __global__ void meet(int *arrived, int *values, int *count)
     atomicAdd(count, values[(blockIdx.x + 1) % GROUPS]);
 }
 
+// No processor has a wrapping increment, so each of these is a loop, and yet one atomic access.
+__global__ void wrap(unsigned *counters)
+{
+    __shared__ unsigned local;
+    if (!threadIdx.x)
+        local = 0;
+    __syncthreads();
+    atomicInc(&counters[0], 999);
+    atomicInc(&local, 99);
+    __syncthreads();
+    if (!threadIdx.x)
+        atomicAdd(&counters[1], local);
+}
+
 int main()
 {
     Buffer<int> count(1), words(LAUNCHES * PAGE_WORDS);
@@ -42,5 +56,9 @@ int main()
     }
     meet<<<GROUPS, 1>>>(words.data + 2, words.data + 3, count.data);
     expect("count", count.read()[0] == (2 * LAUNCHES + 1) * GROUPS);
+    Buffer<unsigned> counters(2);
+    wrap<<<GROUPS, 256>>>(counters.data);
+    expect("wrapped", counters.read()[0] == GROUPS * 256 % 1000);
+    expect("wrapped in LDS", counters.read()[1] == GROUPS * (256 % 100));
     return finish();
 }
