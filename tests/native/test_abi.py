@@ -30,6 +30,7 @@ def test_python_and_c_agree_on_every_struct_and_number(tmp_path):
         *(journal.Entry, journal.Problem, journal.Lapse, journal.Deed, ssa.Watch),
         abi.Request,
         abi.Order,
+        abi.Queue,
         abi.Tier,
         abi.Tool,
         abi.Trouble,
@@ -45,7 +46,7 @@ def test_python_and_c_agree_on_every_struct_and_number(tmp_path):
     facts += [f"{name} == {getattr(instruction, name)}" for name in ("EXEC", "VECTOR_REGISTERS")]
 
     (tmp_path / "abi.c").write_text(
-        layouts.program([Path(abi.__file__).with_name("observer.h")], facts)
+        layouts.program([Path(abi.__file__).with_name("tools.h")], facts)
     )
     command = [sys.executable, "-m", "ziglang", "cc", "-D_GNU_SOURCE", "-c", "abi.c"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

@@ -202,7 +202,7 @@ enum {
     ORDER_VIEW_FILE, /* map the file, or nothing, at the range; value: writable; takes an offset */
     ORDER_KEEP_FILE, /* value: close it on exec; gives its descriptor as the value */
     ORDER_SEND_FILE, /* value: a descriptor */
-    ORDER_CUDA,      /* value: a change to the range, from cuda_abi.h */
+    ORDER_BACKEND,   /* value: a change to the range, from cuda_abi.h */
 
     ORDER_PRINT,
     ORDER_MAP, /* value, here and for the next four: the GPU's index */
@@ -248,9 +248,11 @@ struct extent {
     uint64_t address, size;
 };
 
+enum { QUEUE_AQL, QUEUE_SDMA };
+
 struct queue_setup {
     uint64_t ring, read_index, write_index, save_area;
-    uint32_t ring_size, is_sdma, gpu, gpu_id, lds_size, resident_waves, priority, generation;
+    uint32_t ring_size, kind, gpu, gpu_id, lds_size, resident_waves, priority, generation;
 };
 
 struct code_key {

@@ -119,7 +119,7 @@ class Order(IntEnum):
     VIEW_FILE = auto()
     KEEP_FILE = auto()
     SEND_FILE = auto()
-    CUDA = auto()
+    BACKEND = auto()
     PRINT = auto()
     MAP = auto()
     UNMAP = auto()
@@ -135,6 +135,11 @@ class Order(IntEnum):
 
 class Message(Structure):
     _fields_ = (("kind", c_uint32), ("value", c_int32), *fields(c_uint64, "address size length"))
+
+
+class Queue(IntEnum):
+    AQL = 0
+    SDMA = auto()
 
 
 class Tier(IntEnum):
@@ -171,7 +176,7 @@ class Extent(Structure):
 class QueueSetup(Structure):
     _fields_ = (
         *fields(c_uint64, "ring read_index write_index save_area"),
-        *fields(c_uint32, "ring_size is_sdma gpu gpu_id lds_size resident_waves"),
+        *fields(c_uint32, "ring_size kind gpu gpu_id lds_size resident_waves"),
         *fields(c_uint32, "priority generation"),
     )
 

@@ -5,12 +5,13 @@
  */
 #include <stdlib.h>
 
-#include "shim.h"
+#include "memory.h"
 
 static struct alias {
     const uint8_t *table;
     uint64_t address, size, host;
 } *aliases;
+static __thread struct alias last;
 static size_t count;
 static _Atomic uint32_t removals;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -47,9 +48,13 @@ static bool covers(const struct alias *alias, uint64_t address, uint64_t size)
     return alias->table == gpu_pages && offset < alias->size && size <= alias->size - offset;
 }
 
+bool alias_was_last(uint64_t host)
+{
+    return host - last.host < last.size;
+}
+
 void *alias_find(uint64_t address, uint64_t size)
 {
-    static __thread struct alias last;
     static __thread uint32_t removals_seen;
     if (removals_seen != removals || !covers(&last, address, size)) {
         pthread_mutex_lock(&lock);

@@ -1,6 +1,6 @@
 /* The packets of a compute queue. Only a dispatch with no barrier bit starts before the packets
  * ahead of it have ended. */
-#include "observer.h"
+#include "queues.h"
 
 enum { PM4_ACQUIRE_MEM = 0x58, PM4_NOP = 0x10 };
 /* On gfx8, PM4 stands in the packet's place: this NOP, then the jump to the commands. */
@@ -17,11 +17,24 @@ struct packet *aql_packet(const struct queue *queue, uint64_t index)
            (index & (queue->setup.ring_size / sizeof(struct packet) - 1));
 }
 
+static void show_retiring(struct queue *queue, const struct packet *packet)
+{
+    struct packet_signals signals = {.completion = packet->completion_signal};
+    unsigned type = packet->header & 0xFF;
+    if (type == PACKET_AND || type == PACKET_OR)
+        for (size_t i = 0; i < LENGTH(packet->dependencies); i++)
+            signals.awaited[i] = packet->dependencies[i];
+    else if (type == PACKET_VENDOR && (packet->setup & 0xFF) == FORMAT_BARRIER_VALUE)
+        signals.awaited[0] = packet->signal;
+    observer.packet_retired(queue, *read_index(queue), &signals);
+}
+
 void aql_retire(struct queue *queue, uint64_t started_at)
 {
     struct packet *packet = aql_packet(queue, *read_index(queue));
     struct amd_signal *signal = packet->completion_signal;
-    OBSERVE(packet_retired, queue, packet, *read_index(queue));
+    if (observer.packet_retired)
+        show_retiring(queue, packet);
     packet->header = PACKET_INVALID;
     ++*read_index(queue);
     if (!signal || !is_mapped((uintptr_t)signal))
@@ -101,6 +114,25 @@ bool aql_has_packet(const struct queue *queue)
     return type != PACKET_INVALID && (type != PACKET_VENDOR || packet->setup);
 }
 
+static enum step launch(struct dispatch *dispatch, const struct packet *packet, uint64_t index)
+{
+    struct launch *launch = &dispatch->launch;
+    *launch = (struct launch){packet->kernel_object,
+                              packet->kernarg_address,
+                              (uintptr_t)packet,
+                              dispatch->queue->setup.read_index - AMD_QUEUE_READ_INDEX,
+                              index,
+                              .lds_size = packet->group_segment_size,
+                              .scratch_size = packet->private_segment_size};
+    unsigned dimensions = packet->setup & 3;
+    for (unsigned axis = 0; axis < 3; axis++) {
+        launch->size[axis] = axis < dimensions ? packet->workgroup_size[axis] : 1;
+        launch->grid[axis] = axis < dimensions ? packet->grid_size[axis] : 1;
+    }
+    dispatch->report = (struct report){TROUBLE_DIMENSIONS, .kernel_object = launch->kernel_object};
+    return dimensions ? dispatch_prepare(dispatch) : STEP_BAD;
+}
+
 enum step aql_step(struct queue *queue, struct dispatch *dispatch)
 {
     if (!aql_has_packet(queue))
@@ -114,9 +146,32 @@ enum step aql_step(struct queue *queue, struct dispatch *dispatch)
     if (!aql_is_signal(packet->completion_signal))
         return STEP_BAD;
     if (type == PACKET_DISPATCH)
-        return dispatch_prepare(dispatch, packet, index);
+        return launch(dispatch, packet, index);
     enum step step = perform(packet, type);
     if (step == STEP_DONE)
         aql_retire(queue, nanoseconds());
     return step;
 }
+
+static uint64_t backlog(const struct queue *queue)
+{
+    uint64_t read = *read_index(queue);
+    return MAX(*(_Atomic uint64_t *)queue->setup.write_index, read) - read;
+}
+
+static void retire_dispatch(struct queue *queue, struct dispatch *dispatch)
+{
+    dispatch->kernel->last_duration = nanoseconds() - dispatch->started_at;
+    OBSERVE(dispatch_ended, dispatch);
+    aql_retire(queue, dispatch->started_at);
+}
+
+const struct queue_ops aql_queue = {
+    .most_in_flight = IN_FLIGHT,
+    .runs_kernels = true,
+    .has_packet = aql_has_packet,
+    .backlog = backlog,
+    .step = aql_step,
+    .work = share_run_workgroups,
+    .retire = retire_dispatch,
+};

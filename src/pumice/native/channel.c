@@ -1,4 +1,5 @@
-/* The process's connections to the driver, and the orders that come back over them. */
+/* The process's connections to the driver: a request goes out, and orders come back until it is
+ * done. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -12,8 +13,9 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "cuda.h"
+#include "client.h"
 
+struct channel_handlers channel_handlers;
 struct settings settings;
 const struct process_page *process_page;
 
@@ -95,11 +97,6 @@ static bool transmit(int fd, struct message message, const void *data, int file)
     return true;
 }
 
-static bool answer(int fd, int value, int file)
-{
-    return transmit(fd, (struct message){ORDER_DONE, value}, NULL, file);
-}
-
 static bool answer_read(int fd, uint64_t address, uint64_t size)
 {
     void *bytes = allocate(size);
@@ -112,61 +109,12 @@ static bool answer_read(int fd, uint64_t address, uint64_t size)
 
 static bool obey(int fd, const struct message *order, void *data, int file)
 {
-    uint64_t address = order->address, size = order->size;
-    cuda_note(order, data);
-    switch (order->kind) {
-    case ORDER_CUDA:
-        return answer(fd, cuda_change(order), NO_FILE);
-    case ORDER_READ:
-        return answer_read(fd, address, size);
-    case ORDER_WRITE:
-        return answer(fd, copy_to_user(address, data, order->length), NO_FILE);
-    case ORDER_MOVE_TO_FILE:
-        return answer(fd, view_move(address, size, file), NO_FILE);
-    case ORDER_VIEW_FILE:
-        return answer(fd, view_replace(address, size, file, *(uint64_t *)data, order->value),
-                      NO_FILE);
-    case ORDER_KEEP_FILE:
-        file = fcntl(file, order->value ? F_DUPFD_CLOEXEC : F_DUPFD, 0);
-        return answer(fd, file < 0 ? -errno : file, NO_FILE);
-    case ORDER_SEND_FILE:
-        return fcntl(order->value, F_GETFD) < 0 ? answer(fd, -EBADF, NO_FILE)
-                                                : answer(fd, 0, order->value);
-    case ORDER_PRINT:
-        dprintf(STDERR_FILENO, "%.*s", (int)order->length, (char *)data);
-        return true;
-    case ORDER_MAP:
-        pages_map(pages_of(order->value), address, size);
-        return true;
-    case ORDER_UNMAP:
-        pages_unmap(pages_of(order->value), address, size);
-        return true;
-    case ORDER_SHARE:
-        pages_share(pages_of(order->value), address, size);
-        return true;
-    case ORDER_UNSHARE:
-        pages_unshare(pages_of(order->value), address, size);
-        return true;
-    case ORDER_ALIAS:
-        alias_set(pages_of(order->value), address, size, *(uint64_t *)data);
-        return true;
-    case ORDER_FORGET_CODE:
-        code_unmapped(address, size);
-        return true;
-    case ORDER_HANDLERS:
-        handlers_load(data, order->length);
-        return true;
-    case ORDER_START_QUEUE:
-        queue_start(order->value, data);
-        return true;
-    case ORDER_STOP_QUEUE:
-        queue_stop(order->value);
-        return true;
-    case ORDER_UPDATE_QUEUE:
-        queue_update(order->value, address, size);
-        return true;
-    }
-    return false;
+    struct order_reply reply = {.file = NO_FILE};
+    if (order->kind == ORDER_READ)
+        return answer_read(fd, order->address, order->size);
+    return channel_handlers.obey(order, data, file, &reply) &&
+           (!reply.is_due ||
+            transmit(fd, (struct message){ORDER_DONE, reply.value}, NULL, reply.file));
 }
 
 static bool converse(int fd, struct message request, const void *data, struct reply *reply)
@@ -224,8 +172,8 @@ static void become_client(const struct reply *reply)
     madvise(page, PAGE, MADV_DONTFORK);
     close(reply->file);
     process_page = page;
-    pages_start();
     memcpy(&settings, reply->data, sizeof settings);
+    channel_handlers.greeted();
 }
 
 static bool connect_line(struct line_state *line)

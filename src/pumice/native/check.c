@@ -5,7 +5,12 @@
 #include <string.h>
 #include <sys/mman.h>
 
-static _Atomic bool has_runtime;
+static _Atomic bool has_runtime, has_foreign_queues;
+
+static void note_foreign_queue(void)
+{
+    has_foreign_queues = true;
+}
 
 static void load_runtime(void **core, void **amd)
 {
@@ -28,19 +33,20 @@ static void forget_managed(uint64_t address, uint64_t size)
 }
 
 /* The driver hears of each kernel once, so that a run that has checked nothing can say so. */
-static void start_dispatch(struct dispatch *dispatch, const struct packet *packet, uint64_t index)
+static void start_dispatch(struct dispatch *dispatch)
 {
     static struct {
         uint64_t kernel_object, generation;
     } announced[1021];
     if (!has_runtime && has_foreign_queues)
         lapse_report(LAPSE_NO_TOOL);
-    order_start(dispatch, packet, index);
-    __auto_type last = &announced[packet->kernel_object % LENGTH(announced)];
-    if (last->kernel_object == packet->kernel_object && last->generation == code_generation())
+    order_start(dispatch);
+    uint64_t kernel_object = dispatch->launch.kernel_object;
+    __auto_type last = &announced[kernel_object % LENGTH(announced)];
+    if (last->kernel_object == kernel_object && last->generation == code_generation())
         return;
-    *last = (__typeof__(*last)){packet->kernel_object, code_generation()};
-    struct span span = {.kernel_object = packet->kernel_object, .gpu = dispatch->queue->setup.gpu};
+    *last = (__typeof__(*last)){kernel_object, code_generation()};
+    struct span span = {.kernel_object = kernel_object, .gpu = dispatch->queue->setup.gpu};
     journal_write(ENTRY_SPAN, &span, sizeof span);
 }
 
@@ -50,9 +56,9 @@ static void end_dispatch(struct dispatch *dispatch)
     free(dispatch->observed);
 }
 
-static void retire_packet(struct queue *queue, const struct packet *packet, uint64_t index)
+static void retire_packet(struct queue *queue, uint64_t index, const struct packet_signals *signals)
 {
-    order_retire(queue, packet, index);
+    order_retire(queue, index, signals);
     epochs_retire(queue, index);
 }
 
@@ -178,6 +184,7 @@ __attribute__((destructor)) static void report_leaks(void)
 
 const struct observer checker = {
     .runtime_loaded = load_runtime,
+    .foreign_queue_created = note_foreign_queue,
     .unmapped = forget_managed,
     .address_for = address_for,
     .dispatch_started = start_dispatch,

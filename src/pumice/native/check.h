@@ -1,8 +1,7 @@
 /* `pumice check`. docs/checking.md has the rules that these files apply. */
 #pragma once
 
-#include "observer.h"
-#include "spaces.h"
+#include "tools.h"
 
 /* What each byte is. A new page of shadows is all UNWRITTEN. */
 enum { UNWRITTEN, COMPUTED, DEFINED = 0xFF };
@@ -62,14 +61,14 @@ struct clock {
 };
 
 /* What is remembered of every dispatch. Workgroups have serial numbers across the process. */
-struct launch {
+struct launch_record {
     uint64_t kernel_object;
     uint32_t first, end, queue, gpu, wave_size;
     uint32_t workgroups[3], size[3];
 };
 
 struct checked_dispatch {
-    const struct launch *launch;
+    const struct launch_record *launch;
     struct clock clock;
     uint32_t horizon; /* all workgroups below this number are ordered before it */
     uint32_t lds_size, scratch_size;
@@ -198,10 +197,10 @@ const struct reach *variables_reach(const struct wave *wave, uint64_t address);
 
 /* check_order.c */
 void order_load_runtime(void **core, void **amd);
-void order_start(struct dispatch *dispatch, const struct packet *packet, uint64_t index);
-void order_retire(struct queue *queue, const struct packet *packet, uint64_t index);
-const struct launch *launch_of(uint32_t serial);
-bool launch_precedes(const struct launch *launch, const struct checked_dispatch *dispatch);
+void order_start(struct dispatch *dispatch);
+void order_retire(struct queue *queue, uint64_t index, const struct packet_signals *signals);
+const struct launch_record *launch_of(uint32_t serial);
+bool launch_precedes(const struct launch_record *launch, const struct checked_dispatch *dispatch);
 extern HIDDEN uint32_t *published; /* for each workgroup, the steps that others can know of */
 
 /* check_races.c. `offset` is within the region. */

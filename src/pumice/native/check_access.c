@@ -47,11 +47,11 @@ static void report(struct wave *wave, const struct watched *it, enum space space
                    uint32_t lane)
 {
     static __thread struct {
-        const struct launch *launch;
+        const struct launch_record *launch;
         uint64_t pc, page;
         enum problem problem;
     } last;
-    const struct launch *launch = checked(wave)->dispatch->launch;
+    const struct launch_record *launch = checked(wave)->dispatch->launch;
     uint64_t pc = wave->entry + wave->pc;
     struct area area = {0};
     enum problem problem = PROBLEM_OUT_OF_BOUNDS;

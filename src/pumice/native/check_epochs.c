@@ -37,7 +37,7 @@ static struct checked_queue *state_of(struct queue *queue)
 
 static void add_boundary(struct queue *queue, void *least)
 {
-    if (queue->setup.is_sdma)
+    if (!queue->ops->runs_kernels)
         return;
     pthread_mutex_lock(&lock);
     struct checked_queue *state = state_of(queue);

@@ -43,7 +43,7 @@ static void split(uint32_t number, const uint32_t sizes[3], uint32_t parts[3])
 struct act act_of(const struct wave *wave, uint32_t lane, enum deed deed)
 {
     const struct checked_wave *state = checked(wave);
-    const struct launch *launch = state->dispatch->launch;
+    const struct launch_record *launch = state->dispatch->launch;
     struct act act = {
         launch->kernel_object, {wave->entry + wave->pc}, deed, launch->queue, launch->gpu};
     for (uint32_t n = 1; n < DEVICE_FRAMES && n <= state->depth; n++)
@@ -57,7 +57,7 @@ struct act act_of(const struct wave *wave, uint32_t lane, enum deed deed)
 struct act act_from_history(uint64_t who, uint32_t where, enum deed deed)
 {
     uint32_t serial = who >> WHO_WORKGROUP, lane = where % (1 << WHERE_PC);
-    const struct launch *launch = launch_of(serial);
+    const struct launch_record *launch = launch_of(serial);
     int32_t distance = where - lane - (uint32_t)(launch->kernel_object >> 2 << WHERE_PC);
     uint64_t pc = launch->kernel_object + (distance >> (WHERE_PC - 2));
     struct act act = {launch->kernel_object, {pc}, deed, launch->queue, launch->gpu};

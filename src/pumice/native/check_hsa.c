@@ -3,9 +3,7 @@
 
 #include "check.h"
 
-enum { AMD_LOCK = 22, AMD_UNLOCK, AMD_IPC_CREATE = 30, AMD_IPC_ATTACH, AMD_IPC_DETACH };
-enum { AMD_LOCK_TO_POOL = 42, AMD_SVM_SET = 46, SVM_ACCESSIBLE = 0x200, SVM_IN_PLACE };
-enum { AMD_EXPORT_DMABUF = 53 };
+enum { SVM_ACCESSIBLE = 0x200, SVM_IN_PLACE };
 enum { LEAST_PADDING = 8 << 10, MOST_PADDING = 1 << 20, QUARANTINE = 256 << 20 };
 
 struct registration {
@@ -223,15 +221,15 @@ static int unlock_memory(void *host)
 
 void hsa_load_runtime(void **amd)
 {
-    WRAP(amd, AMD_POOL_ALLOCATE, allocate_padded, real_allocate);
-    WRAP(amd, AMD_POOL_FREE, free_or_quarantine, real_free);
-    WRAP(amd, AMD_IPC_CREATE, export_padded, real_export);
-    WRAP(amd, AMD_IPC_ATTACH, attach, real_attach);
-    WRAP(amd, AMD_IPC_DETACH, detach, real_detach);
-    WRAP(amd, AMD_SVM_SET, note_managed, real_set);
-    WRAP(amd, AMD_LOCK, lock_memory, real_lock);
-    WRAP(amd, AMD_LOCK_TO_POOL, lock_to_pool, real_lock_to_pool);
-    WRAP(amd, AMD_UNLOCK, unlock_memory, real_unlock);
-    if (table_length(amd) > AMD_EXPORT_DMABUF)
-        WRAP(amd, AMD_EXPORT_DMABUF, export_file, real_export_file);
+    WRAP(amd, SLOT_hsa_amd_memory_pool_allocate, allocate_padded, real_allocate);
+    WRAP(amd, SLOT_hsa_amd_memory_pool_free, free_or_quarantine, real_free);
+    WRAP(amd, SLOT_hsa_amd_ipc_memory_create, export_padded, real_export);
+    WRAP(amd, SLOT_hsa_amd_ipc_memory_attach, attach, real_attach);
+    WRAP(amd, SLOT_hsa_amd_ipc_memory_detach, detach, real_detach);
+    WRAP(amd, SLOT_hsa_amd_svm_attributes_set, note_managed, real_set);
+    WRAP(amd, SLOT_hsa_amd_memory_lock, lock_memory, real_lock);
+    WRAP(amd, SLOT_hsa_amd_memory_lock_to_pool, lock_to_pool, real_lock_to_pool);
+    WRAP(amd, SLOT_hsa_amd_memory_unlock, unlock_memory, real_unlock);
+    if (table_length(amd) > SLOT_hsa_amd_portable_export_dmabuf)
+        WRAP(amd, SLOT_hsa_amd_portable_export_dmabuf, export_file, real_export_file);
 }

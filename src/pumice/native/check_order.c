@@ -6,7 +6,7 @@
 
 #include "check.h"
 
-enum { CORE_LOAD = 39, CORE_STORE = 41, CORE_WAIT = 43, AMD_ON_SIGNAL = 7, BUCKETS = 4096 };
+enum { BUCKETS = 4096 };
 static const size_t MOST_LAUNCHES = 1 << 26, MOST_WORKGROUPS = UINT32_MAX;
 
 /* What the host knew when it rang a doorbell for the packets up to `index`. */
@@ -32,7 +32,7 @@ static int (*real_on_signal)(struct amd_signal *, uint32_t, int64_t, void *, voi
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct holder *holders[BUCKETS];
 static struct clock host, queue_clocks[CLOCKS];
-static struct launch *launches;
+static struct launch_record *launches;
 static _Atomic uint32_t launch_count;
 static uint32_t cursors[CLOCKS]; /* the first launch that is not known to precede each queue */
 uint32_t *published;
@@ -124,11 +124,13 @@ static void store(struct amd_signal *signal, int64_t value)
 
 void order_load_runtime(void **core, void **amd)
 {
-    WRAP(core, CORE_LOAD + 1, load, real_load);
-    WRAP(core, CORE_STORE + 1, store, real_store);
-    WRAP(core, CORE_WAIT + 1, wait, real_wait);
-    WRAP(amd, AMD_ON_SIGNAL, on_signal, real_on_signal);
-    core[CORE_LOAD] = load, core[CORE_STORE] = store, core[CORE_WAIT] = wait; /* the relaxed ones */
+    WRAP(core, SLOT_hsa_signal_load_scacquire, load, real_load);
+    WRAP(core, SLOT_hsa_signal_store_screlease, store, real_store);
+    WRAP(core, SLOT_hsa_signal_wait_scacquire, wait, real_wait);
+    WRAP(amd, SLOT_hsa_amd_signal_async_handler, on_signal, real_on_signal);
+    core[SLOT_hsa_signal_load_relaxed] = load;
+    core[SLOT_hsa_signal_store_relaxed] = store;
+    core[SLOT_hsa_signal_wait_relaxed] = wait;
 }
 
 /* A packet whose doorbell has not rung yet is being submitted now. A client that does not use the
@@ -145,14 +147,14 @@ static struct clock *clock_for(const struct queue *queue, uint64_t index)
     return clock;
 }
 
-bool launch_precedes(const struct launch *launch, const struct checked_dispatch *dispatch)
+bool launch_precedes(const struct launch_record *launch, const struct checked_dispatch *dispatch)
 {
     return dispatch->clock.tickets[launch->queue % CLOCKS] > launch - launches;
 }
 
-void order_start(struct dispatch *dispatch, const struct packet *packet, uint64_t index)
+void order_start(struct dispatch *dispatch)
 {
-    uint64_t epoch = epoch_of(dispatch->queue, index);
+    uint64_t index = dispatch->launch.id, epoch = epoch_of(dispatch->queue, index);
     pthread_mutex_lock(&lock);
     if (!launches) {
         launches = reserve_pages(MOST_LAUNCHES * sizeof *launches, PROT_READ | PROT_WRITE);
@@ -161,23 +163,23 @@ void order_start(struct dispatch *dispatch, const struct packet *packet, uint64_
     uint32_t id = dispatch->queue->id, first = launch_count ? launches[launch_count - 1].end : 1;
     if (launch_count == MOST_LAUNCHES || dispatch->total > MOST_WORKGROUPS - first)
         fatal("check can follow 67 million launches and 4 billion workgroups in one process");
-    struct launch *launch = &launches[launch_count];
-    *launch = (struct launch){packet->kernel_object,      first,
-                              first + dispatch->total,    id,
-                              dispatch->queue->setup.gpu, dispatch->shape.wave_size};
+    struct launch_record *launch = &launches[launch_count];
+    *launch = (struct launch_record){dispatch->launch.kernel_object, first,
+                                     first + dispatch->total,        id,
+                                     dispatch->queue->setup.gpu,     dispatch->shape.wave_size};
     for (int axis = 0; axis < 3; axis++) {
         launch->workgroups[axis] = dispatch->workgroups[axis];
         launch->size[axis] = dispatch->shape.size[axis];
     }
     struct clock *clock = clock_for(dispatch->queue, index);
-    uint32_t scratch = packet->private_segment_size;
     struct checked_dispatch *state = dispatch->observed = allocate(sizeof *state);
-    *state = (struct checked_dispatch){launch,
-                                       *clock,
-                                       .lds_size = packet->group_segment_size,
-                                       .scratch_size = MIN(scratch, dispatch->scratch_size),
-                                       .kernarg = packet->kernarg_address,
-                                       .epoch = epoch};
+    *state = (struct checked_dispatch){
+        launch,
+        *clock,
+        .lds_size = dispatch->launch.lds_size,
+        .scratch_size = MIN(dispatch->launch.scratch_size, dispatch->scratch_size),
+        .kernarg = dispatch->launch.kernarg,
+        .epoch = epoch};
     uint32_t *cursor = &cursors[id % CLOCKS];
     while (*cursor < launch_count && launch_precedes(&launches[*cursor], state))
         ++*cursor;
@@ -186,22 +188,18 @@ void order_start(struct dispatch *dispatch, const struct packet *packet, uint64_
     pthread_mutex_unlock(&lock);
 }
 
-void order_retire(struct queue *queue, const struct packet *packet, uint64_t index)
+void order_retire(struct queue *queue, uint64_t index, const struct packet_signals *signals)
 {
     pthread_mutex_lock(&lock);
     struct clock *clock = clock_for(queue, index);
-    unsigned type = packet->header & 0xFF;
-    if (type == PACKET_AND || type == PACKET_OR)
-        for (size_t i = 0; i < LENGTH(packet->dependencies); i++)
-            join_signal(clock, packet->dependencies[i]);
-    else if (type == PACKET_VENDOR && (packet->setup & 0xFF) == FORMAT_BARRIER_VALUE)
-        join_signal(clock, packet->signal);
-    if (packet->completion_signal)
-        join(&holder_at((uintptr_t)packet->completion_signal, true)->clock, clock);
+    for (size_t i = 0; i < LENGTH(signals->awaited); i++)
+        join_signal(clock, signals->awaited[i]);
+    if (signals->completion)
+        join(&holder_at((uintptr_t)signals->completion, true)->clock, clock);
     pthread_mutex_unlock(&lock);
 }
 
-const struct launch *launch_of(uint32_t serial)
+const struct launch_record *launch_of(uint32_t serial)
 {
     uint32_t low = 0, high = launch_count - 1;
     while (low < high) {

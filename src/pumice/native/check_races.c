@@ -11,7 +11,7 @@
 
 static bool is_of_this_launch(const struct checked_wave *state, uint64_t who)
 {
-    const struct launch *ours = state->dispatch->launch;
+    const struct launch_record *ours = state->dispatch->launch;
     return (uint32_t)(who >> WHO_WORKGROUP) - ours->first < ours->end - ours->first;
 }
 

@@ -4,7 +4,7 @@
 
 #include "check.h"
 
-enum { AMD_CREATE = 57, AMD_RELEASE, AMD_MAP, AMD_UNMAP, AMD_EXPORT = 63, BUCKETS = 1024 };
+enum { BUCKETS = 1024 };
 
 /* Physical memory by its handle, or what a graph's node has asked for by its address. */
 struct record {
@@ -136,13 +136,14 @@ static int export(int *file, uint64_t handle, uint64_t flags)
 
 void virtual_load_runtime(void **amd)
 {
-    if (!(is_loaded = table_length(amd) > AMD_EXPORT)) /* before ROCm 6 */
+    if (!(is_loaded =
+              table_length(amd) > SLOT_hsa_amd_vmem_export_shareable_handle)) /* before ROCm 6 */
         return;
-    WRAP(amd, AMD_CREATE, create, real_create);
-    WRAP(amd, AMD_RELEASE, release, real_release);
-    WRAP(amd, AMD_MAP, map, real_map);
-    WRAP(amd, AMD_UNMAP, unmap, real_unmap);
-    WRAP(amd, AMD_EXPORT, export, real_export);
+    WRAP(amd, SLOT_hsa_amd_vmem_handle_create, create, real_create);
+    WRAP(amd, SLOT_hsa_amd_vmem_handle_release, release, real_release);
+    WRAP(amd, SLOT_hsa_amd_vmem_map, map, real_map);
+    WRAP(amd, SLOT_hsa_amd_vmem_unmap, unmap, real_unmap);
+    WRAP(amd, SLOT_hsa_amd_vmem_export_shareable_handle, export, real_export);
 }
 
 void virtual_report_leaks(void)

@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gpu.h"
+#include "preload.h"
 
 static const char preload_name[] = "LD_PRELOAD=", driver_name[] = "PUMICE_DRIVER=";
 static const char sanitizer_name[] = "ASAN_OPTIONS=", test_name[] = "PUMICE_TEST=";

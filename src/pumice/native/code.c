@@ -8,7 +8,6 @@
 #include <string.h>
 
 #include "code.h"
-#include "shim.h"
 
 enum { BUCKETS = 4096 };
 
@@ -64,10 +63,20 @@ void code_unmapped(uint64_t address, uint64_t size)
     pthread_mutex_unlock(&lock);
 }
 
-static bool is_unchanged(uint64_t address, const void *copy, size_t size)
+/* Through Linux, since a fault here would leave a lock held. */
+bool code_is_unchanged(uint64_t address, const void *copy, size_t size)
 {
-    return is_mapped(address) && is_mapped(address + size - 1) &&
-           !memcmp((void *)address, copy, size);
+    void *now = allocate(size);
+    bool is_same = !copy_from_user(now, address, size) && !memcmp(now, copy, size);
+    free(now);
+    return is_same;
+}
+
+/* Each launch asks this, so it reads in place. */
+static bool has_same_descriptor(const struct loaded_kernel *loaded)
+{
+    return are_mapped(loaded->address, loaded->address + sizeof loaded->descriptor - 1) &&
+           !memcmp((void *)loaded->address, loaded->descriptor, sizeof loaded->descriptor);
 }
 
 static void *request(uint32_t kind, struct code_key key, int *error)
@@ -83,7 +92,7 @@ struct loaded_kernel *code_look_up_kernel(uint64_t address)
 {
     struct loaded_kernel *loaded = kernels[bucket(address)];
     while (loaded && (loaded->address != address || loaded->pages != gpu_pages ||
-                      !is_unchanged(address, loaded->descriptor, sizeof loaded->descriptor)))
+                      !has_same_descriptor(loaded)))
         loaded = loaded->next;
     return loaded;
 }
@@ -110,8 +119,8 @@ static bool is_current(struct unit *unit, uint32_t now)
 {
     if (!unit->is_stale && unit->key.generation != now) {
         unit->key.generation = now;
-        if (!is_unchanged(unit->key.address + unit->header->code_offset, unit->code,
-                          unit->header->code_size))
+        uint64_t start = unit->key.address + unit->header->code_offset;
+        if (!is_mapped(start) || !code_is_unchanged(start, unit->code, unit->header->code_size))
             unit->is_stale = has_garbage = true;
     }
     return !unit->is_stale;
@@ -145,11 +154,15 @@ static struct unit *load_unit(struct code_key key, int *error)
     struct unit_header *header = is_mapped(key.address) ? request(REQUEST_UNIT, key, error) : NULL;
     if (!header)
         return NULL;
+    void *code = allocate(header->code_size);
+    if ((*error = copy_from_user(code, key.address + header->code_offset, header->code_size))) {
+        free(code);
+        free(header);
+        return NULL;
+    }
     struct unit *unit = allocate(sizeof *unit);
-    *unit = (struct unit){key, header, .ops = (void *)(header + 1),
-                          .code = allocate(header->code_size)};
+    *unit = (struct unit){key, header, .ops = (void *)(header + 1), .code = code};
     unit->blocks = (void *)(unit->ops + header->op_count);
-    copy_from_user(unit->code, key.address + header->code_offset, header->code_size);
     handlers_link(unit->ops, header->op_count);
 
     pthread_mutex_lock(&lock);

@@ -1,8 +1,7 @@
 /* Translated code, as it is kept inside the process. */
 #pragma once
 
-#include "abi.h"
-#include "host.h"
+#include "memory.h"
 
 /* Compiled code for a unit, and what it assumes at each block. */
 struct version {
@@ -66,6 +65,7 @@ struct loaded_kernel *code_look_up_kernel(uint64_t address);
 const struct landing *code_look_up(struct jump_cache *cache, struct code_key key);
 struct loaded_kernel *code_find_kernel(uint64_t address, uint32_t gpu_id, int *error);
 const struct landing *code_find(struct jump_cache *cache, struct code_key key, int *error);
+bool code_is_unchanged(uint64_t address, const void *copy, size_t size);
 uint32_t code_generation(void);
 void code_changed(void);
 void code_unmapped(uint64_t address, uint64_t size);
@@ -83,7 +83,8 @@ bool version_enter(struct version *version, struct wave *wave);
 void version_leave(struct wave *wave);
 void ramp_write(uint32_t *lanes, uint32_t size, uint32_t base, const uint32_t *strides);
 
-/* link.c */
+/* link.c. `resolve_import` is set before any code is loaded. */
+extern HIDDEN void *(*resolve_import)(const char *name);
 void *blob_load(const struct blob *blob);
 void handlers_load(const void *data, size_t length);
 void handlers_link(struct op *ops, uint32_t count);

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "shim.h"
+#include "preload.h"
 
 typedef uint64_t handle; /* comgr wraps each in a struct, which is passed in the same way */
 enum { LOG_DATA = 5, LAST_DATA_KIND = 0x20 };

@@ -4,7 +4,6 @@
 #include <sys/mman.h>
 
 #include "code.h"
-#include "shim.h"
 
 enum {
     /* Compile once the first tier has used about as much time as compiling will. */

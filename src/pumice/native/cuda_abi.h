@@ -13,7 +13,7 @@ enum { PAGE_OF_NVIDIA = 1, PAGE_OF_HOST };
 enum { CALL_SLOTS = 1024 };
 enum { CALL_FREE, CALL_ASKED, CALL_ANSWERED, CALL_STEPS };
 enum { PACKET_GRID = 12, PACKET_SCRATCH = 24, PACKET_LDS = 28 };
-/* The values of ORDER_CUDA. An allocation is answered with one if it is on the card. */
+/* The values of ORDER_BACKEND. An allocation is answered with one if it is on the card. */
 enum { CHANGE_ALLOCATE, CHANGE_FREE, CHANGE_FORGET };
 
 /* What a translation may assume of its launches. */

@@ -75,6 +75,7 @@ void *card_create_stream(void);
 /* cuda_vram.c */
 void vram_start(void);
 struct extent vram_around(uint64_t address);
+bool cuda_holds(uint64_t address);
 
 /* cuda_pages.c */
 uint64_t card_pages(void);
@@ -82,12 +83,14 @@ void card_pages_set(struct extent range, uint8_t kind);
 
 /* cuda_pins.c */
 extern HIDDEN _Atomic int host_aliases; /* ranges at a second address, which only the CPU follows */
+void cuda_note(const struct message *order, const void *data);
 void pins_make(bool of_shared_memory_too);
 bool pins_reach(uint64_t address); /* pins what is there, and says if the card can see it */
 bool pins_hold(uint64_t address, size_t size); /* one allocation that a copy engine can use */
 void pins_forget(struct extent range, bool is_urgent); /* if the addresses are wanted again */
 
 /* cuda_copy.c */
+bool cuda_copy(void *to, const void *from, size_t size);
 void card_copy(void *to, const void *from, size_t size);
 
 /* cuda_views.c */

@@ -68,15 +68,3 @@ bool cuda_copy(void *to, const void *from, size_t size)
     card_unlock();
     return true;
 }
-
-/* For the Python runtime, whose own copies would fault VRAM in piece by piece. */
-EXPORT void pumice_copy(void *to, const void *from, size_t size)
-{
-    if (!cuda_copy(to, from, size))
-        memmove(to, from, size);
-}
-
-EXPORT int pumice_uses_cuda(void)
-{
-    return settings.uses_cuda;
-}

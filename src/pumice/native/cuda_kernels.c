@@ -40,14 +40,6 @@ static void classify(struct cuda_variant *variant, const struct card_kernel *ker
     }
 }
 
-static bool is_unchanged(uint64_t address, const void *copy, size_t size)
-{
-    void *now = allocate(size);
-    bool is_same = !copy_from_user(now, address, size) && !memcmp(now, copy, size);
-    free(now);
-    return is_same;
-}
-
 /* As in code.c, a new generation says only that some code has changed. */
 static bool is_current(struct card_kernel *kernel)
 {
@@ -57,9 +49,9 @@ static bool is_current(struct card_kernel *kernel)
         return cuda_holds(key->address) ||
                !memcmp((void *)key->address, kernel->descriptor, sizeof kernel->descriptor);
     key->generation = code_generation();
-    return is_unchanged(key->address, kernel->descriptor, sizeof kernel->descriptor) &&
-           is_unchanged(translation->entry + translation->code_offset, kernel->code,
-                        translation->code_size);
+    return code_is_unchanged(key->address, kernel->descriptor, sizeof kernel->descriptor) &&
+           code_is_unchanged(translation->entry + translation->code_offset, kernel->code,
+                             translation->code_size);
 }
 
 static bool suits(const struct card_kernel *kernel, const struct packet *packet,
@@ -114,9 +106,9 @@ static struct card_kernel *translate(const struct packet *packet, uint32_t gpu_i
     request->variant.pointers &= translation->arguments;
     request->variant.aligned &= translation->arguments;
     kernel->code = allocate(translation->code_size);
-    copy_from_user(kernel->code, translation->entry + translation->code_offset,
-                   translation->code_size);
-    if (reply.length > sizeof *translation)
+    int error = copy_from_user(kernel->code, translation->entry + translation->code_offset,
+                               translation->code_size);
+    if (!error && reply.length > sizeof *translation) /* or the CPU's path reports it */
         kernel->ptx = strdup(reply.data + sizeof *translation);
     free(reply.data);
     return kernel;

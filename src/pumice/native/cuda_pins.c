@@ -191,9 +191,8 @@ void cuda_note(const struct message *order, const void *data)
     uint32_t kind = order->kind;
     if (kind == ORDER_ALIAS)
         host_aliases += *(const uint64_t *)data ? 1 : -1;
-    if (!settings.uses_cuda || cuda_holds(order->address) ||
-        (kind != ORDER_MAP && kind != ORDER_UNMAP && kind != ORDER_SHARE &&
-         kind != ORDER_START_QUEUE))
+    if (cuda_holds(order->address) || (kind != ORDER_MAP && kind != ORDER_UNMAP &&
+                                       kind != ORDER_SHARE && kind != ORDER_START_QUEUE))
         return;
     uint64_t start = order->address & -PAGE;
     struct extent range = {start, ((order->address + order->size + PAGE - 1) & -PAGE) - start};

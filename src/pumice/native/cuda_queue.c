@@ -322,7 +322,7 @@ static bool take(struct queue *queue)
     return true;
 }
 
-enum step cuda_step(struct queue *queue, struct dispatch *dispatch)
+static enum step cuda_step(struct queue *queue, struct dispatch *dispatch)
 {
     if (queue->running || !aql_has_packet(queue))
         return STEP_EMPTY;
@@ -345,9 +345,9 @@ enum step cuda_step(struct queue *queue, struct dispatch *dispatch)
 }
 
 /* A kernel cannot be stopped, but its memory may be about to go, so it is given a moment. */
-void cuda_stop(struct queue *queue)
+static void cuda_stop(struct queue *queue)
 {
-    struct stream *stream = settings.uses_cuda ? streams[queue->id] : NULL;
+    struct stream *stream = streams[queue->id];
     if (!stream)
         return;
     card_enter();
@@ -365,4 +365,15 @@ void cuda_stop(struct queue *queue)
     cu.StreamDestroy_v2(stream->handle);
     free(stream);
     streams[queue->id] = NULL;
+}
+
+const struct queue_ops *cuda_queue(void)
+{
+    static struct queue_ops ops;
+    if (!ops.step) {
+        ops = aql_queue;
+        ops.step = cuda_step;
+        ops.stop = cuda_stop;
+    }
+    return &ops;
 }

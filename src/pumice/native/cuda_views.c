@@ -95,9 +95,10 @@ void views_start(void)
 }
 
 /* If another thread has asked first, this one waits for that answer and faults again. */
-bool cuda_fetch(uint64_t address)
+bool cuda_fetch(const siginfo_t *info)
 {
-    if (!cuda_holds(address))
+    uint64_t address = (uintptr_t)info->si_addr;
+    if (info->si_signo != SIGSEGV || info->si_code != SEGV_ACCERR || !cuda_holds(address))
         return false;
     int saved = errno;
     uint32_t rung = answered.count;

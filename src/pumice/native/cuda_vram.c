@@ -55,10 +55,10 @@ static bool is_nvidias(const void *code)
 }
 
 /* Each gets granules of its own. Addresses are used again as late as possible. */
-void *cuda_reserve(void *address, size_t size, int protection, int flags, const void *caller)
+static void *reserve(void *address, size_t size, int protection, int flags, const void *caller)
 {
-    if (!settings.uses_cuda || address || protection != PROT_NONE || flags != RESERVATION ||
-        !size || size > ARENA_SIZE / 4 || is_nvidias(caller))
+    if (address || protection != PROT_NONE || flags != RESERVATION || !size ||
+        size > ARENA_SIZE / 4 || is_nvidias(caller))
         return NULL;
     card_lock();
     uint64_t span = round_up(size) + GRANULE, found = 0;
@@ -152,7 +152,7 @@ static void destroy(struct extent range)
     cu.MemUnmap(whole.address, whole.size);
 }
 
-int cuda_change(const struct message *order)
+static int change(const struct message *order)
 {
     struct extent range = {order->address, (order->size + PAGE - 1) & -PAGE};
     int result = 0;
@@ -166,3 +166,5 @@ int cuda_change(const struct message *order)
     card_unlock();
     return result;
 }
+
+const struct backend cuda_backend = {cuda_holds, cuda_copy, reserve, cuda_note, change};

@@ -11,10 +11,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "observer.h"
-#include "spaces.h"
+#include "tools.h"
 
-enum { CORE_FREEZE = 86, FRAME_POINTER = 33, STACK_SIZE = 1 << 16 };
+enum { FRAME_POINTER = 33, STACK_SIZE = 1 << 16 };
 
 struct puppet {
     /* Above the stack lies as much again, where each frame has its offset in scratch. */
@@ -121,7 +120,7 @@ static int freeze(uint64_t executable, const char *options)
 static void load_runtime(void **core, void **amd)
 {
     (void)amd;
-    WRAP(core, CORE_FREEZE, freeze, real_freeze);
+    WRAP(core, SLOT_hsa_executable_freeze, freeze, real_freeze);
 }
 
 static const struct loaded_mirror *mirror_at(uint64_t pc)
@@ -144,15 +143,13 @@ static void order_waves(struct dispatch *dispatch, struct workgroup *workgroup)
     const struct loaded_mirror *mirror = mirror_at(dispatch->kernel->kernel.entry);
     bool may_stop = mirror && memcmp((void *)stub_for(mirror->start), mirror->untouched,
                                      mirror->end - mirror->start);
-    for (uint32_t turn = 0, count = workgroup->shape->waves; turn < count && !workgroup->salt;
-         turn++)
+    for (uint32_t turn = 0, count = workgroup->shape->waves; turn < count; turn++)
         workgroup->detours[turn] = may_stop ? turn ^ (count - 1 - turn) : 0;
 }
 
-static void note_kernarg(struct dispatch *dispatch, const struct packet *packet, uint64_t index)
+static void start_dispatch(struct dispatch *dispatch)
 {
-    (void)index;
-    dispatch->observed = (void *)packet->kernarg_address;
+    (void)dispatch;
     pumice_debug.running++;
 }
 
@@ -198,7 +195,7 @@ static void describe(const struct wave *wave)
     }
     pumice_debug.scratch = (uintptr_t)puppet->scratch;
     pumice_debug.kernel_object = worker->dispatch->report.kernel_object;
-    pumice_debug.kernarg = (uintptr_t)worker->dispatch->observed;
+    pumice_debug.kernarg = worker->dispatch->launch.kernarg;
     pumice_debug.scalars = (uintptr_t)wave->scalars;
     pumice_debug.vectors = (uintptr_t)wave->vectors;
     pumice_debug.lds = (uintptr_t)wave->lds;
@@ -308,7 +305,7 @@ static enum verdict copy_scratch(struct wave *wave, struct watched *it)
 
 const struct observer debugger = {
     .runtime_loaded = load_runtime,
-    .dispatch_started = note_kernarg,
+    .dispatch_started = start_dispatch,
     .dispatch_ended = end_dispatch,
     .workgroup_started = order_waves,
     .wave_started = start_wave,

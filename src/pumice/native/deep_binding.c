@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "shim.h"
+#include "preload.h"
 
 struct binding {
     void *root; /* the handle whose scope the libraries search first */

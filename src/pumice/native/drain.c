@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "observer.h"
+#include "queues.h"
 
 enum { POLL = MILLISECOND, PATIENCE = 3000, OBSERVERS_PATIENCE = 10000 }; /* in polls */
 enum { TIME_TO_ABORT = 500 * MILLISECOND };
@@ -45,7 +45,7 @@ void drain_nap(void)
 /* Patience starts anew only when less is left than ever, as another thread may go on launching. */
 static bool runs_dry(void)
 {
-    uint32_t polls = 0, patience = settings.tool ? OBSERVERS_PATIENCE : PATIENCE;
+    uint32_t polls = 0, patience = observer.access ? OBSERVERS_PATIENCE : PATIENCE;
     for (uint64_t left, least = UINT64_MAX; (left = backlog()); least = MIN(least, left)) {
         if ((polls = left < least ? 0 : polls + 1) > patience)
             return false;
@@ -113,25 +113,4 @@ void drain_note_stop(struct queue *queue)
 {
     if (has_given_up && queue_backlog(queue))
         has_lost_work = true;
-}
-
-/* dlsym is not safe after fork. */
-static void (*real_exit)(int);
-
-__attribute__((constructor)) static void find_exit(void)
-{
-    real_exit = REAL(_exit);
-}
-
-/* A forked child, such as one of Python's multiprocessing, ends this way. */
-EXPORT void _exit(int status)
-{
-    drain_at_last();
-    (real_exit ?: exit_now)(status);
-    __builtin_unreachable();
-}
-
-EXPORT void _Exit(int status)
-{
-    _exit(status);
 }

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <time.h>
 
+#include "client.h"
 #include "kfd.h"
-#include "shim.h"
 
 /* A signal event's id is its slot in the event page. The other kinds come after those. */
 enum { SLOTS = 4096, EVENTS = SLOTS + 1024, MOST_AWAITED = 1 << 16 };

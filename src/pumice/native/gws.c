@@ -1,5 +1,5 @@
 /* Global wave sync: barriers and semaphores among the waves of a queue's kernels. */
-#include "gpu.h"
+#include "wave.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -11,7 +11,7 @@ AFTER_FORK(forget_lock)
 
 static struct gws_resource *resource_of(struct worker *worker, uint32_t id)
 {
-    return &worker->dispatch->queue->gws[id % GWS_RESOURCES];
+    return &worker->dispatch->gws[id % GWS_RESOURCES];
 }
 
 void gws_init(struct worker *worker, uint32_t id, uint32_t value)

@@ -1,5 +1,4 @@
-#include "host.h"
-
+/* Memory, time and threads, and the end of the process when Pumice cannot go on. */
 #include <errno.h>
 #include <fenv.h>
 #include <limits.h>
@@ -16,7 +15,15 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "cuda.h"
+#include "os.h"
+
+struct backend backend;
+
+static void forget_backend(void)
+{
+    backend = (struct backend){0};
+}
+AFTER_FORK(forget_backend)
 
 void fatal(const char *format, ...)
 {
@@ -75,13 +82,29 @@ static int copy_user(__typeof__(&process_vm_readv) copy, void *ours, uint64_t th
 
 int copy_from_user(void *to, uint64_t from, size_t size)
 {
-    return cuda_copy(to, (void *)from, size) ? 0 : copy_user(process_vm_readv, to, from, size);
+    return IF_SET(backend.copy, to, (void *)from, size)
+               ? 0
+               : copy_user(process_vm_readv, to, from, size);
 }
 
 int copy_to_user(uint64_t to, const void *from, size_t size)
 {
-    return cuda_copy((void *)to, from, size) ? 0
-                                             : copy_user(process_vm_writev, (void *)from, to, size);
+    return IF_SET(backend.copy, (void *)to, from, size)
+               ? 0
+               : copy_user(process_vm_writev, (void *)from, to, size);
+}
+
+/* libc's getenv is out of reach, since dlsym may call an allocator that is asking. */
+char *variable(const char *name)
+{
+    for (char **each = environ; each && *each && *name; each++) {
+        size_t same = 0;
+        while (name[same] && name[same] == (*each)[same])
+            same++;
+        if (!name[same] && (*each)[same] == '=')
+            return *each + same + 1;
+    }
+    return NULL;
 }
 
 uint64_t nanoseconds(void)

@@ -13,7 +13,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "shim.h"
+#include "preload.h"
 
 static bool is_wanted(void)
 {
@@ -80,19 +80,6 @@ __attribute__((constructor)) static void note_libraries(void)
 /* The loader opens its files past libc, and a wrapper that outlasts dlopen would lose the caller's
  * search path. But the _init of every library calls this hook, which is gprof's, if it exists. */
 EXPORT void __gmon_start__(void) __attribute__((alias("note_libraries")));
-
-/* libc's getenv is out of reach, since dlsym may call an allocator that is asking. */
-char *variable(const char *name)
-{
-    for (char **each = environ; each && *each && *name; each++) {
-        size_t same = 0;
-        while (name[same] && name[same] == (*each)[same])
-            same++;
-        if (!name[same] && (*each)[same] == '=')
-            return *each + same + 1;
-    }
-    return NULL;
-}
 
 EXPORT char *getenv(const char *name)
 {

@@ -1,68 +1,12 @@
 /* Making blobs runnable, without the dynamic loader: its lock may be held by a thread that waits on
  * us. */
 #include <errno.h>
-#include <math.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "code.h"
-#include "routines.h"
 
-static float from_half(_Float16 value)
-{
-    return value;
-}
-
-static _Float16 to_half(float value)
-{
-    return value;
-}
-
-#define ROUTINE(name) {"pumice_" #name, name}
-#define LIBRARY(name) {#name, name}
-#define MATH(name) LIBRARY(name), LIBRARY(name##f)
-
-/* All that generated code may call: our routines, and what LLVM uses for missing instructions. */
-static const struct {
-    const char *name;
-    void *function;
-} importable[] = {
-    ROUTINE(load_ramp),
-    ROUTINE(load_lanes),
-    ROUTINE(load_uniform),
-    ROUTINE(store_ramp),
-    ROUTINE(store_lanes),
-    ROUTINE(atomic_update),
-    ROUTINE(watch_ramp),
-    ROUTINE(watch_lanes),
-    ROUTINE(watch_update),
-    ROUTINE(watch_uniform),
-    ROUTINE(permute),
-    ROUTINE(push),
-    ROUTINE(directed_fma),
-    ROUTINE(matrix_i32),
-    ROUTINE(matrix_f32),
-    ROUTINE(matrix_f64),
-    {"pumice_clock", wave_clock},
-    MATH(fma),
-    MATH(floor),
-    MATH(ceil),
-    MATH(trunc),
-    LIBRARY(memcpy),
-    LIBRARY(memset),
-    {"roundeven", rint},
-    {"roundevenf", rintf},
-    {"__extendhfsf2", from_half},
-    {"__truncsfhf2", to_half},
-};
-
-static void *resolve(const char *name)
-{
-    for (size_t i = 0; i < LENGTH(importable); i++)
-        if (!strcmp(importable[i].name, name))
-            return importable[i].function;
-    fatal("translated code calls %s, which Pumice does not supply", name);
-}
+void *(*resolve_import)(const char *name);
 
 /* Gives the end of the blob. */
 static const void *place(const struct blob *blob, char *code)
@@ -70,7 +14,7 @@ static const void *place(const struct blob *blob, char *code)
     const struct import *imports = (void *)(blob + 1);
     memcpy(code, imports + blob->import_count, blob->code_size);
     for (uint32_t i = 0; i < blob->import_count; i++)
-        *(void **)(code + imports[i].slot) = resolve(imports[i].name);
+        *(void **)(code + imports[i].slot) = resolve_import(imports[i].name);
     return (char *)(imports + blob->import_count) + blob->code_size;
 }
 

@@ -3,13 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpu.h"
+#include "queues.h"
 
 struct request {
-    const uint8_t *pages;
     uint64_t kernel_object;
-    uint32_t gpu_id, size[3];
-    uint64_t generation; /* lest a failure that nobody has heard of be taken for a later kernel's */
+    uint32_t gpu, gpu_id, size[3];
+    uint32_t generation; /* lest a failure that nobody has heard of be taken for a later kernel's */
 };
 
 /* One that has failed stays until its queue has asked again. */
@@ -49,7 +48,7 @@ static int load(const struct request *request)
     static struct jump_cache cache;
     static struct shape shape;
     int error;
-    gpu_pages = request->pages;
+    pages_enter(request->gpu);
     struct loaded_kernel *loaded =
         code_find_kernel(request->kernel_object, request->gpu_id, &error);
     const struct landing *landing =
@@ -120,9 +119,10 @@ static int ask(struct request request)
     return error;
 }
 
-int loader_find_code(struct dispatch *dispatch, uint64_t kernel_object, const uint32_t size[3])
+int loader_find_code(struct dispatch *dispatch)
 {
-    uint32_t gpu_id = dispatch->queue->setup.gpu_id;
+    uint64_t kernel_object = dispatch->launch.kernel_object;
+    const uint32_t *size = dispatch->launch.size, gpu_id = dispatch->queue->setup.gpu_id;
     struct loaded_kernel *loaded = dispatch->kernel = code_look_up_kernel(kernel_object);
     const struct landing *landing =
         loaded ? code_look_up(&current_worker->jumps, key_of(&loaded->kernel, gpu_id)) : NULL;
@@ -133,8 +133,11 @@ int loader_find_code(struct dispatch *dispatch, uint64_t kernel_object, const ui
         if (dispatch->variant)
             return 0;
     }
-    return ask((struct request){
-        gpu_pages, kernel_object, gpu_id, {size[0], size[1], size[2]}, code_generation()});
+    return ask((struct request){kernel_object,
+                                dispatch->queue->setup.gpu,
+                                gpu_id,
+                                {size[0], size[1], size[2]},
+                                code_generation()});
 }
 
 bool loader_is_idle(void)

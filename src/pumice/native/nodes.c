@@ -8,16 +8,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "cuda.h"
 #include "kfd.h"
-#include "observer.h"
+#include "preload.h"
 
 enum { KFD_IOCTLS = 'K', DRM_IOCTLS = 'd' };
 
 /* Or one thread's old news of unmapping could follow, and undo, another's call for the address. */
 static pthread_mutex_t in_order = PTHREAD_MUTEX_INITIALIZER;
-
-_Atomic bool has_foreign_queues;
 
 static void forget_order(void)
 {
@@ -58,6 +55,7 @@ static int forward(int node, uint32_t request, void *argument)
 
 static int node_ioctl(int node, uint32_t request, void *argument)
 {
+    start_library();
     bool is_event = node == KFD_NODE && is_event_ioctl(_IOC_NR(request));
     if (node == KFD_NODE && _IOC_NR(request) == KFD_ACQUIRE_VM)
         pages_check_room();
@@ -82,8 +80,10 @@ EXPORT int ioctl(int fd, unsigned long request, ...)
     va_start(rest, request);
     void *argument = va_arg(rest, void *);
     va_end(rest);
-    if (_IOC_TYPE(request) == KFD_IOCTLS && _IOC_NR(request) == KFD_CREATE_QUEUE && node_of(fd))
-        has_foreign_queues = true;
+    if (_IOC_TYPE(request) == KFD_IOCTLS && _IOC_NR(request) == KFD_CREATE_QUEUE && node_of(fd)) {
+        start_tools();
+        OBSERVE(foreign_queue_created);
+    }
     return pumice_ioctl(fd, request, argument);
 }
 
@@ -111,6 +111,7 @@ __attribute__((constructor)) static void find_mmap(void)
 /* The GPU uses the process's own mapping, so that is accessible whatever was asked for. */
 static void *map_node(int node, void *address, size_t size, int flags, off_t offset)
 {
+    start_library();
     void *fixed = flags & MAP_FIXED ? address : NULL;
     struct message message = {REQUEST_MMAP, node, offset, size, .length = sizeof fixed};
     struct reply reply = ask_driver(LINE_IOCTL, message, &fixed);
@@ -140,7 +141,7 @@ EXPORT void *mmap(void *address, size_t size, int protection, int flags, int fd,
     if (observer.address_for && !address && flags & MAP_ANONYMOUS &&
         !(flags & (MAP_FIXED | MAP_32BIT)))
         address = observer.address_for(size, protection);
-    return cuda_reserve(address, size, protection, flags, __builtin_return_address(0))
+    return IF_SET(backend.reserve, address, size, protection, flags, __builtin_return_address(0))
                ?: real_mmap(address, size, protection, flags, fd, offset);
 }
 

@@ -1,8 +1,8 @@
-/* What `pumice check`, `trace` and `debug` are told as the GPU works. Under `run`, nothing is. */
+/* The two tables through which a tool sees and steers the GPU's work. Under `run` both are empty.
+ */
 #pragma once
 
-#include "gpu.h"
-#include "journal.h"
+#include "wave.h"
 
 /* How generated code marks an access. `Watch` in semantics/ssa.py mirrors it. */
 enum {
@@ -37,15 +37,21 @@ enum verdict {
     VERDICT_REDO,    /* a load's: give up the block, or in the first tier the instruction */
 };
 
+/* The signals that a packet has waited for, and the one that tells of its end. Any may be NULL. */
+struct packet_signals {
+    const void *awaited[5], *completion;
+};
+
 /* Any may be NULL. Queues, dispatches, workgroups and waves have a field, `observed`, for the
  * observer's own state. */
 struct observer {
     void (*runtime_loaded)(void **core, void **amd);   /* HSA's tables of functions */
     void *(*address_for)(size_t size, int protection); /* a hint for an anonymous mapping */
+    void (*foreign_queue_created)(void);               /* by other code than the Python API */
     void (*unmapped)(uint64_t address, uint64_t size);
-    void (*dispatch_started)(struct dispatch *, const struct packet *, uint64_t index);
+    void (*dispatch_started)(struct dispatch *);
     void (*dispatch_ended)(struct dispatch *);
-    void (*packet_retired)(struct queue *, const struct packet *, uint64_t index);
+    void (*packet_retired)(struct queue *, uint64_t index, const struct packet_signals *);
     void (*work_lost)(void); /* the process exits, and has packets that will never retire */
     void (*copy_started)(struct queue *, uint64_t size);
     void (*copy_ended)(struct queue *);
@@ -59,34 +65,17 @@ struct observer {
     enum verdict (*access)(struct wave *, struct watched *);
 };
 
+/* Makes the choices that a card is free to make. Any may be NULL. */
+struct scheduler {
+    void (*runtime_loaded)(void **core, void **amd);
+    void (*dispatch_started)(struct dispatch *);
+    bool (*delays)(const struct dispatch *);
+    void (*choose_workgroup)(struct dispatch *, struct workgroup *); /* may change its id */
+    void (*order_waves)(struct workgroup *);                         /* before each of its passes */
+};
+
 extern HIDDEN struct observer observer;
-extern HIDDEN const struct observer checker, tracer, debugger;
+extern HIDDEN struct scheduler scheduler;
 
-#define OBSERVE(event, ...)                                                                        \
-    (__builtin_expect(observer.event != NULL, false) ? observer.event(__VA_ARGS__) : (void)0)
-
-/* observer.c */
-void observer_choose(void);
-void observer_load_runtime(void **core, void **amd);
-void lane_addresses(const struct watched *watched, uint64_t addresses[MAX_LANES]);
-void journal_write(uint32_t kind, const void *entry, size_t size);
-
-/* Put our function into one of HSA's tables, and keep the one that was there. */
-#define WRAP(table, index, ours, real)                                                             \
-    ((table)[index] == (void *)(ours) ? NULL : ((real) = (table)[index], (table)[index] = (ours)))
-
-/* A table's functions follow its version, whose second number is its size. */
-INLINE size_t table_length(void **table)
-{
-    return (((uint32_t *)table)[-3] - 4 * sizeof(uint32_t)) / sizeof *table;
-}
-
-enum { AMD_POOL_INFO = 11, AMD_POOL_ALLOCATE = 13, AMD_POOL_FREE };
-bool is_device_pool(uint64_t pool);
-
-/* shuffle.c */
-void shuffle_load_runtime(void **core, void **amd);
-void shuffle_dispatch(struct dispatch *dispatch);
-bool shuffle_holds(const struct dispatch *dispatch);
-void shuffle_workgroup(struct dispatch *dispatch, struct workgroup *workgroup);
-void shuffle_waves(struct workgroup *workgroup);
+#define OBSERVE(event, ...) IF_SET(observer.event, ##__VA_ARGS__)
+#define SCHEDULE(choice, ...) IF_SET(scheduler.choice, __VA_ARGS__)

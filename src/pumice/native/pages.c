@@ -8,12 +8,27 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include "gpu.h"
+#include "memory.h"
 
 enum { MOST_MAPPINGS = FOR_GOOD - 1, REGION_BITS = 21, SHORT_SCAN = 128 };
 
+/* Runs of mapped pages that a worker has come across, so that a wide gather need not scan them. */
+struct page_runs {
+    const uint8_t *table;
+    uint64_t changes; /* to any table, when they were found */
+    uint32_t count;
+    struct page_run {
+        uint64_t first, end;
+    } runs[16];
+};
+
 static const size_t table_size = (1ull << (ADDRESS_BITS - PAGE_BITS)) + PAGE;
 __thread const uint8_t *gpu_pages;
+static __thread struct {
+    uint32_t gpu;
+    uint64_t changes; /* when the thread entered it */
+    struct page_runs *runs;
+} entered __attribute__((tls_model("initial-exec")));
 static _Atomic uint8_t *_Atomic tables[MOST_GPUS];
 /* A bit for each region that has held shared memory, so that most calls to munmap cost nothing. */
 static _Atomic uint64_t *_Atomic watched;
@@ -58,6 +73,19 @@ const uint8_t *pages_of(uint32_t gpu)
     if (!tables[gpu]) /* read-only until used, so that it does not count where overcommit is off */
         tables[gpu] = reserve_table(table_size, PROT_READ);
     return (const uint8_t *)tables[gpu];
+}
+
+void pages_enter(uint32_t gpu)
+{
+    gpu_pages = (const uint8_t *)tables[gpu];
+    entered.gpu = gpu;
+    entered.changes = changes;
+}
+
+/* The process can protect or unmap a page behind the table's back, or free it under a kernel. */
+bool pages_explain_fault(uint64_t address)
+{
+    return is_mapped(address) || alias_was_last(address) || entered.changes != changes;
 }
 
 #define FOR_EACH_PAGE(page, table, address, size)                                                  \
@@ -109,7 +137,7 @@ void pages_unshare(const uint8_t *table, uint64_t address, uint64_t size)
 
 static const struct page_run *run_around(uint64_t page)
 {
-    struct page_runs *known = &current_worker->page_runs;
+    struct page_runs *known = entered.runs = entered.runs ?: allocate(sizeof *known);
     if (known->table != gpu_pages || known->changes != changes)
         *known = (struct page_runs){gpu_pages, changes};
     for (uint32_t n = 0; n < MIN(known->count, LENGTH(known->runs)); n++)
@@ -164,7 +192,7 @@ void *pages_miss(uint64_t address)
     char byte, *host = alias_find(address, 1);
     if (host)
         return host;
-    bool retries = process_page->xnack_gpus >> current_worker->dispatch->queue->setup.gpu & 1;
+    bool retries = process_page->xnack_gpus >> entered.gpu & 1;
     if (!retries || address >> ADDRESS_BITS || copy_from_user(&byte, address, 1))
         return NULL;
     pages_share(gpu_pages, address >> REGION_BITS << REGION_BITS, 1 << REGION_BITS);

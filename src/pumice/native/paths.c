@@ -16,47 +16,9 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "shim.h"
+#include "preload.h"
 
 enum { DRM_MAJOR = 226, KFD_MAJOR = 511, PATH_SIZE = 1024 };
-
-static char directory[PATH_SIZE / 2];
-static const char *library; /* if it was preloaded */
-
-/* For a client that loads this library itself, and has started a driver. */
-EXPORT void pumice_attach(const char *path)
-{
-    snprintf(directory, sizeof directory, "%s", path);
-}
-
-/* Early, because a program may clear its environment. */
-__attribute__((constructor)) static void find_driver(void)
-{
-    const char *path = getenv("PUMICE_DRIVER");
-    const char *libraries = getenv("LD_PRELOAD");
-    Dl_info self;
-    if (path && *path && libraries && strstr(libraries, "libpumice") && dladdr(directory, &self))
-        library = self.dli_fname;
-    if (path && !directory[0])
-        pumice_attach(path);
-}
-
-const char *driver_directory(void)
-{
-    if (!directory[0]) /* another library's constructor may be the caller */
-        find_driver();
-    return directory;
-}
-
-bool is_preloaded(void)
-{
-    return *driver_directory() && library;
-}
-
-const char *preloaded_path(void)
-{
-    return library;
-}
 
 /* Our GPUs have a PCI domain of their own, so that they hide none of the machine's devices. */
 static const struct tree {
@@ -96,7 +58,8 @@ static const struct tree *tree_of(const char *path)
 static const char *redirect(const char *path, char *buffer)
 {
     const struct tree *tree = tree_of(path);
-    if (!tree || !*driver_directory())
+    const char *directory = tree ? driver_directory() : "";
+    if (!*directory)
         return path;
     int error = errno;
     /* The program would find no GPU, and its tests would skip. */
@@ -104,6 +67,7 @@ static const char *redirect(const char *path, char *buffer)
         fatal("cannot reach the driver in %s (%s), so the GPU is gone", directory, strerror(errno));
     /* Of a device's files, libdrm needs only its list of nodes in order to open it. */
     const char *in_device = strstr(path, "/device/");
+    start_library();
     if (tree->is_on_demand || (in_device && strncmp(in_device, "/device/drm", 11)))
         tell_driver(LINE_IOCTL, (struct message){REQUEST_SYSFS}, NULL);
     errno = error;
@@ -128,9 +92,9 @@ static int node_with(mode_t mode, off_t size, ino_t inode)
         return 0;
     char path[PATH_SIZE];
     if (size == KFD_NODE)
-        snprintf(path, sizeof path, "%s/dev/kfd", directory);
+        snprintf(path, sizeof path, "%s/dev/kfd", driver_directory());
     else
-        snprintf(path, sizeof path, "%s/dev/dri/renderD%d", directory, (int)size);
+        snprintf(path, sizeof path, "%s/dev/dri/renderD%d", driver_directory(), (int)size);
     struct stat node;
     return !syscall(SYS_newfstatat, AT_FDCWD, path, &node, 0) && node.st_ino == inode ? size : 0;
 }
@@ -169,7 +133,7 @@ static int disguise(int result, void *status)
 #define SPARING_NODES(path, flags) (tree_of(path) ? flags & ~O_TRUNC : flags)
 
 /* Defines `name`, which returns `call`; there `hidden` is the function that it hides. */
-#define WRAP(type, name, parameters, call)                                                         \
+#define INTERPOSE(type, name, parameters, call)                                                    \
     EXPORT type name parameters;                                                                   \
     type name parameters                                                                           \
     {                                                                                              \
@@ -178,54 +142,54 @@ static int disguise(int result, void *status)
     }
 
 // clang-format off
-#define WRAP_FAMILY(n)                                                                             \
-    WRAP(int, open##n, (const char *path, int flags, ...),                                         \
+#define INTERPOSE_FAMILY(n)                                                                        \
+    INTERPOSE(int, open##n, (const char *path, int flags, ...),                                    \
          hidden(OPENED(AT_FDCWD, path, flags), SPARING_NODES(path, flags), MODE_AFTER(flags)))     \
-    WRAP(int, openat##n, (int at, const char *path, int flags, ...),                               \
+    INTERPOSE(int, openat##n, (int at, const char *path, int flags, ...),                          \
          hidden(at, OPENED(at, path, flags), SPARING_NODES(path, flags), MODE_AFTER(flags)))       \
-    WRAP(int, __open##n##_2, (const char *path, int flags),                                        \
+    INTERPOSE(int, __open##n##_2, (const char *path, int flags),                                   \
          hidden(OPENED(AT_FDCWD, path, flags), SPARING_NODES(path, flags)))                        \
-    WRAP(FILE *, fopen##n, (const char *path, const char *mode),                                   \
+    INTERPOSE(FILE *, fopen##n, (const char *path, const char *mode),                              \
          hidden(USED(*mode == 'r' ? USE_READ : USE_WRITE, AT_FDCWD, path), mode))                  \
-    WRAP(int, stat##n, (const char *path, struct stat##n *out),                                    \
+    INTERPOSE(int, stat##n, (const char *path, struct stat##n *out),                               \
          disguise(hidden(PROBED(AT_FDCWD, path), out), out))                                       \
-    WRAP(int, lstat##n, (const char *path, struct stat##n *out),                                   \
+    INTERPOSE(int, lstat##n, (const char *path, struct stat##n *out),                              \
          disguise(hidden(PROBED(AT_FDCWD, path), out), out))                                       \
-    WRAP(int, fstat##n, (int fd, struct stat##n *out), disguise(hidden(fd, out), out))             \
-    WRAP(int, fstatat##n, (int at, const char *path, struct stat##n *out, int flags),              \
+    INTERPOSE(int, fstat##n, (int fd, struct stat##n *out), disguise(hidden(fd, out), out))        \
+    INTERPOSE(int, fstatat##n, (int at, const char *path, struct stat##n *out, int flags),         \
          disguise(hidden(at, PROBED(at, path), out, flags), out))                                  \
     /* Programs built against glibc before 2.33 call these instead. */                             \
-    WRAP(int, __xstat##n, (int version, const char *path, struct stat##n *out),                    \
+    INTERPOSE(int, __xstat##n, (int version, const char *path, struct stat##n *out),               \
          disguise(old_stat(hidden, version, REDIRECTED(path), out, 0), out))                       \
-    WRAP(int, __lxstat##n, (int version, const char *path, struct stat##n *out),                   \
+    INTERPOSE(int, __lxstat##n, (int version, const char *path, struct stat##n *out),              \
          disguise(old_stat(hidden, version, REDIRECTED(path), out, AT_SYMLINK_NOFOLLOW), out))     \
-    WRAP(int, __fxstat##n, (int version, int fd, struct stat##n *out),                             \
+    INTERPOSE(int, __fxstat##n, (int version, int fd, struct stat##n *out),                        \
          disguise(hidden ? hidden(version, fd, out) : syscall(SYS_fstat, fd, out), out))
 
 /* Later libcs keep those only under a version, where dlsym does not look. */
 #define old_stat(hidden, version, path, out, flags)                                                \
     (hidden ? hidden(version, path, out) : syscall(SYS_newfstatat, AT_FDCWD, path, out, flags))
 
-WRAP_FAMILY()
-WRAP_FAMILY(64)
-WRAP(DIR *, opendir, (const char *path), hidden(USED(USE_READ, AT_FDCWD, path)))
-WRAP(char *, realpath, (const char *path, char *out), hidden(REDIRECTED(path), out))
-WRAP(char *, __realpath_chk, (const char *path, char *out, size_t size),
+INTERPOSE_FAMILY()
+INTERPOSE_FAMILY(64)
+INTERPOSE(DIR *, opendir, (const char *path), hidden(USED(USE_READ, AT_FDCWD, path)))
+INTERPOSE(char *, realpath, (const char *path, char *out), hidden(REDIRECTED(path), out))
+INTERPOSE(char *, __realpath_chk, (const char *path, char *out, size_t size),
      hidden(REDIRECTED(path), out, size))
-WRAP(int, access, (const char *path, int mode), hidden(PROBED(AT_FDCWD, path), mode))
-WRAP(int, eaccess, (const char *path, int mode), hidden(REDIRECTED(path), mode))
-WRAP(int, euidaccess, (const char *path, int mode), hidden(REDIRECTED(path), mode))
-WRAP(int, faccessat, (int at, const char *path, int mode, int flags),
+INTERPOSE(int, access, (const char *path, int mode), hidden(PROBED(AT_FDCWD, path), mode))
+INTERPOSE(int, eaccess, (const char *path, int mode), hidden(REDIRECTED(path), mode))
+INTERPOSE(int, euidaccess, (const char *path, int mode), hidden(REDIRECTED(path), mode))
+INTERPOSE(int, faccessat, (int at, const char *path, int mode, int flags),
      hidden(at, PROBED(at, path), mode, flags))
-WRAP(ssize_t, readlink, (const char *path, char *out, size_t size),
+INTERPOSE(ssize_t, readlink, (const char *path, char *out, size_t size),
      hidden(REDIRECTED(path), out, size))
-WRAP(ssize_t, getxattr, (const char *path, const char *name, void *out, size_t size),
+INTERPOSE(ssize_t, getxattr, (const char *path, const char *name, void *out, size_t size),
      hidden(REDIRECTED(path), name, out, size))
-WRAP(ssize_t, lgetxattr, (const char *path, const char *name, void *out, size_t size),
+INTERPOSE(ssize_t, lgetxattr, (const char *path, const char *name, void *out, size_t size),
      hidden(REDIRECTED(path), name, out, size))
-WRAP(ssize_t, listxattr, (const char *path, char *out, size_t size),
+INTERPOSE(ssize_t, listxattr, (const char *path, char *out, size_t size),
      hidden(REDIRECTED(path), out, size))
-WRAP(ssize_t, llistxattr, (const char *path, char *out, size_t size),
+INTERPOSE(ssize_t, llistxattr, (const char *path, char *out, size_t size),
      hidden(REDIRECTED(path), out, size))
 // clang-format on
 

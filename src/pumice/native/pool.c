@@ -12,7 +12,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "observer.h"
+#include "queues.h"
 
 enum {
     SPIN_TIME = 100 * MICROSECOND,
@@ -22,9 +22,6 @@ enum {
     SLEEPERS_CHARGE = 400 * MICROSECOND, /* lest waves that wait crowd out those that work */
     USUAL_PRIORITY = 7,
 };
-
-__thread struct worker *current_worker;
-struct counters *counters;
 
 static bool is_started, checks_signals;
 static _Atomic uint32_t busy_workers, waiting_workers;
@@ -49,7 +46,7 @@ static void wake_all(void)
 }
 
 /* The first worker may be among them, so meanwhile all others poll in its place. */
-void pool_note_waiting(int change)
+static void note_waiting(int change)
 {
     waiting_workers += change;
     wake_all();
@@ -203,12 +200,12 @@ void pool_start(void)
         return;
     is_started = true;
     checks_signals = !is_preloaded();
-    observer_choose();
     map_counters();
     signals_install();
     for (uint32_t i = 0; i < settings.threads; i++) {
         struct worker *worker = map_pages(sizeof *worker);
         worker->is_first = i == 0;
+        worker->note_waiting = note_waiting;
         worker->random = settings.stress + i;
         start_thread("pumice-worker", work, worker);
     }

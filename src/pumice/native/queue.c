@@ -2,8 +2,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "cuda.h"
-#include "observer.h"
+#include "queues.h"
 
 enum {
     WORDS = MOST_QUEUES / 64,
@@ -56,13 +55,18 @@ void queues_ring(uint64_t read_index)
     }
 }
 
-void queue_start(uint32_t id, const struct queue_setup *setup)
+void queue_start(uint32_t id, const struct queue_setup *setup, const struct queue_ops *ops)
 {
     struct queue *queue = map_pages(sizeof *queue);
     queue->id = id;
     queue->setup = *setup;
     queue->priority = setup->priority;
-    queue->pages = pages_of(setup->gpu);
+    queue->ops = ops;
+    for (int n = 0; n < IN_FLIGHT; n++) {
+        queue->dispatches[n].queue = queue;
+        queue->dispatches[n].gws = queue->gws;
+    }
+    pages_of(setup->gpu);
     pthread_mutex_lock(&lock);
     queues[id] = queue;
     read_indices[id] = setup->read_index;
@@ -101,7 +105,7 @@ void queue_stop(uint32_t id)
         bell_sleep(&stopped, count, 0);
         pthread_mutex_lock(&lock);
     }
-    cuda_stop(queue);
+    IF_SET(queue->ops->stop, queue);
     existing[id / 64] &= ~(1ull << id % 64);
     read_indices[id] = 0;
     queue_count--;
@@ -121,7 +125,7 @@ void queue_update(uint32_t id, bool is_paused, uint32_t priority)
  * destroyed, so this also says whether the queue can be read. */
 static bool enter(const struct queue *queue)
 {
-    gpu_pages = queue->pages;
+    pages_enter(queue->setup.gpu);
     return !queue->is_halted && is_mapped(queue->setup.read_index) &&
            is_mapped(queue->setup.write_index) && is_mapped(queue->setup.ring);
 }
@@ -129,12 +133,7 @@ static bool enter(const struct queue *queue)
 static void retire_finished(struct queue *queue)
 {
     while (queue->running && in_flight(queue, 0)->is_finished && enter(queue)) {
-        if (queue->setup.is_sdma) {
-            OBSERVE(copy_ended, queue);
-        } else {
-            OBSERVE(dispatch_ended, in_flight(queue, 0));
-            aql_retire(queue, in_flight(queue, 0)->started_at);
-        }
+        queue->ops->retire(queue, in_flight(queue, 0));
         queue->oldest = --queue->running ? queue->oldest + 1 : 0;
     }
 }
@@ -145,17 +144,13 @@ static bool has_room(struct queue *queue)
     if (!queue->running)
         return true;
     const struct dispatch *last = in_flight(queue, queue->running - 1);
-    return !queue->setup.is_sdma && queue->running < LENGTH(queue->dispatches) &&
-           last->next >= last->total;
+    return queue->running < queue->ops->most_in_flight && last->next >= last->total;
 }
 
 static enum step take_packet(struct queue *queue)
 {
     struct dispatch *dispatch = in_flight(queue, queue->running);
-    dispatch->queue = queue;
-    enum step step = queue->setup.is_sdma ? sdma_step(queue, dispatch)
-                     : settings.uses_cuda ? cuda_step(queue, dispatch)
-                                          : aql_step(queue, dispatch);
+    enum step step = queue->ops->step(queue, dispatch);
     if (step == STEP_BAD) {
         abandon(queue);
         report_trouble(dispatch);
@@ -179,11 +174,10 @@ static bool serve(struct queue *queue, struct worker *worker, bool *is_blocked)
     for (uint32_t n = 0; n < queue->running; n++) {
         struct dispatch *dispatch = in_flight(queue, n);
         if (!dispatch->is_stopped && dispatch->next < dispatch->total &&
-            !(dispatch->salt && shuffle_holds(dispatch)))
+            !SCHEDULE(delays, dispatch))
             worker_join(worker, dispatch);
     }
-    /* A copy engine's doorbell makes no sound. */
-    bool stays = taken || step == STEP_BLOCKED || queue->running || queue->setup.is_sdma;
+    bool stays = taken || step == STEP_BLOCKED || queue->running || queue->ops->is_silent;
     active[queue->id / 64] |= (uint64_t)stays << queue->id % 64;
     return taken;
 }
@@ -238,12 +232,7 @@ void queues_visit(void (*visit)(struct queue *, void *), void *argument)
 
 uint64_t queue_backlog(const struct queue *queue)
 {
-    if (!enter(queue) || queue->is_paused)
-        return 0;
-    if (queue->setup.is_sdma)
-        return queue->running || sdma_has_packet(queue);
-    uint64_t read = *(_Atomic uint64_t *)queue->setup.read_index;
-    return MAX(*(_Atomic uint64_t *)queue->setup.write_index, read) - read;
+    return enter(queue) && !queue->is_paused ? queue->ops->backlog(queue) : 0;
 }
 
 bool queues_have_work(void)
@@ -254,8 +243,7 @@ bool queues_have_work(void)
     for (int word = 0; word < WORDS; word++)
         FOR_EACH_QUEUE(queue, word, existing[word])
     has_work |=
-        enter(queue) && !queue->is_paused &&
-        (queue->running || (queue->setup.is_sdma ? sdma_has_packet(queue) : aql_has_packet(queue)));
+        enter(queue) && !queue->is_paused && (queue->running || queue->ops->has_packet(queue));
     pthread_mutex_unlock(&lock);
     return has_work;
 }
@@ -269,8 +257,6 @@ void queues_leave(struct dispatch *dispatch)
             abandon(queue);
             report_trouble(dispatch);
         } else if (!dispatch->is_stopped) {
-            if (!queue->setup.is_sdma)
-                dispatch->kernel->last_duration = nanoseconds() - dispatch->started_at;
             dispatch->is_finished = true;
             retire_finished(queue);
         }

@@ -5,7 +5,9 @@
  */
 #pragma once
 
-#include "abi.h"
+#include "running.h"
+
+void *find_import(const char *name);
 
 /* At `address`, plus a stride for each set bit of the lane number. */
 void *load_ramp(struct wave *wave, struct access access, uint64_t mask, char *buffer,
@@ -26,8 +28,6 @@ void *atomic_update(struct wave *wave, struct access access, uint64_t mask, char
 /* One value for the whole wave. */
 void *load_uniform(struct wave *wave, struct access access, uint64_t mask, char *buffer,
                    uint64_t address);
-
-uint64_t wave_clock(void);
 
 void permute(struct wave *wave, uint32_t *result, const uint32_t *values, const uint32_t *sources,
              uint64_t lanes);

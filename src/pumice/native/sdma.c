@@ -1,8 +1,7 @@
 /* The copy engine: the SDMA packets that the HSA runtime writes, from gfx9 on. */
 #include <string.h>
 
-#include "cuda.h"
-#include "observer.h"
+#include "queues.h"
 
 enum {
     NOP,
@@ -17,6 +16,13 @@ enum {
 };
 enum { COPY_LINEAR = 0, COPY_BOX = 4, POLL_EQUAL = 3, ADD64 = 47, FILL_DWORDS = 2 };
 enum { PIECE = 128 << 10, BEYOND_CACHE = 3 << 20 };
+
+/* Each queue's long copy. */
+static struct transfer {
+    char *to;
+    const char *from;
+    uint64_t size;
+} transfers[MOST_QUEUES];
 
 static uint64_t pair(const uint32_t *words)
 {
@@ -42,15 +48,14 @@ static enum step copy_linear(struct dispatch *dispatch, const uint32_t *packet)
     if (!(transfer.from = reach(dispatch, pair(packet + 3), transfer.size)) ||
         !(transfer.to = reach(dispatch, pair(packet + 5), transfer.size)))
         return STEP_BAD;
-    if (cuda_copy(transfer.to, transfer.from, transfer.size))
-        return STEP_DONE;
     OBSERVE(copy_started, dispatch->queue, transfer.size);
+    if (IF_SET(backend.copy, transfer.to, transfer.from, transfer.size))
+        return STEP_DONE;
     if (transfer.size <= PIECE) {
         memmove(transfer.to, transfer.from, transfer.size);
-        OBSERVE(copy_ended, dispatch->queue);
         return STEP_DONE;
     }
-    dispatch->transfer = transfer;
+    transfers[dispatch->queue->id] = transfer;
     dispatch->total = (transfer.size + PIECE - 1) / PIECE;
     dispatch->next = 0;
     dispatch->is_shared = false;
@@ -93,9 +98,23 @@ static struct report copy_fault(void)
     return (struct report){TROUBLE_UNMAPPED, .address = current_worker->fault_address};
 }
 
-void sdma_copy_piece(struct dispatch *dispatch, uint64_t index)
+bool sdma_catch_fault(const siginfo_t *info)
 {
-    if (!UNLESS_IT_FAULTS(copy_piece(&dispatch->transfer, index)))
+    struct worker *worker = current_worker;
+    if (!worker || !atomic_exchange(&worker->is_copying, false))
+        return false;
+    worker->fault_address = (uintptr_t)info->si_addr;
+    siglongjmp(worker->on_copy_fault, 1);
+}
+
+static void copy_next_piece(struct worker *worker, struct share *share, uint64_t now)
+{
+    (void)now;
+    struct dispatch *dispatch = share->dispatch;
+    uint64_t piece = dispatch->is_stopped ? dispatch->total : dispatch->next++;
+    worker->did_work = true;
+    if (piece < dispatch->total &&
+        !UNLESS_IT_FAULTS(copy_piece(&transfers[dispatch->queue->id], piece)))
         dispatch_fail(dispatch, copy_fault());
 }
 
@@ -121,14 +140,17 @@ static enum step copy_box(struct dispatch *dispatch, const uint32_t *packet)
                                    : (struct box_fields){0x3FFF, 0x7FF, 13, 0xFFFFFFF};
     unsigned shift = packet[0] >> 29;
     size_t size = (size_t)((packet[11] & fields.xy_mask) + 1) << shift;
-    for (uint32_t z = 0; z <= (packet[12] & fields.z_mask); z++) {
-        for (uint32_t y = 0; y <= (packet[11] >> 16 & fields.xy_mask); y++) {
+    uint32_t rows = (packet[11] >> 16 & fields.xy_mask) + 1,
+             slices = (packet[12] & fields.z_mask) + 1;
+    OBSERVE(copy_started, dispatch->queue, size * rows * slices);
+    for (uint32_t z = 0; z < slices; z++) {
+        for (uint32_t y = 0; y < rows; y++) {
             void *from = reach(dispatch, box_row(fields, packet + 1, y, z, shift), size);
             void *to =
                 from ? reach(dispatch, box_row(fields, packet + 6, y, z, shift), size) : NULL;
             if (!to)
                 return STEP_BAD;
-            if (!cuda_copy(to, from, size))
+            if (!IF_SET(backend.copy, to, from, size))
                 memmove(to, from, size);
         }
     }
@@ -205,16 +227,16 @@ static enum step perform(struct dispatch *dispatch, const uint32_t *packet)
     return STEP_BAD;
 }
 
-bool sdma_has_packet(const struct queue *queue)
+static bool has_packet(const struct queue *queue)
 {
     return *(_Atomic uint64_t *)queue->setup.read_index !=
            *(_Atomic uint64_t *)queue->setup.write_index;
 }
 
 /* Its indices count bytes, and a packet never wraps around the ring's end. */
-enum step sdma_step(struct queue *queue, struct dispatch *dispatch)
+static enum step take_packet(struct queue *queue, struct dispatch *dispatch)
 {
-    if (!sdma_has_packet(queue))
+    if (!has_packet(queue))
         return STEP_EMPTY;
     _Atomic uint64_t *read = (void *)queue->setup.read_index,
                      *written = (void *)queue->setup.write_index;
@@ -228,7 +250,30 @@ enum step sdma_step(struct queue *queue, struct dispatch *dispatch)
     volatile enum step step = STEP_BAD;
     if (!UNLESS_IT_FAULTS(step = perform(dispatch, packet)))
         dispatch->report = copy_fault();
+    if (step == STEP_DONE && (packet[0] & 0xFF) == COPY)
+        OBSERVE(copy_ended, queue);
     if (step <= STEP_STARTED)
         *read += size;
     return step;
 }
+
+static uint64_t backlog(const struct queue *queue)
+{
+    return queue->running || has_packet(queue);
+}
+
+static void retire_copy(struct queue *queue, struct dispatch *dispatch)
+{
+    (void)dispatch;
+    OBSERVE(copy_ended, queue);
+}
+
+const struct queue_ops sdma_queue = {
+    .most_in_flight = 1,
+    .is_silent = true,
+    .has_packet = has_packet,
+    .backlog = backlog,
+    .step = take_packet,
+    .work = copy_next_piece,
+    .retire = retire_copy,
+};

@@ -3,7 +3,7 @@
  * A worker claims workgroups in order, a batch at a time. One that yields stays resident with that
  * worker while later ones start, so kernels that wait on each other get on even with one thread.
  */
-#include "gpu.h"
+#include "queues.h"
 
 enum { BATCH_TIME = 50 * MICROSECOND, LONGEST_TURN = 8 * BATCH_TIME, PATIENCE = 50 * MILLISECOND };
 
@@ -85,10 +85,23 @@ static bool wants_more(const struct share *share, uint64_t now)
     return may_be_waiting && share->resident_waves < share->dispatch->queue->setup.resident_waves;
 }
 
+/* Time in which the process was evicted does not count. */
+static void check_time(struct dispatch *dispatch, uint64_t now)
+{
+    uint64_t evicted = process_page->evicted_time - dispatch->evicted_time;
+    if (!dispatch->kernel->kernel.is_internal &&
+        now > dispatch->started_at + evicted + settings.timeout) {
+        dispatch->is_late = true;
+        dispatch_fail(dispatch, (struct report){TROUBLE_TIMEOUT});
+    }
+}
+
 /* Go on with a pass over the resident workgroups, and at its end start more. */
-static void run_workgroups(struct worker *worker, struct share *share, uint64_t start)
+void share_run_workgroups(struct worker *worker, struct share *share, uint64_t start)
 {
     struct dispatch *dispatch = share->dispatch;
+    if (settings.timeout)
+        check_time(dispatch, start);
     while (*share->cursor && !dispatch->is_stopped) {
         worker->has_slept = false;
         if (!resume(worker, share, share->cursor))
@@ -104,31 +117,11 @@ static void run_workgroups(struct worker *worker, struct share *share, uint64_t 
     share->has_slept = false;
 }
 
-/* Time in which the process was evicted does not count. */
-static void check_time(struct dispatch *dispatch, uint64_t now)
-{
-    uint64_t evicted = process_page->evicted_time - dispatch->evicted_time;
-    if (!dispatch->kernel->kernel.is_internal &&
-        now > dispatch->started_at + evicted + settings.timeout) {
-        dispatch->is_late = true;
-        dispatch_fail(dispatch, (struct report){TROUBLE_TIMEOUT});
-    }
-}
-
 bool share_take_turn(struct worker *worker, struct share *share, uint64_t now)
 {
     struct dispatch *dispatch = worker->dispatch = share->dispatch;
-    gpu_pages = dispatch->queue->pages;
-    if (dispatch->queue->setup.is_sdma) {
-        uint64_t piece = dispatch->is_stopped ? dispatch->total : dispatch->next++;
-        worker->did_work = true;
-        if (piece < dispatch->total)
-            sdma_copy_piece(dispatch, piece);
-    } else {
-        if (settings.timeout)
-            check_time(dispatch, now);
-        run_workgroups(worker, share, now);
-    }
+    pages_enter(dispatch->queue->setup.gpu);
+    dispatch->queue->ops->work(worker, share, now);
     bool has_more =
         share->resident || share->first < share->end || dispatch->next < dispatch->total;
     return has_more && !dispatch->is_stopped;

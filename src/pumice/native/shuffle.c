@@ -2,9 +2,9 @@
  */
 #include <string.h>
 
-#include "observer.h"
+#include "tools.h"
 
-enum { CORE_QUEUE_CREATE = 7, HOLDS = 4, HOLD_TIME = 15 * MILLISECOND, MOST_JUNK = 256 << 20 };
+enum { HOLDS = 4, HOLD_TIME = 15 * MILLISECOND, MOST_JUNK = 256 << 20 };
 enum { FEISTEL_ROUNDS = 6 };
 
 static int (*real_allocate)(uint64_t pool, size_t size, uint32_t flags, void **address);
@@ -44,26 +44,26 @@ static int create_queue(uint64_t agent, uint32_t size, uint32_t type, void *call
     return real_create(agent, size, type, callback, data, scratch, lds, queue);
 }
 
-void shuffle_load_runtime(void **core, void **amd)
+static void load_runtime(void **core, void **amd)
 {
-    WRAP(core, CORE_QUEUE_CREATE, create_queue, real_create);
-    WRAP(amd, AMD_POOL_ALLOCATE, allocate_junk, real_allocate);
+    WRAP(core, SLOT_hsa_queue_create, create_queue, real_create);
+    WRAP(amd, SLOT_hsa_amd_memory_pool_allocate, allocate_junk, real_allocate);
 }
 
 /* A stream that has been idle starts late, by steps that are long enough for the others' work to
  * have arrived. */
-void shuffle_dispatch(struct dispatch *dispatch)
+static void start_dispatch(struct dispatch *dispatch)
 {
     uint32_t id = dispatch->queue->id;
     bool is_own = !dispatch->kernel->kernel.is_internal;
-    dispatch->salt = is_own ? mix(mix(settings.seed, id), launches[id]++) | 1 : 0;
+    dispatch->seed = is_own ? mix(mix(settings.seed, id), launches[id]++) | 1 : 0;
     if (is_own && queues_made > 1 && dispatch->started_at > held_until[id] + HOLDS * HOLD_TIME)
-        held_until[id] = dispatch->started_at + (dispatch->salt >> 8) % HOLDS * HOLD_TIME;
+        held_until[id] = dispatch->started_at + (dispatch->seed >> 8) % HOLDS * HOLD_TIME;
 }
 
-bool shuffle_holds(const struct dispatch *dispatch)
+static bool delays(const struct dispatch *dispatch)
 {
-    return nanoseconds() < held_until[dispatch->queue->id];
+    return dispatch->seed && nanoseconds() < held_until[dispatch->queue->id];
 }
 
 /* A permutation of the numbers below `count`. */
@@ -81,11 +81,11 @@ static uint32_t permuted(uint32_t number, uint32_t count, uint64_t key)
 
 /* Workgroups move only among as many as the GPU holds at once, since one may wait for an earlier.
  */
-void shuffle_workgroup(struct dispatch *dispatch, struct workgroup *workgroup)
+static void choose_workgroup(struct dispatch *dispatch, struct workgroup *workgroup)
 {
-    workgroup->salt = 0;
+    workgroup->seed = 0;
     memset(workgroup->detours, 0, sizeof workgroup->detours);
-    if (!dispatch->salt)
+    if (!dispatch->seed)
         return;
     const uint32_t *counts = dispatch->workgroups;
     uint32_t *id = workgroup->id;
@@ -93,18 +93,23 @@ void shuffle_workgroup(struct dispatch *dispatch, struct workgroup *workgroup)
     uint64_t window = dispatch->queue->setup.resident_waves / dispatch->shape.waves;
     uint64_t first = number - number % window;
     number = first + permuted(number - first, MIN(window, dispatch->total - first),
-                              mix(dispatch->salt, first));
-    workgroup->salt = mix(dispatch->salt, ~number);
+                              mix(dispatch->seed, first));
+    workgroup->seed = mix(dispatch->seed, ~number);
     for (int axis = 0; axis < 3; axis++) {
         id[axis] = number % counts[axis];
         number /= counts[axis];
     }
-    fill_with_junk(workgroup->lds, dispatch->lds_size, workgroup->salt);
+    fill_with_junk(workgroup->lds, dispatch->lds_size, workgroup->seed);
 }
 
-void shuffle_waves(struct workgroup *workgroup)
+static void order_waves(struct workgroup *workgroup)
 {
-    workgroup->salt = mix(workgroup->salt, 0);
+    if (!workgroup->seed)
+        return;
+    workgroup->seed = mix(workgroup->seed, 0);
     for (uint32_t n = 0; n < workgroup->shape->waves; n++)
-        workgroup->detours[n] = n ^ permuted(n, workgroup->shape->waves, workgroup->salt);
+        workgroup->detours[n] = n ^ permuted(n, workgroup->shape->waves, workgroup->seed);
 }
+
+const struct scheduler shuffler = {load_runtime, start_dispatch, delays, choose_workgroup,
+                                   order_waves};

@@ -3,8 +3,9 @@
 #include <errno.h>
 #include <signal.h>
 
-#include "cuda.h"
+#include "os.h"
 
+signal_handler *const *signal_handlers;
 static _Atomic bool is_installed;
 static struct sigaction theirs[2];
 
@@ -16,16 +17,9 @@ static struct sigaction *their_action(int number)
 static void handle(int number, siginfo_t *info, void *context)
 {
     bool is_fault = info->si_code > 0;
-    if (number == SIGSEGV && info->si_code == SEGV_ACCERR &&
-        (cuda_fetch((uintptr_t)info->si_addr) || view_may_have_moved()))
-        return;
-    struct worker *worker = is_fault ? current_worker : NULL;
-    if (worker && worker->wave)
-        wave_fail(TROUBLE_UNMAPPED, (uintptr_t)info->si_addr);
-    if (worker && atomic_exchange(&worker->is_copying, false)) {
-        worker->fault_address = (uintptr_t)info->si_addr;
-        siglongjmp(worker->on_copy_fault, 1);
-    }
+    for (signal_handler *const *each = signal_handlers; is_fault && *each; each++)
+        if ((*each)(info))
+            return;
 
     struct sigaction action = *their_action(number);
     if (action.sa_handler == SIG_IGN && !is_fault)

@@ -1,7 +1,7 @@
 /* Where one lane's access lands, in each of the address spaces. */
 #pragma once
 
-#include "wave.h"
+#include "running.h"
 
 enum { LDS_APERTURE = 1 << 16, PRIVATE_APERTURE = 2 << 16 }; /* the upper half of a flat address */
 

@@ -2,15 +2,10 @@
  *
  * Both are only aids. Queues are polled too, and a sleeper looks at its signal now and then.
  */
-#include "observer.h"
+#include "preload.h"
 
-enum { STORE_RELAXED = 41, STORE_RELEASE, WAIT_RELAXED, WAIT_ACQUIRE, WAIT_ACTIVE = 1 };
+enum { WAIT_ACTIVE = 1 };
 enum { SPIN = 20 * MICROSECOND, LONGEST_SLEEP = MILLISECOND };
-
-struct api_table {
-    uint32_t version[4];
-    void *entries[];
-};
 
 static void (*real_store)(struct amd_signal *, int64_t);
 static int64_t (*real_wait)(struct amd_signal *, uint32_t, int64_t, uint64_t, uint32_t);
@@ -55,12 +50,13 @@ EXPORT bool OnLoad(struct api_table *tables, uint64_t version, uint64_t failures
 {
     (void)version, (void)failures, (void)names;
     void **core = ((struct api_table *)tables->entries[0])->entries;
-    if (core[STORE_RELEASE] != store && !(real_store && settings.tool)) {
-        real_store = core[STORE_RELEASE];
-        real_wait = core[WAIT_ACQUIRE];
-        core[STORE_RELAXED] = core[STORE_RELEASE] = store;
-        core[WAIT_RELAXED] = core[WAIT_ACQUIRE] = wait;
+    if (core[SLOT_hsa_signal_store_screlease] != store && !(real_store && settings.tool)) {
+        real_store = core[SLOT_hsa_signal_store_screlease];
+        real_wait = core[SLOT_hsa_signal_wait_scacquire];
+        core[SLOT_hsa_signal_store_relaxed] = core[SLOT_hsa_signal_store_screlease] = store;
+        core[SLOT_hsa_signal_wait_relaxed] = core[SLOT_hsa_signal_wait_scacquire] = wait;
     }
-    observer_load_runtime(core, ((struct api_table *)tables->entries[1])->entries);
+    start_tools();
+    tools_load_runtime(core, ((struct api_table *)tables->entries[1])->entries);
     return true;
 }

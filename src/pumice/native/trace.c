@@ -2,20 +2,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "observer.h"
-#include "spaces.h"
+#include "tools.h"
 
 enum { BANKS = 32 };
 
 static struct span copies[MOST_QUEUES];
 
-static void start_span(struct dispatch *dispatch, const struct packet *packet, uint64_t index)
+static void start_span(struct dispatch *dispatch)
 {
-    (void)index;
     struct span *span = dispatch->observed = allocate(sizeof *span);
-    *span = (struct span){dispatch->started_at, .kernel_object = packet->kernel_object,
+    *span = (struct span){dispatch->started_at, .kernel_object = dispatch->launch.kernel_object,
                           .gpu = dispatch->queue->setup.gpu, .queue = dispatch->queue->id};
-    memcpy(span->grid, dispatch->grid, sizeof span->grid);
+    memcpy(span->grid, dispatch->launch.grid, sizeof span->grid);
     memcpy(span->workgroup_size, dispatch->shape.size, sizeof span->workgroup_size);
 }
 

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpu.h"
 #include "kfd.h"
+#include "queues.h"
 
 enum { TIMED_OUT = 124 };
 

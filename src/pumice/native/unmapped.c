@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "observer.h"
+#include "preload.h"
 
 /* What precedes each of glibc's blocks. A mapped one lies `offset` bytes into its own mapping. */
 struct chunk {

@@ -9,7 +9,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "cuda.h"
+#include "memory.h"
 
 enum { HUGE_PAGE = 2 << 20, MOVING_STEP = 16 << 20, READ_WRITE = PROT_READ | PROT_WRITE };
 enum { PRIVATE = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE };
@@ -25,7 +25,7 @@ AFTER_FORK(forget_moves)
 
 void *view_create(void *address, size_t size, int flags, int file)
 {
-    if (cuda_holds((uintptr_t)address))
+    if (IF_SET(backend.holds, (uintptr_t)address))
         return address;
     if (file >= 0)
         return mmap(address, size, READ_WRITE, (flags & MAP_FIXED) | MAP_SHARED, file, 0);
@@ -80,8 +80,11 @@ int view_move(uint64_t address, uint64_t size, int file)
     return error;
 }
 
-bool view_may_have_moved(void)
+/* If anything has moved since this thread last faulted, the access is worth another try. */
+bool view_wait_for_move(const siginfo_t *info)
 {
+    if (info->si_signo != SIGSEGV || info->si_code != SEGV_ACCERR)
+        return false;
     uint32_t now;
     while ((now = moves) % 2)
         sched_yield();

@@ -3,15 +3,23 @@
 #include <string.h>
 #include <time.h>
 
-#include "observer.h"
-#include "routines.h"
-#include "wave.h"
+#include "running.h"
 
 enum {
     JUMP_COST = 16,
-    CLOCK_COST = BUDGET / 4,
     ENOUGH_RUNS = 4096, /* of a block: beyond that, counting would only make the workers contend */
 };
+
+__thread struct worker *current_worker;
+
+void dispatch_fail(struct dispatch *dispatch, struct report report)
+{
+    if (!atomic_exchange(&dispatch->is_stopped, true)) {
+        report.kernel_object = dispatch->report.kernel_object;
+        dispatch->report = report;
+        dispatch->has_report = true;
+    }
+}
 
 void wave_fail(enum trouble trouble, uint64_t address)
 {
@@ -32,12 +40,15 @@ void lane_fail(enum trouble trouble, uint64_t address, uint32_t lane)
     siglongjmp(worker->on_failure, 1);
 }
 
-/* A wave that keeps reading the clock is waiting. It yields soon, so that such waits overlap. */
-uint64_t wave_clock(void)
+/* Every access of a kernel's has been checked, so a fault anywhere else is not the kernel's. */
+bool wave_catch_fault(const siginfo_t *info)
 {
-    current_worker->wave->budget -= CLOCK_COST;
-    current_worker->has_slept = true;
-    return gpu_clock();
+    if (!current_worker || !current_worker->wave)
+        return false;
+    if (!pages_explain_fault((uintptr_t)info->si_addr))
+        fatal("this is a bug in Pumice, and not in the kernel: a worker faulted at address %p",
+              info->si_addr);
+    wave_fail(TROUBLE_UNMAPPED, (uintptr_t)info->si_addr);
 }
 
 static bool is_full(const struct wave *wave)
@@ -101,9 +112,9 @@ static void account(struct wave *wave, enum exit exit)
 static const struct landing *load(struct worker *worker, struct code_key key)
 {
     int error;
-    pool_note_waiting(1);
+    worker->note_waiting(1);
     const struct landing *landing = code_find(&worker->jumps, key, &error);
-    pool_note_waiting(-1);
+    worker->note_waiting(-1);
     if (!landing)
         wave_fail(error == -EFAULT ? TROUBLE_NO_CODE : TROUBLE_TRANSLATION, key.address);
     return landing;

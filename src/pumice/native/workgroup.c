@@ -2,11 +2,14 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "observer.h"
-#include "wave.h"
+#include "running.h"
 
 enum { BARRIER_COST = 8 };
 enum { IN_TTMPS = TTMP8 };
+
+struct observer observer;
+struct scheduler scheduler;
+struct counters *counters;
 
 static void prepare_start(struct workgroup *workgroup, const struct dispatch *dispatch)
 {
@@ -50,13 +53,12 @@ struct workgroup *workgroup_create(struct worker *worker, struct dispatch *dispa
 
     const struct kernel *kernel = &dispatch->kernel->kernel;
     memcpy(workgroup->id, id, sizeof workgroup->id);
-    if (settings.shuffles)
-        shuffle_workgroup(dispatch, workgroup);
+    SCHEDULE(choose_workgroup, dispatch, workgroup);
     uint32_t size[3];
     bool is_whole = true;
     for (int axis = 0; axis < 3; axis++) {
         uint32_t whole = dispatch->shape.size[axis];
-        size[axis] = MIN(whole, dispatch->grid[axis] - workgroup->id[axis] * whole);
+        size[axis] = MIN(whole, dispatch->launch.grid[axis] - workgroup->id[axis] * whole);
         is_whole &= size[axis] == whole;
     }
     if (!is_whole)
@@ -66,8 +68,7 @@ struct workgroup *workgroup_create(struct worker *worker, struct dispatch *dispa
     workgroup->started = 0;
     workgroup->live = workgroup->shape->waves;
     prepare_start(workgroup, dispatch);
-    if (workgroup->salt)
-        shuffle_waves(workgroup);
+    SCHEDULE(order_waves, workgroup);
     OBSERVE(workgroup_started, dispatch, workgroup);
     return workgroup;
 }
@@ -183,8 +184,7 @@ static bool resume_waves(struct worker *worker, struct workgroup *workgroup, boo
     bool has_yielded = false;
     if (passes_barrier)
         OBSERVE(barrier_reached, workgroup);
-    if (workgroup->salt)
-        shuffle_waves(workgroup);
+    SCHEDULE(order_waves, workgroup);
     for (uint32_t n = 0; n < workgroup->started; n++) {
         struct wave **slot = &workgroup->waves[wave_in_turn(workgroup, n)], *wave = *slot;
         if (!wave || (wave->at_barrier && !passes_barrier))

@@ -21,7 +21,7 @@ _BARE_WINDOW, _MOST_SEARCHED = 1 << 16, 1 << 22
 
 
 def _change(call: Call, change: int, address: int, size: int) -> int:
-    call.connection.order(abi.Order.CUDA, value=change, address=address, size=size)
+    call.connection.order(abi.Order.BACKEND, value=change, address=address, size=size)
     return call.connection.answer()[0]
 
 

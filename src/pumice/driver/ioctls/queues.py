@@ -76,7 +76,7 @@ def _create_queue(call: Call, args: Any) -> None:
         save_area=args.ctx_save_restore_address,
         write_index=args.write_pointer_address,
         ring_size=_ring_size(call, gpu, args),
-        is_sdma=is_sdma,
+        kind=abi.Queue.SDMA if is_sdma else abi.Queue.AQL,
         gpu=gpu.index,
         gpu_id=gpu.gpu_id,
         lds_size=gpu.target.lds_size,

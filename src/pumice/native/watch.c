@@ -1,68 +1,7 @@
-/* Choosing the observer, and showing it the accesses of the code that was translated for it. */
-#include "observer.h"
-
+/* The accesses of code that was translated for an observer, which sees each one first. */
 #include <string.h>
 
 #include "routines.h"
-#include "spaces.h"
-
-enum { POOL_IS_ACCESSIBLE_BY_ALL = 15 };
-
-struct observer observer;
-static int (*pool_info)(uint64_t pool, int attribute, void *value);
-
-void observer_choose(void)
-{
-    static const struct observer *const all[] = {
-        [TOOL_CHECK] = &checker,
-        [TOOL_CHECK_LEAKS] = &checker,
-        [TOOL_TRACE] = &tracer,
-        [TOOL_DEBUG] = &debugger,
-    };
-    if (settings.tool)
-        observer = *all[settings.tool];
-}
-
-void observer_load_runtime(void **core, void **amd)
-{
-    observer_choose();
-    pool_info = amd[AMD_POOL_INFO];
-    if (settings.shuffles)
-        shuffle_load_runtime(core, amd);
-    OBSERVE(runtime_loaded, core, amd);
-}
-
-bool is_device_pool(uint64_t pool)
-{
-    uint64_t is_shared = 0;
-    return !pool_info(pool, POOL_IS_ACCESSIBLE_BY_ALL, &is_shared) && !is_shared;
-}
-
-void journal_write(uint32_t kind, const void *entry, size_t size)
-{
-    tell_driver(LINE_REPORT,
-                (struct message){REQUEST_JOURNAL, kind, code_generation(), .length = size}, entry);
-}
-
-/* Up to the last active lane, at least. Only a flat or global address has an upper half. */
-void lane_addresses(const struct watched *watched, uint64_t addresses[MAX_LANES])
-{
-    size_t count = watched->mask >> 32 ? 64 : 32;
-    if (watched->strides) {
-        addresses[0] = watched->address;
-        for (size_t bit = 0, known = 1; known < count; bit++, known *= 2)
-            for (size_t lane = 0; lane < known; lane++)
-                addresses[known + lane] = addresses[lane] + watched->strides[bit];
-    } else {
-        for (size_t lane = 0; lane < count; lane++)
-            addresses[lane] =
-                watched->low ? lane_address(watched->address, watched->low, watched->high, lane)
-                             : watched->address;
-    }
-    if (watched->access.space == SPACE_LDS || watched->access.space == SPACE_PRIVATE)
-        for (size_t lane = 0; lane < count; lane++)
-            addresses[lane] = (uint32_t)addresses[lane];
-}
 
 static void *perform(struct wave *wave, const struct watched *it)
 {

@@ -1,0 +1,71 @@
+/* The functions that generated code is linked with. */
+#include <math.h>
+#include <string.h>
+
+#include "routines.h"
+
+enum { CLOCK_COST = BUDGET / 4 };
+
+/* A wave that keeps reading the clock is waiting. It yields soon, so that such waits overlap. */
+static uint64_t wave_clock(void)
+{
+    current_worker->wave->budget -= CLOCK_COST;
+    current_worker->has_slept = true;
+    return gpu_clock();
+}
+
+static float from_half(_Float16 value)
+{
+    return value;
+}
+
+static _Float16 to_half(float value)
+{
+    return value;
+}
+
+#define ROUTINE(name) {"pumice_" #name, name}
+#define LIBRARY(name) {#name, name}
+#define MATH(name) LIBRARY(name), LIBRARY(name##f)
+
+/* All that generated code may call: our routines, and what LLVM uses for missing instructions. */
+static const struct {
+    const char *name;
+    void *function;
+} importable[] = {
+    ROUTINE(load_ramp),
+    ROUTINE(load_lanes),
+    ROUTINE(load_uniform),
+    ROUTINE(store_ramp),
+    ROUTINE(store_lanes),
+    ROUTINE(atomic_update),
+    ROUTINE(watch_ramp),
+    ROUTINE(watch_lanes),
+    ROUTINE(watch_update),
+    ROUTINE(watch_uniform),
+    ROUTINE(permute),
+    ROUTINE(push),
+    ROUTINE(directed_fma),
+    ROUTINE(matrix_i32),
+    ROUTINE(matrix_f32),
+    ROUTINE(matrix_f64),
+    {"pumice_clock", wave_clock},
+    MATH(fma),
+    MATH(floor),
+    MATH(ceil),
+    MATH(trunc),
+    LIBRARY(memcpy),
+    LIBRARY(memset),
+    {"roundeven", rint},
+    {"roundevenf", rintf},
+    {"__extendhfsf2", from_half},
+    {"__truncsfhf2", to_half},
+};
+
+void *find_import(const char *name)
+{
+    for (size_t i = 0; i < LENGTH(importable); i++)
+        if (!strcmp(importable[i].name, name))
+            return importable[i].function;
+    fatal("translated code calls %s, which Pumice does not supply", name);
+}

@@ -1,0 +1,45 @@
+/* What all tools need: the HSA runtime's pools, the journal, and each lane's address. */
+#include "tools.h"
+
+enum { POOL_IS_ACCESSIBLE_BY_ALL = 15 };
+
+static int (*pool_info)(uint64_t pool, int attribute, void *value);
+
+void tools_load_runtime(void **core, void **amd)
+{
+    pool_info = amd[SLOT_hsa_amd_memory_pool_get_info];
+    SCHEDULE(runtime_loaded, core, amd);
+    OBSERVE(runtime_loaded, core, amd);
+}
+
+bool is_device_pool(uint64_t pool)
+{
+    uint64_t is_shared = 0;
+    return !pool_info(pool, POOL_IS_ACCESSIBLE_BY_ALL, &is_shared) && !is_shared;
+}
+
+void journal_write(uint32_t kind, const void *entry, size_t size)
+{
+    tell_driver(LINE_REPORT,
+                (struct message){REQUEST_JOURNAL, kind, code_generation(), .length = size}, entry);
+}
+
+/* Up to the last active lane, at least. Only a flat or global address has an upper half. */
+void lane_addresses(const struct watched *watched, uint64_t addresses[MAX_LANES])
+{
+    size_t count = watched->mask >> 32 ? 64 : 32;
+    if (watched->strides) {
+        addresses[0] = watched->address;
+        for (size_t bit = 0, known = 1; known < count; bit++, known *= 2)
+            for (size_t lane = 0; lane < known; lane++)
+                addresses[known + lane] = addresses[lane] + watched->strides[bit];
+    } else {
+        for (size_t lane = 0; lane < count; lane++)
+            addresses[lane] =
+                watched->low ? lane_address(watched->address, watched->low, watched->high, lane)
+                             : watched->address;
+    }
+    if (watched->access.space == SPACE_LDS || watched->access.space == SPACE_PRIVATE)
+        for (size_t lane = 0; lane < count; lane++)
+            addresses[lane] = (uint32_t)addresses[lane];
+}
