@@ -1,7 +1,7 @@
 # Each target sets up what it needs: a virtual environment in .venv, and ROCm or PoCL where used.
 PYTHON ?= python3
 BIN := .venv/bin
-C_SOURCES := $(wildcard src/pumice/native/*.[ch])
+C_SOURCES := $(shell find src/pumice/native -name '*.[ch]')
 FORMATTED = $(shell find src tests benchmarks examples -name '*.[ch]' -o -name '*.hip' -o -name '*.cpp' -o -name '*.cl')
 PYTEST := $(BIN)/pytest -n auto --dist worksteal
 PUMICE_POCL ?= $(CURDIR)/build/pocl

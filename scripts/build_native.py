@@ -26,6 +26,7 @@ FLAGS = [
         "-ffp-contract=off",
     ),
     *("-Wall", "-Wextra", "-Werror", "-Wno-missing-field-initializers"),
+    f"-I{NATIVE}",
     # libc declares paths as never null, and programs pass null all the same.
     "-fno-delete-null-pointer-checks",
     *("-shared", "-fPIC", "-fvisibility=hidden", "-fno-sanitize=undefined", "-Wl,-z,nodelete"),
@@ -34,7 +35,7 @@ FLAGS = [
 
 def build_library(name: str, environment: dict[str, str]) -> None:
     target = ["-target", f"x86_64-linux-gnu.{GLIBC}", f"-mcpu={BUILDS[name]}"]
-    sources = sorted(map(str, NATIVE.glob("*.c")))
+    sources = sorted(map(str, NATIVE.rglob("*.c")))
     draft = NATIVE / f"draft-{name}"  # a running program may have the old one mapped
     command = [sys.executable, "-m", "ziglang", "cc", *target, *FLAGS, *sources, "-o", str(draft)]
     subprocess.run(command, check=True, env=environment)

@@ -139,7 +139,7 @@ def test_python_and_c_agree_on_the_launchers_structs(tmp_path):
             facts += layouts.assertions(f"cuda_{name.lower()}", value)
         elif name.isupper():
             facts.append(f"{name} == {value}")
-    header = Path(pumice.__file__).parent / "native/cuda_abi.h"
+    header = Path(pumice.__file__).parent / "native/abi/cuda_abi.h"
     (tmp_path / "abi.c").write_text(layouts.program([header], facts))
     command = [sys.executable, "-m", "ziglang", "cc", "-c", "abi.c"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

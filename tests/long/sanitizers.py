@@ -9,10 +9,12 @@ from pumice import native
 from tests import rocm
 from tests.test_programs import assert_passes
 
-SOURCES = sorted(Path(native.__file__).parent.glob("*.c"))
+NATIVE = Path(native.__file__).parent
+SOURCES = sorted(NATIVE.rglob("*.c"))
 RUNTIMES = {"address,undefined": "asan", "thread": "tsan"}
 FLAGS = ["-std=gnu17", "-D_GNU_SOURCE", "-O1", "-g", "-fno-strict-aliasing", "-ffp-contract=off"]
 FLAGS += ["-fno-delete-null-pointer-checks", "-shared", "-fPIC", "-fvisibility=hidden", "-w"]
+FLAGS += [f"-I{NATIVE}"]
 # Generated code has no prologue for UBSan to read, and libc's "never null" is not kept by programs.
 FLAGS += ["-fno-sanitize=function,nonnull-attribute", "-fno-sanitize-recover=undefined"]
 # TSan calls sigaction before it is ready to watch that. And an atomic on a page that is moving

@@ -45,9 +45,8 @@ def test_python_and_c_agree_on_every_struct_and_number(tmp_path):
     facts += [f"{name} == {getattr(state, name)}" for name in shared.split()]
     facts += [f"{name} == {getattr(instruction, name)}" for name in ("EXEC", "VECTOR_REGISTERS")]
 
-    (tmp_path / "abi.c").write_text(
-        layouts.program([Path(abi.__file__).with_name("tools.h")], facts)
-    )
+    (tmp_path / "abi.c").write_text(layouts.program(["tools/tools.h"], facts))
     command = [sys.executable, "-m", "ziglang", "cc", "-D_GNU_SOURCE", "-c", "abi.c"]
+    command += ["-I", Path(abi.__file__).parent]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr

@@ -137,7 +137,9 @@ def run_program(
     environment = program.original_environment() | dict(variables)
     environment |= joining_variables(driver.directory, environment)
     try:
-        if fixed := variables.keys() - opencl_debug_variables().keys():  # see native/children.c
+        if (
+            fixed := variables.keys() - opencl_debug_variables().keys()
+        ):  # see native/preload/children.c
             settings = "".join(f"{name}={variables[name]}\0" for name in fixed)
             (driver.directory / "environment").write_text(settings)
         driver.fork()

@@ -1,7 +1,7 @@
 """Loaded into gdb by `pumice debug`. It runs in gdb's own Python, and so imports nothing of Pumice.
 
-`native/debug.c` makes kernels look like x86 code. This loads their symbols, stops at faults and at
-Ctrl-C, and adds the `gpu` commands.
+`native/tools/debug.c` makes kernels look like x86 code. This loads their symbols, stops at faults
+and at Ctrl-C, and adds the `gpu` commands.
 """
 
 import json

@@ -13,7 +13,7 @@ from pumice.driver.connection import ask, dial, own_user
 from pumice.errors import Error
 from pumice.native import abi, library_path
 
-_LONGEST_PATH = 400  # for which `native/paths.c` has room
+_LONGEST_PATH = 400  # for which `native/client/directory.c` has room
 
 
 class Outcome(NamedTuple):

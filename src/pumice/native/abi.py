@@ -1,4 +1,4 @@
-"""What the C library shares with the driver and with generated code. `abi.h` explains each part."""
+"""What the C library shares with the driver and with generated code. `abi/abi.h` explains it."""
 
 from ctypes import (
     Structure,

@@ -1,4 +1,4 @@
-"""What the observers tell the driver. `journal.h` explains each part."""
+"""What the observers tell the driver. `abi/journal.h` explains each part."""
 
 from ctypes import Structure, c_char, c_uint32, c_uint64
 from enum import IntEnum, auto

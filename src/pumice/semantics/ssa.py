@@ -165,7 +165,7 @@ class Atomic(IntEnum):
 
 
 class Watch(IntFlag):
-    """For an access that an observer sees first. `native/observer.h` explains each."""
+    """For an access that an observer sees first. `native/wave/observer.h` explains each."""
 
     LOAD = auto()
     STORE = auto()

@@ -1,4 +1,4 @@
-"""The files and variables that a program has used, as `native/inputs.c` records them."""
+"""The files and variables that a program has used, as `native/preload/inputs.c` records them."""
 
 import hashlib
 import math

@@ -1,4 +1,4 @@
-"""The store behind `native/comgr.c`: results of comgr's calls, by all that they depend on."""
+"""The store behind `native/preload/comgr.c`: results of comgr's calls, by all they depend on."""
 
 import errno
 import re

@@ -1,7 +1,7 @@
 """Showing gdb the code objects that a process has loaded.
 
-Each dword of machine code becomes an x86 stub of four bytes. `native/debug.c` says how a wave goes
-through them.
+Each dword of machine code becomes an x86 stub of four bytes. `native/tools/debug.c` says how a wave
+goes through them.
 """
 
 import json

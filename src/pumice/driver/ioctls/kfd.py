@@ -1,4 +1,4 @@
-"""KFD's ioctls for setting up and for memory. `native/events.c` answers those for events."""
+"""KFD's ioctls for setting up and for memory. `native/client/events.c` answers those for events."""
 
 import errno
 import struct

@@ -7,7 +7,7 @@ COMPUTE_UNITS, SHADER_ENGINES = 16, 2
 ENGINE_MHZ, MEMORY_MHZ, CLOCK_KHZ = 1700, 1000, 100_000
 FIRST_RENDER_MINOR, FIRST_GPU_ID = 128, 0x5000
 GWS_RESOURCES = 64
-AMD, PCI_DOMAIN = 0x1002, 0xF0  # `native/paths.c` knows the domain
+AMD, PCI_DOMAIN = 0x1002, 0xF0  # `native/preload/paths.c` knows the domain
 
 
 class Gpu:

@@ -18,7 +18,6 @@ from pumice.driver.state.memory import Allocation, Buffer, Memory
 from pumice.driver.state.page import Page
 from pumice.driver.state.svm import SharedRanges
 from pumice.driver.state.vram import Tenant, Vram
-from pumice.native import abi
 from pumice.native.abi import Order
 from pumice.native.uapi import PageFlag
 from pumice.translate.service.translator import Translator
@@ -45,8 +44,8 @@ class System:
 
     @cached_property
     def comgr_cache(self) -> Cache:
-        native = Path(abi.__file__)
-        maker = Path(__file__).parents[1] / "code/comgr.py", native, native.with_name("comgr.c")
+        names = "driver/code/comgr.py", "native/abi.py", "native/preload/comgr.c"
+        maker = [Path(__file__).parents[2] / name for name in names]
         return Cache(cache_directory(), maker, self.warn)
 
     def warn(self, text: str) -> None:

@@ -162,6 +162,6 @@ def _write(path: Path, text: str) -> None:
 
 
 def _device_node(path: Path, node: int) -> None:
-    """`native/paths.c` knows a node by its sticky bit, and which one by its size."""
+    """`native/preload/paths.c` knows a node by its sticky bit, and which one by its size."""
     _write(path, " " * (node - 1))
     path.chmod(stat.S_ISVTX | 0o600)

@@ -1,8 +1,9 @@
 """Loads, stores and atomics on the CPU.
 
 A load becomes a view: a pointer, and how far apart the lanes' data lie from it. For a simple ramp
-that is the memory itself. Otherwise a routine in `native/access.c` packs the data, lane after
-lane, into a temporary. Stores and atomics are packed in the same way before they are made.
+that is the memory itself. Otherwise a routine in `native/wave/routines/access.c` packs the data,
+lane after lane, into a temporary. Stores and atomics are packed in the same way before they are
+made.
 """
 
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""What the launcher shares with the driver and with PTX. `native/cuda_abi.h` explains each part."""
+"""What the launcher shares with the driver and with PTX. `native/abi/cuda_abi.h` explains it."""
 
 from ctypes import Structure, c_int32, c_int64, c_uint8, c_uint32, c_uint64
 

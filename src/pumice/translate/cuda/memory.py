@@ -127,7 +127,7 @@ class Memory:
         return self._ir.op("icmp ult", offset, room)
 
     def _page(self, address: Typed) -> Typed:
-        """Its byte in the table that `native/cuda_pages.c` keeps."""
+        """Its byte in the table that `native/cuda/pages.c` keeps."""
         ir, self.checks_pages = self._ir, True
         table = ir.cast("inttoptr", ir.operand(abi.Launch.pages.offset), GLOBAL)
         beyond = integer(1 << ADDRESS_BITS - abi.LEAF_BITS, "i64")

@@ -1,0 +1,90 @@
+/* Translated code, as it is kept inside the process. */
+#pragma once
+
+#include "memory/memory.h"
+
+/* Compiled code for a unit, and what it assumes at each block. */
+struct version {
+    enum exit (*run)(struct wave *, uint32_t block);
+    const struct site *sites;
+    const struct fact *facts;
+    bool starts_plainly;
+    struct version_header *header;
+    size_t code_size;
+    struct version *previous; /* which a paused wave may still need */
+};
+
+/* A unit for waves of one layout. The counts are statistics, so threads update them carelessly. */
+struct variant {
+    struct unit *unit;
+    struct version *_Atomic version;
+    struct layout layout;
+    struct variant *next, *next_to_compile;
+    struct block_profile *blocks;
+    uint32_t *guard_failures;
+    uint64_t threshold;
+    _Atomic bool is_compiling;
+    alignas(64) uint64_t heat, work; /* instructions run in the first tier, and in the second */
+};
+
+/* A kernel or a function. */
+struct unit {
+    struct code_key key;
+    struct unit_header *header;
+    struct op *ops;
+    const struct block *blocks;
+    void *code; /* as it was when translated */
+    struct variant *_Atomic variants;
+    struct unit *next;
+    bool is_stale;
+};
+
+struct loaded_kernel {
+    struct kernel kernel;
+    uint64_t address;
+    const uint8_t *pages; /* of its GPU */
+    char descriptor[64];
+    uint64_t last_duration;
+    struct loaded_kernel *_Atomic next;
+};
+
+/* Where a jump arrives. */
+struct landing {
+    struct code_key key;
+    struct unit *unit;
+    uint32_t block;
+};
+
+struct jump_cache {
+    struct landing landings[64];
+};
+
+/* code.c. Looking up never waits, while finding asks the driver for what is missing. A failure
+ * gives NULL and an error: -EFAULT means that there is no code. */
+struct loaded_kernel *code_look_up_kernel(uint64_t address);
+const struct landing *code_look_up(struct jump_cache *cache, struct code_key key);
+struct loaded_kernel *code_find_kernel(uint64_t address, uint32_t gpu_id, int *error);
+const struct landing *code_find(struct jump_cache *cache, struct code_key key, int *error);
+bool code_is_unchanged(uint64_t address, const void *copy, size_t size);
+uint32_t code_generation(void);
+void code_changed(void);
+void code_unmapped(uint64_t address, uint64_t size);
+void code_collect(void); /* only while no wave exists and the loader is idle */
+
+/* compile.c */
+extern const struct layout no_layout;
+struct variant *variant_look_up(struct unit *unit, const struct layout *layout);
+struct variant *variant_find(struct unit *unit, const struct layout *layout);
+void variant_heat(struct variant *variant, uint32_t instructions);
+bool variants_free(struct unit *unit); /* false while one is being compiled */
+
+/* facts.c */
+bool version_enter(struct version *version, struct wave *wave);
+void version_leave(struct wave *wave);
+void ramp_write(uint32_t *lanes, uint32_t size, uint32_t base, const uint32_t *strides);
+
+/* link.c. `resolve_import` is set before any code is loaded. */
+extern HIDDEN void *(*resolve_import)(const char *name);
+void *blob_load(const struct blob *blob);
+void handlers_load(const void *data, size_t length);
+void handlers_link(struct op *ops, uint32_t count);

@@ -1,0 +1,123 @@
+/* What the parts of the NVIDIA back end share, and the little of libcuda that they use. */
+#pragma once
+
+#include "abi/cuda_abi.h"
+#include "cuda.h"
+
+enum { CUDA_OUT_OF_MEMORY = 2, CUDA_DEINITIALIZED = 4, CUDA_NOT_READY = 600 };
+
+struct cuda_place {
+    int kind, device;
+};
+
+struct cuda_properties {
+    int kind, handle_types;
+    struct cuda_place place;
+    uint64_t unused[2];
+};
+
+struct cuda_access {
+    struct cuda_place place;
+    int flags;
+};
+
+/* Each is in libcuda with "cu" in front. */
+#define CUDA_FUNCTIONS(X)                                                                          \
+    X(Init, unsigned)                                                                              \
+    X(GetErrorString, int, const char **)                                                          \
+    X(DevicePrimaryCtxRetain, void **, int)                                                        \
+    X(CtxSetCurrent, void *)                                                                       \
+    X(CtxSynchronize, void)                                                                        \
+    X(MemAddressReserve, uint64_t *, size_t, size_t, uint64_t, uint64_t)                           \
+    X(MemCreate, uint64_t *, size_t, const struct cuda_properties *, uint64_t)                     \
+    X(MemRelease, uint64_t)                                                                        \
+    X(MemMap, uint64_t, size_t, size_t, uint64_t, uint64_t)                                        \
+    X(MemUnmap, uint64_t, size_t)                                                                  \
+    X(MemSetAccess, uint64_t, size_t, const struct cuda_access *, size_t)                          \
+    X(MemAlloc_v2, uint64_t *, size_t)                                                             \
+    X(MemHostAlloc, void **, size_t, unsigned)                                                     \
+    X(MemHostRegister_v2, uint64_t, size_t, unsigned)                                              \
+    X(MemHostUnregister, uint64_t)                                                                 \
+    X(MemcpyAsync, void *, const void *, size_t, void *)                                           \
+    X(MemsetD8Async, uint64_t, unsigned char, size_t, void *)                                      \
+    X(StreamCreate, void **, unsigned)                                                             \
+    X(StreamDestroy_v2, void *)                                                                    \
+    X(StreamQuery, void *)                                                                         \
+    X(StreamSynchronize, void *)                                                                   \
+    X(EventCreate, void **, unsigned)                                                              \
+    X(EventDestroy_v2, void *)                                                                     \
+    X(EventRecord, void *, void *)                                                                 \
+    X(EventQuery, void *)                                                                          \
+    X(ModuleLoadData, void **, const char *)                                                       \
+    X(ModuleGetFunction, void **, void *, const char *)                                            \
+    X(FuncSetAttribute, void *, int, int)                                                          \
+    X(LaunchKernel, void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,  \
+      void *, void **, void **)
+
+#define DECLARE(name, ...) int (*name)(__VA_ARGS__);
+extern HIDDEN struct libcuda {
+    CUDA_FUNCTIONS(DECLARE)
+} cu;
+#undef DECLARE
+
+/* nvidia.c. All that follows, but for calls.c and kernels.c, needs the lock. */
+extern HIDDEN void *card_stream; /* for copies */
+void card_enter(void);           /* lets this thread call libcuda */
+void card_lock(void);            /* and enters */
+void card_unlock(void);
+const char *card_error(int error);
+void card_check(int error, const char *what);
+#define CU(name, ...) card_check(cu.name(__VA_ARGS__), "cu" #name)
+uint64_t card_allocate(size_t size); /* both give zeros, for good */
+void *card_allocate_pinned(size_t size);
+void *card_create_stream(void);
+
+/* vram.c */
+void vram_start(void);
+struct extent vram_around(uint64_t address);
+bool cuda_holds(uint64_t address);
+
+/* pages.c */
+uint64_t card_pages(void);
+void card_pages_set(struct extent range, uint8_t kind);
+
+/* pins.c */
+extern HIDDEN _Atomic int host_aliases; /* ranges at a second address, which only the CPU follows */
+void cuda_note(const struct message *order, const void *data);
+void pins_make(bool of_shared_memory_too);
+bool pins_reach(uint64_t address); /* pins what is there, and says if the card can see it */
+bool pins_hold(uint64_t address, size_t size); /* one allocation that a copy engine can use */
+void pins_forget(struct extent range, bool is_urgent); /* if the addresses are wanted again */
+
+/* copy.c */
+bool cuda_copy(void *to, const void *from, size_t size);
+void card_copy(void *to, const void *from, size_t size);
+
+/* host_copies.c */
+extern HIDDEN _Atomic uint32_t kernels_in_flight;
+void views_start(void);
+void views_release(void);
+
+/* calls.c */
+void calls_expect(struct cuda_launch *launch);
+void calls_end(void);
+
+/* kernels.c, under the queues' lock */
+struct card_kernel {
+    struct cuda_request request;
+    struct cuda_translation translation;
+    char *ptx;      /* until it is loaded */
+    void *function; /* after that, NULL if it has to run on the CPU */
+    uint32_t most_lds;
+    char descriptor[64], *code;
+    struct card_kernel *next;
+};
+
+struct card_kernel *card_kernel_find(const struct packet *packet, uint32_t gpu_id,
+                                     struct cuda_variant shape);
+void card_kernel_load(struct card_kernel *kernel);
+
+INLINE bool overlaps(struct extent a, struct extent b)
+{
+    return a.address < b.address + b.size && b.address < a.address + a.size;
+}

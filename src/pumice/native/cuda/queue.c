@@ -1,0 +1,379 @@
+/* A queue as a stream. Kernels are launched as they come, and their packets retire as they end.
+ * Any other packet, and a kernel that the card cannot run, waits for those and goes to aql.c.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "nvidia.h"
+
+enum { MOST_FLIGHTS = 256, LAUNCHES_PER_LOOK = 32, STATUS_SLOTS = 4 * MOST_QUEUES };
+static const uint64_t LONG_WAIT = 10ull * SECOND;
+enum { MOST_BLOCKS_ACROSS = 65535, PLAIN_LDS = 48 << 10, MOST_DYNAMIC_LDS = 8, UNTIMED = 2 };
+
+/* A packet that the card has been given. */
+struct flight {
+    void *event;
+    uint64_t launched_at, entry;
+    uint32_t workgroups[3];
+    bool is_marked; /* its event has been recorded */
+    bool is_flat, can_fail, calls_host;
+};
+
+struct stream {
+    void *handle;
+    uint64_t failed;
+    struct cuda_fault *fault;
+    uint64_t retired_at;
+    uint64_t held_since; /* its next kernel has had to wait, for its own loading or another's */
+    uint32_t count, marked, fallible, unlooked; /* flights: all, and some kinds */
+    struct flight flights[MOST_FLIGHTS];        /* by their packets' indices */
+};
+
+static struct stream *streams[MOST_QUEUES];
+static uint64_t others_held_until;
+
+/* Slots are used again as late as possible, since a stream's kernels may outlive it. */
+static struct stream *create_stream(void)
+{
+    static uint64_t failed, created;
+    static struct cuda_fault *faults;
+    card_lock();
+    faults = faults ?: card_allocate_pinned(STATUS_SLOTS * sizeof *faults);
+    failed = failed ?: card_allocate(STATUS_SLOTS * sizeof(uint32_t));
+    size_t slot = created++ % STATUS_SLOTS;
+    struct stream *stream = allocate(sizeof *stream);
+    *stream = (struct stream){card_create_stream(), failed + 4 * slot, &faults[slot]};
+    if (atomic_exchange(&stream->fault->is_set, false))
+        CU(MemsetD8Async, stream->failed, 0, sizeof(uint32_t), stream->handle);
+    card_unlock();
+    return stream;
+}
+
+/* Of the nth packet that has not retired. */
+static uint64_t index_of(const struct queue *queue, uint32_t n)
+{
+    return *(_Atomic uint64_t *)queue->setup.read_index + n;
+}
+
+static struct flight *flight_at(const struct queue *queue, uint32_t n)
+{
+    return &streams[queue->id]->flights[index_of(queue, n) % MOST_FLIGHTS];
+}
+
+static void land(struct stream *stream, struct flight *flight)
+{
+    stream->count--;
+    stream->marked -= flight->is_marked;
+    stream->fallible -= flight->can_fail;
+    kernels_in_flight--;
+    if (flight->calls_host)
+        calls_end();
+    *flight = (struct flight){flight->event};
+}
+
+static void retire(struct queue *queue, uint32_t count)
+{
+    struct stream *stream = streams[queue->id];
+    card_lock();
+    views_release();
+    card_unlock();
+    for (uint64_t now = nanoseconds(); count--; stream->retired_at = now) {
+        uint64_t started_at = MAX(flight_at(queue, 0)->launched_at, stream->retired_at);
+        land(stream, flight_at(queue, 0));
+        aql_retire(queue, started_at);
+    }
+}
+
+static void mark(struct stream *stream, struct flight *flight)
+{
+    if (!flight->event)
+        cu.EventCreate(&flight->event, UNTIMED);
+    cu.EventRecord(flight->event, stream->handle); /* an error shows when it is asked about */
+    flight->is_marked = true;
+    stream->marked++;
+}
+
+/* It is the oldest kernel in flight that is blamed. */
+static enum step blame(struct queue *queue, struct dispatch *dispatch, struct report report)
+{
+    uint32_t n = 0;
+    while (n + 1 < streams[queue->id]->count && !flight_at(queue, n)->entry)
+        n++;
+    report.kernel_object = aql_packet(queue, index_of(queue, n))->kernel_object;
+    dispatch->report = report;
+    return STEP_BAD;
+}
+
+static enum step report_fault(struct queue *queue, struct dispatch *dispatch)
+{
+    const struct cuda_fault *fault = streams[queue->id]->fault;
+    retire(queue, fault->serial - (uint32_t)index_of(queue, 0));
+    const struct flight *flight = flight_at(queue, 0);
+    struct report report = {fault->trouble, .wave = fault->wave, .lane = fault->lane,
+                            .pc = flight->entry + fault->offset, .address = fault->address};
+    memcpy(report.workgroup, fault->block, sizeof report.workgroup);
+    for (int axis = 0; axis < 2 && flight->is_flat; axis++) {
+        report.workgroup[axis + 1] = report.workgroup[axis] / flight->workgroups[axis];
+        report.workgroup[axis] %= flight->workgroups[axis];
+    }
+    return blame(queue, dispatch, report);
+}
+
+/* Retire what has ended. */
+static enum step look(struct queue *queue, struct dispatch *dispatch)
+{
+    struct stream *stream = streams[queue->id];
+    stream->unlooked = 0;
+    if (!stream->marked)
+        mark(stream, flight_at(queue, stream->count - 1));
+    uint32_t n = 0;
+    while (!flight_at(queue, n)->is_marked)
+        n++;
+    int status = cu.EventQuery(flight_at(queue, n)->event);
+    if (stream->fault->is_set)
+        return report_fault(queue, dispatch);
+    if (status == CUDA_NOT_READY) {
+        uint64_t started_at = MAX(flight_at(queue, 0)->launched_at, stream->retired_at);
+        if (settings.timeout && nanoseconds() - started_at > settings.timeout)
+            return blame(queue, dispatch, (struct report){TROUBLE_TIMEOUT});
+        pool_expect_work(); /* nothing would wake a worker when it ends */
+        return STEP_BLOCKED;
+    }
+    if (status && status != CUDA_DEINITIALIZED)
+        return blame(queue, dispatch, (struct report){TROUBLE_CARD});
+    retire(queue, n + 1);
+    return STEP_DONE;
+}
+
+/* False for a packet that is wrong, or whose grid is empty or too large for CUDA. */
+static bool measure(const struct queue *queue, const struct packet *packet,
+                    struct cuda_variant *shape, uint32_t workgroups[3])
+{
+    unsigned dimensions = packet->setup & 3;
+    uint64_t workitems = 1, total = 1;
+    *shape = (struct cuda_variant){.lds_size = packet->group_segment_size,
+                                   .scratch_size = packet->private_segment_size};
+    for (unsigned axis = 0; axis < 3; axis++) {
+        uint32_t size = shape->size[axis] = axis < dimensions ? packet->workgroup_size[axis] : 1;
+        uint32_t grid = axis < dimensions ? packet->grid_size[axis] : 1;
+        if (!size || !grid || (workitems *= size) > MAX_WORKGROUP)
+            return false;
+        workgroups[axis] = (grid - 1) / size + 1;
+        total = MIN(total * workgroups[axis], UINT32_MAX);
+        shape->is_ragged |= grid % size != 0;
+        shape->is_flat |= axis && workgroups[axis] > MOST_BLOCKS_ACROSS;
+    }
+    return dimensions && (shape->is_flat ? total : workgroups[0]) <= INT32_MAX &&
+           shape->lds_size <= queue->setup.lds_size && packet->kernarg_address % 8 == 0;
+}
+
+/* Scalar loads are wide, and may read a little past the end. */
+static bool copy_arguments(struct cuda_launch *launch, size_t size)
+{
+    if (size && !is_mapped(launch->kernarg))
+        return false;
+    if (size && !is_mapped(launch->kernarg + size - 1))
+        size = PAGE - launch->kernarg % PAGE;
+    memcpy(launch->kernarg_copy, (void *)launch->kernarg, size);
+    return true;
+}
+
+static bool make_reachable(const struct card_kernel *kernel, const struct cuda_launch *launch)
+{
+    pins_make(kernel->translation.checks_pages);
+    for (uint64_t left = kernel->request.variant.pointers; left; left &= left - 1)
+        if (!pins_reach(((const uint64_t *)launch->kernarg_copy)[__builtin_ctzll(left)]))
+            return false;
+    views_release();
+    return true;
+}
+
+static bool start(struct stream *stream, struct card_kernel *kernel, struct cuda_launch *launch,
+                  const uint32_t workgroups[3], uint32_t lds_size)
+{
+    lds_size = (lds_size + LDS_GRANULE - 1) & -LDS_GRANULE;
+    if (lds_size > MAX(kernel->most_lds, PLAIN_LDS)) {
+        if (cu.FuncSetAttribute(kernel->function, MOST_DYNAMIC_LDS, lds_size))
+            return false;
+        kernel->most_lds = lds_size;
+    }
+    uint32_t x = workgroups[0], y = workgroups[1], z = workgroups[2];
+    if (kernel->request.variant.is_flat)
+        x *= y * z, y = z = 1;
+    launch->pages = card_pages();
+    if (kernel->translation.calls_host)
+        calls_expect(launch);
+    int error = cu.LaunchKernel(kernel->function, x, y, z, kernel->translation.threads, 1, 1,
+                                lds_size, stream->handle, (void *[]){launch}, NULL);
+    if (error && kernel->translation.calls_host)
+        calls_end();
+    return !error;
+}
+
+static bool is_card_busy(void)
+{
+    for (size_t id = 0; kernels_in_flight && id < MOST_QUEUES; id++)
+        if (streams[id] && streams[id]->count &&
+            cu.StreamQuery(streams[id]->handle) == CUDA_NOT_READY)
+            return true;
+    return false;
+}
+
+/* Loading a kernel waits for all that run, and libcuda serves nobody meanwhile. They may be waiting
+ * for the host, so the wait is here instead. For a while it keeps other queues from adding more. */
+static bool must_wait(struct stream *stream, struct card_kernel *kernel)
+{
+    static bool has_warned;
+    if (!kernel->ptx)
+        return others_held_until && nanoseconds() < others_held_until;
+    if (!is_card_busy()) {
+        others_held_until = 0;
+        card_kernel_load(kernel);
+        return false;
+    }
+    if (!stream->held_since)
+        others_held_until = nanoseconds() + SECOND;
+    else if (!stream->count && !has_warned &&
+             (has_warned = nanoseconds() - stream->held_since > LONG_WAIT))
+        dprintf(STDERR_FILENO,
+                "pumice: warning: a kernel's first launch is waiting for all running kernels to "
+                "end; if one of those waits for it, launch it once beforehand\n");
+    return true;
+}
+
+/* Whether the card has taken it. */
+static bool launch_kernel(struct queue *queue, const struct packet *packet, struct flight *flight)
+{
+    struct stream *stream = streams[queue->id];
+    struct cuda_variant shape;
+    struct card_kernel *kernel = NULL;
+    if (measure(queue, packet, &shape, flight->workgroups) && !host_aliases &&
+        !(process_page->xnack_gpus >> queue->setup.gpu & 1)) {
+        shape.heeds_failures = stream->fallible != 0;
+        kernel = card_kernel_find(packet, queue->setup.gpu_id, shape);
+    }
+    stream->held_since =
+        kernel && must_wait(stream, kernel) ? stream->held_since ?: nanoseconds() : 0;
+    if (!kernel || stream->held_since || !kernel->function)
+        return false;
+
+    const struct cuda_translation *translation = &kernel->translation;
+    struct cuda_launch launch; /* too long to clear */
+    launch.entry = translation->entry;
+    launch.kernarg = packet->kernarg_address;
+    launch.packet = (uintptr_t)packet;
+    launch.queue = queue->setup.read_index - AMD_QUEUE_READ_INDEX;
+    launch.serial = launch.dispatch_id = index_of(queue, stream->count);
+    launch.failed = stream->failed;
+    launch.fault = (uintptr_t)stream->fault;
+    launch.follows_fallible = stream->fallible;
+    memcpy(launch.packet_copy, packet, sizeof launch.packet_copy);
+    for (unsigned axis = packet->setup & 3; axis < 3; axis++)
+        ((struct packet *)launch.packet_copy)->grid_size[axis] = 1;
+    if (!copy_arguments(&launch, translation->kernarg_size))
+        return false;
+
+    card_lock();
+    bool is_started =
+        make_reachable(kernel, &launch) &&
+        start(stream, kernel, &launch, flight->workgroups, packet->group_segment_size);
+    kernels_in_flight += is_started;
+    card_unlock();
+    if (!is_started)
+        return false;
+    flight->entry = translation->entry;
+    flight->is_flat = shape.is_flat;
+    flight->calls_host = translation->calls_host;
+    stream->fallible += flight->can_fail = translation->can_fail;
+    if (!translation->is_internal)
+        __atomic_fetch_add(&counters->dispatches, 1, __ATOMIC_RELAXED);
+    return true;
+}
+
+static bool is_marker(const struct packet *packet)
+{
+    static const struct amd_signal *const none[LENGTH(packet->dependencies)];
+    return (packet->header & 0xFF) == PACKET_AND &&
+           !memcmp((const char *)packet + offsetof(struct packet, dependencies), none, sizeof none);
+}
+
+/* Whether the next packet has joined those in flight. */
+static bool take(struct queue *queue)
+{
+    struct stream *stream = streams[queue->id];
+    const struct packet *packet = aql_packet(queue, index_of(queue, stream->count));
+    if (stream->count == MIN(MOST_FLIGHTS, queue->setup.ring_size / sizeof *packet) ||
+        !is_mapped((uintptr_t)packet))
+        return false;
+    struct flight *flight = flight_at(queue, stream->count);
+    bool is_kernel = (packet->header & 0xFF) == PACKET_DISPATCH;
+    if (!(is_kernel || (stream->count && is_marker(packet))) ||
+        !aql_is_signal(packet->completion_signal) ||
+        (is_kernel && !launch_kernel(queue, packet, flight)))
+        return false;
+    kernels_in_flight += !is_kernel;
+    flight->launched_at = nanoseconds();
+    stream->count++;
+    if (packet->completion_signal)
+        mark(stream, flight);
+    return true;
+}
+
+static enum step cuda_step(struct queue *queue, struct dispatch *dispatch)
+{
+    if (queue->running || !aql_has_packet(queue))
+        return STEP_EMPTY;
+    card_enter();
+    struct stream *stream = streams[queue->id] = streams[queue->id] ?: create_stream();
+    if (stream->unlooked < LAUNCHES_PER_LOOK && take(queue)) {
+        stream->unlooked++;
+        return STEP_DONE;
+    }
+    if (stream->count)
+        return look(queue, dispatch);
+    if (stream->held_since) {
+        pool_expect_work();
+        return STEP_BLOCKED;
+    }
+    enum step step = aql_step(queue, dispatch);
+    if (step == STEP_STARTED && dispatch->total && !dispatch->kernel->kernel.is_internal)
+        __atomic_fetch_add(&counters->cpu_fallbacks, 1, __ATOMIC_RELAXED);
+    return step;
+}
+
+/* A kernel cannot be stopped, but its memory may be about to go, so it is given a moment. */
+static void cuda_stop(struct queue *queue)
+{
+    struct stream *stream = streams[queue->id];
+    if (!stream)
+        return;
+    card_enter();
+    uint64_t deadline = nanoseconds() + SECOND;
+    while (cu.StreamQuery(stream->handle) == CUDA_NOT_READY && nanoseconds() < deadline)
+        nanosleep(&(struct timespec){.tv_nsec = 100 * MICROSECOND}, NULL);
+    kernels_in_flight -= stream->count;
+    for (struct flight *flight = stream->flights; flight < stream->flights + MOST_FLIGHTS;
+         flight++) {
+        if (flight->calls_host)
+            calls_end();
+        if (flight->event)
+            cu.EventDestroy_v2(flight->event);
+    }
+    cu.StreamDestroy_v2(stream->handle);
+    free(stream);
+    streams[queue->id] = NULL;
+}
+
+const struct queue_ops *cuda_queue(void)
+{
+    static struct queue_ops ops;
+    if (!ops.step) {
+        ops = aql_queue;
+        ops.step = cuda_step;
+        ops.stop = cuda_stop;
+    }
+    return &ops;
+}

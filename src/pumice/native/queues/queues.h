@@ -1,0 +1,101 @@
+/* The command processor: queues of each kind, and the pool of workers that serves them. */
+#pragma once
+
+#include "abi/hsa.h"
+#include "wave/wave.h"
+
+struct queue {
+    struct queue_setup setup;
+    const struct queue_ops *ops;
+    uint32_t id;
+    _Atomic uint32_t priority;
+    uint32_t oldest, running; /* the dispatches in flight, as a ring; they retire in order */
+    bool is_paused, is_halted;
+    void *observed;
+    struct gws_resource gws[GWS_RESOURCES];
+    struct dispatch dispatches[IN_FLIGHT];
+};
+
+/* One worker's part in one dispatch. */
+struct share {
+    struct share *next;
+    struct dispatch *dispatch;
+    uint64_t first, end, batch;           /* the workgroups that it has claimed and not started */
+    uint32_t id[3];                       /* of the first */
+    struct workgroup *resident, **cursor; /* the next to have its turn in this pass */
+    uint32_t resident_waves;
+    uint64_t resident_since; /* when it last had none */
+    uint64_t charged;
+    bool has_slept; /* in this pass */
+};
+
+/* What came of a queue's next packet. After STEP_BAD, the dispatch's report says why. */
+enum step { STEP_DONE, STEP_STARTED, STEP_EMPTY, STEP_BLOCKED, STEP_BAD };
+
+/* A kind of queue. All but `work` are called under the queues' lock. */
+struct queue_ops {
+    uint32_t most_in_flight;
+    bool runs_kernels;
+    bool is_silent; /* nothing tells of its doorbell, so it is looked at every time */
+    bool (*has_packet)(const struct queue *);
+    uint64_t (*backlog)(const struct queue *);            /* packets that are yet to retire */
+    enum step (*step)(struct queue *, struct dispatch *); /* may start this dispatch */
+    void (*work)(struct worker *, struct share *, uint64_t now); /* for one turn */
+    void (*retire)(struct queue *, struct dispatch *);
+    void (*stop)(struct queue *); /* may be NULL */
+};
+
+/* aql.c */
+extern HIDDEN const struct queue_ops aql_queue;
+struct packet *aql_packet(const struct queue *queue, uint64_t index);
+bool aql_is_signal(const struct amd_signal *signal); /* or none */
+bool aql_has_packet(const struct queue *queue);
+enum step aql_step(struct queue *queue, struct dispatch *dispatch);
+void aql_retire(struct queue *queue, uint64_t started_at);
+
+/* sdma.c */
+extern HIDDEN const struct queue_ops sdma_queue;
+signal_handler sdma_catch_fault;
+
+/* queue.c */
+void queue_start(uint32_t id, const struct queue_setup *setup, const struct queue_ops *ops);
+void queue_stop(uint32_t id);
+void queue_update(uint32_t id, bool is_paused, uint32_t priority);
+void queues_ring(uint64_t read_index);                                    /* the address of one */
+void queues_visit(void (*visit)(struct queue *, void *), void *argument); /* under their lock */
+uint64_t queue_backlog(const struct queue *queue); /* packets that are yet to retire */
+bool queues_have_work(void);
+bool queues_are_blocked(void);
+bool queues_serve(struct worker *worker); /* whether any packet moved */
+void queues_leave(struct dispatch *dispatch);
+struct bell *signal_bell(const struct amd_signal *signal);
+
+/* dispatch.c. It takes `dispatch->launch`. */
+enum step dispatch_prepare(struct dispatch *dispatch);
+
+/* loader.c. Both need the queues' lock. After -EAGAIN, ask again later. */
+int loader_find_code(struct dispatch *dispatch);
+bool loader_is_idle(void);
+
+/* pool.c */
+void pool_start(void);
+void pool_expect_work(void);
+void pool_share(struct dispatch *dispatch);
+void worker_join(struct worker *worker, struct dispatch *dispatch);
+
+/* assignment.c */
+bool share_take_turn(struct worker *worker, struct share *share, uint64_t now); /* if it has more */
+void share_run_workgroups(struct worker *worker, struct share *share, uint64_t now);
+void share_end(struct worker *worker, struct share *share);
+
+/* drain.c */
+void drain_register(void); /* before work is submitted */
+void drain_at_last(void);
+void drain_nap(void); /* a millisecond, and the rest of any translation */
+void drain_note_trouble(void);
+EXPORT void pumice_drain_case(void);
+void drain_note_stop(struct queue *queue);
+
+/* faults.c */
+void note_stands(struct dispatch *dispatch, const struct workgroup *workgroup);
+void report_trouble(const struct dispatch *dispatch);

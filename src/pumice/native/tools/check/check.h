@@ -1,0 +1,238 @@
+/* `pumice check`. docs/checking.md has the rules that these files apply. */
+#pragma once
+
+#include "tools/tools.h"
+
+/* What each byte is. A new page of shadows is all UNWRITTEN. */
+enum { UNWRITTEN, COMPUTED, DEFINED = 0xFF };
+/* New memory is filled with this, so that what the CPU writes there shows. */
+enum { POISON = 0xCB };
+
+/* The last store, or an earliest load, of a dword. Zero is none. */
+enum { WHO_BYTES = 15, WHO_ATOMIC = 1 << 4, WHO_SIGNALS = 1 << 5 };
+enum { WHO_WAVE = 6, WHO_STEP = 11, WHO_WORKGROUP = 32 };
+enum { MOST_STEPS = (1 << (WHO_WORKGROUP - WHO_STEP)) - 1, WHERE_PC = 6 };
+struct history {
+    uint64_t *who;   /* the workgroup's serial number and step, the wave, and which bytes */
+    uint32_t *where; /* the low bits of the instruction's address, and the lane */
+    uint64_t bound;  /* no entry that counts is later */
+};
+
+/* Memory with its shadows: an allocation, or a workgroup's LDS. */
+struct region {
+    uint64_t base, size;
+    char *memory;
+    uint8_t *states; /* NULL if the host may write it unseen */
+    struct history stores, loads;
+    bool has_holes; /* an access can be within it, and astray all the same */
+};
+
+enum source {
+    SOURCE_HSA,
+    SOURCE_POOL, /* the same, once a stream-ordered pool has given it out */
+    SOURCE_MANAGED,
+    SOURCE_MAPPED,
+    SOURCE_IMPORTED,
+    SOURCE_LOOSE, /* a page of other memory, such as a module's variables */
+};
+
+enum { FIRST_EPOCH = 1 };
+
+struct allocation {
+    struct region region;
+    _Atomic uint64_t freed_in; /* an epoch, or zero */
+    uint64_t made_in, gone_in; /* kernels from before the first see `older` in its place */
+    struct allocation *older, *next, *previous, *next_freed;
+    uint64_t padded_size;
+    enum source source;
+    _Atomic uint32_t opened; /* how many times, if it is imported */
+    uint8_t fill;            /* what its unwritten bytes hold, if it is filled */
+    bool is_filled, can_leak, is_quarantined, has_slabs;
+    _Atomic bool is_shared;      /* it can be written by way of another address or process */
+    _Atomic uint16_t margins[2]; /* of a loose page: the bytes around what is registered */
+    struct area area;
+};
+
+enum { CLOCKS = 64 };
+/* For each queue, how many of the process's launches had begun by the last that is known to have
+ * ended there. */
+struct clock {
+    uint32_t tickets[CLOCKS];
+};
+
+/* What is remembered of every dispatch. Workgroups have serial numbers across the process. */
+struct launch_record {
+    uint64_t kernel_object;
+    uint32_t first, end, queue, gpu, wave_size;
+    uint32_t workgroups[3], size[3];
+};
+
+struct checked_dispatch {
+    const struct launch_record *launch;
+    struct clock clock;
+    uint32_t horizon; /* all workgroups below this number are ordered before it */
+    uint32_t lds_size, scratch_size;
+    uint64_t kernarg, epoch;
+};
+
+struct put_off_load {
+    uint64_t who, mask;
+    uint32_t where, start;
+    uint16_t size, strides[6];
+};
+
+/* A step is the time between two of a workgroup's barriers or atomics. */
+struct checked_workgroup {
+    struct region lds;
+    uint32_t serial, step, barrier_step;
+    bool has_acquired;
+    const uint64_t *counter; /* the last entry in which its atomic replaced another's access */
+    uint32_t ended;          /* one more than the number of a wave that has, or zero */
+    uint32_t put_off_count;
+    struct put_off_load put_off[1024];
+};
+
+struct checked_wave {
+    const struct checked_dispatch *dispatch;
+    struct checked_workgroup *workgroup;
+    uint32_t index, depth;
+    bool has_acquired, must_redo;
+    uint32_t polled_count; /* the entries of the dwords that its last access may acquire from */
+    const uint64_t *polled[5 * MAX_LANES];
+    uint64_t returns[64];
+    const struct unit *unit, *shadow_unit; /* the same code with shadows, once it is tainted */
+    uint8_t *scratch_states;
+    size_t scratch_capacity;
+    struct origin {
+        uint64_t address, pc;
+        enum space space;
+    } origins[MAX_LANES]; /* where each lane last loaded something undefined */
+};
+
+INLINE struct checked_wave *checked(const struct wave *wave)
+{
+    return wave->observed;
+}
+
+INLINE bool is_within(uint64_t limit, uint64_t offset, size_t size)
+{
+    return offset < limit && size <= limit - offset;
+}
+
+INLINE enum deed deed_of(const struct watched *it)
+{
+    return !(it->how & WATCH_STORE) ? DEED_LOAD : it->how & WATCH_LOAD ? DEED_ATOMIC : DEED_STORE;
+}
+
+INLINE size_t whole_pages(size_t size)
+{
+    return (size + PAGE - 1) & -PAGE;
+}
+
+/* epochs.c */
+uint64_t epoch_begin(void);
+uint64_t epoch_oldest(void);         /* that had packets left when the last began */
+bool epoch_wait_for(uint64_t epoch); /* a short while, for all earlier packets to retire */
+uint64_t epoch_of(struct queue *queue, uint64_t index);
+void epochs_retire(struct queue *queue, uint64_t index);
+
+/* heap.c. An allocation is found by its padding too. */
+void region_create(struct region *region, uint64_t size, bool has_states);
+void note_stack(struct host_stack *stack);
+struct allocation *allocation_create(enum source source, void *address, size_t size,
+                                     bool is_device);
+void allocation_poison(struct allocation *it);
+void allocation_share(struct allocation *it);
+void allocation_drop_shadows(struct allocation *it);
+void heap_add(struct allocation *it);
+void heap_replace(struct allocation *old, struct allocation *it); /* for later launches */
+void heap_remove(struct allocation *it);
+void heap_remove_all(enum source source, uint64_t address, uint64_t size);
+struct allocation *heap_find(uint64_t address);
+struct allocation *heap_find_in(uint64_t epoch, uint64_t address);
+struct allocation *heap_loose_page(uint64_t address, bool creates);
+struct area heap_nearest(uint64_t epoch, uint64_t address); /* of no size if none is near */
+bool heap_find_grave(uint64_t address, struct area *found);
+bool heap_is_vacant(uint64_t address, uint64_t size);
+void *heap_sparse_address(size_t size);
+bool heap_is_sparse(uint64_t address);
+void heap_report_leaks(void);
+EXPORT int pumice_is_checking(void);
+
+/* The allocation as the wave's launch saw it. */
+INLINE struct allocation *allocation_at(const struct wave *wave, uint64_t address)
+{
+    return heap_find_in(checked(wave)->dispatch->epoch, address);
+}
+
+INLINE bool is_freed_in(uint64_t epoch, const struct allocation *it)
+{
+    return it->freed_in - 1 < epoch;
+}
+
+INLINE bool is_freed_for(const struct wave *wave, const struct allocation *it)
+{
+    return is_freed_in(checked(wave)->dispatch->epoch, it);
+}
+
+/* hsa.c */
+void hsa_load_runtime(void **amd);
+
+/* virtual.c */
+void virtual_load_runtime(void **amd);
+void virtual_note_node(void *address, size_t size);
+void virtual_report_leaks(void);
+
+/* hip.c */
+extern HIDDEN __thread const char *hip_call; /* that this thread is in, if it is one of ours */
+bool hip_is_loaded(void);
+
+/* slabs.c */
+bool slabs_may_be_in(const struct allocation *it);
+bool slabs_allow(struct allocation *it, const struct watched *access, uint64_t address,
+                 size_t size);
+
+/* variables.c. NULL unless the wave's instruction is meant for a variable. */
+const struct reach *variables_reach(const struct wave *wave, uint64_t address);
+
+/* order.c */
+void order_load_runtime(void **core, void **amd);
+void order_start(struct dispatch *dispatch);
+void order_retire(struct queue *queue, uint64_t index, const struct packet_signals *signals);
+const struct launch_record *launch_of(uint32_t serial);
+bool launch_precedes(const struct launch_record *launch, const struct checked_dispatch *dispatch);
+extern HIDDEN uint32_t *published; /* for each workgroup, the steps that others can know of */
+
+/* races.c. `offset` is within the region. */
+void races_check(struct wave *wave, const struct watched *it, struct region *region,
+                 uint64_t offset, uint32_t lane);
+void races_publish(struct wave *wave);
+void races_settle(struct checked_wave *state);
+
+/* lds.c */
+bool lds_load_is_put_off(struct wave *wave, const struct watched *it);
+void lds_catch_up(const struct checked_wave *state);
+
+/* fast_path.c. The first gives the lanes that need a closer look. */
+uint64_t glance_at_lanes(struct wave *wave, const struct watched *it);
+bool glance_at_uniform_load(struct wave *wave, const struct watched *it, uint32_t lane);
+
+/* access.c. The region of an access that is in order, or NULL and whether it is astray. */
+struct region *region_of(struct wave *wave, const struct watched *it, enum space space,
+                         uint64_t address, size_t size, bool *is_astray);
+enum verdict check_access(struct wave *wave, struct watched *it);
+
+/* shadows.c */
+bool shadows_are_defined(const struct region *region, uint64_t offset, size_t size);
+void shadows_taint(struct wave *wave);
+enum exit shadows_run_op(struct wave *wave, const struct op *op);
+enum verdict shadows_move(struct wave *wave, struct watched *it);
+
+/* findings.c */
+struct act act_of(const struct wave *wave, uint32_t lane, enum deed deed);
+struct act act_from_history(uint64_t who, uint32_t where, enum deed deed);
+bool finding_is_new(enum problem problem, uint64_t pc, uint64_t other_pc); /* else it is counted */
+void finding_report(struct finding *finding);
+void lapse_report(enum lapse lapse);
+void findings_flush(void);
+struct area area_of(const struct wave *wave, enum space space, uint64_t address);

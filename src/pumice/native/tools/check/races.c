@@ -1,0 +1,122 @@
+/* Races. Each dword remembers its last store and one load, and an access is held against those.
+ *
+ * A wave's own accesses are ordered, a barrier orders a workgroup's, and order.c knows which
+ * launches are. Atomics order more loosely: a workgroup publishes its steps so far with any atomic,
+ * or with a store that another wave loads coherently; and a wave that has seen another's value in
+ * one of those ways acquires all that is published, by anyone.
+ */
+#include <string.h>
+
+#include "history.h"
+
+static bool is_of_this_launch(const struct checked_wave *state, uint64_t who)
+{
+    const struct launch_record *ours = state->dispatch->launch;
+    return (uint32_t)(who >> WHO_WORKGROUP) - ours->first < ours->end - ours->first;
+}
+
+static bool is_ordered(const struct checked_wave *state, uint64_t who, struct glance glance)
+{
+    if (IS_PLAINLY_ORDERED(who, glance))
+        return true;
+    uint32_t serial = who >> WHO_WORKGROUP, step = (uint32_t)who >> WHO_STEP;
+    if (step == MOST_STEPS ||
+        ((state->has_acquired || state->workgroup->has_acquired) && step < published[serial]))
+        return true;
+    return !is_of_this_launch(state, who) && launch_precedes(launch_of(serial), state->dispatch);
+}
+
+static void report(struct wave *wave, const struct watched *it, const struct region *region,
+                   const struct history *history, uint64_t dword, uint32_t lane)
+{
+    uint64_t who = history->who[dword], address = region->base + 4 * dword;
+    uint32_t where = history->where[dword];
+    if (!finding_is_new(PROBLEM_RACE, wave->entry + wave->pc, where >> WHERE_PC))
+        return;
+    enum space space = region->base ? SPACE_GLOBAL : SPACE_LDS;
+    enum deed deed = history == &region->loads ? DEED_LOAD
+                     : who & WHO_ATOMIC        ? DEED_ATOMIC
+                                               : DEED_STORE;
+    finding_report(&(struct finding){
+        PROBLEM_RACE, space, it->access.size, is_of_this_launch(checked(wave), who),
+        .address = address, .act = act_of(wave, lane, deed_of(it)),
+        .other = act_from_history(who, where, deed), .area = area_of(wave, space, address)});
+}
+
+static void publish(uint32_t serial, uint32_t steps)
+{
+    if (published[serial] < steps)
+        __atomic_fetch_max(&published[serial], steps, __ATOMIC_SEQ_CST);
+}
+
+static void acquire(struct checked_wave *state, uint64_t store, struct glance glance)
+{
+    if (IS_PLAINLY_ORDERED(store, glance))
+        return;
+    publish(store >> WHO_WORKGROUP, ((uint32_t)store >> WHO_STEP) + 1);
+    state->has_acquired = true;
+}
+
+/* An access is checked before it is made, so it may have seen a store that came in between. And a
+ * workgroup that reads back its own atomic sees those before it in the result. */
+void races_settle(struct checked_wave *state)
+{
+    while (state->polled_count) {
+        const uint64_t *entry = state->polled[--state->polled_count];
+        acquire(state, __atomic_load_n(entry, __ATOMIC_SEQ_CST), glance_of(state, false));
+        state->has_acquired |= entry == state->workgroup->counter;
+    }
+}
+
+void races_check(struct wave *wave, const struct watched *it, struct region *region,
+                 uint64_t offset, uint32_t lane)
+{
+    struct checked_wave *state = checked(wave);
+    const struct glance glance = glance_of(state, !region->base);
+    size_t size = it->access.size;
+    bool is_atomic = it->how & WATCH_LOAD && it->how & WATCH_STORE;
+    bool stores = it->how & WATCH_STORE && !(is_atomic && only_reads(it, lane));
+    bool is_signal = is_atomic && signals(it, !region->base);
+    struct history *history = stores ? &region->stores : &region->loads;
+    history_open(history, state, !region->base);
+    for (uint64_t at = offset, end = offset + size, next; at < end; at = next) {
+        next = MIN((at | 3) + 1, end);
+        uint64_t dword = at / 4, bytes = bytes_of_dword(at, end);
+        uint64_t store = region->stores.who[dword], load = region->loads.who[dword];
+        if (it->how & WATCH_ACQUIRES || (!region->base && !stores && store & WHO_SIGNALS))
+            acquire(state, store, glance);
+        if (it->how & WATCH_ACQUIRES && it->how & WATCH_LOAD && region->base &&
+            state->polled_count < LENGTH(state->polled))
+            state->polled[state->polled_count++] = &region->stores.who[dword];
+        if (!stores && (is_atomic || it->how & WATCH_ACQUIRES))
+            continue;
+        bool meets_store = store & bytes && !(is_atomic && store & WHO_ATOMIC) &&
+                           !is_ordered(state, store, glance);
+        bool meets_load = stores && load & bytes && !is_ordered(state, load, glance);
+        meets_store &= stores || !(store & WHO_SIGNALS && is_of_this_launch(state, store));
+        meets_load &= !(is_signal && is_of_this_launch(state, load));
+        if ((meets_store || meets_load) &&
+            (!stores || is_atomic ||
+             memcmp(region->memory + at, it->buffer + lane * size + (at - offset), next - at)))
+            report(wave, it, region, meets_store ? &region->stores : &region->loads, dword, lane);
+
+        /* A load that is not ordered before this one is the better one to remember. */
+        uint64_t me = glance.me | is_atomic * WHO_ATOMIC | is_signal * WHO_SIGNALS;
+        uint32_t where = where_of(wave) + lane;
+        if (is_atomic && region->base) {
+            store = history_swap(history, dword, me | bytes, where, state->workgroup, glance);
+            if (it->how & WATCH_ACQUIRES)
+                acquire(state, store, glance);
+        } else if (stores || IS_PLAINLY_ORDERED(load, glance)) {
+            history_write(history, dword, me | bytes, where);
+        }
+    }
+}
+
+/* Before an atomic, which another thread may see at once. The atomic is of the next step. */
+void races_publish(struct wave *wave)
+{
+    struct checked_workgroup *workgroup = checked(wave)->workgroup;
+    workgroup->step = MIN(workgroup->step + 1, MOST_STEPS);
+    publish(workgroup->serial, workgroup->step);
+}

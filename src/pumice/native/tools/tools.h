@@ -1,0 +1,21 @@
+/* `pumice check`, `trace`, `debug` and `--shuffle`, and what they have in common. */
+#pragma once
+
+#include "abi/hsa_tables.h"
+#include "abi/journal.h"
+#include "queues/queues.h"
+#include "wave/routines/routines.h"
+#include "wave/routines/spaces.h"
+
+extern HIDDEN const struct observer checker, tracer, debugger;
+extern HIDDEN const struct scheduler shuffler;
+
+/* Put our function into one of HSA's tables, and keep the one that was there. */
+#define WRAP(table, index, ours, real)                                                             \
+    ((table)[index] == (void *)(ours) ? NULL : ((real) = (table)[index], (table)[index] = (ours)))
+
+/* tools.c */
+void tools_load_runtime(void **core, void **amd);
+bool is_device_pool(uint64_t pool);
+void journal_write(uint32_t kind, const void *entry, size_t size);
+void lane_addresses(const struct watched *watched, uint64_t addresses[MAX_LANES]);

@@ -1,0 +1,59 @@
+/* What generated code calls.
+ *
+ * A buffer holds `access.size` bytes for each lane, one lane after another. A load gives a pointer
+ * to its data in that form: the buffer, or the memory itself where that already looks so.
+ */
+#pragma once
+
+#include "wave/running.h"
+
+void *find_import(const char *name);
+
+/* At `address`, plus a stride for each set bit of the lane number. */
+void *load_ramp(struct wave *wave, struct access access, uint64_t mask, char *buffer,
+                uint64_t address, const int64_t *strides);
+void store_ramp(struct wave *wave, struct access access, uint64_t mask, char *buffer,
+                uint64_t address, const int64_t *strides);
+
+/* At `base`, plus an offset for each lane in two halves; `high` may be NULL. */
+void *load_lanes(struct wave *wave, struct access access, uint64_t mask, char *buffer,
+                 uint64_t base, const uint32_t *low, const uint32_t *high);
+void store_lanes(struct wave *wave, struct access access, uint64_t mask, char *buffer,
+                 uint64_t base, const uint32_t *low, const uint32_t *high);
+/* An atomic with two operands has both in the buffer. The old values replace them. */
+void *atomic_update(struct wave *wave, struct access access, uint64_t mask, char *buffer,
+                    uint64_t base, const uint32_t *low, const uint32_t *high,
+                    composite_atomic *composite);
+
+/* One value for the whole wave. */
+void *load_uniform(struct wave *wave, struct access access, uint64_t mask, char *buffer,
+                   uint64_t address);
+
+void permute(struct wave *wave, uint32_t *result, const uint32_t *values, const uint32_t *sources,
+             uint64_t lanes);
+void push(struct wave *wave, uint32_t *result, const uint32_t *values, const uint32_t *targets,
+          uint64_t mask);
+void directed_fma(double *result, const double *a, const double *b, const double *c, uint32_t count,
+                  uint32_t mode, uint32_t bits);
+
+/* The `Product` of semantics/ssa.py. Each array, and each of the result's, has room for 64 lanes.
+ */
+struct product {
+    uint32_t width, row_count, step_count;
+    uint32_t places[]; /* three for each row, then two for each step */
+};
+
+void matrix_i32(uint32_t *result, const uint32_t *const *arrays, const struct product *product);
+void matrix_f32(float *result, const float *const *arrays, const struct product *product);
+void matrix_f64(double *result, const double *const *arrays, const struct product *product);
+
+/* The same accesses, shown to the observer first. `how` is WATCH_ bits; NULL means "give up". */
+void *watch_ramp(struct wave *wave, struct access access, uint64_t mask, char *buffer,
+                 uint64_t address, const int64_t *strides, uint32_t how);
+void *watch_lanes(struct wave *wave, struct access access, uint64_t mask, char *buffer,
+                  uint64_t base, const uint32_t *low, const uint32_t *high, uint32_t how);
+void *watch_update(struct wave *wave, struct access access, uint64_t mask, char *buffer,
+                   uint64_t base, const uint32_t *low, const uint32_t *high,
+                   composite_atomic *composite, uint32_t how);
+void *watch_uniform(struct wave *wave, struct access access, uint64_t mask, char *buffer,
+                    uint64_t address, uint32_t how);

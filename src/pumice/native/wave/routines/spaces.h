@@ -1,0 +1,53 @@
+/* Where one lane's access lands, in each of the address spaces. */
+#pragma once
+
+#include "wave/running.h"
+
+enum { LDS_APERTURE = 1 << 16, PRIVATE_APERTURE = 2 << 16 }; /* the upper half of a flat address */
+
+#define FOR_EACH_LANE(lane, mask)                                                                  \
+    for (uint64_t left = (mask), lane; left && (lane = __builtin_ctzll(left), true);               \
+         left &= left - 1)
+
+INLINE uint64_t lane_address(uint64_t base, const uint32_t *low, const uint32_t *high, size_t lane)
+{
+    return base + low[lane] + (high ? (uint64_t)high[lane] << 32 : 0);
+}
+
+INLINE enum space space_of(struct access access, uint64_t address)
+{
+    if (access.space != SPACE_FLAT)
+        return access.space;
+    return address >> 32 == LDS_APERTURE       ? SPACE_LDS
+           : address >> 32 == PRIVATE_APERTURE ? SPACE_PRIVATE
+                                               : SPACE_GLOBAL;
+}
+
+INLINE char *byte_in_global(uint64_t address, size_t lane)
+{
+    if (__builtin_expect(is_mapped(address), true))
+        return (char *)address;
+    char *memory = pages_miss(address);
+    if (!memory)
+        lane_fail(TROUBLE_UNMAPPED, address, lane);
+    return memory;
+}
+
+INLINE char *in_global(uint64_t address, size_t size, size_t lane)
+{
+    char *memory = byte_in_global(address, lane);
+    if (__builtin_expect(address % PAGE + size > PAGE, false))
+        byte_in_global((address + size) & -PAGE, lane);
+    return memory;
+}
+
+/* NULL out of range, where the card reads zeros and drops writes. */
+INLINE char *in_lds(const struct wave *wave, uint32_t offset, size_t size)
+{
+    return offset + size <= wave->lds_size ? wave->lds + offset : NULL;
+}
+
+INLINE char *in_scratch(const struct wave *wave, uint32_t offset, size_t lane)
+{
+    return wave->scratch + (size_t)(offset & ~3u) * wave->size + 4 * lane + (offset & 3);
+}

@@ -1,0 +1,128 @@
+/* A launch's workgroups and waves, and the worker thread that runs them. */
+#pragma once
+
+#include <setjmp.h>
+
+#include "code/code.h"
+
+enum { MAX_WORKGROUP = 1024, MAX_WAVES = MAX_WORKGROUP / 32, MAX_LDS = 160 << 10 };
+
+/* The workitem ids that the waves of a workgroup start with. */
+struct shape {
+    uint32_t size[3], wave_size, id_count, packs_ids;
+    uint32_t waves;
+    uint64_t last_exec;
+    struct layout layout; /* with a count of zero if they are not all the same ramps */
+    uint32_t bases[MAX_WAVES][3];
+};
+
+/* What a queue's packet asks for. */
+struct launch {
+    uint64_t kernel_object, kernarg;
+    uint64_t packet, queue, id; /* as the kernel may ask for them */
+    uint32_t grid[3], size[3];  /* in workitems: of the whole, and of a workgroup */
+    uint32_t lds_size, scratch_size;
+};
+
+/* Global wave sync, which a cooperative launch uses for its barrier across the grid. */
+struct gws_resource {
+    uint32_t missing; /* as a barrier: waves that must come before the one that opens it */
+    _Atomic uint32_t round;
+    _Atomic uint32_t given, taken; /* as a semaphore */
+};
+
+enum { IN_FLIGHT = 4, GWS_RESOURCES = 64 };
+
+/* Work that the workers divide: a launch's workgroups, or the pieces of a long copy. */
+struct dispatch {
+    struct queue *queue;
+    struct gws_resource *gws; /* its queue's */
+    struct launch launch;
+    struct loaded_kernel *kernel;
+    struct variant *variant;
+    uint32_t workgroups[3];
+    uint32_t entry_block, lds_size, scratch_size; /* the sizes are rounded up */
+    uint32_t sgprs[START_SGPRS];
+    struct shape shape;
+    uint64_t total, started_at, evicted_time;
+    uint32_t workers; /* that have a share of it; under the queues' lock */
+    _Atomic bool is_stopped, is_shared, is_late;
+    struct report report; /* why it stopped, if a wave failed */
+    bool has_report, is_finished;
+    struct stand *stands; /* of its waves, if it is late */
+    size_t stand_count;
+    void *observed;
+    uint64_t seed; /* the scheduler's */
+    alignas(64) _Atomic uint64_t next;
+};
+
+struct workgroup {
+    alignas(64) char first_fields[offsetof(struct wave, pages)]; /* what its waves start with */
+    uint32_t sgprs[START_SGPRS], mode[3];
+    struct workgroup *next;
+    char *lds;
+    uint32_t lds_used; /* it is zero from here on */
+    uint32_t id[3];
+    uint32_t started, live;
+    const struct gws_resource *parked_at;
+    uint32_t parked_round;
+    const struct shape *shape;
+    struct wave *waves[MAX_WAVES];
+    void *observed;
+    uint64_t seed;              /* the scheduler's */
+    uint8_t detours[MAX_WAVES]; /* for wave_in_turn; zero unless a tool sets it */
+    struct shape edge;          /* its shape, if the grid cuts it short */
+};
+
+struct worker {
+    struct wave *wave; /* the one that is running */
+    struct workgroup *workgroup;
+    struct dispatch *dispatch;
+    struct share *shares; /* the least charged first */
+    uint32_t share_count, idle_turns;
+    uint64_t clock;
+    struct wave *free_waves;
+    struct workgroup *free_workgroups;
+    bool is_first, did_work, has_slept;
+    _Atomic bool is_copying; /* a fault clears it */
+    uint64_t fault_address;
+    uint32_t heat, work; /* instructions not yet credited to a variant, in each tier */
+    uint32_t waves_made;
+    const struct wave *caller; /* the last to interrupt the host: when, and where it then slept */
+    uint64_t called_at;
+    uint32_t call_block;
+    uint64_t random;
+    sigjmp_buf on_failure, on_copy_fault;
+    struct jump_cache jumps;
+    void (*note_waiting)(int change); /* around a wait for the driver */
+    uint64_t trails[MAX_WAVES][TRAILS];
+    bool joined[MOST_QUEUES][IN_FLIGHT];
+};
+
+extern __thread struct worker *current_worker __attribute__((tls_model("initial-exec")));
+
+/* shape.c */
+void shape_compute(struct shape *shape, const uint32_t size[3], const struct kernel *kernel);
+void shape_write_ids(const struct shape *shape, uint32_t index, uint32_t *vectors);
+
+/* workgroup.c */
+struct workgroup *workgroup_create(struct worker *worker, struct dispatch *dispatch,
+                                   const uint32_t id[3]);
+bool workgroup_run(struct worker *worker, struct workgroup *workgroup); /* whether it has ended */
+void workgroup_release(struct worker *worker, struct workgroup *workgroup);
+extern struct counters *counters;
+
+/* wave.c */
+void dispatch_fail(struct dispatch *dispatch, struct report report);
+signal_handler wave_catch_fault;
+_Noreturn void wave_fail(enum trouble trouble, uint64_t address);
+
+/* gws.c */
+void gws_init(struct worker *worker, uint32_t id, uint32_t value);
+void gws_arrive(struct worker *worker, uint32_t id, uint32_t value); /* the wave must then sleep */
+void gws_give(struct worker *worker, uint32_t id, uint32_t count);
+uint32_t gws_take(struct worker *worker,
+                  uint32_t id); /* gives a ticket, which must be waited for */
+bool gws_grants(struct worker *worker, uint32_t id, uint32_t ticket);
+
+#include "observer.h"
