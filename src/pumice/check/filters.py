@@ -21,18 +21,18 @@ def _matches(pattern: str, names: set[str]) -> bool:
 
 
 def _kernels(finding: Finding) -> set[str]:
-    return {name for act in (finding.act, finding.other) if act for name in _spellings(act.kernel)}
+    return {name for event in finding.events for name in _spellings(event.kernel)}
 
 
 def _names(finding: Finding) -> Iterator[str]:
     yield from _kernels(finding)
-    stacks = [act.stack for act in (finding.act, finding.other) if act]
+    stacks = [event.stack for event in finding.events]
     if finding.allocation and not stacks:
         stacks = [finding.allocation.stack]
-    for place in (each for stack in stacks for each in stack):
-        yield from filter(None, (*_spellings(place.function), place.module))
-        for file in (place.file, PurePosixPath(place.file).name) if place.file else ():
-            yield from (file, f"{file}:{place.line}")
+    for frame in (each for stack in stacks for each in stack):
+        yield from filter(None, (*_spellings(frame.function), frame.module))
+        for file in (frame.file, PurePosixPath(frame.file).name) if frame.file else ():
+            yield from (file, f"{file}:{frame.line}")
 
 
 def read_suppressions(paths: Sequence[Path]) -> list[tuple[str, str]]:
@@ -78,7 +78,7 @@ class Filters:
         if finding.kind == "unchecked":  # a rule for every kind is about bugs
             patterns = (pattern for kind, pattern in self.suppressions if kind == finding.kind)
             return not any(_matches(pattern, {finding.message}) for pattern in patterns)
-        kernels = [act.kernel for act in (finding.act, finding.other) if act]
+        kernels = [event.kernel for event in finding.events]
         if kernels and not self.wants_kernel(*kernels):
             return False
         patterns = (pattern for kind, pattern in self.suppressions if kind in ("*", finding.kind))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from pumice.driver.explain.stacks import Place
+from pumice.driver.journal import Event, FindingEntry, Frame, HostCall
 
 KINDS = {
     "out-of-bounds": "An access outside its allocation, LDS or private memory.",
@@ -29,7 +29,6 @@ _LAPSES = {
         "do not let it change DEBUG_HIP_MEM_POOL_VMHEAP"
     ),
 }
-_SYSTEM_HEADER = re.compile(r"/(include/(hip|c\+\+)|lib/clang/[^/]+/include|compiler/include)/")
 _HIP_HEADER = re.compile(r"/include/hip/")
 _RUNTIME = re.compile(r"lib(amdhip64|amdocl64|hsa-runtime64|OpenCL|hiprtc)\b")
 _ALLOCATOR = re.compile(
@@ -46,44 +45,11 @@ _USES = {
 
 
 @dataclass(frozen=True)
-class Act:
-    """What one thread did."""
-
-    deed: str
-    kernel: str
-    is_internal: bool
-    stack: tuple[Place, ...]
-    instruction: str
-    queue: int
-    workgroup: tuple[int, ...]
-    thread: tuple[int, ...]
-
-    @property
-    def place(self) -> Place | None:
-        """The innermost that is not in one of HIP's or the compiler's headers."""
-        own = (each for each in self.stack if each.file and not _SYSTEM_HEADER.search(each.file))
-        return next(own, self.stack[0] if self.stack else None)
-
-    @property
-    def where(self) -> str:
-        place = self.place
-        if place and place.file:
-            return f"{place.file}:{place.line}"
-        return f"{place.function}+{place.offset:#x} ({self.instruction})" if place else ""
-
-    @property
-    def who(self) -> str:
-        if self.is_internal:
-            return "a copy or fill by the runtime"
-        return f"thread {self.thread} of workgroup {self.workgroup}"
-
-
-@dataclass(frozen=True)
 class Allocation:
     address: int
     size: int
-    stack: tuple[Place, ...]
-    freed_stack: tuple[Place, ...]
+    stack: tuple[Frame, ...]
+    freed_stack: tuple[Frame, ...]
 
 
 @dataclass
@@ -92,69 +58,63 @@ class Finding:
     message: str
     space: str
     address: int
-    act: Act | None
-    other: Act | None
+    event: Event | None
+    other: Event | None
     allocation: Allocation | None
     count: int = field(compare=False)
 
     @property
-    def kernel(self) -> str | None:
-        return self.act.kernel if self.act else None
+    def events(self) -> list[Event]:
+        return [each for each in (self.event, self.other) if each]
 
     @property
-    def place(self) -> Place | None:
+    def kernel(self) -> str | None:
+        return self.event.kernel if self.event else None
+
+    @property
+    def frame(self) -> Frame | None:
         """A leak is where the program allocated it."""
-        if self.act or not self.allocation:
-            return self.act.place if self.act else None
-        stack = self.allocation.stack
-        own = (each for each in stack if each.file and not _SYSTEM_HEADER.search(each.file))
-        return next(own, None)
+        if self.event or not self.allocation:
+            return self.event.frame if self.event else None
+        return next((each for each in self.allocation.stack if each.is_the_users), None)
 
     @property
     def key(self) -> tuple[Any, ...]:
         """Findings that agree in this are repeats."""
-        if not self.act:
+        if not self.event:
             return self.kind, self.allocation.stack if self.allocation else self.message
-        acts = [self.act, *[self.other] * (self.kind == "race")]
-        return self.kind, self.space, *sorted((each.kernel, each.where) for each in acts if each)
+        events = [self.event, *[self.other] * (self.kind == "race")]
+        return self.kind, self.space, *sorted((each.kernel, each.site) for each in events if each)
 
 
-def _act(entry: dict[str, Any] | None) -> Act | None:
-    if entry is None:
-        return None
-    tuples: dict[str, Any] = {each: tuple(entry[each]) for each in ("workgroup", "thread")}
-    tuples["stack"] = tuple(Place(*each) for each in entry["stack"])
-    return Act(**entry | tuples)
-
-
-def _host_stack(rows: list[list[Any]], call: str) -> tuple[Place, ...]:
+def _host_stack(call: HostCall) -> tuple[Frame, ...]:
     """Of the runtime's own frames only the outermost says anything: it is the call into it."""
-    places = [Place(*row) for row in rows]
-    inside = [n for n, place in enumerate(places) if _RUNTIME.match(place.module)]
-    places = places[inside[-1] if inside else 0 :]
-    if call:
-        module = places.pop(0).module if inside else "libamdhip64.so"
-        places.insert(0, Place(call, None, None, module, 0))
-    places = [each for each in places if not _HIP_HEADER.search(each.file or "")]
-    mains = [n for n, place in enumerate(places) if place.function == "main"]
-    return tuple(places[: mains[0] + 1] if mains else places)
+    frames = list(call.stack)
+    inside = [n for n, frame in enumerate(frames) if _RUNTIME.match(frame.module)]
+    frames = frames[inside[-1] if inside else 0 :]
+    if call.name:
+        module = frames.pop(0).module if inside else "libamdhip64.so"
+        frames.insert(0, Frame(call.name, None, None, module, 0))
+    frames = [each for each in frames if not _HIP_HEADER.search(each.file or "")]
+    mains = [n for n, frame in enumerate(frames) if frame.function == "main"]
+    return tuple(frames[: mains[0] + 1] if mains else frames)
 
 
 def _bytes(count: int) -> str:
     return f"{count:,} byte{'s' * (count != 1)}"
 
 
-def _location(entry: dict[str, Any]) -> str:
-    offset, extent = entry["address"] - entry["base"], entry["extent"]
-    if entry["space"] != "global":
+def _location(entry: FindingEntry) -> str:
+    offset, extent = entry.address - entry.area.base, entry.area.size
+    if entry.space != "global":
         offset -= (offset >= 1 << 31) << 32
-        space = entry["space"].replace("lds", "LDS")
+        space = entry.space.replace("lds", "LDS")
         return f"at offset {offset:,} of {_bytes(extent)} of {space}"
-    if entry["is_device_heap"]:
+    if entry.area.is_device_heap:
         return "in the device's heap, outside all blocks that malloc has given and that are in use"
     if not extent:
-        return f"at address {entry['address']:#x}"
-    what = f"the variable {entry['variable']}" if "variable" in entry else "an allocation"
+        return f"at address {entry.address:#x}"
+    what = "an allocation" if entry.area.variable is None else f"the variable {entry.area.variable}"
     what += f" of {_bytes(extent)}"
     if offset < 0:
         return f"{_bytes(-offset)} before {what}"
@@ -164,25 +124,25 @@ def _location(entry: dict[str, Any]) -> str:
     return f"at offset {offset:,} of {what}"
 
 
-def _message(entry: dict[str, Any], act: Act | None, other: Act | None) -> str:
-    kind, location = entry["kind"], _location(entry)
+def _message(entry: FindingEntry) -> str:
+    kind, event, other, location = entry.kind, entry.event, entry.other, _location(entry)
     if kind == "unchecked":
-        return f"{entry['program']} {_LAPSES[entry['lapse']]}"
-    if not act:
-        return f"an allocation of {_bytes(entry['extent'])} was never freed"
+        return f"{entry.program} {_LAPSES[entry.lapse]}"
+    if not event:
+        return f"an allocation of {_bytes(entry.area.size)} was never freed"
     if kind == "uninitialized":
-        return f"a value that was never written, {location}, {_USES[act.deed]}"
+        return f"a value that was never written, {location}, {_USES[event.action]}"
     if kind == "barrier" and other:
         absence = {"skip": "is inactive there", "end": "has ended", "wait": "waits at another"}
-        return f"a barrier is reached while thread {other.thread} {absence[other.deed]}"
+        return f"a barrier is reached while thread {other.thread} {absence[other.action]}"
     access = (
-        f"{_NOUNS[act.deed]} of {_bytes(entry['size'])}{',' * location[0].isdigit()} {location}"
+        f"{_NOUNS[event.action]} of {_bytes(entry.size)}{',' * location[0].isdigit()} {location}"
     )
     if kind == "race" and other:
-        rival = "another wave" if other.workgroup == act.workgroup else "another workgroup"
-        rival = rival if entry["is_same_launch"] else "an unordered stream"
-        article = "an" if other.deed == "atomic" else "a"
-        return f"{access} races with {article} {_NOUNS[other.deed]} in {rival}"
+        rival = "another wave" if other.workgroup == event.workgroup else "another workgroup"
+        rival = rival if entry.is_same_launch else "an unordered stream"
+        article = "an" if other.action == "atomic" else "a"
+        return f"{access} races with {article} {_NOUNS[other.action]} in {rival}"
     endings = {
         "use-after-free": " that was freed",
         "host-pointer": ", which is host memory that the GPU has not mapped",
@@ -190,21 +150,20 @@ def _message(entry: dict[str, Any], act: Act | None, other: Act | None) -> str:
     return access + endings.get(kind, "")
 
 
-def _finding(entry: dict[str, Any]) -> Finding:
-    act, other, allocation = _act(entry["act"]), _act(entry["other"]), None
-    if entry["space"] == "global" and entry["extent"]:
-        stacks = (_host_stack(entry[each], entry[f"{each}_by"]) for each in ("made", "freed"))
-        allocation = Allocation(entry["base"], entry["extent"], *stacks)
-    message = _message(entry, act, other)
+def _finding(entry: FindingEntry) -> Finding:
+    area, allocation = entry.area, None
+    if entry.space == "global" and area.size:
+        stacks = map(_host_stack, (area.made, area.freed))
+        allocation = Allocation(area.base, area.size, *stacks)
     return Finding(
-        entry["kind"],
-        message,
-        entry["space"],
-        entry["address"],
-        act,
-        other,
+        entry.kind,
+        _message(entry),
+        entry.space,
+        entry.address,
+        entry.event,
+        entry.other,
         allocation,
-        entry["count"],
+        entry.count,
     )
 
 
@@ -216,19 +175,19 @@ def _is_the_runtimes(finding: Finding) -> bool:
     return bool(_RUNTIME.match(call.module)) and not _ALLOCATOR.match(call.function)
 
 
-def _is_lower(act: Act | None, other: Act | None) -> bool:
-    if not act or not other or act.workgroup != other.workgroup:
+def _is_lower(event: Event | None, other: Event | None) -> bool:
+    if not event or not other or event.workgroup != other.workgroup:
         return False
-    return act.thread[::-1] < other.thread[::-1]
+    return event.thread[::-1] < other.thread[::-1]
 
 
-def fold(entries: Iterable[dict[str, Any]]) -> list[Finding]:
+def fold(entries: Iterable[FindingEntry]) -> list[Finding]:
     """In the order in which each first came, and each for the lowest thread that it names."""
     folded: dict[tuple[Any, ...], Finding] = {}
     for finding in map(_finding, entries):
         if not _is_the_runtimes(finding):
             first = folded.setdefault(finding.key, finding)
             count = first.count + finding.count * (first is not finding)
-            kept = folded[finding.key] = finding if _is_lower(finding.act, first.act) else first
+            kept = folded[finding.key] = finding if _is_lower(finding.event, first.event) else first
             kept.count = count
     return list(folded.values())

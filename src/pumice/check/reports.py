@@ -1,14 +1,15 @@
 """Findings as text, as JSON and as SARIF."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import quote
 
 from pumice import __version__
 from pumice.binary.names import printable
-from pumice.check.findings import KINDS, Act, Finding
-from pumice.driver.explain.stacks import Place
+from pumice.check.findings import KINDS, Finding
+from pumice.driver.journal import Event, Frame
 
 _ROLES = {
     "race": "the other access",
@@ -17,77 +18,84 @@ _ROLES = {
 }
 
 
-def _frame(place: Place) -> str:
-    if place.file:
-        return f"{place.function or '?'} at {place.file}:{place.line}"
-    name = (place.function or place.module or "?") + f"+{place.offset:#x}" * bool(place.offset)
-    return f"{name} in {place.module}" if place.function and place.module else name
+def _frame_text(frame: Frame) -> str:
+    if frame.file:
+        return f"{frame.function or '?'} at {frame.file}:{frame.line}"
+    name = (frame.function or frame.module or "?") + f"+{frame.offset:#x}" * bool(frame.offset)
+    return f"{name} in {frame.module}" if frame.function and frame.module else name
 
 
-def _act_lines(act: Act, lead: str) -> Iterator[str]:
-    if act.is_internal:
-        yield f"  {lead} {act.who}"
+def _thread(event: Event) -> str:
+    if event.is_internal:
+        return "a copy or fill by the runtime"
+    return f"thread {event.thread} of workgroup {event.workgroup}"
+
+
+def _event_lines(event: Event, lead: str) -> Iterator[str]:
+    if event.is_internal:
+        yield f"  {lead} {_thread(event)}"
         return
-    yield f"  {lead} {act.who}, in kernel {act.kernel}" + f", at {act.where}" * bool(act.where)
-    if len(act.stack) > 1:
-        yield from (f"    {_frame(place)}" for place in act.stack)
+    site = f", at {event.site}" * bool(event.site)
+    yield f"  {lead} {_thread(event)}, in kernel {event.kernel}{site}"
+    if len(event.stack) > 1:
+        yield from (f"    {_frame_text(frame)}" for frame in event.stack)
 
 
 def _lines(finding: Finding) -> Iterator[str]:
     repeats = f" ({finding.count:,} times)" * (finding.count > 1)
-    place = finding.place
-    prefix = f"{place.file}:{place.line}: " if place and place.file else ""
+    frame = finding.frame
+    prefix = f"{frame.file}:{frame.line}: " if frame and frame.file else ""
     yield f"{prefix}{finding.kind}: {finding.message}{repeats}"
-    if finding.act:
-        yield from _act_lines(finding.act, "by")
-    if finding.other and finding.other.stack and finding.other.deed != "skip":
-        yield from _act_lines(finding.other, f"{_ROLES[finding.kind]}: by")
+    if finding.event:
+        yield from _event_lines(finding.event, "by")
+    if finding.other and finding.other.stack and finding.other.action != "skip":
+        yield from _event_lines(finding.other, f"{_ROLES[finding.kind]}: by")
     if allocation := finding.allocation:
         for title, stack in (("allocated", allocation.stack), ("freed", allocation.freed_stack)):
             if stack:
                 yield f"  {title} by"
-                yield from (f"    {_frame(place)}" for place in stack)
+                yield from (f"    {_frame_text(frame)}" for frame in stack)
 
 
 def as_text(finding: Finding) -> str:
     return "\n".join(map(printable, _lines(finding)))
 
 
-def _stack(stack: Sequence[Place]) -> list[dict[str, Any]]:
-    return [place._asdict() for place in stack]
+def _stack(stack: Sequence[Frame]) -> list[dict[str, Any]]:
+    return list(map(asdict, stack))
 
 
-def _act(act: Act) -> dict[str, Any]:
-    place = act.place
+def _event(event: Event) -> dict[str, Any]:
+    frame = event.frame
     return {
-        "kernel": act.kernel,
-        "file": place and place.file,
-        "line": place and place.line,
-        "action": act.deed,
-        "instruction": act.instruction,
-        "offset": place and place.offset,
-        "workgroup": act.workgroup,
-        "thread": act.thread,
-        "stack": _stack(act.stack),
+        "kernel": event.kernel,
+        "file": frame and frame.file,
+        "line": frame and frame.line,
+        "action": event.action,
+        "instruction": event.instruction,
+        "offset": frame and frame.offset,
+        "workgroup": event.workgroup,
+        "thread": event.thread,
+        "stack": _stack(event.stack),
     }
 
 
 def _json(finding: Finding) -> dict[str, Any]:
-    place, allocation = finding.place, finding.allocation
+    frame, allocation = finding.frame, finding.allocation
     return {
         "kind": finding.kind,
         "kernel": finding.kernel,
-        "file": place and place.file,
-        "line": place and place.line,
+        "file": frame and frame.file,
+        "line": frame and frame.line,
         "message": finding.message,
         "count": finding.count,
-        **(_act(finding.act) if finding.act else {}),
+        **(_event(finding.event) if finding.event else {}),
         **(
             {"space": finding.space, "address": finding.address}
-            if finding.act and finding.kind != "barrier"
+            if finding.event and finding.kind != "barrier"
             else {}
         ),
-        "other": finding.other and _act(finding.other),
+        "other": finding.other and _event(finding.other),
         "allocation": allocation
         and {
             "address": allocation.address,
@@ -109,34 +117,34 @@ def _sarif_text(text: str) -> dict[str, str]:
     return {"text": text}
 
 
-def _sarif_location(place: Place | None, role: str = "") -> dict[str, Any]:
+def _sarif_location(frame: Frame | None, role: str = "") -> dict[str, Any]:
     location: dict[str, Any] = {"message": _sarif_text(role)} if role else {}
-    if place and place.function:
-        location["logicalLocations"] = [{"fullyQualifiedName": place.function, "kind": "function"}]
-    if place and place.file:
-        scheme = "file://" * PurePosixPath(place.file).is_absolute()
+    if frame and frame.function:
+        location["logicalLocations"] = [{"fullyQualifiedName": frame.function, "kind": "function"}]
+    if frame and frame.file:
+        scheme = "file://" * PurePosixPath(frame.file).is_absolute()
         location["physicalLocation"] = {
-            "artifactLocation": {"uri": scheme + quote(place.file, errors="replace")},
-            "region": {"startLine": max(place.line or 1, 1)},
+            "artifactLocation": {"uri": scheme + quote(frame.file, errors="replace")},
+            "region": {"startLine": max(frame.line or 1, 1)},
         }
     return location
 
 
 def _sarif_result(finding: Finding) -> dict[str, Any]:
     related, stacks = [], []
-    if finding.other and finding.other.place:
-        related.append(_sarif_location(finding.other.place, _ROLES[finding.kind]))
+    if finding.other and finding.other.frame:
+        related.append(_sarif_location(finding.other.frame, _ROLES[finding.kind]))
     if allocation := finding.allocation:
         for title, stack in (("allocated", allocation.stack), ("freed", allocation.freed_stack)):
-            frames = [{"location": _sarif_location(place)} for place in stack]
+            frames = [{"location": _sarif_location(frame)} for frame in stack]
             stacks += [{"message": _sarif_text(title), "frames": frames}] * bool(frames)
-    who = f", by {finding.act.who} in kernel {finding.act.kernel}" if finding.act else ""
+    by = f", by {_thread(finding.event)} in kernel {finding.event.kernel}" if finding.event else ""
     return {
         "ruleId": finding.kind,
         "ruleIndex": list(KINDS).index(finding.kind),
         "level": "error",
-        "message": _sarif_text(finding.message + who),
-        "locations": [_sarif_location(finding.place)],
+        "message": _sarif_text(finding.message + by),
+        "locations": [_sarif_location(finding.frame)],
         "relatedLocations": related,
         "stacks": stacks,
         "occurrenceCount": finding.count,

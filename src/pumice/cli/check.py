@@ -45,15 +45,16 @@ def check(
     from pumice.check.filters import Filters, read_suppressions
     from pumice.check.findings import fold
     from pumice.cli.observing import CHECK_VARIABLES, checking, observe, write_json
+    from pumice.driver.journal import FindingEntry, SpanEntry
 
     filters = Filters(kernel, exclude_kernel, read_suppressions(suppressions))
     for path in (stats, json_file, sarif):
         launch.check_writable(path)
     with observe(checking(config, leak_check), command, CHECK_VARIABLES) as run:
         entries = list(run.entries)
-    everything = fold(each for each in entries if "kind" in each)
+    everything = fold(each for each in entries if isinstance(each, FindingEntry))
     findings = list(filter(filters.wants, everything))
-    ran = {each["kernel"] for each in entries if "kind" not in each and not each["is_internal"]}
+    ran = {each.kernel for each in entries if isinstance(each, SpanEntry) and not each.is_internal}
     checked, hidden = list(filter(filters.wants_kernel, ran)), len(everything) - len(findings)
 
     for finding in findings:

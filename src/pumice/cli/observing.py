@@ -5,11 +5,12 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pumice.cli import launch
 from pumice.driver.config import Config
 from pumice.driver.directory import Outcome
+from pumice.driver.journal import Entry, decode
 from pumice.errors import Error
 from pumice.native.abi import Tool
 
@@ -30,7 +31,7 @@ CHECK_VARIABLES = {
 class Observed(NamedTuple):
     status: int
     outcome: Outcome
-    entries: Iterator[dict[str, Any]]
+    entries: Iterator[Entry]
 
 
 def checking(config: Config, finds_leaks: bool = False) -> Config:
@@ -50,9 +51,7 @@ def observe(
         status, outcome = launch.run_program(
             config._replace(journal=journal.name), command, variables
         )
-        yield Observed(
-            status, outcome, (json.loads(line) for line in journal if line.endswith(b"\n"))
-        )
+        yield Observed(status, outcome, (decode(line) for line in journal if line.endswith(b"\n")))
 
 
 def write_json(path: Path | None, value: object) -> None:

@@ -31,7 +31,7 @@ def trace(config: Config, stats: Path | None, output: Path, command: tuple[str, 
     The exit status is as for `pumice run`.
     """
     from pumice.cli.observing import observe
-    from pumice.trace.chrome import Timeline
+    from pumice.trace.chrome import ChromeTrace
     from pumice.trace.counts import Totals
 
     for path in (stats, output):
@@ -40,7 +40,7 @@ def trace(config: Config, stats: Path | None, output: Path, command: tuple[str, 
     with observe(config._replace(tool=Tool.TRACE.value, hook="trace"), command, {}) as run:
         try:
             with output.open("w") as file:
-                Timeline().write(file, totals.count(run.entries))
+                ChromeTrace().write(file, totals.count(run.entries))
         except OSError as error:
             raise Error(f"cannot write {output}: {error.strerror}") from None
     for table in totals.tables():

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pumice.check.follower import MARK
 from pumice.errors import Error
 from pumice.testing.ctest_arguments import Arguments
+from pumice.testing.monitor import MARK
 from pumice.testing.plan import Batch
 from pumice.testing.process import START_UP_SECONDS, Host, Process
 from pumice.testing.results import OUTSIDE, Case, Event, Output, Result, Status
@@ -162,7 +162,7 @@ class _Blame:
     def judge(self, number: int, result: Result) -> Result | None:
         """None while it is a suspect."""
         result = self._process.judge(result, self._marks.pop(number, []))
-        unclaimed = self._process.witness.unclaimed()
+        unclaimed = self._process.monitor.unclaimed()
         for mark in unclaimed:
             self._suspects.setdefault(mark, set(self._running))
         self._running.discard(number)
@@ -174,7 +174,7 @@ class _Blame:
     def conclude(self) -> tuple[list[Result], list[Result]]:
         """Of the results that were held back: those that are now certain, and the others."""
         certain, suspects = [], []
-        left = {mark: self._suspects.get(mark, set()) for mark in self._process.witness.unclaimed()}
+        left = {mark: self._suspects.get(mark, set()) for mark in self._process.monitor.unclaimed()}
         for number, result in self._held.items():
             marks = [mark for mark, numbers in left.items() if number in numbers]
             if all(left[mark] == {number} for mark in marks):

@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import Self
 
 from pumice.cache import digest
-from pumice.check.follower import MARK
 from pumice.errors import Error
-from pumice.testing.monitor import BOUNDARY
+from pumice.testing.monitor import BOUNDARY, MARK
 from pumice.testing.plan import Batch
 from pumice.testing.process import START_UP_SECONDS, Host, Process
 from pumice.testing.reports.terminal import note
@@ -114,7 +113,7 @@ class GoogleTest:
             try:
                 with process:
                     (process.scratch / "boundaries").touch()
-                    process.ends_after_trouble = True
+                    process.ends_after_fault = True
                     flags = process.scratch / "flags"  # one argument holds only 128 KiB
                     patterns = ":".join(_FILTER_SYNTAX.sub("?", name) for name in sorted(pending))
                     flags.write_bytes(os.fsencode(f"--gtest_color=no\n--gtest_filter={patterns}\n"))
@@ -165,11 +164,11 @@ class _Reader:
 
     def _entries(self) -> list[int]:
         """The marks of all that came before this point of the output, and is unclaimed."""
-        return self._process.witness.unclaimed(self._sizes[0]) if self._sizes else self._marks
+        return self._process.monitor.unclaimed(self._sizes[0]) if self._sizes else self._marks
 
     def _judge_the_gap(self) -> None:
         """A fault before a suite's first case, or before any, spoils all that it prepared."""
-        if self._process.witness.has_trouble(self._entries()):
+        if self._process.monitor.has_fault(self._entries()):
             spoilt = self._in_suite() or ([OUTSIDE] if self._has_run_a_case else self._pending)
             self._report(spoilt, Status.CRASHED, "", str(self._outside))
         elif self._entries():
@@ -249,7 +248,7 @@ class _Reader:
     ) -> None:
         """The cases share one verdict, with the journal's entries so far."""
         process, entries = self._process, self._entries()
-        self._has_crashed |= process.witness.has_trouble(entries)
+        self._has_crashed |= process.monitor.has_fault(entries)
         self._emit(process.inputs(self._sizes[1] if self._sizes else math.inf))
         self._statuses.add(status)
         case = Case(self._batch.program.name, OUTSIDE)

@@ -15,7 +15,7 @@ from pumice.errors import Error
 
 if TYPE_CHECKING:
     from pumice.runtime.api.device import Device
-    from pumice.testing.pytest_faults import Referee
+    from pumice.testing.pytest_faults import FaultPlugin
 
 _TARGETS = pytest.StashKey[list[str]]()
 # Runs under `pumice run`: tells how to reach the GPUs, and keeps them until its input ends.
@@ -60,25 +60,25 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError(f"--pumice-gpu: {error}") from None
     if names:
         config.stash[_TARGETS] = targets
-    referee = _appoint_referee(config, judges_all=True)
+    plugin = _register_fault_plugin(config, judges_all=True)
     if checks:
-        _start_checking(config, targets, referee.witness.journal)
+        _start_checking(config, targets, plugin.monitor.journal)
     elif not has_gpus:
         _start_gpus(config, targets)
 
 
-def _appoint_referee(config: pytest.Config, judges_all: bool) -> "Referee":
-    from pumice.testing.pytest_faults import Referee
+def _register_fault_plugin(config: pytest.Config, judges_all: bool) -> "FaultPlugin":
+    from pumice.testing.pytest_faults import FaultPlugin
 
-    config.pluginmanager.register(referee := Referee(config, judges_all), "pumice-referee")
-    return referee
+    config.pluginmanager.register(plugin := FaultPlugin(config, judges_all), "pumice-faults")
+    return plugin
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:
     """With no option, only the tests that use our fixture are judged."""
     is_wanted = any("_pumice_target" in getattr(each, "fixturenames", ()) for each in session.items)
-    if is_wanted and not session.config.pluginmanager.has_plugin("pumice-referee"):
-        _appoint_referee(session.config, judges_all=False)
+    if is_wanted and not session.config.pluginmanager.has_plugin("pumice-faults"):
+        _register_fault_plugin(session.config, judges_all=False)
 
 
 def _start_checking(config: pytest.Config, targets: list[str], journal: Path) -> None:

@@ -20,7 +20,7 @@ from typing import Self
 
 from pumice.errors import Error
 from pumice.testing.inputs import InputLog
-from pumice.testing.monitor import Check, Witness
+from pumice.testing.monitor import Check, Monitor
 from pumice.testing.results import Activity, Inputs, Result, Status
 
 # Some suites take minutes to register their cases, and that is no case's fault.
@@ -55,7 +55,7 @@ class Process:
         self._dispatches, self._notes = 0, set[str]()
         self.target, self.host, self._check = target, host, check
         self._records_inputs = records_inputs
-        self.ends_after_trouble = False
+        self.ends_after_fault = False
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
@@ -64,7 +64,7 @@ class Process:
         except OSError as error:
             raise Error(f"cannot create a temporary directory: {error.strerror}") from None
         self.scratch = Path(self._cleanup.enter_context(scratch))
-        self.witness = Witness(self.scratch, self._check)
+        self.monitor = Monitor(self.scratch, self._check)
         self._inputs = InputLog(self.scratch / "inputs") if self._records_inputs else None
         return self
 
@@ -82,8 +82,8 @@ class Process:
         options = ["--gpu", self.target, "--threads", str(self.host.threads)]
         options += ["--stats", str(self.scratch / "stats")]
         if self._check:
-            options += ["--check-journal", str(self.witness.journal)]
-        environment = {**environment, **self.witness.variables}
+            options += ["--check-journal", str(self.monitor.journal)]
+        environment = {**environment, **self.monitor.variables}
         try:
             with (self.scratch / "errors").open("wb") as errors:
                 self._child = subprocess.Popen(
@@ -133,7 +133,7 @@ class Process:
                 self.has_timed_out = True
                 return
             if not poll.poll(_POLL_SECONDS * 1000):
-                if self.ends_after_trouble and self.witness.has_trouble():
+                if self.ends_after_fault and self.monitor.has_fault():
                     # A runtime that does not abort may wait for its dead queue for ever.
                     self.deadline = min(self.deadline, time.monotonic() + _GRACE_SECONDS)
                 continue
@@ -157,14 +157,14 @@ class Process:
 
     def judge(self, result: Result, marks: Sequence[int] | None = None) -> Result:
         """The result with the journal's entries that have these marks, or all that are left."""
-        testimony = self.witness.claim(marks)
-        if not testimony.reason:
+        problems = self.monitor.claim(marks)
+        if not problems.reason:
             return result
         status = result.status if result.status.is_bad else Status.FAILED
-        reasons = [result.reason, testimony.reason]
-        if testimony.troubles:  # which is also why it failed or hung, if it did
-            status, reasons = Status.CRASHED, [testimony.reason]
-        output = f"{result.output}\n{testimony.details(result.output)}".lstrip("\n")
+        reasons = [result.reason, problems.reason]
+        if problems.faults:  # which is also why it failed or hung, if it did
+            status, reasons = Status.CRASHED, [problems.reason]
+        output = f"{result.output}\n{problems.details(result.output)}".lstrip("\n")
         return replace(
             result, status=status, reason="; ".join(filter(None, reasons)), output=output
         )
@@ -187,7 +187,7 @@ class Process:
     @property
     def has_failed_in_a_case(self) -> bool:
         """Whether its status only says that a kernel needed something that Pumice lacks."""
-        return self.status == _OWN_FAILURE and self.witness.has_seen_own_failure
+        return self.status == _OWN_FAILURE and self.monitor.has_seen_own_failure
 
     @property
     def ending(self) -> str:

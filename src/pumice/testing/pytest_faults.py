@@ -14,13 +14,13 @@ import pytest
 from pumice.check.filters import read_suppressions
 from pumice.errors import Error, KernelError
 from pumice.testing import pytest_restart
-from pumice.testing.monitor import Check, Testimony, Witness
+from pumice.testing.monitor import Check, Monitor, Problems
 
 # How a fault reaches Python: from the API, or as the status of a program that the test started.
 _SIGNS_OF_A_FAULT = (KernelError, subprocess.CalledProcessError)
 
 
-class Referee:
+class FaultPlugin:
     def __init__(self, config: pytest.Config, judges_all: bool) -> None:
         try:
             check = Check(read_suppressions(config.getoption("pumice_suppressions")))
@@ -31,14 +31,14 @@ class Referee:
         config.add_cleanup(lambda: _tell_library(os.environ.get("PUMICE_TEST", "")))
         config.add_cleanup(patch.undo)
         checks = config.getoption("pumice_check")
-        self.witness = Witness(Path(scratch.name), check if checks else None, marks_findings=False)
+        self.monitor = Monitor(Path(scratch.name), check if checks else None, marks_findings=False)
         self._judges_all = judges_all
         self._expected: set[int] = set()
-        for name, value in self.witness.variables.items():
+        for name, value in self.monitor.variables.items():
             patch.setenv(name, value)
         _tell_library(scratch.name)
         if pytest_restart.VARIABLE in os.environ:
-            config.pluginmanager.register(pytest_restart.Taker(config))
+            config.pluginmanager.register(pytest_restart.Child(config))
         for expectation in (pytest.raises(Error), unittest.TestCase().assertRaises(Error)):
             self._watch(type(expectation), patch)
 
@@ -50,7 +50,7 @@ class Referee:
             __tracebackhide__ = True
             is_expected = bool(leave(context, kind, error, trace))
             if is_expected and isinstance(error, _SIGNS_OF_A_FAULT):
-                self._expected.update(self.witness.unclaimed())
+                self._expected.update(self.monitor.unclaimed())
             return is_expected
 
         patch.setattr(expectation, "__exit__", leave_and_note)
@@ -63,16 +63,16 @@ class Referee:
         report = yield
         if call.when != "setup" and (library := _library()):
             library.pumice_drain_case()
-        testimony = self.witness.claim()
+        problems = self.monitor.claim()
         is_marked = item.get_closest_marker("pumice_faults")
         unexpected = [
             each
-            for each in testimony.troubles
+            for each in problems.faults
             if each.is_own_failure or not (is_marked or each.mark in self._expected)
         ]
-        verdict = Testimony(unexpected, testimony.findings)
+        verdict = Problems(unexpected, problems.findings)
         is_judged = self._judges_all or "_pumice_target" in getattr(item, "fixturenames", ())
-        if is_judged and any(each.pid == os.getpid() for each in testimony.troubles):
+        if is_judged and any(each.pid == os.getpid() for each in problems.faults):
             _recover(item)
         if is_judged and verdict.reason:
             _fail(report, verdict)
@@ -80,12 +80,12 @@ class Referee:
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         """For what came after the last test, or when none ran."""
-        if (verdict := self.witness.claim()).reason and self._judges_all:
+        if (verdict := self.monitor.claim()).reason and self._judges_all:
             print(f"\noutside the tests: {verdict.reason}\n{verdict.details()}", file=sys.stderr)
             session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
 
 
-def _fail(report: pytest.TestReport, verdict: Testimony) -> None:
+def _fail(report: pytest.TestReport, verdict: Problems) -> None:
     if report.failed or (report.skipped and hasattr(report, "wasxfail")):
         report.sections.append((verdict.reason, verdict.details()))
     else:
@@ -102,8 +102,8 @@ def _recover(item: pytest.Item) -> None:
         return
     if hasattr(item.config, "workerinput"):
         os.abort()  # as ROCm 5 does: xdist fails the test, and starts another worker
-    if not item.config.pluginmanager.has_plugin("pumice-giver"):
-        item.config.pluginmanager.register(pytest_restart.Giver(item.config), "pumice-giver")
+    if not item.config.pluginmanager.has_plugin("pumice-restart"):
+        item.config.pluginmanager.register(pytest_restart.Parent(item.config), "pumice-restart")
 
 
 def _has_loaded(library: str) -> bool:

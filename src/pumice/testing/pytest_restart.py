@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-VARIABLE = "PUMICE_PYTEST_RELAY"  # a directory with the names of the tests, and for their reports
+VARIABLE = "PUMICE_PYTEST_RESTART"  # a directory with the names of the tests, and for their reports
 
 
-class Giver:
+class Parent:
     """In the spoilt process, which passes the other's reports on as its own."""
 
     def __init__(self, config: pytest.Config) -> None:
@@ -59,7 +59,7 @@ class Giver:
         return reports
 
 
-class Taker:
+class Child:
     """In the new process."""
 
     def __init__(self, config: pytest.Config) -> None:

@@ -2,43 +2,37 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from pumice.binary.names import printable
+from pumice.driver.journal import Entry, SpanEntry
 from pumice.native.journal import INSTRUCTION_CLASSES
 from pumice.translate.instrument import hooks
 
 _CLASSES = [each.name.lower() for each in hooks.Counter][:INSTRUCTION_CLASSES]
-_NAMES = {
-    "loaded": "bytes_loaded",
-    "stored": "bytes_stored",
-    "lds_loaded": "lds_bytes_loaded",
-    "lds_stored": "lds_bytes_stored",
-}
+_BYTES = ("bytes_loaded", "bytes_stored", "lds_bytes_loaded", "lds_bytes_stored")
 
 
-def name_of(entry: dict[str, Any]) -> str:
+def name_of(span: SpanEntry) -> str:
     """The HSA runtime's own copy kernels have no names."""
-    name: str = entry.get("kernel", "copy")
-    return "copy" if entry.get("is_internal") and name.startswith("at ") else name
+    is_nameless = span.is_internal and span.kernel.startswith("at ")
+    return "copy" if is_nameless or not span.kernel else span.kernel
 
 
-def counts_of(entry: dict[str, Any]) -> dict[str, int]:
-    tally = dict(entry["tally"])
-    classes = zip(_CLASSES, tally.pop("instructions"), strict=True)
-    counts = {f"{name}_instructions": count for name, count in classes}
-    return counts | {_NAMES.get(name, name): count for name, count in tally.items()}
+def counts_of(span: SpanEntry) -> dict[str, int]:
+    counts = dict(vars(span.counts))
+    classes = zip(_CLASSES, counts.pop("instructions"), strict=True)
+    return {f"{name}_instructions": count for name, count in classes} | counts
 
 
 class Totals:
     def __init__(self) -> None:
         self.kernels: dict[str, Counter[str]] = defaultdict(Counter)
 
-    def count(self, entries: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    def count(self, entries: Iterable[Entry]) -> Iterator[Entry]:
         """The entries, as they go by."""
         for entry in entries:
-            if "kernel" in entry and not entry["is_internal"]:
-                self.kernels[entry["kernel"]].update(counts_of(entry), launches=1)
+            if isinstance(entry, SpanEntry) and not entry.is_internal:
+                self.kernels[entry.kernel].update(counts_of(entry), launches=1)
             yield entry
 
     def tables(self) -> Iterator[str]:
@@ -49,10 +43,7 @@ class Totals:
             rows |= {
                 f"  {each.replace('_', ' ')}": counts[f"{each}_instructions"] for each in _CLASSES
             }
-            rows |= {
-                each.replace("_", " ").replace("lds", "LDS"): counts[each]
-                for each in _NAMES.values()
-            }
+            rows |= {each.replace("_", " ").replace("lds", "LDS"): counts[each] for each in _BYTES}
             texts = {label: f"{count:,}" for label, count in rows.items()}
             texts["lane occupancy"] = f"{counts['active_lanes'] / (counts['lanes'] or 1):.1%}"
             texts["LDS bank conflicts"] = f"{counts['bank_conflicts']:,}"

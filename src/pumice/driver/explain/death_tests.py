@@ -1,11 +1,11 @@
 """A stopped queue as an entry in a test runner's journal, since ROCm need not end the process."""
 
-import json
 import os
 import stat
 from contextlib import suppress
 from pathlib import Path
 
+from pumice.driver import journal
 from pumice.driver.state.process import Call
 
 
@@ -15,8 +15,7 @@ def entry(call: Call, text: str, is_own_failure: bool) -> bytes:
         return b""
     mark = int.from_bytes(os.urandom(8))
     call.connection.say(f"finding {mark}")
-    facts = {"trouble": text, "is_own_failure": is_own_failure, "pid": call.process.pid}
-    return json.dumps(facts | {"mark": mark}).encode() + b"\n"
+    return journal.encode(journal.FaultEntry(text, is_own_failure, call.process.pid, mark))
 
 
 def is_in_death_test(pid: int) -> bool:

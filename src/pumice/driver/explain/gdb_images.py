@@ -25,7 +25,7 @@ from pumice.native.journal import Mirror
 # call *%rbx, and then: jmp *%rax, call *%rax, or ret
 _STEP, _CALL, _RETURN = b"\xff\xd3\xff\xe0", b"\xff\xd3\xff\xd0", b"\xff\xd3\xc3\x90"
 _RETURN_ADDRESS = 30
-_mirrored: WeakSet[Allocation] = WeakSet()
+_shown: WeakSet[Allocation] = WeakSet()
 
 
 def _stubs(target: Target, code: memoryview) -> bytes:
@@ -54,14 +54,14 @@ def _kernels(code_object: bytes, base: int) -> dict[int, Any]:
     }
 
 
-def new_mirrors(call: Call) -> bytes:
+def new_images(call: Call) -> bytes:
     """Of the code objects that the process has loaded since it last asked."""
     locations, records = Locations(call), []
     for base in locations.bases():
         allocation = call.process.memory.containing(base)
-        if not allocation or allocation in _mirrored:
+        if not allocation or allocation in _shown:
             continue
-        _mirrored.add(allocation)
+        _shown.add(allocation)
         code_object = locations.code_object(base)
         if b"__amd_rocclr_" in code_object or not code_object:
             continue

@@ -8,27 +8,19 @@ from functools import cached_property
 from io import BytesIO
 from mmap import PROT_READ, mmap
 from pathlib import Path
-from typing import IO, NamedTuple, cast
+from typing import IO, cast
 
-from pumice.binary.elf import Elf
+from pumice.binary.elf import PT_LOAD, STT_FUNC, Elf
 from pumice.binary.lines import Sources
 from pumice.binary.names import demangle
 from pumice.driver.explain.locations import Locations
+from pumice.driver.journal import Frame
 from pumice.driver.state.process import Call
 from pumice.errors import Error
 from pumice.isa.decoder import LONGEST_INSTRUCTION, Decoder
 from pumice.isa.targets import Target
 
-_LOAD, _FUNCTION = 1, 2
 _MOST_DWARF = 64 << 20  # more would take minutes to read
-
-
-class Place(NamedTuple):
-    function: str
-    file: str | None
-    line: int | None
-    module: str  # the host's file; nothing for a kernel
-    offset: int  # from the function's start, or if that is unknown from the module's
 
 
 class _HostFile:
@@ -37,27 +29,25 @@ class _HostFile:
             self._data = mmap(file.fileno(), 0, prot=PROT_READ)
         self._elf = elf = Elf(memoryview(self._data))
         tables = [*elf.named(".symtab"), *elf.named(".dynsym")][:1]
-        symbols = (
-            each for table in tables for each in elf.symbols(table) if each.type == _FUNCTION
-        )
+        symbols = (each for table in tables for each in elf.symbols(table) if each.type == STT_FUNC)
         self._functions = sorted((each.address, each.size, each.name) for each in symbols)
-        self.first_address = min(segment.address for segment in elf.segments(_LOAD)) & -4096
+        self.first_address = min(segment.address for segment in elf.segments(PT_LOAD)) & -4096
 
     @cached_property
     def _sources(self) -> Sources:
         size = sum(len(each.data) for each in self._elf.named(".debug_info"))
         return Sources(cast(IO[bytes], self._data) if 0 < size < _MOST_DWARF else BytesIO())
 
-    def places(self, module: str, address: int) -> list[Place]:
+    def places(self, module: str, address: int) -> list[Frame]:
         """The innermost first. There are several where functions were inlined."""
         index = bisect_right(self._functions, (address, 1 << 64))
         start, size, name = self._functions[index - 1] if index else (0, 0, "")
         start, name = (start, name) if address < start + size else (0, "")
         offset = address - start
         if not (frames := self._sources.frames_at(address)):
-            return [Place(demangle(name), None, None, module, offset)]
+            return [Frame(demangle(name), None, None, module, offset)]
         frames[-1] = frames[-1]._replace(function=name)
-        return [Place(demangle(each.function), *each.line, module, offset) for each in frames]
+        return [Frame(demangle(each.function), *each.line, module, offset) for each in frames]
 
 
 class Stacks:
@@ -84,7 +74,7 @@ class Stacks:
                 return demangle(symbol.name.removesuffix(".kd")), address - symbol.address
         return "", 0
 
-    def device(self, call: Call, generation: int, pc: int) -> list[Place]:
+    def device(self, call: Call, generation: int, pc: int) -> list[Frame]:
         """The innermost first. There are several where functions were inlined."""
         name, offset = self._function(call, generation, pc)
         frames = []
@@ -93,8 +83,8 @@ class Stacks:
                 code_object = Locations(call).code_object(allocation.address)
                 self._sources[allocation.handle] = Sources(BytesIO(code_object))
             frames = self._sources[allocation.handle].frames_at(pc - allocation.address)
-        places = [Place(demangle(each.function) or name, *each.line, "", offset) for each in frames]
-        return places or [Place(name, None, None, "", offset)]
+        places = [Frame(demangle(each.function) or name, *each.line, "", offset) for each in frames]
+        return places or [Frame(name, None, None, "", offset)]
 
     def instruction(self, call: Call, target: Target, pc: int) -> str:
         with suppress(OSError):
@@ -102,7 +92,7 @@ class Stacks:
             return Decoder(target).decode(code, 0).form.name
         return ""
 
-    def host(self, call: Call, returns: list[int]) -> list[Place]:
+    def host(self, call: Call, returns: list[int]) -> list[Frame]:
         """From return addresses. Pumice's own frames are left out."""
         process, mappings = Path(f"/proc/{call.process.pid}"), []
         starts: dict[str, int] = {}
@@ -120,7 +110,7 @@ class Stacks:
                 places += self._host_places(process, path, address - starts.get(path, 0))
         return places
 
-    def _host_places(self, process: Path, path: str, offset: int) -> list[Place]:
+    def _host_places(self, process: Path, path: str, offset: int) -> list[Frame]:
         """The process may have a root of its own, with mounts that we do not see."""
         with suppress(OSError, ValueError, Error):
             if path not in self._files:
@@ -128,4 +118,4 @@ class Stacks:
                 self._files[path] = _HostFile(root / Path(path).relative_to(root.readlink()))
             file = self._files[path]
             return file.places(Path(path).name, file.first_address + offset)
-        return [Place("", None, None, Path(path).name, offset)]
+        return [Frame("", None, None, Path(path).name, offset)]

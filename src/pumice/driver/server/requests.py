@@ -99,7 +99,7 @@ def _report(call: Call, message: Message, payload: bytes) -> bytes:
 
 
 def _journal(call: Call, message: Message, payload: bytes) -> bytes:
-    from pumice.driver.explain.journal import record
+    from pumice.driver.explain.recorder import record
 
     return record(call, message, payload)
 

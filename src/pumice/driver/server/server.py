@@ -186,7 +186,7 @@ class Server:
     def _admit(self, pid: int) -> Process:
         process = Process(next(self._numbers), pid)
         if self._system.config.tool == abi.Tool.TRACE:
-            from pumice.driver.explain.journal import note_evictions
+            from pumice.driver.explain.recorder import note_evictions
 
             note_evictions(self._system.config, process)
         if not self._start(self._outlive, process):

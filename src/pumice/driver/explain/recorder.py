@@ -1,0 +1,156 @@
+"""From what a tool's observer reports to the journal's entries, while the process still exists."""
+
+import ctypes
+import errno
+import time
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+from pumice.binary.names import demangle
+from pumice.driver import journal
+from pumice.driver.config import Config
+from pumice.driver.explain.death_tests import is_in_death_test
+from pumice.driver.explain.stacks import Stacks
+from pumice.driver.explain.variables import Variables
+from pumice.driver.state.process import Call, Process
+from pumice.errors import Error
+from pumice.native import abi
+from pumice.native import journal as native
+from pumice.native.journal import AreaKind, Deed, Entry, Lapse, Problem
+
+_SPACES = ("global", "lds", "scratch")
+
+
+def _append(config: Config, entry: journal.Entry) -> None:
+    with Path(config.journal).open("ab", buffering=0) as file:  # one write, so that none mix
+        file.write(journal.encode(entry))
+
+
+class _Recorder:
+    """For one process."""
+
+    def __init__(self) -> None:
+        self._stacks, self._variables = Stacks(), Variables()
+        self._resolved: dict[bytes, journal.FindingEntry] = {}
+
+    def finding(self, call: Call, generation: int, payload: bytes) -> journal.FindingEntry:
+        """Its repeats come as copies with another count."""
+        finding = native.Finding.from_buffer_copy(payload)
+        count, mark = finding.count, finding.mark
+        finding.count = finding.mark = 0
+        if (key := bytes(finding)) not in self._resolved:
+            lapse = program = ""
+            if finding.problem == Problem.UNCHECKED:
+                name = Path(f"/proc/{call.process.pid}/comm").read_bytes().rstrip(b"\n")
+                lapse, program = Lapse(finding.lapse).name.lower(), name.decode(errors="replace")
+            self._resolved[key] = journal.FindingEntry(
+                kind=Problem(finding.problem).name.lower().replace("_", "-"),
+                space=_SPACES[finding.space],
+                address=finding.address,
+                size=finding.size,
+                is_same_launch=bool(finding.is_same_launch),
+                event=self._event(call, generation, finding.act),
+                other=self._event(call, generation, finding.other),
+                area=self._area(call, finding.area),
+                lapse=lapse,
+                program=program,
+                count=count,
+                mark=mark,
+            )
+        return replace(self._resolved[key], count=count, mark=mark)
+
+    def _area(self, call: Call, area: native.Area) -> journal.Area:
+        made, freed = (
+            journal.HostCall(each.call.decode(), tuple(self._stacks.host(call, list(each.returns))))
+            for each in (area.made, area.freed)
+        )
+        is_variable, is_heap = area.kind == AreaKind.VARIABLE, area.kind == AreaKind.DEVICE_HEAP
+        variable = demangle(self._variables.name_at(call, area.base)) if is_variable else None
+        return journal.Area(area.base, area.size, made, freed, is_heap, variable)
+
+    def _event(self, call: Call, generation: int, event: native.Act) -> journal.Event | None:
+        if not event.deed:
+            return None
+        pcs, stacks = [pc for pc in event.pcs if pc], self._stacks
+        target = call.system.gpus[event.gpu].target
+        return journal.Event(
+            Deed(event.deed).name.lower(),
+            *self._kernel(call, generation, event.kernel_object),
+            stack=tuple(frame for pc in pcs for frame in stacks.device(call, generation, pc)),
+            instruction=stacks.instruction(call, target, pcs[0]) if pcs else "",
+            workgroup=tuple(event.workgroup),
+            thread=tuple(event.workitem),
+        )
+
+    def reaches(self, call: Call, generation: int, payload: bytes) -> bytes:
+        key = abi.CodeKey.from_buffer_copy(payload)
+        key.generation = generation
+        return b"".join(map(bytes, self._variables.reaches(call, key)))
+
+    def span(self, call: Call, generation: int, payload: bytes) -> journal.SpanEntry:
+        span = native.Span.from_buffer_copy(payload)
+        instructions, *others = (getattr(span.tally, name) for name, *_ in span.tally._fields_)
+        address = span.kernel_object
+        kernel = self._kernel(call, generation, address) if address else ("", True)
+        return journal.SpanEntry(
+            call.process.pid,
+            span.gpu,
+            call.system.gpus[span.gpu].target.name,
+            span.queue,
+            span.start,
+            span.end,
+            *kernel,
+            grid=tuple(span.grid),
+            workgroup_size=tuple(span.workgroup_size),
+            bytes_copied=span.bytes,
+            counts=journal.Counts(tuple(instructions), *others),
+        )
+
+    def _kernel(self, call: Call, generation: int, kernel_object: int) -> tuple[str, bool]:
+        """Its name, and whether it is the runtime's."""
+        name = self._stacks.kernel_name(call, generation, kernel_object)
+        return name, self._stacks.is_internal(call, generation, kernel_object)
+
+
+@lru_cache(maxsize=16)
+def _recorder(process: int) -> _Recorder:
+    return _Recorder()
+
+
+def record(call: Call, message: abi.Message, payload: bytes) -> bytes:
+    config, recorder = call.system.config, _recorder(call.process.number)
+    if config.tool == abi.Tool.DEBUG and message.value == Entry.CODE:
+        from pumice.driver.explain.gdb_images import new_images
+
+        return new_images(call)
+    if message.value == Entry.REACHES and len(payload) == ctypes.sizeof(abi.CodeKey):
+        return recorder.reaches(call, message.address, payload)
+    if message.value not in (Entry.FINDING, Entry.SPAN) or not config.journal:
+        raise OSError(errno.EINVAL, "no tool wants that")
+    try:
+        if message.value == Entry.SPAN:
+            _append(config, recorder.span(call, message.address, payload))
+        else:
+            entry = recorder.finding(call, message.address, payload)
+            if entry.lapse != "stopped" or not is_in_death_test(call.process.pid):
+                _append(config, entry)
+    except (ValueError, IndexError):
+        raise OSError(errno.EINVAL, "not an entry") from None
+    except OSError as error:
+        raise Error(f"cannot write {config.journal}: {error.strerror}") from None
+    return b""
+
+
+def note_evictions(config: Config, process: Process) -> None:
+    """From now on, each time that the process is evicted or restored."""
+    tell = process.tenant.tell
+
+    def tell_and_note(is_evicted: bool, evicted_time: int) -> None:
+        tell(is_evicted, evicted_time)
+        now = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+        with suppress(OSError):  # the process's own next entry will say so
+            _append(config, journal.EvictionEntry(process.pid, now, is_evicted))
+
+    process.tenant.tell = tell_and_note

@@ -1,0 +1,152 @@
+"""The journal's entries, which the driver writes and the tools read, a line of JSON each.
+
+Their addresses are resolved already, since a process is often gone by the time that they are read.
+"""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any, get_args
+
+_SYSTEM_HEADER = re.compile(r"/(include/(hip|c\+\+)|lib/clang/[^/]+/include|compiler/include)/")
+
+
+@dataclass(frozen=True)
+class Frame:
+    function: str
+    file: str | None
+    line: int | None
+    module: str  # the host's file; nothing for a kernel
+    offset: int  # from the function's start, or if that is unknown from the module's
+
+    @property
+    def is_the_users(self) -> bool:
+        """It has a source, which is none of HIP's or the compiler's headers."""
+        return bool(self.file and not _SYSTEM_HEADER.search(self.file))
+
+
+@dataclass(frozen=True)
+class Event:
+    """What one thread did."""
+
+    action: str
+    kernel: str
+    is_internal: bool
+    stack: tuple[Frame, ...]
+    instruction: str
+    workgroup: tuple[int, ...]
+    thread: tuple[int, ...]
+
+    @property
+    def frame(self) -> Frame | None:
+        """The innermost of the user's, or else of all."""
+        own = (each for each in self.stack if each.is_the_users)
+        return next(own, self.stack[0] if self.stack else None)
+
+    @property
+    def site(self) -> str:
+        frame = self.frame
+        if frame and frame.file:
+            return f"{frame.file}:{frame.line}"
+        return f"{frame.function}+{frame.offset:#x} ({self.instruction})" if frame else ""
+
+
+@dataclass(frozen=True)
+class HostCall:
+    name: str  # if the stack does not show it
+    stack: tuple[Frame, ...]
+
+
+@dataclass(frozen=True)
+class Area:
+    """The allocation, variable, LDS or scratch that an access was in or near."""
+
+    base: int
+    size: int
+    made: HostCall
+    freed: HostCall
+    is_device_heap: bool
+    variable: str | None
+
+
+@dataclass(frozen=True)
+class FindingEntry:
+    kind: str
+    space: str
+    address: int
+    size: int
+    is_same_launch: bool
+    event: Event | None
+    other: Event | None
+    area: Area
+    lapse: str  # why work went unchecked, if that is the kind
+    program: str  # and whose it was
+    count: int
+    mark: int
+
+
+@dataclass(frozen=True)
+class FaultEntry:
+    """A fault, a trap, or something that Pumice lacks, for a test runner."""
+
+    text: str
+    is_own_failure: bool
+    pid: int
+    mark: int
+
+
+@dataclass(frozen=True)
+class Counts:
+    instructions: tuple[int, ...]  # by class
+    active_lanes: int
+    lanes: int
+    bytes_loaded: int
+    bytes_stored: int
+    lds_bytes_loaded: int
+    lds_bytes_stored: int
+    bank_conflicts: int
+    waves: int
+
+
+@dataclass(frozen=True)
+class SpanEntry:
+    """A launch or a copy. Times are in nanoseconds."""
+
+    pid: int
+    gpu: int
+    target: str
+    queue: int
+    start: int
+    end: int
+    kernel: str  # nothing for a copy engine's work
+    is_internal: bool  # unless the kernel is the program's own
+    grid: tuple[int, ...]
+    workgroup_size: tuple[int, ...]
+    bytes_copied: int
+    counts: Counts
+
+
+@dataclass(frozen=True)
+class EvictionEntry:
+    pid: int
+    time: int
+    is_evicted: bool  # or else restored
+
+
+Entry = FindingEntry | FaultEntry | SpanEntry | EvictionEntry
+_TYPES = {each.__name__: each for each in (*get_args(Entry), Frame, Event, HostCall, Area, Counts)}
+
+
+def encode(entry: Entry) -> bytes:
+    text = json.dumps(entry, default=lambda each: {"type": type(each).__name__, **vars(each)})
+    return text.encode() + b"\n"
+
+
+def decode(line: bytes) -> Entry:
+    entry: Entry = json.loads(line, object_hook=_build)
+    return entry
+
+
+def _build(fields: dict[str, Any]) -> object:
+    make: Any = _TYPES[fields.pop("type")]
+    return make(*(tuple(each) if isinstance(each, list) else each for each in fields.values()))
