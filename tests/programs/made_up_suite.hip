@@ -110,6 +110,16 @@ TEST_F(BadSetUp, Two)
 {
 }
 
+struct FailedSetUp : testing::Test {
+    static void SetUpTestSuite()
+    {
+        FAIL() << "on purpose";
+    }
+};
+TEST_F(FailedSetUp, One)
+{
+}
+
 TEST(Late, CrashesAtExit)
 {
     atexit(abort);

@@ -34,6 +34,7 @@ def test_a_cluster_that_loses_a_worker_reports_what_this_machine_does(made_up, t
         address = json.loads(contact.read_text())["address"]
         workers = [dask("worker", "--nthreads=1", "--no-nanny") for _ in range(2)]
         flags = ["--scheduler", address, "-j2", "--junit", tmp_path / "cluster.xml"]
+        flags += ["--resume", tmp_path / "log"]
         client = start(*PUMICE, "test", *flags, *suite)
 
         def busy():
@@ -47,6 +48,7 @@ def test_a_cluster_that_loses_a_worker_reports_what_this_machine_does(made_up, t
         wait_until(lambda: not any(map(is_running, orphans)))
         gate.unlink()
         assert client.wait(120) == 1
+        assert "Resuming with 13 of 13" in pumice("test", *flags, *suite, cwd=tmp_path).stderr
     assert numbers_in(ran).count(3) == 2
     pumice("test", "-j1", "--junit", tmp_path / "local.xml", *suite, environment=environment)
     assert len(junit_results(tmp_path / "local.xml")) == 13

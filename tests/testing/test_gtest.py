@@ -118,6 +118,19 @@ def test_an_interrupted_sample_resumes(made_up, junit, tmp_path, monkeypatch):
     assert "another command" in pumice(*flags, *made_up("Trouble.*")).stderr
 
 
+def test_a_failed_set_up_is_not_lost_to_an_interruption(made_up, junit, tmp_path, monkeypatch):
+    log, gate = tmp_path / "log", tmp_path / "gate0"
+    monkeypatch.setenv("GATE", str(tmp_path / "gate"))
+    gate.touch()
+    flags = ["test", "-j1", "--resume", log, "--junit", junit, *made_up("FailedSetUp.*:Numbered/*")]
+    with subprocess.Popen([*PUMICE, *flags]) as first:
+        wait_until(lambda: log.exists() and "FailedSetUp.One" in log.read_text().partition("\n")[2])
+        first.kill()
+    gate.unlink()
+    assert "Resuming with 1 of 2" in pumice(*flags).stderr
+    assert statuses(junit)["(outside the cases)"] == "failed"
+
+
 class Page(HTMLParser):
     def __init__(self, source):
         super().__init__()

@@ -24,7 +24,7 @@ _LISTED_SUITE = re.compile(r"(\S.*?\.)(  # TypeParam = .*)?\n")
 _DISABLED = re.compile(r"(^|[./])DISABLED_")
 _BANNER = re.compile(r"\[==========\] Running \d+ test")
 _SUITE = re.compile(r"\[----------\] \d+ tests? from (.*?)(, where .*| \(\d+ ms total\))?$")
-_SUITE_FAILURE = re.compile(r"\[  FAILED  \] .*: SetUpTestSuite or TearDownTestSuite$")
+_SUITE_FAILURE = re.compile(r":\d+: Failure$|^unknown file: Failure$")
 _START = "[ RUN      ] "
 _ENDS = {"       OK ": Status.PASSED, "  FAILED  ": Status.FAILED, "  SKIPPED ": Status.SKIPPED}
 _END = re.compile(rf"\[({'|'.join(_ENDS)})\] ")
@@ -171,8 +171,14 @@ class _Reader:
         if self._process.monitor.has_fault(self._entries()):
             spoilt = self._in_suite() or ([OUTSIDE] if self._has_run_a_case else self._pending)
             self._report(spoilt, Status.CRASHED, "", str(self._outside))
+        elif self._has_suite_failed:  # at once, since the process may never reach its summary
+            self._report_suite_failure()
         elif self._entries():
             self._report([OUTSIDE], Status.PASSED, "")
+
+    def _report_suite_failure(self) -> None:
+        self._has_suite_failed = False
+        self._report([OUTSIDE], Status.FAILED, "a suite's set-up or end failed", str(self._outside))
 
     def _in_suite(self) -> list[str]:
         return [name for name in self._pending if name.startswith(f"{self._suite}.")]
@@ -224,7 +230,7 @@ class _Reader:
             self._report(in_suite, status, f"{ending} while it set up {self._suite}", outside)
         elif self._has_run_a_case:
             if self._has_suite_failed:
-                self._report([OUTSIDE], Status.FAILED, "a suite's set-up or end failed", outside)
+                self._report_suite_failure()
             elif not is_explained:
                 self._report(
                     [OUTSIDE], Status.FAILED if process.status == 1 else status, ending, outside

@@ -1,5 +1,6 @@
 """The part of the pytest plugin that fails a test for its kernels' faults and findings."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -98,7 +99,8 @@ def _recover(item: pytest.Item) -> None:
     from pumice.runtime.api.timelines import forget_failures
 
     forget_failures()
-    if not _has_loaded("libhsa-runtime64"):
+    is_preloaded = hasattr(ctypes.CDLL(None), "pumice_test")  # or ROCm has none of our GPUs
+    if not (is_preloaded and _has_loaded("libhsa-runtime64")):
         return
     if hasattr(item.config, "workerinput"):
         os.abort()  # as ROCm 5 does: xdist fails the test, and starts another worker

@@ -100,6 +100,7 @@ EXPORT int execve(const char *path, char *const arguments[], char *const environ
 EXPORT int execvpe(const char *name, char *const arguments[], char *const environment[])
 {
     drain_at_last();
+    note_use(USE_READ, AT_FDCWD, name);
     return CALL(execvpe, name, arguments, COMPLETED(environment));
 }
 
@@ -124,6 +125,7 @@ EXPORT int execvp(const char *name, char *const arguments[])
                     const posix_spawnattr_t *attributes, char *const arguments[],                  \
                     char *const environment[])                                                     \
     {                                                                                              \
+        note_use(USE_READ, AT_FDCWD, path);                                                        \
         return CALL(name, pid, path, actions, attributes, arguments, COMPLETED(environment));      \
     }
 SPAWN(posix_spawn)

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -85,6 +86,11 @@ EXPORT char *getenv(const char *name)
 {
     note_use(USE_VARIABLE, AT_FDCWD, name);
     return variable(name);
+}
+
+EXPORT char *secure_getenv(const char *name)
+{
+    return getauxval(AT_SECURE) ? NULL : getenv(name);
 }
 
 EXPORT int chroot(const char *path)

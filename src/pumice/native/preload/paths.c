@@ -195,7 +195,7 @@ INTERPOSE(ssize_t, llistxattr, (const char *path, char *out, size_t size),
 
 EXPORT int statx(int at, const char *path, int flags, unsigned mask, struct statx *out)
 {
-    int result = REAL(statx)(at, REDIRECTED(path), flags, mask, out);
+    int result = REAL(statx)(at, PROBED(at, path), flags, mask, out);
     int node = result ? 0 : node_with(out->stx_mode, out->stx_size, out->stx_ino);
     if (node) {
         out->stx_mode = S_IFCHR | 0666;

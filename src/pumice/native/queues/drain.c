@@ -9,7 +9,8 @@
 
 #include "queues.h"
 
-enum { POLL = MILLISECOND, PATIENCE = 3000, OBSERVERS_PATIENCE = 10000 }; /* in polls */
+enum { POLL = MILLISECOND };
+enum { PATIENCE = 3000, OBSERVERS_PATIENCE = 10000, TESTS_PATIENCE = 20000 }; /* in polls */
 enum { TIME_TO_ABORT = 500 * MILLISECOND };
 
 static _Atomic pid_t owner; /* of the queues: a child has none, though after vfork it sees them */
@@ -46,6 +47,8 @@ void drain_nap(void)
 static bool runs_dry(void)
 {
     uint32_t polls = 0, patience = observer.access ? OBSERVERS_PATIENCE : PATIENCE;
+    if (*test_directory())
+        patience = TESTS_PATIENCE;
     for (uint64_t left, least = UINT64_MAX; (left = backlog()); least = MIN(least, left)) {
         if ((polls = left < least ? 0 : polls + 1) > patience)
             return false;
