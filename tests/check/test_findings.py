@@ -60,7 +60,7 @@ def test_opencl_bugs_are_found_and_their_twins_are_clean(rocm, target, tmp_path)
     assert (result.returncode, findings) == (0, []), result.stderr
 
 
-def test_a_finding_says_who_where_and_how_often(rocm, bugs, tmp_path):
+def test_a_finding_gives_its_thread_site_and_count(rocm, bugs, tmp_path):
     result, (finding,) = check(rocm, tmp_path, CDNA, bugs, "bad", "freed_load")
     assert finding["kernel"] == "freed_load(bool, int*, int*)"
     assert (finding["workgroup"], finding["thread"], finding["count"]) == ([0] * 3, [0] * 3, 256)

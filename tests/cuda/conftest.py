@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from pumice.driver.nvidia import find_card
+from pumice.driver.nvidia import find_nvidia_gpu
 from pumice.errors import Error
 
 MOCK = Path(__file__).parent / "mock"
@@ -13,7 +13,7 @@ MOCK = Path(__file__).parent / "mock"
 @cache
 def why_no_card():
     try:
-        find_card()
+        find_nvidia_gpu()
     except Error as error:
         return str(error).partition(";")[0]
     return None

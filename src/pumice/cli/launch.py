@@ -119,7 +119,7 @@ def gpu_options(command: Callable[..., int]) -> Callable[..., int]:
     ) -> int:
         threads = threads or (None if shuffle is None else 1)  # so that the order repeats
         config = Config.choose(",".join(gpu).split(","), threads, vram, timeout, backend)
-        if config.card and shuffle is not None:
+        if config.nvidia_gpu and shuffle is not None:
             raise Error("--shuffle needs --backend cpu")
         return command(config=config._replace(shuffle=shuffle), **rest)
 
@@ -130,7 +130,7 @@ def run_program(
     config: Config, command: Sequence[str], variables: Mapping[str, str] = {}
 ) -> tuple[int, Outcome]:
     """The program's status, or minus its signal, and what the driver has to say."""
-    if config.card and config.tool:
+    if config.nvidia_gpu and config.tool:
         raise Error("check, debug and trace need --backend cpu")
     program.hold_signals()
     driver = Instance(config)

@@ -25,7 +25,7 @@ _WAVE_FIELDS = "stub exec workgroup_x workgroup_y workgroup_z index at_barrier s
 _WAVE = struct.Struct("<10Q")
 _SPECIAL = {"vcc": 106, "m0": 124, "exec": 126, "scc": 128}
 _FORMATS = {"x": ("I", "{:#010x}"), "d": ("i", "{}"), "u": ("I", "{}"), "f": ("f", "{:.9g}")}
-_MIRROR = "/gpu-code-"
+_GDB_IMAGE = "/gpu-code-"
 
 
 def _address(symbol: str) -> int:
@@ -52,7 +52,7 @@ def _text(address: int) -> str:
 
 def _is_device(frame: Any) -> bool:
     objfile = gdb.current_progspace().objfile_for_address(frame.pc())
-    return bool(objfile and _MIRROR in objfile.filename)
+    return bool(objfile and _GDB_IMAGE in objfile.filename)
 
 
 def _device_frame() -> Any:
@@ -66,12 +66,12 @@ def _device_frame() -> Any:
 
 class _Session:
     def __init__(self) -> None:
-        self.mirrors: list[str] = []
+        self.gdb_images: list[str] = []
         self.kernels: dict[str, list[list[Any]]] = {}
         self.chosen_wave: int | None = None
-        self.anchors: list[Any] = []
+        self.breakpoints: list[Any] = []
 
-    def load_mirror(self) -> None:
+    def load_gdb_image(self) -> None:
         state = _state()
         path = _text(state["text"])
         quoted = path.replace("\\", "\\\\").replace('"', '\\"')
@@ -79,23 +79,23 @@ class _Session:
             f'with confirm off -- add-symbol-file "{quoted}" -o {state["offset"]:#x}',
             to_string=True,
         )
-        self.mirrors.append(path)
+        self.gdb_images.append(path)
         with suppress(OSError):
             self.kernels.update(json.loads(Path(f"{path}.json").read_text()))
 
     def forget(self, _: Any = None) -> None:
         """The next run has them at other addresses."""
-        for path in self.mirrors:
+        for path in self.gdb_images:
             with suppress(gdb.error):
                 gdb.execute(f'with confirm off -- remove-symbol-file "{path}"', to_string=True)
-        self.mirrors.clear()
+        self.gdb_images.clear()
 
     def on_library(self, event: Any) -> None:
         if Path(event.new_objfile.filename).name.startswith("libpumice"):
             self.forget()
-            for anchor in self.anchors:
-                anchor.delete()
-            self.anchors = [
+            for each in self.breakpoints:
+                each.delete()
+            self.breakpoints = [
                 _Loaded("pumice_debug_loaded", internal=True),
                 _Stopped("pumice_debug_stopped", internal=True),
             ]
@@ -126,7 +126,7 @@ _session = _Session()
 
 class _Loaded(gdb.Breakpoint):  # type: ignore[misc]
     def stop(self) -> bool:
-        _session.load_mirror()
+        _session.load_gdb_image()
         return False
 
 

@@ -19,7 +19,7 @@ class Config(NamedTuple):
     threads: int
     vram: int  # of each GPU, in bytes
     timeout: float = 0  # of each kernel, in seconds; zero for none
-    card: tuple[int, ...] = ()  # a `card.Card`, if kernels run on an NVIDIA GPU
+    nvidia_gpu: tuple[int, ...] = ()  # a `nvidia.NvidiaGpu`, if kernels run on one
     shuffle: int | None = None  # a seed
     tool: int = Tool.NONE.value
     journal: str = ""  # the file to which a tool's entries go
@@ -44,17 +44,17 @@ class Config(NamedTuple):
         stress = os.environ.get("PUMICE_STRESS") or "0"
         if not stress.isdecimal():
             raise Error(f"PUMICE_STRESS must be a number, not {stress!r}")
-        card = None
+        nvidia_gpu = None
         if (backend or _choice("PUMICE_BACKEND", BACKENDS)) == "cuda":
-            from pumice.driver.nvidia import find_card
+            from pumice.driver.nvidia import find_nvidia_gpu
 
-            card = find_card()
+            nvidia_gpu = find_nvidia_gpu()
         return cls(
             tuple(find_target(name).full_name for name in targets),
             threads or usable_cpus(),
-            vram or default_vram(len(targets), card and card.memory),
+            vram or default_vram(len(targets), nvidia_gpu and nvidia_gpu.memory),
             timeout or 0,
-            card=tuple(card or ()),
+            nvidia_gpu=tuple(nvidia_gpu or ()),
             tier=Tier[tier.upper()].value,
             stress=int(stress) % (1 << 32),
             hook=_choice("PUMICE_HOOK", _HOOKS),
@@ -62,9 +62,9 @@ class Config(NamedTuple):
         )
 
 
-def default_vram(gpus: int, of_card: int | None = None) -> int:
-    """The card's memory, or half of the host's that we may use, divided among the GPUs."""
-    share = (of_card or min(usable_memory() // 2, gpus * _MOST_DEFAULT_VRAM)) // gpus
+def default_vram(gpus: int, nvidia_memory: int | None = None) -> int:
+    """The NVIDIA GPU's memory, or half of the host's that we may use, divided among the GPUs."""
+    share = (nvidia_memory or min(usable_memory() // 2, gpus * _MOST_DEFAULT_VRAM)) // gpus
     return max(share - share % LEAST_VRAM, LEAST_VRAM)
 
 

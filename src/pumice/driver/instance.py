@@ -111,12 +111,12 @@ class Instance:
             with self._owner, self._owner.makefile("rb") as stream:
                 outcome = Outcome(*marshal.loads(stream.read()))
         except (OSError, EOFError):
-            raise Error(self._post_mortem()) from None
+            raise Error(self._describe_death()) from None
         if not outcome.has_clients:
             os.waitpid(self.pid, 0)
         return outcome
 
-    def _post_mortem(self) -> str:
+    def _describe_death(self) -> str:
         raw = os.waitpid(self.pid, 0)[1] if self._status is None else self._status
         status = os.waitstatus_to_exitcode(raw)
         log = ""

@@ -14,13 +14,13 @@ _OLDEST_CHIP, _OLDEST_DRIVER = 70, 11080
 _ADVICE = "without `--backend cuda`, kernels run on the CPU"
 
 
-class Card(NamedTuple):
+class NvidiaGpu(NamedTuple):
     multiprocessors: int
     memory: int
     chip: int  # 90 for sm_90
 
 
-def find_card() -> Card:
+def find_nvidia_gpu() -> NvidiaGpu:
     import subprocess
 
     from pumice.translate.service.workers import python_command
@@ -34,10 +34,10 @@ def find_card() -> Card:
             result.stderr.strip() or f"asking NVIDIA's driver ended in status {result.returncode}"
         )
         raise Error(f"the CUDA back end cannot start: {reason}; {_ADVICE}")
-    return Card(*map(int, result.stdout.split()))
+    return NvidiaGpu(*map(int, result.stdout.split()))
 
 
-def _describe() -> Card:
+def _describe() -> NvidiaGpu:
     try:
         library = ctypes.CDLL("libcuda.so.1")
     except OSError as error:
@@ -59,7 +59,7 @@ def _describe() -> Card:
     )
     if 10 * major + minor < _OLDEST_CHIP or number("cuDriverGetVersion") < _OLDEST_DRIVER:
         sys.exit("it needs compute capability 7.0 and a driver for CUDA 11.8, or later ones")
-    return Card(count, number("cuDeviceTotalMem_v2", 0), 10 * major + minor)
+    return NvidiaGpu(count, number("cuDeviceTotalMem_v2", 0), 10 * major + minor)
 
 
 if __name__ == "__main__":

@@ -169,8 +169,8 @@ class _Reader:
     def _judge_the_gap(self) -> None:
         """A fault before a suite's first case, or before any, spoils all that it prepared."""
         if self._process.monitor.has_fault(self._entries()):
-            spoilt = self._in_suite() or ([OUTSIDE] if self._has_run_a_case else self._pending)
-            self._report(spoilt, Status.CRASHED, "", str(self._outside))
+            affected = self._in_suite() or ([OUTSIDE] if self._has_run_a_case else self._pending)
+            self._report(affected, Status.CRASHED, "", str(self._outside))
         elif self._has_suite_failed:  # at once, since the process may never reach its summary
             self._report_suite_failure()
         elif self._entries():

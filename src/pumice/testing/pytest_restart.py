@@ -13,7 +13,7 @@ VARIABLE = "PUMICE_PYTEST_RESTART"  # a directory with the names of the tests, a
 
 
 class Parent:
-    """In the spoilt process, which passes the other's reports on as its own."""
+    """In the process that had the fault, which passes the other's reports on as its own."""
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config

@@ -1,4 +1,4 @@
-"""The driver's side of the NVIDIA back end: which memory is the card's, and kernels as PTX."""
+"""The driver's side of the NVIDIA back end: which memory is that GPU's, and kernels as PTX."""
 
 from array import array
 from contextlib import suppress
@@ -6,7 +6,7 @@ from ctypes import sizeof
 
 from pumice.binary.names import demangle
 from pumice.driver.code import units
-from pumice.driver.nvidia import Card
+from pumice.driver.nvidia import NvidiaGpu
 from pumice.driver.state.images import Text
 from pumice.driver.state.memory import Allocation
 from pumice.driver.state.process import Call
@@ -26,26 +26,26 @@ def _change(call: Call, change: int, address: int, size: int) -> int:
 
 
 def allocate(call: Call, allocation: Allocation) -> None:
-    """Put VRAM on the card. An APU's stays with the host, which expects to reach it freely."""
+    """Put VRAM on the NVIDIA GPU. An APU's stays with the host, which reaches it freely."""
     buffer = allocation.buffer
     is_wanted = buffer.flags & MemoryFlag.VRAM and not buffer.gpu.target.is_apu
-    if call.system.config.card and is_wanted and allocation.address:
+    if call.system.config.nvidia_gpu and is_wanted and allocation.address:
         try:
             answer = _change(call, cuda_abi.CHANGE_ALLOCATE, allocation.address, allocation.size)
         except OSError:
             call.free(allocation)
             raise
-        buffer.is_on_card = bool(answer)
+        buffer.is_nvidia_memory = bool(answer)
 
 
 def free(call: Call, allocation: Allocation) -> None:
-    if allocation.buffer.is_on_card:
+    if allocation.buffer.is_nvidia_memory:
         _change(call, cuda_abi.CHANGE_FREE, allocation.address, allocation.size)
 
 
 def forget(call: Call, address: int, size: int) -> None:
     """Shared memory that the process has unmapped."""
-    if call.system.config.card:
+    if call.system.config.nvidia_gpu:
         _change(call, cuda_abi.CHANGE_FORGET, address, size)
 
 
@@ -89,7 +89,7 @@ def kernel(call: Call, message: abi.Message, payload: bytes) -> bytes:
 
     machine = Machine(call.system.gpu(key.gpu_id).target.isa, start.wave_size, config.hook)
     source = Source(machine, text.code, entry - text.address, start.mode)
-    details = bytes(start), bytes(variant), Card(*config.card).chip
+    details = bytes(start), bytes(variant), NvidiaGpu(*config.nvidia_gpu).chip
     result = call.system.translator.ptx(source, text.digest, *details, b"")
     may_guess = isinstance(result, str) and not _is_given_other_code(call, request, text)
     if may_guess and (pointed_to := _pointed_to(call, text)):

@@ -71,7 +71,9 @@ def _describe(call: Call, report: abi.Report, stands: list[abi.Stand]) -> str:
     name = demangle(symbol.name.removesuffix(".kd")) if symbol else f"at {report.kernel_object:#x}"
     locations = Locations(call)
     places = (
-        [f"at {_place(call, report, locations, report.pc)}, in {_who(report)}"] if report.pc else []
+        [f"at {_place(call, report, locations, report.pc)}, in {_wave_name(report)}"]
+        if report.pc
+        else []
     )
     return "\n  ".join(
         [f"kernel {name} {what}", *places, *_stands(call, report, locations, stands)]
@@ -100,9 +102,9 @@ def _place(call: Call, report: abi.Report, locations: Locations, pc: int) -> str
     return f"{place} ({line})" if line else place
 
 
-def _who(where: abi.Report | abi.Stand) -> str:
-    lane = getattr(where, "lane", abi.NO_LANE)
-    text = f"workgroup {tuple(where.workgroup)}, wave {where.wave}"
+def _wave_name(position: abi.Report | abi.Stand) -> str:
+    lane = getattr(position, "lane", abi.NO_LANE)
+    text = f"workgroup {tuple(position.workgroup)}, wave {position.wave}"
     return text if lane == abi.NO_LANE else f"{text}, lane {lane}"
 
 
@@ -118,7 +120,9 @@ def _stands(
         count = f"{len(waves)} waves are" if waves[1:] else "1 wave is"
         doing = "waiting at the barrier" if at_barrier else "running"
         place = _place(call, report, locations, pc)
-        lines.append(f"{count} {doing} at {place}{', first' * bool(waves[1:])} in {_who(waves[0])}")
+        lines.append(
+            f"{count} {doing} at {place}{', first' * bool(waves[1:])} in {_wave_name(waves[0])}"
+        )
     if len(groups) > _MOST_PLACES:
         lines.append(f"and others are at {len(groups) - _MOST_PLACES} more places")
     return lines

@@ -12,7 +12,7 @@ from pumice.isa.targets import TARGETS, Target
 _MOST_PROGRAMS = 32
 
 
-class Programs:
+class Hints:
     def __init__(self) -> None:
         # Held open, since a program may be deleted, or lie in another mount namespace.
         self._programs: dict[str, BinaryIO] = {}
@@ -30,7 +30,7 @@ class Programs:
         while self._programs:
             self._programs.popitem()[1].close()
 
-    def hints(self, gpus: Sequence[Target], has_failed: bool) -> list[str]:
+    def find(self, gpus: Sequence[Target], has_failed: bool) -> list[str]:
         """Libraries take longer to search, so that is done only after a failure."""
         hints = [_hint(name, file, gpus) for name, file in list(self._programs.items())]
         if has_failed and not any(hints):

@@ -30,9 +30,9 @@ def file_of(call: Call, allocation: Allocation) -> int:
     buffer = allocation.buffer
     if buffer.file is not None:
         return buffer.file
-    if buffer.is_on_card:
+    if buffer.is_nvidia_memory:
         call.system.warn("with the CUDA back end, VRAM cannot be shared or mapped twice")
-        raise OSError(errno.EPERM, "it is the card's memory")
+        raise OSError(errno.EPERM, "it is the NVIDIA GPU's memory")
     if not buffer.flags & (MemoryFlag.VRAM | MemoryFlag.GTT):
         raise OSError(errno.EPERM, "it is not the driver's memory")
     # The name lets the file be imported after every handle to its buffer has gone.

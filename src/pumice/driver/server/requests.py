@@ -166,8 +166,8 @@ def answer(call: Call, message: Message, payload: bytes) -> None:
         call.system.has_failed = True
         call.connection.say(str(error))
         result = -errno.ENOEXEC
-    unsaid, call.system.unsaid = call.system.unsaid, []
-    for text in unsaid:
+    pending_notes, call.system.pending_notes = call.system.pending_notes, []
+    for text in pending_notes:
         call.connection.say(text)
     if isinstance(reply, int):
         call.connection.order(Order.DONE, file=reply)

@@ -18,8 +18,8 @@ from typing import Any
 from pumice.driver.config import Config
 from pumice.driver.connection import Connection, own_user
 from pumice.driver.directory import Ending, Outcome, remove_directory
-from pumice.driver.explain.hints import Programs
-from pumice.driver.server.orphans import Heirs
+from pumice.driver.explain.hints import Hints
+from pumice.driver.server.orphans import Orphans
 from pumice.driver.server.requests import answer
 from pumice.driver.state.gpu import Gpu
 from pumice.driver.state.process import Call, Process, System
@@ -44,7 +44,7 @@ class Server:
         _tell_allocator("mallopt", _M_ARENA_MAX, 1)  # or each thread would keep its own free memory
         self._directory = directory
         self._system = System(directory, config)
-        self._programs = Programs()
+        self._hints = Hints()
         self._numbers = count(1)
         self._lock = threading.Lock()
         self._connections: dict[Process, set[Connection]] = {}
@@ -57,9 +57,9 @@ class Server:
         try:
             while owner not in select.select([listener, owner], [], [])[0]:
                 self._accept(listener)
-            has_heirs = self._bid_farewell(owner)
-            heirs = Heirs(self._directory)
-            while self._can_be_stopped or self._has_clients() or (has_heirs and heirs.remain()):
+            has_orphans = self._report_to_owner(owner)
+            orphans = Orphans(self._directory)
+            while self._can_be_stopped or self._has_clients() or (has_orphans and orphans.remain()):
                 timeout = None if self._can_be_stopped else _LINGERING_POLL
                 if select.select([listener], [], [], timeout)[0]:
                     self._accept(listener)
@@ -67,7 +67,7 @@ class Server:
         finally:
             self._system.translator.close()
 
-    def _bid_farewell(self, owner: socket.socket) -> bool:
+    def _report_to_owner(self, owner: socket.socket) -> bool:
         """Whether processes that the program started may still want a GPU."""
         ending = Ending.HAS_ORPHANS
         with owner, suppress(OSError):
@@ -90,10 +90,10 @@ class Server:
         }
         if system.config.hook == "count-bytes":
             statistics["bytes_loaded"], statistics["bytes_stored"] = counters.hooks
-        notes = list(system.unsaid)
+        notes = list(system.pending_notes)
         if not counters.dispatches:
             targets = [gpu.target for gpu in system.gpus]
-            notes += self._programs.hints(targets, Ending.HAS_FAILED in ending)
+            notes += self._hints.find(targets, Ending.HAS_FAILED in ending)
         stays = bool(ending & ~Ending.HAS_FAILED) or self._has_clients()
         return Outcome(statistics, notes, system.has_failed, stays, system.has_timed_out)
 
@@ -110,12 +110,12 @@ class Server:
             connection = Connection(listener.accept()[0])
         except OSError as error:
             if error.errno in (errno.EMFILE, errno.ENFILE):
-                self._turn_away(listener)
+                self._reject(listener)
             return
-        if connection.uid not in self._users or not self._start(self._converse, connection):
+        if connection.uid not in self._users or not self._start(self._serve_connection, connection):
             connection.close()
 
-    def _turn_away(self, listener: socket.socket) -> None:
+    def _reject(self, listener: socket.socket) -> None:
         self._fail("the driver has run out of file descriptors; raise `ulimit -n`")
         os.close(self._spare_file)
         with suppress(OSError):
@@ -132,10 +132,10 @@ class Server:
 
     def _fail(self, text: str) -> None:
         self._system.has_failed = True
-        if text not in self._system.unsaid:
-            self._system.unsaid.append(text)
+        if text not in self._system.pending_notes:
+            self._system.pending_notes.append(text)
 
-    def _converse(self, connection: Connection) -> None:
+    def _serve_connection(self, connection: Connection) -> None:
         process = None
         try:
             message, payload = connection.receive()
@@ -171,12 +171,12 @@ class Server:
             self._connections[process].add(connection)
         timeout = round(config.timeout * 1e9)
         settings = abi.Settings(process.number, config.threads, config.tier, config.stress, timeout)
-        settings.uses_cuda, settings.tool = bool(config.card), config.tool
+        settings.uses_cuda, settings.tool = bool(config.nvidia_gpu), config.tool
         settings.shuffles, settings.seed = config.shuffle is not None, config.shuffle or 0
         page = None if number else process.page.theirs
         try:
             if not number:
-                self._programs.note(connection.pid)
+                self._hints.note(connection.pid)
             connection.order(Order.DONE, bytes(settings), file=page)
         finally:
             if page is not None:
@@ -189,7 +189,7 @@ class Server:
             from pumice.driver.explain.recorder import note_evictions
 
             note_evictions(self._system.config, process)
-        if not self._start(self._outlive, process):
+        if not self._start(self._reap, process):
             os.close(process.page.theirs)
             process.page.close()
             raise OSError(errno.EAGAIN, "no thread")
@@ -197,7 +197,7 @@ class Server:
         self._system.vram.add(process.tenant)
         return process
 
-    def _outlive(self, process: Process) -> None:
+    def _reap(self, process: Process) -> None:
         process.page.wait_for_end()
         with self._lock:
             del self._system.processes[process.number]
@@ -210,7 +210,7 @@ class Server:
             process.page.close()
         with suppress(OSError, KeyError):
             if self._counters().dispatches:  # so no hint will be wanted
-                self._programs.forget()
+                self._hints.forget()
         if self._can_be_stopped and not self._connections:
             gc.collect()
             _tell_allocator("malloc_trim", 0)

@@ -21,8 +21,8 @@ class Gpu:
             (2, 16) if target.generation >= Generation.GFX10 else (4, 8)
         )
         # An NVIDIA multiprocessor holds as many waves as two units, and printf needs room for all.
-        self.compute_units = 2 * config.card[0] if config.card else COMPUTE_UNITS
-        self.shows_vram = not config.card or target.is_apu
+        self.compute_units = 2 * config.nvidia_gpu[0] if config.nvidia_gpu else COMPUTE_UNITS
+        self.shows_vram = not config.nvidia_gpu or target.is_apu
         self.vram_size = config.vram
         self.vram_used = 0
         self.unique_id = int.from_bytes(b"pumice\0") << 8 | index

@@ -27,7 +27,7 @@ class Buffer:
         self.flags = flags
         # An APU has one memory, which the host's buffers come from too.
         self.is_vram = bool(flags & (MemoryFlag.VRAM | MemoryFlag.GTT * gpu.target.is_apu))
-        self.is_on_card = False  # in an NVIDIA GPU's own memory
+        self.is_nvidia_memory = False
         self.residents = 0  # processes that hold it and are not evicted
         self.file: int | None = None  # once it is shared
         self.ipc_name = b""

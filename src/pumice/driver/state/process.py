@@ -39,7 +39,7 @@ class System:
         self.translator = Translator(min(config.threads, most), config.cpu, self.warn)
         self.has_failed = False  # for a reason of Pumice's own, rather than the program's
         self.has_timed_out = False
-        self.unsaid: list[str] = []
+        self.pending_notes: list[str] = []
         self._warnings: set[str] = set()
 
     @cached_property
@@ -52,7 +52,7 @@ class System:
         """Once in a run, through whichever process is answered next."""
         if text not in self._warnings:
             self._warnings.add(text)
-            self.unsaid.append(f"warning: {text}")
+            self.pending_notes.append(f"warning: {text}")
 
     def gpu(self, gpu_id: int) -> Gpu:
         if not 0 <= gpu_id - FIRST_GPU_ID < len(self.gpus):

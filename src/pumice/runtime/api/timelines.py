@@ -16,7 +16,7 @@ from pumice.runtime.thunk.nodes import LIBC, native_library
 
 # Finalisers may run in the middle of anything, so they only leave a note here.
 _abandoned: deque[tuple["Timelines", Timeline]] = deque()
-_everyones: set["Timelines"] = set()
+_live: set["Timelines"] = set()
 
 
 class Timelines:
@@ -33,7 +33,7 @@ class Timelines:
         _collect()
         with self._lock:
             self._members.append(timeline := Timeline(self._gpu))
-            _everyones.add(self)
+            _live.add(self)
         return timeline
 
     def tie(self, timeline: Timeline, owner: object) -> None:
@@ -45,7 +45,7 @@ class Timelines:
         with self._lock:
             self._members.remove(timeline)
             if not self._members:
-                _everyones.discard(self)
+                _live.discard(self)
 
     def wait(self) -> None:
         """Raises the first failure, but only after all have settled."""
@@ -73,7 +73,7 @@ class Timelines:
 
 def forget_failures() -> None:
     """For a test runner that has reported them, lest they be raised in a later test."""
-    for timelines in list(_everyones):
+    for timelines in list(_live):
         for timeline in list(timelines._members):
             with suppress(Error):
                 timeline.has_done()
@@ -94,10 +94,10 @@ def _collect() -> None:
 @atexit.register
 def _stop_all() -> None:
     """No kernel may be running while Python frees what it uses, and no failure may go unheard."""
-    if any(timelines.is_emulated for timelines in list(_everyones)):
+    if any(timelines.is_emulated for timelines in list(_live)):
         native_library().pumice_drain()
-    failures = [each for timelines in list(_everyones) for each in timelines.own_failures()]
-    for timelines in list(_everyones):
+    failures = [each for timelines in list(_live) for each in timelines.own_failures()]
+    for timelines in list(_live):
         timelines.cancel("Python is exiting")
     for failure in failures:
         print(f"pumice: {failure}, and nothing waited for it", file=sys.stderr)
@@ -107,4 +107,4 @@ def _stop_all() -> None:
 
 
 os.register_at_fork(after_in_child=_abandoned.clear)
-os.register_at_fork(after_in_child=_everyones.clear)
+os.register_at_fork(after_in_child=_live.clear)
