@@ -22,7 +22,7 @@ _STATE_FIELDS = (
 )
 _STATE = _STATE_FIELDS.split()
 _WAVE_FIELDS = "stub exec workgroup_x workgroup_y workgroup_z index at_barrier scalars vectors lds"
-_WAVE = struct.Struct("<10Q")
+_WAVE = struct.Struct(f"<{len(_WAVE_FIELDS.split())}Q")
 _SPECIAL = {"vcc": 106, "m0": 124, "exec": 126, "scc": 128}
 _FORMATS = {"x": ("I", "{:#010x}"), "d": ("i", "{}"), "u": ("I", "{}"), "f": ("f", "{:.9g}")}
 _GDB_IMAGE = "/gpu-code-"
