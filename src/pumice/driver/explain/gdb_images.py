@@ -21,6 +21,9 @@ from pumice.isa.decoder import Decoder
 from pumice.isa.instruction import Slot
 from pumice.isa.targets import Target
 from pumice.native.journal import Mirror
+from pumice.semantics.ssa import Exit
+from pumice.translate.requests import Machine
+from pumice.translate.template import template
 
 # call *%rbx, and then: jmp *%rax, call *%rax, or ret
 _STEP, _CALL, _RETURN = b"\xff\xd3\xff\xe0", b"\xff\xd3\xff\xd0", b"\xff\xd3\xc3\x90"
@@ -30,14 +33,15 @@ _shown: WeakSet[Allocation] = WeakSet()
 
 def _stubs(target: Target, code: memoryview) -> bytes:
     """Calls and returns are single dwords, and a literal that looks like one is never reached."""
-    decoder, known = Decoder(target), {}
+    decoder, machine, known = Decoder(target), Machine(target.isa, 64), {}
     for (dword,) in set(struct.iter_unpack("4s", code)):
         known[dword] = _STEP
         if dword[3] >> 6 == 2:
             _, _, form, operands = decoder.decode(dword, 0)
-            if form.name in ("s_swappc_b64", "s_call_b64"):
+            exit = template(machine, form).exit
+            if exit is Exit.CALL:
                 known[dword] = _CALL
-            elif form.name == "s_setpc_b64" and operands[Slot.SRC0] == _RETURN_ADDRESS:
+            elif exit is Exit.JUMP and operands[Slot.SRC0] == _RETURN_ADDRESS:
                 known[dword] = _RETURN
     return b"".join(known[dword] for (dword,) in struct.iter_unpack("4s", code))
 
