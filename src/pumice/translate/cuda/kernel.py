@@ -42,7 +42,9 @@ class _Writer:
 
     def _write_regions(self) -> None:
         ir, program = self._ir, self._program
-        fences = ordering.place_fences(program, self._bodies)
+        graphs = {region: body.graph for region, body in self._bodies.items()}
+        successors = {region: body.successors for region, body in self._bodies.items()}
+        fences = ordering.place_fences(program, graphs, successors)
         loops = LaneLoops(program, self._bodies, self._is_plain)
         ir.do(f"br label %region{program.entry.index}")
         seen, pending = {program.entry}, [program.entry.index]

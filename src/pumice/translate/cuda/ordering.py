@@ -4,20 +4,17 @@ The lanes of a wave are in lockstep, but threads are not. And on an AMD card a r
 more than a wait for earlier stores, which has to be told from the far commoner wait for a load.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Flag, StrEnum, auto
 from operator import or_
-from typing import TYPE_CHECKING
 
 from pumice.isa.instruction import Instruction
 from pumice.isa.targets import find_target
 from pumice.semantics.counters import store_counter
 from pumice.semantics.ssa import ACCESSES, Exit, Node, Op, Space
+from pumice.translate.cuda.graph import ThreadGraph
 from pumice.translate.cuda.program import Program, Region
 from pumice.translate.template import Template
-
-if TYPE_CHECKING:
-    from pumice.translate.cuda.plan import Body
 
 
 class Fence(StrEnum):
@@ -86,19 +83,23 @@ for _table in (_READS, _WRITES):
 _LASTING = _Pending.ANY_ACCESS | _Pending.UNRELEASED
 
 
-def place_fences(program: Program, bodies: Mapping[Region, "Body"]) -> dict[Node, Fence | None]:
+def place_fences(
+    program: Program,
+    graphs: Mapping[Region, ThreadGraph],
+    successors: Mapping[Region, Iterable[Region]],
+) -> dict[Node, Fence | None]:
     """What has to come before each access, and what each fence comes to."""
     placed: dict[Node, Fence | None] = {}
 
     def transfer(region: Region, pending: _Pending) -> dict[Region, _Pending]:
-        body, last = bodies[region], None
-        for node in body.graph.effects:
+        graph, last = graphs[region], None
+        for node in graph.effects:
             if node.op is Op.FENCE:
                 placed[node], pending = _after_fence(Fence(node.detail or Fence.SYSTEM), pending)
             elif node.op in ACCESSES and node.detail.space in _READS and not node.detail.scalar:
                 reads, writes = _READS[node.detail.space], _WRITES[node.detail.space]
                 clashes = writes if node.op is Op.LOAD else reads | writes
-                site = body.graph.sites[node], node.detail.space
+                site = graph.sites[node], node.detail.space
                 placed[node] = None
                 if pending & clashes & ~_LASTING and site != last:
                     placed[node], pending = Fence.LOCKSTEP, pending & _LASTING
@@ -106,7 +107,7 @@ def place_fences(program: Program, bodies: Mapping[Region, "Body"]) -> dict[Node
                 last = site
         if region.exit is Exit.BARRIER:
             pending &= _Pending.UNRELEASED
-        return dict.fromkeys(body.successors, pending)
+        return dict.fromkeys(successors[region], pending)
 
     program.flow(_Pending.NONE, transfer, or_)
     return placed
