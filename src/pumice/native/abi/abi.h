@@ -1,4 +1,4 @@
-/* What the C library shares with the driver and with generated code. abi.py mirrors it. */
+/* What the C library shares with the driver and with generated code. abi.py repeats it. */
 #pragma once
 
 #include <stdalign.h>

@@ -1,4 +1,4 @@
-/* What the launcher shares with the driver and with PTX. translate/cuda/abi.py mirrors it. */
+/* What the launcher shares with the driver and with PTX. translate/cuda/abi.py repeats it. */
 #pragma once
 
 #include "abi.h"
@@ -7,13 +7,13 @@ enum { WARP = 32 };
 #define ANY_SIZE UINT32_MAX
 /* The bytes of arguments that a launch can carry, and how many qwords may be known as pointers. */
 enum { MOST_ARGUMENTS = 3840, WATCHED_ARGUMENTS = 64 };
-/* The card's page table: a leaf of zeros, then for each GiB the distance to its leaf. */
+/* The NVIDIA GPU's page table: a leaf of zeros, then for each GiB the distance to its leaf. */
 enum { LEAF_BITS = 30, ROOT_OFFSET = 1 << 18 };
 enum { PAGE_OF_NVIDIA = 1, PAGE_OF_HOST };
 enum { CALL_SLOTS = 1024 };
 enum { CALL_FREE, CALL_ASKED, CALL_ANSWERED, CALL_STEPS };
 enum { PACKET_GRID = 12, PACKET_SCRATCH = 24, PACKET_LDS = 28 };
-/* The values of ORDER_BACKEND. An allocation is answered with one if it is on the card. */
+/* The values of ORDER_BACKEND. An allocation is answered with one if it is on the NVIDIA GPU. */
 enum { CHANGE_ALLOCATE, CHANGE_FREE, CHANGE_FORGET };
 
 /* What a translation may assume of its launches. */
@@ -47,8 +47,9 @@ struct cuda_translation {
 struct cuda_launch {
     uint64_t entry, kernarg, packet, queue, dispatch_id;
     uint64_t pages;
-    uint64_t failed; /* a dword on the card, which the first wave to fail in this queue sets */
-    uint64_t fault;  /* where that wave then tells the host */
+    uint64_t
+        failed;     /* a dword on the NVIDIA GPU, which the first wave to fail in this queue sets */
+    uint64_t fault; /* where that wave then tells the host */
     uint64_t tickets, calls;
     uint32_t serial;
     uint32_t follows_fallible; /* a kernel ahead of it may yet fail */

@@ -1,4 +1,4 @@
-/* What the observers tell the driver. journal.py mirrors it. */
+/* What the observers tell the driver. journal.py repeats it. */
 #pragma once
 
 #include <stdint.h>

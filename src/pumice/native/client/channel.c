@@ -19,11 +19,11 @@ struct channel_handlers channel_handlers;
 struct settings settings;
 const struct process_page *process_page;
 
-static struct line_state {
+static struct connection_state {
     pthread_mutex_t lock;
     int fd;
     ino_t inode; /* zero if it was never opened */
-} lines[LINES];
+} connections[CONNECTIONS];
 
 union file_space {
     struct cmsghdr header;
@@ -37,17 +37,17 @@ static ino_t inode_of_socket(int fd)
 }
 
 /* The program may have closed the descriptor, and may now have a file of its own there. */
-static bool is_open(const struct line_state *line)
+static bool is_open(const struct connection_state *connection)
 {
-    return line->inode && inode_of_socket(line->fd) == line->inode;
+    return connection->inode && inode_of_socket(connection->fd) == connection->inode;
 }
 
 static void forget_driver(void)
 {
-    for (int i = 0; i < LINES; i++)
-        if (is_open(&lines[i]))
-            close(lines[i].fd);
-    memset(lines, 0, sizeof lines);
+    for (int i = 0; i < CONNECTIONS; i++)
+        if (is_open(&connections[i]))
+            close(connections[i].fd);
+    memset(connections, 0, sizeof connections);
     settings = (struct settings){0};
 }
 AFTER_FORK(forget_driver)
@@ -176,7 +176,7 @@ static void become_client(const struct reply *reply)
     channel_handlers.greeted();
 }
 
-static bool connect_line(struct line_state *line)
+static bool open_connection(struct connection_state *connection)
 {
     int fd = dial();
     struct message hello = {REQUEST_HELLO, .address = settings.process};
@@ -191,20 +191,21 @@ static bool connect_line(struct line_state *line)
     if (!settings.process)
         become_client(&reply);
     free(reply.data);
-    line->fd = fd;
-    line->inode = inode_of_socket(fd);
+    connection->fd = fd;
+    connection->inode = inode_of_socket(fd);
     return true;
 }
 
-struct reply ask_driver(enum line kind, struct message request, const void *data)
+struct reply ask_driver(enum connection kind, struct message request, const void *data)
 {
-    struct line_state *line = &lines[kind];
+    struct connection_state *connection = &connections[kind];
     struct reply reply = {.result = -EIO, .file = NO_FILE};
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    pthread_mutex_lock(&line->lock);
-    bool alive = (is_open(line) || connect_line(line)) && converse(line->fd, request, data, &reply);
-    pthread_mutex_unlock(&line->lock);
+    pthread_mutex_lock(&connection->lock);
+    bool alive = (is_open(connection) || open_connection(connection)) &&
+                 converse(connection->fd, request, data, &reply);
+    pthread_mutex_unlock(&connection->lock);
     pthread_setcancelstate(cancel_state, NULL);
     /* ROCm would retry, or abort without saying why. A client of our own can take the error. */
     if (!alive && is_preloaded())
@@ -212,15 +213,15 @@ struct reply ask_driver(enum line kind, struct message request, const void *data
     return reply;
 }
 
-void channel_wait_for(enum line line)
+void channel_wait_for(enum connection connection)
 {
-    pthread_mutex_lock(&lines[line].lock);
-    pthread_mutex_unlock(&lines[line].lock);
+    pthread_mutex_lock(&connections[connection].lock);
+    pthread_mutex_unlock(&connections[connection].lock);
 }
 
-int tell_driver(enum line line, struct message request, const void *data)
+int tell_driver(enum connection connection, struct message request, const void *data)
 {
-    struct reply reply = ask_driver(line, request, data);
+    struct reply reply = ask_driver(connection, request, data);
     free(reply.data);
     return reply.result;
 }

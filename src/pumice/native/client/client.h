@@ -13,8 +13,15 @@ const char *test_directory(void);      /* empty if no test runner has started th
 long test_file_size(const char *name); /* negative if there is none */
 bool test_file_append(const char *name, const void *data, size_t size);
 
-/* channel.c. Each line carries one request at a time, so that a slow one holds up only its kind. */
-enum line { LINE_IOCTL, LINE_CODE, LINE_COMPILER, LINE_RESTORE, LINE_REPORT, LINES };
+/* channel.c. A connection carries one request at a time, so a slow one holds up only its kind. */
+enum connection {
+    CONNECTION_IOCTL,
+    CONNECTION_CODE,
+    CONNECTION_COMPILER,
+    CONNECTION_RESTORE,
+    CONNECTION_REPORT,
+    CONNECTIONS
+};
 
 struct reply {
     int result;
@@ -36,9 +43,10 @@ extern HIDDEN struct channel_handlers {
 
 extern HIDDEN struct settings settings;
 extern HIDDEN const struct process_page *process_page;
-struct reply ask_driver(enum line line, struct message request, const void *data);
-int tell_driver(enum line line, struct message request, const void *data); /* only the result */
-void channel_wait_for(enum line line);
+struct reply ask_driver(enum connection connection, struct message request, const void *data);
+int tell_driver(enum connection connection, struct message request,
+                const void *data); /* only the result */
+void channel_wait_for(enum connection connection);
 
 /* events.c */
 bool is_event_ioctl(unsigned number);

@@ -12,7 +12,7 @@ enum { SLOTS = 4096, EVENTS = SLOTS + 1024, MOST_AWAITED = 1 << 16 };
 static const uint64_t idle_slot = -1;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct bell fired;
+static struct eventcount fired;
 static _Atomic uint64_t *_Atomic slots;
 static _Atomic uint32_t slots_used;
 static struct event {
@@ -51,7 +51,7 @@ void event_fire(uint32_t id)
     bool wake = find(id) && set(&events[id]);
     pthread_mutex_unlock(&lock);
     if (wake)
-        bell_ring(&fired);
+        eventcount_advance(&fired);
 }
 
 /* s_sendmsg carries only eight bits of the id, so look for the mailboxes that were written. */
@@ -72,13 +72,13 @@ void events_fire_memory_fault(uint32_t gpu_id, uint64_t address, bool is_fetch)
         if (find(id) && events[id].type == KFD_EVENT_MEMORY)
             set(&events[id]);
     pthread_mutex_unlock(&lock);
-    bell_ring(&fired);
+    eventcount_advance(&fired);
 }
 
 static int adopt_page(uint64_t handle)
 {
     struct message request = {REQUEST_EVENT_PAGE, .address = handle, .size = 8 * SLOTS};
-    struct reply reply = ask_driver(LINE_IOCTL, request, NULL);
+    struct reply reply = ask_driver(CONNECTION_IOCTL, request, NULL);
     void *idle = memset(allocate(8 * SLOTS), 0xFF, 8 * SLOTS);
     int error = reply.result ?: copy_to_user(*(uint64_t *)reply.data, idle, 8 * SLOTS);
     if (!error)
@@ -124,7 +124,7 @@ static int sleep_until_fired(struct kfd_ioctl_wait_events_args *args,
     uint64_t deadline = nanoseconds() + (uint64_t)args->timeout * MILLISECOND;
     int wanted = args->wait_for_all ? args->num_events : MIN(args->num_events, 1);
     for (;;) {
-        uint32_t rung = fired.count;
+        uint32_t seen = fired.count;
         int total = count_fired(data, ages, args->num_events);
         uint64_t now = nanoseconds();
         if (total < 0 || total >= wanted || now >= deadline) {
@@ -134,7 +134,7 @@ static int sleep_until_fired(struct kfd_ioctl_wait_events_args *args,
             return MIN(total, 0);
         }
         pthread_mutex_unlock(&lock);
-        bell_sleep(&fired, rung, args->timeout == UINT32_MAX ? 0 : deadline - now);
+        eventcount_await(&fired, seen, args->timeout == UINT32_MAX ? 0 : deadline - now);
         pthread_mutex_lock(&lock);
     }
 }
@@ -180,7 +180,7 @@ static int change(unsigned number, struct event *event)
     else
         event->is_set = false;
     if (event->waiters)
-        bell_ring(&fired);
+        eventcount_advance(&fired);
     return 0;
 }
 

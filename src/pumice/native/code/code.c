@@ -12,7 +12,7 @@
 enum { BUCKETS = 4096 };
 
 struct entry {
-    struct landing landing;
+    struct jump_target target;
     struct entry *next;
 };
 
@@ -81,7 +81,8 @@ static bool has_same_descriptor(const struct loaded_kernel *loaded)
 
 static void *request(uint32_t kind, struct code_key key, int *error)
 {
-    struct reply reply = ask_driver(LINE_CODE, (struct message){kind, .length = sizeof key}, &key);
+    struct reply reply =
+        ask_driver(CONNECTION_CODE, (struct message){kind, .length = sizeof key}, &key);
     if (!(*error = reply.result))
         return reply.data;
     free(reply.data);
@@ -126,26 +127,26 @@ static bool is_current(struct unit *unit, uint32_t now)
     return !unit->is_stale;
 }
 
-static bool look_up(struct code_key key, struct landing *landing)
+static bool look_up(struct code_key key, struct jump_target *target)
 {
     pthread_mutex_lock(&lock);
     struct entry *entry = entries[bucket(key.address)];
-    while (entry && (memcmp(&entry->landing.key, &key, offsetof(struct code_key, generation)) ||
-                     !is_current(entry->landing.unit, key.generation)))
+    while (entry && (memcmp(&entry->target.key, &key, offsetof(struct code_key, generation)) ||
+                     !is_current(entry->target.unit, key.generation)))
         entry = entry->next;
     if (entry)
-        *landing = (struct landing){key, entry->landing.unit, entry->landing.block};
+        *target = (struct jump_target){key, entry->target.unit, entry->target.block};
     pthread_mutex_unlock(&lock);
     return entry;
 }
 
-static void add_landing(struct unit *unit, uint32_t block)
+static void add_target(struct unit *unit, uint32_t block)
 {
     struct entry *entry = allocate(sizeof *entry);
-    entry->landing = (struct landing){unit->key, unit, block};
-    entry->landing.key.address += unit->ops[unit->blocks[block].first].offset;
-    entry->next = entries[bucket(entry->landing.key.address)];
-    entries[bucket(entry->landing.key.address)] = entry;
+    entry->target = (struct jump_target){unit->key, unit, block};
+    entry->target.key.address += unit->ops[unit->blocks[block].first].offset;
+    entry->next = entries[bucket(entry->target.key.address)];
+    entries[bucket(entry->target.key.address)] = entry;
 }
 
 static struct unit *load_unit(struct code_key key, int *error)
@@ -170,43 +171,43 @@ static struct unit *load_unit(struct code_key key, int *error)
     units = unit;
     for (uint32_t block = 0; block < header->block_count; block++)
         if (block == header->entry_block || unit->blocks[block].is_return_point)
-            add_landing(unit, block);
+            add_target(unit, block);
     pthread_mutex_unlock(&lock);
     return unit;
 }
 
-static struct landing *cached(struct jump_cache *cache, uint64_t address)
+static struct jump_target *cached(struct jump_cache *cache, uint64_t address)
 {
-    return &cache->landings[bucket(address) % LENGTH(cache->landings)];
+    return &cache->targets[bucket(address) % LENGTH(cache->targets)];
 }
 
-const struct landing *code_look_up(struct jump_cache *cache, struct code_key key)
+const struct jump_target *code_look_up(struct jump_cache *cache, struct code_key key)
 {
     key.generation = generation;
-    struct landing *landing = cached(cache, key.address);
-    return !memcmp(&landing->key, &key, sizeof key) || look_up(key, landing) ? landing : NULL;
+    struct jump_target *target = cached(cache, key.address);
+    return !memcmp(&target->key, &key, sizeof key) || look_up(key, target) ? target : NULL;
 }
 
-const struct landing *code_find(struct jump_cache *cache, struct code_key key, int *error)
+const struct jump_target *code_find(struct jump_cache *cache, struct code_key key, int *error)
 {
     pthread_mutex_lock(&loading);
     key.generation = generation;
-    struct landing *landing = cached(cache, key.address);
-    if (!look_up(key, landing)) {
+    struct jump_target *target = cached(cache, key.address);
+    if (!look_up(key, target)) {
         struct unit *unit = load_unit(key, error);
         if (unit)
-            *landing = (struct landing){key, unit, unit->header->entry_block};
+            *target = (struct jump_target){key, unit, unit->header->entry_block};
         else
-            landing = NULL;
+            target = NULL;
     }
     pthread_mutex_unlock(&loading);
-    return landing;
+    return target;
 }
 
 static void collect_bucket(size_t i)
 {
     for (struct entry **link = &entries[i], *entry; (entry = *link);) {
-        if (entry->landing.unit->is_stale) {
+        if (entry->target.unit->is_stale) {
             *link = entry->next;
             free(entry);
         } else {

@@ -49,22 +49,22 @@ struct loaded_kernel {
 };
 
 /* Where a jump arrives. */
-struct landing {
+struct jump_target {
     struct code_key key;
     struct unit *unit;
     uint32_t block;
 };
 
 struct jump_cache {
-    struct landing landings[64];
+    struct jump_target targets[64];
 };
 
 /* code.c. Looking up never waits, while finding asks the driver for what is missing. A failure
  * gives NULL and an error: -EFAULT means that there is no code. */
 struct loaded_kernel *code_look_up_kernel(uint64_t address);
-const struct landing *code_look_up(struct jump_cache *cache, struct code_key key);
+const struct jump_target *code_look_up(struct jump_cache *cache, struct code_key key);
 struct loaded_kernel *code_find_kernel(uint64_t address, uint32_t gpu_id, int *error);
-const struct landing *code_find(struct jump_cache *cache, struct code_key key, int *error);
+const struct jump_target *code_find(struct jump_cache *cache, struct code_key key, int *error);
 bool code_is_unchanged(uint64_t address, const void *copy, size_t size);
 uint32_t code_generation(void);
 void code_changed(void);

@@ -17,7 +17,7 @@ const struct layout no_layout;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, waiting_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct variant *waiting;
-static struct bell wanted;
+static struct eventcount wanted;
 static bool has_thread;
 
 static void forget_compiler(void)
@@ -63,7 +63,8 @@ static void request_version(struct variant *variant, bool is_hot)
     struct profile *profile = allocate(request.length);
     *profile = (struct profile){unit->key, *unit->header, variant->layout, is_hot};
     memcpy(mempcpy(profile + 1, variant->blocks, counts), unit->code, unit->header->code_size);
-    struct reply reply = ask_driver(is_hot ? LINE_COMPILER : LINE_CODE, request, profile);
+    struct reply reply =
+        ask_driver(is_hot ? CONNECTION_COMPILER : CONNECTION_CODE, request, profile);
     free(profile);
     if (reply.length)
         install(variant, reply.data);
@@ -78,7 +79,7 @@ static void compile_waiting(void *unused)
 {
     (void)unused;
     for (;;) {
-        uint32_t rung = wanted.count;
+        uint32_t seen = wanted.count;
         pthread_mutex_lock(&waiting_lock);
         struct variant *variant = waiting;
         if (variant)
@@ -88,7 +89,7 @@ static void compile_waiting(void *unused)
             request_version(variant, true);
             variant->is_compiling = false;
         } else {
-            bell_sleep(&wanted, rung, 0);
+            eventcount_await(&wanted, seen, 0);
         }
     }
 }
@@ -111,7 +112,7 @@ void variant_heat(struct variant *variant, uint32_t instructions)
         start_thread("pumice-compile", compile_waiting, NULL);
     has_thread = true;
     pthread_mutex_unlock(&waiting_lock);
-    bell_ring(&wanted);
+    eventcount_advance(&wanted);
 }
 
 struct variant *variant_look_up(struct unit *unit, const struct layout *layout)

@@ -1,7 +1,7 @@
 /* The host's side of a kernel that calls it, as printf does.
  *
- * The card can send no interrupt, so the mailboxes are watched. And its atomics are not atomic for
- * the CPU, so the swaps on a hostcall buffer's stacks are made here, on its behalf.
+ * The NVIDIA GPU can send no interrupt, so the mailboxes are watched. And its atomics are not
+ * atomic for the CPU, so the swaps on a hostcall buffer's stacks are made here, on its behalf.
  */
 #include <time.h>
 
@@ -12,7 +12,7 @@ enum { EAGER_TIME = MILLISECOND, NAP = 50 * MICROSECOND };
 static struct cuda_call *calls;
 static uint64_t tickets;
 static _Atomic uint32_t callers; /* kernels in flight */
-static struct bell expected;
+static struct eventcount expected;
 
 static bool answer(uint64_t ticket)
 {
@@ -31,13 +31,13 @@ static void serve(void *unused)
 {
     (void)unused;
     for (uint64_t ticket = 0, busy_at = 0;;) {
-        uint32_t rung = expected.count;
+        uint32_t seen = expected.count;
         bool is_wanted = callers;
         for (; answer(ticket); ticket++)
             busy_at = nanoseconds();
         events_fire_mailboxes();
         if (!is_wanted)
-            bell_sleep(&expected, rung, 0);
+            eventcount_await(&expected, seen, 0);
         else if (nanoseconds() - busy_at > EAGER_TIME)
             nanosleep(&(struct timespec){.tv_nsec = NAP}, NULL);
     }
@@ -46,14 +46,14 @@ static void serve(void *unused)
 void calls_expect(struct cuda_launch *launch)
 {
     if (!calls) {
-        calls = card_allocate_pinned(CALL_SLOTS * sizeof *calls);
-        tickets = card_allocate(sizeof(uint64_t));
+        calls = nvidia_allocate_pinned(CALL_SLOTS * sizeof *calls);
+        tickets = nvidia_allocate(sizeof(uint64_t));
         start_thread("pumice-calls", serve, NULL);
     }
     launch->calls = (uintptr_t)calls;
     launch->tickets = tickets;
     if (!callers++)
-        bell_ring(&expected);
+        eventcount_advance(&expected);
 }
 
 void calls_end(void)

@@ -1,7 +1,7 @@
-/* The CPU's view of VRAM, for kernels that fall back to it and for whoever else uses a pointer.
+/* The CPU's copies of VRAM, for kernels that fall back to it and for whoever else uses a pointer.
  *
- * A fault brings in a copy of the piece around it. Before the card next does anything, and after it
- * has, what changed is sent back and the copies are dropped.
+ * A fault brings in a copy of the piece around it. Before the NVIDIA GPU next does anything, and
+ * after it has, what changed is sent back and the copies are dropped.
  */
 #include <errno.h>
 #include <string.h>
@@ -11,42 +11,42 @@
 
 #include "nvidia.h"
 
-enum { PIECE = 256 << 10, MOST_VIEWS = 8192 };
+enum { PIECE = 256 << 10, MOST_COPIES = 8192 };
 
-static struct view {
+static struct copy {
     struct extent range;
     char *original;
-    bool is_contended; /* a kernel was running, so the card's bytes may have changed too */
-} *views;
-static size_t view_count;
+    bool is_contended; /* a kernel was running, so the NVIDIA GPU's bytes may have changed too */
+} *copies;
+static size_t copy_count;
 static _Atomic uint64_t wanted;
-static struct bell asked, answered;
+static struct eventcount asked, answered;
 _Atomic uint32_t kernels_in_flight;
 
-static void send_changes(const struct view *view)
+static void send_changes(const struct copy *copy)
 {
-    char *memory = (char *)view->range.address, *changed = view->original;
-    size_t size = view->range.size;
+    char *memory = (char *)copy->range.address, *changed = copy->original;
+    size_t size = copy->range.size;
     if (!memcmp(memory, changed, size))
         return;
-    if (!view->is_contended)
-        return card_copy(memory, memcpy(changed, memory, size), size);
+    if (!copy->is_contended)
+        return nvidia_copy(memory, memcpy(changed, memory, size), size);
     for (size_t start = 0, end; start < size; start = end + 1) {
         for (end = start; end < size && memory[end] != changed[end]; end++)
             changed[end] = memory[end];
         if (end > start)
-            card_copy(memory + start, changed + start, end - start);
+            nvidia_copy(memory + start, changed + start, end - start);
     }
 }
 
-void views_release(void)
+void host_copies_release(void)
 {
-    for (; view_count; view_count--) {
-        const struct view *view = &views[view_count - 1];
-        mprotect((void *)view->range.address, view->range.size, PROT_READ);
-        send_changes(view);
-        view_replace(view->range.address, view->range.size, NO_FILE, 0, false);
-        syscall(SYS_munmap, view->original, view->range.size);
+    for (; copy_count; copy_count--) {
+        const struct copy *copy = &copies[copy_count - 1];
+        mprotect((void *)copy->range.address, copy->range.size, PROT_READ);
+        send_changes(copy);
+        view_replace(copy->range.address, copy->range.size, NO_FILE, 0, false);
+        syscall(SYS_munmap, copy->original, copy->range.size);
     }
 }
 
@@ -56,16 +56,16 @@ static void bring_in(uint64_t address)
     struct extent whole = vram_around(address);
     uint64_t start = MAX(address & -PIECE, whole.address);
     size_t size = MIN((address & -PIECE) + PIECE, whole.address + whole.size) - start;
-    for (size_t i = 0; i < view_count; i++)
-        if (views[i].range.address == start)
+    for (size_t i = 0; i < copy_count; i++)
+        if (copies[i].range.address == start)
             return;
-    if (view_count == MOST_VIEWS)
-        views_release();
-    struct view *view = &views[view_count++];
-    *view = (struct view){{start, size}, map_pages(size), kernels_in_flight};
-    card_copy(view->original, (void *)start, size);
-    void *copy = memcpy(map_pages(size), view->original, size);
-    if (syscall(SYS_mremap, copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, start) == -1)
+    if (copy_count == MOST_COPIES)
+        host_copies_release();
+    struct copy *copy = &copies[copy_count++];
+    *copy = (struct copy){{start, size}, map_pages(size), kernels_in_flight};
+    nvidia_copy(copy->original, (void *)start, size);
+    void *filled = memcpy(map_pages(size), copy->original, size);
+    if (syscall(SYS_mremap, filled, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, start) == -1)
         fatal("cannot map a copy of VRAM (%s)", strerror(errno));
 }
 
@@ -74,23 +74,23 @@ static void serve(void *unused)
 {
     (void)unused;
     for (;;) {
-        uint32_t rung = asked.count;
+        uint32_t seen = asked.count;
         if (!wanted) {
-            bell_sleep(&asked, rung, 0);
+            eventcount_await(&asked, seen, 0);
             continue;
         }
-        card_lock();
+        nvidia_lock();
         if (cuda_holds(wanted))
             bring_in(wanted);
-        card_unlock();
+        nvidia_unlock();
         wanted = 0;
-        bell_ring(&answered);
+        eventcount_advance(&answered);
     }
 }
 
-void views_start(void)
+void host_copies_start(void)
 {
-    views = map_pages(MOST_VIEWS * sizeof *views);
+    copies = map_pages(MOST_COPIES * sizeof *copies);
     start_thread("pumice-vram", serve, NULL);
 }
 
@@ -101,10 +101,10 @@ bool cuda_fetch(const siginfo_t *info)
     if (info->si_signo != SIGSEGV || info->si_code != SEGV_ACCERR || !cuda_holds(address))
         return false;
     int saved = errno;
-    uint32_t rung = answered.count;
+    uint32_t seen = answered.count;
     if (atomic_compare_exchange_strong(&wanted, &(uint64_t){0}, address))
-        bell_ring(&asked);
-    bell_sleep(&answered, rung, MILLISECOND);
+        eventcount_advance(&asked);
+    eventcount_await(&answered, seen, MILLISECOND);
     errno = saved;
     return true;
 }

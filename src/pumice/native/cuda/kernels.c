@@ -1,4 +1,4 @@
-/* The process's kernels on the card: one for each descriptor and each variant that is launched. */
+/* The kernels that libcuda has: one for each descriptor and each variant that is launched. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,9 +8,9 @@
 
 enum { BUCKET_BITS = 12, DESCRIPTOR_LDS = 0, DESCRIPTOR_KERNARG = 8 };
 
-static struct card_kernel *kernels[1 << BUCKET_BITS];
+static struct nvidia_kernel *kernels[1 << BUCKET_BITS];
 
-static uint32_t in_descriptor(const struct card_kernel *kernel, size_t offset)
+static uint32_t in_descriptor(const struct nvidia_kernel *kernel, size_t offset)
 {
     uint32_t value;
     memcpy(&value, kernel->descriptor + offset, sizeof value);
@@ -26,7 +26,7 @@ static bool checks_everything(void)
 }
 
 /* A kernel need not check what it reaches from a pointer that is known to be good. */
-static void classify(struct cuda_variant *variant, const struct card_kernel *kernel,
+static void classify(struct cuda_variant *variant, const struct nvidia_kernel *kernel,
                      uint64_t kernarg, uint64_t wanted)
 {
     uint32_t count = checks_everything() ? 0 : in_descriptor(kernel, DESCRIPTOR_KERNARG) / 8;
@@ -41,7 +41,7 @@ static void classify(struct cuda_variant *variant, const struct card_kernel *ker
 }
 
 /* As in code.c, a new generation says only that some code has changed. */
-static bool is_current(struct card_kernel *kernel)
+static bool is_current(struct nvidia_kernel *kernel)
 {
     struct code_key *key = &kernel->request.key;
     const struct cuda_translation *translation = &kernel->translation;
@@ -54,7 +54,7 @@ static bool is_current(struct card_kernel *kernel)
                              translation->code_size);
 }
 
-static bool suits(const struct card_kernel *kernel, const struct packet *packet,
+static bool suits(const struct nvidia_kernel *kernel, const struct packet *packet,
                   struct cuda_variant variant)
 {
     variant.lds_size =
@@ -64,7 +64,7 @@ static bool suits(const struct card_kernel *kernel, const struct packet *packet,
     return !memcmp(&variant, &kernel->request.variant, sizeof variant);
 }
 
-void card_kernel_load(struct card_kernel *kernel)
+void nvidia_kernel_load(struct nvidia_kernel *kernel)
 {
     void *module;
     int error = cu.ModuleLoadData(&module, kernel->ptx)
@@ -73,15 +73,15 @@ void card_kernel_load(struct card_kernel *kernel)
         dprintf(STDERR_FILENO,
                 "pumice: warning: a kernel runs on the CPU, because NVIDIA's driver cannot load "
                 "it: %s\n",
-                card_error(error));
+                nvidia_error(error));
     free(kernel->ptx);
     kernel->ptx = NULL;
 }
 
-static struct card_kernel *translate(const struct packet *packet, uint32_t gpu_id,
-                                     struct cuda_variant variant)
+static struct nvidia_kernel *translate(const struct packet *packet, uint32_t gpu_id,
+                                       struct cuda_variant variant)
 {
-    struct card_kernel *kernel = allocate(sizeof *kernel);
+    struct nvidia_kernel *kernel = allocate(sizeof *kernel);
     struct cuda_request *request = &kernel->request;
     struct reply reply = {.result = copy_from_user(kernel->descriptor, packet->kernel_object,
                                                    sizeof kernel->descriptor)};
@@ -93,8 +93,8 @@ static struct card_kernel *translate(const struct packet *packet, uint32_t gpu_i
                               variant,
                               packet->kernarg_address};
     if (!reply.result)
-        reply = ask_driver(LINE_CODE, (struct message){REQUEST_CUDA, .length = sizeof *request},
-                           request);
+        reply = ask_driver(CONNECTION_CODE,
+                           (struct message){REQUEST_CUDA, .length = sizeof *request}, request);
     if (reply.result) {
         free(reply.data);
         free(kernel);
@@ -116,14 +116,14 @@ static struct card_kernel *translate(const struct packet *packet, uint32_t gpu_i
 
 /* NULL if there is no such kernel, which the CPU's path then reports. The module of one that has
  * gone stays loaded, since unloading waits for every running kernel. */
-struct card_kernel *card_kernel_find(const struct packet *packet, uint32_t gpu_id,
-                                     struct cuda_variant shape)
+struct nvidia_kernel *nvidia_kernel_find(const struct packet *packet, uint32_t gpu_id,
+                                         struct cuda_variant shape)
 {
     uint64_t address = packet->kernel_object;
     if (!is_mapped(address) || !is_mapped(address + sizeof kernels[0]->descriptor - 1))
         return NULL;
-    struct card_kernel **link = &kernels[address * 0x9E3779B97F4A7C15 >> (64 - BUCKET_BITS)];
-    for (struct card_kernel *kernel; (kernel = *link);) {
+    struct nvidia_kernel **link = &kernels[address * 0x9E3779B97F4A7C15 >> (64 - BUCKET_BITS)];
+    for (struct nvidia_kernel *kernel; (kernel = *link);) {
         const struct code_key *key = &kernel->request.key;
         if (key->address != address || key->gpu_id != gpu_id) {
             link = &kernel->next;

@@ -6,19 +6,19 @@
 enum { NON_BLOCKING = 1, PORTABLE_AND_MAPPED = 3, ILLEGAL_ADDRESS = 700 };
 
 struct libcuda cu;
-void *card_stream;
+void *nvidia_stream;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static void *context;
 static bool is_orphan;
 
-static void forget_card(void)
+static void forget_context(void)
 {
     RESET_LOCK(lock);
     is_orphan = context;
 }
-AFTER_FORK(forget_card)
+AFTER_FORK(forget_context)
 
 static void start(void)
 {
@@ -32,12 +32,12 @@ static void start(void)
     CU(Init, 0);
     CU(DevicePrimaryCtxRetain, &context, 0);
     CU(CtxSetCurrent, context);
-    card_stream = card_create_stream();
+    nvidia_stream = nvidia_create_stream();
     vram_start();
-    views_start();
+    host_copies_start();
 }
 
-void card_enter(void)
+void nvidia_enter(void)
 {
     if (is_orphan)
         fatal("NVIDIA's driver cannot serve a process that was forked after its parent used it");
@@ -45,50 +45,50 @@ void card_enter(void)
     cu.CtxSetCurrent(context);
 }
 
-void card_lock(void)
+void nvidia_lock(void)
 {
-    card_enter();
+    nvidia_enter();
     pthread_mutex_lock(&lock);
 }
 
-void card_unlock(void)
+void nvidia_unlock(void)
 {
     pthread_mutex_unlock(&lock);
 }
 
-const char *card_error(int error)
+const char *nvidia_error(int error)
 {
     const char *text;
     return cu.GetErrorString(error, &text) ? "an unknown error" : text;
 }
 
 /* While the process exits, libcuda may go before ROCm does. */
-void card_check(int error, const char *what)
+void nvidia_check(int error, const char *what)
 {
     if (error == ILLEGAL_ADDRESS) /* any call can be the first to hear of it */
         fatal("a kernel made the NVIDIA GPU fault, which has ended this process's use of it; "
               "PUMICE_CUDA_CHECK=1 finds the place");
     if (error && error != CUDA_DEINITIALIZED)
-        fatal("NVIDIA's driver failed in %s: %s", what, card_error(error));
+        fatal("NVIDIA's driver failed in %s: %s", what, nvidia_error(error));
 }
 
-uint64_t card_allocate(size_t size)
+uint64_t nvidia_allocate(size_t size)
 {
     uint64_t address;
     CU(MemAlloc_v2, &address, size);
-    CU(MemsetD8Async, address, 0, size, card_stream);
-    CU(StreamSynchronize, card_stream);
+    CU(MemsetD8Async, address, 0, size, nvidia_stream);
+    CU(StreamSynchronize, nvidia_stream);
     return address;
 }
 
-void *card_allocate_pinned(size_t size)
+void *nvidia_allocate_pinned(size_t size)
 {
     void *memory;
     CU(MemHostAlloc, &memory, size, PORTABLE_AND_MAPPED);
     return memset(memory, 0, size);
 }
 
-void *card_create_stream(void)
+void *nvidia_create_stream(void)
 {
     void *stream;
     CU(StreamCreate, &stream, NON_BLOCKING);

@@ -61,16 +61,16 @@ extern HIDDEN struct libcuda {
 #undef DECLARE
 
 /* nvidia.c. All that follows, but for calls.c and kernels.c, needs the lock. */
-extern HIDDEN void *card_stream; /* for copies */
-void card_enter(void);           /* lets this thread call libcuda */
-void card_lock(void);            /* and enters */
-void card_unlock(void);
-const char *card_error(int error);
-void card_check(int error, const char *what);
-#define CU(name, ...) card_check(cu.name(__VA_ARGS__), "cu" #name)
-uint64_t card_allocate(size_t size); /* both give zeros, for good */
-void *card_allocate_pinned(size_t size);
-void *card_create_stream(void);
+extern HIDDEN void *nvidia_stream; /* for copies */
+void nvidia_enter(void);           /* lets this thread call libcuda */
+void nvidia_lock(void);            /* and enters */
+void nvidia_unlock(void);
+const char *nvidia_error(int error);
+void nvidia_check(int error, const char *what);
+#define CU(name, ...) nvidia_check(cu.name(__VA_ARGS__), "cu" #name)
+uint64_t nvidia_allocate(size_t size); /* both give zeros, for good */
+void *nvidia_allocate_pinned(size_t size);
+void *nvidia_create_stream(void);
 
 /* vram.c */
 void vram_start(void);
@@ -78,44 +78,44 @@ struct extent vram_around(uint64_t address);
 bool cuda_holds(uint64_t address);
 
 /* pages.c */
-uint64_t card_pages(void);
-void card_pages_set(struct extent range, uint8_t kind);
+uint64_t nvidia_pages(void);
+void nvidia_pages_set(struct extent range, uint8_t kind);
 
 /* pins.c */
 extern HIDDEN _Atomic int host_aliases; /* ranges at a second address, which only the CPU follows */
 void cuda_note(const struct message *order, const void *data);
 void pins_make(bool of_shared_memory_too);
-bool pins_reach(uint64_t address); /* pins what is there, and says if the card can see it */
+bool pins_reach(uint64_t address); /* pins what is there, and says if the NVIDIA GPU can see it */
 bool pins_hold(uint64_t address, size_t size); /* one allocation that a copy engine can use */
 void pins_forget(struct extent range, bool is_urgent); /* if the addresses are wanted again */
 
 /* copy.c */
 bool cuda_copy(void *to, const void *from, size_t size);
-void card_copy(void *to, const void *from, size_t size);
+void nvidia_copy(void *to, const void *from, size_t size);
 
 /* host_copies.c */
 extern HIDDEN _Atomic uint32_t kernels_in_flight;
-void views_start(void);
-void views_release(void);
+void host_copies_start(void);
+void host_copies_release(void);
 
 /* calls.c */
 void calls_expect(struct cuda_launch *launch);
 void calls_end(void);
 
 /* kernels.c, under the queues' lock */
-struct card_kernel {
+struct nvidia_kernel {
     struct cuda_request request;
     struct cuda_translation translation;
     char *ptx;      /* until it is loaded */
     void *function; /* after that, NULL if it has to run on the CPU */
     uint32_t most_lds;
     char descriptor[64], *code;
-    struct card_kernel *next;
+    struct nvidia_kernel *next;
 };
 
-struct card_kernel *card_kernel_find(const struct packet *packet, uint32_t gpu_id,
-                                     struct cuda_variant shape);
-void card_kernel_load(struct card_kernel *kernel);
+struct nvidia_kernel *nvidia_kernel_find(const struct packet *packet, uint32_t gpu_id,
+                                         struct cuda_variant shape);
+void nvidia_kernel_load(struct nvidia_kernel *kernel);
 
 INLINE bool overlaps(struct extent a, struct extent b)
 {

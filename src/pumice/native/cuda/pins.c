@@ -1,4 +1,4 @@
-/* The host's memory that the GPU may touch. The card sees it only once it is pinned.
+/* The host's memory that the GPU may touch. The NVIDIA GPU sees it only once it is pinned.
  *
  * Pinning is slow, and most shared memory is only ever copied, so it waits until a kernel may need
  * it. A pin holds on to pages, not to addresses: when a range is announced anew, old pins must go.
@@ -49,7 +49,7 @@ static void pin_region(struct region *region)
             *link = allocate(sizeof **link);
             **link = (struct pin){gap, .next = next};
             link = &(*link)->next;
-            card_pages_set(gap, PAGE_OF_HOST);
+            nvidia_pages_set(gap, PAGE_OF_HOST);
         }
         if (!next)
             break;
@@ -79,7 +79,7 @@ static void unpin(struct extent range, bool is_urgent)
                 }
                 must_go |= overlaps(each->range, pin->range);
             }
-            card_pages_set(pin->range, 0);
+            nvidia_pages_set(pin->range, 0);
             must_go |= is_urgent || !kernels_in_flight;
             has_spares |= pin->is_spare = !must_go;
         }
@@ -196,12 +196,12 @@ void cuda_note(const struct message *order, const void *data)
         return;
     uint64_t start = order->address & -PAGE;
     struct extent range = {start, ((order->address + order->size + PAGE - 1) & -PAGE) - start};
-    card_lock();
+    nvidia_lock();
     if (kind == ORDER_START_QUEUE)
         ignore(((const struct queue_setup *)data)->save_area);
     else if (kind == ORDER_UNMAP)
         withdraw(range);
     else
         add(range, kind == ORDER_SHARE);
-    card_unlock();
+    nvidia_unlock();
 }

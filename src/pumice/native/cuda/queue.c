@@ -1,5 +1,5 @@
 /* A queue as a stream. Kernels are launched as they come, and their packets retire as they end.
- * Any other packet, and a kernel that the card cannot run, waits for those and goes to aql.c.
+ * Any other packet, and a kernel that the NVIDIA GPU cannot run, waits for those and goes to aql.c.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,7 +13,7 @@ enum { MOST_FLIGHTS = 256, LAUNCHES_PER_LOOK = 32, STATUS_SLOTS = 4 * MOST_QUEUE
 static const uint64_t LONG_WAIT = 10ull * SECOND;
 enum { MOST_BLOCKS_ACROSS = 65535, PLAIN_LDS = 48 << 10, MOST_DYNAMIC_LDS = 8, UNTIMED = 2 };
 
-/* A packet that the card has been given. */
+/* A packet that the NVIDIA GPU has been given. */
 struct flight {
     void *event;
     uint64_t launched_at, entry;
@@ -40,15 +40,15 @@ static struct stream *create_stream(void)
 {
     static uint64_t failed, created;
     static struct cuda_fault *faults;
-    card_lock();
-    faults = faults ?: card_allocate_pinned(STATUS_SLOTS * sizeof *faults);
-    failed = failed ?: card_allocate(STATUS_SLOTS * sizeof(uint32_t));
+    nvidia_lock();
+    faults = faults ?: nvidia_allocate_pinned(STATUS_SLOTS * sizeof *faults);
+    failed = failed ?: nvidia_allocate(STATUS_SLOTS * sizeof(uint32_t));
     size_t slot = created++ % STATUS_SLOTS;
     struct stream *stream = allocate(sizeof *stream);
-    *stream = (struct stream){card_create_stream(), failed + 4 * slot, &faults[slot]};
+    *stream = (struct stream){nvidia_create_stream(), failed + 4 * slot, &faults[slot]};
     if (atomic_exchange(&stream->fault->is_set, false))
         CU(MemsetD8Async, stream->failed, 0, sizeof(uint32_t), stream->handle);
-    card_unlock();
+    nvidia_unlock();
     return stream;
 }
 
@@ -77,9 +77,9 @@ static void land(struct stream *stream, struct flight *flight)
 static void retire(struct queue *queue, uint32_t count)
 {
     struct stream *stream = streams[queue->id];
-    card_lock();
-    views_release();
-    card_unlock();
+    nvidia_lock();
+    host_copies_release();
+    nvidia_unlock();
     for (uint64_t now = nanoseconds(); count--; stream->retired_at = now) {
         uint64_t started_at = MAX(flight_at(queue, 0)->launched_at, stream->retired_at);
         land(stream, flight_at(queue, 0));
@@ -181,17 +181,17 @@ static bool copy_arguments(struct cuda_launch *launch, size_t size)
     return true;
 }
 
-static bool make_reachable(const struct card_kernel *kernel, const struct cuda_launch *launch)
+static bool make_reachable(const struct nvidia_kernel *kernel, const struct cuda_launch *launch)
 {
     pins_make(kernel->translation.checks_pages);
     for (uint64_t left = kernel->request.variant.pointers; left; left &= left - 1)
         if (!pins_reach(((const uint64_t *)launch->kernarg_copy)[__builtin_ctzll(left)]))
             return false;
-    views_release();
+    host_copies_release();
     return true;
 }
 
-static bool start(struct stream *stream, struct card_kernel *kernel, struct cuda_launch *launch,
+static bool start(struct stream *stream, struct nvidia_kernel *kernel, struct cuda_launch *launch,
                   const uint32_t workgroups[3], uint32_t lds_size)
 {
     lds_size = (lds_size + LDS_GRANULE - 1) & -LDS_GRANULE;
@@ -203,7 +203,7 @@ static bool start(struct stream *stream, struct card_kernel *kernel, struct cuda
     uint32_t x = workgroups[0], y = workgroups[1], z = workgroups[2];
     if (kernel->request.variant.is_flat)
         x *= y * z, y = z = 1;
-    launch->pages = card_pages();
+    launch->pages = nvidia_pages();
     if (kernel->translation.calls_host)
         calls_expect(launch);
     int error = cu.LaunchKernel(kernel->function, x, y, z, kernel->translation.threads, 1, 1,
@@ -213,7 +213,7 @@ static bool start(struct stream *stream, struct card_kernel *kernel, struct cuda
     return !error;
 }
 
-static bool is_card_busy(void)
+static bool is_busy(void)
 {
     for (size_t id = 0; kernels_in_flight && id < MOST_QUEUES; id++)
         if (streams[id] && streams[id]->count &&
@@ -224,14 +224,14 @@ static bool is_card_busy(void)
 
 /* Loading a kernel waits for all that run, and libcuda serves nobody meanwhile. They may be waiting
  * for the host, so the wait is here instead. For a while it keeps other queues from adding more. */
-static bool must_wait(struct stream *stream, struct card_kernel *kernel)
+static bool must_wait(struct stream *stream, struct nvidia_kernel *kernel)
 {
     static bool has_warned;
     if (!kernel->ptx)
         return others_held_until && nanoseconds() < others_held_until;
-    if (!is_card_busy()) {
+    if (!is_busy()) {
         others_held_until = 0;
-        card_kernel_load(kernel);
+        nvidia_kernel_load(kernel);
         return false;
     }
     if (!stream->held_since)
@@ -244,16 +244,16 @@ static bool must_wait(struct stream *stream, struct card_kernel *kernel)
     return true;
 }
 
-/* Whether the card has taken it. */
+/* Whether the NVIDIA GPU has taken it. */
 static bool launch_kernel(struct queue *queue, const struct packet *packet, struct flight *flight)
 {
     struct stream *stream = streams[queue->id];
     struct cuda_variant shape;
-    struct card_kernel *kernel = NULL;
+    struct nvidia_kernel *kernel = NULL;
     if (measure(queue, packet, &shape, flight->workgroups) && !host_aliases &&
         !(process_page->xnack_gpus >> queue->setup.gpu & 1)) {
         shape.heeds_failures = stream->fallible != 0;
-        kernel = card_kernel_find(packet, queue->setup.gpu_id, shape);
+        kernel = nvidia_kernel_find(packet, queue->setup.gpu_id, shape);
     }
     stream->held_since =
         kernel && must_wait(stream, kernel) ? stream->held_since ?: nanoseconds() : 0;
@@ -276,12 +276,12 @@ static bool launch_kernel(struct queue *queue, const struct packet *packet, stru
     if (!copy_arguments(&launch, translation->kernarg_size))
         return false;
 
-    card_lock();
+    nvidia_lock();
     bool is_started =
         make_reachable(kernel, &launch) &&
         start(stream, kernel, &launch, flight->workgroups, packet->group_segment_size);
     kernels_in_flight += is_started;
-    card_unlock();
+    nvidia_unlock();
     if (!is_started)
         return false;
     flight->entry = translation->entry;
@@ -326,7 +326,7 @@ static enum step cuda_step(struct queue *queue, struct dispatch *dispatch)
 {
     if (queue->running || !aql_has_packet(queue))
         return STEP_EMPTY;
-    card_enter();
+    nvidia_enter();
     struct stream *stream = streams[queue->id] = streams[queue->id] ?: create_stream();
     if (stream->unlooked < LAUNCHES_PER_LOOK && take(queue)) {
         stream->unlooked++;
@@ -350,7 +350,7 @@ static void cuda_stop(struct queue *queue)
     struct stream *stream = streams[queue->id];
     if (!stream)
         return;
-    card_enter();
+    nvidia_enter();
     uint64_t deadline = nanoseconds() + SECOND;
     while (cu.StreamQuery(stream->handle) == CUDA_NOT_READY && nanoseconds() < deadline)
         nanosleep(&(struct timespec){.tv_nsec = 100 * MICROSECOND}, NULL);

@@ -1,6 +1,6 @@
-/* VRAM as the card's memory, at the addresses that the thunk picks.
+/* VRAM as the NVIDIA GPU's memory, at the addresses that the thunk picks.
  *
- * The card can put memory only in a range that NVIDIA's driver has reserved. So one arena is
+ * The NVIDIA GPU can put memory only in a range that NVIDIA's driver has reserved. So one arena is
  * reserved there and then left empty for the CPU, and the thunk's own reservations are steered into
  * it. Linux fills the address space from the top, so nothing else lands in its holes.
  */
@@ -60,7 +60,7 @@ static void *reserve(void *address, size_t size, int protection, int flags, cons
     if (address || protection != PROT_NONE || flags != RESERVATION || !size ||
         size > ARENA_SIZE / 4 || is_nvidias(caller))
         return NULL;
-    card_lock();
+    nvidia_lock();
     uint64_t span = round_up(size) + GRANULE, found = 0;
     for (uint64_t tried = 0; !found && tried < ARENA_SIZE; tried += span, cursor += span) {
         cursor *= cursor + span <= ARENA_SIZE;
@@ -74,7 +74,7 @@ static void *reserve(void *address, size_t size, int protection, int flags, cons
     size = (size + PAGE - 1) & -PAGE;
     if (found)
         syscall(SYS_munmap, found + size, span - size);
-    card_unlock();
+    nvidia_unlock();
     return (void *)found;
 }
 
@@ -109,9 +109,9 @@ static void assign(struct extent whole, struct extent owner)
 
 static int map_memory(struct extent whole)
 {
-    struct cuda_place card = {ON_DEVICE, 0};
+    struct cuda_place place = {ON_DEVICE, 0};
     uint64_t handle;
-    int error = cu.MemCreate(&handle, whole.size, &(struct cuda_properties){PINNED, 0, card}, 0);
+    int error = cu.MemCreate(&handle, whole.size, &(struct cuda_properties){PINNED, 0, place}, 0);
     if (error)
         return error;
     error = cu.MemMap(whole.address, whole.size, 0, handle, 0);
@@ -119,8 +119,8 @@ static int map_memory(struct extent whole)
     if (error)
         return error;
     if ((error =
-             cu.MemSetAccess(whole.address, whole.size, &(struct cuda_access){card, READ_WRITE}, 1)
-                 ?: cu.MemsetD8Async(whole.address, 0, whole.size, card_stream)))
+             cu.MemSetAccess(whole.address, whole.size, &(struct cuda_access){place, READ_WRITE}, 1)
+                 ?: cu.MemsetD8Async(whole.address, 0, whole.size, nvidia_stream)))
         cu.MemUnmap(whole.address, whole.size);
     return error;
 }
@@ -136,8 +136,8 @@ static int create(struct extent range)
     int error = map_memory(whole);
     if (error == CUDA_OUT_OF_MEMORY)
         return -ENOMEM;
-    card_check(error, "an allocation");
-    card_pages_set(range, PAGE_OF_NVIDIA);
+    nvidia_check(error, "an allocation");
+    nvidia_pages_set(range, PAGE_OF_NVIDIA);
     assign(whole, range);
     signals_install();
     return 1;
@@ -146,9 +146,9 @@ static int create(struct extent range)
 static void destroy(struct extent range)
 {
     struct extent whole = granules_of(range);
-    views_release();
+    host_copies_release();
     assign(whole, (struct extent){0});
-    card_pages_set(range, 0);
+    nvidia_pages_set(range, 0);
     cu.MemUnmap(whole.address, whole.size);
 }
 
@@ -156,14 +156,14 @@ static int change(const struct message *order)
 {
     struct extent range = {order->address, (order->size + PAGE - 1) & -PAGE};
     int result = 0;
-    card_lock();
+    nvidia_lock();
     if (order->value == CHANGE_ALLOCATE)
         result = create(range);
     else if (order->value == CHANGE_FREE)
         destroy(range);
     else
         pins_forget(range, false);
-    card_unlock();
+    nvidia_unlock();
     return result;
 }
 

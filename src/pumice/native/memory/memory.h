@@ -11,8 +11,8 @@ void pages_start(void);
 const uint8_t *pages_of(uint32_t gpu);
 void pages_map(const uint8_t *table, uint64_t address, uint64_t size);
 void pages_unmap(const uint8_t *table, uint64_t address, uint64_t size);
-void pages_share(const uint8_t *table, uint64_t address, uint64_t size);
-void pages_unshare(const uint8_t *table, uint64_t address, uint64_t size);
+void pages_allow(const uint8_t *table, uint64_t address, uint64_t size);
+void pages_forbid(const uint8_t *table, uint64_t address, uint64_t size);
 void pages_watch(uint64_t address, uint64_t size);
 bool pages_are_watched(void);                       /* any at all */
 bool pages_forget(uint64_t address, uint64_t size); /* whether any of it was watched */

@@ -118,7 +118,7 @@ void pages_unmap(const uint8_t *table, uint64_t address, uint64_t size)
     changes++;
 }
 
-void pages_share(const uint8_t *table, uint64_t address, uint64_t size)
+void pages_allow(const uint8_t *table, uint64_t address, uint64_t size)
 {
     make_writable(table, address, size);
     FOR_EACH_PAGE(page, table, address, size)
@@ -127,7 +127,7 @@ void pages_share(const uint8_t *table, uint64_t address, uint64_t size)
     changes++;
 }
 
-void pages_unshare(const uint8_t *table, uint64_t address, uint64_t size)
+void pages_forbid(const uint8_t *table, uint64_t address, uint64_t size)
 {
     FOR_EACH_PAGE(page, table, address, size)
     if (*page & FOR_GOOD)
@@ -181,7 +181,7 @@ bool pages_forget(uint64_t address, uint64_t size)
         uint64_t from = MAX(address, n << REGION_BITS), to = MIN(end, (n + 1) << REGION_BITS);
         for (int gpu = 0; gpu < MOST_GPUS; gpu++)
             if (tables[gpu])
-                pages_unshare((const uint8_t *)tables[gpu], from, to - from);
+                pages_forbid((const uint8_t *)tables[gpu], from, to - from);
     }
     return was_watched;
 }
@@ -195,6 +195,6 @@ void *pages_miss(uint64_t address)
     bool retries = process_page->xnack_gpus >> entered.gpu & 1;
     if (!retries || address >> ADDRESS_BITS || copy_from_user(&byte, address, 1))
         return NULL;
-    pages_share(gpu_pages, address >> REGION_BITS << REGION_BITS, 1 << REGION_BITS);
+    pages_allow(gpu_pages, address >> REGION_BITS << REGION_BITS, 1 << REGION_BITS);
     return (void *)address;
 }

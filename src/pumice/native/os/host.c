@@ -172,19 +172,19 @@ bool give_way(void)
     return true;
 }
 
-void bell_ring(struct bell *bell)
+void eventcount_advance(struct eventcount *events)
 {
-    bell->count++;
-    if (bell->sleepers)
-        syscall(SYS_futex, &bell->count, FUTEX_WAKE_PRIVATE, INT_MAX);
+    events->count++;
+    if (events->sleepers)
+        syscall(SYS_futex, &events->count, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
-void bell_sleep(struct bell *bell, uint32_t count, uint64_t timeout)
+void eventcount_await(struct eventcount *events, uint32_t count, uint64_t timeout)
 {
     struct timespec limit = {timeout / SECOND, timeout % SECOND};
-    bell->sleepers++;
-    syscall(SYS_futex, &bell->count, FUTEX_WAIT_PRIVATE, count, timeout ? &limit : NULL);
-    bell->sleepers--;
+    events->sleepers++;
+    syscall(SYS_futex, &events->count, FUTEX_WAIT_PRIVATE, count, timeout ? &limit : NULL);
+    events->sleepers--;
 }
 
 /* For the Python runtime, which shares a stack with kernels and has no atomics of its own. */

@@ -65,13 +65,13 @@ uint64_t gpu_clock(void);
 /* A thread with asynchronous signals blocked and the default floating-point mode. */
 void start_thread(const char *name, void (*run)(void *), void *argument);
 
-/* Something to sleep on. Take its count, check for work, then sleep unless the count has moved. */
-struct bell {
+/* Take its count, check for work, then await it. That returns at once if the count has moved. */
+struct eventcount {
     _Atomic uint32_t count, sleepers;
 };
 bool give_way(void); /* one step of a spin; false if the caller had better sleep */
-void bell_ring(struct bell *bell);
-void bell_sleep(struct bell *bell, uint32_t count, uint64_t timeout /* zero: none */);
+void eventcount_advance(struct eventcount *events);
+void eventcount_await(struct eventcount *events, uint32_t count, uint64_t timeout /* zero: none */);
 
 /* signals.c. Each handler in turn may mend a SIGSEGV or SIGBUS, or jump away. NULL ends them. */
 typedef bool signal_handler(const siginfo_t *info);

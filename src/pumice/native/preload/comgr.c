@@ -207,8 +207,8 @@ EXPORT int amd_comgr_do_action(int action, handle info, handle input, handle res
     /* The driver gives the result, or the key to remember it under, or an error. */
     struct reply reply = {.result = -1};
     if (is_known)
-        reply = ask_driver(LINE_IOCTL, (struct message){REQUEST_RECALL, .length = call.length},
-                           call.bytes);
+        reply = ask_driver(CONNECTION_IOCTL,
+                           (struct message){REQUEST_RECALL, .length = call.length}, call.bytes);
     free(call.bytes);
     has_met_open_call |= reply.result == -ENOTSUP;
     struct part first = {0};
@@ -221,7 +221,7 @@ EXPORT int amd_comgr_do_action(int action, handle info, handle input, handle res
     if (is_missing && !status) {
         memcpy(add(&made, PART_SETTING, first.size), reply.data + sizeof first, first.size);
         if (add_set(&comgr, &made, result))
-            tell_driver(LINE_IOCTL, (struct message){REQUEST_REMEMBER, .length = made.length},
+            tell_driver(CONNECTION_IOCTL, (struct message){REQUEST_REMEMBER, .length = made.length},
                         made.bytes);
     }
     free(made.bytes);

@@ -22,7 +22,7 @@ static void store(struct amd_signal *signal, int64_t value)
     if (is_doorbell || queues_are_blocked())
         pool_expect_work();
     if (!is_doorbell)
-        bell_ring(signal_bell(signal));
+        eventcount_advance(signal_wakeup(signal));
 }
 
 static int64_t wait(struct amd_signal *signal, uint32_t condition, int64_t reference,
@@ -33,13 +33,14 @@ static int64_t wait(struct amd_signal *signal, uint32_t condition, int64_t refer
     if (how != WAIT_ACTIVE || timeout != UINT64_MAX)
         return real_wait(signal, condition, reference, timeout, how);
     for (uint64_t start = nanoseconds();;) {
-        uint32_t rung = signal_bell(signal)->count;
+        uint32_t seen = signal_wakeup(signal)->count;
         int64_t value = signal->value;
         if (condition_holds(condition, value, reference))
             return value;
         uint64_t waited = nanoseconds() - start;
         if (waited >= SPIN || !give_way())
-            bell_sleep(signal_bell(signal), rung, MIN(8 * MAX(waited, SPIN), LONGEST_SLEEP));
+            eventcount_await(signal_wakeup(signal), seen,
+                             MIN(8 * MAX(waited, SPIN), LONGEST_SLEEP));
     }
 }
 

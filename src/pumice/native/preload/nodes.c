@@ -34,7 +34,7 @@ static struct reply ask_ioctl(int node, uint32_t request, const void *in, size_t
         unmapped_settle();
     pthread_mutex_lock(&in_order);
     unmapped_tell_driver();
-    struct reply reply = ask_driver(LINE_IOCTL, message, in);
+    struct reply reply = ask_driver(CONNECTION_IOCTL, message, in);
     pthread_mutex_unlock(&in_order);
     if (range.size && !reply.result)
         pages_watch(range.address, range.size);
@@ -59,7 +59,7 @@ static int node_ioctl(int node, uint32_t request, void *argument)
     bool is_event = node == KFD_NODE && is_event_ioctl(_IOC_NR(request));
     if (node == KFD_NODE && _IOC_NR(request) == KFD_ACQUIRE_VM)
         pages_check_room();
-    pool_expect_work(); /* ROCr's own submissions ring no bell that we can hear */
+    pool_expect_work(); /* ROCr's own submissions ring no doorbell that we can hear */
     int result =
         is_event ? event_ioctl(_IOC_NR(request), argument) : forward(node, request, argument);
     if (result < 0)
@@ -114,7 +114,7 @@ static void *map_node(int node, void *address, size_t size, int flags, off_t off
     start_library();
     void *fixed = flags & MAP_FIXED ? address : NULL;
     struct message message = {REQUEST_MMAP, node, offset, size, .length = sizeof fixed};
-    struct reply reply = ask_driver(LINE_IOCTL, message, &fixed);
+    struct reply reply = ask_driver(CONNECTION_IOCTL, message, &fixed);
     free(reply.data);
     if (reply.result) {
         errno = -reply.result;

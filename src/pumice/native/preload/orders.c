@@ -41,10 +41,10 @@ bool obey_order(const struct message *order, void *data, int file, struct order_
         pages_unmap(pages_of(order->value), address, size);
         return true;
     case ORDER_SHARE:
-        pages_share(pages_of(order->value), address, size);
+        pages_allow(pages_of(order->value), address, size);
         return true;
     case ORDER_UNSHARE:
-        pages_unshare(pages_of(order->value), address, size);
+        pages_forbid(pages_of(order->value), address, size);
         return true;
     case ORDER_ALIAS:
         alias_set(pages_of(order->value), address, size, *(uint64_t *)data);

@@ -69,7 +69,7 @@ static const char *redirect(const char *path, char *buffer)
     const char *in_device = strstr(path, "/device/");
     start_library();
     if (tree->is_on_demand || (in_device && strncmp(in_device, "/device/drm", 11)))
-        tell_driver(LINE_IOCTL, (struct message){REQUEST_SYSFS}, NULL);
+        tell_driver(CONNECTION_IOCTL, (struct message){REQUEST_SYSFS}, NULL);
     errno = error;
     return snprintf(buffer, PATH_SIZE, "%s%s", directory, path) < PATH_SIZE ? buffer : path;
 }

@@ -55,7 +55,8 @@ void unmapped_tell_driver(void)
     untold_count = 0;
     pthread_mutex_unlock(&untold_lock);
     if (length)
-        tell_driver(LINE_IOCTL, (struct message){REQUEST_UNMAPPED, .length = length}, extents);
+        tell_driver(CONNECTION_IOCTL, (struct message){REQUEST_UNMAPPED, .length = length},
+                    extents);
 }
 
 void unmapped_settle(void)

@@ -44,7 +44,7 @@ void aql_retire(struct queue *queue, uint64_t started_at)
     /* The waiter may destroy the signal as soon as it changes. */
     uint32_t event = signal->event_mailbox_ptr ? signal->event_id : 0;
     signal->value--;
-    bell_ring(signal_bell(signal));
+    eventcount_advance(signal_wakeup(signal));
     if (event)
         event_fire(event);
 }
@@ -172,6 +172,6 @@ const struct queue_ops aql_queue = {
     .has_packet = aql_has_packet,
     .backlog = backlog,
     .step = aql_step,
-    .work = share_run_workgroups,
+    .work = assignment_run_workgroups,
     .retire = retire_dispatch,
 };

@@ -14,26 +14,26 @@ static bool claims_singly(const struct dispatch *dispatch)
     return dispatch->variant->unit->header->may_poll;
 }
 
-static bool claim(struct share *share)
+static bool claim(struct assignment *assignment)
 {
-    struct dispatch *dispatch = share->dispatch;
+    struct dispatch *dispatch = assignment->dispatch;
     uint64_t next = atomic_load_explicit(&dispatch->next, memory_order_relaxed);
     if (next >= dispatch->total)
         return false;
     uint64_t fair = (dispatch->total - next) / (2 * settings.threads) + 1;
-    uint64_t count = claims_singly(dispatch) ? 1 : MIN(share->batch, fair);
+    uint64_t count = claims_singly(dispatch) ? 1 : MIN(assignment->batch, fair);
     uint64_t first = atomic_fetch_add(&dispatch->next, count);
-    share->first = MIN(first, dispatch->total);
-    share->end = MIN(first + count, dispatch->total);
+    assignment->first = MIN(first, dispatch->total);
+    assignment->end = MIN(first + count, dispatch->total);
     for (int axis = 0; axis < 3; axis++) {
-        share->id[axis] = first % dispatch->workgroups[axis];
+        assignment->id[axis] = first % dispatch->workgroups[axis];
         first /= dispatch->workgroups[axis];
     }
-    return share->first < share->end;
+    return assignment->first < assignment->end;
 }
 
 /* Run the resident workgroup at `link` until it ends or yields. */
-static bool resume(struct worker *worker, struct share *share, struct workgroup **link)
+static bool resume(struct worker *worker, struct assignment *assignment, struct workgroup **link)
 {
     struct workgroup *workgroup = *link;
     if (workgroup->parked_at && workgroup->parked_at->round == workgroup->parked_round) {
@@ -44,45 +44,48 @@ static bool resume(struct worker *worker, struct share *share, struct workgroup 
     if (!workgroup_run(worker, workgroup))
         return false;
     *link = workgroup->next;
-    share->resident_waves -= workgroup->shape->waves;
+    assignment->resident_waves -= workgroup->shape->waves;
     workgroup_release(worker, workgroup);
     return true;
 }
 
 /* Start the rest of a batch, up to the first workgroup that yields. */
-static void start_batch(struct worker *worker, struct share *share, struct workgroup **tail)
+static void start_batch(struct worker *worker, struct assignment *assignment,
+                        struct workgroup **tail)
 {
-    struct dispatch *dispatch = share->dispatch;
+    struct dispatch *dispatch = assignment->dispatch;
     uint64_t start = nanoseconds();
-    if (!share->resident)
-        share->resident_since = start;
-    uint64_t claims = claims_singly(dispatch) ? share->batch - 1 : 0;
-    while (!dispatch->is_stopped && (share->first < share->end || (claims-- && claim(share)))) {
-        *tail = workgroup_create(worker, dispatch, share->id);
-        share->resident_waves += (*tail)->shape->waves;
-        share->first++;
-        for (int axis = 0; axis < 3 && ++share->id[axis] == dispatch->workgroups[axis]; axis++)
-            share->id[axis] = 0;
-        if (!resume(worker, share, tail))
+    if (!assignment->resident)
+        assignment->resident_since = start;
+    uint64_t claims = claims_singly(dispatch) ? assignment->batch - 1 : 0;
+    while (!dispatch->is_stopped &&
+           (assignment->first < assignment->end || (claims-- && claim(assignment)))) {
+        *tail = workgroup_create(worker, dispatch, assignment->id);
+        assignment->resident_waves += (*tail)->shape->waves;
+        assignment->first++;
+        for (int axis = 0; axis < 3 && ++assignment->id[axis] == dispatch->workgroups[axis]; axis++)
+            assignment->id[axis] = 0;
+        if (!resume(worker, assignment, tail))
             break;
     }
     uint64_t now = nanoseconds();
     if (now - start < BATCH_TIME && !*tail)
-        share->batch *= share->batch < 1 << 16 ? 4 : 1;
+        assignment->batch *= assignment->batch < 1 << 16 ? 4 : 1;
     else if (now - start > LONGEST_TURN || *tail)
-        share->batch = (share->batch + 1) / 2;
+        assignment->batch = (assignment->batch + 1) / 2;
     if (now - dispatch->started_at > BATCH_TIME && dispatch->next < dispatch->total)
-        pool_share(dispatch);
+        pool_parallelize(dispatch);
 }
 
 /* A worker that hoarded workgroups would leave others idle at the end. But those that it has may be
  * waiting for later ones, if they sleep or take very long. */
-static bool wants_more(const struct share *share, uint64_t now)
+static bool wants_more(const struct assignment *assignment, uint64_t now)
 {
-    if (!share->resident)
+    if (!assignment->resident)
         return true;
-    bool may_be_waiting = share->has_slept || now - share->resident_since > PATIENCE;
-    return may_be_waiting && share->resident_waves < share->dispatch->queue->setup.resident_waves;
+    bool may_be_waiting = assignment->has_slept || now - assignment->resident_since > PATIENCE;
+    return may_be_waiting &&
+           assignment->resident_waves < assignment->dispatch->queue->setup.resident_waves;
 }
 
 /* Time in which the process was evicted does not count. */
@@ -97,44 +100,44 @@ static void check_time(struct dispatch *dispatch, uint64_t now)
 }
 
 /* Go on with a pass over the resident workgroups, and at its end start more. */
-void share_run_workgroups(struct worker *worker, struct share *share, uint64_t start)
+void assignment_run_workgroups(struct worker *worker, struct assignment *assignment, uint64_t start)
 {
-    struct dispatch *dispatch = share->dispatch;
+    struct dispatch *dispatch = assignment->dispatch;
     if (settings.timeout)
         check_time(dispatch, start);
-    while (*share->cursor && !dispatch->is_stopped) {
+    while (*assignment->cursor && !dispatch->is_stopped) {
         worker->has_slept = false;
-        if (!resume(worker, share, share->cursor))
-            share->cursor = &(*share->cursor)->next;
-        share->has_slept |= worker->has_slept;
-        if (*share->cursor && worker->did_work && nanoseconds() - start > LONGEST_TURN)
+        if (!resume(worker, assignment, assignment->cursor))
+            assignment->cursor = &(*assignment->cursor)->next;
+        assignment->has_slept |= worker->has_slept;
+        if (*assignment->cursor && worker->did_work && nanoseconds() - start > LONGEST_TURN)
             return;
     }
-    if (!dispatch->is_stopped && wants_more(share, start) &&
-        (share->first < share->end || claim(share)))
-        start_batch(worker, share, share->cursor);
-    share->cursor = &share->resident;
-    share->has_slept = false;
+    if (!dispatch->is_stopped && wants_more(assignment, start) &&
+        (assignment->first < assignment->end || claim(assignment)))
+        start_batch(worker, assignment, assignment->cursor);
+    assignment->cursor = &assignment->resident;
+    assignment->has_slept = false;
 }
 
-bool share_take_turn(struct worker *worker, struct share *share, uint64_t now)
+bool assignment_take_turn(struct worker *worker, struct assignment *assignment, uint64_t now)
 {
-    struct dispatch *dispatch = worker->dispatch = share->dispatch;
+    struct dispatch *dispatch = worker->dispatch = assignment->dispatch;
     pages_enter(dispatch->queue->setup.gpu);
-    dispatch->queue->ops->work(worker, share, now);
-    bool has_more =
-        share->resident || share->first < share->end || dispatch->next < dispatch->total;
+    dispatch->queue->ops->work(worker, assignment, now);
+    bool has_more = assignment->resident || assignment->first < assignment->end ||
+                    dispatch->next < dispatch->total;
     return has_more && !dispatch->is_stopped;
 }
 
-void share_end(struct worker *worker, struct share *share)
+void assignment_end(struct worker *worker, struct assignment *assignment)
 {
-    for (struct workgroup *workgroup = share->resident, *next; workgroup; workgroup = next) {
+    for (struct workgroup *workgroup = assignment->resident, *next; workgroup; workgroup = next) {
         next = workgroup->next;
-        if (share->dispatch->is_late)
-            note_stands(share->dispatch, workgroup);
+        if (assignment->dispatch->is_late)
+            note_stands(assignment->dispatch, workgroup);
         workgroup->parked_at = NULL;
         workgroup_release(worker, workgroup);
     }
-    queues_leave(share->dispatch);
+    queues_leave(assignment->dispatch);
 }

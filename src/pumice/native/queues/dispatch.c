@@ -48,7 +48,7 @@ static uint32_t round_up(uint32_t size, uint32_t granule)
 enum step dispatch_prepare(struct dispatch *dispatch)
 {
     const struct launch *launch = &dispatch->launch;
-    dispatch->is_stopped = dispatch->is_shared = dispatch->has_report = false;
+    dispatch->is_stopped = dispatch->is_parallel = dispatch->has_report = false;
     dispatch->report.kernel_object = launch->kernel_object;
     uint64_t workitems = 1, total = 1;
     for (unsigned axis = 0; axis < 3; axis++) {
@@ -85,6 +85,6 @@ enum step dispatch_prepare(struct dispatch *dispatch)
     /* Waking the others would take longer than a short kernel does. */
     uint64_t expected = dispatch->kernel->last_duration;
     if (total > 1 && (!expected || expected > WORTH_SHARING))
-        pool_share(dispatch);
+        pool_parallelize(dispatch);
     return STEP_STARTED;
 }

@@ -40,7 +40,7 @@ void drain_nap(void)
 {
     pool_expect_work();
     nanosleep(&(struct timespec){.tv_nsec = POLL}, NULL);
-    channel_wait_for(LINE_CODE);
+    channel_wait_for(CONNECTION_CODE);
 }
 
 /* Patience starts anew only when less is left than ever, as another thread may go on launching. */

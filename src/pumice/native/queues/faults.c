@@ -43,7 +43,7 @@ static void explain(const struct dispatch *dispatch)
         memcpy(report + 1, dispatch->stands, stands);
     bool is_tested = *test_directory();
     struct message request = {REQUEST_REPORT, is_tested, .length = sizeof *report + stands};
-    struct reply entry = ask_driver(LINE_REPORT, request, report);
+    struct reply entry = ask_driver(CONNECTION_REPORT, request, report);
     if (entry.length && !test_file_append("journal", entry.data, entry.length))
         fatal("cannot record that in %s, so the program ends here", test_directory());
     free(entry.data);

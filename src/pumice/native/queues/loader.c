@@ -21,7 +21,7 @@ struct job {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct job *jobs;
 static _Atomic uint32_t unfinished;
-static struct bell wanted;
+static struct eventcount wanted;
 static bool has_thread;
 
 static void forget_jobs(void)
@@ -38,9 +38,9 @@ static struct code_key key_of(const struct kernel *kernel, uint32_t gpu_id)
 }
 
 /* A kernel can start where another unit's last call would return to. */
-static const struct layout *layout_at(const struct landing *landing, const struct shape *shape)
+static const struct layout *layout_at(const struct jump_target *target, const struct shape *shape)
 {
-    return landing->block == landing->unit->header->entry_block ? &shape->layout : &no_layout;
+    return target->block == target->unit->header->entry_block ? &shape->layout : &no_layout;
 }
 
 static int load(const struct request *request)
@@ -51,12 +51,12 @@ static int load(const struct request *request)
     pages_enter(request->gpu);
     struct loaded_kernel *loaded =
         code_find_kernel(request->kernel_object, request->gpu_id, &error);
-    const struct landing *landing =
+    const struct jump_target *target =
         loaded ? code_find(&cache, key_of(&loaded->kernel, request->gpu_id), &error) : NULL;
-    if (!landing)
+    if (!target)
         return error;
     shape_compute(&shape, request->size, &loaded->kernel);
-    variant_find(landing->unit, layout_at(landing, &shape));
+    variant_find(target->unit, layout_at(target, &shape));
     return 0;
 }
 
@@ -80,14 +80,14 @@ static void load_requests(void *unused)
 {
     (void)unused;
     for (;;) {
-        uint32_t rung = wanted.count;
+        uint32_t seen = wanted.count;
         pthread_mutex_lock(&lock);
         struct job *job = jobs;
         while (job && job->error != -EAGAIN)
             job = job->next;
         pthread_mutex_unlock(&lock);
         if (!job) {
-            bell_sleep(&wanted, rung, 0);
+            eventcount_await(&wanted, seen, 0);
             continue;
         }
         int error = load(&job->request);
@@ -110,7 +110,7 @@ static int ask(struct request request)
         if (!has_thread)
             start_thread("pumice-loader", load_requests, NULL);
         has_thread = true;
-        bell_ring(&wanted);
+        eventcount_advance(&wanted);
     }
     int error = (*link)->error;
     if (error != -EAGAIN)
@@ -124,12 +124,12 @@ int loader_find_code(struct dispatch *dispatch)
     uint64_t kernel_object = dispatch->launch.kernel_object;
     const uint32_t *size = dispatch->launch.size, gpu_id = dispatch->queue->setup.gpu_id;
     struct loaded_kernel *loaded = dispatch->kernel = code_look_up_kernel(kernel_object);
-    const struct landing *landing =
+    const struct jump_target *target =
         loaded ? code_look_up(&current_worker->jumps, key_of(&loaded->kernel, gpu_id)) : NULL;
-    if (landing) {
+    if (target) {
         shape_compute(&dispatch->shape, size, &loaded->kernel);
-        dispatch->entry_block = landing->block;
-        dispatch->variant = variant_look_up(landing->unit, layout_at(landing, &dispatch->shape));
+        dispatch->entry_block = target->block;
+        dispatch->variant = variant_look_up(target->unit, layout_at(target, &dispatch->shape));
         if (dispatch->variant)
             return 0;
     }

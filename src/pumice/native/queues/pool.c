@@ -1,7 +1,7 @@
-/* The worker threads, and how each divides its time among the dispatches that it has a share of.
+/* The worker threads, and how each divides its time among the dispatches that it is assigned to.
  *
- * A share is charged for its turns, the less the higher its queue's priority, and the one that has
- * been charged least runs next. A new one starts at the worker's clock, so it waits for one turn.
+ * An assignment is charged for its turns, the less the higher its queue's priority, and the least
+ * charged runs next. A new one starts at the worker's clock, so it waits for one turn.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -25,7 +25,7 @@ enum {
 
 static bool is_started, checks_signals;
 static _Atomic uint32_t busy_workers, waiting_workers;
-static struct bell first_bell, others_bell;
+static struct eventcount first_wakeup, others_wakeup;
 
 static void forget_workers(void)
 {
@@ -36,13 +36,13 @@ AFTER_FORK(forget_workers)
 
 void pool_expect_work(void)
 {
-    bell_ring(&first_bell);
+    eventcount_advance(&first_wakeup);
 }
 
 static void wake_all(void)
 {
-    bell_ring(&others_bell);
-    bell_ring(&first_bell);
+    eventcount_advance(&others_wakeup);
+    eventcount_advance(&first_wakeup);
 }
 
 /* The first worker may be among them, so meanwhile all others poll in its place. */
@@ -52,21 +52,21 @@ static void note_waiting(int change)
     wake_all();
 }
 
-void pool_share(struct dispatch *dispatch)
+void pool_parallelize(struct dispatch *dispatch)
 {
-    if (!dispatch->is_shared) {
-        dispatch->is_shared = true;
+    if (!dispatch->is_parallel) {
+        dispatch->is_parallel = true;
         wake_all();
     }
 }
 
-static void insert(struct worker *worker, struct share *share)
+static void insert(struct worker *worker, struct assignment *assignment)
 {
-    struct share **link = &worker->shares;
-    while (*link && (*link)->charged < share->charged)
+    struct assignment **link = &worker->assignments;
+    while (*link && (*link)->charged < assignment->charged)
         link = &(*link)->next;
-    share->next = *link;
-    *link = share;
+    assignment->next = *link;
+    *link = assignment;
 }
 
 static bool *has_joined(struct worker *worker, const struct dispatch *dispatch)
@@ -76,21 +76,23 @@ static bool *has_joined(struct worker *worker, const struct dispatch *dispatch)
 
 void worker_join(struct worker *worker, struct dispatch *dispatch)
 {
-    if (*has_joined(worker, dispatch) || (dispatch->workers && !dispatch->is_shared))
+    if (*has_joined(worker, dispatch) || (dispatch->workers && !dispatch->is_parallel))
         return;
-    if (!dispatch->workers && worker->shares && busy_workers < settings.threads) {
+    if (!dispatch->workers && worker->assignments && busy_workers < settings.threads) {
         wake_all(); /* a workgroup never changes its worker, so leave it to one that is idle */
         return;
     }
     if (!dispatch->workers++ && checks_signals)
         signals_install();
     *has_joined(worker, dispatch) = true;
-    if (!worker->share_count++)
+    if (!worker->assignment_count++)
         busy_workers++;
-    struct share *share = allocate(sizeof *share);
-    *share = (struct share){
-        .dispatch = dispatch, .batch = 1, .cursor = &share->resident, .charged = worker->clock};
-    insert(worker, share);
+    struct assignment *assignment = allocate(sizeof *assignment);
+    *assignment = (struct assignment){.dispatch = dispatch,
+                                      .batch = 1,
+                                      .cursor = &assignment->resident,
+                                      .charged = worker->clock};
+    insert(worker, assignment);
 }
 
 /* KFD's priorities run from 0 to 15. The highest gets four times the usual share of time. */
@@ -99,34 +101,35 @@ static uint64_t charge(uint64_t time, uint32_t priority)
     return time << (15 - priority) / 3;
 }
 
-static void run_next_share(struct worker *worker)
+static void run_next_assignment(struct worker *worker)
 {
-    struct share *share = worker->shares;
+    struct assignment *assignment = worker->assignments;
     uint64_t start = nanoseconds();
     worker->did_work = false;
-    bool has_more = share_take_turn(worker, share, start);
-    worker->shares = share->next;
-    if (worker->shares) {
+    bool has_more = assignment_take_turn(worker, assignment, start);
+    worker->assignments = assignment->next;
+    if (worker->assignments) {
         uint64_t time = worker->did_work ? nanoseconds() - start : SLEEPERS_CHARGE;
-        worker->clock += charge(time, USUAL_PRIORITY) / worker->share_count;
-        share->charged += charge(time, share->dispatch->queue->priority);
-        worker->clock = MIN(worker->clock, worker->shares->charged + 1);
+        worker->clock += charge(time, USUAL_PRIORITY) / worker->assignment_count;
+        assignment->charged += charge(time, assignment->dispatch->queue->priority);
+        worker->clock = MIN(worker->clock, worker->assignments->charged + 1);
     } else {
-        worker->clock = share->charged;
+        worker->clock = assignment->charged;
     }
     worker->idle_turns = worker->did_work ? 0 : worker->idle_turns + 1;
     if (has_more) {
-        insert(worker, share);
+        insert(worker, assignment);
     } else {
-        *has_joined(worker, share->dispatch) = false;
-        if (!--worker->share_count)
+        *has_joined(worker, assignment->dispatch) = false;
+        if (!--worker->assignment_count)
             busy_workers--;
-        share_end(worker, share);
-        free(share);
+        assignment_end(worker, assignment);
+        free(assignment);
     }
-    if (worker->shares && worker->idle_turns >= worker->share_count) { /* all are in s_sleep */
+    if (worker->assignments &&
+        worker->idle_turns >= worker->assignment_count) { /* all are in s_sleep */
         worker->idle_turns = 0;
-        bell_sleep(&others_bell, others_bell.count, NAP);
+        eventcount_await(&others_wakeup, others_wakeup.count, NAP);
     }
 }
 
@@ -134,13 +137,14 @@ static void run_next_share(struct worker *worker)
 static bool find_work(struct worker *worker)
 {
     if (!process_page->is_evicted)
-        return queues_serve(worker) || worker->shares;
-    if (!worker->shares && !queues_have_work())
+        return queues_serve(worker) || worker->assignments;
+    if (!worker->assignments && !queues_have_work())
         return false;
-    if (tell_driver(LINE_RESTORE, (struct message){REQUEST_RESTORE}, NULL))
-        bell_sleep(&others_bell, others_bell.count, LONGEST_POLL); /* the driver is gone */
+    if (tell_driver(CONNECTION_RESTORE, (struct message){REQUEST_RESTORE}, NULL))
+        eventcount_await(&others_wakeup, others_wakeup.count,
+                         LONGEST_POLL); /* the driver is gone */
     wake_all();
-    return queues_serve(worker) || worker->shares;
+    return queues_serve(worker) || worker->assignments;
 }
 
 /* Doorbells are plain stores, so the first worker polls, less often as the quiet lasts. */
@@ -158,24 +162,24 @@ static void work(void *argument)
     uint64_t busy_at = nanoseconds(), expected_at = busy_at;
     for (;;) {
         bool polls = worker->is_first || waiting_workers;
-        struct bell *bell = polls ? &first_bell : &others_bell;
-        uint32_t rung = bell->count;
+        struct eventcount *wakeup = polls ? &first_wakeup : &others_wakeup;
+        uint32_t seen = wakeup->count;
         if (find_work(worker)) {
-            if (worker->shares)
-                run_next_share(worker);
+            if (worker->assignments)
+                run_next_assignment(worker);
             busy_at = expected_at = nanoseconds();
             continue;
         }
         uint64_t now = nanoseconds();
         if (now - busy_at < (polls ? SPIN_TIME : SPIN_TIME / 4)) {
-            while (bell->count == rung && nanoseconds() - now < 2 * MICROSECOND)
+            while (wakeup->count == seen && nanoseconds() - now < 2 * MICROSECOND)
                 __builtin_ia32_pause();
             if (give_way())
                 continue;
         }
         if (polls || !waiting_workers)
-            bell_sleep(bell, rung, polls ? poll_interval(now - expected_at) : 0);
-        if (bell->count != rung)
+            eventcount_await(wakeup, seen, polls ? poll_interval(now - expected_at) : 0);
+        if (wakeup->count != seen)
             expected_at = nanoseconds();
     }
 }

@@ -20,7 +20,7 @@ static _Atomic uint32_t queue_count;
 static uint64_t existing[WORDS], active[WORDS], sweep_at;
 static _Atomic uint64_t rung[WORDS];
 static _Atomic bool any_blocked;
-static struct bell stopped, signal_bells[64];
+static struct eventcount stopped, signal_wakeups[64];
 
 static void forget_queues(void)
 {
@@ -35,9 +35,9 @@ AFTER_FORK(forget_queues)
     for (uint64_t left = (set); left && (queue = queues[64 * word + __builtin_ctzll(left)]);       \
          left &= left - 1)
 
-struct bell *signal_bell(const struct amd_signal *signal)
+struct eventcount *signal_wakeup(const struct amd_signal *signal)
 {
-    return &signal_bells[(uintptr_t)signal / 128 % LENGTH(signal_bells)];
+    return &signal_wakeups[(uintptr_t)signal / 128 % LENGTH(signal_wakeups)];
 }
 
 bool queues_are_blocked(void)
@@ -102,7 +102,7 @@ void queue_stop(uint32_t id)
     while (abandon(queue)) {
         uint32_t count = stopped.count;
         pthread_mutex_unlock(&lock);
-        bell_sleep(&stopped, count, 0);
+        eventcount_await(&stopped, count, 0);
         pthread_mutex_lock(&lock);
     }
     IF_SET(queue->ops->stop, queue);
@@ -195,7 +195,7 @@ static bool is_time_to_sweep(void)
 
 bool queues_serve(struct worker *worker)
 {
-    if (!worker->shares)
+    if (!worker->assignments)
         pthread_mutex_lock(&lock);
     else if (pthread_mutex_trylock(&lock))
         return false;
@@ -261,7 +261,7 @@ void queues_leave(struct dispatch *dispatch)
             retire_finished(queue);
         }
         if (queue->is_halted)
-            bell_ring(&stopped);
+            eventcount_advance(&stopped);
     }
     pthread_mutex_unlock(&lock);
 }

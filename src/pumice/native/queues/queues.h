@@ -17,8 +17,8 @@ struct queue {
 };
 
 /* One worker's part in one dispatch. */
-struct share {
-    struct share *next;
+struct assignment {
+    struct assignment *next;
     struct dispatch *dispatch;
     uint64_t first, end, batch;           /* the workgroups that it has claimed and not started */
     uint32_t id[3];                       /* of the first */
@@ -40,7 +40,7 @@ struct queue_ops {
     bool (*has_packet)(const struct queue *);
     uint64_t (*backlog)(const struct queue *);            /* packets that are yet to retire */
     enum step (*step)(struct queue *, struct dispatch *); /* may start this dispatch */
-    void (*work)(struct worker *, struct share *, uint64_t now); /* for one turn */
+    void (*work)(struct worker *, struct assignment *, uint64_t now); /* for one turn */
     void (*retire)(struct queue *, struct dispatch *);
     void (*stop)(struct queue *); /* may be NULL */
 };
@@ -68,7 +68,7 @@ bool queues_have_work(void);
 bool queues_are_blocked(void);
 bool queues_serve(struct worker *worker); /* whether any packet moved */
 void queues_leave(struct dispatch *dispatch);
-struct bell *signal_bell(const struct amd_signal *signal);
+struct eventcount *signal_wakeup(const struct amd_signal *signal);
 
 /* dispatch.c. It takes `dispatch->launch`. */
 enum step dispatch_prepare(struct dispatch *dispatch);
@@ -80,13 +80,14 @@ bool loader_is_idle(void);
 /* pool.c */
 void pool_start(void);
 void pool_expect_work(void);
-void pool_share(struct dispatch *dispatch);
+void pool_parallelize(struct dispatch *dispatch);
 void worker_join(struct worker *worker, struct dispatch *dispatch);
 
 /* assignment.c */
-bool share_take_turn(struct worker *worker, struct share *share, uint64_t now); /* if it has more */
-void share_run_workgroups(struct worker *worker, struct share *share, uint64_t now);
-void share_end(struct worker *worker, struct share *share);
+bool assignment_take_turn(struct worker *worker, struct assignment *assignment,
+                          uint64_t now); /* if it has more */
+void assignment_run_workgroups(struct worker *worker, struct assignment *assignment, uint64_t now);
+void assignment_end(struct worker *worker, struct assignment *assignment);
 
 /* drain.c */
 void drain_register(void); /* before work is submitted */

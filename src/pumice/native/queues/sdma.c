@@ -58,9 +58,9 @@ static enum step copy_linear(struct dispatch *dispatch, const uint32_t *packet)
     transfers[dispatch->queue->id] = transfer;
     dispatch->total = (transfer.size + PIECE - 1) / PIECE;
     dispatch->next = 0;
-    dispatch->is_shared = false;
+    dispatch->is_parallel = false;
     if (dispatch->total > 2)
-        pool_share(dispatch);
+        pool_parallelize(dispatch);
     return STEP_STARTED;
 }
 
@@ -107,10 +107,10 @@ bool sdma_catch_fault(const siginfo_t *info)
     siglongjmp(worker->on_copy_fault, 1);
 }
 
-static void copy_next_piece(struct worker *worker, struct share *share, uint64_t now)
+static void copy_next_piece(struct worker *worker, struct assignment *assignment, uint64_t now)
 {
     (void)now;
-    struct dispatch *dispatch = share->dispatch;
+    struct dispatch *dispatch = assignment->dispatch;
     uint64_t piece = dispatch->is_stopped ? dispatch->total : dispatch->next++;
     worker->did_work = true;
     if (piece < dispatch->total &&
@@ -184,7 +184,7 @@ static enum step at_word(struct dispatch *dispatch, const uint32_t *packet, unsi
         *(_Atomic uint64_t *)word += pair(packet + 3);
     else
         *(uint64_t *)word = gpu_clock();
-    bell_ring(signal_bell(word));
+    eventcount_advance(signal_wakeup(word));
     return STEP_DONE;
 }
 

@@ -1,10 +1,9 @@
-/* `pumice debug`: each wave has a puppet that stock gdb can follow.
+/* `pumice debug`: each wave has an x86 stack that stock gdb can follow.
  *
- * The driver makes a mirror of each code object: x86 code with a stub at every instruction's
- * address, and the same DWARF (gdb_images.py has the stubs). Before the first tier runs an
- * instruction, the wave's puppet moves to that stub, on a stack of its own, and comes straight
- * back. So breakpoints, stepping and backtraces are gdb's usual ones. debug/extension.py does the
- * rest.
+ * The driver makes a gdb image of each code object: x86 code with a stub at every instruction's
+ * address, and the same DWARF (driver/explain/gdb_images.py has the stubs). Before the first tier
+ * runs an instruction, the worker goes to that stub, on the wave's stack, and comes straight back.
+ * So breakpoints, stepping and backtraces are gdb's usual ones. debug/extension.py does the rest.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -15,19 +14,19 @@
 
 enum { FRAME_POINTER = 33, STACK_SIZE = 1 << 16 };
 
-struct puppet {
+struct debug_stack {
     /* Above the stack lies as much again, where each frame has its offset in scratch. */
-    uint64_t *stack, *top;
+    uint64_t *pointer, *top;
     char *scratch; /* a copy, with each lane's bytes together */
     size_t scratch_capacity;
     uint64_t stub;
 };
 
-struct loaded_mirror {
+struct loaded_image {
     uint64_t base, start, end;
     char *text;
     void *untouched; /* the stubs without gdb's breakpoints */
-    struct loaded_mirror *next;
+    struct loaded_image *next;
 };
 
 /* What the extension reads and writes: all 64-bit, in the order of its `_STATE`. */
@@ -40,7 +39,7 @@ EXPORT volatile struct {
 } pumice_debug;
 
 static int (*real_freeze)(uint64_t executable, const char *options);
-static struct loaded_mirror *_Atomic mirrors;
+static struct loaded_image *_Atomic images;
 static uint64_t *worker_stack;
 
 /* The extension has a breakpoint here, and one at `pumice_debug_stopped`. */
@@ -49,67 +48,67 @@ EXPORT __attribute__((noinline)) void pumice_debug_loaded(void)
     __asm__ volatile("" ::: "memory");
 }
 
-/* A stub calls `puppet_yield` through rbx. It returns with the next stub in rax, the lane's scratch
- * in r12 and its frame in rbp; or, if rax is zero, it first stops in the debugger. */
-uint64_t *puppet_resume(uint64_t **own, uint64_t *theirs, uint64_t stub, void *scratch,
-                        void *frame);
-void puppet_start(void);
+/* A stub calls `debug_stack_yield` through rbx. It returns with the next stub in rax, the lane's
+ * scratch in r12 and its frame in rbp; or, if rax is zero, it first stops in the debugger. */
+uint64_t *debug_stack_resume(uint64_t **own, uint64_t *theirs, uint64_t stub, void *scratch,
+                             void *frame);
+void debug_stack_start(void);
 __asm__(".text\n"
-        ".hidden puppet_resume, puppet_start\n"
-        ".globl puppet_resume, puppet_start\n"
-        "puppet_resume:\n"
+        ".hidden debug_stack_resume, debug_stack_start\n"
+        ".globl debug_stack_resume, debug_stack_start\n"
+        "debug_stack_resume:\n"
         "    push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15\n"
         "    mov %rsp, (%rdi)\n"
         "    mov %rdi, %r13; mov %rsi, %rsp; mov %rdx, %rax; mov %rcx, %r12; mov %r8, %rbp\n"
-        "    lea puppet_yield(%rip), %rbx\n"
-        "    jmp puppet_arrive\n"
-        ".type puppet_yield, @function\n"
-        "puppet_yield:\n"
+        "    lea debug_stack_yield(%rip), %rbx\n"
+        "    jmp debug_stack_arrive\n"
+        ".type debug_stack_yield, @function\n"
+        "debug_stack_yield:\n"
         "    .cfi_startproc\n"
         "    mov %rsp, %rax\n"
         "    mov (%r13), %rsp\n"
         "    pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp\n"
         "    ret\n"
-        "puppet_arrive:\n"
+        "debug_stack_arrive:\n"
         "    test %rax, %rax\n"
         "    jz 1f\n"
         "    ret\n"
         ".globl pumice_debug_stopped\n"
         "1:  pumice_debug_stopped:\n"
-        "    jmp puppet_yield\n"
+        "    jmp debug_stack_yield\n"
         "    .cfi_endproc\n"
-        ".size puppet_yield, . - puppet_yield\n"
-        ".type puppet_start, @function\n"
-        "puppet_start:\n"
+        ".size debug_stack_yield, . - debug_stack_yield\n"
+        ".type debug_stack_start, @function\n"
+        "debug_stack_start:\n"
         "    .cfi_startproc\n"
         "    .cfi_undefined rip\n"
         "    nop\n"
         "2:  call *%rax\n"
         "    jmp 2b\n"
         "    .cfi_endproc\n"
-        ".size puppet_start, . - puppet_start\n");
+        ".size debug_stack_start, . - debug_stack_start\n");
 
 static int freeze(uint64_t executable, const char *options)
 {
     int status = real_freeze(executable, options);
     struct reply reply = ask_driver(
-        LINE_REPORT, (struct message){REQUEST_JOURNAL, ENTRY_CODE, code_generation()}, NULL);
+        CONNECTION_REPORT, (struct message){REQUEST_JOURNAL, ENTRY_CODE, code_generation()}, NULL);
     for (char *at = reply.data; at < (char *)reply.data + reply.length;) {
         struct mirror head;
         memcpy(&head, at, sizeof head);
         /* The whole image is reserved, so that its other symbols fall on nothing else. */
-        char *image = reserve_pages(head.text_address + head.text_size, PROT_READ | PROT_WRITE);
-        memcpy(image + head.text_address, at + sizeof head, head.text_size);
-        if (mprotect(image, head.text_address + head.text_size, PROT_READ | PROT_EXEC))
+        char *stubs = reserve_pages(head.text_address + head.text_size, PROT_READ | PROT_WRITE);
+        memcpy(stubs + head.text_address, at + sizeof head, head.text_size);
+        if (mprotect(stubs, head.text_address + head.text_size, PROT_READ | PROT_EXEC))
             fatal("cannot make code for the debugger (%s)", strerror(errno));
-        struct loaded_mirror *mirror = allocate(sizeof *mirror);
+        struct loaded_image *image = allocate(sizeof *image);
         uint64_t start = head.base + head.text_address;
         void *untouched = memcpy(allocate(head.text_size), at + sizeof head, head.text_size);
-        *mirror = (struct loaded_mirror){head.base, start,     start + head.text_size,
-                                         image,     untouched, mirrors};
-        mirrors = mirror;
+        *image = (struct loaded_image){head.base, start,     start + head.text_size,
+                                       stubs,     untouched, images};
+        images = image;
         pumice_debug.text = head.path;
-        pumice_debug.offset = (uintptr_t)image;
+        pumice_debug.offset = (uintptr_t)stubs;
         pumice_debug_loaded();
         at += sizeof head + head.text_size;
     }
@@ -123,26 +122,26 @@ static void load_runtime(void **core, void **amd)
     WRAP(core, SLOT_hsa_executable_freeze, freeze, real_freeze);
 }
 
-static const struct loaded_mirror *mirror_at(uint64_t pc)
+static const struct loaded_image *image_at(uint64_t pc)
 {
-    const struct loaded_mirror *mirror = mirrors;
-    while (mirror && (pc < mirror->start || pc >= mirror->end))
-        mirror = mirror->next;
-    return mirror;
+    const struct loaded_image *image = images;
+    while (image && (pc < image->start || pc >= image->end))
+        image = image->next;
+    return image;
 }
 
 static uint64_t stub_for(uint64_t pc)
 {
-    const struct loaded_mirror *mirror = mirror_at(pc);
-    return mirror ? (uintptr_t)mirror->text + (pc - mirror->base) : 0;
+    const struct loaded_image *image = image_at(pc);
+    return image ? (uintptr_t)image->text + (pc - image->base) : 0;
 }
 
 /* Code with a breakpoint runs its first wave first, since people expect to stop in thread 0. */
 static void order_waves(struct dispatch *dispatch, struct workgroup *workgroup)
 {
-    const struct loaded_mirror *mirror = mirror_at(dispatch->kernel->kernel.entry);
-    bool may_stop = mirror && memcmp((void *)stub_for(mirror->start), mirror->untouched,
-                                     mirror->end - mirror->start);
+    const struct loaded_image *image = image_at(dispatch->kernel->kernel.entry);
+    bool may_stop = image && memcmp((void *)stub_for(image->start), image->untouched,
+                                    image->end - image->start);
     for (uint32_t turn = 0, count = workgroup->shape->waves; turn < count; turn++)
         workgroup->detours[turn] = may_stop ? turn ^ (count - 1 - turn) : 0;
 }
@@ -162,29 +161,29 @@ static void end_dispatch(struct dispatch *dispatch)
 static void start_wave(struct wave *wave, uint32_t index)
 {
     (void)index;
-    struct puppet *puppet = wave->observed;
-    if (!puppet) {
-        puppet = wave->observed = allocate(sizeof *puppet);
-        puppet->top = (uint64_t *)((char *)map_pages(2 * STACK_SIZE) + STACK_SIZE) - 2;
+    struct debug_stack *stack = wave->observed;
+    if (!stack) {
+        stack = wave->observed = allocate(sizeof *stack);
+        stack->top = (uint64_t *)((char *)map_pages(2 * STACK_SIZE) + STACK_SIZE) - 2;
     }
     size_t scratch = (size_t)wave->scratch_size * wave->size;
-    if (puppet->scratch_capacity < scratch) {
-        free(puppet->scratch);
-        puppet->scratch = allocate(puppet->scratch_capacity = scratch);
+    if (stack->scratch_capacity < scratch) {
+        free(stack->scratch);
+        stack->scratch = allocate(stack->scratch_capacity = scratch);
     }
-    puppet->stack = puppet->top;
-    *puppet->stack = (uintptr_t)puppet_start + 1;
-    puppet->stub = 0;
+    stack->pointer = stack->top;
+    *stack->pointer = (uintptr_t)debug_stack_start + 1;
+    stack->stub = 0;
 }
 
 static void describe(const struct wave *wave)
 {
     const struct worker *worker = current_worker;
-    const struct puppet *puppet = wave->observed;
+    const struct debug_stack *stack = wave->observed;
     bool is_swizzled = worker->dispatch->kernel->kernel.scratch_descriptor != NO_SGPR;
     pumice_debug.frame = wave->scalars[FRAME_POINTER] / (is_swizzled ? wave->size : 1);
     pumice_debug.pc = wave->entry + wave->pc;
-    if (pumice_debug.wave == wave && puppet->stub)
+    if (pumice_debug.wave == wave && stack->stub)
         return;
     pumice_debug.wave = wave;
     for (uint32_t i = 0; i < worker->workgroup->started; i++)
@@ -193,7 +192,7 @@ static void describe(const struct wave *wave)
         pumice_debug.workgroup[axis] = worker->workgroup->id[axis];
         pumice_debug.size[axis] = worker->workgroup->shape->size[axis];
     }
-    pumice_debug.scratch = (uintptr_t)puppet->scratch;
+    pumice_debug.scratch = (uintptr_t)stack->scratch;
     pumice_debug.kernel_object = worker->dispatch->report.kernel_object;
     pumice_debug.kernarg = worker->dispatch->launch.kernarg;
     pumice_debug.scalars = (uintptr_t)wave->scalars;
@@ -210,17 +209,17 @@ static uint64_t exec_of(const struct wave *wave)
 }
 
 /* It shows the chosen lane if that is active, and otherwise the first that is. */
-static void move_puppet(struct wave *wave, uint64_t stub)
+static void move_to_stub(struct wave *wave, uint64_t stub)
 {
-    struct puppet *puppet = wave->observed;
+    struct debug_stack *stack = wave->observed;
     describe(wave);
     uint64_t exec = exec_of(wave), lane = pumice_debug.lane % wave->size;
     lane = !exec || exec >> lane & 1 ? lane : (uint64_t)__builtin_ctzll(exec);
-    char *scratch = puppet->scratch + lane * wave->scratch_size;
-    puppet->stack[1 + STACK_SIZE / 8] = pumice_debug.frame;
-    puppet->stub = stub ? stub : puppet->stub;
-    puppet->stack =
-        puppet_resume(&worker_stack, puppet->stack, stub, scratch, scratch + pumice_debug.frame);
+    char *scratch = stack->scratch + lane * wave->scratch_size;
+    stack->pointer[1 + STACK_SIZE / 8] = pumice_debug.frame;
+    stack->stub = stub ? stub : stack->stub;
+    stack->pointer = debug_stack_resume(&worker_stack, stack->pointer, stub, scratch,
+                                        scratch + pumice_debug.frame);
 }
 
 /* A line for each wave that has started and not ended, for the extension to list. */
@@ -232,13 +231,14 @@ EXPORT uint64_t pumice_debug_wave_count;
 static void list_waves(void)
 {
     size_t count = 0;
-    for (const struct share *share = current_worker->shares; share; share = share->next) {
-        for (const struct workgroup *group = share->resident; group; group = group->next) {
+    for (const struct assignment *assignment = current_worker->assignments; assignment;
+         assignment = assignment->next) {
+        for (const struct workgroup *group = assignment->resident; group; group = group->next) {
             for (uint32_t i = 0; i < group->started && count < LENGTH(pumice_debug_waves); i++) {
                 const struct wave *wave = group->waves[i];
                 if (wave)
                     pumice_debug_waves[count++] = (__typeof__(*pumice_debug_waves)){
-                        ((const struct puppet *)wave->observed)->stub,
+                        ((const struct debug_stack *)wave->observed)->stub,
                         exec_of(wave),
                         {group->id[0], group->id[1], group->id[2]},
                         i,
@@ -254,16 +254,16 @@ static void list_waves(void)
 
 static enum exit run_op(struct wave *wave, const struct op *op)
 {
-    struct puppet *puppet = wave->observed;
+    struct debug_stack *stack = wave->observed;
     uint64_t stub = stub_for(wave->entry + wave->pc);
     if (stub) {
-        if (pumice_debug.wave != wave || !puppet->stub)
+        if (pumice_debug.wave != wave || !stack->stub)
             list_waves();
-        move_puppet(wave, stub);
+        move_to_stub(wave, stub);
         if (pumice_debug.must_pause) {
             pumice_debug.must_pause = false;
             pumice_debug.text = NULL;
-            move_puppet(wave, 0);
+            move_to_stub(wave, 0);
         }
     }
     return op->run(wave, op);
@@ -279,12 +279,12 @@ static void stop_at_fault(struct wave *wave, const struct report *report)
         [TROUBLE_TRAP] = "trapped",
         [TROUBLE_INSTRUCTION] = "reached an instruction that is illegal, or that Pumice lacks",
     };
-    if (!((struct puppet *)wave->observed)->stub || report->trouble >= LENGTH(reasons))
+    if (!((struct debug_stack *)wave->observed)->stub || report->trouble >= LENGTH(reasons))
         return;
     pumice_debug.text = reasons[report->trouble];
     pumice_debug.offset = report->address;
     pumice_debug.lane = report->lane == NO_LANE ? pumice_debug.lane : report->lane;
-    move_puppet(wave, 0);
+    move_to_stub(wave, 0);
 }
 
 static enum verdict copy_scratch(struct wave *wave, struct watched *it)
@@ -292,7 +292,7 @@ static enum verdict copy_scratch(struct wave *wave, struct watched *it)
     if (it->how != WATCH_STORE || it->access.space == SPACE_GLOBAL || it->access.space == SPACE_LDS)
         return VERDICT_PERFORM;
     uint64_t addresses[MAX_LANES], size = it->access.size;
-    char *scratch = ((struct puppet *)wave->observed)->scratch;
+    char *scratch = ((struct debug_stack *)wave->observed)->scratch;
     lane_addresses(it, addresses);
     FOR_EACH_LANE (lane, it->mask) {
         uint32_t offset = addresses[lane];

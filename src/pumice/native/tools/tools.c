@@ -20,7 +20,7 @@ bool is_device_pool(uint64_t pool)
 
 void journal_write(uint32_t kind, const void *entry, size_t size)
 {
-    tell_driver(LINE_REPORT,
+    tell_driver(CONNECTION_REPORT,
                 (struct message){REQUEST_JOURNAL, kind, code_generation(), .length = size}, entry);
 }
 

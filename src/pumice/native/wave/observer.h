@@ -4,7 +4,7 @@
 
 #include "wave.h"
 
-/* How generated code marks an access. `Watch` in semantics/ssa.py mirrors it. */
+/* How generated code marks an access. `Watch` in semantics/ssa.py repeats it. */
 enum {
     WATCH_LOAD = 1 << 0,
     WATCH_STORE = 1 << 1, /* an atomic is both */

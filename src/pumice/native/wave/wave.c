@@ -109,15 +109,15 @@ static void account(struct wave *wave, enum exit exit)
         version_leave(wave);
 }
 
-static const struct landing *load(struct worker *worker, struct code_key key)
+static const struct jump_target *load(struct worker *worker, struct code_key key)
 {
     int error;
     worker->note_waiting(1);
-    const struct landing *landing = code_find(&worker->jumps, key, &error);
+    const struct jump_target *target = code_find(&worker->jumps, key, &error);
     worker->note_waiting(-1);
-    if (!landing)
+    if (!target)
         wave_fail(error == -EFAULT ? TROUBLE_NO_CODE : TROUBLE_TRANSLATION, key.address);
-    return landing;
+    return target;
 }
 
 static void jump(struct worker *worker, struct wave *wave)
@@ -129,12 +129,12 @@ static void jump(struct worker *worker, struct wave *wave)
         .wave_size = wave->size,
         .mode = scalars[ROUNDING] | scalars[DENORMALS] << 4 | scalars[MODE_FLAGS],
     };
-    const struct landing *landing = code_look_up(&worker->jumps, key) ?: load(worker, key);
+    const struct jump_target *target = code_look_up(&worker->jumps, key) ?: load(worker, key);
     struct variant *home = worker->dispatch->variant;
-    wave->variant = landing->unit == home->unit ? home : variant_find(landing->unit, &no_layout);
+    wave->variant = target->unit == home->unit ? home : variant_find(target->unit, &no_layout);
     wave->version = NULL;
-    wave->entry = landing->unit->key.address;
-    wave->block = landing->block;
+    wave->entry = target->unit->key.address;
+    wave->block = target->block;
 }
 
 /* A wave that has called the host holds one of a few packets, which would run out if other waves

@@ -45,8 +45,8 @@ struct dispatch {
     uint32_t sgprs[START_SGPRS];
     struct shape shape;
     uint64_t total, started_at, evicted_time;
-    uint32_t workers; /* that have a share of it; under the queues' lock */
-    _Atomic bool is_stopped, is_shared, is_late;
+    uint32_t workers; /* that are assigned to it; under the queues' lock */
+    _Atomic bool is_stopped, is_parallel, is_late;
     struct report report; /* why it stopped, if a wave failed */
     bool has_report, is_finished;
     struct stand *stands; /* of its waves, if it is late */
@@ -78,8 +78,8 @@ struct worker {
     struct wave *wave; /* the one that is running */
     struct workgroup *workgroup;
     struct dispatch *dispatch;
-    struct share *shares; /* the least charged first */
-    uint32_t share_count, idle_turns;
+    struct assignment *assignments; /* the least charged first */
+    uint32_t assignment_count, idle_turns;
     uint64_t clock;
     struct wave *free_waves;
     struct workgroup *free_workgroups;

@@ -154,8 +154,9 @@ static bool check_scratch(struct wave *wave, const struct watched *it, uint32_t 
             memset(state->scratch_states + (size_t)lane * limit + offset, DEFINED, size);
         return true;
     }
-    /* A compiler may load from a wild private address on speculation. */
-    if (it->how & WATCH_STORE || offset + SCRATCH_MARGIN < limit + 2 * SCRATCH_MARGIN)
+    bool is_near = offset + SCRATCH_MARGIN < limit + 2 * SCRATCH_MARGIN; /* on either side */
+    bool may_be_speculative = !(it->how & WATCH_STORE) && !is_near;
+    if (!may_be_speculative)
         report(wave, it, SPACE_PRIVATE, offset, lane);
     return false;
 }
@@ -200,9 +201,9 @@ __attribute__((noinline)) static enum verdict check_fully(struct wave *wave, str
         if (!lanes)
             return is_mapped(it->address) ? VERDICT_PERFORM : VERDICT_DONE;
         lanes &= -lanes;
-        if (is_plain && glance_at_uniform_load(wave, it, __builtin_ctzll(lanes)))
+        if (is_plain && fast_path_uniform_load(wave, it, __builtin_ctzll(lanes)))
             return VERDICT_PERFORM;
-    } else if (is_plain && !(lanes = glance_at_lanes(wave, it))) {
+    } else if (is_plain && !(lanes = fast_path_lanes(wave, it))) {
         return VERDICT_PERFORM;
     }
 

@@ -151,8 +151,9 @@ static void pass_barrier(struct workgroup *workgroup)
         }
     }
     if (state->ended) {
-        uint64_t who = (uint64_t)state->serial << WHO_WORKGROUP | (state->ended - 1) << WHO_WAVE;
-        struct act ended = act_from_history(who, 0, DEED_END);
+        uint64_t stamp = (uint64_t)state->serial << STAMP_WORKGROUP | (state->ended - 1)
+                                                                          << STAMP_WAVE;
+        struct act ended = act_from_history(stamp, 0, DEED_END);
         ended.pcs[0] = 0;
         report_barrier(first, 0, ended);
     }

@@ -8,14 +8,27 @@ enum { UNWRITTEN, COMPUTED, DEFINED = 0xFF };
 /* New memory is filled with this, so that what the CPU writes there shows. */
 enum { POISON = 0xCB };
 
-/* The last store, or an earliest load, of a dword. Zero is none. */
-enum { WHO_BYTES = 15, WHO_ATOMIC = 1 << 4, WHO_SIGNALS = 1 << 5 };
-enum { WHO_WAVE = 6, WHO_STEP = 11, WHO_WORKGROUP = 32 };
-enum { MOST_STEPS = (1 << (WHO_WORKGROUP - WHO_STEP)) - 1, WHERE_PC = 6 };
+/* Each dword's history is a stamp and a site for its last store, and for one load.
+ *
+ *          63                 32 31          11 10    6     5        4     3     0
+ *   stamp |  workgroup's serial  |     step     | wave | signals | atomic | bytes |
+ *
+ *                               31                    6 5                        0
+ *   site                       | instruction's address / 4 |         lane         |
+ *
+ * Serial numbers count the process's workgroups from 1, so a stamp of zero is no access. A step is
+ * the time between two of a workgroup's barriers or atomics. `signals` marks an atomic that plain
+ * loads are meant to meet. So 0x9'0000'1083 is a plain access to the dword's two low bytes by wave
+ * 2 of workgroup 9, in its step 2. Stamps order as workgroups and steps do, so that one subtraction
+ * says whether an access lies in a range of them.
+ */
+enum { STAMP_BYTES = 15, STAMP_ATOMIC = 1 << 4, STAMP_SIGNALS = 1 << 5 };
+enum { STAMP_WAVE = 6, STAMP_STEP = 11, STAMP_WORKGROUP = 32 };
+enum { MOST_STEPS = (1 << (STAMP_WORKGROUP - STAMP_STEP)) - 1, SITE_PC = 6 };
 struct history {
-    uint64_t *who;   /* the workgroup's serial number and step, the wave, and which bytes */
-    uint32_t *where; /* the low bits of the instruction's address, and the lane */
-    uint64_t bound;  /* no entry that counts is later */
+    uint64_t *stamp;
+    uint32_t *site;
+    uint64_t bound; /* no entry that counts is later */
 };
 
 /* Memory with its shadows: an allocation, or a workgroup's LDS. */
@@ -76,12 +89,11 @@ struct checked_dispatch {
 };
 
 struct put_off_load {
-    uint64_t who, mask;
-    uint32_t where, start;
+    uint64_t stamp, mask;
+    uint32_t site, start;
     uint16_t size, strides[6];
 };
 
-/* A step is the time between two of a workgroup's barriers or atomics. */
 struct checked_workgroup {
     struct region lds;
     uint32_t serial, step, barrier_step;
@@ -214,8 +226,8 @@ bool lds_load_is_put_off(struct wave *wave, const struct watched *it);
 void lds_catch_up(const struct checked_wave *state);
 
 /* fast_path.c. The first gives the lanes that need a closer look. */
-uint64_t glance_at_lanes(struct wave *wave, const struct watched *it);
-bool glance_at_uniform_load(struct wave *wave, const struct watched *it, uint32_t lane);
+uint64_t fast_path_lanes(struct wave *wave, const struct watched *it);
+bool fast_path_uniform_load(struct wave *wave, const struct watched *it, uint32_t lane);
 
 /* access.c. The region of an access that is in order, or NULL and whether it is astray. */
 struct region *region_of(struct wave *wave, const struct watched *it, enum space space,
@@ -230,7 +242,7 @@ enum verdict shadows_move(struct wave *wave, struct watched *it);
 
 /* findings.c */
 struct act act_of(const struct wave *wave, uint32_t lane, enum deed deed);
-struct act act_from_history(uint64_t who, uint32_t where, enum deed deed);
+struct act act_from_history(uint64_t stamp, uint32_t site, enum deed deed);
 bool finding_is_new(enum problem problem, uint64_t pc, uint64_t other_pc); /* else it is counted */
 void finding_report(struct finding *finding);
 void lapse_report(enum lapse lapse);

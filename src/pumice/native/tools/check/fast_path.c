@@ -1,13 +1,13 @@
 /* The way that nearly all accesses take: lanes that lie side by side are in bounds, defined and
- * ordered at a glance. What is left over, access.c looks at lane by lane. */
+ * plainly ordered. What is left over, access.c looks at lane by lane. */
 #include <string.h>
 
 #include "history.h"
 
 enum { LINE = 64 };
 
-typedef uint64_t whos __attribute__((ext_vector_type(4), aligned(8)));
-typedef uint32_t wheres __attribute__((ext_vector_type(4), aligned(4)));
+typedef uint64_t stamps __attribute__((ext_vector_type(4), aligned(8)));
+typedef uint32_t sites __attribute__((ext_vector_type(4), aligned(4)));
 
 /* What the lanes of one access that fall into one region have in common. */
 struct pass {
@@ -15,9 +15,9 @@ struct pass {
     uint8_t *states;
     struct history stores, loads;
     bool is_global, minds_stores, minds_loads;
-    struct glance glance;
-    uint64_t who;
-    uint32_t where;
+    struct past past;
+    uint64_t stamp;
+    uint32_t site;
     struct checked_workgroup *workgroup;
 };
 
@@ -26,7 +26,7 @@ INLINE void enter(struct pass *pass, struct wave *wave, const struct watched *it
 {
     const struct checked_wave *state = checked(wave);
     bool is_lds = !region->base;
-    struct glance glance = glance_of(state, is_lds);
+    struct past past = past_of(state, is_lds);
     history_open(deed == DEED_LOAD ? &region->loads : &region->stores, state, is_lds);
     *pass = (struct pass){
         base,
@@ -35,11 +35,11 @@ INLINE void enter(struct pass *pass, struct wave *wave, const struct watched *it
         region->stores,
         region->loads,
         !is_lds,
-        !history_is_past(&region->stores, glance, is_lds),
-        deed != DEED_LOAD && !history_is_past(&region->loads, glance, is_lds),
-        glance,
-        glance.me | (deed == DEED_ATOMIC ? WHO_ATOMIC | signals(it, is_lds) * WHO_SIGNALS : 0),
-        where_of(wave),
+        !history_is_past(&region->stores, past, is_lds),
+        deed != DEED_LOAD && !history_is_past(&region->loads, past, is_lds),
+        past,
+        past.me | (deed == DEED_ATOMIC ? STAMP_ATOMIC | signals(it, is_lds) * STAMP_SIGNALS : 0),
+        site_of(wave),
         state->workgroup};
 }
 
@@ -47,44 +47,43 @@ INLINE bool dword_passes(const struct pass *pass, enum deed deed, uint64_t dword
                          uint32_t lane)
 {
     if (pass->minds_stores) {
-        uint64_t store = pass->stores.who[dword];
-        if (!(deed == DEED_ATOMIC && store & WHO_ATOMIC) &&
-            !IS_PLAINLY_ORDERED(store, pass->glance))
+        uint64_t store = pass->stores.stamp[dword];
+        if (!(deed == DEED_ATOMIC && store & STAMP_ATOMIC) && !IS_IN_PAST(store, pass->past))
             return false;
     }
     if (deed == DEED_LOAD) {
-        if (IS_PLAINLY_ORDERED(pass->loads.who[dword], pass->glance))
-            history_write(&pass->loads, dword, pass->who | bytes, pass->where + lane);
+        if (IS_IN_PAST(pass->loads.stamp[dword], pass->past))
+            history_write(&pass->loads, dword, pass->stamp | bytes, pass->site + lane);
         return true;
     }
-    if (pass->minds_loads && !IS_PLAINLY_ORDERED(pass->loads.who[dword], pass->glance))
+    if (pass->minds_loads && !IS_IN_PAST(pass->loads.stamp[dword], pass->past))
         return false;
     if (deed == DEED_ATOMIC && pass->is_global)
-        history_swap(&pass->stores, dword, pass->who | bytes, pass->where + lane, pass->workgroup,
-                     pass->glance);
+        history_swap(&pass->stores, dword, pass->stamp | bytes, pass->site + lane, pass->workgroup,
+                     pass->past);
     else
-        history_write(&pass->stores, dword, pass->who | bytes, pass->where + lane);
+        history_write(&pass->stores, dword, pass->stamp | bytes, pass->site + lane);
     return true;
 }
 
-INLINE bool four_pass(const struct pass *pass, enum deed deed, uint64_t dword, wheres lanes)
+INLINE bool four_pass(const struct pass *pass, enum deed deed, uint64_t dword, sites lanes)
 {
-    whos *stores = (void *)&pass->stores.who[dword], *loads = (void *)&pass->loads.who[dword];
-    if (pass->minds_stores && !__builtin_reduce_and(IS_PLAINLY_ORDERED(*stores, pass->glance)))
+    stamps *stores = (void *)&pass->stores.stamp[dword], *loads = (void *)&pass->loads.stamp[dword];
+    if (pass->minds_stores && !__builtin_reduce_and(IS_IN_PAST(*stores, pass->past)))
         return false;
     if (deed == DEED_STORE) {
-        if (pass->minds_loads && !__builtin_reduce_and(IS_PLAINLY_ORDERED(*loads, pass->glance)))
+        if (pass->minds_loads && !__builtin_reduce_and(IS_IN_PAST(*loads, pass->past)))
             return false;
-        *stores = pass->who | WHO_BYTES;
-        *(wheres *)&pass->stores.where[dword] = pass->where + lanes;
+        *stores = pass->stamp | STAMP_BYTES;
+        *(sites *)&pass->stores.site[dword] = pass->site + lanes;
         return true;
     }
-    whos old = *loads, replaces = (whos)IS_PLAINLY_ORDERED(old, pass->glance);
+    stamps old = *loads, replaces = (stamps)IS_IN_PAST(old, pass->past);
     if (__builtin_reduce_or(replaces)) {
-        wheres *places = (void *)&pass->loads.where[dword],
-               narrow = __builtin_convertvector(replaces, wheres);
-        *loads = (old & ~replaces) | ((pass->who | WHO_BYTES) & replaces);
-        *places = (*places & ~narrow) | ((pass->where + lanes) & narrow);
+        sites *places = (void *)&pass->loads.site[dword],
+              narrow = __builtin_convertvector(replaces, sites);
+        *loads = (old & ~replaces) | ((pass->stamp | STAMP_BYTES) & replaces);
+        *places = (*places & ~narrow) | ((pass->site + lanes) & narrow);
     }
     return true;
 }
@@ -94,12 +93,11 @@ INLINE bool history_passes(const struct pass *pass, enum deed deed, uint64_t off
                            uint32_t lane, int shift)
 {
     if (size == 4 && offset % 4 == 0)
-        return dword_passes(pass, deed, offset / 4, WHO_BYTES, lane);
+        return dword_passes(pass, deed, offset / 4, STAMP_BYTES, lane);
     for (uint64_t at = offset, end = offset + size, next; at < end; at = next) {
         uint32_t distance = at - offset;
         if (deed != DEED_ATOMIC && at % 4 == 0 && (next = at + 16) <= end) {
-            if (!four_pass(pass, deed, at / 4,
-                           lane + ((distance + (wheres){0, 4, 8, 12}) >> shift)))
+            if (!four_pass(pass, deed, at / 4, lane + ((distance + (sites){0, 4, 8, 12}) >> shift)))
                 return false;
         } else {
             next = MIN((at | 3) + 1, end);
@@ -116,9 +114,9 @@ INLINE void look_ahead(const struct pass *pass, enum deed deed, uint64_t offset,
 {
     const struct history *history = deed == DEED_LOAD ? &pass->loads : &pass->stores;
     for (uint64_t at = offset; at < offset + size; at += LINE) {
-        __builtin_prefetch(&history->who[at / 4]);
-        __builtin_prefetch(&history->who[(at + LINE / 2) / 4]);
-        __builtin_prefetch(&history->where[at / 4]);
+        __builtin_prefetch(&history->stamp[at / 4]);
+        __builtin_prefetch(&history->stamp[(at + LINE / 2) / 4]);
+        __builtin_prefetch(&history->site[at / 4]);
         __builtin_prefetch((void *)((uintptr_t)pass->states + at));
         __builtin_prefetch((void *)(pass->base + at));
     }
@@ -213,7 +211,7 @@ INLINE uint64_t by_shape(struct wave *wave, const struct watched *it, enum deed 
     return is_regular ? by_ramp(wave, it, deed, dense, repeating) : by_lanes(wave, it, deed);
 }
 
-uint64_t glance_at_lanes(struct wave *wave, const struct watched *it)
+uint64_t fast_path_lanes(struct wave *wave, const struct watched *it)
 {
     if (it->access.space == SPACE_PRIVATE)
         return it->mask;
@@ -227,7 +225,7 @@ uint64_t glance_at_lanes(struct wave *wave, const struct watched *it)
     }
 }
 
-bool glance_at_uniform_load(struct wave *wave, const struct watched *it, uint32_t lane)
+bool fast_path_uniform_load(struct wave *wave, const struct watched *it, uint32_t lane)
 {
     struct pass pass;
     pass.base = pass.size = 0;

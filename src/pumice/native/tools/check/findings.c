@@ -54,15 +54,15 @@ struct act act_of(const struct wave *wave, uint32_t lane, enum deed deed)
 }
 
 /* Of the instruction's address only the low bits were kept, but it is near its kernel. */
-struct act act_from_history(uint64_t who, uint32_t where, enum deed deed)
+struct act act_from_history(uint64_t stamp, uint32_t site, enum deed deed)
 {
-    uint32_t serial = who >> WHO_WORKGROUP, lane = where % (1 << WHERE_PC);
+    uint32_t serial = stamp >> STAMP_WORKGROUP, lane = site % (1 << SITE_PC);
     const struct launch_record *launch = launch_of(serial);
-    int32_t distance = where - lane - (uint32_t)(launch->kernel_object >> 2 << WHERE_PC);
-    uint64_t pc = launch->kernel_object + (distance >> (WHERE_PC - 2));
+    int32_t distance = site - lane - (uint32_t)(launch->kernel_object >> 2 << SITE_PC);
+    uint64_t pc = launch->kernel_object + (distance >> (SITE_PC - 2));
     struct act act = {launch->kernel_object, {pc}, deed, launch->queue, launch->gpu};
     split(serial - launch->first, launch->workgroups, act.workgroup);
-    split((who >> WHO_WAVE & 31) * launch->wave_size + lane, launch->size, act.workitem);
+    split((stamp >> STAMP_WAVE & 31) * launch->wave_size + lane, launch->size, act.workitem);
     return act;
 }
 

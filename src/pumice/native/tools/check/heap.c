@@ -201,7 +201,7 @@ void allocation_share(struct allocation *it)
 
 void allocation_drop_shadows(struct allocation *it)
 {
-    madvise(it->region.stores.who, shadow_size(it->region.size), MADV_DONTNEED);
+    madvise(it->region.stores.stamp, shadow_size(it->region.size), MADV_DONTNEED);
 }
 
 static void link_in(struct allocation *it)
@@ -240,7 +240,7 @@ static void destroy_later(struct allocation *it)
     newest_gone = &it->next;
     pthread_mutex_unlock(&lock);
     while ((it = take_unused())) {
-        munmap(it->region.stores.who, shadow_size(it->region.size));
+        munmap(it->region.stores.stamp, shadow_size(it->region.size));
         free(it);
     }
 }

@@ -3,67 +3,65 @@
 
 #include "check.h"
 
-/* The bits of `who` that name a wave. */
-#define WHO_IDENTITY ((uint64_t)UINT32_MAX << WHO_WORKGROUP | 31 << WHO_WAVE)
+/* The bits of a stamp that name a wave. */
+#define STAMP_IDENTITY ((uint64_t)UINT32_MAX << STAMP_WORKGROUP | 31 << STAMP_WAVE)
 
-/* What makes an access ordered before a wave's at a glance: it is the wave's own, its workgroup's
- * before the last barrier, or in a range of other workgroups'. */
-struct glance {
+/* The accesses that are plainly ordered before a wave's: its own, its workgroup's from
+ * before the last barrier, and those of a range of other workgroups'. */
+struct past {
     uint64_t me, mine, passed, others, others_span;
 };
 
 /* What another workgroup left in the history of LDS does not count. */
-INLINE struct glance glance_of(const struct checked_wave *state, bool is_lds)
+INLINE struct past past_of(const struct checked_wave *state, bool is_lds)
 {
     const struct checked_workgroup *workgroup = state->workgroup;
-    uint64_t one = 1ull << WHO_WORKGROUP, mine = workgroup->serial * one;
-    return (struct glance){mine | workgroup->step << WHO_STEP | state->index << WHO_WAVE, mine,
-                           (uint64_t)workgroup->barrier_step << WHO_STEP, is_lds ? mine + one : 0,
-                           is_lds ? -one : state->dispatch->horizon * one};
+    uint64_t one = 1ull << STAMP_WORKGROUP, mine = workgroup->serial * one;
+    return (struct past){mine | workgroup->step << STAMP_STEP | state->index << STAMP_WAVE, mine,
+                         (uint64_t)workgroup->barrier_step << STAMP_STEP, is_lds ? mine + one : 0,
+                         is_lds ? -one : state->dispatch->horizon * one};
 }
 
-/* `who` may be a vector. */
-#define IS_PLAINLY_ORDERED(who, glance)                                                            \
-    (((who) - (glance).others < (glance).others_span) |                                            \
-     ((who) - (glance).mine < (glance).passed) | ((((who) ^ (glance).me) & WHO_IDENTITY) == 0))
+/* a stamp may be a vector. */
+#define IS_IN_PAST(stamp, past)                                                                    \
+    (((stamp) - (past).others < (past).others_span) | ((stamp) - (past).mine < (past).passed) |    \
+     ((((stamp) ^ (past).me) & STAMP_IDENTITY) == 0))
 
-INLINE uint32_t where_of(const struct wave *wave)
+INLINE uint32_t site_of(const struct wave *wave)
 {
-    return (wave->entry + wave->pc) >> 2 << WHERE_PC;
+    return (wave->entry + wave->pc) >> 2 << SITE_PC;
 }
 
 /* Before a history gets an entry. A launch raises the bound once, so that its threads share it. */
 INLINE void history_open(struct history *history, const struct checked_wave *state, bool is_lds)
 {
-    uint64_t bound = is_lds ? glance_of(state, true).me
-                            : (uint64_t)state->dispatch->launch->end << WHO_WORKGROUP;
+    uint64_t bound = is_lds ? past_of(state, true).me
+                            : (uint64_t)state->dispatch->launch->end << STAMP_WORKGROUP;
     if (history->bound < bound)
         history->bound = bound;
 }
 
-INLINE bool history_is_past(const struct history *history, struct glance glance, bool is_lds)
+INLINE bool history_is_past(const struct history *history, struct past past, bool is_lds)
 {
-    return is_lds ? history->bound < glance.mine + glance.passed
-                  : history->bound <= glance.others_span;
+    return is_lds ? history->bound < past.mine + past.passed : history->bound <= past.others_span;
 }
 
-INLINE void history_write(const struct history *history, uint64_t dword, uint64_t who,
-                          uint32_t where)
+INLINE void history_write(const struct history *history, uint64_t dword, uint64_t stamp,
+                          uint32_t site)
 {
-    uint64_t old = history->who[dword];
-    history->who[dword] = who | ((old ^ who) <= WHO_BYTES ? old & WHO_BYTES : 0);
-    history->where[dword] = where;
+    uint64_t old = history->stamp[dword];
+    history->stamp[dword] = stamp | ((old ^ stamp) <= STAMP_BYTES ? old & STAMP_BYTES : 0);
+    history->site[dword] = site;
 }
 
 /* For an atomic on global memory, where threads meet: none may miss another's entry. */
-INLINE uint64_t history_swap(const struct history *history, uint64_t dword, uint64_t who,
-                             uint32_t where, struct checked_workgroup *workgroup,
-                             struct glance glance)
+INLINE uint64_t history_swap(const struct history *history, uint64_t dword, uint64_t stamp,
+                             uint32_t site, struct checked_workgroup *workgroup, struct past past)
 {
-    uint64_t old = __atomic_exchange_n(&history->who[dword], who, __ATOMIC_SEQ_CST);
-    history->where[dword] = where;
-    if (!IS_PLAINLY_ORDERED(old, glance))
-        workgroup->counter = &history->who[dword];
+    uint64_t old = __atomic_exchange_n(&history->stamp[dword], stamp, __ATOMIC_SEQ_CST);
+    history->site[dword] = site;
+    if (!IS_IN_PAST(old, past))
+        workgroup->counter = &history->stamp[dword];
     return old;
 }
 

@@ -9,38 +9,38 @@
 
 #include "history.h"
 
-static bool is_of_this_launch(const struct checked_wave *state, uint64_t who)
+static bool is_of_this_launch(const struct checked_wave *state, uint64_t stamp)
 {
     const struct launch_record *ours = state->dispatch->launch;
-    return (uint32_t)(who >> WHO_WORKGROUP) - ours->first < ours->end - ours->first;
+    return (uint32_t)(stamp >> STAMP_WORKGROUP) - ours->first < ours->end - ours->first;
 }
 
-static bool is_ordered(const struct checked_wave *state, uint64_t who, struct glance glance)
+static bool is_ordered(const struct checked_wave *state, uint64_t stamp, struct past past)
 {
-    if (IS_PLAINLY_ORDERED(who, glance))
+    if (IS_IN_PAST(stamp, past))
         return true;
-    uint32_t serial = who >> WHO_WORKGROUP, step = (uint32_t)who >> WHO_STEP;
+    uint32_t serial = stamp >> STAMP_WORKGROUP, step = (uint32_t)stamp >> STAMP_STEP;
     if (step == MOST_STEPS ||
         ((state->has_acquired || state->workgroup->has_acquired) && step < published[serial]))
         return true;
-    return !is_of_this_launch(state, who) && launch_precedes(launch_of(serial), state->dispatch);
+    return !is_of_this_launch(state, stamp) && launch_precedes(launch_of(serial), state->dispatch);
 }
 
 static void report(struct wave *wave, const struct watched *it, const struct region *region,
                    const struct history *history, uint64_t dword, uint32_t lane)
 {
-    uint64_t who = history->who[dword], address = region->base + 4 * dword;
-    uint32_t where = history->where[dword];
-    if (!finding_is_new(PROBLEM_RACE, wave->entry + wave->pc, where >> WHERE_PC))
+    uint64_t stamp = history->stamp[dword], address = region->base + 4 * dword;
+    uint32_t site = history->site[dword];
+    if (!finding_is_new(PROBLEM_RACE, wave->entry + wave->pc, site >> SITE_PC))
         return;
     enum space space = region->base ? SPACE_GLOBAL : SPACE_LDS;
     enum deed deed = history == &region->loads ? DEED_LOAD
-                     : who & WHO_ATOMIC        ? DEED_ATOMIC
+                     : stamp & STAMP_ATOMIC    ? DEED_ATOMIC
                                                : DEED_STORE;
     finding_report(&(struct finding){
-        PROBLEM_RACE, space, it->access.size, is_of_this_launch(checked(wave), who),
+        PROBLEM_RACE, space, it->access.size, is_of_this_launch(checked(wave), stamp),
         .address = address, .act = act_of(wave, lane, deed_of(it)),
-        .other = act_from_history(who, where, deed), .area = area_of(wave, space, address)});
+        .other = act_from_history(stamp, site, deed), .area = area_of(wave, space, address)});
 }
 
 static void publish(uint32_t serial, uint32_t steps)
@@ -49,11 +49,11 @@ static void publish(uint32_t serial, uint32_t steps)
         __atomic_fetch_max(&published[serial], steps, __ATOMIC_SEQ_CST);
 }
 
-static void acquire(struct checked_wave *state, uint64_t store, struct glance glance)
+static void acquire(struct checked_wave *state, uint64_t store, struct past past)
 {
-    if (IS_PLAINLY_ORDERED(store, glance))
+    if (IS_IN_PAST(store, past))
         return;
-    publish(store >> WHO_WORKGROUP, ((uint32_t)store >> WHO_STEP) + 1);
+    publish(store >> STAMP_WORKGROUP, ((uint32_t)store >> STAMP_STEP) + 1);
     state->has_acquired = true;
 }
 
@@ -63,16 +63,22 @@ void races_settle(struct checked_wave *state)
 {
     while (state->polled_count) {
         const uint64_t *entry = state->polled[--state->polled_count];
-        acquire(state, __atomic_load_n(entry, __ATOMIC_SEQ_CST), glance_of(state, false));
+        acquire(state, __atomic_load_n(entry, __ATOMIC_SEQ_CST), past_of(state, false));
         state->has_acquired |= entry == state->workgroup->counter;
     }
+}
+
+static bool is_there_already(const struct region *region, uint64_t at, const char *data,
+                             size_t size)
+{
+    return !memcmp(region->memory + at, data, size);
 }
 
 void races_check(struct wave *wave, const struct watched *it, struct region *region,
                  uint64_t offset, uint32_t lane)
 {
     struct checked_wave *state = checked(wave);
-    const struct glance glance = glance_of(state, !region->base);
+    const struct past past = past_of(state, !region->base);
     size_t size = it->access.size;
     bool is_atomic = it->how & WATCH_LOAD && it->how & WATCH_STORE;
     bool stores = it->how & WATCH_STORE && !(is_atomic && only_reads(it, lane));
@@ -82,33 +88,36 @@ void races_check(struct wave *wave, const struct watched *it, struct region *reg
     for (uint64_t at = offset, end = offset + size, next; at < end; at = next) {
         next = MIN((at | 3) + 1, end);
         uint64_t dword = at / 4, bytes = bytes_of_dword(at, end);
-        uint64_t store = region->stores.who[dword], load = region->loads.who[dword];
-        if (it->how & WATCH_ACQUIRES || (!region->base && !stores && store & WHO_SIGNALS))
-            acquire(state, store, glance);
+        uint64_t store = region->stores.stamp[dword], load = region->loads.stamp[dword];
+        if (it->how & WATCH_ACQUIRES || (!region->base && !stores && store & STAMP_SIGNALS))
+            acquire(state, store, past);
         if (it->how & WATCH_ACQUIRES && it->how & WATCH_LOAD && region->base &&
             state->polled_count < LENGTH(state->polled))
-            state->polled[state->polled_count++] = &region->stores.who[dword];
+            state->polled[state->polled_count++] = &region->stores.stamp[dword];
         if (!stores && (is_atomic || it->how & WATCH_ACQUIRES))
             continue;
-        bool meets_store = store & bytes && !(is_atomic && store & WHO_ATOMIC) &&
-                           !is_ordered(state, store, glance);
-        bool meets_load = stores && load & bytes && !is_ordered(state, load, glance);
-        meets_store &= stores || !(store & WHO_SIGNALS && is_of_this_launch(state, store));
-        meets_load &= !(is_signal && is_of_this_launch(state, load));
+        bool are_both_atomic = is_atomic && store & STAMP_ATOMIC;
+        bool polls_flag = !stores && store & STAMP_SIGNALS && is_of_this_launch(state, store);
+        bool meets_store =
+            store & bytes && !are_both_atomic && !polls_flag && !is_ordered(state, store, past);
+        bool sets_polled_flag = is_signal && is_of_this_launch(state, load);
+        bool meets_load =
+            stores && load & bytes && !sets_polled_flag && !is_ordered(state, load, past);
+        const char *data = it->buffer + lane * size + (at - offset);
+        bool is_plain_store = stores && !is_atomic;
         if ((meets_store || meets_load) &&
-            (!stores || is_atomic ||
-             memcmp(region->memory + at, it->buffer + lane * size + (at - offset), next - at)))
+            !(is_plain_store && is_there_already(region, at, data, next - at)))
             report(wave, it, region, meets_store ? &region->stores : &region->loads, dword, lane);
 
         /* A load that is not ordered before this one is the better one to remember. */
-        uint64_t me = glance.me | is_atomic * WHO_ATOMIC | is_signal * WHO_SIGNALS;
-        uint32_t where = where_of(wave) + lane;
+        uint64_t me = past.me | is_atomic * STAMP_ATOMIC | is_signal * STAMP_SIGNALS;
+        uint32_t site = site_of(wave) + lane;
         if (is_atomic && region->base) {
-            store = history_swap(history, dword, me | bytes, where, state->workgroup, glance);
+            store = history_swap(history, dword, me | bytes, site, state->workgroup, past);
             if (it->how & WATCH_ACQUIRES)
-                acquire(state, store, glance);
-        } else if (stores || IS_PLAINLY_ORDERED(load, glance)) {
-            history_write(history, dword, me | bytes, where);
+                acquire(state, store, past);
+        } else if (stores || IS_IN_PAST(load, past)) {
+            history_write(history, dword, me | bytes, site);
         }
     }
 }

@@ -45,10 +45,10 @@ static const struct unit *shadow_unit_of(const struct unit *unit)
     struct code_key key = unit->key;
     key.mode |= MODE_SHADOWED;
     int error;
-    const struct landing *landing = code_find(&current_worker->jumps, key, &error);
-    if (!landing || landing->unit->header->op_count != unit->header->op_count)
+    const struct jump_target *target = code_find(&current_worker->jumps, key, &error);
+    if (!target || target->unit->header->op_count != unit->header->op_count)
         wave_fail(TROUBLE_TRANSLATION, key.address);
-    return landing->unit;
+    return target->unit;
 }
 
 enum exit shadows_run_op(struct wave *wave, const struct op *op)

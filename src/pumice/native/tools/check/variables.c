@@ -43,7 +43,7 @@ static const struct known *known_of(const struct unit *unit)
     if (!(found = look_up(&key))) {
         struct message request = {REQUEST_JOURNAL, ENTRY_REACHES, code_generation(),
                                   .length = sizeof key};
-        struct reply reply = ask_driver(LINE_CODE, request, &key);
+        struct reply reply = ask_driver(CONNECTION_CODE, request, &key);
         struct known *it = allocate(sizeof *it);
         *it =
             (struct known){key.address, key.generation, reply.data,
