@@ -36,3 +36,12 @@ def test_counts_match_the_kernels_source(rocm, hipcc, target, tmp_path):
     assert any(each["args"].get("bytes") for each in events if each.get("cat") == "copy")
     named = {each["tid"] for each in events if each["ph"] == "M"}
     assert named == {each["tid"] for each in events}
+
+
+def test_a_copy_of_a_rectangle_is_in_the_timeline(rocm, hipcc, tmp_path):
+    result = rocm.pumice(
+        "trace", "-o", tmp_path / "trace", "--gpu", RDNA, "--", *ROCM, hipcc("box_copy.hip")
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    events = json.loads((tmp_path / "trace").read_text())["traceEvents"]
+    assert 48 * 1000 in [each["args"].get("bytes") for each in events if each.get("cat") == "copy"]
