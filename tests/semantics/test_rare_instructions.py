@@ -450,6 +450,16 @@ def _(state):
     state.s[[0, 6, 7]] = state.s[[3, 2, 3]]
 
 
+@of(
+    "gfx90a",
+    "s_set_gpr_idx_mode gpr_idx(SRC0); v_mov_b32 v30, v31; s_set_gpr_idx_on 2, gpr_idx(SRC0); "
+    "v_mov_b32 v0, v4; s_set_gpr_idx_mode gpr_idx(DST); s_set_gpr_idx_idx 3; v_mov_b32 v8, v1; "
+    "s_set_gpr_idx_off; v_mov_b32 v20, v21",
+)
+def _(state):
+    state.v[[30, 0, 11, 20]] = state.v[[31, 6, 1, 21]]
+
+
 @of("gfx90a", "v_pk_fma_f32 v[4:5], v[0:1], v[2:3], v[0:1]", small("f4"))
 def _(state):
     a, b = state.v[:4].view("f4").reshape(2, 2, -1)

@@ -21,7 +21,7 @@ from pumice.isa.decoder import Decoder
 from pumice.isa.instruction import Slot
 from pumice.isa.targets import Target
 from pumice.native.journal import Mirror
-from pumice.semantics.ssa import Exit
+from pumice.semantics.ssa import Exit, Op
 from pumice.translate.requests import Machine
 from pumice.translate.template import template
 
@@ -38,10 +38,11 @@ def _stubs(target: Target, code: memoryview) -> bytes:
         known[dword] = _STEP
         if dword[3] >> 6 == 2:
             _, _, form, operands = decoder.decode(dword, 0)
-            exit = template(machine, form).exit
-            if exit is Exit.CALL:
+            effects = template(machine, form)
+            always_jumps = effects.exit is Exit.JUMP and Op.NEXT_PC not in effects.ops
+            if effects.exit is Exit.CALL:
                 known[dword] = _CALL
-            elif exit is Exit.JUMP and operands[Slot.SRC0] == _RETURN_ADDRESS:
+            elif always_jumps and operands[Slot.SRC0] == _RETURN_ADDRESS:
                 known[dword] = _RETURN
     return b"".join(known[dword] for (dword,) in struct.iter_unpack("4s", code))
 
