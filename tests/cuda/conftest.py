@@ -11,7 +11,7 @@ MOCK = Path(__file__).parent / "mock"
 
 
 @cache
-def why_no_card():
+def why_no_nvidia_gpu():
     try:
         find_nvidia_gpu()
     except Error as error:
@@ -28,12 +28,12 @@ def mock(once):
 
 
 @pytest.fixture(scope="session")
-def card():
-    if reason := why_no_card():
+def real_gpu():
+    if reason := why_no_nvidia_gpu():
         pytest.skip(f"no NVIDIA GPU to test with: {reason}")
     return {}
 
 
-@pytest.fixture(params=["mock", "card"])
+@pytest.fixture(params=["mock", "real_gpu"])
 def nvidia(request):
     return request.getfixturevalue(request.param)

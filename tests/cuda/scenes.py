@@ -96,7 +96,7 @@ def every_kind_of_memory_is_reached_through_a_pointer(gpu, module):
     assert [each[0] for each in arrays] == [8] * 4
 
 
-def the_host_and_the_card_take_turns_with_vram(gpu, module):
+def the_host_and_the_gpu_take_turns_with_vram(gpu, module):
     values = gpu.array(expected := np.arange(1 << 17, dtype="i4"))
     for turn in range(3):
         module["increment"][4, 64](values[100_000:])

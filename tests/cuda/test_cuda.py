@@ -1,4 +1,4 @@
-"""The CUDA back end, on a mock of NVIDIA's driver and, where there is one, on the card."""
+"""The CUDA back end, on a mock of NVIDIA's driver and, where there is one, on a real GPU."""
 
 import ctypes
 import json
@@ -14,13 +14,13 @@ from pumice.translate.cuda import abi
 from tests import layouts
 from tests import rocm as rocm_root
 from tests.conftest import PROGRAMS
-from tests.cuda.conftest import why_no_card
+from tests.cuda.conftest import why_no_nvidia_gpu
 from tests.cuda.scenes import SCENES
 from tests.fuzz.campaign import Batch
 from tests.test_programs import FEATURES, assert_passes
 
 HERE = Path(__file__).parent
-CARD_TARGETS = ["gfx1030", "gfx90a", "gfx942", "gfx1100"]
+REAL_GPU_TARGETS = ["gfx1030", "gfx90a", "gfx942", "gfx1100"]
 
 
 def on_cuda(target, *command, environment, stats):
@@ -67,20 +67,20 @@ def test_opencl_may_cut_the_last_workgroup_short(rocm, once, mock, tmp_path):
     assert (result.stdout, fallbacks) == (rocm.on_gpu(rocm.CDNA, *command).stdout, 0)
 
 
-def test_a_kernel_whose_loads_ptxas_once_merged_wrongly(card, tmp_path):
+def test_a_kernel_whose_loads_ptxas_once_merged_wrongly(real_gpu, tmp_path):
     batch = Batch(tmp_path, 17, count=12)
-    assert batch.differences("gfx1030", card | {"PUMICE_BACKEND": "cuda"}) == ""
+    assert batch.differences("gfx1030", real_gpu | {"PUMICE_BACKEND": "cuda"}) == ""
 
 
 @pytest.mark.parametrize("program", FEATURES)
-@pytest.mark.parametrize("target", CARD_TARGETS)
-def test_the_feature_programs_run_on_the_card(card, rocm, hipcc, target, program, tmp_path):
+@pytest.mark.parametrize("target", REAL_GPU_TARGETS)
+def test_the_feature_programs_run_on_a_real_gpu(real_gpu, rocm, hipcc, target, program, tmp_path):
     """The ROCm root has no NVIDIA driver, so the program borrows only its libraries."""
-    command = [hipcc(f"{program}.hip", "-O3", targets=CARD_TARGETS)]
+    command = [hipcc(f"{program}.hip", "-O3", targets=REAL_GPU_TARGETS)]
     libraries = rocm.ROOT / "usr/lib/x86_64-linux-gnu"
     loader = [libraries / "ld-linux-x86-64.so.2", "--library-path", libraries]
     result, fallbacks = on_cuda(
-        target, *loader, *command, environment=card, stats=tmp_path / "stats"
+        target, *loader, *command, environment=real_gpu, stats=tmp_path / "stats"
     )
     assert_passes(result)
     assert fallbacks == 0
@@ -116,7 +116,7 @@ def test_an_overrun_names_its_place_only_when_checked(nvidia, tmp_path):
 
 
 def test_with_no_nvidia_driver_the_program_never_starts(tmp_path):
-    if "no NVIDIA driver" not in (why_no_card() or ""):
+    if "no NVIDIA driver" not in (why_no_nvidia_gpu() or ""):
         pytest.skip("this machine has NVIDIA's driver")
     result = rocm_root.pumice("run", "--backend", "cuda", "--", "touch", tmp_path / "ran")
     assert "the CUDA back end cannot start: there is no NVIDIA driver" in result.stderr

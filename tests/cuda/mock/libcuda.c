@@ -1,5 +1,5 @@
 /* A stand-in for NVIDIA's driver that runs PTX on the CPU, so that the CUDA back end can be tested
- * without a card. Like the real one, it keeps the card's memory out of the CPU's reach, lets
+ * without a GPU. Like the real one, it keeps the GPU's memory out of the CPU's reach, lets
  * kernels see only pinned memory, and fails for good after a bad access. A warp's threads run one
  * after another between votes, so code that counts on lockstep goes wrong here.
  *
@@ -19,9 +19,9 @@
 #include "mock.h"
 
 enum { INVALID = 1, OUT_OF_MEMORY, BAD_PTX = 218, NOT_READY = 600, ALREADY_PINNED = 712 };
-enum { OF_CARD = 1, OF_HOST, PIN_START, PAGE = 4096, WARP = 32, RESIDENT_BLOCKS = 16 };
+enum { OF_GPU = 1, OF_HOST, PIN_START, PAGE = 4096, WARP = 32, RESIDENT_BLOCKS = 16 };
 enum { ANONYMOUS = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, MEMORY = 1 << 30 };
-static const uint64_t SHADOW = 1ull << 44; /* from an address on the card to its bytes */
+static const uint64_t SHADOW = 1ull << 44; /* from an address on the GPU to its bytes */
 
 static uint8_t *pages;
 static _Atomic int failure;
@@ -49,7 +49,7 @@ static void mark(uint64_t address, size_t size, int kind)
 
 static void *bytes_at(uint64_t address)
 {
-    return (void *)(address + (pages[address / PAGE] == OF_CARD ? SHADOW : 0));
+    return (void *)(address + (pages[address / PAGE] == OF_GPU ? SHADOW : 0));
 }
 
 static _Noreturn void fail(int error)
@@ -242,10 +242,10 @@ int cuMemAddressReserve(uint64_t *address, size_t size, size_t alignment, uint64
 
 int cuMemMap(uint64_t address, size_t size, size_t offset, uint64_t handle, uint64_t flags)
 {
-    if ((address | size) % (2 << 20) || memchr(pages + address / PAGE, OF_CARD, size / PAGE))
+    if ((address | size) % (2 << 20) || memchr(pages + address / PAGE, OF_GPU, size / PAGE))
         return INVALID;
     mmap((void *)(address + SHADOW), size, PROT_READ | PROT_WRITE, ANONYMOUS | MAP_FIXED, -1, 0);
-    mark(address, size, OF_CARD);
+    mark(address, size, OF_GPU);
     return failure;
 }
 
@@ -296,7 +296,7 @@ int cuMemcpyAsync(uint64_t to, uint64_t from, size_t size, struct stream *stream
 int cuMemsetD8Async(uint64_t to, unsigned char byte, size_t size, struct stream *stream)
 {
     cuStreamSynchronize(stream);
-    if (byte || pages[to / PAGE] != OF_CARD || (to | size) % PAGE)
+    if (byte || pages[to / PAGE] != OF_GPU || (to | size) % PAGE)
         memset(bytes_at(to), byte, size);
     else
         madvise(bytes_at(to), size, MADV_DONTNEED);
