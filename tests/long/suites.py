@@ -111,7 +111,7 @@ def print_table(reports, seed):
 
 
 def without_bad_results(events):
-    """Trouble outside the cases shows again only if all of that program's cases run again."""
+    """Fault outside the cases shows again only if all of that program's cases run again."""
     results = [event for event in events if isinstance(event, Result)]
     spoilt = {(each.case.program, each.target) for each in results if each.case.name == OUTSIDE}
     return [

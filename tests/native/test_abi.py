@@ -27,13 +27,13 @@ def test_python_and_c_agree_on_every_struct_and_number(tmp_path):
         elif name.isupper():
             facts.append(f"{name} == {value}")
     for kind in (
-        *(journal.Entry, journal.Problem, journal.Lapse, journal.Deed, ssa.Watch),
+        *(journal.Entry, journal.Problem, journal.Lapse, journal.Action, ssa.Watch),
         abi.Request,
         abi.Order,
         abi.Queue,
         abi.Tier,
         abi.Tool,
-        abi.Trouble,
+        abi.Fault,
         ssa.Exit,
         ssa.Space,
         ssa.Atomic,

@@ -75,7 +75,7 @@ class VersionHeader(Structure):
     _fields_ = fields(c_uint32, "fact_count starts_plainly")
 
 
-class Site(Structure):
+class BlockEntry(Structure):
     _fields_ = fields(c_uint32, "first count enterable")
 
 
@@ -123,8 +123,8 @@ class Order(IntEnum):
     PRINT = auto()
     MAP = auto()
     UNMAP = auto()
-    SHARE = auto()
-    UNSHARE = auto()
+    ALLOW = auto()
+    FORBID = auto()
     ALIAS = auto()
     FORGET_CODE = auto()
     HANDLERS = auto()
@@ -182,7 +182,7 @@ class QueueSetup(Structure):
 
 
 class CodeKey(Structure):
-    _fields_ = (("address", c_uint64), *fields(c_uint32, "gpu_id wave_size mode generation"))
+    _fields_ = (("address", c_uint64), *fields(c_uint32, "gpu_id wave_size mode code_epoch"))
 
 
 class Kernel(Structure):
@@ -212,7 +212,7 @@ class Profile(Structure):
     _fields_ = (("key", CodeKey), ("unit", UnitHeader), ("layout", Layout), ("is_hot", c_uint32))
 
 
-class Trouble(IntEnum):
+class Fault(IntEnum):
     UNMAPPED = 0
     SCRATCH = auto()
     MISALIGNED = auto()
@@ -226,19 +226,19 @@ class Trouble(IntEnum):
     LDS_SIZE = auto()
     TRANSLATION = auto()
     TIMEOUT = auto()
-    CARD = auto()
+    BACKEND = auto()
 
 
 class Report(Structure):
     _fields_ = (
-        *fields(c_uint32, "trouble gpu_id generation"),
+        *fields(c_uint32, "fault gpu_id code_epoch"),
         ("workgroup", c_uint32 * 3),
         *fields(c_uint32, "wave lane"),
         *fields(c_uint64, "kernel_object pc address"),
     )
 
 
-class Stand(Structure):
+class WavePosition(Structure):
     _fields_ = (("pc", c_uint64), ("workgroup", c_uint32 * 3), *fields(c_uint32, "wave at_barrier"))
 
 

@@ -33,7 +33,7 @@ class Lapse(IntEnum):
     POOL = auto()
 
 
-class Deed(IntEnum):
+class Action(IntEnum):
     NONE = 0
     LOAD = auto()
     STORE = auto()
@@ -51,11 +51,11 @@ class AreaKind(IntEnum):
     DEVICE_HEAP = auto()
 
 
-class Act(Structure):
+class Event(Structure):
     _fields_ = (
         ("kernel_object", c_uint64),
         ("pcs", c_uint64 * DEVICE_FRAMES),
-        *fields(c_uint32, "deed queue gpu"),
+        *fields(c_uint32, "action queue gpu"),
         *fields(c_uint32 * 3, "workgroup workitem"),
     )
 
@@ -72,7 +72,7 @@ class Finding(Structure):
     _fields_ = (
         *fields(c_uint32, "problem space size is_same_launch lapse"),
         *fields(c_uint64, "address count"),
-        *fields(Act, "act other"),
+        *fields(Event, "event other"),
         ("area", Area),
         ("mark", c_uint64),
     )
@@ -99,5 +99,5 @@ class Reach(Structure):
     _fields_ = fields(c_uint64, "pc low high base size")
 
 
-class Mirror(Structure):
+class GdbImage(Structure):
     _fields_ = (*fields(c_uint64, "base text_address text_size"), ("path", c_char * 512))

@@ -69,7 +69,7 @@ def _is_given_other_code(call: Call, request: cuda_abi.Request, own: Text) -> bo
     values = memoryview(call.connection.read(request.kernarg, 8 * pointers.bit_length())).cast("Q")
     for address in (value for n, value in enumerate(values) if pointers >> n & 1):
         with suppress(OSError):
-            loaded = images.at(call.connection, address, request.key.generation)
+            loaded = images.at(call.connection, address, request.key.code_epoch)
             if loaded.image and loaded.text_at(address, 0).address != own.address:
                 return True
     return False
@@ -80,7 +80,7 @@ def kernel(call: Call, message: abi.Message, payload: bytes) -> bytes:
     key, variant = request.key, request.variant
     start = abi.Kernel.from_buffer_copy(units.kernel(call, message, bytes(key)))
     entry, start.entry = start.entry, 0  # the translation is the same wherever it is loaded
-    loaded = call.process.images.at(call.connection, entry, key.generation)
+    loaded = call.process.images.at(call.connection, entry, key.code_epoch)
     text = loaded.text_at(entry, _BARE_WINDOW)
     if not loaded.image:  # the size of its arguments is not known
         variant.pointers = variant.aligned = 0

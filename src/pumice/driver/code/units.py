@@ -20,7 +20,7 @@ _BARE_WINDOWS = (1 << 12, 1 << 18, 1 << 24)
 def kernel(call: Call, message: abi.Message, payload: bytes) -> bytes:
     key = abi.CodeKey.from_buffer_copy(payload)
     target = call.system.gpu(key.gpu_id).target
-    loaded = call.process.images.at(call.connection, key.address, key.generation)
+    loaded = call.process.images.at(call.connection, key.address, key.code_epoch)
     descriptor = Descriptor.parse(call.connection.read(key.address, DESCRIPTOR_SIZE))
     if not loaded.image:  # an amd_kernel_code_t, which has other flags in that place
         descriptor = descriptor._replace(preload=0)
@@ -64,7 +64,7 @@ def _machine(call: Call, key: abi.CodeKey) -> Machine:
 
 def unit(call: Call, message: abi.Message, payload: bytes) -> bytes:
     key, translator = abi.CodeKey.from_buffer_copy(payload), call.system.translator
-    loaded = call.process.images.at(call.connection, key.address, key.generation)
+    loaded = call.process.images.at(call.connection, key.address, key.code_epoch)
     for window in _BARE_WINDOWS:
         text = loaded.text_at(key.address, window)
         source = Source(_machine(call, key), text.code, key.address - text.address, key.mode)

@@ -12,61 +12,61 @@ from pumice.driver.explain.locations import Locations
 from pumice.driver.state.process import Call
 from pumice.isa.decoder import UNKNOWN, Decoder
 from pumice.native import abi
-from pumice.native.abi import Trouble
+from pumice.native.abi import Fault
 
 _LONGEST_INSTRUCTION, _MOST_PLACES = 20, 8
-OWN_FAILURES = (Trouble.INSTRUCTION, Trouble.PACKET, Trouble.COPY_PACKET, Trouble.TRANSLATION)
+OWN_FAILURES = (Fault.INSTRUCTION, Fault.PACKET, Fault.COPY_PACKET, Fault.TRANSLATION)
 _WORDS = {
-    Trouble.UNMAPPED: "touched address {address:#x}, which is not mapped for the GPU",
-    Trouble.SCRATCH: (
+    Fault.UNMAPPED: "touched address {address:#x}, which is not mapped for the GPU",
+    Fault.SCRATCH: (
         "stored at offset {address:#x} of its private memory, which is past the end; for recursion "
         "or calls through pointers, raise hipLimitStackSize"
     ),
-    Trouble.MISALIGNED: "made a misaligned or private atomic access at address {address:#x}",
-    Trouble.NO_CODE: "went to address {address:#x}, where there is no code",
-    Trouble.TRAP: "trapped, as a failed assert or a call to abort does",
-    Trouble.DIMENSIONS: "was launched with an impossible grid",
-    Trouble.WORKGROUP_SIZE: "was launched with {address} workitems in a workgroup; 1 to 1024 fit",
-    Trouble.LDS_SIZE: "was launched with {address} bytes of LDS; a workgroup has {lds_size}",
-    Trouble.CARD: (
+    Fault.MISALIGNED: "made a misaligned or private atomic access at address {address:#x}",
+    Fault.NO_CODE: "went to address {address:#x}, where there is no code",
+    Fault.TRAP: "trapped, as a failed assert or a call to abort does",
+    Fault.DIMENSIONS: "was launched with an impossible grid",
+    Fault.WORKGROUP_SIZE: "was launched with {address} workitems in a workgroup; 1 to 1024 fit",
+    Fault.LDS_SIZE: "was launched with {address} bytes of LDS; a workgroup has {lds_size}",
+    Fault.BACKEND: (
         "or one queued behind it made the NVIDIA GPU fault, most likely by running off the end of "
         "a buffer; PUMICE_CUDA_CHECK=1 finds the place"
     ),
-    Trouble.TRANSLATION: "cannot run, for the reason above",
+    Fault.TRANSLATION: "cannot run, for the reason above",
 }
 
 
-def explain(call: Call, report: abi.Report, stands: list[abi.Stand]) -> str:
+def explain(call: Call, report: abi.Report, positions: list[abi.WavePosition]) -> str:
     call.system.gpu(report.gpu_id)
-    if report.trouble not in set(Trouble):
-        raise OSError(errno.EINVAL, "no such trouble")
-    call.system.has_timed_out |= report.trouble == Trouble.TIMEOUT
-    call.system.has_failed |= report.trouble in OWN_FAILURES
+    if report.fault not in set(Fault):
+        raise OSError(errno.EINVAL, "no such fault")
+    call.system.has_timed_out |= report.fault == Fault.TIMEOUT
+    call.system.has_failed |= report.fault in OWN_FAILURES
     try:
-        return _describe(call, report, stands)
+        return _describe(call, report, positions)
     except OSError:  # the program has unmapped what would tell more
-        return f"a queue stopped at address {report.address:#x}: {Trouble(report.trouble).name}"
+        return f"a queue stopped at address {report.address:#x}: {Fault(report.fault).name}"
 
 
-def _describe(call: Call, report: abi.Report, stands: list[abi.Stand]) -> str:
-    if report.trouble == Trouble.PACKET:
+def _describe(call: Call, report: abi.Report, positions: list[abi.WavePosition]) -> str:
+    if report.fault == Fault.PACKET:
         packet = call.connection.read(report.address, 64)
         return (
             f"the AQL packet at {report.address:#x} (type {packet[0]}, format {packet[2]}) is "
             f"invalid or not supported: {packet.hex(' ', -8)}"
         )
-    if report.trouble == Trouble.COPY_PACKET:
+    if report.fault == Fault.COPY_PACKET:
         header = call.connection.read(report.address, 4)
         return f"the SDMA packet at {report.address:#x} is not supported: {header[::-1].hex()}"
-    if not report.kernel_object and report.trouble == Trouble.UNMAPPED:
-        return f"a copy {_WORDS[Trouble.UNMAPPED].format(address=report.address)}"
-    if report.trouble == Trouble.INSTRUCTION:
+    if not report.kernel_object and report.fault == Fault.UNMAPPED:
+        return f"a copy {_WORDS[Fault.UNMAPPED].format(address=report.address)}"
+    if report.fault == Fault.INSTRUCTION:
         what = _instruction(call, report)
-    elif report.trouble == Trouble.TIMEOUT:
+    elif report.fault == Fault.TIMEOUT:
         what = f"ran for more than {call.system.config.timeout:g} s"
     else:
         lds_size = call.system.gpu(report.gpu_id).target.lds_size
-        what = _WORDS[report.trouble].format(address=report.address, lds_size=lds_size)
+        what = _WORDS[report.fault].format(address=report.address, lds_size=lds_size)
     symbol = _symbol(call, report, report.kernel_object)
     name = demangle(symbol.name.removesuffix(".kd")) if symbol else f"at {report.kernel_object:#x}"
     locations = Locations(call)
@@ -76,15 +76,15 @@ def _describe(call: Call, report: abi.Report, stands: list[abi.Stand]) -> str:
         else []
     )
     return "\n  ".join(
-        [f"kernel {name} {what}", *places, *_stands(call, report, locations, stands)]
+        [f"kernel {name} {what}", *places, *_positions(call, report, locations, positions)]
     )
 
 
 def _symbol(call: Call, report: abi.Report, address: int) -> Symbol | None:
-    if report.trouble == Trouble.CARD:
+    if report.fault == Fault.BACKEND:
         return call.process.kernel_symbols.get(address)
     with suppress(OSError, KeyError, ValueError, struct.error):  # a wild store may have hit it
-        return call.process.images.at(call.connection, address, report.generation).symbol_at(
+        return call.process.images.at(call.connection, address, report.code_epoch).symbol_at(
             address
         )
     return None
@@ -102,19 +102,19 @@ def _place(call: Call, report: abi.Report, locations: Locations, pc: int) -> str
     return f"{place} ({line})" if line else place
 
 
-def _wave_name(position: abi.Report | abi.Stand) -> str:
+def _wave_name(position: abi.Report | abi.WavePosition) -> str:
     lane = getattr(position, "lane", abi.NO_LANE)
     text = f"workgroup {tuple(position.workgroup)}, wave {position.wave}"
     return text if lane == abi.NO_LANE else f"{text}, lane {lane}"
 
 
-def _stands(
-    call: Call, report: abi.Report, locations: Locations, stands: list[abi.Stand]
+def _positions(
+    call: Call, report: abi.Report, locations: Locations, positions: list[abi.WavePosition]
 ) -> list[str]:
     """Waves that run come first, since those at a barrier only wait for them."""
-    groups: dict[tuple[int, int], list[abi.Stand]] = defaultdict(list)
-    for stand in sorted(stands, key=lambda each: (each.workgroup[::-1], each.wave)):
-        groups[stand.at_barrier, stand.pc].append(stand)
+    groups: dict[tuple[int, int], list[abi.WavePosition]] = defaultdict(list)
+    for position in sorted(positions, key=lambda each: (each.workgroup[::-1], each.wave)):
+        groups[position.at_barrier, position.pc].append(position)
     lines = []
     for (at_barrier, pc), waves in sorted(groups.items())[:_MOST_PLACES]:
         count = f"{len(waves)} waves are" if waves[1:] else "1 wave is"
@@ -131,7 +131,7 @@ def _stands(
 def _instruction(call: Call, report: abi.Report) -> str:
     target = call.system.gpu(report.gpu_id).target
     try:
-        loaded = call.process.images.at(call.connection, report.pc, report.generation)
+        loaded = call.process.images.at(call.connection, report.pc, report.code_epoch)
         text = loaded.text_at(report.pc, _LONGEST_INSTRUCTION)
     except OSError:
         return "ran past the end of its code"

@@ -20,8 +20,8 @@ from pumice.errors import Error
 from pumice.isa.decoder import Decoder
 from pumice.isa.instruction import Slot
 from pumice.isa.targets import Target
-from pumice.native.journal import Mirror
 from pumice.semantics.ssa import Exit, Op
+from pumice.native.journal import GdbImage
 from pumice.translate.requests import Machine
 from pumice.translate.template import template
 
@@ -82,5 +82,5 @@ def new_images(call: Call) -> bytes:
             call.system.warn(f"gdb cannot be shown the code object at {base:#x}: {error}")
             continue
         path.write_bytes(image)
-        records += [bytes(Mirror(base, text.address, len(stubs), bytes(path))), stubs]
+        records += [bytes(GdbImage(base, text.address, len(stubs), bytes(path))), stubs]
     return b"".join(records)

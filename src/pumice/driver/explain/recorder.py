@@ -18,7 +18,7 @@ from pumice.driver.state.process import Call, Process
 from pumice.errors import Error
 from pumice.native import abi
 from pumice.native import journal as native
-from pumice.native.journal import AreaKind, Deed, Entry, Lapse, Problem
+from pumice.native.journal import Action, AreaKind, Entry, Lapse, Problem
 
 _SPACES = ("global", "lds", "scratch")
 
@@ -35,7 +35,7 @@ class _Recorder:
         self._stacks, self._variables = Stacks(), Variables()
         self._resolved: dict[bytes, journal.FindingEntry] = {}
 
-    def finding(self, call: Call, generation: int, payload: bytes) -> journal.FindingEntry:
+    def finding(self, call: Call, code_epoch: int, payload: bytes) -> journal.FindingEntry:
         """Its repeats come as copies with another count."""
         finding = native.Finding.from_buffer_copy(payload)
         count, mark = finding.count, finding.mark
@@ -51,8 +51,8 @@ class _Recorder:
                 address=finding.address,
                 size=finding.size,
                 is_same_launch=bool(finding.is_same_launch),
-                event=self._event(call, generation, finding.act),
-                other=self._event(call, generation, finding.other),
+                event=self._event(call, code_epoch, finding.event),
+                other=self._event(call, code_epoch, finding.other),
                 area=self._area(call, finding.area),
                 lapse=lapse,
                 program=program,
@@ -70,30 +70,30 @@ class _Recorder:
         variable = demangle(self._variables.name_at(call, area.base)) if is_variable else None
         return journal.Area(area.base, area.size, made, freed, is_heap, variable)
 
-    def _event(self, call: Call, generation: int, event: native.Act) -> journal.Event | None:
-        if not event.deed:
+    def _event(self, call: Call, code_epoch: int, event: native.Event) -> journal.Event | None:
+        if not event.action:
             return None
         pcs, stacks = [pc for pc in event.pcs if pc], self._stacks
         target = call.system.gpus[event.gpu].target
         return journal.Event(
-            Deed(event.deed).name.lower(),
-            *self._kernel(call, generation, event.kernel_object),
-            stack=tuple(frame for pc in pcs for frame in stacks.device(call, generation, pc)),
+            Action(event.action).name.lower(),
+            *self._kernel(call, code_epoch, event.kernel_object),
+            stack=tuple(frame for pc in pcs for frame in stacks.device(call, code_epoch, pc)),
             instruction=stacks.instruction(call, target, pcs[0]) if pcs else "",
             workgroup=tuple(event.workgroup),
             thread=tuple(event.workitem),
         )
 
-    def reaches(self, call: Call, generation: int, payload: bytes) -> bytes:
+    def reaches(self, call: Call, code_epoch: int, payload: bytes) -> bytes:
         key = abi.CodeKey.from_buffer_copy(payload)
-        key.generation = generation
+        key.code_epoch = code_epoch
         return b"".join(map(bytes, self._variables.reaches(call, key)))
 
-    def span(self, call: Call, generation: int, payload: bytes) -> journal.SpanEntry:
+    def span(self, call: Call, code_epoch: int, payload: bytes) -> journal.SpanEntry:
         span = native.Span.from_buffer_copy(payload)
         instructions, *others = (getattr(span.tally, name) for name, *_ in span.tally._fields_)
         address = span.kernel_object
-        kernel = self._kernel(call, generation, address) if address else ("", True)
+        kernel = self._kernel(call, code_epoch, address) if address else ("", True)
         return journal.SpanEntry(
             call.process.pid,
             span.gpu,
@@ -108,10 +108,10 @@ class _Recorder:
             counts=journal.Counts(tuple(instructions), *others),
         )
 
-    def _kernel(self, call: Call, generation: int, kernel_object: int) -> tuple[str, bool]:
+    def _kernel(self, call: Call, code_epoch: int, kernel_object: int) -> tuple[str, bool]:
         """Its name, and whether it is the runtime's."""
-        name = self._stacks.kernel_name(call, generation, kernel_object)
-        return name, self._stacks.is_internal(call, generation, kernel_object)
+        name = self._stacks.kernel_name(call, code_epoch, kernel_object)
+        return name, self._stacks.is_internal(call, code_epoch, kernel_object)
 
 
 @lru_cache(maxsize=16)

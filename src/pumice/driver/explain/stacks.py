@@ -57,26 +57,26 @@ class Stacks:
         self._files: dict[str, _HostFile] = {}
         self._sources: dict[int, Sources] = {}  # by allocation
 
-    def kernel_name(self, call: Call, generation: int, kernel_object: int) -> str:
-        return self._function(call, generation, kernel_object)[0] or f"at {kernel_object:#x}"
+    def kernel_name(self, call: Call, code_epoch: int, kernel_object: int) -> str:
+        return self._function(call, code_epoch, kernel_object)[0] or f"at {kernel_object:#x}"
 
-    def is_internal(self, call: Call, generation: int, kernel_object: int) -> bool:
+    def is_internal(self, call: Call, code_epoch: int, kernel_object: int) -> bool:
         with suppress(OSError):
             return call.process.images.at(
-                call.connection, kernel_object, generation
+                call.connection, kernel_object, code_epoch
             ).is_the_runtimes
         return False
 
-    def _function(self, call: Call, generation: int, address: int) -> tuple[str, int]:
+    def _function(self, call: Call, code_epoch: int, address: int) -> tuple[str, int]:
         with suppress(OSError, KeyError, ValueError, struct.error):  # it may have been unloaded
-            loaded = call.process.images.at(call.connection, address, generation)
+            loaded = call.process.images.at(call.connection, address, code_epoch)
             if symbol := loaded.symbol_at(address):
                 return demangle(symbol.name.removesuffix(".kd")), address - symbol.address
         return "", 0
 
-    def device(self, call: Call, generation: int, pc: int) -> list[Frame]:
+    def device(self, call: Call, code_epoch: int, pc: int) -> list[Frame]:
         """The innermost first. There are several where functions were inlined."""
-        name, offset = self._function(call, generation, pc)
+        name, offset = self._function(call, code_epoch, pc)
         frames = []
         if allocation := call.process.memory.containing(pc):
             if allocation.handle not in self._sources:

@@ -179,5 +179,5 @@ def _svm(call: Call, args: Any) -> None:
         raise OSError(errno.ENOMEM, "more than the host has")
     ranges.set(*extent, changes)
     for gpu, kind in access.items():
-        order = Order.UNSHARE if kind == SvmType.NO_ACCESS else Order.SHARE
+        order = Order.FORBID if kind == SvmType.NO_ACCESS else Order.ALLOW
         call.change_pages(order, gpu, args.start_addr, args.size)

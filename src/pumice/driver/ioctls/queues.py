@@ -33,7 +33,7 @@ def _start_page_table(call: Call, gpu: Gpu) -> None:
         if gpu in mappings and mappings[gpu].is_accessible:
             call.change_pages(Order.MAP, gpu, address, mappings[gpu].size)
     for start, end in process.shared_ranges.accessible_to(gpu.gpu_id):
-        call.change_pages(Order.SHARE, gpu, start, end - start)
+        call.change_pages(Order.ALLOW, gpu, start, end - start)
 
 
 def _ring_size(call: Call, gpu: Gpu, args: Any) -> int:

@@ -90,11 +90,13 @@ def _sysfs(call: Call, message: Message, payload: bytes) -> bytes:
 def _report(call: Call, message: Message, payload: bytes) -> bytes:
     from pumice.driver.explain import death_tests, faults  # a warm run needs no decoder
 
-    head, size = ctypes.sizeof(abi.Report), ctypes.sizeof(abi.Stand)
+    head, size = ctypes.sizeof(abi.Report), ctypes.sizeof(abi.WavePosition)
     report = abi.Report.from_buffer_copy(payload)
-    stands = [abi.Stand.from_buffer_copy(payload, at) for at in range(head, len(payload), size)]
-    call.connection.say(text := faults.explain(call, report, stands))
-    is_own_failure = report.trouble in faults.OWN_FAILURES
+    positions = [
+        abi.WavePosition.from_buffer_copy(payload, at) for at in range(head, len(payload), size)
+    ]
+    call.connection.say(text := faults.explain(call, report, positions))
+    is_own_failure = report.fault in faults.OWN_FAILURES
     return death_tests.entry(call, text, is_own_failure) if message.value else b""
 
 
@@ -121,7 +123,7 @@ _KINDS: dict[int, _Kind] = {
     Request.UNIT: _Kind(units.unit, _KEY_SIZE),
     Request.VERSION: _Kind(units.version, ctypes.sizeof(abi.Profile)),
     Request.CUDA: _Kind(cuda.kernel, cuda.REQUEST_SIZE),
-    Request.REPORT: _Kind(_report, ctypes.sizeof(abi.Report), ctypes.sizeof(abi.Stand)),
+    Request.REPORT: _Kind(_report, ctypes.sizeof(abi.Report), ctypes.sizeof(abi.WavePosition)),
     Request.RECALL: _Kind(comgr.recall),
     Request.REMEMBER: _Kind(comgr.remember, ctypes.sizeof(abi.Part)),
     Request.JOURNAL: _Kind(_journal),

@@ -63,20 +63,20 @@ class Loaded:
 
 
 class Images:
-    """They are good for one connection, and one generation of the code."""
+    """They are good for one connection, and one code epoch."""
 
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
         self._source: tuple[Connection, int] | None = None
         self._loaded: dict[int, Loaded] = {}
 
-    def at(self, connection: Connection, address: int, generation: int) -> Loaded:
+    def at(self, connection: Connection, address: int, code_epoch: int) -> Loaded:
         allocation = self._memory.containing(address)
         if not allocation:
             raise OSError(errno.EFAULT, "not allocated")
         allocation.has_code = True
-        if (connection, generation) != self._source:
-            self._source, self._loaded = (connection, generation), {}
+        if (connection, code_epoch) != self._source:
+            self._source, self._loaded = (connection, code_epoch), {}
         loaded = self._loaded.get(allocation.handle) or Loaded(connection, allocation)
         if loaded.image:  # bare code appears with no notice, so it is never kept
             self._loaded[allocation.handle] = loaded

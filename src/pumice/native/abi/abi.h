@@ -141,14 +141,15 @@ struct block {
     uint32_t first, count, next, target, is_return_point;
 };
 
-/* The second tier: a version is a version_header, a site for each block, the facts, then a blob. */
+/* The second tier: a version is a version_header, a block_entry for each block, the facts, then a
+ * blob. */
 
 struct version_header {
     uint32_t fact_count;
     uint32_t starts_plainly; /* a new wave fits the entry's facts, which need only the ids' bases */
 };
 
-struct site {
+struct block_entry {
     uint32_t first, count, enterable;
 };
 
@@ -183,14 +184,15 @@ enum {
     REQUEST_KERNEL,     /* takes a code_key; gives a kernel */
     REQUEST_UNIT,       /* takes a code_key; gives a unit */
     REQUEST_VERSION,    /* takes a profile; gives a version, or nothing */
-    REQUEST_REPORT,     /* takes a report, then any stands; value: give a test's journal entry */
-    REQUEST_RECALL,   /* takes the parts of a call to comgr; gives those of its result, or a key */
+    REQUEST_REPORT, /* takes a report, then any waves' positions; value: give a test's journal entry
+                     */
+    REQUEST_RECALL, /* takes the parts of a call to comgr; gives those of its result, or a key */
     REQUEST_REMEMBER, /* takes that key and the result */
     REQUEST_UNMAPPED, /* takes the extents that the process has unmapped */
     REQUEST_RESTORE,  /* answered once the process is no longer evicted */
     REQUEST_SYSFS,    /* bring the files that management tools read up to date */
     REQUEST_CUDA,     /* takes a cuda_request; gives a cuda_translation */
-    REQUEST_JOURNAL,  /* value: a kind in journal.h; address: the code's generation */
+    REQUEST_JOURNAL,  /* value: a kind in journal.h; address: the code epoch */
     REQUEST_PLUG, /* in place of HELLO: takes a target's name; gives a GPU's index as the value */
     REQUEST_STOP, /* in place of HELLO, to a driver that stays up; gives its outcome */
     ORDER_DONE,   /* value: zero, or minus an error number */
@@ -207,8 +209,8 @@ enum {
     ORDER_PRINT,
     ORDER_MAP, /* value, here and for the next four: the GPU's index */
     ORDER_UNMAP,
-    ORDER_SHARE,
-    ORDER_UNSHARE,
+    ORDER_ALLOW,
+    ORDER_FORBID,
     ORDER_ALIAS, /* takes the host's address for the range, or zero to end that */
     ORDER_FORGET_CODE,
     ORDER_HANDLERS,    /* for each, a key and a blob */
@@ -258,7 +260,7 @@ struct queue_setup {
 struct code_key {
     uint64_t address;
     uint32_t gpu_id, wave_size, mode;
-    uint32_t generation; /* changes whenever code may have */
+    uint32_t code_epoch; /* changes whenever code may have */
 };
 
 /* A kernel descriptor, digested. An SGPR that the kernel does not ask for is NO_SGPR. */
@@ -293,34 +295,34 @@ struct profile {
     uint32_t is_hot; /* if not, only a version that is in the cache is wanted */
 };
 
-enum trouble {
-    TROUBLE_UNMAPPED,
-    TROUBLE_SCRATCH,
-    TROUBLE_MISALIGNED,
-    TROUBLE_NO_CODE,
-    TROUBLE_TRAP,
-    TROUBLE_INSTRUCTION,
-    TROUBLE_PACKET,
-    TROUBLE_COPY_PACKET,
-    TROUBLE_DIMENSIONS,
-    TROUBLE_WORKGROUP_SIZE,
-    TROUBLE_LDS_SIZE,
-    TROUBLE_TRANSLATION, /* which the driver has already explained */
-    TROUBLE_TIMEOUT,
-    TROUBLE_CARD, /* an NVIDIA GPU's own fault, which names no place */
+enum fault {
+    FAULT_UNMAPPED,
+    FAULT_SCRATCH,
+    FAULT_MISALIGNED,
+    FAULT_NO_CODE,
+    FAULT_TRAP,
+    FAULT_INSTRUCTION,
+    FAULT_PACKET,
+    FAULT_COPY_PACKET,
+    FAULT_DIMENSIONS,
+    FAULT_WORKGROUP_SIZE,
+    FAULT_LDS_SIZE,
+    FAULT_TRANSLATION, /* which the driver has already explained */
+    FAULT_TIMEOUT,
+    FAULT_BACKEND, /* a back end's own, which names no place */
 };
 
 enum { NO_LANE = 64 };
 
 struct report {
-    uint32_t trouble, gpu_id, generation;
+    uint32_t fault, gpu_id, code_epoch;
     uint32_t workgroup[3];
     uint32_t wave, lane; /* within the workgroup and the wave; NO_LANE if the wave is at fault */
     uint64_t kernel_object, pc, address;
 };
 
 /* Where a wave was when its time ran out. */
-struct stand {
+struct wave_position {
     uint64_t pc;
     uint32_t workgroup[3], wave, at_barrier;
 };

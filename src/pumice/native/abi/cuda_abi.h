@@ -59,7 +59,7 @@ struct cuda_launch {
 
 struct cuda_fault {
     _Atomic uint32_t is_set;
-    uint32_t serial, trouble, wave, lane, block[3];
+    uint32_t serial, kind, wave, lane, block[3];
     int64_t offset;
     uint64_t address;
 };

@@ -20,23 +20,23 @@ enum problem {
 /* Why some of a process's work was not checked. */
 enum lapse { LAPSE_UNFINISHED, LAPSE_STOPPED, LAPSE_NO_TOOL, LAPSE_POOL };
 
-enum deed {
-    DEED_NONE,
-    DEED_LOAD,
-    DEED_STORE,
-    DEED_ATOMIC,
-    DEED_BRANCH,
-    DEED_ADDRESS,
-    DEED_WAIT, /* at a barrier */
-    DEED_SKIP, /* a lane is inactive there */
-    DEED_END,
+enum action {
+    ACTION_NONE,
+    ACTION_LOAD,
+    ACTION_STORE,
+    ACTION_ATOMIC,
+    ACTION_BRANCH,
+    ACTION_ADDRESS,
+    ACTION_WAIT, /* at a barrier */
+    ACTION_SKIP, /* a lane is inactive there */
+    ACTION_END,
 };
 
 /* What one workitem did, and where. */
-struct act {
+struct event {
     uint64_t kernel_object;
     uint64_t pcs[DEVICE_FRAMES]; /* the innermost first, then the calls that led there */
-    uint32_t deed, queue, gpu;
+    uint32_t action, queue, gpu;
     uint32_t workgroup[3], workitem[3];
 };
 
@@ -56,7 +56,7 @@ struct area {
 struct finding {
     uint32_t problem, space, size, is_same_launch, lapse;
     uint64_t address, count;
-    struct act act, other;
+    struct event event, other;
     struct area area;
     uint64_t mark; /* tells this entry from all others */
 };
@@ -82,7 +82,7 @@ struct reach {
 };
 
 /* The answer to ENTRY_CODE is these, each followed by its text. */
-struct mirror {
+struct gdb_image {
     uint64_t base, text_address, text_size;
     char path[512];
 };

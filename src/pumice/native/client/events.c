@@ -15,7 +15,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct eventcount fired;
 static _Atomic uint64_t *_Atomic slots;
 static _Atomic uint32_t slots_used;
-static struct event {
+static struct kfd_event {
     uint64_t age; /* zero if it does not exist */
     uint32_t type, waiters;
     bool resets_itself, is_set;
@@ -32,13 +32,13 @@ static void forget_events(void)
 }
 AFTER_FORK(forget_events)
 
-static struct event *find(uint32_t id)
+static struct kfd_event *find(uint32_t id)
 {
     return id < EVENTS && events[id].age ? &events[id] : NULL;
 }
 
 /* Whether anybody needs waking. */
-static bool set(struct event *event)
+static bool set(struct kfd_event *event)
 {
     event->age++;
     event->is_set = !event->resets_itself || !event->waiters;
@@ -96,7 +96,7 @@ static int create(struct kfd_ioctl_create_event_args *args)
         id++;
     if (id == end)
         return -ENOSPC;
-    events[id] = (struct event){1, args->event_type, .resets_itself = args->auto_reset};
+    events[id] = (struct kfd_event){1, args->event_type, .resets_itself = args->auto_reset};
     args->event_id = args->event_trigger_data = id;
     if (has_slot) {
         args->event_slot_index = id;
@@ -146,7 +146,7 @@ static int wait_for(struct kfd_ioctl_wait_events_args *args, struct kfd_event_da
             return -EINVAL;
     uint64_t *ages = allocate(sizeof *ages * args->num_events);
     for (uint32_t i = 0; i < args->num_events; i++) {
-        struct event *event = &events[data[i].event_id];
+        struct kfd_event *event = &events[data[i].event_id];
         bool has_age = event->type == KFD_EVENT_SIGNAL && data[i].last_event_age;
         ages[i] = event->is_set ? 0 : has_age ? data[i].last_event_age : event->age;
         event->is_set &= !event->resets_itself;
@@ -154,7 +154,7 @@ static int wait_for(struct kfd_ioctl_wait_events_args *args, struct kfd_event_da
     }
     int result = sleep_until_fired(args, data, ages);
     for (uint32_t i = 0; i < args->num_events; i++) {
-        struct event *event = &events[data[i].event_id];
+        struct kfd_event *event = &events[data[i].event_id];
         event->waiters--;
         if (args->wait_result != KFD_WAIT_COMPLETE || event->age == ages[i])
             continue;
@@ -167,7 +167,7 @@ static int wait_for(struct kfd_ioctl_wait_events_args *args, struct kfd_event_da
     return result;
 }
 
-static int change(unsigned number, struct event *event)
+static int change(unsigned number, struct kfd_event *event)
 {
     if (!event)
         return -EINVAL;

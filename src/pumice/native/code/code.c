@@ -1,6 +1,6 @@
 /* The process's kernels and units by address, and how they are dropped when the code there changes.
  *
- * The runtime says only that some code has changed. That starts a new generation, and each entry is
+ * The runtime says only that some code has changed. That starts a new code epoch, and each entry is
  * then compared with memory at its next use, which needs no round trip to the driver.
  */
 #include <errno.h>
@@ -18,7 +18,7 @@ struct entry {
 
 /* Unmapping takes only the first, so that it never waits for a translation. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, loading = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic uint32_t generation = 1;
+static _Atomic uint32_t current_epoch = 1;
 static _Atomic bool has_garbage;
 static struct entry *entries[BUCKETS];
 static struct loaded_kernel *_Atomic kernels[BUCKETS];
@@ -41,14 +41,14 @@ static size_t bucket(uint64_t address)
     return address * 0x9E3779B97F4A7C15 >> 52;
 }
 
-uint32_t code_generation(void)
+uint32_t code_epoch(void)
 {
-    return generation;
+    return current_epoch;
 }
 
 void code_changed(void)
 {
-    generation++;
+    current_epoch++;
 }
 
 void code_unmapped(uint64_t address, uint64_t size)
@@ -57,7 +57,7 @@ void code_unmapped(uint64_t address, uint64_t size)
     for (struct unit *unit = units; unit; unit = unit->next) {
         if (!unit->is_stale && unit->key.address - address < size) {
             unit->is_stale = has_garbage = true;
-            generation++;
+            current_epoch++;
         }
     }
     pthread_mutex_unlock(&lock);
@@ -105,7 +105,7 @@ struct loaded_kernel *code_find_kernel(uint64_t address, uint32_t gpu_id, int *e
     if (loaded)
         return loaded;
     *error = -EFAULT;
-    struct code_key key = {address, gpu_id, .generation = generation};
+    struct code_key key = {address, gpu_id, .code_epoch = current_epoch};
     struct kernel *kernel = is_mapped(address) ? request(REQUEST_KERNEL, key, error) : NULL;
     if (!kernel)
         return NULL;
@@ -118,8 +118,8 @@ struct loaded_kernel *code_find_kernel(uint64_t address, uint32_t gpu_id, int *e
 
 static bool is_current(struct unit *unit, uint32_t now)
 {
-    if (!unit->is_stale && unit->key.generation != now) {
-        unit->key.generation = now;
+    if (!unit->is_stale && unit->key.code_epoch != now) {
+        unit->key.code_epoch = now;
         uint64_t start = unit->key.address + unit->header->code_offset;
         if (!is_mapped(start) || !code_is_unchanged(start, unit->code, unit->header->code_size))
             unit->is_stale = has_garbage = true;
@@ -131,8 +131,8 @@ static bool look_up(struct code_key key, struct jump_target *target)
 {
     pthread_mutex_lock(&lock);
     struct entry *entry = entries[bucket(key.address)];
-    while (entry && (memcmp(&entry->target.key, &key, offsetof(struct code_key, generation)) ||
-                     !is_current(entry->target.unit, key.generation)))
+    while (entry && (memcmp(&entry->target.key, &key, offsetof(struct code_key, code_epoch)) ||
+                     !is_current(entry->target.unit, key.code_epoch)))
         entry = entry->next;
     if (entry)
         *target = (struct jump_target){key, entry->target.unit, entry->target.block};
@@ -183,7 +183,7 @@ static struct jump_target *cached(struct jump_cache *cache, uint64_t address)
 
 const struct jump_target *code_look_up(struct jump_cache *cache, struct code_key key)
 {
-    key.generation = generation;
+    key.code_epoch = current_epoch;
     struct jump_target *target = cached(cache, key.address);
     return !memcmp(&target->key, &key, sizeof key) || look_up(key, target) ? target : NULL;
 }
@@ -191,7 +191,7 @@ const struct jump_target *code_look_up(struct jump_cache *cache, struct code_key
 const struct jump_target *code_find(struct jump_cache *cache, struct code_key key, int *error)
 {
     pthread_mutex_lock(&loading);
-    key.generation = generation;
+    key.code_epoch = current_epoch;
     struct jump_target *target = cached(cache, key.address);
     if (!look_up(key, target)) {
         struct unit *unit = load_unit(key, error);
@@ -230,7 +230,7 @@ void code_collect(void)
         return;
     pthread_mutex_lock(&lock);
     has_garbage = false;
-    generation++; /* which empties the workers' caches */
+    current_epoch++; /* which empties the workers' caches */
     for (size_t i = 0; i < BUCKETS; i++)
         collect_bucket(i);
     for (struct unit **link = &units, *unit; (unit = *link);) {

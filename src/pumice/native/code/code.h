@@ -6,7 +6,7 @@
 /* Compiled code for a unit, and what it assumes at each block. */
 struct version {
     enum exit (*run)(struct wave *, uint32_t block);
-    const struct site *sites;
+    const struct block_entry *entries;
     const struct fact *facts;
     bool starts_plainly;
     struct version_header *header;
@@ -66,7 +66,7 @@ const struct jump_target *code_look_up(struct jump_cache *cache, struct code_key
 struct loaded_kernel *code_find_kernel(uint64_t address, uint32_t gpu_id, int *error);
 const struct jump_target *code_find(struct jump_cache *cache, struct code_key key, int *error);
 bool code_is_unchanged(uint64_t address, const void *copy, size_t size);
-uint32_t code_generation(void);
+uint32_t code_epoch(void);
 void code_changed(void);
 void code_unmapped(uint64_t address, uint64_t size);
 void code_collect(void); /* only while no wave exists and the loader is idle */

@@ -45,8 +45,8 @@ static void install(struct variant *variant, struct version_header *header)
     struct version *version = allocate(sizeof *version);
     version->header = header;
     version->starts_plainly = header->starts_plainly;
-    version->sites = (void *)(header + 1);
-    version->facts = (void *)(version->sites + variant->unit->header->block_count);
+    version->entries = (void *)(header + 1);
+    version->facts = (void *)(version->entries + variant->unit->header->block_count);
     const struct blob *blob = (void *)(version->facts + header->fact_count);
     version->run = blob_load(blob);
     version->code_size = blob->code_size;

@@ -51,10 +51,10 @@ static bool fit_ramp(struct wave *wave, const struct fact *fact, uint64_t mask)
 
 bool version_enter(struct version *version, struct wave *wave)
 {
-    const struct site *site = &version->sites[wave->block];
+    const struct block_entry *entry = &version->entries[wave->block];
     uint64_t all = UINT64_MAX >> (64 - wave->size), exec;
     memcpy(&exec, &wave->scalars[EXEC], sizeof exec);
-    for (const struct fact *fact = &version->facts[site->first], *end = fact + site->count;
+    for (const struct fact *fact = &version->facts[entry->first], *end = fact + entry->count;
          fact < end; fact++) {
         bool holds = fact->kind == FACT_CONSTANT
                          ? wave->scalars[fact->number] == fact->strides[0]
@@ -68,8 +68,8 @@ bool version_enter(struct version *version, struct wave *wave)
 
 void version_leave(struct wave *wave)
 {
-    const struct site *site = &wave->version->sites[wave->block];
-    for (const struct fact *fact = &wave->version->facts[site->first], *end = fact + site->count;
+    const struct block_entry *entry = &wave->version->entries[wave->block];
+    for (const struct fact *fact = &wave->version->facts[entry->first], *end = fact + entry->count;
          fact < end; fact++) {
         if (fact->kind != FACT_RAMP && fact->kind != FACT_ACTIVE_RAMP)
             continue;

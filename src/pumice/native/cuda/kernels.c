@@ -40,15 +40,15 @@ static void classify(struct cuda_variant *variant, const struct nvidia_kernel *k
     }
 }
 
-/* As in code.c, a new generation says only that some code has changed. */
+/* As in code.c, a new code epoch says only that some code has changed. */
 static bool is_current(struct nvidia_kernel *kernel)
 {
     struct code_key *key = &kernel->request.key;
     const struct cuda_translation *translation = &kernel->translation;
-    if (key->generation == code_generation())
+    if (key->code_epoch == code_epoch())
         return cuda_holds(key->address) ||
                !memcmp((void *)key->address, kernel->descriptor, sizeof kernel->descriptor);
-    key->generation = code_generation();
+    key->code_epoch = code_epoch();
     return code_is_unchanged(key->address, kernel->descriptor, sizeof kernel->descriptor) &&
            code_is_unchanged(translation->entry + translation->code_offset, kernel->code,
                              translation->code_size);
@@ -88,10 +88,9 @@ static struct nvidia_kernel *translate(const struct packet *packet, uint32_t gpu
     if (variant.lds_size != in_descriptor(kernel, DESCRIPTOR_LDS))
         variant.lds_size = ANY_SIZE;
     classify(&variant, kernel, packet->kernarg_address, UINT64_MAX);
-    *request =
-        (struct cuda_request){{packet->kernel_object, gpu_id, .generation = code_generation()},
-                              variant,
-                              packet->kernarg_address};
+    *request = (struct cuda_request){{packet->kernel_object, gpu_id, .code_epoch = code_epoch()},
+                                     variant,
+                                     packet->kernarg_address};
     if (!reply.result)
         reply = ask_driver(CONNECTION_CODE,
                            (struct message){REQUEST_CUDA, .length = sizeof *request}, request);

@@ -192,7 +192,7 @@ void cuda_note(const struct message *order, const void *data)
     if (kind == ORDER_ALIAS)
         host_aliases += *(const uint64_t *)data ? 1 : -1;
     if (cuda_holds(order->address) || (kind != ORDER_MAP && kind != ORDER_UNMAP &&
-                                       kind != ORDER_SHARE && kind != ORDER_START_QUEUE))
+                                       kind != ORDER_ALLOW && kind != ORDER_START_QUEUE))
         return;
     uint64_t start = order->address & -PAGE;
     struct extent range = {start, ((order->address + order->size + PAGE - 1) & -PAGE) - start};
@@ -202,6 +202,6 @@ void cuda_note(const struct message *order, const void *data)
     else if (kind == ORDER_UNMAP)
         withdraw(range);
     else
-        add(range, kind == ORDER_SHARE);
+        add(range, kind == ORDER_ALLOW);
     nvidia_unlock();
 }

@@ -107,12 +107,12 @@ static enum step blame(struct queue *queue, struct dispatch *dispatch, struct re
     return STEP_BAD;
 }
 
-static enum step report_fault(struct queue *queue, struct dispatch *dispatch)
+static enum step read_fault(struct queue *queue, struct dispatch *dispatch)
 {
     const struct cuda_fault *fault = streams[queue->id]->fault;
     retire(queue, fault->serial - (uint32_t)index_of(queue, 0));
     const struct flight *flight = flight_at(queue, 0);
-    struct report report = {fault->trouble, .wave = fault->wave, .lane = fault->lane,
+    struct report report = {fault->kind, .wave = fault->wave, .lane = fault->lane,
                             .pc = flight->entry + fault->offset, .address = fault->address};
     memcpy(report.workgroup, fault->block, sizeof report.workgroup);
     for (int axis = 0; axis < 2 && flight->is_flat; axis++) {
@@ -134,16 +134,16 @@ static enum step look(struct queue *queue, struct dispatch *dispatch)
         n++;
     int status = cu.EventQuery(flight_at(queue, n)->event);
     if (stream->fault->is_set)
-        return report_fault(queue, dispatch);
+        return read_fault(queue, dispatch);
     if (status == CUDA_NOT_READY) {
         uint64_t started_at = MAX(flight_at(queue, 0)->launched_at, stream->retired_at);
         if (settings.timeout && nanoseconds() - started_at > settings.timeout)
-            return blame(queue, dispatch, (struct report){TROUBLE_TIMEOUT});
+            return blame(queue, dispatch, (struct report){FAULT_TIMEOUT});
         pool_expect_work(); /* nothing would wake a worker when it ends */
         return STEP_BLOCKED;
     }
     if (status && status != CUDA_DEINITIALIZED)
-        return blame(queue, dispatch, (struct report){TROUBLE_CARD});
+        return blame(queue, dispatch, (struct report){FAULT_BACKEND});
     retire(queue, n + 1);
     return STEP_DONE;
 }

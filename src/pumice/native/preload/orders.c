@@ -40,10 +40,10 @@ bool obey_order(const struct message *order, void *data, int file, struct order_
     case ORDER_UNMAP:
         pages_unmap(pages_of(order->value), address, size);
         return true;
-    case ORDER_SHARE:
+    case ORDER_ALLOW:
         pages_allow(pages_of(order->value), address, size);
         return true;
-    case ORDER_UNSHARE:
+    case ORDER_FORBID:
         pages_forbid(pages_of(order->value), address, size);
         return true;
     case ORDER_ALIAS:

@@ -129,7 +129,7 @@ static enum step launch(struct dispatch *dispatch, const struct packet *packet, 
         launch->size[axis] = axis < dimensions ? packet->workgroup_size[axis] : 1;
         launch->grid[axis] = axis < dimensions ? packet->grid_size[axis] : 1;
     }
-    dispatch->report = (struct report){TROUBLE_DIMENSIONS, .kernel_object = launch->kernel_object};
+    dispatch->report = (struct report){FAULT_DIMENSIONS, .kernel_object = launch->kernel_object};
     return dimensions ? dispatch_prepare(dispatch) : STEP_BAD;
 }
 
@@ -142,7 +142,7 @@ enum step aql_step(struct queue *queue, struct dispatch *dispatch)
     unsigned type = packet->header & 0xFF;
     if (queue->running && (type != PACKET_DISPATCH || packet->header & BARRIER_BIT))
         return STEP_EMPTY;
-    dispatch->report = (struct report){TROUBLE_PACKET, .address = (uintptr_t)packet};
+    dispatch->report = (struct report){FAULT_PACKET, .address = (uintptr_t)packet};
     if (!aql_is_signal(packet->completion_signal))
         return STEP_BAD;
     if (type == PACKET_DISPATCH)

@@ -95,7 +95,7 @@ static void check_time(struct dispatch *dispatch, uint64_t now)
     if (!dispatch->kernel->kernel.is_internal &&
         now > dispatch->started_at + evicted + settings.timeout) {
         dispatch->is_late = true;
-        dispatch_fail(dispatch, (struct report){TROUBLE_TIMEOUT});
+        dispatch_fail(dispatch, (struct report){FAULT_TIMEOUT});
     }
 }
 
@@ -135,7 +135,7 @@ void assignment_end(struct worker *worker, struct assignment *assignment)
     for (struct workgroup *workgroup = assignment->resident, *next; workgroup; workgroup = next) {
         next = workgroup->next;
         if (assignment->dispatch->is_late)
-            note_stands(assignment->dispatch, workgroup);
+            note_positions(assignment->dispatch, workgroup);
         workgroup->parked_at = NULL;
         workgroup_release(worker, workgroup);
     }

@@ -9,9 +9,9 @@ enum { WORTH_SHARING = 30 * MICROSECOND };
 static const uint32_t scratch_descriptor[4] = {0, SCRATCH_DESCRIPTOR, UINT32_MAX,
                                                SCRATCH_ADDS_LANE};
 
-static enum step refuse(struct dispatch *dispatch, enum trouble trouble, uint64_t detail)
+static enum step refuse(struct dispatch *dispatch, enum fault fault, uint64_t detail)
 {
-    dispatch_fail(dispatch, (struct report){trouble, .address = detail});
+    dispatch_fail(dispatch, (struct report){fault, .address = detail});
     return STEP_BAD;
 }
 
@@ -36,7 +36,7 @@ static bool set_sgprs(struct dispatch *dispatch)
     bool is_open = !size || (are_mapped(preloaded, preloaded + size - 1) &&
                              !copy_from_user(&sgprs[kernel->preload], preloaded, size));
     if (!is_open)
-        refuse(dispatch, TROUBLE_UNMAPPED, preloaded);
+        refuse(dispatch, FAULT_UNMAPPED, preloaded);
     return is_open;
 }
 
@@ -56,17 +56,17 @@ enum step dispatch_prepare(struct dispatch *dispatch)
         workitems *= size;
         dispatch->workgroups[axis] = (launch->grid[axis] + size - 1) / MAX(size, 1);
         if (__builtin_mul_overflow(total, dispatch->workgroups[axis], &total) || total >> 62)
-            return refuse(dispatch, TROUBLE_DIMENSIONS, 0);
+            return refuse(dispatch, FAULT_DIMENSIONS, 0);
     }
     if (!workitems || workitems > MAX_WORKGROUP)
-        return refuse(dispatch, TROUBLE_WORKGROUP_SIZE, workitems);
+        return refuse(dispatch, FAULT_WORKGROUP_SIZE, workitems);
     if (launch->lds_size > dispatch->queue->setup.lds_size)
-        return refuse(dispatch, TROUBLE_LDS_SIZE, launch->lds_size);
+        return refuse(dispatch, FAULT_LDS_SIZE, launch->lds_size);
     int error = loader_find_code(dispatch);
     if (error == -EAGAIN)
         return STEP_BLOCKED;
     if (error)
-        return refuse(dispatch, error == -EFAULT ? TROUBLE_NO_CODE : TROUBLE_TRANSLATION,
+        return refuse(dispatch, error == -EFAULT ? FAULT_NO_CODE : FAULT_TRANSLATION,
                       launch->kernel_object);
     if (!set_sgprs(dispatch))
         return STEP_BAD;

@@ -15,12 +15,12 @@ enum { TIME_TO_ABORT = 500 * MILLISECOND };
 
 static _Atomic pid_t owner; /* of the queues: a child has none, though after vfork it sees them */
 static _Atomic bool has_given_up, has_lost_work;
-static _Atomic uint64_t troubled_at;
+static _Atomic uint64_t faulted_at;
 
 static void forget_exit(void)
 {
     has_given_up = has_lost_work = false;
-    owner = troubled_at = 0;
+    owner = faulted_at = 0;
 }
 AFTER_FORK(forget_exit)
 
@@ -68,7 +68,7 @@ EXPORT void pumice_drain(void)
         return;
     has_given_up = has_given_up || !runs_dry();
     /* ROCr hears of a fault on a thread of its own, which must not lose a race with the exit. */
-    while (troubled_at && is_preloaded() && nanoseconds() - troubled_at < TIME_TO_ABORT)
+    while (faulted_at && is_preloaded() && nanoseconds() - faulted_at < TIME_TO_ABORT)
         drain_nap();
 }
 
@@ -96,20 +96,20 @@ __attribute__((destructor)) void drain_at_last(void)
 /* Handlers run in the reverse order, and each module of kernels has one that unloads it. */
 void drain_register(void)
 {
-    static _Atomic uint32_t generation;
+    static _Atomic uint32_t registered_in;
     if (!owner) {
         owner = getpid();
         at_quick_exit(drain_at_last);
     }
-    if (generation != code_generation()) {
-        generation = code_generation();
+    if (registered_in != code_epoch()) {
+        registered_in = code_epoch();
         atexit(pumice_drain);
     }
 }
 
-void drain_note_trouble(void)
+void drain_note_fault(void)
 {
-    troubled_at = nanoseconds();
+    faulted_at = nanoseconds();
 }
 
 void drain_note_stop(struct queue *queue)

@@ -7,12 +7,12 @@
 
 enum { TIMED_OUT = 124 };
 
-void note_stands(struct dispatch *dispatch, const struct workgroup *workgroup)
+void note_positions(struct dispatch *dispatch, const struct workgroup *workgroup)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&lock);
-    size_t room = (dispatch->stand_count + workgroup->started) * sizeof(struct stand);
-    if (!(dispatch->stands = realloc(dispatch->stands, room + 1)))
+    size_t room = (dispatch->position_count + workgroup->started) * sizeof(struct wave_position);
+    if (!(dispatch->positions = realloc(dispatch->positions, room + 1)))
         fatal("out of memory");
     for (uint32_t i = 0; i < workgroup->started; i++) {
         const struct wave *wave = workgroup->waves[i];
@@ -22,7 +22,7 @@ void note_stands(struct dispatch *dispatch, const struct workgroup *workgroup)
         /* A barrier ends its block, so a wave that waits there is already at the next. */
         uint32_t op = unit->blocks[wave->block].first;
         op -= wave->at_barrier && op;
-        dispatch->stands[dispatch->stand_count++] = (struct stand){
+        dispatch->positions[dispatch->position_count++] = (struct wave_position){
             wave->entry + unit->ops[op].offset,
             {workgroup->id[0], workgroup->id[1], workgroup->id[2]},
             i,
@@ -34,15 +34,15 @@ void note_stands(struct dispatch *dispatch, const struct workgroup *workgroup)
 
 static void explain(const struct dispatch *dispatch)
 {
-    size_t stands = dispatch->stand_count * sizeof(struct stand);
-    struct report *report = allocate(sizeof *report + stands);
+    size_t positions = dispatch->position_count * sizeof(struct wave_position);
+    struct report *report = allocate(sizeof *report + positions);
     *report = dispatch->report;
     report->gpu_id = dispatch->queue->setup.gpu_id;
-    report->generation = code_generation();
-    if (stands)
-        memcpy(report + 1, dispatch->stands, stands);
+    report->code_epoch = code_epoch();
+    if (positions)
+        memcpy(report + 1, dispatch->positions, positions);
     bool is_tested = *test_directory();
-    struct message request = {REQUEST_REPORT, is_tested, .length = sizeof *report + stands};
+    struct message request = {REQUEST_REPORT, is_tested, .length = sizeof *report + positions};
     struct reply entry = ask_driver(CONNECTION_REPORT, request, report);
     if (entry.length && !test_file_append("journal", entry.data, entry.length))
         fatal("cannot record that in %s, so the program ends here", test_directory());
@@ -63,28 +63,28 @@ static bool set_error(const struct queue *queue, enum queue_error error, uint32_
     return !copy_to_user(header.err_payload_addr, &word, sizeof word);
 }
 
-void report_trouble(const struct dispatch *dispatch)
+void report_fault(const struct dispatch *dispatch)
 {
     static const enum queue_error errors[] = {
-        [TROUBLE_TRAP] = ERROR_WAVE_TRAP,        [TROUBLE_INSTRUCTION] = ERROR_ILLEGAL_INSTRUCTION,
-        [TROUBLE_PACKET] = ERROR_PACKET,         [TROUBLE_COPY_PACKET] = ERROR_PACKET,
-        [TROUBLE_DIMENSIONS] = ERROR_DIMENSIONS, [TROUBLE_WORKGROUP_SIZE] = ERROR_WORKGROUP_SIZE,
-        [TROUBLE_LDS_SIZE] = ERROR_LDS_SIZE,     [TROUBLE_TRANSLATION] = ERROR_CODE,
+        [FAULT_TRAP] = ERROR_WAVE_TRAP,        [FAULT_INSTRUCTION] = ERROR_ILLEGAL_INSTRUCTION,
+        [FAULT_PACKET] = ERROR_PACKET,         [FAULT_COPY_PACKET] = ERROR_PACKET,
+        [FAULT_DIMENSIONS] = ERROR_DIMENSIONS, [FAULT_WORKGROUP_SIZE] = ERROR_WORKGROUP_SIZE,
+        [FAULT_LDS_SIZE] = ERROR_LDS_SIZE,     [FAULT_TRANSLATION] = ERROR_CODE,
     };
     const struct queue *queue = dispatch->queue;
     const struct report *report = &dispatch->report;
     explain(dispatch);
-    if (report->trouble == TROUBLE_TIMEOUT)
+    if (report->fault == FAULT_TIMEOUT)
         exit_now(TIMED_OUT);
-    drain_note_trouble();
+    drain_note_fault();
     uint32_t event;
-    enum queue_error error = report->trouble < LENGTH(errors) ? errors[report->trouble] : 0;
-    if (report->trouble == TROUBLE_NO_CODE && !report->kernel_object)
+    enum queue_error error = report->fault < LENGTH(errors) ? errors[report->fault] : 0;
+    if (report->fault == FAULT_NO_CODE && !report->kernel_object)
         error = ERROR_CODE; /* the command processor refuses the packet, and fetches nothing */
     if (!error) {
         set_error(queue, ERROR_MEMORY_VIOLATION, &event); /* a fault does not name its queue */
         events_fire_memory_fault(queue->setup.gpu_id, report->address,
-                                 report->trouble == TROUBLE_NO_CODE);
+                                 report->fault == FAULT_NO_CODE);
     } else if (set_error(queue, error, &event)) {
         event_fire(event);
     } else {

@@ -8,7 +8,7 @@
 struct request {
     uint64_t kernel_object;
     uint32_t gpu, gpu_id, size[3];
-    uint32_t generation; /* lest a failure that nobody has heard of be taken for a later kernel's */
+    uint32_t code_epoch; /* lest a failure that nobody has heard of be taken for a later kernel's */
 };
 
 /* One that has failed stays until its queue has asked again. */
@@ -137,7 +137,7 @@ int loader_find_code(struct dispatch *dispatch)
                                 dispatch->queue->setup.gpu,
                                 gpu_id,
                                 {size[0], size[1], size[2]},
-                                code_generation()});
+                                code_epoch()});
 }
 
 bool loader_is_idle(void)

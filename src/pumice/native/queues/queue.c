@@ -153,7 +153,7 @@ static enum step take_packet(struct queue *queue)
     enum step step = queue->ops->step(queue, dispatch);
     if (step == STEP_BAD) {
         abandon(queue);
-        report_trouble(dispatch);
+        report_fault(dispatch);
     } else if (step == STEP_STARTED) {
         dispatch->is_finished = !dispatch->total;
         queue->running++;
@@ -255,7 +255,7 @@ void queues_leave(struct dispatch *dispatch)
     if (--dispatch->workers == 0) {
         if (dispatch->has_report && !queue->is_halted) {
             abandon(queue);
-            report_trouble(dispatch);
+            report_fault(dispatch);
         } else if (!dispatch->is_stopped) {
             dispatch->is_finished = true;
             retire_finished(queue);

@@ -93,10 +93,10 @@ void assignment_end(struct worker *worker, struct assignment *assignment);
 void drain_register(void); /* before work is submitted */
 void drain_at_last(void);
 void drain_nap(void); /* a millisecond, and the rest of any translation */
-void drain_note_trouble(void);
+void drain_note_fault(void);
 EXPORT void pumice_drain_case(void);
 void drain_note_stop(struct queue *queue);
 
 /* faults.c */
-void note_stands(struct dispatch *dispatch, const struct workgroup *workgroup);
-void report_trouble(const struct dispatch *dispatch);
+void note_positions(struct dispatch *dispatch, const struct workgroup *workgroup);
+void report_fault(const struct dispatch *dispatch);

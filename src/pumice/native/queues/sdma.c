@@ -34,7 +34,7 @@ static void *reach(struct dispatch *dispatch, uint64_t address, uint64_t size)
 {
     for (uint64_t at = address; at - address < size; at = (at | (PAGE - 1)) + 1) {
         if (!is_mapped(at)) {
-            dispatch->report = (struct report){TROUBLE_UNMAPPED, .address = at};
+            dispatch->report = (struct report){FAULT_UNMAPPED, .address = at};
             return alias_find(address, size);
         }
     }
@@ -95,7 +95,7 @@ static void copy_piece(const struct transfer *transfer, uint64_t index)
 
 static struct report copy_fault(void)
 {
-    return (struct report){TROUBLE_UNMAPPED, .address = current_worker->fault_address};
+    return (struct report){FAULT_UNMAPPED, .address = current_worker->fault_address};
 }
 
 bool sdma_catch_fault(const siginfo_t *info)
@@ -242,7 +242,7 @@ static enum step take_packet(struct queue *queue, struct dispatch *dispatch)
                      *written = (void *)queue->setup.write_index;
     uint64_t offset = *read & (queue->setup.ring_size - 4), waiting = *written - *read;
     const uint32_t *packet = (void *)(queue->setup.ring + offset);
-    dispatch->report = (struct report){TROUBLE_COPY_PACKET, .address = (uintptr_t)packet};
+    dispatch->report = (struct report){FAULT_COPY_PACKET, .address = (uintptr_t)packet};
     uint64_t size = is_mapped((uintptr_t)packet) ? 4 * dwords_of(packet[0]) : 0;
     if (!size || size > MIN(waiting, queue->setup.ring_size - offset) ||
         waiting > queue->setup.ring_size)

@@ -92,9 +92,9 @@ static int freeze(uint64_t executable, const char *options)
 {
     int status = real_freeze(executable, options);
     struct reply reply = ask_driver(
-        CONNECTION_REPORT, (struct message){REQUEST_JOURNAL, ENTRY_CODE, code_generation()}, NULL);
+        CONNECTION_REPORT, (struct message){REQUEST_JOURNAL, ENTRY_CODE, code_epoch()}, NULL);
     for (char *at = reply.data; at < (char *)reply.data + reply.length;) {
-        struct mirror head;
+        struct gdb_image head;
         memcpy(&head, at, sizeof head);
         /* The whole image is reserved, so that its other symbols fall on nothing else. */
         char *stubs = reserve_pages(head.text_address + head.text_size, PROT_READ | PROT_WRITE);
@@ -272,16 +272,16 @@ static enum exit run_op(struct wave *wave, const struct op *op)
 static void stop_at_fault(struct wave *wave, const struct report *report)
 {
     static const char *const reasons[] = {
-        [TROUBLE_UNMAPPED] = "touched memory that is not mapped for the GPU",
-        [TROUBLE_SCRATCH] = "stored past the end of its private memory",
-        [TROUBLE_MISALIGNED] = "made a misaligned atomic access",
-        [TROUBLE_NO_CODE] = "jumped to where there is no code",
-        [TROUBLE_TRAP] = "trapped",
-        [TROUBLE_INSTRUCTION] = "reached an instruction that is illegal, or that Pumice lacks",
+        [FAULT_UNMAPPED] = "touched memory that is not mapped for the GPU",
+        [FAULT_SCRATCH] = "stored past the end of its private memory",
+        [FAULT_MISALIGNED] = "made a misaligned atomic access",
+        [FAULT_NO_CODE] = "jumped to where there is no code",
+        [FAULT_TRAP] = "trapped",
+        [FAULT_INSTRUCTION] = "reached an instruction that is illegal, or that Pumice lacks",
     };
-    if (!((struct debug_stack *)wave->observed)->stub || report->trouble >= LENGTH(reasons))
+    if (!((struct debug_stack *)wave->observed)->stub || report->fault >= LENGTH(reasons))
         return;
-    pumice_debug.text = reasons[report->trouble];
+    pumice_debug.text = reasons[report->fault];
     pumice_debug.offset = report->address;
     pumice_debug.lane = report->lane == NO_LANE ? pumice_debug.lane : report->lane;
     move_to_stub(wave, 0);

@@ -21,7 +21,7 @@ bool is_device_pool(uint64_t pool)
 void journal_write(uint32_t kind, const void *entry, size_t size)
 {
     tell_driver(CONNECTION_REPORT,
-                (struct message){REQUEST_JOURNAL, kind, code_generation(), .length = size}, entry);
+                (struct message){REQUEST_JOURNAL, kind, code_epoch(), .length = size}, entry);
 }
 
 /* Up to the last active lane, at least. Only a flat or global address has an upper half. */

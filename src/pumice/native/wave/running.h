@@ -9,7 +9,7 @@ enum {
     ENTRY_WORK = 40,    /* compiled code counts only its loops */
 };
 
-_Noreturn void lane_fail(enum trouble trouble, uint64_t address, uint32_t lane);
+_Noreturn void lane_fail(enum fault fault, uint64_t address, uint32_t lane);
 
 /* Deals with an exit, and runs on until the wave ends or pauses. */
 enum exit wave_go_on(struct worker *worker, struct wave *wave, enum exit exit);

@@ -21,15 +21,15 @@ void dispatch_fail(struct dispatch *dispatch, struct report report)
     }
 }
 
-void wave_fail(enum trouble trouble, uint64_t address)
+void wave_fail(enum fault fault, uint64_t address)
 {
-    lane_fail(trouble, address, NO_LANE);
+    lane_fail(fault, address, NO_LANE);
 }
 
-void lane_fail(enum trouble trouble, uint64_t address, uint32_t lane)
+void lane_fail(enum fault fault, uint64_t address, uint32_t lane)
 {
     struct worker *worker = current_worker;
-    struct report report = {trouble, .lane = lane, .pc = worker->wave->entry + worker->wave->pc,
+    struct report report = {fault, .lane = lane, .pc = worker->wave->entry + worker->wave->pc,
                             .address = address};
     while (worker->workgroup->waves[report.wave] != worker->wave)
         report.wave++;
@@ -48,7 +48,7 @@ bool wave_catch_fault(const siginfo_t *info)
     if (!pages_explain_fault((uintptr_t)info->si_addr))
         fatal("this is a bug in Pumice, and not in the kernel: a worker faulted at address %p",
               info->si_addr);
-    wave_fail(TROUBLE_UNMAPPED, (uintptr_t)info->si_addr);
+    wave_fail(FAULT_UNMAPPED, (uintptr_t)info->si_addr);
 }
 
 static bool is_full(const struct wave *wave)
@@ -65,7 +65,7 @@ static enum exit run_threaded(struct worker *worker, struct wave *wave, bool may
     for (;; may_enter = true) {
         struct version *version = atomic_load_explicit(&variant->version, memory_order_acquire);
         bool has_entry =
-            version && may_enter && !wave->is_tainted && version->sites[wave->block].enterable;
+            version && may_enter && !wave->is_tainted && version->entries[wave->block].enterable;
         if (has_entry && version_enter(version, wave))
             return EXIT_NEXT;
         struct block_profile *profile = &variant->blocks[wave->block];
@@ -116,7 +116,7 @@ static const struct jump_target *load(struct worker *worker, struct code_key key
     const struct jump_target *target = code_find(&worker->jumps, key, &error);
     worker->note_waiting(-1);
     if (!target)
-        wave_fail(error == -EFAULT ? TROUBLE_NO_CODE : TROUBLE_TRANSLATION, key.address);
+        wave_fail(error == -EFAULT ? FAULT_NO_CODE : FAULT_TRANSLATION, key.address);
     return target;
 }
 
@@ -185,7 +185,7 @@ enum exit wave_go_on(struct worker *worker, struct wave *wave, enum exit exit)
             wave->scalars[TARGET] = gws_take(worker, wave->scalars[TARGET + 1]);
             return exit;
         } else if (exit == EXIT_TRAP || exit == EXIT_UNSUPPORTED) {
-            wave_fail(exit == EXIT_TRAP ? TROUBLE_TRAP : TROUBLE_INSTRUCTION, 0);
+            wave_fail(exit == EXIT_TRAP ? FAULT_TRAP : FAULT_INSTRUCTION, 0);
         }
         exit = wave->version ? run_compiled(worker, wave)
                              : run_threaded(worker, wave, exit != EXIT_DEOPTIMIZE);

@@ -49,8 +49,8 @@ struct dispatch {
     _Atomic bool is_stopped, is_parallel, is_late;
     struct report report; /* why it stopped, if a wave failed */
     bool has_report, is_finished;
-    struct stand *stands; /* of its waves, if it is late */
-    size_t stand_count;
+    struct wave_position *positions; /* of its waves, if it is late */
+    size_t position_count;
     void *observed;
     uint64_t seed; /* the scheduler's */
     alignas(64) _Atomic uint64_t next;
@@ -115,7 +115,7 @@ extern struct counters *counters;
 /* wave.c */
 void dispatch_fail(struct dispatch *dispatch, struct report report);
 signal_handler wave_catch_fault;
-_Noreturn void wave_fail(enum trouble trouble, uint64_t address);
+_Noreturn void wave_fail(enum fault fault, uint64_t address);
 
 /* gws.c */
 void gws_init(struct worker *worker, uint32_t id, uint32_t value);

@@ -48,8 +48,8 @@ class CompiledUnit:
         return self._frame.module(_BLOCK)
 
     def tables(self) -> bytes:
-        """An `abi.VersionHeader`, an `abi.Site` for each block, and then the `abi.Fact`s."""
-        sites: list[abi.Site] = []
+        """An `abi.VersionHeader`, an `abi.BlockEntry` for each block, and then the `abi.Fact`s."""
+        entries: list[abi.BlockEntry] = []
         facts: list[abi.Fact] = []
         guarded = {index for index, _ in self._deoptimizations}
         for block in self._unit.blocks:
@@ -59,9 +59,9 @@ class CompiledUnit:
             )
             if enterable or block.index in guarded:
                 facts += self._facts(block.index, enterable)
-            sites.append(abi.Site(first, len(facts) - first, enterable))
+            entries.append(abi.BlockEntry(first, len(facts) - first, enterable))
         header = abi.VersionHeader(len(facts), self._plan.starts_plainly)
-        return b"".join(map(bytes, [header, *sites, *facts]))
+        return b"".join(map(bytes, [header, *entries, *facts]))
 
     def _facts(self, index: int, with_constants: bool) -> list[abi.Fact]:
         facts, live = self._plan.facts[index], self._plan.liveness.at_entry[index]

@@ -48,7 +48,7 @@ class Launch(Structure):
 
 class Fault(Structure):
     _fields_ = (
-        *fields(c_uint32, "is_set serial trouble wave lane"),
+        *fields(c_uint32, "is_set serial kind wave lane"),
         ("block", c_uint32 * 3),
         ("offset", c_int64),
         ("address", c_uint64),

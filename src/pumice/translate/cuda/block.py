@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pumice.native.abi import Trouble
+from pumice.native.abi import Fault
 from pumice.semantics.ssa import ACCESSES, Node, Op, Type
 from pumice.translate.cuda import arithmetic
 from pumice.translate.cuda.abi import WARP
@@ -49,7 +49,7 @@ class BlockWriter:
                     halves = (ir.negate(self.value(node.args[0], half)) for half in ir.halves)
                     is_lacking = ir.in_any_thread(ir.either(*halves))
                 ir.fail_if(
-                    Trouble.INSTRUCTION, integer(body.graph.sites[node].offset, "i64"), [is_lacking]
+                    Fault.INSTRUCTION, integer(body.graph.sites[node].offset, "i64"), [is_lacking]
                 )
             elif node.op is not Op.FENCE:
                 self._values[node] = {

@@ -6,7 +6,7 @@ import re
 import llvmlite.binding as llvm
 
 from pumice.isa.instruction import EXEC
-from pumice.native.abi import LDS_GRANULE, Kernel, Trouble
+from pumice.native.abi import LDS_GRANULE, Fault, Kernel
 from pumice.semantics.ssa import Exit, Node
 from pumice.translate.cuda import abi, ordering, start
 from pumice.translate.cuda.block import BlockWriter, LaneWriter
@@ -21,7 +21,7 @@ from pumice.translate.requests import Source
 
 _CHIPS = (70, 75, 80, 86, 89, 90)  # NVIDIA's driver compiles PTX for any later chip too
 _PTX_VERSION = "+ptx78"
-_TROUBLES = {Exit.TRAP: Trouble.TRAP, Exit.UNSUPPORTED: Trouble.INSTRUCTION}
+_FAULTS = {Exit.TRAP: Fault.TRAP, Exit.UNSUPPORTED: Fault.INSTRUCTION}
 
 
 class _Writer:
@@ -121,7 +121,7 @@ class _Writer:
             case Exit.END:
                 return ir.do("ret void")
             case Exit.TRAP | Exit.UNSUPPORTED:
-                return ir.fail(_TROUBLES[region.exit], integer(last.offset - entry, "i64"))
+                return ir.fail(_FAULTS[region.exit], integer(last.offset - entry, "i64"))
             case Exit.CALL | Exit.JUMP if body.target:
                 cases = (
                     f"i64 {to.offset - entry}, label %region{to.index}" for to in body.successors
@@ -129,7 +129,7 @@ class _Writer:
                 unlisted = ir.fresh("unlisted")
                 ir.do(f"switch {writer.value(body.target)}, label %{unlisted} [{' '.join(cases)}]")
                 ir.begin(unlisted)
-                return ir.fail(Trouble.INSTRUCTION, integer(last.offset - entry, "i64"))
+                return ir.fail(Fault.INSTRUCTION, integer(last.offset - entry, "i64"))
             case Exit.BRANCH if body.condition and len(labels) == 2:
                 return ir.branch(writer.value(body.condition), labels[1], labels[0])
             case Exit.BARRIER:

@@ -10,7 +10,7 @@ from functools import partial
 from typing import NamedTuple
 
 from pumice.isa.instruction import signed
-from pumice.native.abi import ADDRESS_BITS, PAGE_BITS, Trouble
+from pumice.native.abi import ADDRESS_BITS, PAGE_BITS, Fault
 from pumice.semantics.ssa import Access, Atomic, Node, Op, Space
 from pumice.semantics.state import PRIVATE_APERTURE, SHARED_APERTURE
 from pumice.translate.cuda import abi, atomics
@@ -94,19 +94,19 @@ class Memory:
         ir, op = self._ir, transfer.op
         places = [self._locate(transfer, lane) for lane in lanes]
 
-        def check(trouble: Trouble, conditions: Sequence[Typed]) -> None:
+        def check(kind: Fault, conditions: Sequence[Typed]) -> None:
             faulting = [ir.both(a.is_active, b) for a, b in zip(lanes, conditions, strict=True)]
-            ir.fail_if(trouble, offset, faulting, [lane.address for lane in lanes])
+            ir.fail_if(kind, offset, faulting, [lane.address for lane in lanes])
 
         if op is Op.ATOMIC:
             odd = (self._is_odd(transfer, lane, transfer.access.size) for lane in lanes)
             check(
-                Trouble.MISALIGNED,
+                Fault.MISALIGNED,
                 [ir.either(a, b.is_private) for a, b in zip(odd, places, strict=True)],
             )
-        check(Trouble.UNMAPPED, [place.is_unmapped for place in places])
+        check(Fault.UNMAPPED, [place.is_unmapped for place in places])
         if op is Op.STORE:
-            check(Trouble.SCRATCH, [ir.both(p.is_private, ir.negate(p.is_inside)) for p in places])
+            check(Fault.SCRATCH, [ir.both(p.is_private, ir.negate(p.is_inside)) for p in places])
         results = []
         for lane, place in zip(lanes, places, strict=True):
             lane = lane._replace(is_active=ir.both(lane.is_active, place.is_inside))

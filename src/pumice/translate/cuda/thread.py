@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from pumice.native.abi import NO_LANE, Trouble
+from pumice.native.abi import NO_LANE, Fault
 from pumice.translate.cuda import abi
 from pumice.translate.cuda.abi import WARP
 from pumice.translate.llvm import Function, Typed, integer
@@ -10,7 +10,7 @@ from pumice.translate.llvm import Function, Typed, integer
 TRUE, FALSE = integer(1, "i1"), integer(0, "i1")
 GLOBAL = "ptr addrspace(1)"
 _CONSTRAINTS = {"i1": "b", "i16": "h", "i32": "r", "i64": "l", "float": "f", "double": "d"}
-_FAULT_SLOTS = {"trouble": "i32", "lane": "i32", "offset": "i64", "address": "i64"}
+_FAULT_SLOTS = {"kind": "i32", "lane": "i32", "offset": "i64", "address": "i64"}
 
 
 class Thread(Function):
@@ -156,18 +156,18 @@ class Thread(Function):
         text = f"@$0 st.volatile.global.u{value.element[1:]} [$1+{offset}], $2"
         self.ptx(text, [], wanted, address, value)
 
-    def fail(self, trouble: Trouble, offset: Typed, *cause: Typed) -> None:
+    def fail(self, kind: Fault, offset: Typed, *cause: Typed) -> None:
         """End the block, and the wave. A `cause` is this thread's lane and address."""
         self.can_fail = True
         lane, address = cause or (integer(NO_LANE), integer(0, "i64"))
-        values = integer(trouble), lane, offset, self.cast("zext", address, "i64")
+        values = integer(kind), lane, offset, self.cast("zext", address, "i64")
         for name, value in zip(_FAULT_SLOTS, values, strict=True):
             self.put(f"fault.{name}", value)
         self.do("br label %fault")
 
     def fail_if(
         self,
-        trouble: Trouble,
+        kind: Fault,
         offset: Typed,
         faulting: Sequence[Typed],
         addresses: Sequence[Typed] = (),
@@ -185,7 +185,7 @@ class Thread(Function):
             address = self.select(
                 faulting[half], self.cast("zext", addresses[half], "i64"), address
             )
-        self.fail(trouble, offset, lane, address)
+        self.fail(kind, offset, lane, address)
         self.begin(good)
 
     def _write_fault(self) -> None:

@@ -67,7 +67,7 @@ static void report(struct wave *wave, const struct watched *it, enum space space
     else
         area = area_of(wave, space, address);
     finding_report(&(struct finding){problem, space, it->access.size, .address = address,
-                                     .act = act_of(wave, lane, deed_of(it)), .area = area});
+                                     .event = event_of(wave, lane, action_of(it)), .area = area});
 }
 
 /* A scalar load is widened to a power of two of dwords, so more than half of it is wanted. */
@@ -166,7 +166,8 @@ static void report_undefined_update(struct wave *wave, const struct watched *it,
 {
     if (finding_is_new(PROBLEM_UNINITIALIZED, wave->entry + wave->pc, 0))
         finding_report(&(struct finding){PROBLEM_UNINITIALIZED, SPACE_GLOBAL, it->access.size,
-                                         .address = address, .act = act_of(wave, lane, DEED_ATOMIC),
+                                         .address = address,
+                                         .event = event_of(wave, lane, ACTION_ATOMIC),
                                          .area = area_of(wave, SPACE_GLOBAL, address)});
 }
 

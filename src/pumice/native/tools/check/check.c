@@ -36,16 +36,16 @@ static void forget_managed(uint64_t address, uint64_t size)
 static void start_dispatch(struct dispatch *dispatch)
 {
     static struct {
-        uint64_t kernel_object, generation;
+        uint64_t kernel_object, code_epoch;
     } announced[1021];
     if (!has_runtime && has_foreign_queues)
         lapse_report(LAPSE_NO_TOOL);
     order_start(dispatch);
     uint64_t kernel_object = dispatch->launch.kernel_object;
     __auto_type last = &announced[kernel_object % LENGTH(announced)];
-    if (last->kernel_object == kernel_object && last->generation == code_generation())
+    if (last->kernel_object == kernel_object && last->code_epoch == code_epoch())
         return;
-    *last = (__typeof__(*last)){kernel_object, code_generation()};
+    *last = (__typeof__(*last)){kernel_object, code_epoch()};
     struct span span = {.kernel_object = kernel_object, .gpu = dispatch->queue->setup.gpu};
     journal_write(ENTRY_SPAN, &span, sizeof span);
 }
@@ -118,11 +118,12 @@ static uint64_t barrier_of(struct wave *wave)
     return wave->entry + wave->pc;
 }
 
-static void report_barrier(struct wave *waiting, uint32_t lane, struct act other)
+static void report_barrier(struct wave *waiting, uint32_t lane, struct event other)
 {
-    if (finding_is_new(PROBLEM_BARRIER, barrier_of(waiting), other.deed))
+    if (finding_is_new(PROBLEM_BARRIER, barrier_of(waiting), other.action))
         finding_report(&(struct finding){PROBLEM_BARRIER, .is_same_launch = true,
-                                         .act = act_of(waiting, lane, DEED_WAIT), .other = other});
+                                         .event = event_of(waiting, lane, ACTION_WAIT),
+                                         .other = other});
 }
 
 static void check_arrivals(struct workgroup *workgroup, struct wave *wave, struct wave *first)
@@ -133,9 +134,9 @@ static void check_arrivals(struct workgroup *workgroup, struct wave *wave, struc
     all = checked(wave)->index + 1 == shape->waves ? shape->last_exec : all;
     uint32_t lane = exec & all ? __builtin_ctzll(exec) : 0;
     if (barrier_of(wave) != barrier_of(first))
-        report_barrier(first, 0, act_of(wave, lane, DEED_WAIT));
+        report_barrier(first, 0, event_of(wave, lane, ACTION_WAIT));
     else if (all & ~exec)
-        report_barrier(wave, lane, act_of(wave, __builtin_ctzll(all & ~exec), DEED_SKIP));
+        report_barrier(wave, lane, event_of(wave, __builtin_ctzll(all & ~exec), ACTION_SKIP));
 }
 
 static void pass_barrier(struct workgroup *workgroup)
@@ -153,7 +154,7 @@ static void pass_barrier(struct workgroup *workgroup)
     if (state->ended) {
         uint64_t stamp = (uint64_t)state->serial << STAMP_WORKGROUP | (state->ended - 1)
                                                                           << STAMP_WAVE;
-        struct act ended = act_from_history(stamp, 0, DEED_END);
+        struct event ended = event_from_history(stamp, 0, ACTION_END);
         ended.pcs[0] = 0;
         report_barrier(first, 0, ended);
     }

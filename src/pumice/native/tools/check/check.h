@@ -131,9 +131,11 @@ INLINE bool is_within(uint64_t limit, uint64_t offset, size_t size)
     return offset < limit && size <= limit - offset;
 }
 
-INLINE enum deed deed_of(const struct watched *it)
+INLINE enum action action_of(const struct watched *it)
 {
-    return !(it->how & WATCH_STORE) ? DEED_LOAD : it->how & WATCH_LOAD ? DEED_ATOMIC : DEED_STORE;
+    return !(it->how & WATCH_STORE) ? ACTION_LOAD
+           : it->how & WATCH_LOAD   ? ACTION_ATOMIC
+                                    : ACTION_STORE;
 }
 
 INLINE size_t whole_pages(size_t size)
@@ -241,8 +243,8 @@ enum exit shadows_run_op(struct wave *wave, const struct op *op);
 enum verdict shadows_move(struct wave *wave, struct watched *it);
 
 /* findings.c */
-struct act act_of(const struct wave *wave, uint32_t lane, enum deed deed);
-struct act act_from_history(uint64_t stamp, uint32_t site, enum deed deed);
+struct event event_of(const struct wave *wave, uint32_t lane, enum action action);
+struct event event_from_history(uint64_t stamp, uint32_t site, enum action action);
 bool finding_is_new(enum problem problem, uint64_t pc, uint64_t other_pc); /* else it is counted */
 void finding_report(struct finding *finding);
 void lapse_report(enum lapse lapse);

@@ -12,7 +12,7 @@ enum { BUCKETS = 1024 };
 struct known {
     uint64_t pc, other_pc, kernel_object;
     enum problem problem;
-    uint32_t generation;
+    uint32_t code_epoch;
     uint64_t repeats;
     uint32_t workgroup, wave; /* that it was reported for */
     struct finding *finding;  /* once it has been reported */
@@ -40,30 +40,30 @@ static void split(uint32_t number, const uint32_t sizes[3], uint32_t parts[3])
     }
 }
 
-struct act act_of(const struct wave *wave, uint32_t lane, enum deed deed)
+struct event event_of(const struct wave *wave, uint32_t lane, enum action action)
 {
     const struct checked_wave *state = checked(wave);
     const struct launch_record *launch = state->dispatch->launch;
-    struct act act = {
-        launch->kernel_object, {wave->entry + wave->pc}, deed, launch->queue, launch->gpu};
+    struct event event = {
+        launch->kernel_object, {wave->entry + wave->pc}, action, launch->queue, launch->gpu};
     for (uint32_t n = 1; n < DEVICE_FRAMES && n <= state->depth; n++)
-        act.pcs[n] = state->returns[(state->depth - n) % LENGTH(state->returns)] - 4;
-    memcpy(act.workgroup, current_worker->workgroup->id, sizeof act.workgroup);
-    split(state->index * wave->size + lane, current_worker->workgroup->shape->size, act.workitem);
-    return act;
+        event.pcs[n] = state->returns[(state->depth - n) % LENGTH(state->returns)] - 4;
+    memcpy(event.workgroup, current_worker->workgroup->id, sizeof event.workgroup);
+    split(state->index * wave->size + lane, current_worker->workgroup->shape->size, event.workitem);
+    return event;
 }
 
 /* Of the instruction's address only the low bits were kept, but it is near its kernel. */
-struct act act_from_history(uint64_t stamp, uint32_t site, enum deed deed)
+struct event event_from_history(uint64_t stamp, uint32_t site, enum action action)
 {
     uint32_t serial = stamp >> STAMP_WORKGROUP, lane = site % (1 << SITE_PC);
     const struct launch_record *launch = launch_of(serial);
     int32_t distance = site - lane - (uint32_t)(launch->kernel_object >> 2 << SITE_PC);
     uint64_t pc = launch->kernel_object + (distance >> (SITE_PC - 2));
-    struct act act = {launch->kernel_object, {pc}, deed, launch->queue, launch->gpu};
-    split(serial - launch->first, launch->workgroups, act.workgroup);
-    split((stamp >> STAMP_WAVE & 31) * launch->wave_size + lane, launch->size, act.workitem);
-    return act;
+    struct event event = {launch->kernel_object, {pc}, action, launch->queue, launch->gpu};
+    split(serial - launch->first, launch->workgroups, event.workgroup);
+    split((stamp >> STAMP_WAVE & 31) * launch->wave_size + lane, launch->size, event.workitem);
+    return event;
 }
 
 struct area area_of(const struct wave *wave, enum space space, uint64_t address)
@@ -87,7 +87,7 @@ bool finding_is_new(enum problem problem, uint64_t pc, uint64_t other_pc)
     for (uint32_t n = 0; state && n < MIN(state->depth, DEVICE_FRAMES); n++)
         other_pc = other_pc * 0x9E3779B97F4A7C15 + state->returns[n];
     struct known key = {pc, other_pc, current_worker->dispatch->report.kernel_object, problem,
-                        code_generation()};
+                        code_epoch()};
     pthread_mutex_lock(&lock);
     struct known **link = &table[pc / 4 % BUCKETS];
     while (*link && memcmp(*link, &key, offsetof(struct known, repeats)))

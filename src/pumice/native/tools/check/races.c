@@ -34,13 +34,13 @@ static void report(struct wave *wave, const struct watched *it, const struct reg
     if (!finding_is_new(PROBLEM_RACE, wave->entry + wave->pc, site >> SITE_PC))
         return;
     enum space space = region->base ? SPACE_GLOBAL : SPACE_LDS;
-    enum deed deed = history == &region->loads ? DEED_LOAD
-                     : stamp & STAMP_ATOMIC    ? DEED_ATOMIC
-                                               : DEED_STORE;
+    enum action action = history == &region->loads ? ACTION_LOAD
+                         : stamp & STAMP_ATOMIC    ? ACTION_ATOMIC
+                                                   : ACTION_STORE;
     finding_report(&(struct finding){
         PROBLEM_RACE, space, it->access.size, is_of_this_launch(checked(wave), stamp),
-        .address = address, .act = act_of(wave, lane, deed_of(it)),
-        .other = act_from_history(stamp, site, deed), .area = area_of(wave, space, address)});
+        .address = address, .event = event_of(wave, lane, action_of(it)),
+        .other = event_from_history(stamp, site, action), .area = area_of(wave, space, address)});
 }
 
 static void publish(uint32_t serial, uint32_t steps)

@@ -47,7 +47,7 @@ static const struct unit *shadow_unit_of(const struct unit *unit)
     int error;
     const struct jump_target *target = code_find(&current_worker->jumps, key, &error);
     if (!target || target->unit->header->op_count != unit->header->op_count)
-        wave_fail(TROUBLE_TRANSLATION, key.address);
+        wave_fail(FAULT_TRANSLATION, key.address);
     return target->unit;
 }
 
@@ -91,7 +91,7 @@ static uint8_t *states_at(struct wave *wave, enum space space, uint64_t address,
     return region->states + (address - region->base);
 }
 
-static void report_use(struct wave *wave, uint32_t lane, enum deed deed)
+static void report_use(struct wave *wave, uint32_t lane, enum action action)
 {
     if (current_worker->dispatch->kernel->kernel.is_internal ||
         !finding_is_new(PROBLEM_UNINITIALIZED, wave->entry + wave->pc, 0))
@@ -103,8 +103,8 @@ static void report_use(struct wave *wave, uint32_t lane, enum deed deed)
                               origin->space,
                               .is_same_launch = true,
                               .address = origin->address,
-                              .act = act_of(wave, lane, deed),
-                              .other = act_of(wave, origin - origins, DEED_LOAD),
+                              .event = event_of(wave, lane, action),
+                              .other = event_of(wave, origin - origins, ACTION_LOAD),
                               .area = area_of(wave, origin->space, origin->address)};
     memset(finding.other.pcs, 0, sizeof finding.other.pcs);
     finding.other.pcs[0] = origin->pc;
@@ -137,14 +137,14 @@ static void store_shadow(struct wave *wave, const struct watched *it, const char
             states[at] = is_use ? DEFINED : it->how & WATCH_COMPUTED ? COMPUTED : UNWRITTEN;
     }
     if (is_use && is_set)
-        report_use(wave, lane, DEED_STORE);
+        report_use(wave, lane, ACTION_STORE);
 }
 
 enum verdict shadows_move(struct wave *wave, struct watched *it)
 {
     if (it->how & (WATCH_BRANCH | WATCH_ADDRESS)) {
         report_use(wave, __builtin_ctzll(it->mask),
-                   it->how & WATCH_BRANCH ? DEED_BRANCH : DEED_ADDRESS);
+                   it->how & WATCH_BRANCH ? ACTION_BRANCH : ACTION_ADDRESS);
         return VERDICT_DONE;
     }
     bool is_uniform = !it->strides && !it->low;

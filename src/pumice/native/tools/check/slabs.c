@@ -46,7 +46,7 @@ bool slabs_allow(struct allocation *it, const struct watched *access, uint64_t a
     if (kind >= LENGTH(first_blocks))
         return true;
     if (offset < first_blocks[kind]) {
-        if (deed_of(access) == DEED_ATOMIC && access->access.atomic == ATOMIC_OR)
+        if (action_of(access) == ACTION_ATOMIC && access->access.atomic == ATOMIC_OR)
             it->has_slabs |= offset >= sizeof *slab && looks_like_slab(slab);
         return true;
     }

@@ -8,7 +8,7 @@ enum { BUCKETS = 1024, MODULE_REACH = 1 << 30 };
 
 struct known {
     uint64_t entry;
-    uint32_t generation;
+    uint32_t code_epoch;
     struct reach *reaches; /* by their instructions' addresses */
     size_t count;
     struct known *next;
@@ -28,25 +28,25 @@ static const struct known *look_up(const struct code_key *key)
     const struct known *it = table[key->address / 256 % BUCKETS];
     while (it && it->entry != key->address)
         it = it->next;
-    return it && it->generation == key->generation ? it : NULL;
+    return it && it->code_epoch == key->code_epoch ? it : NULL;
 }
 
 /* Other code can come to the same address only where addresses are reused. */
 static const struct known *known_of(const struct unit *unit)
 {
     struct code_key key = unit->key;
-    key.generation = heap_is_sparse(key.address) ? 0 : key.generation;
+    key.code_epoch = heap_is_sparse(key.address) ? 0 : key.code_epoch;
     const struct known *found = look_up(&key);
     if (found)
         return found;
     pthread_mutex_lock(&lock);
     if (!(found = look_up(&key))) {
-        struct message request = {REQUEST_JOURNAL, ENTRY_REACHES, code_generation(),
+        struct message request = {REQUEST_JOURNAL, ENTRY_REACHES, code_epoch(),
                                   .length = sizeof key};
         struct reply reply = ask_driver(CONNECTION_CODE, request, &key);
         struct known *it = allocate(sizeof *it);
         *it =
-            (struct known){key.address, key.generation, reply.data,
+            (struct known){key.address, key.code_epoch, reply.data,
                            reply.length / sizeof(struct reach), table[key.address / 256 % BUCKETS]};
         found = table[key.address / 256 % BUCKETS] = it;
     }

@@ -36,7 +36,7 @@ INLINE bool fits_scratch(struct wave *wave, enum direction direction, uint32_t o
                          size_t lane)
 {
     if (offset + size > wave->scratch_size && direction == STORE)
-        lane_fail(TROUBLE_SCRATCH, offset, lane);
+        lane_fail(FAULT_SCRATCH, offset, lane);
     return offset + size <= wave->scratch_size;
 }
 

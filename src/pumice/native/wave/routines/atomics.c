@@ -74,7 +74,7 @@ INLINE uint64_t update(struct wave *wave, enum space space, enum atomic atomic,
                        uint64_t second, size_t lane)
 {
     if (address % size || space == SPACE_PRIVATE)
-        lane_fail(TROUBLE_MISALIGNED, address, lane);
+        lane_fail(FAULT_MISALIGNED, address, lane);
     if (space == SPACE_GLOBAL) {
         char *memory = in_global(address, size, lane);
         return size == 4 ? UPDATE(uint32_t) : UPDATE(uint64_t);

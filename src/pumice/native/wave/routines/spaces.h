@@ -29,7 +29,7 @@ INLINE char *byte_in_global(uint64_t address, size_t lane)
         return (char *)address;
     char *memory = pages_miss(address);
     if (!memory)
-        lane_fail(TROUBLE_UNMAPPED, address, lane);
+        lane_fail(FAULT_UNMAPPED, address, lane);
     return memory;
 }
 
