@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 from numpy.testing import assert_allclose
 
-from tests.long.debian import download_source, install
+from tests.long.debian import ROCSPARSE_TESTS, download_source, install
 from tests.manual import recipes
-from tests.rocm import CHECKOUT, ROOT
+from tests.rocm import CHECKOUT, LLVM, RDNA, ROOT, VERSION
 
 pytestmark = pytest.mark.timeout(3600)
 PROGRAMS = CHECKOUT / "tests/programs"
@@ -46,7 +46,7 @@ def training(tmp_path_factory):
     place = tmp_path_factory.mktemp("tinygrad")
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--target", place]
     subprocess.run([*pip, "tinygrad==0.14.0"], check=True)
-    variables = [f"PYTHONPATH={place}", "CC=clang-17", "CACHELEVEL=0"]
+    variables = [f"PYTHONPATH={place}", f"CC=clang-{LLVM}", "CACHELEVEL=0"]
     return lambda name: [
         "env",
         *variables,
@@ -69,11 +69,12 @@ def test_tinygrad_trains_as_on_the_cpu(on_gpu, training, trained_on_cpu):
 
 
 def test_debian_s_autopkgtest_for_rocsparse_runs_and_does_not_skip(rocm, tmp_path):
-    install("librocsparse0-tests")
+    install(ROCSPARSE_TESTS)
     download_source("rocsparse", tmp_path, "--diff-only")
     subprocess.run(["tar", "xf", *tmp_path.glob("*.debian.tar.*")], cwd=tmp_path, check=True)
 
     (recipe,) = recipes("Debian's autopkgtest")
+    recipe = recipe.replace("librocsparse0-tests", ROCSPARSE_TESTS).replace("gfx1030", RDNA)
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     result = subprocess.run(
         ["sh", "-ec", recipe.replace(" -- ", f" -- {shlex.join(rocm.ROCM)} ")],
@@ -89,9 +90,10 @@ def test_debian_s_autopkgtest_for_rocsparse_runs_and_does_not_skip(rocm, tmp_pat
 
 def test_clinfo_finishes_with_mesas_driver_beside_rocms(rocm, tmp_path):
     """Debian declares a conflict between the two, so Mesa's is only unpacked."""
-    for package in ("libclc-19", "libclang-cpp19", "libllvmspirvlib19.1", "libdrm-intel1"):
-        install(package)
-    rocm.tool("apt-get", "download", "mesa-opencl-icd", cwd=tmp_path)
+    llvm = 19 if VERSION == "5.7" else 22
+    install(f"libclc-{llvm}", f"libclang-cpp{llvm}", f"libllvmspirvlib{llvm}.1", "libdrm-intel1")
+    package = "mesa-opencl-icd" if VERSION == "5.7" else "mesa-opencl-icd/sid"
+    rocm.tool("apt-get", "download", package, cwd=tmp_path)
     subprocess.run(["dpkg", "-x", *tmp_path.glob("*.deb"), tmp_path], check=True)
     vendors = tmp_path / "etc/OpenCL/vendors"
     shutil.copytree(ROOT / "etc/OpenCL/vendors", vendors, dirs_exist_ok=True)

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from tests.manual import recipes
-from tests.rocm import CHECKOUT
+from tests.rocm import CHECKOUT, RDNA, VERSION
 
 pytestmark = pytest.mark.timeout(3600)
 BIN = Path(sys.executable).parent
@@ -59,9 +59,10 @@ def as_nobody(public):
 def check_installation(as_nobody, prefix, public, hipcc):
     shutil.copy(hipcc("made_up_suite.hip", "-lgtest"), public / "suite")
     shutil.copy(CHECKOUT / "examples/saxpy.py", public)  # which checks its own result
-    suite = f"{public}/clone/scripts/rocm run {public}/suite --gtest_filter=Kernel.Runs"
-    assert "[  PASSED  ] 1 test" in as_nobody(f"{prefix}/bin/pumice run -- {suite}").stdout
-    assert "1 passed" in as_nobody(f"{prefix}/bin/pumice test --html page -- {suite}").stdout
+    rocm = f"env PUMICE_ROCM={VERSION} {public}/clone/scripts/rocm run"
+    suite = f"--gpu {RDNA} -- {rocm} {public}/suite --gtest_filter=Kernel.Runs"
+    assert "[  PASSED  ] 1 test" in as_nobody(f"{prefix}/bin/pumice run {suite}").stdout
+    assert "1 passed" in as_nobody(f"{prefix}/bin/pumice test --html page {suite}").stdout
     assert as_nobody(f"{prefix}/bin/python {public}/saxpy.py").stdout
 
 

@@ -18,6 +18,8 @@ SWEEPS = 100
 def some_of(p, values):
     """A kind of range, its bounds by value and by index, and which of the values it holds."""
     kind = p.pick("AVI")
+    if len(values) == 1 and "svdx" in p.family:  # an index can miss it: see fidelity.md
+        kind = "V"
     first, last = sorted(p.dice.randrange(len(values)) for _ in range(2))
     if kind == "A":
         first, last = 0, len(values) - 1
