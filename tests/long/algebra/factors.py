@@ -71,10 +71,10 @@ def solve(p):
 def invert_with_lu(p):
     has_pivots = "npvt" not in p.family
     a = permuted(p, p.n, p.n) if has_pivots else p.dominant(p.n, p.n)
-    expected = np.linalg.inv(wide(a))
+    original = wide(a)
     results = [p.zeros(p.n, p.n)] * ("outofplace" in p.family)
     p.run(p.n, *lu(p, a)[: 1 + has_pivots], *results)
-    p.agree("the inverse", [a, *results][-1], expected)
+    p.agree("A X", original @ [a, *results][-1], np.eye(p.n))
 
 
 @checks("laswp")
