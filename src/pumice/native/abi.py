@@ -13,9 +13,9 @@ from ctypes import (
 from enum import IntEnum, auto
 from typing import Any
 
-DICE, RAMPS, RAMP_REGISTERS, SCALAR_FILE, LANE_BITS = 136, 144, 8, 4240, 6
+STRESS_BITS, RAMPS, RAMP_REGISTERS, SCALAR_FILE, LANE_BITS = 136, 144, 8, 4240, 6
 LDS_MARGIN, PAGE_BITS, ADDRESS_BITS = 3 << 18, 12, 47
-FOR_GOOD, TRAILS = 0x80, 24
+PAGE_IS_SHARED, PREFETCHERS = 0x80, 24
 SCALAR_SHADOWS, MODE_SHADOWED = 256, 1 << 28
 INFO_WAVE_SHIFT, INFO_FIRST_SHIFT, PACKED_ID_BITS, LDS_GRANULE = 6, 31, 10, 512
 NO_GUARD, EXEC_GUARD = -1, -2
@@ -47,7 +47,7 @@ class Wave(Structure):
         *fields(c_uint32, "lds_size scratch_size size pc block budget guard_site at_barrier"),
         *fields(c_uint64, "pages scratch scratch_capacity next_free"),
         ("counters", c_uint64 * 16),
-        *fields(c_uint64, "at_semaphore observed is_tainted trails"),
+        *fields(c_uint64, "at_semaphore observed is_tainted last_addresses"),
     )
 
 

@@ -20,8 +20,8 @@ from pumice.errors import Error
 from pumice.isa.decoder import Decoder
 from pumice.isa.instruction import Slot
 from pumice.isa.targets import Target
-from pumice.semantics.ssa import Exit, Op
 from pumice.native.journal import GdbImage
+from pumice.semantics.ssa import Exit, Op
 from pumice.translate.requests import Machine
 from pumice.translate.template import template
 

@@ -11,7 +11,7 @@ enum {
     DENORMALS = 130,
     MODE_FLAGS = 131,
     TARGET = 132,
-    DICE = 136,
+    STRESS_BITS = 136,
     RAMPS = 144, /* for each VGPR, a base and a stride for each bit of the lane number */
     RAMP_REGISTERS = 8,
     VECTOR_REGISTERS = 512,
@@ -30,9 +30,9 @@ enum { INFO_WAVE_SHIFT = 6, INFO_FIRST_SHIFT = 31 }; /* in the workgroup's info,
 enum { SCRATCH_DESCRIPTOR = 1u << 31, SCRATCH_ADDS_LANE = 1 << 23 }; /* its dwords 1 and 3 */
 enum { PACKED_ID_BITS = 10, LDS_GRANULE = 512 };
 
-enum { FOR_GOOD = 0x80 }; /* in the page table: shared memory, which the process may unmap */
+enum { PAGE_IS_SHARED = 0x80 }; /* in the page table: shared memory, which the process may unmap */
 enum { LDS_MARGIN = 3 << 18, PAGE_BITS = 12, ADDRESS_BITS = 47 };
-enum { TRAILS = 24 };
+enum { PREFETCHERS = 24 };
 enum { NO_GUARD = -1, EXEC_GUARD = -2 };
 
 enum exit {
@@ -114,8 +114,9 @@ struct wave {
     uint64_t counters[16];
     uint64_t at_semaphore;
     void *observed;
-    uint64_t is_tainted; /* it holds an undefined value, so it stays in the first tier */
-    uint64_t *trails; /* where each access last was, for waves with this number, for prefetching */
+    uint64_t is_tainted;      /* it holds an undefined value, so it stays in the first tier */
+    uint64_t *last_addresses; /* where each access last was, for waves with this number, for
+                                 prefetching */
     alignas(64) uint32_t scalars[SCALAR_FILE];
     alignas(64) uint32_t vectors[VECTOR_PLANES * VECTOR_REGISTERS * MAX_LANES];
 };

@@ -1,8 +1,4 @@
 /* Where the driver is, and how this library came to be in the process. */
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "client.h"
 
 static char directory[512];

@@ -1,9 +1,4 @@
 /* KFD's events: what the runtime sleeps on, and what the GPU wakes it with. */
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
-
 #include "abi/kfd.h"
 #include "client.h"
 
@@ -11,7 +6,7 @@
 enum { SLOTS = 4096, EVENTS = SLOTS + 1024, MOST_AWAITED = 1 << 16 };
 static const uint64_t idle_slot = -1;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+LOCK(lock);
 static struct eventcount fired;
 static _Atomic uint64_t *_Atomic slots;
 static _Atomic uint32_t slots_used;
@@ -24,7 +19,6 @@ static struct kfd_memory_exception_data last_fault;
 
 static void forget_events(void)
 {
-    RESET_LOCK(lock);
     if (slots_used || events[SLOTS].age) /* most forks have none, and need not touch the table */
         memset(events, 0, sizeof events);
     slots = NULL;

@@ -2,12 +2,6 @@
  *
  * PUMICE_TEST names the runner's directory, whose files testing/monitor.py describes.
  */
-#include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include "client.h"
 
 static char directory[PATH_MAX - NAME_MAX];

@@ -3,10 +3,6 @@
  * The runtime says only that some code has changed. That starts a new code epoch, and each entry is
  * then compared with memory at its next use, which needs no round trip to the driver.
  */
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "code.h"
 
 enum { BUCKETS = 4096 };
@@ -17,7 +13,8 @@ struct entry {
 };
 
 /* Unmapping takes only the first, so that it never waits for a translation. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, loading = PTHREAD_MUTEX_INITIALIZER;
+LOCK(lock);
+LOCK(loading);
 static _Atomic uint32_t current_epoch = 1;
 static _Atomic bool has_garbage;
 static struct entry *entries[BUCKETS];
@@ -26,8 +23,6 @@ static struct unit *units;
 
 static void forget_code(void)
 {
-    RESET_LOCK(lock);
-    RESET_LOCK(loading);
     if (units) {
         memset(entries, 0, sizeof entries);
         memset(kernels, 0, sizeof kernels);
@@ -53,14 +48,13 @@ void code_changed(void)
 
 void code_unmapped(uint64_t address, uint64_t size)
 {
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     for (struct unit *unit = units; unit; unit = unit->next) {
         if (!unit->is_stale && unit->key.address - address < size) {
             unit->is_stale = has_garbage = true;
             current_epoch++;
         }
     }
-    pthread_mutex_unlock(&lock);
 }
 
 /* Through Linux, since a fault here would leave a lock held. */
@@ -129,14 +123,13 @@ static bool is_current(struct unit *unit, uint32_t now)
 
 static bool look_up(struct code_key key, struct jump_target *target)
 {
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     struct entry *entry = entries[bucket(key.address)];
     while (entry && (memcmp(&entry->target.key, &key, offsetof(struct code_key, code_epoch)) ||
                      !is_current(entry->target.unit, key.code_epoch)))
         entry = entry->next;
     if (entry)
         *target = (struct jump_target){key, entry->target.unit, entry->target.block};
-    pthread_mutex_unlock(&lock);
     return entry;
 }
 
@@ -166,13 +159,12 @@ static struct unit *load_unit(struct code_key key, int *error)
     unit->blocks = (void *)(unit->ops + header->op_count);
     handlers_link(unit->ops, header->op_count);
 
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     unit->next = units;
     units = unit;
     for (uint32_t block = 0; block < header->block_count; block++)
         if (block == header->entry_block || unit->blocks[block].is_return_point)
             add_target(unit, block);
-    pthread_mutex_unlock(&lock);
     return unit;
 }
 
@@ -190,7 +182,7 @@ const struct jump_target *code_look_up(struct jump_cache *cache, struct code_key
 
 const struct jump_target *code_find(struct jump_cache *cache, struct code_key key, int *error)
 {
-    pthread_mutex_lock(&loading);
+    HOLD(loading);
     key.code_epoch = current_epoch;
     struct jump_target *target = cached(cache, key.address);
     if (!look_up(key, target)) {
@@ -200,7 +192,6 @@ const struct jump_target *code_find(struct jump_cache *cache, struct code_key ke
         else
             target = NULL;
     }
-    pthread_mutex_unlock(&loading);
     return target;
 }
 
@@ -228,7 +219,7 @@ void code_collect(void)
 {
     if (!has_garbage)
         return;
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     has_garbage = false;
     current_epoch++; /* which empties the workers' caches */
     for (size_t i = 0; i < BUCKETS; i++)
@@ -243,5 +234,4 @@ void code_collect(void)
             link = &unit->next;
         }
     }
-    pthread_mutex_unlock(&lock);
 }

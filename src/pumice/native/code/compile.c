@@ -1,8 +1,4 @@
 /* When a unit is worth compiling, and the thread that waits for it while the first tier runs on. */
-#include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
-
 #include "code.h"
 
 enum {
@@ -15,15 +11,14 @@ enum {
 
 const struct layout no_layout;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, waiting_lock = PTHREAD_MUTEX_INITIALIZER;
+LOCK(lock);
+LOCK(waiting_lock);
 static struct variant *waiting;
 static struct eventcount wanted;
 static bool has_thread;
 
 static void forget_compiler(void)
 {
-    RESET_LOCK(lock);
-    RESET_LOCK(waiting_lock);
     waiting = NULL;
     has_thread = false;
 }
@@ -129,7 +124,7 @@ struct variant *variant_find(struct unit *unit, const struct layout *layout)
     struct variant *variant = variant_look_up(unit, layout);
     if (variant)
         return variant;
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     if (!(variant = variant_look_up(unit, layout))) {
         if (!(variant = aligned_alloc(alignof(struct variant), sizeof *variant)))
             fatal("out of memory");
@@ -141,7 +136,6 @@ struct variant *variant_find(struct unit *unit, const struct layout *layout)
             request_version(variant, false);
         unit->variants = variant;
     }
-    pthread_mutex_unlock(&lock);
     return variant;
 }
 

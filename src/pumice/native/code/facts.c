@@ -1,6 +1,4 @@
 /* Moving a wave's registers between the first tier's plain form and a compiled version's facts. */
-#include <string.h>
-
 #include "code.h"
 
 void ramp_write(uint32_t *lanes, uint32_t size, uint32_t base, const uint32_t *strides)

@@ -1,9 +1,5 @@
 /* Making blobs runnable, without the dynamic loader: its lock may be held by a thread that waits on
  * us. */
-#include <errno.h>
-#include <string.h>
-#include <sys/mman.h>
-
 #include "code.h"
 
 void *(*resolve_import)(const char *name);

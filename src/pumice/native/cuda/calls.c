@@ -3,8 +3,6 @@
  * The NVIDIA GPU can send no interrupt, so the mailboxes are watched. And its atomics are not
  * atomic for the CPU, so the swaps on a hostcall buffer's stacks are made here, on its behalf.
  */
-#include <time.h>
-
 #include "nvidia.h"
 
 enum { EAGER_TIME = MILLISECOND, NAP = 50 * MICROSECOND };

@@ -1,6 +1,4 @@
 /* Copies to, from and within the NVIDIA GPU's memory. */
-#include <string.h>
-
 #include "nvidia.h"
 
 enum { STAGE_SIZE = 2 << 20 };

@@ -3,12 +3,6 @@
  * A fault brings in a copy of the piece around it. Before the NVIDIA GPU next does anything, and
  * after it has, what changed is sent back and the copies are dropped.
  */
-#include <errno.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include "nvidia.h"
 
 enum { PIECE = 256 << 10, MOST_COPIES = 8192 };

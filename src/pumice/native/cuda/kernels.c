@@ -1,9 +1,4 @@
 /* The kernels that libcuda has: one for each descriptor and each variant that is launched. */
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
-
 #include "nvidia.h"
 
 enum { BUCKET_BITS = 12, DESCRIPTOR_LDS = 0, DESCRIPTOR_KERNARG = 8 };

@@ -1,6 +1,4 @@
 /* NVIDIA's driver: loading it, its one context, and its errors. */
-#include <string.h>
-
 #include "nvidia.h"
 
 enum { NON_BLOCKING = 1, PORTABLE_AND_MAPPED = 3, ILLEGAL_ADDRESS = 700 };
@@ -8,14 +6,13 @@ enum { NON_BLOCKING = 1, PORTABLE_AND_MAPPED = 3, ILLEGAL_ADDRESS = 700 };
 struct libcuda cu;
 void *nvidia_stream;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+LOCK(lock);
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static void *context;
 static bool is_orphan;
 
 static void forget_context(void)
 {
-    RESET_LOCK(lock);
     is_orphan = context;
 }
 AFTER_FORK(forget_context)

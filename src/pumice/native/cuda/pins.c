@@ -3,8 +3,6 @@
  * Pinning is slow, and most shared memory is only ever copied, so it waits until a kernel may need
  * it. A pin holds on to pages, not to addresses: when a range is announced anew, old pins must go.
  */
-#include <stdlib.h>
-
 #include "nvidia.h"
 
 enum { PORTABLE_AND_MAPPED = 3, READ_ONLY = 8 };

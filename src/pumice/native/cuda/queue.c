@@ -1,12 +1,6 @@
 /* A queue as a stream. Kernels are launched as they come, and their packets retire as they end.
  * Any other packet, and a kernel that the NVIDIA GPU cannot run, waits for those and goes to aql.c.
  */
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
-#include <unistd.h>
-
 #include "nvidia.h"
 
 enum { MOST_FLIGHTS = 256, LAUNCHES_PER_LOOK = 32, STATUS_SLOTS = 4 * MOST_QUEUES };

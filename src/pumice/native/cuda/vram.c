@@ -4,13 +4,6 @@
  * reserved there and then left empty for the CPU, and the thunk's own reservations are steered into
  * it. Linux fills the address space from the top, so nothing else lands in its holes.
  */
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include "nvidia.h"
 
 #ifndef MAP_FIXED_NOREPLACE

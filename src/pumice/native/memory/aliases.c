@@ -3,8 +3,6 @@
  * Private pages cannot be mapped twice, so that address stays out of the page table, and each
  * access to it is translated after it has missed there.
  */
-#include <stdlib.h>
-
 #include "memory.h"
 
 static struct alias {
@@ -14,11 +12,10 @@ static struct alias {
 static __thread struct alias last;
 static size_t count;
 static _Atomic uint32_t removals;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+LOCK(lock);
 
 static void forget_aliases(void)
 {
-    RESET_LOCK(lock);
     aliases = NULL;
     count = 0;
 }
@@ -26,7 +23,7 @@ AFTER_FORK(forget_aliases)
 
 void alias_set(const uint8_t *table, uint64_t address, uint64_t size, uint64_t host)
 {
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     if (host) {
         if (!(aliases = realloc(aliases, (count + 1) * sizeof *aliases)))
             fatal("out of memory");
@@ -39,7 +36,6 @@ void alias_set(const uint8_t *table, uint64_t address, uint64_t size, uint64_t h
             break;
         }
     }
-    pthread_mutex_unlock(&lock);
 }
 
 static bool covers(const struct alias *alias, uint64_t address, uint64_t size)

@@ -4,13 +4,11 @@
  * memory, which lasts until the process unmaps it. An entry past the end stays zero, so that
  * generated code can clamp an index rather than test it.
  */
-#include <string.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include "memory.h"
 
-enum { MOST_MAPPINGS = FOR_GOOD - 1, REGION_BITS = 21, SHORT_SCAN = 128 };
+enum { MOST_MAPPINGS = PAGE_IS_SHARED - 1, REGION_BITS = 21, SHORT_SCAN = 128 };
 
 /* Runs of mapped pages that a worker has come across, so that a wide gather need not scan them. */
 struct page_runs {
@@ -122,15 +120,15 @@ void pages_allow(const uint8_t *table, uint64_t address, uint64_t size)
 {
     make_writable(table, address, size);
     FOR_EACH_PAGE(page, table, address, size)
-    if (!(*page & FOR_GOOD))
-        *page |= FOR_GOOD;
+    if (!(*page & PAGE_IS_SHARED))
+        *page |= PAGE_IS_SHARED;
     changes++;
 }
 
 void pages_forbid(const uint8_t *table, uint64_t address, uint64_t size)
 {
     FOR_EACH_PAGE(page, table, address, size)
-    if (*page & FOR_GOOD)
+    if (*page & PAGE_IS_SHARED)
         *page &= MOST_MAPPINGS;
     changes++;
 }

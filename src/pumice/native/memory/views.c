@@ -3,11 +3,7 @@
  * Memory starts out private, since only that gets huge pages by default. When it is to be seen at a
  * second place, it moves into a file, under the feet of the threads that use it.
  */
-#include <errno.h>
 #include <sched.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "memory.h"
 

@@ -1,19 +1,8 @@
 /* Memory, time and threads, and the end of the process when Pumice cannot go on. */
-#include <errno.h>
 #include <fenv.h>
-#include <limits.h>
 #include <linux/futex.h>
 #include <sched.h>
-#include <signal.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
-#include <time.h>
-#include <unistd.h>
 
 #include "os.h"
 

@@ -1,13 +1,24 @@
-/* What the library needs of Linux and libc, while it stands in front of both. */
+/* What the library needs of Linux and libc, while it stands in front of both. Every file has it. */
 #pragma once
 
 #include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "abi/abi.h"
 
@@ -84,4 +95,23 @@ void signals_install(void);
     {                                                                                              \
         pthread_atfork(NULL, NULL, reset);                                                         \
     }
-#define RESET_LOCK(lock) ((lock) = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER)
+
+/* Declares a mutex that a forked child finds free. */
+#define LOCK(name)                                                                                 \
+    static pthread_mutex_t name;                                                                   \
+    static void free_##name(void)                                                                  \
+    {                                                                                              \
+        name = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;                                         \
+    }                                                                                              \
+    AFTER_FORK(free_##name)                                                                        \
+    static pthread_mutex_t name = PTHREAD_MUTEX_INITIALIZER
+
+INLINE void unlock_held(pthread_mutex_t **held)
+{
+    pthread_mutex_unlock(*held);
+}
+
+/* Takes a mutex until the end of the block. */
+#define HOLD(mutex)                                                                                \
+    pthread_mutex_t *held_##mutex __attribute__((cleanup(unlock_held))) = &(mutex);                \
+    pthread_mutex_lock(held_##mutex)

@@ -1,8 +1,5 @@
 /* SIGSEGV and SIGBUS come here first. Those that no kernel caused go on to the program's handler.
  */
-#include <errno.h>
-#include <signal.h>
-
 #include "os.h"
 
 signal_handler *const *signal_handlers;

@@ -1,9 +1,4 @@
 /* Under `pumice test`, where in a GoogleTest program's output each case begins and ends. */
-#include <errno.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <string.h>
-
 #include "preload.h"
 
 /* GoogleTest has no hook outside the program, but it prints these as a case or a suite begins or

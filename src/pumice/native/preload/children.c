@@ -3,13 +3,7 @@
  * Otherwise its tests would find none, skip, and pass. This runs after vfork, so it cannot
  * allocate.
  */
-#include <fcntl.h>
 #include <spawn.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "preload.h"
 

@@ -3,12 +3,8 @@
  * This side turns a call into a list of parts, and a list of parts back into a result. The driver
  * decides whether a call depends on nothing else, and keeps the results.
  */
-#include <errno.h>
 #include <link.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "preload.h"
 

@@ -1,12 +1,6 @@
 /* A library that is opened with RTLD_DEEPBIND, as Julia opens all, finds libc's functions before
  * ours, and so no GPU. Once it is loaded, its references to those are pointed here. */
-#include <limits.h>
 #include <link.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "preload.h"
 

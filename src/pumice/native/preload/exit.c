@@ -1,7 +1,4 @@
 /* The ways out of a process that run no handlers. */
-#include <stdlib.h>
-#include <unistd.h>
-
 #include "preload.h"
 
 /* dlsym is not safe after fork. */

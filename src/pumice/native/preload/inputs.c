@@ -3,16 +3,8 @@
  * A record is a letter of `enum use`, a path or a name, and a zero. These functions also run inside
  * allocators and after vfork, so they neither allocate nor lock.
  */
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <link.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/auxv.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "preload.h"
 

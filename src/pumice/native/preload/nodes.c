@@ -1,12 +1,5 @@
 /* ioctl and mmap on the device nodes. Events stay in this process; the rest is the driver's. */
-#include <errno.h>
-#include <stdarg.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "abi/kfd.h"
 #include "preload.h"
@@ -14,13 +7,7 @@
 enum { KFD_IOCTLS = 'K', DRM_IOCTLS = 'd' };
 
 /* Or one thread's old news of unmapping could follow, and undo, another's call for the address. */
-static pthread_mutex_t in_order = PTHREAD_MUTEX_INITIALIZER;
-
-static void forget_order(void)
-{
-    RESET_LOCK(in_order);
-}
-AFTER_FORK(forget_order)
+LOCK(in_order);
 
 static struct reply ask_ioctl(int node, uint32_t request, const void *in, size_t size)
 {

@@ -1,9 +1,4 @@
 /* What the driver may order the library to do while it answers a request. */
-#include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <unistd.h>
-
 #include "preload.h"
 
 static bool answer(struct order_reply *reply, int value)

@@ -1,7 +1,5 @@
 /* The one place that names every back end, kind of queue and tool, and fills in the core's tables.
  */
-#include <string.h>
-
 #include "cuda/cuda.h"
 #include "preload.h"
 

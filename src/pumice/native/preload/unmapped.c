@@ -4,9 +4,6 @@
  * pass by this library, is watched from outside.
  */
 #include <gnu/libc-version.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "preload.h"
 
@@ -22,13 +19,12 @@ extern char *__curbrk;
  * the caller. If there are too many, some hints live on. */
 static struct extent untold[256];
 static size_t untold_count;
-static pthread_mutex_t untold_lock = PTHREAD_MUTEX_INITIALIZER;
+LOCK(untold_lock);
 /* Held for reading from a call that may shrink the heap until that has been noted. */
 static pthread_rwlock_t shrinking = PTHREAD_RWLOCK_INITIALIZER;
 
 static void forget_untold(void)
 {
-    RESET_LOCK(untold_lock);
     shrinking = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
     untold_count = 0;
 }
@@ -40,10 +36,9 @@ void unmapped_note(uint64_t address, uint64_t size)
     if (!pages_forget(range.address, range.size))
         return;
     OBSERVE(unmapped, range.address, range.size);
-    pthread_mutex_lock(&untold_lock);
+    HOLD(untold_lock);
     if (untold_count < LENGTH(untold))
         untold[untold_count++] = range;
-    pthread_mutex_unlock(&untold_lock);
 }
 
 void unmapped_tell_driver(void)

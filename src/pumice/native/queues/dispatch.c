@@ -1,7 +1,4 @@
 /* From a launch to what each of its waves starts with. */
-#include <errno.h>
-#include <string.h>
-
 #include "queues.h"
 
 enum { SCRATCH_GRANULE = 32, MAX_SCRATCH = 1 << 18 };

@@ -3,10 +3,6 @@
  * A card would have run a short kernel by then, and reported its fault, while here it may not even
  * be translated. Work that does not get on is given up, since on a card the exit ends it too.
  */
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
-
 #include "queues.h"
 
 enum { POLL = MILLISECOND };

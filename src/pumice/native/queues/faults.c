@@ -1,7 +1,4 @@
 /* When a queue has to stop: the driver explains why, then the runtime hears it as from the card. */
-#include <stdlib.h>
-#include <string.h>
-
 #include "abi/kfd.h"
 #include "queues.h"
 

@@ -1,8 +1,4 @@
 /* The thread that waits for a new kernel's translation, so that the other queues go on. */
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "queues.h"
 
 struct request {
@@ -18,7 +14,7 @@ struct job {
     struct job *next;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+LOCK(lock);
 static struct job *jobs;
 static _Atomic uint32_t unfinished;
 static struct eventcount wanted;
@@ -26,7 +22,6 @@ static bool has_thread;
 
 static void forget_jobs(void)
 {
-    RESET_LOCK(lock);
     jobs = NULL;
     unfinished = has_thread = 0;
 }
@@ -102,7 +97,7 @@ static void load_requests(void *unused)
 
 static int ask(struct request request)
 {
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     struct job **link = link_to(&request);
     if (!*link) {
         *(*link = allocate(sizeof **link)) = (struct job){request, -EAGAIN};
@@ -115,7 +110,6 @@ static int ask(struct request request)
     int error = (*link)->error;
     if (error != -EAGAIN)
         remove_job(link);
-    pthread_mutex_unlock(&lock);
     return error;
 }
 

@@ -3,14 +3,7 @@
  * An assignment is charged for its turns, the less the higher its queue's priority, and the least
  * charged runs next. A new one starts at the worker's clock, so it waits for one turn.
  */
-#include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
-#include <unistd.h>
 
 #include "queues.h"
 

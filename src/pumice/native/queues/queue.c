@@ -1,7 +1,4 @@
 /* The command processor: it takes each queue's packets in order, on whichever worker is free. */
-#include <stdlib.h>
-#include <sys/mman.h>
-
 #include "queues.h"
 
 enum {
@@ -11,7 +8,7 @@ enum {
     PACKETS_IN_A_ROW = 64,
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+LOCK(lock);
 static struct queue *queues[MOST_QUEUES];
 static _Atomic uint64_t
     read_indices[MOST_QUEUES]; /* their addresses, to tell whose doorbell rang */
@@ -24,7 +21,6 @@ static struct eventcount stopped, signal_wakeups[64];
 
 static void forget_queues(void)
 {
-    RESET_LOCK(lock);
     for (int word = 0; queue_count && word < WORDS; word++)
         existing[word] = 0;
     queue_count = 0;
@@ -115,10 +111,9 @@ void queue_stop(uint32_t id)
 
 void queue_update(uint32_t id, bool is_paused, uint32_t priority)
 {
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     queues[id]->is_paused = is_paused;
     queues[id]->priority = priority;
-    pthread_mutex_unlock(&lock);
 }
 
 /* The thread now sees memory as the queue's GPU does. A ring can be unmapped before its queue is
@@ -222,12 +217,11 @@ bool queues_serve(struct worker *worker)
 
 void queues_visit(void (*visit)(struct queue *, void *), void *argument)
 {
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     struct queue *queue;
     for (int word = 0; word < WORDS; word++)
         FOR_EACH_QUEUE(queue, word, existing[word])
     visit(queue, argument);
-    pthread_mutex_unlock(&lock);
 }
 
 uint64_t queue_backlog(const struct queue *queue)
@@ -238,20 +232,19 @@ uint64_t queue_backlog(const struct queue *queue)
 bool queues_have_work(void)
 {
     bool has_work = false;
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     struct queue *queue;
     for (int word = 0; word < WORDS; word++)
         FOR_EACH_QUEUE(queue, word, existing[word])
     has_work |=
         enter(queue) && !queue->is_paused && (queue->running || queue->ops->has_packet(queue));
-    pthread_mutex_unlock(&lock);
     return has_work;
 }
 
 void queues_leave(struct dispatch *dispatch)
 {
     struct queue *queue = dispatch->queue;
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     if (--dispatch->workers == 0) {
         if (dispatch->has_report && !queue->is_halted) {
             abandon(queue);
@@ -263,5 +256,4 @@ void queues_leave(struct dispatch *dispatch)
         if (queue->is_halted)
             eventcount_advance(&stopped);
     }
-    pthread_mutex_unlock(&lock);
 }

@@ -1,6 +1,4 @@
 /* The copy engine: the SDMA packets that the HSA runtime writes, from gfx9 on. */
-#include <string.h>
-
 #include "queues.h"
 
 enum {

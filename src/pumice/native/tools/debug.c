@@ -5,11 +5,6 @@
  * runs an instruction, the worker goes to that stub, on the wave's stack, and comes straight back.
  * So breakpoints, stepping and backtraces are gdb's usual ones. debug/extension.py does the rest.
  */
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
-
 #include "tools.h"
 
 enum { FRAME_POINTER = 33, STACK_SIZE = 1 << 16 };

@@ -1,7 +1,5 @@
 /* `--shuffle`: the orders that a card is free to choose, drawn from a seed, and junk in new memory.
  */
-#include <string.h>
-
 #include "tools.h"
 
 enum { HOLDS = 4, HOLD_TIME = 15 * MILLISECOND, MOST_JUNK = 256 << 20 };

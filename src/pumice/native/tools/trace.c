@@ -1,7 +1,4 @@
 /* `pumice trace`: when kernels and copies ran, and what their waves did. */
-#include <stdlib.h>
-#include <string.h>
-
 #include "tools.h"
 
 enum { BANKS = 32 };

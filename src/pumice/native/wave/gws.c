@@ -1,13 +1,7 @@
 /* Global wave sync: barriers and semaphores among the waves of a queue's kernels. */
 #include "wave.h"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-
-static void forget_lock(void)
-{
-    RESET_LOCK(lock);
-}
-AFTER_FORK(forget_lock)
+LOCK(lock);
 
 static struct gws_resource *resource_of(struct worker *worker, uint32_t id)
 {
@@ -17,10 +11,9 @@ static struct gws_resource *resource_of(struct worker *worker, uint32_t id)
 void gws_init(struct worker *worker, uint32_t id, uint32_t value)
 {
     struct gws_resource *resource = resource_of(worker, id);
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     resource->missing = value;
     resource->given = resource->taken + value;
-    pthread_mutex_unlock(&lock);
 }
 
 /* The device library sends one wave of each workgroup here, while the rest wait at s_barrier. */
@@ -43,10 +36,9 @@ void gws_arrive(struct worker *worker, uint32_t id, uint32_t value)
 void gws_give(struct worker *worker, uint32_t id, uint32_t count)
 {
     struct gws_resource *semaphore = resource_of(worker, id);
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     int32_t waiting = semaphore->taken - semaphore->given;
     semaphore->given += count == UINT32_MAX ? (uint32_t)MAX(waiting, 0) : count;
-    pthread_mutex_unlock(&lock);
 }
 
 uint32_t gws_take(struct worker *worker, uint32_t id)

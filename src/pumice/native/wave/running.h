@@ -28,7 +28,7 @@ INLINE int32_t wave_budget(struct worker *worker)
 INLINE enum exit run_compiled(struct worker *worker, struct wave *wave)
 {
     if (__builtin_expect(settings.stress, false))
-        wave->scalars[DICE] = roll(worker);
+        wave->scalars[STRESS_BITS] = roll(worker);
     int32_t budget = wave->budget;
     enum exit exit = wave->version->run(wave, wave->block);
     if ((worker->work += budget - wave->budget + ENTRY_WORK) > 64 * CREDIT_STEP) {

@@ -1,6 +1,4 @@
 /* The workitem ids that a workgroup's waves start with. */
-#include <string.h>
-
 #include "wave.h"
 
 static void ids_of(const struct shape *shape, uint32_t workitem, uint32_t ids[3])

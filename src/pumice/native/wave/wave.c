@@ -1,8 +1,4 @@
 /* Running one wave: the first tier's loop, and the moves between tiers and between units. */
-#include <errno.h>
-#include <string.h>
-#include <time.h>
-
 #include "running.h"
 
 enum {

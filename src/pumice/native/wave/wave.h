@@ -95,7 +95,7 @@ struct worker {
     sigjmp_buf on_failure, on_copy_fault;
     struct jump_cache jumps;
     void (*note_waiting)(int change); /* around a wait for the driver */
-    uint64_t trails[MAX_WAVES][TRAILS];
+    uint64_t last_addresses[MAX_WAVES][PREFETCHERS];
     bool joined[MOST_QUEUES][IN_FLIGHT];
 };
 

@@ -1,7 +1,4 @@
 /* A workgroup's life on its worker: its LDS, the start of its waves, and their barriers. */
-#include <string.h>
-#include <sys/mman.h>
-
 #include "running.h"
 
 enum { BARRIER_COST = 8 };
@@ -161,7 +158,7 @@ static bool start_waves(struct worker *worker, struct workgroup *workgroup)
     for (uint32_t n = 0, count = workgroup->started = shape->waves; n < count; n++) {
         uint32_t i = wave_in_turn(workgroup, n);
         workgroup->waves[i] = wave = wave ? wave : take_wave(worker, scratch);
-        wave->trails = worker->trails[i];
+        wave->last_addresses = worker->last_addresses[i];
         start_wave(wave, workgroup, shape, i, info_sgpr);
         OBSERVE(wave_started, wave, i);
         enum exit exit = wave_run(worker, wave);

@@ -134,7 +134,9 @@ class BlockWriter:
                 table = ir.load("ptr", self._frame.field("pages"), align=8)
                 uses = ir.load("i8", ir.at(table, page))
                 return ir.op(
-                    "icmp ne", ir.op("and", uses, abi.FOR_GOOD - 1) if node.detail else uses, 0
+                    "icmp ne",
+                    ir.op("and", uses, abi.PAGE_IS_SHARED - 1) if node.detail else uses,
+                    0,
                 )
             case Op.PART:
                 return self._accesses.uniform_part(node)

@@ -20,7 +20,7 @@ class Frame:
         self.vector_bits = host.vector_bits
         self.slice_width = max(8, host.vector_bits // 32)
         self.is_in_loop = False  # the block being written
-        self.trails = count()
+        self.prefetchers = count()
         self._used = self._size = 0
 
     def module(self, second_parameter: Typed) -> str:

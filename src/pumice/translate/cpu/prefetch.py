@@ -19,10 +19,10 @@ def prefetch(frame: Frame, start: Typed, strides: Sequence[int | Typed], writes:
     count = len(lines) << len(far)
     if count > _MOST_LINES or not any(near):
         return
-    trails = ir.load("ptr", frame.field("trails"), align=8)
-    trail = ir.at(trails, 8 * (next(frame.trails) % abi.TRAILS))
-    step = ir.op("sub", start, ir.load("i64", trail, align=8))
-    ir.store(start, trail, align=8)
+    last_addresses = ir.load("ptr", frame.field("last_addresses"), align=8)
+    last = ir.at(last_addresses, 8 * (next(frame.prefetchers) % abi.PREFETCHERS))
+    step = ir.op("sub", start, ir.load("i64", last, align=8))
+    ir.store(start, last, align=8)
     ahead = ir.op("mul", step, max(_AHEAD // (_LINE * count), 1) if frame.is_in_loop else 2)
     rows = ir.spread(ir.at(ir.cast("inttoptr", start, "ptr"), ahead), far)
     for place in (ir.at(row, line) for row in rows for line in lines):

@@ -1,7 +1,5 @@
 /* Every access: is it within bounds, and is what it loads defined? Lanes that go astray are
  * reported and left out, so that the run goes on. */
-#include <string.h>
-
 #include "check.h"
 
 enum { SCRATCH_MARGIN = 1024, LOWEST_ADDRESS = 1 << 16 };

@@ -1,10 +1,6 @@
 /* The checker as an observer: its state for each workgroup and wave, and barriers. */
 #include "check.h"
 
-#include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
-
 static _Atomic bool has_runtime, has_foreign_queues;
 
 static void note_foreign_queue(void)

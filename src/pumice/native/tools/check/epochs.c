@@ -1,8 +1,6 @@
 /* The host runs ahead of the GPU, so a kernel must see the heap as it was at its launch. Each
  * change that the program does not wait for ends an epoch, and a packet belongs to the one in which
  * it was written. */
-#include <stdlib.h>
-
 #include "check.h"
 
 enum { PATIENCE = 1000 }; /* in naps */
@@ -19,15 +17,9 @@ struct checked_queue {
 };
 
 /* The first is taken before the queues' lock, and the second after it. */
-static pthread_mutex_t ending = PTHREAD_MUTEX_INITIALIZER, lock = PTHREAD_MUTEX_INITIALIZER;
+LOCK(ending);
+LOCK(lock);
 static _Atomic uint64_t current = FIRST_EPOCH, oldest = FIRST_EPOCH;
-
-static void forget_locks(void)
-{
-    RESET_LOCK(ending);
-    RESET_LOCK(lock);
-}
-AFTER_FORK(forget_locks)
 
 /* Not from the heap, where a leak checker would take it for lost. */
 static struct checked_queue *state_of(struct queue *queue)
@@ -39,7 +31,7 @@ static void add_boundary(struct queue *queue, void *least)
 {
     if (!queue->ops->runs_kernels)
         return;
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     struct checked_queue *state = state_of(queue);
     uint64_t end = state->retired + MAX(queue_backlog(queue), queue->running);
     if (end > (state->first ? state->last->end : state->retired)) {
@@ -49,17 +41,15 @@ static void add_boundary(struct queue *queue, void *least)
     }
     if (state->first)
         *(uint64_t *)least = MIN(*(uint64_t *)least, state->first->epoch);
-    pthread_mutex_unlock(&lock);
 }
 
 uint64_t epoch_begin(void)
 {
-    pthread_mutex_lock(&ending);
+    HOLD(ending);
     uint64_t next = current + 1, least = next;
     queues_visit(add_boundary, &least);
     current = next;
     oldest = least;
-    pthread_mutex_unlock(&ending);
     return next;
 }
 
@@ -84,21 +74,19 @@ bool epoch_wait_for(uint64_t epoch)
 
 uint64_t epoch_of(struct queue *queue, uint64_t index)
 {
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     const struct boundary *boundary = state_of(queue)->first;
     while (boundary && boundary->end <= index)
         boundary = boundary->next;
     uint64_t epoch = boundary ? boundary->epoch : current;
-    pthread_mutex_unlock(&lock);
     return epoch;
 }
 
 void epochs_retire(struct queue *queue, uint64_t index)
 {
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     struct checked_queue *state = state_of(queue);
     state->retired = index + 1;
     for (struct boundary *old; (old = state->first) && old->end <= state->retired; free(old))
         state->first = old->next;
-    pthread_mutex_unlock(&lock);
 }

@@ -1,7 +1,5 @@
 /* The way that nearly all accesses take: lanes that lie side by side are in bounds, defined and
  * plainly ordered. What is left over, access.c looks at lane by lane. */
-#include <string.h>
-
 #include "history.h"
 
 enum { LINE = 64 };

@@ -1,9 +1,5 @@
 /* Telling the driver of a finding at once, and of its repeats when their launch ends. */
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/random.h>
-#include <unistd.h>
 
 #include "check.h"
 
@@ -19,7 +15,7 @@ struct known {
     struct known *next;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+LOCK(lock);
 static struct known *table[BUCKETS];
 static bool has_repeats;
 static _Atomic uint32_t lapses; /* a bit for each that has been reported */
@@ -27,7 +23,6 @@ static __thread struct known *newest;
 
 static void forget_lock(void)
 {
-    RESET_LOCK(lock);
     lapses = 0;
 }
 AFTER_FORK(forget_lock)
@@ -88,7 +83,7 @@ bool finding_is_new(enum problem problem, uint64_t pc, uint64_t other_pc)
         other_pc = other_pc * 0x9E3779B97F4A7C15 + state->returns[n];
     struct known key = {pc, other_pc, current_worker->dispatch->report.kernel_object, problem,
                         code_epoch()};
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     struct known **link = &table[pc / 4 % BUCKETS];
     while (*link && memcmp(*link, &key, offsetof(struct known, repeats)))
         link = &(*link)->next;
@@ -103,7 +98,6 @@ bool finding_is_new(enum problem problem, uint64_t pc, uint64_t other_pc)
     }
     (*link)->repeats += !is_new;
     has_repeats |= !is_new;
-    pthread_mutex_unlock(&lock);
     return is_new;
 }
 
@@ -121,11 +115,10 @@ static void send(struct finding *finding, uint64_t count)
 void finding_report(struct finding *finding)
 {
     send(finding, 1);
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     if (newest)
         newest->finding = memcpy(allocate(sizeof *finding), finding, sizeof *finding);
     newest = NULL;
-    pthread_mutex_unlock(&lock);
 }
 
 /* Once is enough, except that under `pumice test` each case must hear of it. */
@@ -137,7 +130,7 @@ void lapse_report(enum lapse lapse)
 
 void findings_flush(void)
 {
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     for (size_t i = 0; has_repeats && i < BUCKETS; i++) {
         for (struct known *known = table[i]; known; known = known->next) {
             if (known->repeats && known->finding) {
@@ -147,5 +140,4 @@ void findings_flush(void)
         }
     }
     has_repeats = false;
-    pthread_mutex_unlock(&lock);
 }

@@ -4,9 +4,6 @@
  * record and shadows until every packet that was written before then has retired.
  */
 #include <execinfo.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
 
 #include "check.h"
 
@@ -15,7 +12,7 @@ enum { LEAST_FOR_HUGE_PAGES = 4 << 20, STAGGER = 576, GAP = (4 << 20) + 37 * PAG
 /* Linux puts nothing here by itself. */
 static const uint64_t SPARSE_START = 1ull << 45, SPARSE_SIZE = 1ull << 45;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+LOCK(lock);
 static struct allocation *_Atomic *_Atomic leaves[1 << (ADDRESS_BITS - LEAF_BITS)];
 static struct allocation *all, *oldest_gone, **newest_gone = &oldest_gone;
 static struct area *graves; /* a ring */
@@ -23,7 +20,6 @@ static uint64_t grave_count;
 
 static void forget_allocations(void)
 {
-    RESET_LOCK(lock);
     all = oldest_gone = NULL;
     newest_gone = &oldest_gone;
 }
@@ -102,27 +98,25 @@ struct area heap_nearest(uint64_t epoch, uint64_t address)
 {
     struct area nearest = {0};
     uint64_t least = NEAR;
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     for (struct allocation *each = all; each; each = each->next) {
         if (!is_freed_in(epoch, each) && distance_from(&each->area, address) < least) {
             nearest = each->area;
             least = distance_from(&nearest, address);
         }
     }
-    pthread_mutex_unlock(&lock);
     return nearest;
 }
 
 bool heap_find_grave(uint64_t address, struct area *found)
 {
     bool is_found = false;
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     for (uint64_t age = 1; !is_found && age <= MIN(grave_count, MOST_GRAVES); age++) {
         const struct area *grave = &graves[(grave_count - age) % MOST_GRAVES];
         if ((is_found = !distance_from(grave, address)))
             *found = *grave;
     }
-    pthread_mutex_unlock(&lock);
     return is_found;
 }
 
@@ -221,13 +215,12 @@ static void link_out(struct allocation *it)
 
 static struct allocation *take_unused(void)
 {
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     struct allocation *it = oldest_gone;
     if (it && it->gone_in > epoch_oldest())
         it = NULL;
     if (it && !(oldest_gone = it->next))
         newest_gone = &oldest_gone;
-    pthread_mutex_unlock(&lock);
     return it;
 }
 
@@ -247,9 +240,8 @@ static void destroy_later(struct allocation *it)
 
 void heap_add(struct allocation *it)
 {
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     link_in(it);
-    pthread_mutex_unlock(&lock);
 }
 
 void heap_replace(struct allocation *old, struct allocation *it)
@@ -301,11 +293,10 @@ bool heap_is_vacant(uint64_t address, uint64_t size)
 /* The driver tells the program's allocations from the runtime's by their stacks. */
 void heap_report_leaks(void)
 {
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     for (struct allocation *it = all; it; it = it->next)
         if (it->can_leak && !it->freed_in)
             finding_report(&(struct finding){PROBLEM_LEAK, .area = it->area});
-    pthread_mutex_unlock(&lock);
 }
 
 EXPORT int pumice_is_checking(void)

@@ -3,7 +3,6 @@
  * through.
  */
 #include <link.h>
-#include <string.h>
 
 #include "check.h"
 

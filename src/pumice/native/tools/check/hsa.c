@@ -1,6 +1,4 @@
 /* The calls through which the HSA runtime gives out memory, to HIP, to OpenCL or to the program. */
-#include <stdlib.h>
-
 #include "check.h"
 
 enum { SVM_ACCESSIBLE = 0x200, SVM_IN_PLACE };
@@ -24,14 +22,13 @@ static int (*real_lock_to_pool)(void *host, size_t size, void *agents, int count
                                 uint32_t flags, void **address);
 static int (*real_unlock)(void *host);
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+LOCK(lock);
 static struct allocation *oldest_freed, **newest_freed = &oldest_freed;
 static size_t quarantined;
 static struct registration *registrations;
 
 static void forget_memory(void)
 {
-    RESET_LOCK(lock);
     oldest_freed = NULL;
     newest_freed = &oldest_freed;
     registrations = NULL;
@@ -184,11 +181,10 @@ static int note_registered(int status, void *host, size_t size, void **address)
     struct registration *it = allocate(sizeof *it);
     *it = (struct registration){host, {(uintptr_t)*address, size}};
     note_stack(&it->area.made);
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     it->next = registrations;
     registrations = it;
     bound_ends(&it->area);
-    pthread_mutex_unlock(&lock);
     return status;
 }
 

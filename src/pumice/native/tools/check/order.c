@@ -1,9 +1,6 @@
 /* Which launches are ordered: by their queue, by a barrier packet, or by the host, which waits for
  * one and then submits another. Queues, signals and the host each have a vector clock.
  */
-#include <stdlib.h>
-#include <sys/mman.h>
-
 #include "check.h"
 
 enum { BUCKETS = 4096 };
@@ -29,19 +26,13 @@ static void (*real_store)(struct amd_signal *, int64_t);
 static int64_t (*real_wait)(struct amd_signal *, uint32_t, int64_t, uint64_t, uint32_t);
 static int (*real_on_signal)(struct amd_signal *, uint32_t, int64_t, void *, void *);
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+LOCK(lock);
 static struct holder *holders[BUCKETS];
 static struct clock host, queue_clocks[CLOCKS];
 static struct launch_record *launches;
 static _Atomic uint32_t launch_count;
 static uint32_t cursors[CLOCKS]; /* the first launch that is not known to precede each queue */
 uint32_t *published;
-
-static void forget_lock(void)
-{
-    RESET_LOCK(lock);
-}
-AFTER_FORK(forget_lock)
 
 static struct holder *holder_at(uint64_t address, bool creates)
 {
@@ -68,9 +59,8 @@ static void join_signal(struct clock *clock, const struct amd_signal *signal)
 
 static int64_t host_sees(const struct amd_signal *signal, int64_t value)
 {
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     join_signal(&host, signal);
-    pthread_mutex_unlock(&lock);
     return value;
 }
 
@@ -155,7 +145,7 @@ bool launch_precedes(const struct launch_record *launch, const struct checked_di
 void order_start(struct dispatch *dispatch)
 {
     uint64_t index = dispatch->launch.id, epoch = epoch_of(dispatch->queue, index);
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     if (!launches) {
         launches = reserve_pages(MOST_LAUNCHES * sizeof *launches, PROT_READ | PROT_WRITE);
         published = reserve_pages(MOST_WORKGROUPS * sizeof *published, PROT_READ | PROT_WRITE);
@@ -185,18 +175,16 @@ void order_start(struct dispatch *dispatch)
         ++*cursor;
     state->horizon = launches[*cursor].first;
     clock->tickets[id % CLOCKS] = ++launch_count;
-    pthread_mutex_unlock(&lock);
 }
 
 void order_retire(struct queue *queue, uint64_t index, const struct packet_signals *signals)
 {
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     struct clock *clock = clock_for(queue, index);
     for (size_t i = 0; i < LENGTH(signals->awaited); i++)
         join_signal(clock, signals->awaited[i]);
     if (signals->completion)
         join(&holder_at((uintptr_t)signals->completion, true)->clock, clock);
-    pthread_mutex_unlock(&lock);
 }
 
 const struct launch_record *launch_of(uint32_t serial)

@@ -5,8 +5,6 @@
  * or with a store that another wave loads coherently; and a wave that has seen another's value in
  * one of those ways acquires all that is published, by anyone.
  */
-#include <string.h>
-
 #include "history.h"
 
 static bool is_of_this_launch(const struct checked_wave *state, uint64_t stamp)

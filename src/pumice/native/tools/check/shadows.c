@@ -1,8 +1,5 @@
 /* Values that were never written. A wave runs plain code until it loads one, and from then on the
  * shadow unit, which keeps shadows of its registers (instrument/shadows.py). */
-#include <stdlib.h>
-#include <string.h>
-
 #include "check.h"
 
 bool shadows_are_defined(const struct region *region, uint64_t offset, size_t size)

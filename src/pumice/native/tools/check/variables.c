@@ -1,7 +1,5 @@
 /* A module's variables lie side by side, so only the code shows which of them an access is meant
  * for. The driver works that out (translate/provenance.py), once for each unit. */
-#include <stdlib.h>
-
 #include "check.h"
 
 enum { BUCKETS = 1024, MODULE_REACH = 1 << 30 };
@@ -14,14 +12,8 @@ struct known {
     struct known *next;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+LOCK(lock);
 static struct known *_Atomic table[BUCKETS];
-
-static void forget_lock(void)
-{
-    RESET_LOCK(lock);
-}
-AFTER_FORK(forget_lock)
 
 static const struct known *look_up(const struct code_key *key)
 {
@@ -39,7 +31,7 @@ static const struct known *known_of(const struct unit *unit)
     const struct known *found = look_up(&key);
     if (found)
         return found;
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     if (!(found = look_up(&key))) {
         struct message request = {REQUEST_JOURNAL, ENTRY_REACHES, code_epoch(),
                                   .length = sizeof key};
@@ -50,7 +42,6 @@ static const struct known *known_of(const struct unit *unit)
                            reply.length / sizeof(struct reach), table[key.address / 256 % BUCKETS]};
         found = table[key.address / 256 % BUCKETS] = it;
     }
-    pthread_mutex_unlock(&lock);
     return found;
 }
 

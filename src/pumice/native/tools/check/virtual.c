@@ -1,7 +1,5 @@
 /* Virtual memory: each mapping of a handle is an allocation. HIP's graphs get theirs this way too.
  */
-#include <stdlib.h>
-
 #include "check.h"
 
 enum { BUCKETS = 1024 };
@@ -20,13 +18,12 @@ static int (*real_map)(void *address, size_t size, size_t offset, uint64_t handl
 static int (*real_unmap)(void *address, size_t size);
 static int (*real_export)(int *file, uint64_t handle, uint64_t flags);
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+LOCK(lock);
 static struct record *handles[BUCKETS], *nodes[BUCKETS];
 static bool is_loaded;
 
 static void forget_handles(void)
 {
-    RESET_LOCK(lock);
     for (size_t i = 0; is_loaded && i < BUCKETS; i++)
         handles[i] = NULL;
 }
@@ -44,12 +41,11 @@ static void note(struct record **table, uint64_t key, size_t size, bool is_devic
 {
     struct record record = {key, {.size = size}, is_device};
     note_stack(&record.area.made);
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     struct record **link = link_to(table, key);
     *link = *link ?: allocate(sizeof record);
     record.next = (*link)->next;
     **link = record;
-    pthread_mutex_unlock(&lock);
 }
 
 void virtual_note_node(void *address, size_t size)
@@ -148,10 +144,9 @@ void virtual_load_runtime(void **amd)
 
 void virtual_report_leaks(void)
 {
-    pthread_mutex_lock(&lock);
+    HOLD(lock);
     for (size_t i = 0; i < BUCKETS; i++)
         for (const struct record *it = handles[i]; it; it = it->next)
             if (it->is_device)
                 finding_report(&(struct finding){PROBLEM_LEAK, .area = it->area});
-    pthread_mutex_unlock(&lock);
 }

@@ -1,6 +1,4 @@
 /* Loads and stores whose lanes generated code cannot reach with plain vector moves. */
-#include <string.h>
-
 #include "routines.h"
 #include "spaces.h"
 

@@ -1,6 +1,4 @@
 /* Read-modify-write operations. In global memory they are the host's own atomics. */
-#include <string.h>
-
 #include "routines.h"
 #include "spaces.h"
 

@@ -1,6 +1,5 @@
 /* The functions that generated code is linked with. */
 #include <math.h>
-#include <string.h>
 
 #include "routines.h"
 

@@ -1,7 +1,6 @@
 /* Operations on whole waves that have no short form in vector code. */
 #include <fenv.h>
 #include <math.h>
-#include <string.h>
 
 #include "routines.h"
 #include "spaces.h"

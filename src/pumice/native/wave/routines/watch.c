@@ -1,6 +1,4 @@
 /* The accesses of code that was translated for an observer, which sees each one first. */
-#include <string.h>
-
 #include "routines.h"
 
 static void *perform(struct wave *wave, const struct watched *it)

@@ -194,8 +194,8 @@ class Plan:
             )
             evaluation.run(unit.template(instruction), instruction.operands, place)
         if assumed.stress:
-            dice = Value(evaluation.graph, evaluation.scalar(evaluation.number(abi.DICE)))
-            roll = dice * (0x9E3779B1 * (2 * block.index + 1)) >> 28
+            bits = Value(evaluation.graph, evaluation.scalar(evaluation.number(abi.STRESS_BITS)))
+            roll = bits * (0x9E3779B1 * (2 * block.index + 1)) >> 28
             evaluation.require(roll.ne(0).node, abi.NO_GUARD)
         live, widens = self.liveness.at_end(block), self.liveness.widens(block)
         after = evaluation.finish(live, widens, self._is_indirect(block))
