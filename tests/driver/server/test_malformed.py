@@ -21,6 +21,7 @@ from pumice.runtime.hsa import packets
 from pumice.runtime.hsa.gpu import gpu_of
 from pumice.runtime.hsa.queue import Queue
 from pumice.runtime.thunk.kfd import open_thunk
+from pumice.translate.cuda import abi as cuda_abi
 from tests import rocm
 from tests.driver.queues import run_copy_packet, wait_until
 
@@ -77,6 +78,12 @@ def client_of(driver):
             yield client
         finally:
             os.close(page)
+
+
+def test_ptx_is_refused_where_kernels_run_on_the_cpu(driver):
+    request = cuda_abi.Request(key=abi.CodeKey(address=NOWHERE, gpu_id=FIRST_GPU_ID))
+    with client_of(driver) as client:
+        assert client.request(Request.CUDA, bytes(request)) == -errno.EINVAL
 
 
 def assert_is_served(client):

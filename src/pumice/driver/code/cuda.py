@@ -1,5 +1,6 @@
 """The driver's side of the NVIDIA back end: which memory is that GPU's, and kernels as PTX."""
 
+import errno
 from array import array
 from contextlib import suppress
 from ctypes import sizeof
@@ -77,6 +78,8 @@ def _is_given_other_code(call: Call, request: cuda_abi.Request, own: Text) -> bo
 
 def kernel(call: Call, message: abi.Message, payload: bytes) -> bytes:
     request, config = cuda_abi.Request.from_buffer_copy(payload), call.system.config
+    if not config.nvidia_gpu:
+        raise OSError(errno.EINVAL, "no NVIDIA GPU")
     key, variant = request.key, request.variant
     start = abi.Kernel.from_buffer_copy(units.kernel(call, message, bytes(key)))
     entry, start.entry = start.entry, 0  # the translation is the same wherever it is loaded
