@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.conftest import PROGRAMS
-from tests.rocm import CDNA, RDNA, TIERS
+from tests.rocm import CDNA, RDNA, TIERS, VERSION
 
 FEATURES = ["integers", "floats", "workgroups", "runtime"]
 # With its default register allocator for -O0, clang 17 miscompiles divergent code: see fidelity.md.
@@ -109,6 +109,7 @@ def test_rocfft_runs_a_transform_with_a_callback(rocm, target):
     assert result.returncode == 0
 
 
+@pytest.mark.skipif(VERSION == "7.2", reason="HIP 7 loads comgr with dlopen, past our cache")
 def test_comgr_builds_rocms_own_kernels_once_unless_told_otherwise(rocm, hipcc, tmp_path):
     def kept(**variables):
         """The cache's entries that hold those kernels. A new build would replace its file."""
