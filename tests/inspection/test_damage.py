@@ -3,6 +3,7 @@
 import io
 import os
 import random
+import re
 import struct
 import zipfile
 import zlib
@@ -198,3 +199,17 @@ def test_a_symbol_whose_name_doubles_at_each_step():
     assert demangle_untrusted([f"_Z1f1AIiE{steps[:10]}"]) == ["f(A<int>, A<A<int>, A<int> >)"]
     with pytest.raises(Error, match="grow past the limit"):
         demangle_untrusted([f"_Z1f1AIiE{steps}"])
+
+
+def test_only_a_trap_that_ends_the_wave_hides_the_halt_after_it():
+    remarks = Checker(TARGETS["gfx1030"], 32).remarks
+    abort, debug_trap, halt = (struct.pack("<I", n) for n in (0xBF920002, 0xBF920003, 0xBF8D0001))
+    assert list(remarks(abort + halt)) == []
+    assert list(remarks(debug_trap + halt)) == ["s_sethalt"]
+
+
+def test_a_wheel_whose_member_ends_early_says_so(complaint):
+    data = bytearray(wheel(MAGIC, zipfile.ZIP_STORED))
+    entry = data.index(b"PK\1\2")
+    struct.pack_into("<II", data, entry + 20, 1 << 20, 1 << 20)  # its two sizes
+    assert re.search(r"does not unpack \(.+\)", complaint(bytes(data)))

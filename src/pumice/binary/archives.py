@@ -79,7 +79,8 @@ def zip_members(
                         allowance.spend(member.file_size, LARGEST_MEMBER, repr(member.filename))
                         yield member.filename, _unpacked(head, stream, member.file_size)
     except _ZIP_ERRORS as error:
-        raise DamagedError(f"the wheel does not unpack ({error or 'it is cut short'})") from None
+        reason = str(error) or "it is cut short"
+        raise DamagedError(f"the wheel does not unpack ({reason})") from None
 
 
 def _unpacked(head: bytes, rest: IO[bytes], size: int) -> memoryview:

@@ -13,7 +13,7 @@ from pumice.binary.metadata import KernelMetadata
 from pumice.binary.names import demangle_untrusted
 from pumice.inspection.functions import Function, Functions
 from pumice.inspection.occupancy import Occupancy, occupancy
-from pumice.inspection.support import CALLS, checker, software_gpu
+from pumice.inspection.support import CALL, checker, software_gpu
 from pumice.isa.assembly import Line, Printer
 from pumice.isa.targets import Target
 
@@ -63,12 +63,12 @@ class _Code:
         """Any device function may be reached through a pointer, so after a call they all count."""
         remarks = checker(gpu, wave_size).remarks
         lacking = set(remarks(bytes(function.code)))
-        if lacking.isdisjoint(CALLS):
+        if CALL not in lacking:
             return lacking
         if self._lacking_in_calls is None:
             others = (remarks(bytes(each.code)) for each in self.device_functions)
             self._lacking_in_calls = {name for each in others for name in each}
-        return (lacking | self._lacking_in_calls).difference(CALLS)
+        return (lacking | self._lacking_in_calls) - {CALL}
 
     def kernel(self, kernel: KernelMetadata, name: str, disassemble: bool) -> Kernel:
         function, descriptor = self._functions.kernel(kernel), self._functions.descriptor(kernel)
@@ -118,9 +118,8 @@ class Reader:
         if not self._disassemble or not code.gpu:
             return kernels, []
         self._learn([each.symbol for each in code.device_functions])
-        wave_size = (
-            64 if kernels and kernels[0].metadata.wave_size == 64 else code.gpu.wave_sizes[0]
-        )
+        is_wide = kernels and kernels[0].metadata.wave_size == 64
+        wave_size = 64 if is_wide else code.gpu.wave_sizes[0]
         return kernels, [
             Listing(self._names[each.symbol], _assembly(each, code.gpu, wave_size))
             for each in code.device_functions

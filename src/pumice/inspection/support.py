@@ -10,9 +10,9 @@ from pumice.semantics.ssa import Exit
 from pumice.translate.requests import Machine
 from pumice.translate.template import template
 
-CALLS = ("s_swappc_b64", "s_call_b64")
+CALL, _TRAP = "a call", "a trap"  # remarks that are no instruction's name
 # On gfx11 LLVM follows a trap with these, for a card that ignores it. Here no wave reaches them.
-_TRAP, _AFTER_TRAP = "s_trap", ("s_sendmsg_rtn_b32", "s_sethalt")
+_AFTER_TRAP = "s_sendmsg_rtn_b32", "s_sethalt"
 _MOST_REMEMBERED = 500_000
 
 
@@ -33,13 +33,13 @@ class Checker:
 
     def _remark(self, form: Form) -> str:
         try:
-            is_lacking = template(self._machine, form).exit is Exit.UNSUPPORTED
+            exit = template(self._machine, form).exit
         except Exception:  # on modifiers that no compiler gives; it would stop a run too
-            is_lacking = True
-        return form.name if is_lacking or form.name in (*CALLS, _TRAP) else ""
+            exit = Exit.UNSUPPORTED
+        return {Exit.UNSUPPORTED: form.name, Exit.CALL: CALL, Exit.TRAP: _TRAP}.get(exit, "")
 
     def remarks(self, code: bytes) -> Iterator[str]:
-        """The names of the instructions that Pumice lacks, and of calls, which lead elsewhere."""
+        """The names of the instructions that Pumice lacks, and CALL for what leads elsewhere."""
         known, offset, has_trapped = self._known, 0, False
         if len(known) > _MOST_REMEMBERED:
             known.clear()
