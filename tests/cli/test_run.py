@@ -138,3 +138,10 @@ def test_info_lists_targets_vectors_rocm_and_cache():
         os.environ["PUMICE_CACHE_DIR"],
     ):
         assert words in listing
+
+
+def test_info_does_not_count_the_users_files_as_entries_of_the_cache(tmp_path, monkeypatch):
+    (tmp_path / "notes").mkdir()
+    (tmp_path / "notes/mine.txt").write_text("mine")
+    monkeypatch.setenv("PUMICE_CACHE_DIR", str(tmp_path))
+    assert "in 0 entries" in pumice("info").stdout

@@ -1,7 +1,6 @@
 """`pumice info`: what Pumice can be, and what it found on this machine."""
 
 import os
-from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -37,11 +36,10 @@ def _targets() -> dict[str, str]:
 
 def _host() -> dict[str, str]:
     flags = processor().get("flags", "").split()
+    widths = (name for flag, name in _VECTORS.items() if flag in flags)
     return {
         "processor": processor().get("model name", "unknown"),
-        "vector width": next(
-            (name for flag, name in _VECTORS.items() if flag in flags), "128-bit (SSE)"
-        ),
+        "vector width": next(widths, "128-bit (SSE)"),
         "threads": str(usable_cpus()),
     }
 
@@ -64,13 +62,8 @@ def _rocm() -> dict[str, str]:
 
 
 def _cache() -> dict[str, str]:
-    from pumice.cache import cache_directory
+    from pumice.cache import cache_directory, entries
 
-    sizes = []
-    for entry in cache_directory().glob("*/*"):
-        with suppress(OSError):
-            sizes.append(entry.stat().st_size)
-    return {
-        "directory": str(cache_directory()),
-        "size": f"{sum(sizes) / 1e6:.1f} MB in {len(sizes)} entries",
-    }
+    sizes = [entry.size for entry in entries(cache_directory())]
+    size = f"{sum(sizes) / 1e6:.1f} MB in {len(sizes)} entries"
+    return {"directory": str(cache_directory()), "size": size}
