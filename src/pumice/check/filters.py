@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from pumice.check.findings import KINDS, Finding
-from pumice.errors import Error
+from pumice.errors import Error, on_os_error
 
 
 def _spellings(function: str) -> set[str]:
@@ -43,10 +43,8 @@ def _read(path: Path) -> list[tuple[str, str]]:
     """Lines of `KIND:PATTERN`, where the kind may be `*`."""
     import webencodings
 
-    try:
+    with on_os_error(f"cannot read {path}"):
         text, _ = webencodings.decode(path.read_bytes(), "utf-8")
-    except OSError as error:
-        raise Error(f"cannot read {path}: {error.strerror}") from None
     rules = []
     for number, line in enumerate(map(str.strip, text.splitlines()), 1):
         if line and not line.startswith("#"):

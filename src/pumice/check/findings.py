@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from itertools import filterfalse
 from typing import Any
 
 from pumice.driver.journal import Event, FindingEntry, Frame, HostCall
@@ -52,16 +53,12 @@ class Allocation:
     freed_stack: tuple[Frame, ...]
 
 
-@dataclass
-class Finding:
-    kind: str
+@dataclass(frozen=True)
+class Finding(FindingEntry):
+    """An entry with its wording. Once folded, its count is that of all its repeats."""
+
     message: str
-    space: str
-    address: int
-    event: Event | None
-    other: Event | None
     allocation: Allocation | None
-    count: int = field(compare=False)
 
     @property
     def events(self) -> list[Event]:
@@ -135,9 +132,8 @@ def _message(entry: FindingEntry) -> str:
     if kind == "barrier" and other:
         absence = {"skip": "is inactive there", "end": "has ended", "wait": "waits at another"}
         return f"a barrier is reached while thread {other.thread} {absence[other.action]}"
-    access = (
-        f"{_NOUNS[event.action]} of {_bytes(entry.size)}{',' * location[0].isdigit()} {location}"
-    )
+    comma = "," * location[0].isdigit()
+    access = f"{_NOUNS[event.action]} of {_bytes(entry.size)}{comma} {location}"
     if kind == "race" and other:
         rival = "another wave" if other.workgroup == event.workgroup else "another workgroup"
         rival = rival if entry.is_same_launch else "an unordered stream"
@@ -155,16 +151,7 @@ def _finding(entry: FindingEntry) -> Finding:
     if entry.space == "global" and area.size:
         stacks = map(_host_stack, (area.made, area.freed))
         allocation = Allocation(area.base, area.size, *stacks)
-    return Finding(
-        entry.kind,
-        _message(entry),
-        entry.space,
-        entry.address,
-        entry.event,
-        entry.other,
-        allocation,
-        entry.count,
-    )
+    return Finding(**vars(entry), message=_message(entry), allocation=allocation)
 
 
 def _is_the_runtimes(finding: Finding) -> bool:
@@ -184,10 +171,9 @@ def _is_lower(event: Event | None, other: Event | None) -> bool:
 def fold(entries: Iterable[FindingEntry]) -> list[Finding]:
     """In the order in which each first came, and each for the lowest thread that it names."""
     folded: dict[tuple[Any, ...], Finding] = {}
-    for finding in map(_finding, entries):
-        if not _is_the_runtimes(finding):
-            first = folded.setdefault(finding.key, finding)
-            count = first.count + finding.count * (first is not finding)
-            kept = folded[finding.key] = finding if _is_lower(finding.event, first.event) else first
-            kept.count = count
+    for finding in filterfalse(_is_the_runtimes, map(_finding, entries)):
+        if first := folded.get(finding.key):
+            kept = finding if _is_lower(finding.event, first.event) else first
+            finding = replace(kept, count=first.count + finding.count)
+        folded[finding.key] = finding
     return list(folded.values())

@@ -61,10 +61,6 @@ def as_text(finding: Finding) -> str:
     return "\n".join(map(printable, _lines(finding)))
 
 
-def _stack(stack: Sequence[Frame]) -> list[dict[str, Any]]:
-    return list(map(asdict, stack))
-
-
 def _event(event: Event) -> dict[str, Any]:
     frame = event.frame
     return {
@@ -76,34 +72,26 @@ def _event(event: Event) -> dict[str, Any]:
         "offset": frame and frame.offset,
         "workgroup": event.workgroup,
         "thread": event.thread,
-        "stack": _stack(event.stack),
+        "stack": list(map(asdict, event.stack)),
     }
 
 
 def _json(finding: Finding) -> dict[str, Any]:
     frame, allocation = finding.frame, finding.allocation
-    return {
+    record: dict[str, Any] = {
         "kind": finding.kind,
         "kernel": finding.kernel,
         "file": frame and frame.file,
         "line": frame and frame.line,
         "message": finding.message,
         "count": finding.count,
-        **(_event(finding.event) if finding.event else {}),
-        **(
-            {"space": finding.space, "address": finding.address}
-            if finding.event and finding.kind != "barrier"
-            else {}
-        ),
-        "other": finding.other and _event(finding.other),
-        "allocation": allocation
-        and {
-            "address": allocation.address,
-            "size": allocation.size,
-            "stack": _stack(allocation.stack),
-            "freed_stack": _stack(allocation.freed_stack),
-        },
     }
+    if finding.event:
+        record |= _event(finding.event)
+        if finding.kind != "barrier":
+            record |= {"space": finding.space, "address": finding.address}
+    other = finding.other and _event(finding.other)
+    return record | {"other": other, "allocation": allocation and asdict(allocation)}
 
 
 def as_json(findings: Sequence[Finding], suppressed: int) -> dict[str, Any]:

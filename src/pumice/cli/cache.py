@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pumice.errors import Error
+from pumice.errors import on_os_error
 
 if TYPE_CHECKING:
     from pumice.cache import Entry
@@ -41,10 +41,8 @@ def clear() -> None:
 
     found = entries(cache_directory())
     for entry in found:
-        try:
+        with on_os_error(f"cannot remove {entry.path}"):
             entry.path.unlink(missing_ok=True)
-        except OSError as error:
-            raise Error(f"cannot remove {entry.path}: {error.strerror}") from None
     click.echo(f"Removed {_amount(found)}")
 
 

@@ -44,12 +44,11 @@ def check(
     from pumice.check import reports
     from pumice.check.filters import Filters, read_suppressions
     from pumice.check.findings import fold
-    from pumice.cli.observing import CHECK_VARIABLES, checking, observe, write_json
+    from pumice.cli.observing import CHECK_VARIABLES, checking, observe
     from pumice.driver.journal import FindingEntry, SpanEntry
 
     filters = Filters(kernel, exclude_kernel, read_suppressions(suppressions))
-    for path in (stats, json_file, sarif):
-        launch.check_writable(path)
+    launch.check_writable(stats, json_file, sarif)
     with observe(checking(config, leak_check), command, CHECK_VARIABLES) as run:
         entries = list(run.entries)
     everything = fold(each for each in entries if isinstance(each, FindingEntry))
@@ -65,8 +64,8 @@ def check(
         summary = f"nothing was checked: no kernel {which} ran"
     summary += f", and {hidden} left out" * bool(hidden)
     print("\n" * bool(findings) + f"pumice: {summary}", file=sys.stderr)
-    write_json(json_file, reports.as_json(findings, hidden))
-    write_json(sarif, reports.as_sarif(findings))
+    launch.write_json(json_file, reports.as_json(findings, hidden))
+    launch.write_json(sarif, reports.as_sarif(findings))
     could_not_start = run.status in (126, 127) and not ran
     # A program that has failed by itself keeps its status, unless a bug was found too.
     has_bugs = any(each.kind != "unchecked" or not run.status for each in findings)

@@ -8,7 +8,7 @@ import click
 
 from pumice.cli.output import print_lines
 from pumice.cli.vetting import duration
-from pumice.errors import Error
+from pumice.errors import on_os_error
 
 if TYPE_CHECKING:
     from pumice.doctor.causes import Finding
@@ -60,11 +60,9 @@ def doctor(as_json: bool, log: str | None, timeout: float, command: tuple[str, .
     else:
         layers = machine.examine()
         found, passed, runs, story = findings(layers), True, {}, []
-    _show(
-        as_json,
-        report.causes_json(found) | report.layers_json(layers) | runs,
-        [*report.layers_text(layers), *story, *report.causes_text(found, "what was seen")],
-    )
+    data = report.causes_json(found) | report.layers_json(layers) | runs
+    lines = [*report.layers_text(layers), *story, *report.causes_text(found, "what was seen")]
+    _show(as_json, data, lines)
     return int(not passed or any(each.certainty >= Certainty.LIKELY for each in found))
 
 
@@ -72,14 +70,12 @@ def _read_log(name: str) -> list["Finding"]:
     from pumice.doctor.log import diagnose_log
     from pumice.doctor.text import require_text
 
-    try:
-        with open(0 if name == "-" else name, "rb", closefd=name != "-") as stream:
-            require_text(stream)
-            if not stream.peek(1):
-                click.echo("pumice: the log is empty", err=True)
-            return diagnose_log(stream)
-    except OSError as error:
-        raise Error(f"cannot read {name}: {error.strerror}") from None
+    source = 0 if name == "-" else name
+    with on_os_error(f"cannot read {name}"), open(source, "rb", closefd=name != "-") as stream:
+        require_text(stream)
+        if not stream.peek(1):
+            click.echo("pumice: the log is empty", err=True)
+        return diagnose_log(stream)
 
 
 def _show(as_json: bool, data: dict[str, Any], lines: Iterable[str]) -> None:

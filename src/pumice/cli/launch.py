@@ -17,7 +17,7 @@ from pumice.driver.config import BACKENDS, LEAST_VRAM, MOST_VRAM, Config
 from pumice.driver.directory import Ending, Outcome, can_preload, cause_of
 from pumice.driver.instance import Instance
 from pumice.driver.limits import MOST_THREADS
-from pumice.errors import Error
+from pumice.errors import Error, on_os_error
 from pumice.isa.targets import DEFAULT_TARGET
 from pumice.native import library_path
 from pumice.quantities import parse_size
@@ -84,10 +84,7 @@ _GPU_OPTIONS = (
     ),
 )
 stats_option = click.option(
-    "--stats",
-    type=JSON_REPORT,
-    metavar="FILE",
-    help="Write counts and times to FILE, as JSON.",
+    "--stats", type=JSON_REPORT, metavar="FILE", help="Write counts and times to FILE, as JSON."
 )
 suppressions_option = click.option(
     "--suppressions",
@@ -137,9 +134,8 @@ def run_program(
     environment = program.original_environment() | dict(variables)
     environment |= joining_variables(driver.directory, environment)
     try:
-        if (
-            fixed := variables.keys() - opencl_debug_variables().keys()
-        ):  # see native/preload/children.c
+        # See native/preload/children.c.
+        if fixed := variables.keys() - opencl_debug_variables().keys():
             settings = "".join(f"{name}={variables[name]}\0" for name in fixed)
             (driver.directory / "environment").write_text(settings)
         driver.fork()
@@ -154,27 +150,25 @@ def conclude(status: int, outcome: Outcome, stats: Path | None) -> int:
     """Pass on the driver's notes and counts, and give the status to exit with."""
     for note in outcome.notes:
         print(f"pumice: {note}", file=sys.stderr)
-    if stats:
-        import json
-
-        _write(stats, json.dumps(outcome.statistics, indent=2) + "\n", "w")
+    write_json(stats, outcome.statistics)
     if outcome.has_failed:
         return OWN_FAILURE
     return TIMED_OUT if outcome.has_timed_out else program.pass_on(status)
 
 
-def check_writable(stats: Path | None) -> None:
+def check_writable(*paths: Path | None) -> None:
     """To fail before the work, rather than after it."""
-    if stats:
-        _write(stats, "", "a")
+    for path in filter(None, paths):
+        with on_os_error(f"cannot write {path}"):
+            path.open("a").close()
 
 
-def _write(path: Path, text: str, mode: str) -> None:
-    try:
-        with path.open(mode) as file:
-            file.write(text)
-    except OSError as error:
-        raise Error(f"cannot write {path}: {error.strerror}") from None
+def write_json(path: Path | None, value: object) -> None:
+    if path:
+        import json
+
+        with on_os_error(f"cannot write {path}"):
+            path.write_text(json.dumps(value, indent=2) + "\n")
 
 
 def opencl_debug_variables() -> dict[str, str]:

@@ -1,10 +1,8 @@
 """Running a program with one of the tools' observers, and reading back its journal."""
 
-import json
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import NamedTuple
 
 from pumice.cli import launch
@@ -48,15 +46,6 @@ def observe(
     except OSError as error:
         raise Error(f"cannot create a temporary file ({error.strerror}); set TMPDIR") from None
     with journal:
-        status, outcome = launch.run_program(
-            config._replace(journal=journal.name), command, variables
-        )
+        config = config._replace(journal=journal.name)
+        status, outcome = launch.run_program(config, command, variables)
         yield Observed(status, outcome, (decode(line) for line in journal if line.endswith(b"\n")))
-
-
-def write_json(path: Path | None, value: object) -> None:
-    if path:
-        try:
-            path.write_text(json.dumps(value, indent=2) + "\n")
-        except OSError as error:
-            raise Error(f"cannot write {path}: {error.strerror}") from None

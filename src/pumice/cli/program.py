@@ -70,9 +70,7 @@ class _Bystander:
 
 
 def run(
-    command: Sequence[str],
-    environment: dict[str, str],
-    others: Mapping[int, Callable[[int], None]],
+    command: Sequence[str], environment: dict[str, str], others: Mapping[int, Callable[[int], None]]
 ) -> tuple[int, bool]:
     """The exit status, or minus the signal that ended it, and whether it has left orphans.
 

@@ -14,7 +14,7 @@ import click
 
 from pumice.cli import launch
 from pumice.cli.vetting import ReportFile, duration
-from pumice.errors import Error
+from pumice.errors import Error, on_os_error
 from pumice.isa.targets import DEFAULT_TARGET, TARGETS
 
 if TYPE_CHECKING:
@@ -132,9 +132,8 @@ def test(
             stack.enter_context(closing(journal))
             drawn = journal.seed if seed is None else seed
         runner = _runner(scheduler, jobs, stack)
-        lister = partial(
-            runner.listing, program, records_inputs=bool(journal and journal.written_at)
-        )
+        records_inputs = bool(journal and journal.written_at)
+        lister = partial(runner.listing, program, records_inputs=records_inputs)
         selections = _select(program, report.targets, lister, sample, drawn)
         if sample:
             title += f" (a sample of {sample:,}, seed {drawn})"
@@ -148,7 +147,8 @@ def test(
     try:
         for path, form in ((junit, junit_report), (html, html_report)):
             if path:
-                _write(path, form.render(report, title))
+                with on_os_error(f"cannot write {path}"):
+                    path.write_bytes(form.render(report, title))
     finally:
         show_report(report)
     return 0 if report.is_green else 1
@@ -210,16 +210,7 @@ def _prepare(paths: list[Path]) -> None:
     if len({path.resolve() for path in paths}) < len(paths):
         raise click.UsageError("--junit, --html and --resume need a file each.")
     for path in paths:
-        try:
+        with on_os_error(f"cannot write {path}"):
             path.parent.mkdir(parents=True, exist_ok=True)
             if not os.access(path if path.exists() else path.parent, os.W_OK):
                 raise Error(f"cannot write {path}: Permission denied")
-        except OSError as error:
-            raise Error(f"cannot write {path}: {error.strerror}") from None
-
-
-def _write(path: Path, content: bytes) -> None:
-    try:
-        path.write_bytes(content)
-    except OSError as error:
-        raise Error(f"cannot write {path}: {error.strerror}") from None

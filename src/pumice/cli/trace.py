@@ -8,7 +8,7 @@ import click
 from pumice.cli import launch
 from pumice.cli.vetting import ReportFile
 from pumice.driver.config import Config
-from pumice.errors import Error
+from pumice.errors import on_os_error
 from pumice.native.abi import Tool
 
 
@@ -34,15 +34,11 @@ def trace(config: Config, stats: Path | None, output: Path, command: tuple[str, 
     from pumice.trace.chrome import ChromeTrace
     from pumice.trace.counts import Totals
 
-    for path in (stats, output):
-        launch.check_writable(path)
-    totals = Totals()
-    with observe(config._replace(tool=Tool.TRACE.value, hook="trace"), command, {}) as run:
-        try:
-            with output.open("w") as file:
-                ChromeTrace().write(file, totals.count(run.entries))
-        except OSError as error:
-            raise Error(f"cannot write {output}: {error.strerror}") from None
+    launch.check_writable(stats, output)
+    totals, failure = Totals(), f"cannot write {output}"
+    tracing = config._replace(tool=Tool.TRACE.value, hook="trace")
+    with observe(tracing, command, {}) as run, on_os_error(failure), output.open("w") as file:
+        ChromeTrace().write(file, totals.count(run.entries))
     for table in totals.tables():
         print(f"\n{table}")
     sys.stdout.flush()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from pumice.errors import Error
+from pumice.errors import on_os_error
 from pumice.quantities import parse_duration
 
 _SHORTEST, _LONGEST = 1e-9, 1e9  # seconds
@@ -39,13 +39,11 @@ class ReportFile(click.Path):
                     head = file.read(max(map(len, self._starts)))
         if not head.startswith(self._starts):
             return
-        try:
+        with on_os_error(f"cannot write {path}"):
             if path.is_symlink() or not os.access(path.parent, os.W_OK):
                 os.truncate(path, 0)
             else:
                 path.unlink(missing_ok=True)
-        except OSError as error:
-            raise Error(f"cannot write {path}: {error.strerror}") from None
 
 
 def vet(command: click.Command, context: click.Context, arguments: Sequence[str]) -> None:

@@ -110,11 +110,9 @@ class _Session:
         if frame != gdb.newest_frame():
             state = _state()
             why = f"A kernel {_text(state['text'])}" if state["text"] else "Interrupted a kernel"
-            print(
-                f"\n{why}"
-                + f" (address {state['offset']:#x})" * bool(state["text"] and state["offset"])
-                + "."
-            )
+            if state["text"] and state["offset"]:
+                why += f" (address {state['offset']:#x})"
+            print(f"\n{why}.")
             frame.select()
             gdb.execute("frame")
         if getattr(event, "breakpoints", None):
@@ -234,9 +232,8 @@ def _show_registers(argument: str) -> None:
         match = re.fullmatch(r"\$?([sva])(\d+)", name)
         if name in _SPECIAL:
             size = wave["wave_size"] // 8 if name in ("exec", "vcc") else 4
-            values = [
-                hex(int.from_bytes(_read(wave["scalars"] + 4 * _SPECIAL[name], size), "little"))
-            ]
+            data = _read(wave["scalars"] + 4 * _SPECIAL[name], size)
+            values = [hex(int.from_bytes(data, "little"))]
         elif not match or int(match[2]) >= (106 if match[1] == "s" else 256):
             raise gdb.GdbError(f"There is no register {name}.")
         elif match[1] == "s":
@@ -257,9 +254,8 @@ def _show_lds(argument: str) -> None:
     start = _number(words[0], wave["lds_size"], "offset") & -4 if words else 0
     size = 4 * int(gdb.parse_and_eval(words[1])) if words[1:] else 256
     for offset in range(start, end := min(start + size, wave["lds_size"]), 32):
-        print(
-            f"{offset:#06x}: {' '.join(show(_read(wave['lds'] + offset, min(32, end - offset))))}"
-        )
+        data = _read(wave["lds"] + offset, min(32, end - offset))
+        print(f"{offset:#06x}: {' '.join(show(data))}")
 
 
 def _parameters() -> list[Any]:
@@ -267,12 +263,9 @@ def _parameters() -> list[Any]:
     frame = _device_frame()
     while frame and frame.older() and _is_device(frame.older()):
         frame = frame.older()
-    function = frame and frame.function()
-    return (
-        [each for each in gdb.block_for_pc(int(function.value().address)) if each.is_argument]
-        if function
-        else []
-    )
+    if not (function := frame and frame.function()):
+        return []
+    return [each for each in gdb.block_for_pc(int(function.value().address)) if each.is_argument]
 
 
 def _show_arguments(argument: str) -> None:

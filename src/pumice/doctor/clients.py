@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import product
 from pathlib import PurePath
 
 from pumice.doctor.causes import Certainty
@@ -23,9 +24,8 @@ def check_opencl(host: Host, loader: Loader, is_wanted: bool = False) -> Iterato
     vendors = host.environment.get("OCL_ICD_VENDORS") or "/etc/OpenCL/vendors"
     files = [vendors] if vendors.endswith(".icd") else host.glob(vendors, "*.icd")
     entries = {path: host.read(path).partition("\n")[0].strip() for path in files}
-    entries |= {
-        f"OCL_ICD_FILENAMES ({each})": each for each in host.directories("OCL_ICD_FILENAMES")
-    }
+    for each in host.directories("OCL_ICD_FILENAMES"):
+        entries[f"OCL_ICD_FILENAMES ({each})"] = each
     if ".so" in PurePath(vendors).name:
         entries["OCL_ICD_VENDORS"] = vendors
     found = {source: loader.find(name) for source, name in entries.items() if name}
@@ -67,19 +67,11 @@ def _check_bitcode(host: Host, prefix: str) -> Note:
                 return Note(f"device libraries: {host.environment[variable]}")
             return Note(f"{variable}={host.environment[variable]} holds no ocml.bc", cause)
     prefixes = [*host.directories("ROCM_PATH"), prefix]
-    found = (
-        path
-        for each in prefixes
-        for where in _BITCODE
-        for path in host.glob(each, f"{where}/ocml.bc")
-    )
-    if path := next(found, None):
-        return Note(f"device libraries: {PurePath(path).parent}")
-    return Note(
-        f"there is no ocml.bc in the usual places of {' or '.join(prefixes)}",
-        cause,
-        Certainty.LIKELY,
-    )
+    for each, where in product(prefixes, _BITCODE):
+        if found := host.glob(each, f"{where}/ocml.bc"):
+            return Note(f"device libraries: {PurePath(found[0]).parent}")
+    text = f"there is no ocml.bc in the usual places of {' or '.join(prefixes)}"
+    return Note(text, cause, Certainty.LIKELY)
 
 
 def _check_headers(host: Host) -> Iterator[Note]:

@@ -51,11 +51,8 @@ def _check_node(host: Host, path: str) -> Note:
     try:
         status = host.file(path).stat()
     except OSError:
-        return Note(
-            f"there is no {path}",
-            _MISSING,
-            Certainty.CERTAIN if host.container else Certainty.LIKELY,
-        )
+        certainty = Certainty.CERTAIN if host.container else Certainty.LIKELY
+        return Note(f"there is no {path}", _MISSING, certainty)
     if may_open(host, path):
         return Note(f"this user may open {path}")
     user, groups = os.geteuid(), {os.getegid(), *os.getgroups()}
@@ -71,9 +68,8 @@ def _check_node(host: Host, path: str) -> Note:
         why = f"which {name} has joined since logging in"
     else:
         why = f"which {name} is not in"
-    return Note(
-        f"{path} is {stat.filemode(status.st_mode)} for group {group}, {why}", "kfd-permission"
-    )
+    text = f"{path} is {stat.filemode(status.st_mode)} for group {group}, {why}"
+    return Note(text, "kfd-permission")
 
 
 def _entry(host: Host, database: str, number: int) -> list[str] | None:

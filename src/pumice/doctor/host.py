@@ -88,9 +88,8 @@ class Host:
         kinds = [kind for path, kind in _CONTAINER_FILES.items() if self.exists(path)]
         kinds += [kind for name, kind in _CONTAINER_VARIABLES.items() if name in self.environment]
         kinds += [self.environment.get("container", ""), self.read("/run/systemd/container")]
-        kinds += [
-            each for each in ("docker", "kubepods") if f"/{each}" in self.read("/proc/1/cgroup")
-        ]
+        cgroups = self.read("/proc/1/cgroup")
+        kinds += [each for each in ("docker", "kubepods") if f"/{each}" in cgroups]
         return next((kind for kind in kinds if kind not in ("", "wsl")), "")
 
     @cached_property

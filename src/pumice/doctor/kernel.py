@@ -30,18 +30,16 @@ _AT_BOOT = {"firmware-missing", "no-pcie-atomics", "gpu-unsupported-by-kfd", "am
 
 def is_loaded(host: Host) -> bool:
     """A module that is built into the kernel has no initstate."""
-    return host.read(f"{_MODULE}/initstate") == "live" or (
-        host.exists(_MODULE) and not host.exists(f"{_MODULE}/initstate")
-    )
+    state = f"{_MODULE}/initstate"
+    return host.read(state) == "live" if host.exists(state) else host.exists(_MODULE)
 
 
 def check_module(host: Host, cards: list[Card], gpus: list[Gpu]) -> Iterator[Note]:
     wanting = [card for card in cards if not card.is_too_old]
     if is_loaded(host) or gpus:
         version = host.read(f"{_MODULE}/version") or "the kernel's own"
-        yield Note(
-            f"amdgpu ({version}) is loaded, in Linux {host.kernel_release or 'of some version'}"
-        )
+        release = host.kernel_release or "of some version"
+        yield Note(f"amdgpu ({version}) is loaded, in Linux {release}")
         yield from _check_binding(host, wanting, gpus)
     elif wanting and not host.is_wsl:
         yield Note(f"amdgpu is not loaded: {_MODULE} is missing or not live", "amdgpu-not-loaded")
@@ -62,9 +60,8 @@ def check_module(host: Host, cards: list[Card], gpus: list[Gpu]) -> Iterator[Not
 def _obstacles(host: Host, cards: list[Card]) -> Iterator[str]:
     for option in filter(_BLOCKING_OPTION.fullmatch, host.kernel_options):
         yield f"the kernel's command line has {option}"
-    for path in {
-        host.resolve(path): None for each in _MODPROBE for path in host.glob(each, "*.conf")
-    }:
+    files = (host.resolve(path) for each in _MODPROBE for path in host.glob(each, "*.conf"))
+    for path in dict.fromkeys(files):
         for line in _BLOCKING_LINE.findall(host.read(path)):
             yield f"{path} says `{line}`"
     for card in cards:

@@ -67,9 +67,8 @@ def check_process(host: Host, loader: Loader, process: Process, gpus: list[Gpu])
     for name, user in process.missing.items():
         text = f"{user.name} needs {name}, which the loader cannot find"
         prefixes = [f"{prefix}/lib" for prefix in host.rocm_prefixes]
-        if other := loader.find(f"{prefixes[0]}/{name}") or loader.find_any(
-            name.partition(".so")[0], prefixes
-        ):
+        stem = name.partition(".so")[0]
+        if other := loader.find(f"{prefixes[0]}/{name}") or loader.find_any(stem, prefixes):
             text += f"; there is {other.real_path}"
         yield Note(text, "rocm-library-not-found" if is_rocm(name) or is_rocm(user.stem) else "")
     yield from _check_mix(loader, ours)
@@ -119,10 +118,8 @@ def takes_near_matches(process: Process) -> bool:
 
 def _check_tensile(host: Host, rocblas: Binary, gpus: list[Gpu], near: bool) -> Iterator[Note]:
     beside = f"{PurePath(rocblas.real_path).parent}/rocblas"
-    directories = host.directories("ROCBLAS_TENSILE_LIBPATH") or [
-        *host.glob(beside, "library"),
-        *host.glob(beside, "*/library"),
-    ]
+    usual = host.glob(beside, "library") + host.glob(beside, "*/library")
+    directories = host.directories("ROCBLAS_TENSILE_LIBPATH") or usual
     names = " ".join(PurePath(path).name for each in directories for path in host.glob(each, "*"))
     targets = sorted(set(re.findall(r"gfx[0-9a-f]{3,4}(?![0-9a-f])|gfx[\d-]+generic", names)))
     for gpu in gpus[:1]:
@@ -145,11 +142,8 @@ def check_installation(
 ) -> Iterator[Note]:
     """What a program would get that asks for ROCm by name, with no paths of its own."""
     prefixes = [f"{prefix}/lib" for prefix in host.rocm_prefixes]
-    roots = [
-        root
-        for stem in (HIP, HIPRTC, ROCBLAS, OPENCL, ROCR)
-        if (root := loader.find_any(stem, prefixes))
-    ]
+    stems = HIP, HIPRTC, ROCBLAS, OPENCL, ROCR
+    roots = [root for stem in stems if (root := loader.find_any(stem, prefixes))]
     if not roots:
         text = "no ROCm is installed, unless a program brings its own"
         yield Note(text, "rocm-library-not-found" if is_wanted else "", Certainty.POSSIBLE)
@@ -157,12 +151,10 @@ def check_installation(
     if not loader.find_any(roots[0].stem):
         text = f"{roots[0].real_path} is not on the loader's path"
         yield Note(text, "rocm-library-not-found", Certainty.POSSIBLE)
-    notes = [
-        note for root in roots for note in check_process(host, loader, loader.load(root), gpus)
-    ]
-    if not any(note.text.startswith("comgr") for note in notes) and (
-        comgr := loader.find_any(COMGR, prefixes)
-    ):
+    processes = map(loader.load, roots)
+    notes = [note for each in processes for note in check_process(host, loader, each, gpus)]
+    has_comgr = any(note.text.startswith("comgr") for note in notes)
+    if not has_comgr and (comgr := loader.find_any(COMGR, prefixes)):
         notes.append(Note(_describe(loader, comgr)))
     yield from dict.fromkeys(notes)
     trees = sorted({host.resolve(each) for each in host.glob("/opt", "rocm*")})

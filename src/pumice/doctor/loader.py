@@ -75,9 +75,8 @@ class Loader:
                 if self._host.file(path).is_file():
                     with self._host.file(path).open("rb") as file:
                         elf = Elf(mapped(file))
-                    self._opened[path] = Binary(
-                        path, self._host.resolve(path), elf, read_linking(elf)
-                    )
+                    real_path = self._host.resolve(path)
+                    self._opened[path] = Binary(path, real_path, elf, read_linking(elf))
         return self._opened[path]
 
     @cached_property
@@ -116,22 +115,16 @@ class Loader:
 
     def find(self, name: str, chain: Sequence[Binary] = ()) -> Binary | None:
         found = filter(None, map(self.open, self._paths(name, chain)))
-        return next(
-            (each for each in found if not chain or each.elf.machine == chain[0].elf.machine), None
-        )
+        usable = (each for each in found if not chain or each.elf.machine == chain[0].elf.machine)
+        return next(usable, None)
 
     def find_any(self, stem: str, more: Sequence[str] = ()) -> Binary | None:
         """A library of whatever version, on the loader's path or in `more` directories."""
-        pattern = f"{stem}.so*"
-        paths = [
-            *(
-                path
-                for each in self._host.directories("LD_LIBRARY_PATH")
-                for path in self._host.glob(each, pattern)
-            ),
-            *(path for name, path in self._cache if name.startswith(f"{stem}.so")),
-            *(path for each in (*_DEFAULT, *more) for path in self._host.glob(each, pattern)),
-        ]
+        host, pattern = self._host, f"{stem}.so*"
+        first, last = host.directories("LD_LIBRARY_PATH"), (*_DEFAULT, *more)
+        paths = [path for each in first for path in host.glob(each, pattern)]
+        paths += [path for name, path in self._cache if name.startswith(f"{stem}.so")]
+        paths += [path for each in last for path in host.glob(each, pattern)]
         return next(filter(None, map(self.open, paths)), None)
 
     def load(self, first: Binary) -> Process:

@@ -37,9 +37,8 @@ def diagnose_log(stream: io.BufferedReader) -> list[Finding]:
         if (lines := evidence([condition]))
     )
     ranked = without_guesses(rank(findings))
-    return ranked[:_MOST_GUESSES] + [
-        each for each in ranked[_MOST_GUESSES:] if each.certainty > Certainty.POSSIBLE
-    ]
+    best, rest = ranked[:_MOST_GUESSES], ranked[_MOST_GUESSES:]
+    return best + [each for each in rest if each.certainty > Certainty.POSSIBLE]
 
 
 def diagnose_text(text: bytes) -> list[Finding]:

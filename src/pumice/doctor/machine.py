@@ -1,6 +1,6 @@
 """A machine, looked at layer by layer from the bus up."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from pumice.doctor import clients, devices, kernel, libraries, pci, topology
 from pumice.doctor.causes import Finding, rank
@@ -49,10 +49,7 @@ def layers(**checks: Iterable[Note]) -> Layers:
     return {name: each for name, each in notes.items() if each}
 
 
-def _findings(seen: Layers) -> Iterator[Finding]:
-    return (note.finding() for notes in seen.values() for note in notes if note.cause)
-
-
 def findings(seen: Layers) -> list[Finding]:
     """Of equals, the lower layer's comes first; but a failed build is why a module is missing."""
-    return rank(sorted(_findings(seen), key=lambda each: each.cause.id != "dkms-build-failed"))
+    found = (note.finding() for notes in seen.values() for note in notes if note.cause)
+    return rank(sorted(found, key=lambda each: each.cause.id != "dkms-build-failed"))

@@ -44,17 +44,13 @@ class Card:
 
 
 def read_cards(host: Host, vendor: int = AMD) -> list[Card]:
-    return [
-        Card(
-            path,
-            host.number(f"{path}/device") or 0,
-            PurePath(host.resolve(f"{path}/driver")).name
-            * host.file(f"{path}/driver").is_symlink(),
-        )
-        for path in host.glob(_DEVICES, "*")
-        if host.number(f"{path}/vendor") == vendor
-        and (host.number(f"{path}/class") or 0) >> 16 in (_DISPLAY, _ACCELERATOR)
-    ]
+    cards = []
+    for path in host.glob(_DEVICES, "*"):
+        kind, link = (host.number(f"{path}/class") or 0) >> 16, f"{path}/driver"
+        if host.number(f"{path}/vendor") == vendor and kind in (_DISPLAY, _ACCELERATOR):
+            driver = PurePath(host.resolve(link)).name if host.file(link).is_symlink() else ""
+            cards.append(Card(path, host.number(f"{path}/device") or 0, driver))
+    return cards
 
 
 def check_cards(host: Host, cards: list[Card], gpus: list[Gpu]) -> Iterator[Note]:
@@ -64,9 +60,8 @@ def check_cards(host: Host, cards: list[Card], gpus: list[Gpu]) -> Iterator[Note
         if host.is_wsl:
             yield Note("this is WSL, and Windows offers no GPU: there is no /dev/dxg", "no-amd-gpu")
         elif host.exists("/dev/kfd") or (host.container and not host.glob(_DEVICES, "*")):
-            yield Note(
-                "no AMD GPU can be seen on the PCI bus from here", "no-amd-gpu", Certainty.LIKELY
-            )
+            text = "no AMD GPU can be seen on the PCI bus from here"
+            yield Note(text, "no-amd-gpu", Certainty.LIKELY)
         else:
             yield Note("no display or accelerator device has AMD's vendor id, 1002", "no-amd-gpu")
     elif not cards:
@@ -75,11 +70,8 @@ def check_cards(host: Host, cards: list[Card], gpus: list[Gpu]) -> Iterator[Note
         yield Note(f"{card}, " + (f"driven by {card.driver}" if card.driver else "with no driver"))
         gpu = next(filter(card.holds, gpus), None)
         if card.is_too_old:
-            cause = (
-                ""
-                if gpus or not all(each.is_too_old for each in cards)
-                else "gpu-unsupported-by-kfd"
-            )
+            has_newer = gpus or not all(each.is_too_old for each in cards)
+            cause = "" if has_newer else "gpu-unsupported-by-kfd"
             yield Note(f"{card} is older than any GPU that KFD supports", cause)
             continue
         if not (gpu and gpu.target.is_apu):
@@ -117,9 +109,8 @@ def _express(config: bytes) -> bytes:
 
 def _atomics_obstacle(host: Host, card: Card) -> str | None:
     """By the rules of Linux's pci_enable_atomic_ops_to_root. None if that cannot be told."""
-    bridges = [
-        each for each in PurePath(host.resolve(card.path)).parents if _ADDRESS.fullmatch(each.name)
-    ]
+    parents = PurePath(host.resolve(card.path)).parents
+    bridges = [each for each in parents if _ADDRESS.fullmatch(each.name)]
     for bridge in bridges:
         express = _express(host.read_bytes(f"{bridge}/config"))
         if len(express) <= _CONTROL_2:
@@ -136,10 +127,8 @@ def _atomics_obstacle(host: Host, card: Card) -> str | None:
 
 
 def _explain_absence(host: Host, card: Card, has_others: bool) -> Iterator[Note]:
-    text, obstacle = (
-        f"amdgpu drives {card}, but KFD does not list it",
-        _atomics_obstacle(host, card),
-    )
+    text = f"amdgpu drives {card}, but KFD does not list it"
+    obstacle = _atomics_obstacle(host, card)
     usual = Certainty.POSSIBLE if has_others else Certainty.LIKELY
     if obstacle:
         yield Note(f"{text}: {obstacle}", "no-pcie-atomics")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
+from functools import partial
 from pathlib import PurePath
 
 from pumice.binary.bundle import bundles_in
@@ -113,18 +114,13 @@ def _targets(binary: Binary) -> list[str]:
 def _examine(machine: Machine, processes: list[Process], carried: _Carried, run: Trial) -> Layers:
     host, loader = machine.host, machine.loader
     binaries = [each for process in processes for each in process.binaries]
-    loaded = [
-        note
-        for each in processes
-        for note in libraries.check_process(host, loader, each, machine.visible)
-    ]
+    loaded: list[Note] = []
+    for process in processes:
+        loaded += libraries.check_process(host, loader, process, machine.visible)
     for process in processes:
         by_name = {each.linking.soname: each for each in process.binaries}
-        loaded += [
-            note
-            for each in process.binaries
-            for note in libraries.check_symbol_versions(each, by_name)
-        ]
+        for binary in process.binaries:
+            loaded += libraries.check_symbol_versions(binary, by_name)
     loaded += [
         Note(f"{path} was loaded under another root, and cannot be read from here")
         for paths in run.loaded
@@ -132,19 +128,13 @@ def _examine(machine: Machine, processes: list[Process], carried: _Carried, run:
         if libraries.is_rocm(PurePath(path).name) and not host.exists(path)
     ]
     near = any(map(libraries.takes_near_matches, processes))
-    code = [
-        note
-        for path, targets in carried.items()
-        for note in _check_code(machine.visible, path, targets, near)
-    ]
+    code: list[Note] = []
+    for path, targets in carried.items():
+        code += _check_code(machine.visible, path, targets, near)
     if run.passed:  # so it has not used whatever a library lacks
-        loaded = [note._replace(certainty=Certainty.POSSIBLE) for note in loaded]
-        code = [
-            note._replace(certainty=Certainty.POSSIBLE)
-            if note.certainty < Certainty.CERTAIN
-            else note
-            for note in code
-        ]
+        doubt = partial(Note._replace, certainty=Certainty.POSSIBLE)
+        loaded = list(map(doubt, loaded))
+        code = [doubt(note) if note.certainty < Certainty.CERTAIN else note for note in code]
     python = next((each.path for each in binaries if each.name.startswith("python")), None)
     uses_torch = any(each.stem.startswith("libtorch") for each in binaries)
     uses_opencl = any(each.stem == "libOpenCL" for each in binaries) and not run.passed
@@ -176,9 +166,8 @@ def _check_code(
     elif near and gpu.name not in chips and any(same_family(gpu.name, each) for each in chips):
         yield Note(f"{text}; this ROCr may take a near match for {gpu.name}")
     elif gpu.override and any(map(replace(gpu, override="").runs, targets)):
-        yield Note(
-            f"{text}, but {gpu} is made to claim {gpu.override}", "wrong-gfx-override", certainty
-        )
+        text += f", but {gpu} is made to claim {gpu.override}"
+        yield Note(text, "wrong-gfx-override", certainty)
     elif gpu.is_integrated and any(other.runs(each) for other in gpus for each in targets):
         yield Note(f"{text}, but device 0 is the integrated {gpu}", "igpu-selected", certainty)
     else:
@@ -194,9 +183,8 @@ def _software_target(machine: Machine, carried: _Carried) -> str:
         return target.full_name if target.name in TARGETS else target.name
     built = [each for each in carried.values() if isinstance(each, list)]
     usual = sorted(TARGETS.values(), key=lambda each: each.name != DEFAULT_TARGET)
-    choices = usual + [
-        replace(each, xnack=True) for each in usual if Feature.XNACK in each.features
-    ]
+    retrying = [replace(each, xnack=True) for each in usual if Feature.XNACK in each.features]
+    choices = usual + retrying
     best = max(choices, key=lambda target: [any(map(target.runs, each)) for each in built])
     return best.full_name
 
@@ -204,10 +192,8 @@ def _software_target(machine: Machine, carried: _Carried) -> str:
 def _verdict(real: Trial, software: Trial | None, target: str) -> tuple[Fault, str]:
     gpu = f"a software {target}"
     if not software:
-        return (
-            Fault.UNKNOWN,
-            f"Pumice cannot be a {target}, so it cannot tell where the fault lies.",
-        )
+        verdict = f"Pumice cannot be a {target}, so it cannot tell where the fault lies."
+        return Fault.UNKNOWN, verdict
     if software.status == _OWN_FAILURE and real.status != _OWN_FAILURE:
         return Fault.UNKNOWN, f"Pumice lacks something that it needs on {gpu}, so it cannot tell."
     if software.status is None and real.status is not None:

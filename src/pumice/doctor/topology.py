@@ -92,17 +92,16 @@ def read_gpus(host: Host) -> list[Gpu]:
         device_id = node.properties.get("device_id")
         by_id = (name for name, each in TARGETS.items() if each.device_id == device_id)
         override = environment.get(f"{_OVERRIDE}_{node.number}", environment.get(_OVERRIDE, ""))
-        gpus.append(
-            Gpu(
-                node.number,
-                node.target or next(by_id, ""),
-                _parse_override(override),
-                node.properties,
-                node.has_sramecc,
-                has_atomics=not node.read("io_links/0").get("flags", 0) & _NO_ATOMICS,
-                wants_xnack=environment.get("HSA_XNACK") == "1",
-            )
+        gpu = Gpu(
+            node.number,
+            node.target or next(by_id, ""),
+            _parse_override(override),
+            node.properties,
+            node.has_sramecc,
+            has_atomics=not node.read("io_links/0").get("flags", 0) & _NO_ATOMICS,
+            wants_xnack=environment.get("HSA_XNACK") == "1",
         )
+        gpus.append(gpu)
     return gpus
 
 
@@ -110,11 +109,8 @@ def check_topology(gpus: list[Gpu]) -> Iterator[Note]:
     if not gpus:
         yield Note("KFD lists no GPU")
     for gpu in gpus:
-        kind = (
-            "integrated"
-            if gpu.is_integrated
-            else f"device {gpu.properties.get('device_id', 0):04x}"
-        )
+        device_id = gpu.properties.get("device_id", 0)
+        kind = "integrated" if gpu.is_integrated else f"device {device_id:04x}"
         yield Note(f"{gpu}, {kind}, at {gpu.render_node}")
         if not gpu.has_atomics and not gpu.target.is_apu:
             text = f"{gpu} has no PCIe atomics, which RCCL, printf and assert in kernels need"
@@ -173,9 +169,8 @@ def check_environment(host: Host, gpus: list[Gpu]) -> Iterator[Note]:
         if gpu.override and gpu.chip and not same_family(gpu.chip, gpu.override):
             text = f"{_OVERRIDE} makes {gpu} claim to be {gpu.override}, of another family"
             is_default = gpu is chosen[0] or not gpu.is_integrated
-            yield Note(
-                text, "wrong-gfx-override", Certainty.CERTAIN if is_default else Certainty.POSSIBLE
-            )
+            certainty = Certainty.CERTAIN if is_default else Certainty.POSSIBLE
+            yield Note(text, "wrong-gfx-override", certainty)
         if gpu.wants_xnack and gpu.chip and not gpu.has_xnack:
             yield Note(f"HSA_XNACK=1, but {gpu} has no XNACK", "xnack-mismatch", Certainty.POSSIBLE)
     cards = [index for index, gpu in enumerate(chosen) if not gpu.is_integrated]

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from pumice.doctor.causes import Certainty, Finding
 from pumice.doctor.log import diagnose_log
-from pumice.errors import Error
+from pumice.errors import on_os_error
 
 _LAST_LINES, _LAST_BYTES = 6, 4096
 _LOADED = re.compile(r"\s*(\d+):\s+(?:calling init|transferring control): (.+)")
@@ -45,7 +45,7 @@ class Trial:
 
 def _run(command: Sequence[str], environment: Mapping[str, str], seconds: float) -> Trial:
     with tempfile.TemporaryFile() as output:
-        try:
+        with on_os_error(f"cannot run {command[0]}"):
             process = subprocess.Popen(
                 command,
                 env=environment,
@@ -54,8 +54,6 @@ def _run(command: Sequence[str], environment: Mapping[str, str], seconds: float)
                 stderr=output,
                 start_new_session=True,
             )
-        except OSError as error:
-            raise Error(f"cannot run {command[0]}: {error.strerror}") from None
         status = None
         try:
             with suppress(subprocess.TimeoutExpired):
@@ -98,15 +96,8 @@ def on_software(
 ) -> Trial:
     with tempfile.TemporaryDirectory(prefix="pumice-") as directory:
         statistics = Path(directory, "statistics.json")
-        pumice = [
-            sys.executable,
-            "-P",
-            "-m",
-            "pumice",
-            "run",
-            f"--gpu={target}",
-            f"--stats={statistics}",
-        ]
+        pumice = [sys.executable, "-P", "-m", "pumice", "run"]
+        pumice += [f"--gpu={target}", f"--stats={statistics}"]
         # Through `env`, so that the program is traced and Pumice is not.
         settings = (f"{name}={value}" for name, value in _tracing(directory).items())
         traced = ["/usr/bin/env", *settings, *command]

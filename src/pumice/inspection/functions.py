@@ -22,13 +22,11 @@ class Function(NamedTuple):
 class Functions:
     def __init__(self, file: Elf) -> None:
         self._file = file
-        symbols = file.symbols(
-            file.first(SectionType.SYMBOLS, SectionType.DYNAMIC_SYMBOLS), labels=False
-        )
+        table = file.first(SectionType.SYMBOLS, SectionType.DYNAMIC_SYMBOLS)
+        symbols = file.symbols(table, labels=False)
         self._symbols = {each.name: each for each in symbols if each.section}
-        self._starts = sorted(
-            {(each.section, each.address) for each in symbols if each.type == elf.STT_FUNC}
-        )
+        functions = (each for each in symbols if each.type == elf.STT_FUNC)
+        self._starts = sorted({(each.section, each.address) for each in functions})
         self._unread = 2 * len(file.data)
 
     def _contents(self, symbol: Symbol, size: int) -> memoryview:
@@ -45,18 +43,13 @@ class Functions:
         return Descriptor.parse(bytes(self._contents(symbol, DESCRIPTOR_SIZE)))
 
     def kernel(self, kernel: KernelMetadata) -> Function:
-        return self._function(
-            self._symbol(kernel.descriptor_symbol.removesuffix(DESCRIPTOR_SUFFIX))
-        )
+        name = kernel.descriptor_symbol.removesuffix(DESCRIPTOR_SUFFIX)
+        return self._function(self._symbol(name))
 
     def device_functions(self) -> list[Function]:
-        return [
-            self._function(each)
-            for each in self._symbols.values()
-            if each.type == elf.STT_FUNC
-            and each.name + DESCRIPTOR_SUFFIX not in self._symbols
-            and each.size
-        ]
+        sized = (each for each in self._symbols.values() if each.type == elf.STT_FUNC and each.size)
+        others = (each for each in sized if each.name + DESCRIPTOR_SUFFIX not in self._symbols)
+        return list(map(self._function, others))
 
     def _function(self, symbol: Symbol) -> Function:
         code = self._contents(symbol, symbol.size or self._room(symbol))

@@ -90,9 +90,8 @@ def survey(
         if total <= MOST_LISTED:
             for piece in waiting:
                 read(piece)
-        if pattern is not None and not any(
-            each.kernels or each.functions for each in targets.values()
-        ):
+        has_matches = any(each.kernels or each.functions for each in targets.values())
+        if pattern is not None and not has_matches:
             raise Error(f"none of its {total} kernels matches {pattern!r}")
     ordered = [targets[name] for name in sorted(targets, key=_order)]
     return Survey(path, ordered, is_asked or total <= MOST_LISTED)

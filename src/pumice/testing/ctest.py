@@ -84,11 +84,7 @@ class CTest:
             emit(orphan)
 
     def _run(
-        self,
-        batch: Batch,
-        listed: dict[int, str],
-        host: Host,
-        emit: Callable[[Event], None],
+        self, batch: Batch, listed: dict[int, str], host: Host, emit: Callable[[Event], None]
     ) -> tuple[list[Result], Result | None]:
         """Gives the tests that must run alone to show whose a fault is, and that fault."""
         names, pending = _distinct(listed), set(batch.names)

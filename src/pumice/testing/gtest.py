@@ -13,6 +13,7 @@ from typing import Self
 
 from pumice.cache import digest
 from pumice.errors import Error
+from pumice.testing.inputs import head_of
 from pumice.testing.monitor import BOUNDARY, MARK
 from pumice.testing.plan import Batch
 from pumice.testing.process import START_UP_SECONDS, Host, Process
@@ -61,7 +62,7 @@ class GoogleTest:
         files = [executable, *(Path(word.rpartition("=")[2]) for word in command[1:])]
         variables = tuple(each for each in os.environ.items() if each[0].startswith("GTEST_"))
         fingerprint = None
-        if _is_elf(executable):  # there is no telling what a script starts
+        if head_of(executable, 4) == b"\x7fELF":  # there is no telling what a script starts
             fingerprint = fingerprint_of([str(Path.cwd()), *command], files)
         # A launcher is a script or is on the PATH, and the program's own path comes after it.
         paths = [word for word in command if "/" in word and "=" not in word] or [command[0]]
@@ -72,9 +73,8 @@ class GoogleTest:
     def trees(self) -> list[Path]:
         files = (self.directory / word for word in self.command if "/" in word)
         places = {each.parent for each in files if each.name == self.name}
-        places |= {
-            each.parent for each in places if each.name == "bin" and each.parent.name != "usr"
-        }
+        prefixes = {each.parent for each in places if each.name == "bin"}
+        places |= {each for each in prefixes if each.name != "usr"}
         return [self.directory, *places]
 
     def environment(self) -> dict[str, str]:
@@ -211,8 +211,7 @@ class _Reader:
         self._output.add(line)
 
     def _end_case(self, status: Status, reason: str = "") -> None:
-        seconds = time.monotonic() - self._started
-        self._report([self._case], status, reason, str(self._output), seconds)
+        self._report([self._case], status, reason, str(self._output))
         self._case = ""
 
     def _explain_the_end(self) -> None:
@@ -220,9 +219,8 @@ class _Reader:
         status = Status.TIMED_OUT if process.has_timed_out else Status.CRASHED
         ending = f"the program {process.ending}"
         in_suite = self._in_suite()
-        is_explained = process.status == 0 or (
-            process.status == 1 and Status.FAILED in self._statuses
-        )
+        has_a_failure = Status.FAILED in self._statuses
+        is_explained = process.status == 0 or (process.status == 1 and has_a_failure)
         if self._case:
             too_long = f"it took more than {self._batch.timeout:g} seconds"
             self._end_case(status, too_long if process.has_timed_out else ending)
@@ -232,9 +230,8 @@ class _Reader:
             if self._has_suite_failed:
                 self._report_suite_failure()
             elif not is_explained:
-                self._report(
-                    [OUTSIDE], Status.FAILED if process.status == 1 else status, ending, outside
-                )
+                status = Status.FAILED if process.status == 1 else status
+                self._report([OUTSIDE], status, ending, outside)
         elif not self._has_begun or process.status != 0:
             self._report(self._pending, status, f"{ending} before its first case", outside)
         elif self._batch.listed_on != self._batch.target:
@@ -244,16 +241,10 @@ class _Reader:
             reason = "it was listed, but did not run; if the list is drawn at random, fix its seed"
             self._report(self._pending, Status.FAILED, reason, outside)
 
-    def _report(
-        self,
-        names: Iterable[str],
-        status: Status,
-        reason: str,
-        output: str = "",
-        seconds: float = 0,
-    ) -> None:
+    def _report(self, names: Iterable[str], status: Status, reason: str, output: str = "") -> None:
         """The cases share one verdict, with the journal's entries so far."""
         process, entries = self._process, self._entries()
+        seconds = time.monotonic() - self._started if self._case else 0
         self._has_crashed |= process.monitor.has_fault(entries)
         self._emit(process.inputs(self._sizes[1] if self._sizes else math.inf))
         self._statuses.add(status)
@@ -279,9 +270,3 @@ def fingerprint_of(command: Sequence[str], files: Iterable[Path]) -> str:
                 for each in (file, *sorted(beside)):
                     facts.append((each, each.stat().st_size, each.stat().st_mtime_ns))
     return digest(ascii(facts).encode()).hex()
-
-
-def _is_elf(path: Path) -> bool:
-    with suppress(OSError), path.open("rb") as file:
-        return file.read(4) == b"\x7fELF"
-    return False

@@ -7,7 +7,9 @@ import re
 import stat
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
+from itertools import filterfalse
 from pathlib import Path
 
 from pumice.cache import cache_directory, digest
@@ -55,7 +57,7 @@ class InputLog:
         elif use == _WRITE:
             inputs.outputs.extend(paths)
         else:
-            found = stamps(path for path in paths if use != _PROBE or not _is_directory(path))
+            found = stamps(filterfalse(os.path.isdir, paths) if use == _PROBE else paths)
             if use == _CODE and not self._is_as_loaded(paths):
                 found = dict.fromkeys(paths, _UNKNOWN)
             inputs.files.update(found)
@@ -99,8 +101,10 @@ def _hash(path: Path, *identity: int) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
-def _is_directory(path: str) -> bool:
-    try:
-        return Path(path).is_dir()
-    except OSError:
-        return False
+def head_of(path: Path, size: int) -> bytes | None:
+    """None unless it is a regular file that can be read."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(size)
+    return None

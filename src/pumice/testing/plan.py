@@ -8,7 +8,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol, Self
 
@@ -140,16 +140,8 @@ def cut(
         fewest = math.ceil(count / (_LARGEST_SLOW_BATCH if is_slow else _LARGEST_BATCH))
         pieces = 1 if each.program.is_exclusive else max(fewest, wanted * count // total)
         size = math.ceil(count / pieces)
-        batches += [
-            Batch(
-                each.program,
-                each.target,
-                each.names[i : i + size],
-                timeout,
-                each.listing.target,
-                check,
-                records_inputs,
-            )
-            for i in range(0, count, size)
-        ]
+        whole = Batch(
+            each.program, each.target, (), timeout, each.listing.target, check, records_inputs
+        )
+        batches += [replace(whole, names=each.names[i : i + size]) for i in range(0, count, size)]
     return batches

@@ -18,7 +18,7 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-from pumice.errors import Error
+from pumice.errors import on_os_error
 from pumice.testing.inputs import InputLog
 from pumice.testing.monitor import Check, Monitor
 from pumice.testing.results import Activity, Inputs, Result, Status
@@ -59,10 +59,8 @@ class Process:
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
-        try:
+        with on_os_error("cannot create a temporary directory"):
             scratch = tempfile.TemporaryDirectory(prefix="pumice-test-")
-        except OSError as error:
-            raise Error(f"cannot create a temporary directory: {error.strerror}") from None
         self.scratch = Path(self._cleanup.enter_context(scratch))
         self.monitor = Monitor(self.scratch, self._check)
         self._inputs = InputLog(self.scratch / "inputs") if self._records_inputs else None
@@ -84,21 +82,19 @@ class Process:
         if self._check:
             options += ["--check-journal", str(self.monitor.journal)]
         environment = {**environment, **self.monitor.variables}
-        try:
-            with (self.scratch / "errors").open("wb") as errors:
-                self._child = subprocess.Popen(
-                    [sys.executable, "-P", "-m", "pumice", "run", *options, "--", *command],
-                    cwd=directory,
-                    env=environment,
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.PIPE,
-                    stderr=errors if errors_apart else subprocess.STDOUT,
-                    start_new_session=True,
-                    # A hung case must not outlive a runner that is killed outright.
-                    preexec_fn=partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGKILL),
-                )
-        except OSError as error:
-            raise Error(f"cannot run {command[0]} in {directory}: {error.strerror}") from None
+        failure = f"cannot run {command[0]} in {directory}"
+        with on_os_error(failure), (self.scratch / "errors").open("wb") as errors:
+            self._child = subprocess.Popen(
+                [sys.executable, "-P", "-m", "pumice", "run", *options, "--", *command],
+                cwd=directory,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=errors if errors_apart else subprocess.STDOUT,
+                start_new_session=True,
+                # A hung case must not outlive a runner that is killed outright.
+                preexec_fn=partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGKILL),
+            )
         self._cleanup.enter_context(self._child)
         self._cleanup.callback(self._stop)
 
@@ -165,9 +161,8 @@ class Process:
         if problems.faults:  # which is also why it failed or hung, if it did
             status, reasons = Status.CRASHED, [problems.reason]
         output = f"{result.output}\n{problems.details(result.output)}".lstrip("\n")
-        return replace(
-            result, status=status, reason="; ".join(filter(None, reasons)), output=output
-        )
+        reason = "; ".join(filter(None, reasons))
+        return replace(result, status=status, reason=reason, output=output)
 
     def inputs(self, before: float = math.inf) -> Inputs:
         return self._inputs.take(before) if self._inputs else Inputs({}, [], [])

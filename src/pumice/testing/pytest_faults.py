@@ -65,15 +65,13 @@ class FaultPlugin:
         if call.when != "setup" and (library := _library()):
             library.pumice_drain_case()
         problems = self.monitor.claim()
+        faults = problems.faults
         is_marked = item.get_closest_marker("pumice_faults")
-        unexpected = [
-            each
-            for each in problems.faults
-            if each.is_own_failure or not (is_marked or each.mark in self._expected)
-        ]
+        expected = {each.mark for each in faults} if is_marked else self._expected
+        unexpected = [each for each in faults if each.is_own_failure or each.mark not in expected]
         verdict = Problems(unexpected, problems.findings)
         is_judged = self._judges_all or "_pumice_target" in getattr(item, "fixturenames", ())
-        if is_judged and any(each.pid == os.getpid() for each in problems.faults):
+        if is_judged and any(each.pid == os.getpid() for each in faults):
             _recover(item)
         if is_judged and verdict.reason:
             _fail(report, verdict)

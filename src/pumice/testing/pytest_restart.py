@@ -28,9 +28,8 @@ class Parent:
         lost = f"the process that took over after a fault did not run it:\n{self._output}"
         reports = self._reports.get(item.nodeid, [])
         if not any(each.when == "teardown" for each in reports):
-            reports.append(
-                pytest.TestReport(item.nodeid, item.location, {}, "failed", lost, "call")
-            )
+            failure = pytest.TestReport(item.nodeid, item.location, {}, "failed", lost, "call")
+            reports.append(failure)
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         for report in reports:
             item.ihook.pytest_runtest_logreport(report=report)

@@ -13,7 +13,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pumice.errors import Error
+from pumice.errors import Error, on_os_error
 from pumice.testing.results import Activity, Case, Event, Inputs, Result, Status
 
 _FORMAT, _VERSION = "pumice test", 1
@@ -123,14 +123,12 @@ class Journal:
 
     def _write(self, record: dict[str, Any]) -> None:
         line = json.dumps(record).encode() + b"\n"
-        try:
+        with on_os_error(f"cannot write {self.path}"):
             if self._torn:  # not before, since the file's time may yet be needed
                 self._file.truncate(self._file.seek(-self._torn, os.SEEK_END))
                 self._torn = 0
             while line:
                 line = line[self._file.write(line) :]
-        except OSError as error:
-            raise Error(f"cannot write {self.path}: {error.strerror}") from None
 
     def close(self) -> None:
         self._file.close()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pumice
 from pumice.cache import digest
-from pumice.testing.inputs import changed_at, stamps
+from pumice.testing.inputs import changed_at, head_of, stamps
 from pumice.testing.plan import Listing, Program
 from pumice.testing.reports.terminal import note
 from pumice.testing.results import Event, Result, Status
@@ -98,7 +98,8 @@ def _change_before_sessions(journal: Journal, listings: Mapping[Program, Listing
     first, last = journal.written_at
     for program, listing in listings.items():
         used = {Path(path) for path in listing.inputs.files.keys() - listing.inputs.outputs}
-        used = {path for path in used if _head(path) is not None and _PACKAGE not in path.parents}
+        used = {path for path in used if head_of(path, 1) is not None}
+        used -= {path for path in used if _PACKAGE in path.parents}
         near = {file for tree in program.trees for file in _files_in(tree)}
         near.discard(journal.path.absolute())
         own = [path for path in near if path in used or _is_code(path)]
@@ -120,16 +121,8 @@ def _files_in(tree: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in files)
 
 
-def _head(path: Path) -> bytes | None:
-    with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                return file.read(64)
-    return None
-
-
 def _is_code(path: Path) -> bool:
-    return (_head(path) or b"").startswith(_CODE)
+    return (head_of(path, 64) or b"").startswith(_CODE)
 
 
 def _is_named(path: Path, files: Sequence[Path], command: str) -> bool:

@@ -46,11 +46,8 @@ class ChromeTrace:
         self._ends[pid, track] = end = max(entry.end, start)
         details: dict[str, object] = {"bytes": entry.bytes_copied}
         if is_kernel:
-            details = {
-                "grid": entry.grid,
-                "workgroup_size": entry.workgroup_size,
-                **counts_of(entry),
-            }
+            details = {"grid": entry.grid, "workgroup_size": entry.workgroup_size}
+            details |= counts_of(entry)
         category = "copy" if entry.is_internal else "kernel"
         head = self._head(pid, track, start, name_of(entry), category)
         yield {"ph": "X", **head, "dur": (end - start) / 1000, "args": details}

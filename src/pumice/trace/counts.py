@@ -40,17 +40,15 @@ class Totals:
         for name, counts in sorted(self.kernels.items(), key=lambda each: -_instructions(each[1])):
             rows = {"launches": counts["launches"], "waves": counts["waves"]}
             rows["instructions"] = _instructions(counts)
-            rows |= {
-                f"  {each.replace('_', ' ')}": counts[f"{each}_instructions"] for each in _CLASSES
-            }
+            for each in _CLASSES:
+                rows[f"  {each.replace('_', ' ')}"] = counts[f"{each}_instructions"]
             rows |= {each.replace("_", " ").replace("lds", "LDS"): counts[each] for each in _BYTES}
             texts = {label: f"{count:,}" for label, count in rows.items()}
             texts["lane occupancy"] = f"{counts['active_lanes'] / (counts['lanes'] or 1):.1%}"
             texts["LDS bank conflicts"] = f"{counts['bank_conflicts']:,}"
             width = max(map(len, texts.values()))
-            yield "\n".join(
-                [printable(name), *(f"  {a:<20}{b:>{width}}" for a, b in texts.items())]
-            )
+            lines = (f"  {label:<20}{text:>{width}}" for label, text in texts.items())
+            yield "\n".join([printable(name), *lines])
 
 
 def _instructions(counts: Counter[str]) -> int:

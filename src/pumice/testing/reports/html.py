@@ -71,13 +71,13 @@ def _row(report: Report, row: Row) -> str:
     name = _text(row.case.name)
     if details:
         name = f"<details><summary>{name}</summary>{details}</details>"
-    cells = "".join(
-        f'<td class="{_style(each.status)}" title="{each.seconds:g} s">{each.status}</td>'
-        if each
-        else '<td class="none">-</td>'
-        for each in results
-    )
-    return f"<tr><td>{name}</td>{cells}</tr>"
+    return f"<tr><td>{name}</td>{''.join(map(_cell, results))}</tr>"
+
+
+def _cell(result: Result | None) -> str:
+    if not result:
+        return '<td class="none">-</td>'
+    return f'<td class="{_style(result.status)}" title="{result.seconds:g} s">{result.status}</td>'
 
 
 def _details(result: Result) -> str:

@@ -31,9 +31,8 @@ def _testcase(result: Result) -> junitparser.TestCase:
     # CI servers tell cases apart by these two, and some ignore the suite.
     case = junitparser.TestCase(printable(result.case.name), result.target, result.seconds)
     if result.status in _ELEMENTS:
-        element = _ELEMENTS[result.status](
-            printable(result.reason or result.status), result.status.value
-        )
+        message = printable(result.reason or result.status)
+        element = _ELEMENTS[result.status](message, result.status.value)
         element.text = printable(result.output)
         case.result = [element]
     return case

@@ -4,7 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import click
 
@@ -58,10 +58,7 @@ def progress(total: int, done: int) -> Iterator[Callable[[Result], None]]:
 
     if done:
         note(f"Resuming with {done:,} of {total:,} done")
-    if is_live:
-        with bar:
-            yield show
-    else:
+    with bar if is_live else nullcontext():
         yield show
 
 
