@@ -6,7 +6,6 @@ from typing import NamedTuple
 from pumice.binary import declarations, elf, metadata
 from pumice.binary.descriptor import DESCRIPTOR_SIZE, Descriptor
 from pumice.binary.elf import DamagedError, Elf, SectionType, Segment, Symbol
-from pumice.binary.metadata import Argument as Argument
 from pumice.errors import Error
 
 VERSIONS = range(4, 7)
@@ -20,14 +19,9 @@ class Relocation(NamedTuple):
 
 
 @dataclass(frozen=True)
-class KernelInfo:
-    name: str
+class KernelInfo(metadata.KernelMetadata):
     address: int  # of its descriptor
     descriptor: Descriptor
-    arguments: tuple[Argument, ...]
-    kernarg_size: int
-    max_workgroup_size: int
-    required_workgroup_size: tuple[int, ...] | None
 
 
 class CodeObject:
@@ -61,9 +55,8 @@ class CodeObject:
                 continue
             if file.section(section.link).type == SectionType.SYMBOLS:  # the linker's own
                 continue
-            for address, kind, index, addend in elf.table(
-                elf.RELOCATION, section.data, section.name
-            ):
+            rows = elf.table(elf.RELOCATION, section.data, section.name)
+            for address, kind, index, addend in rows:
                 if index >= len(symbols):
                     raise DamagedError("a relocation has no symbol")
                 self.relocations.append(Relocation(address, kind, symbols[index].name, addend))
@@ -74,16 +67,8 @@ class CodeObject:
         address = self.symbols[kernel.descriptor_symbol].address
         segment = self.segment_at(address)
         offset = address - segment.address
-        descriptor = elf.cut(segment.data, offset, DESCRIPTOR_SIZE, "a descriptor")
-        return KernelInfo(
-            kernel.name,
-            address,
-            Descriptor.parse(bytes(descriptor)),
-            kernel.arguments,
-            kernel.kernarg_size,
-            kernel.max_workgroup_size,
-            kernel.required_workgroup_size,
-        )
+        data = elf.cut(segment.data, offset, DESCRIPTOR_SIZE, "a descriptor")
+        return KernelInfo(**vars(kernel), address=address, descriptor=Descriptor.parse(bytes(data)))
 
     @property
     def target(self) -> str:

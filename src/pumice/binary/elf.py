@@ -53,7 +53,6 @@ def table(layout: struct.Struct, data: memoryview, what: str) -> Iterator[tuple[
 
 class SectionType(IntEnum):
     SYMBOLS = 2
-    STRINGS = 3
     RELOCATIONS = 4
     DYNAMIC = 6
     NOTES = 7

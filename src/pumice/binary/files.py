@@ -31,9 +31,8 @@ def code_objects_for(
         try:
             data, name = Path(source).read_bytes(), str(source)
         except (OSError, TypeError, ValueError) as error:
-            raise Error(
-                f"cannot read {str(source)[:200]!r}: {getattr(error, 'strerror', error)}"
-            ) from None
+            reason = getattr(error, "strerror", error)
+            raise Error(f"cannot read {str(source)[:200]!r}: {reason}") from None
 
     gpu = find_target(target) if isinstance(target, str) else target
     entries = entries_of(memoryview(data), name)

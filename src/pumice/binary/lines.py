@@ -9,13 +9,12 @@ from os.path import normpath
 from pathlib import PurePosixPath
 from typing import IO, Any, NamedTuple
 
+_NAMING = "DW_AT_linkage_name", "DW_AT_abstract_origin", "DW_AT_specification", "DW_AT_name"
+
 
 class Line(NamedTuple):
     file: str
     number: int
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.number}"
 
 
 class Frame(NamedTuple):
@@ -35,13 +34,6 @@ class Sources:
             if elf.get_section_by_name(".debug_line"):
                 dwarf = elf.get_dwarf_info(relocate_dwarf_sections=False)
                 self._units = [_Unit(dwarf, unit) for unit in dwarf.iter_CUs()]
-
-    def line_at(self, address: int) -> Line | None:
-        with suppress(Exception):
-            for unit in self._units:
-                if unit.covers(unit.top, address):
-                    return unit.line_at(address)
-        return None
 
     def frames_at(self, address: int) -> list[Frame]:
         """The function that the address is in, then those into which that was inlined."""
@@ -95,10 +87,8 @@ class _Unit:
         if "DW_AT_ranges" in attributes:
             start = self.top.attributes.get("DW_AT_low_pc")
             base = start.value if start else 0
-            lists = self._dwarf.range_lists()
-            for each in lists.get_range_list_at_offset(
-                attributes["DW_AT_ranges"].value, self._unit
-            ):
+            lists, offset = self._dwarf.range_lists(), attributes["DW_AT_ranges"].value
+            for each in lists.get_range_list_at_offset(offset, self._unit):
                 if hasattr(each, "base_address"):
                     base = each.base_address
                 elif each.begin_offset <= address - base * (not each.is_absolute) < each.end_offset:
@@ -124,20 +114,13 @@ class _Unit:
         for entry in self._scopes(self.top, address):
             frames.append(Frame(_name(entry), line))
             if "DW_AT_call_line" in entry.attributes:
-                file, number = (
-                    entry.attributes[f"DW_AT_call_{each}"].value for each in ("file", "line")
-                )
-                line = Line(self._files[file], number)
+                file = self._files[entry.attributes["DW_AT_call_file"].value]
+                line = Line(file, entry.attributes["DW_AT_call_line"].value)
         return frames or [Frame("", line)]
 
 
 def _name(entry: Any) -> str:
-    for name in (
-        "DW_AT_linkage_name",
-        "DW_AT_abstract_origin",
-        "DW_AT_specification",
-        "DW_AT_name",
-    ):
+    for name in _NAMING:
         if attribute := entry.attributes.get(name):
             if isinstance(attribute.value, bytes):
                 return attribute.value.decode(errors="replace")

@@ -46,9 +46,8 @@ def read_linking(elf: Elf) -> Linking:
     defined, needed = set(), {}
     if section := elf.first(SectionType.VERSIONS_DEFINED):
         for offset, first in _chain(_DEFINITION, section, 0):
-            defined.add(
-                strings[unpack(_DEFINED_NAME, section.data, offset + first, "a version")[0]]
-            )
+            (name,) = unpack(_DEFINED_NAME, section.data, offset + first, "a version")
+            defined.add(strings[name])
     if section := elf.first(SectionType.VERSIONS_NEEDED):
         for offset, file, first in _chain(_NEED, section, 0):
             versions = _chain(_NEEDED_VERSION, section, offset + first)

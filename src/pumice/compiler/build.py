@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from pumice.errors import Error
 from pumice.isa.targets import Target
 
 _SUFFIXES = {"hip": "hip", "opencl": "cl"}
+_BOTH_ENDS = "-O3", "-nogpulib", "-mcode-object-version=5", "-fno-crash-diagnostics"
 # Options that the code generator must see again, after the front end has had all of them.
 _BACK_END_OPTION = re.compile(
     r"-O.*|-mcpu=.*|-m(no-)?(wavefrontsize64|cumode|xnack|sram-ecc)|-mcode-object-version=[56]"
@@ -77,9 +79,8 @@ class _Build:
         # Code suits either setting of a feature, unless the device has the unusual one.
         self._target_id = ":".join([program.target.name, *program.target.full_name.split(":")[1:]])
         sizes = [option for option in program.options if option.endswith("wavefrontsize64")]
-        self._wave_size = (
-            64 if sizes[-1:] == ["-mwavefrontsize64"] else program.target.wave_sizes[0]
-        )
+        is_wide = sizes[-1:] == ["-mwavefrontsize64"]
+        self._wave_size = 64 if is_wide else program.target.wave_sizes[0]
         self._libraries = device_libraries.find(program.target, self._wave_size)
 
     @cached_property
@@ -133,12 +134,9 @@ class _Build:
         )
         flags = [
             *self._language_flags(),
-            *("-O3", "-nostdinc", "-nogpulib", "-mcode-object-version=5", "-fno-crash-diagnostics"),
-            *(
-                f"-I{directory}",
-                f"-idirafter{directory}/standard",
-                f"-ffile-prefix-map={directory}/=",
-            ),
+            *_BOTH_ENDS,
+            *("-nostdinc", f"-I{directory}", f"-idirafter{directory}/standard"),
+            f"-ffile-prefix-map={directory}/=",
             *("-include", str(prelude.INCLUDE / f"{program.language}.h")),
             f"-D__PUMICE_WAVE_SIZE={self._wave_size}",
             f'-D__PUMICE_ADVICE="{device_libraries.ADVICE}"',
@@ -147,24 +145,14 @@ class _Build:
         for library in self._libraries[program.language != "opencl" :]:
             flags += ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", str(library)]
         output = directory / "source.ll"
+        flags += [*program.options, *last_options, "-S", "-emit-llvm"]
         try:
-            log = clang.run(
-                "clang",
-                *flags,
-                *program.options,
-                *last_options,
-                *("-S", "-emit-llvm"),
-                source,
-                "-o",
-                output,
-                directory=directory,
-            )
+            log = clang.run("clang", *flags, source, "-o", output, directory=directory)
         except CompileError as error:
             if self._libraries or not _UNDECLARED_IN_OPENCL.search(str(error)):
                 raise
-            raise CompileError(
-                f"{error}\nIf that is a built-in function: {device_libraries.ADVICE}."
-            ) from None
+            advice = f"If that is a built-in function: {device_libraries.ADVICE}."
+            raise CompileError(f"{error}\n{advice}") from None
         return output.read_text(encoding="utf-8", errors="surrogateescape"), log
 
     def _language_flags(self) -> list[str]:
@@ -172,14 +160,8 @@ class _Build:
         if self._program.language == "hip":
             return [
                 *("-x", "hip", f"--offload-arch={target}", "--cuda-device-only", "-nogpuinc"),
-                *(
-                    "-std=c++20",
-                    "-fdeclspec",
-                    "-fhip-kernel-arg-name",
-                    "-D__HIPCC_RTC__",
-                    "-cuid=pumice",
-                ),
-                *("-D__HIP_PLATFORM_AMD__",),
+                *("-std=c++20", "-fdeclspec", "-fhip-kernel-arg-name", "-cuid=pumice"),
+                *("-D__HIPCC_RTC__", "-D__HIP_PLATFORM_AMD__"),
             ]
         return [
             *("-x", "cl", "-cl-std=CL2.0", "-cl-no-stdinc", "-target", "amdgcn-amd-amdhsa"),
@@ -190,21 +172,11 @@ class _Build:
 
     def _back_end(self, ir: str) -> bytes:
         directory, options = self._directory, self._program.options
-        flags = [
-            "-target",
-            "amdgcn-amd-amdhsa",
-            f"-mcpu={self._target_id}",
-            "-nogpulib",
-            "-O3",
-            "-mcode-object-version=5",
-        ]
-        for index, option in enumerate(options):
-            if (
-                _BACK_END_OPTION.fullmatch(option)
-                or "-mllvm" in options[max(index - 1, 0) : index + 1]
-            ):
+        flags = ["-target", "amdgcn-amd-amdhsa", f"-mcpu={self._target_id}", *_BOTH_ENDS]
+        for before, option in pairwise(["", *options]):
+            if _BACK_END_OPTION.fullmatch(option) or "-mllvm" in (before, option):
                 flags.append(option)
-        flags += ["-Xclang", "-disable-llvm-optzns", "-fno-crash-diagnostics"]
+        flags += ["-Xclang", "-disable-llvm-optzns"]
         source, unlinked, linked = (directory / f"source.{each}" for each in ("ll", "o", "co"))
         source.write_text(ir, encoding="utf-8", errors="surrogateescape")
         clang.run("clang", *flags, "-c", source, "-o", unlinked, directory=directory)

@@ -35,7 +35,6 @@ def run(tool: str, *arguments: str | Path, directory: Path) -> str:
     )
     log = result.stderr.decode(errors="replace").replace(f"{directory}/", "").strip()
     if result.returncode:
-        raise CompileError(
-            f"the source did not compile:\n{log or f'{tool} ended with status {result.returncode}'}"
-        )
+        reason = log or f"{tool} ended with status {result.returncode}"
+        raise CompileError(f"the source did not compile:\n{reason}")
     return log

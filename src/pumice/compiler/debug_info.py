@@ -99,9 +99,8 @@ class _DebugInfo:
             return NARROW_REALS[name]
         fields = []
         for member in map(self._node, self._list(node.get("elements"))):
-            if member.get("tag") in ("DW_TAG_member", "DW_TAG_inheritance") and not re.search(
-                "BitField|StaticMember|Virtual", member.get("flags", "")
-            ):
+            is_part = member.get("tag") in ("DW_TAG_member", "DW_TAG_inheritance")
+            if is_part and not re.search("BitField|StaticMember|Virtual", member.get("flags", "")):
                 offset = int(member.get("offset", 0)) // 8
                 fields.append((offset, self._type(member["baseType"], follows)))
         if name.startswith("HIP_vector_type<") and fields:

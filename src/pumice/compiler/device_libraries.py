@@ -26,11 +26,8 @@ def find(target: Target, wave_size: int) -> list[Path]:
     if chosen == "none":
         return []
     prefixes = filter(None, map(os.environ.get, ("ROCM_PATH", "CONDA_PREFIX")))
-    directories = [
-        Path(prefix, part)
-        for prefix in prefixes
-        for part in ("amdgcn/bitcode", "lib/amdgcn/bitcode")
-    ]
+    parts = "amdgcn/bitcode", "lib/amdgcn/bitcode"
+    directories = [Path(prefix, part) for prefix in prefixes for part in parts]
     directories += [found for place in _PLACES for found in sorted(Path("/").glob(place))]
     controls = [
         *("finite_only_off", "unsafe_math_off", "abi_version_500"),

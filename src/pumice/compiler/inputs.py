@@ -52,9 +52,8 @@ def is_open(texts: Iterable[str], options: Sequence[str]) -> bool:
 def may_name_files(options: Sequence[str]) -> bool:
     """Whether a later stage may be given a file, such as a profile, a plugin or more options."""
     for before, option in pairwise(["", *options]):
-        is_the_front_ends = _FRONT_END_OPTION.fullmatch(option) or (
-            (match := _FRONT_END_OPTION.fullmatch(before)) and not match[2]
-        )
+        is_a_value = (match := _FRONT_END_OPTION.fullmatch(before)) and not match[2]
+        is_the_front_ends = is_a_value or _FRONT_END_OPTION.fullmatch(option)
         if not is_the_front_ends and not option.startswith("-D"):
             names = re.split("[=,@]", option)
             if option.startswith(("--config", "-fprofile")) or any(map(os.path.exists, names)):

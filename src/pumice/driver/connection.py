@@ -4,6 +4,7 @@ import errno
 import os
 import socket
 import struct
+from contextlib import closing
 from ctypes import sizeof
 from pathlib import Path
 
@@ -14,9 +15,8 @@ _LONGEST_MESSAGE, _HEADER = 1 << 30, sizeof(Message)
 
 def peer_of(channel: socket.socket) -> tuple[int, int]:
     """Its process and its user."""
-    pid, uid, _ = struct.unpack(
-        "iII", channel.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-    )
+    credentials = channel.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    pid, uid, _ = struct.unpack("iII", credentials)
     return pid, uid
 
 
@@ -146,9 +146,6 @@ def dial(directory: Path) -> socket.socket:
 
 def ask(directory: Path, request: Request, payload: bytes = b"") -> tuple[int, bytes]:
     """One of the requests that come in place of a greeting."""
-    connection = Connection(dial(directory))
-    try:
+    with closing(Connection(dial(directory))) as connection:
         connection.order(request, payload)
         return connection.answer()
-    finally:
-        connection.close()

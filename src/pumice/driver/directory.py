@@ -47,11 +47,8 @@ def remove_directory(directory: Path) -> None:
 
 def cause_of(error: OSError) -> str:
     limit = {errno.EMFILE: "-n", errno.EAGAIN: "-u", errno.ENOMEM: "-v", errno.EFBIG: "-f"}
-    return (
-        f"{error.strerror}; see `ulimit {limit[error.errno]}`"
-        if error.errno in limit
-        else str(error.strerror)
-    )
+    advice = f"; see `ulimit {limit[error.errno]}`" if error.errno in limit else ""
+    return f"{error.strerror}{advice}"
 
 
 def can_preload(path: Path) -> bool:
@@ -61,12 +58,9 @@ def can_preload(path: Path) -> bool:
 def _parents() -> list[Path]:
     """Where a driver's directory may go. It may have to hold a link to the library."""
     names = filter(None, (os.environ.get("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"))
-    return [
-        parent
-        for parent in (Path(name).absolute() for name in names)
-        if len(os.fsencode(parent)) < _LONGEST_PATH
-        and (can_preload(parent) or can_preload(library_path()))
-    ]
+    parents = (Path(name).absolute() for name in names)
+    short = (each for each in parents if len(os.fsencode(each)) < _LONGEST_PATH)
+    return [each for each in short if can_preload(each) or can_preload(library_path())]
 
 
 def make_directory(name: str, exist_ok: bool) -> Path:
@@ -87,9 +81,8 @@ def directory_name(name: str) -> str:
 def _is_ours(directory: Path) -> bool:
     """Its name is no secret, so another user may have made it."""
     status = directory.lstat()
-    return (
-        not directory.is_symlink() and status.st_uid == os.geteuid() and not status.st_mode & 0o77
-    )
+    is_private = status.st_uid == os.geteuid() and not status.st_mode & 0o77
+    return is_private and not directory.is_symlink()
 
 
 def find_started(name: str) -> Path:

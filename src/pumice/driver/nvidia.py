@@ -30,9 +30,8 @@ def find_nvidia_gpu() -> NvidiaGpu:
         command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
     )
     if result.returncode:
-        reason = (
-            result.stderr.strip() or f"asking NVIDIA's driver ended in status {result.returncode}"
-        )
+        status = f"asking NVIDIA's driver ended in status {result.returncode}"
+        reason = result.stderr.strip() or status
         raise Error(f"the CUDA back end cannot start: {reason}; {_ADVICE}")
     return NvidiaGpu(*map(int, result.stdout.split()))
 

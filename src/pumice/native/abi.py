@@ -1,15 +1,6 @@
 """What the C library shares with the driver and with generated code. `abi/abi.h` explains it."""
 
-from ctypes import (
-    Structure,
-    c_char,
-    c_int32,
-    c_uint8,
-    c_uint16,
-    c_uint32,
-    c_uint64,
-    sizeof,
-)
+from ctypes import Structure, c_char, c_int32, c_uint8, c_uint16, c_uint32, c_uint64, sizeof
 from enum import IntEnum, auto
 from typing import Any
 

@@ -127,7 +127,6 @@ class MemoryFlag(IntFlag):
     USERPTR = 1 << 2
     DOORBELL = 1 << 3
     MMIO_REMAP = 1 << 4
-    UNCACHED = 1 << 25
     COHERENT = 1 << 26
     PUBLIC = 1 << 29
     EXECUTABLE = 1 << 30

@@ -56,21 +56,18 @@ def _pointed_to(call: Call, text: Text) -> bytes:
     assert allocation
     start += -start % 8
     size = min(max(allocation.address + allocation.size - start, 0), _MOST_SEARCHED) & -8
-    offsets = {
-        each - text.address for each in memoryview(call.connection.read(start, size)).cast("Q")
-    }
-    return array(
-        "I", sorted(each for each in offsets if each in range(0, len(text.code), 4))
-    ).tobytes()
+    words = memoryview(call.connection.read(start, size)).cast("Q")
+    offsets, inside = {each - text.address for each in words}, range(0, len(text.code), 4)
+    return array("I", sorted(each for each in offsets if each in inside)).tobytes()
 
 
 def _is_given_other_code(call: Call, request: cuda_abi.Request, own: Text) -> bool:
     """Whether an argument points to a function of another code object, as a callback does."""
-    pointers, images = request.variant.pointers, call.process.images
+    pointers = request.variant.pointers
     values = memoryview(call.connection.read(request.kernarg, 8 * pointers.bit_length())).cast("Q")
     for address in (value for n, value in enumerate(values) if pointers >> n & 1):
         with suppress(OSError):
-            loaded = images.at(call.connection, address, request.key.code_epoch)
+            loaded = call.loaded_at(address, request.key.code_epoch)
             if loaded.image and loaded.text_at(address, 0).address != own.address:
                 return True
     return False
@@ -83,7 +80,7 @@ def kernel(call: Call, message: abi.Message, payload: bytes) -> bytes:
     key, variant = request.key, request.variant
     start = abi.Kernel.from_buffer_copy(units.kernel(call, message, bytes(key)))
     entry, start.entry = start.entry, 0  # the translation is the same wherever it is loaded
-    loaded = call.process.images.at(call.connection, entry, key.code_epoch)
+    loaded = call.loaded_at(entry, key.code_epoch)
     text = loaded.text_at(entry, _BARE_WINDOW)
     if not loaded.image:  # the size of its arguments is not known
         variant.pointers = variant.aligned = 0

@@ -20,7 +20,7 @@ _BARE_WINDOWS = (1 << 12, 1 << 18, 1 << 24)
 def kernel(call: Call, message: abi.Message, payload: bytes) -> bytes:
     key = abi.CodeKey.from_buffer_copy(payload)
     target = call.system.gpu(key.gpu_id).target
-    loaded = call.process.images.at(call.connection, key.address, key.code_epoch)
+    loaded = call.loaded_at(key.address, key.code_epoch)
     descriptor = Descriptor.parse(call.connection.read(key.address, DESCRIPTOR_SIZE))
     if not loaded.image:  # an amd_kernel_code_t, which has other flags in that place
         descriptor = descriptor._replace(preload=0)
@@ -64,7 +64,7 @@ def _machine(call: Call, key: abi.CodeKey) -> Machine:
 
 def unit(call: Call, message: abi.Message, payload: bytes) -> bytes:
     key, translator = abi.CodeKey.from_buffer_copy(payload), call.system.translator
-    loaded = call.process.images.at(call.connection, key.address, key.code_epoch)
+    loaded = call.loaded_at(key.address, key.code_epoch)
     for window in _BARE_WINDOWS:
         text = loaded.text_at(key.address, window)
         source = Source(_machine(call, key), text.code, key.address - text.address, key.mode)
@@ -85,13 +85,10 @@ def version(call: Call, message: abi.Message, payload: bytes) -> bytes:
     counts = memoryview(payload)[sizeof(head) : len(payload) - head.unit.code_size].cast("I")
     runs, partial, refused = (counts[field : 3 * blocks : 3] for field in range(3))
     profile = speculation.Profile(runs, partial, refused, failures=counts[3 * blocks :])
-    source = Source(
-        _machine(call, key), payload[-head.unit.code_size :], -head.unit.code_offset, key.mode
-    )
-    lane_bits = key.wave_size.bit_length() - 1
-    layout = tuple(
-        tuple(strides[:lane_bits]) for strides in head.layout.strides[: head.layout.count]
-    )
+    code = payload[-head.unit.code_size :]
+    source = Source(_machine(call, key), code, -head.unit.code_offset, key.mode)
+    lane_bits, ids = key.wave_size.bit_length() - 1, head.layout.strides[: head.layout.count]
+    layout = tuple(tuple(strides[:lane_bits]) for strides in ids)
 
     config, translator = call.system.config, call.system.translator
     if config.tier == abi.Tier.COMPILED:

@@ -8,13 +8,13 @@ from contextlib import suppress
 from pumice.binary.descriptor import DESCRIPTOR_SIZE, Descriptor
 from pumice.binary.elf import Symbol
 from pumice.binary.names import demangle
-from pumice.driver.explain.locations import Locations
+from pumice.driver.explain.stacks import Stacks
 from pumice.driver.state.process import Call
-from pumice.isa.decoder import UNKNOWN, Decoder
+from pumice.isa.decoder import LONGEST_INSTRUCTION, UNKNOWN, Decoder
 from pumice.native import abi
 from pumice.native.abi import Fault
 
-_LONGEST_INSTRUCTION, _MOST_PLACES = 20, 8
+_MOST_PLACES = 8
 OWN_FAILURES = (Fault.INSTRUCTION, Fault.PACKET, Fault.COPY_PACKET, Fault.TRANSLATION)
 _WORDS = {
     Fault.UNMAPPED: "touched address {address:#x}, which is not mapped for the GPU",
@@ -69,28 +69,21 @@ def _describe(call: Call, report: abi.Report, positions: list[abi.WavePosition])
         what = _WORDS[report.fault].format(address=report.address, lds_size=lds_size)
     symbol = _symbol(call, report, report.kernel_object)
     name = demangle(symbol.name.removesuffix(".kd")) if symbol else f"at {report.kernel_object:#x}"
-    locations = Locations(call)
-    places = (
-        [f"at {_place(call, report, locations, report.pc)}, in {_wave_name(report)}"]
-        if report.pc
-        else []
-    )
-    return "\n  ".join(
-        [f"kernel {name} {what}", *places, *_positions(call, report, locations, positions)]
-    )
+    stacks, lines = Stacks(), [f"kernel {name} {what}"]
+    if report.pc:
+        lines.append(f"at {_place(call, report, stacks, report.pc)}, in {_wave_name(report)}")
+    return "\n  ".join(lines + _positions(call, report, stacks, positions))
 
 
 def _symbol(call: Call, report: abi.Report, address: int) -> Symbol | None:
     if report.fault == Fault.BACKEND:
         return call.process.kernel_symbols.get(address)
     with suppress(OSError, KeyError, ValueError, struct.error):  # a wild store may have hit it
-        return call.process.images.at(call.connection, address, report.code_epoch).symbol_at(
-            address
-        )
+        return call.loaded_at(address, report.code_epoch).symbol_at(address)
     return None
 
 
-def _place(call: Call, report: abi.Report, locations: Locations, pc: int) -> str:
+def _place(call: Call, report: abi.Report, stacks: Stacks, pc: int) -> str:
     descriptor = Descriptor.parse(call.connection.read(report.kernel_object, DESCRIPTOR_SIZE))
     entry = report.kernel_object + descriptor.entry_offset
     function = _symbol(call, report, pc)
@@ -98,8 +91,8 @@ def _place(call: Call, report: abi.Report, locations: Locations, pc: int) -> str
         place = f"offset {pc - function.address:#x} of {demangle(function.name)}"
     else:
         place = f"offset {pc - entry:#x} from the kernel's entry"
-    line = locations.line_at(pc)
-    return f"{place} ({line})" if line else place
+    frame = stacks.device(call, report.code_epoch, pc)[0]
+    return f"{place} ({frame.file}:{frame.line})" if frame.line else place
 
 
 def _wave_name(position: abi.Report | abi.WavePosition) -> str:
@@ -109,7 +102,7 @@ def _wave_name(position: abi.Report | abi.WavePosition) -> str:
 
 
 def _positions(
-    call: Call, report: abi.Report, locations: Locations, positions: list[abi.WavePosition]
+    call: Call, report: abi.Report, stacks: Stacks, positions: list[abi.WavePosition]
 ) -> list[str]:
     """Waves that run come first, since those at a barrier only wait for them."""
     groups: dict[tuple[int, int], list[abi.WavePosition]] = defaultdict(list)
@@ -119,10 +112,8 @@ def _positions(
     for (at_barrier, pc), waves in sorted(groups.items())[:_MOST_PLACES]:
         count = f"{len(waves)} waves are" if waves[1:] else "1 wave is"
         doing = "waiting at the barrier" if at_barrier else "running"
-        place = _place(call, report, locations, pc)
-        lines.append(
-            f"{count} {doing} at {place}{', first' * bool(waves[1:])} in {_wave_name(waves[0])}"
-        )
+        place = _place(call, report, stacks, pc) + ", first" * bool(waves[1:])
+        lines.append(f"{count} {doing} at {place} in {_wave_name(waves[0])}")
     if len(groups) > _MOST_PLACES:
         lines.append(f"and others are at {len(groups) - _MOST_PLACES} more places")
     return lines
@@ -131,8 +122,7 @@ def _positions(
 def _instruction(call: Call, report: abi.Report) -> str:
     target = call.system.gpu(report.gpu_id).target
     try:
-        loaded = call.process.images.at(call.connection, report.pc, report.code_epoch)
-        text = loaded.text_at(report.pc, _LONGEST_INSTRUCTION)
+        text = call.loaded_at(report.pc, report.code_epoch).text_at(report.pc, LONGEST_INSTRUCTION)
     except OSError:
         return "ran past the end of its code"
     instruction = Decoder(target).decode(text.code, report.pc - text.address)

@@ -38,11 +38,8 @@ class Hints:
         return [hint for hint in hints if hint]
 
     def _library_hints(self, gpus: Sequence[Target]) -> Iterator[str | None]:
-        paths = {
-            line[line.index("/") :]
-            for line in self._maps.splitlines()
-            if " r-xp " in line and "/" in line
-        }
+        code = (line for line in self._maps.splitlines() if " r-xp " in line)
+        paths = {line[line.index("/") :] for line in code if "/" in line}
         for path in map(Path, sorted(paths)):
             with suppress(OSError), path.open("rb") as file:
                 yield _hint(path.name, file, gpus)
@@ -57,12 +54,9 @@ def _hint(name: str, file: BinaryIO, gpus: Sequence[Target]) -> str | None:
         return None
     if not built or any(gpu.runs(target_id) for gpu in gpus for target_id in built):
         return None
-    usable = [target for target in built if target.partition(":")[0] in TARGETS]
-    advice = (
-        f"run it with --gpu {usable[0]}"
-        if usable
-        else f"build it with --offload-arch={gpus[0].name}"
-    )
+    advice = f"build it with --offload-arch={gpus[0].name}"
+    if usable := [target for target in built if target.partition(":")[0] in TARGETS]:
+        advice = f"run it with --gpu {usable[0]}"
     return (
         f"hint: no kernel ran. {name} has code for {', '.join(built)}, "
         f"but the GPU is {', '.join(dict.fromkeys(gpu.full_name for gpu in gpus))}; {advice}"

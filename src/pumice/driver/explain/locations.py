@@ -3,11 +3,9 @@
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
-from io import BytesIO
 from pathlib import Path
 from urllib.parse import parse_qs, unquote
 
-from pumice.binary.lines import Line, Sources
 from pumice.driver.state.memory import PAGE
 from pumice.driver.state.process import Call
 
@@ -20,16 +18,6 @@ class Locations:
 
     def __init__(self, call: Call) -> None:
         self._call = call
-        self._sources: dict[int, Sources] = {}
-
-    def line_at(self, address: int) -> Line | None:
-        if not (allocation := self._call.process.memory.containing(address)):
-            return None
-        if allocation.address not in self._sources:
-            self._sources[allocation.address] = Sources(
-                BytesIO(self.code_object(allocation.address))
-            )
-        return self._sources[allocation.address].line_at(address - allocation.address)
 
     def bases(self) -> list[int]:
         with suppress(OSError):

@@ -77,7 +77,7 @@ class _Recorder:
         target = call.system.gpus[event.gpu].target
         return journal.Event(
             Action(event.action).name.lower(),
-            *self._kernel(call, code_epoch, event.kernel_object),
+            *stacks.kernel(call, code_epoch, event.kernel_object),
             stack=tuple(frame for pc in pcs for frame in stacks.device(call, code_epoch, pc)),
             instruction=stacks.instruction(call, target, pcs[0]) if pcs else "",
             workgroup=tuple(event.workgroup),
@@ -93,7 +93,7 @@ class _Recorder:
         span = native.Span.from_buffer_copy(payload)
         instructions, *others = (getattr(span.tally, name) for name, *_ in span.tally._fields_)
         address = span.kernel_object
-        kernel = self._kernel(call, code_epoch, address) if address else ("", True)
+        kernel = self._stacks.kernel(call, code_epoch, address) if address else ("", True)
         return journal.SpanEntry(
             call.process.pid,
             span.gpu,
@@ -107,11 +107,6 @@ class _Recorder:
             bytes_copied=span.bytes,
             counts=journal.Counts(tuple(instructions), *others),
         )
-
-    def _kernel(self, call: Call, code_epoch: int, kernel_object: int) -> tuple[str, bool]:
-        """Its name, and whether it is the runtime's."""
-        name = self._stacks.kernel_name(call, code_epoch, kernel_object)
-        return name, self._stacks.is_internal(call, code_epoch, kernel_object)
 
 
 @lru_cache(maxsize=16)

@@ -10,7 +10,7 @@ from mmap import PROT_READ, mmap
 from pathlib import Path
 from typing import IO, cast
 
-from pumice.binary.elf import PT_LOAD, STT_FUNC, Elf
+from pumice.binary.elf import PT_LOAD, STT_FUNC, Elf, SectionType
 from pumice.binary.lines import Sources
 from pumice.binary.names import demangle
 from pumice.driver.explain.locations import Locations
@@ -28,8 +28,8 @@ class _HostFile:
         with path.open("rb") as file:
             self._data = mmap(file.fileno(), 0, prot=PROT_READ)
         self._elf = elf = Elf(memoryview(self._data))
-        tables = [*elf.named(".symtab"), *elf.named(".dynsym")][:1]
-        symbols = (each for table in tables for each in elf.symbols(table) if each.type == STT_FUNC)
+        table = elf.first(SectionType.SYMBOLS, SectionType.DYNAMIC_SYMBOLS)
+        symbols = (each for each in elf.symbols(table) if each.type == STT_FUNC)
         self._functions = sorted((each.address, each.size, each.name) for each in symbols)
         self.first_address = min(segment.address for segment in elf.segments(PT_LOAD)) & -4096
 
@@ -57,20 +57,16 @@ class Stacks:
         self._files: dict[str, _HostFile] = {}
         self._sources: dict[int, Sources] = {}  # by allocation
 
-    def kernel_name(self, call: Call, code_epoch: int, kernel_object: int) -> str:
-        return self._function(call, code_epoch, kernel_object)[0] or f"at {kernel_object:#x}"
-
-    def is_internal(self, call: Call, code_epoch: int, kernel_object: int) -> bool:
+    def kernel(self, call: Call, code_epoch: int, kernel_object: int) -> tuple[str, bool]:
+        """Its name, and whether it is the runtime's."""
+        name = self._function(call, code_epoch, kernel_object)[0] or f"at {kernel_object:#x}"
         with suppress(OSError):
-            return call.process.images.at(
-                call.connection, kernel_object, code_epoch
-            ).is_the_runtimes
-        return False
+            return name, call.loaded_at(kernel_object, code_epoch).is_the_runtimes
+        return name, False
 
     def _function(self, call: Call, code_epoch: int, address: int) -> tuple[str, int]:
         with suppress(OSError, KeyError, ValueError, struct.error):  # it may have been unloaded
-            loaded = call.process.images.at(call.connection, address, code_epoch)
-            if symbol := loaded.symbol_at(address):
+            if symbol := call.loaded_at(address, code_epoch).symbol_at(address):
                 return demangle(symbol.name.removesuffix(".kd")), address - symbol.address
         return "", 0
 

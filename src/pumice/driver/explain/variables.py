@@ -55,7 +55,7 @@ class Variables:
         from pumice.translate.flow import Unit  # which a warm run can mostly do without
         from pumice.translate.provenance import origins
 
-        loaded = call.process.images.at(call.connection, key.address, key.code_epoch)
+        loaded = call.loaded_at(key.address, key.code_epoch)
         text = loaded.text_at(key.address, 0)
         machine = Machine(call.system.gpu(key.gpu_id).target.isa, key.wave_size, "")
         found = origins(Unit(Source(machine, text.code, key.address - text.address, key.mode)))

@@ -44,9 +44,8 @@ def _info(call: Call, args: Any) -> None:
     elif args.query == _VRAM_USAGE:
         answer = struct.pack("<Q", gpu.vram_used)
     elif args.query == _MEMORY:
-        heaps = [(gpu.vram_size, gpu.vram_used)] * 2 + [
-            (call.system.host_memory, call.process.pinned)
-        ]
+        vram = gpu.vram_size, gpu.vram_used
+        heaps = vram, vram, (call.system.host_memory, call.process.pinned)
         answer = b"".join(struct.pack("<4Q", size, size, used, size) for size, used in heaps)
     else:
         call.system.warn(f"the AMDGPU_INFO query {args.query:#x} is not supported")

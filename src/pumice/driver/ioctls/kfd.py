@@ -22,13 +22,8 @@ from pumice.native.uapi import MemoryFlag, SvmType
 _LDS_APERTURE, _SCRATCH_APERTURE, _APERTURE_SIZE = 1 << 48, 2 << 48, 1 << 32
 _LOWEST_ADDRESS = 1 << 24
 _SVM_SET, _SVM_GET = 0, 1
-_KINDS = (
-    MemoryFlag.VRAM
-    | MemoryFlag.GTT
-    | MemoryFlag.USERPTR
-    | MemoryFlag.DOORBELL
-    | MemoryFlag.MMIO_REMAP
-)
+_DRIVERS_MEMORY = MemoryFlag.VRAM | MemoryFlag.GTT
+_KINDS = _DRIVERS_MEMORY | MemoryFlag.USERPTR | MemoryFlag.DOORBELL | MemoryFlag.MMIO_REMAP
 
 
 @handles(uapi.GET_VERSION)
@@ -111,8 +106,7 @@ def _allocate(call: Call, args: Any) -> None:
     if is_the_users:
         check_range(args.mmap_offset or ADDRESS_LIMIT, args.size)
     check_range(address, args.size)
-    is_the_drivers = args.flags & (MemoryFlag.VRAM | MemoryFlag.GTT)
-    if (args.flags & _KINDS).bit_count() != 1 or not (address or is_the_drivers):
+    if (args.flags & _KINDS).bit_count() != 1 or not (address or args.flags & _DRIVERS_MEMORY):
         raise OSError(errno.EINVAL, "not a kind of memory")
     allocation = call.allocate(Buffer(call.system.gpu(args.gpu_id), args.size, args.flags), address)
     if is_the_users and args.mmap_offset != address:

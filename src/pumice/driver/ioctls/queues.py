@@ -45,10 +45,8 @@ def _ring_size(call: Call, gpu: Gpu, args: Any) -> int:
         # ROCr announces twice the size; the amd_queue_t has the real one.
         length = call.connection.read(args.read_pointer_address + _LENGTH_FROM_READ_INDEX, 4)
         size = min(size, _PACKET_SIZE * int.from_bytes(length, "little"))
-    is_aligned = not args.ring_base_address % _PACKET_SIZE and not any(
-        each % _INDEX_SIZE for each in indices
-    )
-    if size.bit_count() != 1 or size < _PACKET_SIZE or not is_aligned:
+    is_odd = args.ring_base_address % _PACKET_SIZE or any(each % _INDEX_SIZE for each in indices)
+    if size.bit_count() != 1 or size < _PACKET_SIZE or is_odd:
         raise OSError(errno.EINVAL, "not a ring")
     if not memory.containing(args.ring_base_address, size):
         raise OSError(errno.EFAULT, "not the GPU's memory")
@@ -119,9 +117,8 @@ def _update_queue(call: Call, args: Any) -> None:
     if args.ring_base_address not in (0, call.process.queues[args.queue_id]):
         raise OSError(errno.EINVAL, "a ring cannot move")
     is_paused = not (args.queue_percentage & 0xFF and args.ring_base_address)
-    call.connection.order(
-        Order.UPDATE_QUEUE, value=args.queue_id, address=is_paused, size=_priority(args)
-    )
+    priority = _priority(args)
+    call.connection.order(Order.UPDATE_QUEUE, value=args.queue_id, address=is_paused, size=priority)
 
 
 @handles(uapi.DESTROY_QUEUE)

@@ -22,11 +22,8 @@ _OLD_DEBUGGER = "K", 0x82  # ROCm 5.2 asks for it at every start, and Linux has 
 
 
 def _ioctl(call: Call, message: Message, payload: bytes) -> bytes:
-    family, number, size = (
-        chr(message.address >> 8 & 0xFF),
-        message.address & 0xFF,
-        message.address >> 16 & 0x3FFF,
-    )
+    request = message.address
+    family, number, size = chr(request >> 8 & 0xFF), request & 0xFF, request >> 16 & 0x3FFF
     if family != ("K" if call.node == abi.KFD_NODE else "d"):
         raise OSError(errno.ENOTTY, "the other node's")
     if family == "d":
@@ -41,9 +38,7 @@ def _ioctl(call: Call, message: Message, payload: bytes) -> bytes:
     ctypes.resize(args, max(size, ctypes.sizeof(args)))
     ctypes.memmove(ctypes.addressof(args), payload, min(len(payload), size))
     handler(call, args)
-    return (
-        ctypes.string_at(ctypes.addressof(args), size) if message.address >> 30 & _IOC_READ else b""
-    )
+    return ctypes.string_at(ctypes.addressof(args), size) if request >> 30 & _IOC_READ else b""
 
 
 def _mmap(call: Call, message: Message, payload: bytes) -> bytes | int:
@@ -92,9 +87,8 @@ def _report(call: Call, message: Message, payload: bytes) -> bytes:
 
     head, size = ctypes.sizeof(abi.Report), ctypes.sizeof(abi.WavePosition)
     report = abi.Report.from_buffer_copy(payload)
-    positions = [
-        abi.WavePosition.from_buffer_copy(payload, at) for at in range(head, len(payload), size)
-    ]
+    offsets = range(head, len(payload), size)
+    positions = [abi.WavePosition.from_buffer_copy(payload, at) for at in offsets]
     call.connection.say(text := faults.explain(call, report, positions))
     is_own_failure = report.fault in faults.OWN_FAILURES
     return death_tests.entry(call, text, is_own_failure) if message.value else b""

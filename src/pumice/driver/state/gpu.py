@@ -17,9 +17,8 @@ class Gpu:
         self.node = index + 1  # node 0 is the CPU
         self.gpu_id = FIRST_GPU_ID + index
         self.render_minor = FIRST_RENDER_MINOR + index
-        self.simds_per_unit, self.waves_per_simd = (
-            (2, 16) if target.generation >= Generation.GFX10 else (4, 8)
-        )
+        is_rdna = target.generation >= Generation.GFX10
+        self.simds_per_unit, self.waves_per_simd = (2, 16) if is_rdna else (4, 8)
         # An NVIDIA multiprocessor holds as many waves as two units, and printf needs room for all.
         self.compute_units = 2 * config.nvidia_gpu[0] if config.nvidia_gpu else COMPUTE_UNITS
         self.shows_vram = not config.nvidia_gpu or target.is_apu

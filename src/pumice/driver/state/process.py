@@ -13,7 +13,7 @@ from pumice.driver.config import Config
 from pumice.driver.connection import Connection
 from pumice.driver.limits import usable_memory
 from pumice.driver.state.gpu import FIRST_GPU_ID, FIRST_RENDER_MINOR, Gpu, make_gpus
-from pumice.driver.state.images import Images
+from pumice.driver.state.images import Images, Loaded
 from pumice.driver.state.memory import Allocation, Buffer, Memory
 from pumice.driver.state.page import Page
 from pumice.driver.state.svm import SharedRanges
@@ -106,6 +106,9 @@ class Call(NamedTuple):
     def gpu(self) -> Gpu:
         """That of the render node."""
         return self.system.gpu(self.node - FIRST_RENDER_MINOR + FIRST_GPU_ID)
+
+    def loaded_at(self, address: int, code_epoch: int) -> Loaded:
+        return self.process.images.at(self.connection, address, code_epoch)
 
     def change_pages(self, order: Order, gpu: Gpu, address: int, size: int) -> None:
         if gpu in self.process.page_tables:

@@ -47,10 +47,8 @@ def _device_files(system: System, gpu: Gpu) -> Iterator[tuple[str, str | bytes]]
         yield f"{prefix}device", f"{chip:#06x}"
     yield "revision", f"{revision:#04x}"
     yield "class", f"{_DISPLAY_CLASS:#08x}"
-    yield (
-        "config",
-        struct.pack("<HH4xI32xHH16x", AMD, chip, _DISPLAY_CLASS << 8 | revision, AMD, chip),
-    )
+    header = struct.pack("<HH4xI32xHH16x", AMD, chip, _DISPLAY_CLASS << 8 | revision, AMD, chip)
+    yield "config", header
     yield "uevent", f"DRIVER=amdgpu\nPCI_ID={AMD:04X}:{chip:04X}\nPCI_SLOT_NAME={gpu.pci_address}"
     yield "unique_id", f"{gpu.unique_id:016x}"
     yield "product_name", gpu.target.card

@@ -5,28 +5,15 @@ import stat
 from pathlib import Path
 
 from pumice.driver.limits import usable_memory
-from pumice.driver.state.gpu import (
-    AMD,
-    ENGINE_MHZ,
-    GWS_RESOURCES,
-    MEMORY_MHZ,
-    PCI_DOMAIN,
-    SHADER_ENGINES,
-    Gpu,
-)
+from pumice.driver.state import gpu as shape
+from pumice.driver.state.gpu import AMD, PCI_DOMAIN, Gpu
 from pumice.isa.targets import Generation, Target
 from pumice.native import abi
 
 _TOPOLOGY = "sys/devices/virtual/kfd/kfd/topology"
 _SYSTEM_HEAP, _VISIBLE_VRAM_HEAP, _HIDDEN_VRAM_HEAP = range(3)
 _GPU_DATA_CACHE = 9
-_PCIE_WITH_ATOMICS = {
-    "type": 2,
-    "weight": 20,
-    "flags": 1,
-    "min_bandwidth": 0,
-    "max_bandwidth": 32000,
-}
+_PCIE_WITH_ATOMICS = {"type": 2, "weight": 20, "flags": 1}
 # Shared virtual memory, and queue errors through the save area.
 _CAPABILITIES, _SRAMECC, _DOORBELL_TYPE = 1 << 27 | 1 << 29, 1 << 26, 1 << 12
 _REVISION_1 = 1 << 22  # Debian's ROCr hands it to addrlib, which knows no RDNA APU of revision 0
@@ -38,10 +25,8 @@ def write_topology(root: Path, gpus: list[Gpu]) -> None:
     _device_node(root / "dev/kfd", abi.KFD_NODE)
     _write(root / "sys/module/amdgpu/initstate", "live")
     _write(root / _TOPOLOGY / "generation_id", "1")
-    _properties(
-        root / _TOPOLOGY / "system_properties",
-        {"platform_oem": 0, "platform_id": 0, "platform_rev": 0},
-    )
+    platform = {"platform_oem": 0, "platform_id": 0, "platform_rev": 0}
+    _properties(root / _TOPOLOGY / "system_properties", platform)
     (root / "sys/class").mkdir()
     (root / "sys/class/kfd").symlink_to("../devices/virtual/kfd")
     (root / "sys/dev/char").mkdir(parents=True)
@@ -79,11 +64,11 @@ def _gpu(root: Path, gpu: Gpu) -> None:
         "simd_id_base": first_simd,
         "max_waves_per_simd": gpu.waves_per_simd,
         "lds_size_in_kb": gpu.target.lds_size >> 10,
-        "num_gws": GWS_RESOURCES * (gpu.target.generation > Generation.GFX8),
+        "num_gws": shape.GWS_RESOURCES * (gpu.target.generation > Generation.GFX8),
         "wave_front_size": gpu.target.wave_sizes[0],
-        "array_count": SHADER_ENGINES,
+        "array_count": shape.SHADER_ENGINES,
         "simd_arrays_per_engine": 1,
-        "cu_per_simd_array": gpu.compute_units // SHADER_ENGINES,
+        "cu_per_simd_array": gpu.compute_units // shape.SHADER_ENGINES,
         "simd_per_cu": gpu.simds_per_unit,
         "max_slots_scratch_cu": 32,
         "gfx_target_version": gpu.target.version,
@@ -96,7 +81,7 @@ def _gpu(root: Path, gpu: Gpu) -> None:
         "num_sdma_engines": 2,
         "num_sdma_queues_per_engine": 8,
         "num_cp_queues": 24,
-        "max_engine_clk_fcompute": ENGINE_MHZ,
+        "max_engine_clk_fcompute": shape.ENGINE_MHZ,
         "fw_version": _firmware(gpu.target),
         "capability": _CAPABILITIES
         | _SRAMECC * gpu.target.sramecc
@@ -106,26 +91,10 @@ def _gpu(root: Path, gpu: Gpu) -> None:
     }
     heap = _VISIBLE_VRAM_HEAP if gpu.shows_vram else _HIDDEN_VRAM_HEAP
     bank = {"heap_type": heap, "size_in_bytes": gpu.vram_size, "width": 256}
-    caches = [
-        {
-            "processor_id_low": first_simd,
-            "level": level,
-            "size": kib,
-            "cache_line_size": 64,
-            "type": _GPU_DATA_CACHE,
-        }
-        for level, kib in ((1, 16), (2, 4096))
-    ]
-    banks = [bank | {"mem_clk_max": MEMORY_MHZ}]
-    _node(
-        root,
-        gpu.node,
-        gpu.gpu_id,
-        properties,
-        mem_banks=banks,
-        caches=caches,
-        io_links=[_link(gpu.node, 0)],
-    )
+    banks, links = [bank | {"mem_clk_max": shape.MEMORY_MHZ}], [_link(gpu.node, 0)]
+    cache = {"processor_id_low": first_simd, "cache_line_size": 64, "type": _GPU_DATA_CACHE}
+    caches = [cache | {"level": level, "size": kib} for level, kib in ((1, 16), (2, 4096))]
+    _node(root, gpu.node, gpu.gpu_id, properties, mem_banks=banks, caches=caches, io_links=links)
 
 
 def _firmware(target: Target) -> int:
@@ -135,7 +104,8 @@ def _firmware(target: Target) -> int:
 
 
 def _link(start: int, end: int) -> _Properties:
-    return {"node_from": start, "node_to": end, **_PCIE_WITH_ATOMICS}
+    bandwidth = {"min_bandwidth": 0, "max_bandwidth": 32000}
+    return {"node_from": start, "node_to": end, **_PCIE_WITH_ATOMICS, **bandwidth}
 
 
 def _node(

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from pumice.binary.code_object import Argument
 from pumice.binary.declarations import Kind, Type
+from pumice.binary.metadata import Argument
 from pumice.errors import Error
 from pumice.runtime.api import layouts
 from pumice.runtime.api.array import Array
@@ -52,10 +52,8 @@ class Parameter:
         return self._bits(value)
 
     def _mismatch(self, what: str) -> Error:
-        expected = self._type.name or (
-            "a pointer" if self._is_pointer else f"a value of {self.argument.size} bytes"
-        )
-        return Error(f"is {expected}, but got {what}")
+        untyped = "a pointer" if self._is_pointer else f"a value of {self.argument.size} bytes"
+        return Error(f"is {self._type.name or untyped}, but got {what}")
 
     def _address(self, value: Any) -> int:
         if value is None or isinstance(value, ctypes.c_void_p):
@@ -124,11 +122,10 @@ class Parameter:
             raise Error(
                 f"takes {self.argument.size} bytes, but this {type(value).__name__} has {len(data)}"
             )
-        if dtype is not None and (
-            dtype.hasobject
-            or not dtype.base.isnative
-            or (self._type.size and not layouts.is_value(data, dtype, self._type))
-        ):
+        if dtype is None:
+            return data
+        is_other = self._type.size and not layouts.is_value(data, dtype, self._type)
+        if dtype.hasobject or not dtype.base.isnative or is_other:
             raise self._mismatch(f"{dtype}, which has another layout")
         return data
 

@@ -1,5 +1,6 @@
 """Arrays in memory that kernels can reach."""
 
+from types import EllipsisType, NoneType
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +12,7 @@ from pumice.runtime.api.context import Owner, Resource
 
 Kind = Literal["device", "managed", "pinned"]
 _DLPACK_CPU = 1
+_BASIC_INDEX = NoneType, EllipsisType, slice, int, np.integer, str
 
 
 class Array(Resource):
@@ -50,9 +52,8 @@ class Array(Resource):
         return len(self._memory)
 
     def __repr__(self) -> str:
-        return (
-            f"<pumice.Array {self.dtype}{list(self.shape)}, {self.kind}, on {self.device.target}>"
-        )
+        layout = f"{self.dtype}{list(self.shape)}"
+        return f"<pumice.Array {layout}, {self.kind}, on {self.device.target}>"
 
     def _settled(self) -> NDArray[Any]:
         self._context.synchronize()
@@ -79,10 +80,7 @@ class Array(Resource):
     def __getitem__(self, index: Any) -> Any:
         """A slice is a view, and an element is a NumPy scalar."""
         parts = index if isinstance(index, tuple) else (index,)
-        if not all(
-            part is None or part is ... or isinstance(part, slice | int | np.integer | str)
-            for part in parts
-        ):
+        if not all(isinstance(part, _BASIC_INDEX) for part in parts):
             raise Error(
                 "an Array takes integers and slices as indices; for more, index its numpy()"
             )

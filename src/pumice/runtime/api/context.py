@@ -50,10 +50,8 @@ class Context:
         buffer.view()[:] = commands
         timeline = Timeline(self.gpu)
         try:
-            timeline.submit(
-                Work("a cache flush", keeps=buffer),
-                lambda _: packets.run_commands(buffer.address, buffer.size),
-            )
+            packet = packets.run_commands(buffer.address, buffer.size)
+            timeline.submit(Work("a cache flush", keeps=buffer), lambda _: packet)
             timeline.wait()
         finally:
             timeline.cancel("the flush was interrupted")

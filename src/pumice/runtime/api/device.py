@@ -4,7 +4,6 @@ import math
 import operator
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from types import TracebackType
 from typing import Any, Self
 
 import numpy as np
@@ -69,12 +68,7 @@ class Device:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if error:
             self._context.timelines.cancel("the device was closed")
         self.close()
@@ -128,19 +122,10 @@ class Device:
             )
         options = options.split() if isinstance(options, str) else options
         names = [names] if isinstance(names, str) else names
-        compiled = compile_program(
-            Program(
-                source,
-                self._context.target,
-                language,
-                tuple(map(str, options)),
-                headers or {},
-                tuple(names),
-            )
-        )
-        return Module(
-            self._owner, code_objects_for(self._context.target, compiled.code_object), compiled.log
-        )
+        target, words = self._context.target, tuple(map(str, options))
+        program = Program(source, target, language, words, headers or {}, tuple(names))
+        compiled = compile_program(program)
+        return Module(self._owner, code_objects_for(target, compiled.code_object), compiled.log)
 
     def load(self, source: bytes | str | os.PathLike[str]) -> Module:
         """Load a code object, an offload bundle, or a program or library that hipcc built."""
@@ -156,23 +141,16 @@ class Device:
             raise Error(f"unknown kind of memory {kind!r}; choose from {', '.join(_MEMORY)}")
         try:
             element = np.dtype(dtype)
-            lengths = [
-                operator.index(each) for each in (shape if isinstance(shape, Sequence) else [shape])
-            ]
+            lengths = list(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
         except TypeError as error:
             raise Error(
                 f"cannot make an array of shape {shape!r} and type {dtype!r}: {error}"
             ) from None
-        if (
-            element.hasobject
-            or not element.isnative
-            or not element.itemsize
-            or min(lengths, default=0) < 0
-        ):
+        is_plain = element.isnative and element.itemsize and not element.hasobject
+        if not is_plain or min(lengths, default=0) < 0:
             raise Error(f"a GPU cannot hold an array of shape {shape!r} and type {element}")
-        buffer = pool.allocate_array(
-            math.prod(lengths) * element.itemsize, _MEMORY[kind], is_zeroed
-        )
+        size = math.prod(lengths) * element.itemsize
+        buffer = pool.allocate_array(size, _MEMORY[kind], is_zeroed)
         return Array(self._owner, np.ndarray(lengths, element, np.asarray(buffer).data), kind)
 
     def empty(self, shape: Shape, dtype: DTypeLike = np.float64, *, kind: Kind = "device") -> Array:
@@ -187,11 +165,8 @@ class Device:
             host = np.asarray(values, dtype)
         except (OverflowError, TypeError, ValueError) as error:
             raise Error(f"cannot make an array: {error}") from None
-        array = self.zeros(
-            host.shape,
-            host.dtype if host.dtype.isnative else host.dtype.newbyteorder("="),
-            kind=kind,
-        )
+        native = host.dtype if host.dtype.isnative else host.dtype.newbyteorder("=")
+        array = self.zeros(host.shape, native, kind=kind)
         nvidia.assign(array._memory, host)
         return array
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from pumice.binary.code_object import KernelInfo
-from pumice.binary.declarations import Type
+from pumice.binary.code_object import CodeObject
 from pumice.binary.descriptor import Property
+from pumice.binary.names import demangle
 from pumice.errors import Error
 from pumice.runtime.api.arguments import Parameter
 from pumice.runtime.api.array import Array
@@ -28,31 +28,20 @@ _DYNAMIC_STACK = 16 << 10  # for recursion and indirect calls, whose depth no co
 class Kernel(Resource):
     """`kernel[workgroups, workgroup_size](arguments)` launches it, and does not wait."""
 
-    def __init__(
-        self,
-        owner: Owner,
-        image: Buffer,
-        info: KernelInfo,
-        signature: str,
-        types: Sequence[Type] | None,
-        formats: Sequence[str],
-    ) -> None:
+    def __init__(self, owner: Owner, symbol: str, code: CodeObject, image: Buffer) -> None:
         super().__init__(owner)
+        signature, types = demangle(symbol), code.declarations.kernels.get(symbol)
         self.name = split_signature(signature)[0]
         self._image = image
-        self._info = info
-        self._formats = formats  # OpenCL's, for printf
+        self._info = info = code.kernels[symbol]
+        self._formats = code.metadata.get("amdhsa.printf", ())  # OpenCL's
         explicit = [each for each in info.arguments if not each.kind.startswith("hidden_")]
         if types is None or len(types) != len(explicit):
-            types = parameter_types(explicit, signature)
-        self._parameters = [
-            Parameter(n, *pair) for n, pair in enumerate(zip(explicit, types, strict=True))
-        ]
-        self._hidden = {
-            each.kind.removeprefix("hidden_"): each
-            for each in info.arguments
-            if each.kind.startswith("hidden_")
-        }
+            types = tuple(parameter_types(explicit, signature))
+        pairs = zip(explicit, types, strict=True)
+        self._parameters = [Parameter(n, *pair) for n, pair in enumerate(pairs)]
+        hidden = (each for each in info.arguments if each.kind.startswith("hidden_"))
+        self._hidden = {each.kind.removeprefix("hidden_"): each for each in hidden}
 
     def __repr__(self) -> str:
         return f"<pumice.Kernel {self._declaration()}>"
@@ -77,9 +66,8 @@ class Kernel(Resource):
         """As in HIP's chevrons: workgroups, their size, and perhaps dynamic LDS and a stream."""
         if not isinstance(shape, tuple) or not 2 <= len(shape) <= 4:
             raise Error("launch as kernel[workgroups, workgroup_size](arguments)")
-        return partial(
-            self._launch, *shape[:2], **dict(zip(("lds", "stream"), shape[2:], strict=False))
-        )
+        options = dict(zip(("lds", "stream"), shape[2:], strict=False))
+        return partial(self._launch, *shape[:2], **options)
 
     def __call__(self, *arguments: Any) -> None:
         raise Error("launch as kernel[workgroups, workgroup_size](arguments)")
@@ -100,10 +88,8 @@ class Kernel(Resource):
             timeline = stream._timeline
         else:
             raise Error(f"{self.name} needs a Stream of its own device")
-        counts, sizes = (
-            _sizes(workgroups, "workgroups"),
-            _sizes(workgroup_size, "the workgroup's size"),
-        )
+        counts = _sizes(workgroups, "workgroups")
+        sizes = _sizes(workgroup_size, "the workgroup's size")
         dimensions = max(len(counts), len(sizes))
         counts, sizes = [*counts, 1, 1][:3], [*sizes, 1, 1][:3]
         grid = self._check_shape(counts, sizes)
@@ -125,9 +111,8 @@ class Kernel(Resource):
         def packet(queue: Queue) -> bytes:
             hidden["queue_ptr"] = queue.address
             for name, each in self._hidden.items():  # those that are not named here are zero
-                kernarg[each.offset : each.offset + each.size] = hidden.get(name, 0).to_bytes(
-                    each.size, "little"
-                )
+                data = hidden.get(name, 0).to_bytes(each.size, "little")
+                kernarg[each.offset : each.offset + each.size] = data
             if own_kernarg:
                 own_kernarg.view()[:] = kernarg
             address = own_kernarg.address if own_kernarg else queue.place_kernarg(bytes(kernarg))
@@ -165,11 +150,8 @@ class Kernel(Resource):
 
     def _lay_out(self, arguments: Sequence[Any], dynamic_lds: int) -> tuple[bytearray, int]:
         """The arguments' bytes, and all the LDS that the launch needs."""
-        if len(arguments) != len(self._parameters):
-            raise Error(
-                f"{self._declaration()} takes {len(self._parameters)} arguments, not "
-                f"{len(arguments)}"
-            )
+        if len(arguments) != (count := len(self._parameters)):
+            raise Error(f"{self._declaration()} takes {count} arguments, not {len(arguments)}")
         # Scalar loads are wide, and may read a little past the end.
         kernarg, lds_size = bytearray(self._info.kernarg_size + 64), self.lds_size + dynamic_lds
         for parameter, value in zip(self._parameters, arguments, strict=True):
@@ -207,9 +189,7 @@ class Kernel(Resource):
 
 def _sizes(sizes: Any, what: str) -> list[int]:
     try:
-        numbers = [
-            operator.index(each) for each in (sizes if isinstance(sizes, list | tuple) else [sizes])
-        ]
+        numbers = list(map(operator.index, sizes if isinstance(sizes, list | tuple) else [sizes]))
     except TypeError:
         numbers = []
     if not 1 <= len(numbers) <= 3 or min(numbers) < 0:

@@ -28,26 +28,20 @@ class Module(Resource):
     def __init__(self, owner: Owner, code_objects: Sequence[CodeObject], log: str = "") -> None:
         super().__init__(owner)
         self.log = log
-        self._images = [
-            (code, loader.load(self._context.check_open().pool, code)) for code in code_objects
-        ]
+        pool = self._context.check_open().pool
+        self._images = [(code, loader.load(pool, code)) for code in code_objects]
         self._homes: dict[str, tuple[CodeObject, Buffer]] = {}  # by a kernel's symbol
         self._kernels: dict[str, Kernel] = {}
         self._context.invalidate_code()
         for code, image in self._images:
             for symbol in code.kernels:
                 if symbol == CONSTRUCTORS:
-                    self._kernel(symbol, code, image)[1, 1]()
+                    Kernel(owner, symbol, code, image)[1, 1]()
                     self._context.default_timeline.wait()
                 else:
                     self._homes.setdefault(symbol, (code, image))
         self._symbols = self._index_kernels()
         self._variables = self._index_variables()
-
-    def _kernel(self, symbol: str, code: CodeObject, image: Buffer) -> Kernel:
-        types = code.declarations.kernels.get(symbol)
-        formats = code.metadata.get("amdhsa.printf", ())
-        return Kernel(self._owner, image, code.kernels[symbol], demangle(symbol), types, formats)
 
     @property
     def code_object(self) -> bytes:
@@ -73,12 +67,10 @@ class Module(Resource):
         exact = {symbol: symbol for symbol in self._homes}
         for code, _ in self._images:
             exact |= code.declarations.names
-        return {
-            **found,
-            **{
-                _squeezed(name): [symbol] for name, symbol in exact.items() if symbol in self._homes
-            },
-        }
+        for name, symbol in exact.items():
+            if symbol in self._homes:
+                found[_squeezed(name)] = [symbol]
+        return dict(found)
 
     def __getitem__(self, name: str) -> Kernel:
         self._context.check_open()
@@ -91,7 +83,7 @@ class Module(Resource):
                 f"the module has no kernel {name!r}, but has {_listed(self._homes)}{advice}"
             )
         if (symbol := symbols[0]) not in self._kernels:
-            self._kernels[symbol] = self._kernel(symbol, *self._homes[symbol])
+            self._kernels[symbol] = Kernel(self._owner, symbol, *self._homes[symbol])
         return self._kernels[symbol]
 
     def _index_variables(self) -> dict[str, list[tuple[str, CodeObject, Buffer]]]:

@@ -8,8 +8,8 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from pumice.binary.code_object import Argument
 from pumice.binary.declarations import NARROW_REALS, Kind, Type, real
+from pumice.binary.metadata import Argument
 
 
 def _integers(kind: Kind, sizes: dict[int, str]) -> dict[str, Type]:

@@ -160,10 +160,8 @@ class Timeline:
                     queue.destroy()
             while self._pending:
                 work = self._pending.popleft()
-                self._drop(
-                    work,
-                    "" if queue and work.number <= queue.completed and not work.awaits else reason,
-                )
+                is_done = queue and work.number <= queue.completed and not work.awaits
+                self._drop(work, "" if is_done else reason)
 
     def _drop(self, work: Work, failure: str) -> None:
         work.failure = failure

@@ -9,7 +9,7 @@ _VENDOR, _DISPATCH, _BARRIER_AND = 0, 2, 3
 _IN_ORDER = 1 << 8 | 2 << 9 | 2 << 11
 _DISPATCH_LAYOUT = struct.Struct("<HH3H2x3IIIQQ8x")
 _BARRIER_LAYOUT = struct.Struct("<H6xQ40x")
-_PM4_LAYOUT = struct.Struct("<HH5I32x")
+_PM4_LAYOUT = struct.Struct("<HHIQII32x")
 _PM4_FORMAT, _INDIRECT_BUFFER, _ACQUIRE_MEM = 1, 0x3F, 0x58
 
 
@@ -39,12 +39,7 @@ def _pm4_header(opcode: int, dwords: int) -> int:
 
 def run_commands(address: int, size: int) -> bytes:
     """Hands the command processor a buffer in its own language, PM4."""
-    jump = (
-        _pm4_header(_INDIRECT_BUFFER, 4),
-        address & 0xFFFFFFFF,
-        address >> 32,
-        size // 4 | 1 << 23,
-    )
+    jump = _pm4_header(_INDIRECT_BUFFER, 4), address, size // 4 | 1 << 23
     return _PM4_LAYOUT.pack(_VENDOR | _IN_ORDER, _PM4_FORMAT, *jump, 10)
 
 

@@ -23,11 +23,8 @@ def _convert(style: bytes, length: bytes | None, letter: bytes, data: bytes) -> 
     if letter == b"s":
         value = data.partition(b"\0")[0]
     elif letter in b"aAeEfFgG":
-        value = ctypes.c_double(
-            struct.unpack(
-                _REALS.get(len(data), "<d"), data.ljust(8 * (len(data) not in _REALS), b"\0")
-            )[0]
-        )
+        layout = _REALS.get(len(data), "<d")
+        value = ctypes.c_double(*struct.unpack(layout, data.ljust(struct.calcsize(layout), b"\0")))
     elif letter in b"diouxXcp":
         size = 8 if letter == b"p" else _INTEGER_SIZES.get(length, 8)
         value = ctypes.c_longlong(int.from_bytes(data[:size], "little", signed=letter in b"di"))

@@ -27,16 +27,10 @@ class Queue:
         self._index = 0
         self._thunk, agent = pool.thunk, pool.agent
         self._progress, self._errors = signals.create(_COUNTDOWN), signals.create(0)
-        sizes = (
-            LENGTH * _PACKET_SIZE,
-            PAGE,
-            max(agent.save_area_size, PAGE),
-            PAGE,
-            LENGTH * KERNARG_SIZE,
-        )
-        self._buffers = ring, header, save_area, end_of_pipe, self._kernargs = [
-            pool.allocate(size) for size in sizes
-        ]
+        ring, header = pool.allocate(LENGTH * _PACKET_SIZE), pool.allocate(PAGE)
+        save_area, end_of_pipe = pool.allocate(max(agent.save_area_size, PAGE)), pool.allocate(PAGE)
+        self._kernargs = pool.allocate(LENGTH * KERNARG_SIZE)
+        self._buffers = ring, header, save_area, end_of_pipe
         self.address = header.address
         self._ring, self._kernarg_view = ring.view(), self._kernargs.view()
         self._ring[::_PACKET_SIZE] = bytes([packets.INVALID]) * LENGTH
@@ -86,9 +80,8 @@ class Queue:
         index = self._index
         self.submitted += not signal
         start = index % LENGTH * _PACKET_SIZE
-        self._ring[start + 4 : start + _PACKET_SIZE] = packet[4:] + (
-            signal or self._progress.address
-        ).to_bytes(8, "little")
+        completion = (signal or self._progress.address).to_bytes(8, "little")
+        self._ring[start + 4 : start + _PACKET_SIZE] = packet[4:] + completion
         self._write_index.value = self._index = index + 1
         # The header comes last and at once, since it tells the GPU that the rest is there.
         self._headers[start // 4] = int.from_bytes(packet[:4], "little")

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from pumice.errors import Error
+from pumice.errors import Error, on_os_error
 from pumice.isa.targets import Feature, Target, find_target
 from pumice.native import uapi
 from pumice.native.uapi import Ioctl, MemoryFlag, SvmType
@@ -48,11 +48,9 @@ class Thunk:
         self._doorbells: dict[Agent, int] = {}
         self._handles: set[int] = set()
         self._lock = threading.RLock()
-        try:
+        with on_os_error(f"cannot open the GPUs behind {kfd}"):
             self._kfd = nodes.open(kfd)
             self._adopt_new_agents()
-        except OSError as error:
-            raise Error(f"cannot open the GPUs behind {kfd}: {error.strerror}") from None
         if not self.agents:
             raise Error(f"{kfd} has no GPUs")
         self._event_page = self.allocate(self.agents[0], _EVENT_PAGE_SIZE, MemoryFlag.GTT)
@@ -142,14 +140,8 @@ class Thunk:
             self._nodes.munmap(address, size + PAGE)
             raise
         if kind is not MemoryFlag.USERPTR:
-            self._nodes.mmap(
-                address,
-                size,
-                _READ_WRITE,
-                mmap.MAP_SHARED | _MAP_FIXED,
-                self._renders[agent],
-                made.mmap_offset,
-            )
+            how, node = mmap.MAP_SHARED | _MAP_FIXED, self._renders[agent]
+            self._nodes.mmap(address, size, _READ_WRITE, how, node, made.mmap_offset)
         with self._lock:
             self._on_all_gpus(uapi.MAP_MEMORY_TO_GPU, made.handle)
             self._handles.add(made.handle)
@@ -163,12 +155,8 @@ class Thunk:
         self._nodes.munmap(mapping.address, mapping.size + PAGE)
 
     def _on_all_gpus(self, ioctl: Ioctl, handle: int) -> None:
-        self.call(
-            ioctl,
-            handle=handle,
-            device_ids_array_ptr=ctypes.addressof(self._gpu_ids),
-            n_devices=len(self.agents),
-        )
+        ids = ctypes.addressof(self._gpu_ids)
+        self.call(ioctl, handle=handle, device_ids_array_ptr=ids, n_devices=len(self.agents))
 
     def share(self, address: int, size: int) -> None:
         """Let the GPUs use memory that the process already has."""
@@ -176,9 +164,8 @@ class Thunk:
         parts = [uapi.SVM.argument(start, end - start, 0, len(self.agents))]
         parts += [uapi.SvmAttribute(SvmType.ACCESS, agent.gpu_id) for agent in self.agents]
         data = b"".join(map(bytes, parts))
-        self._call(
-            uapi.SVM.request & ~(0x3FFF << 16) | len(data) << 16, ctypes.create_string_buffer(data)
-        )
+        request = uapi.SVM.request & ~(0x3FFF << 16) | len(data) << 16
+        self._call(request, ctypes.create_string_buffer(data))
 
     def create_event(self) -> tuple[int, int]:
         """Its id, and the mailbox through which a GPU fires it."""
@@ -188,15 +175,10 @@ class Thunk:
     def wait(self, events: Sequence[int], ages: list[int], milliseconds: int) -> None:
         """Until a fault, or an event is older than `ages` says; those are then updated."""
         rows = zip([*ages, 0], [*events, self._fault_event], strict=True)
-        data = ctypes.create_string_buffer(
-            b"".join(_EVENT_DATA.pack(age, 0, 0, event) for age, event in rows)
-        )
-        self.call(
-            uapi.WAIT_EVENTS,
-            events_ptr=ctypes.addressof(data),
-            num_events=len(events) + 1,
-            timeout=milliseconds,
-        )
+        records = [_EVENT_DATA.pack(age, 0, 0, event) for age, event in rows]
+        data = ctypes.create_string_buffer(b"".join(records))
+        start = ctypes.addressof(data)
+        self.call(uapi.WAIT_EVENTS, events_ptr=start, num_events=len(records), timeout=milliseconds)
         *signals, (_, address, gpu_id, _) = _EVENT_DATA.iter_unpack(data.raw[:-1])
         ages[:] = [age for age, *_ in signals]
         if gpu_id:
@@ -235,9 +217,6 @@ def open_thunk(kfd: str | None, backend: str | None = None) -> Thunk:
     with _opening:
         key = os.getpid(), is_hardware
         if key not in _thunks:
-            _thunks[key] = Thunk(
-                linux_nodes() if is_hardware else pumice_nodes(backend),
-                kfd or "/dev/kfd",
-                is_hardware,
-            )
+            nodes = linux_nodes() if is_hardware else pumice_nodes(backend)
+            _thunks[key] = Thunk(nodes, kfd or "/dev/kfd", is_hardware)
         return _thunks[key]
