@@ -76,10 +76,8 @@ def scalar(text: Statement) -> None:
         return
     if text.has(Slot.EXTRA):
         text.operands.append(text.operand(Slot.EXTRA))
-        has_both = text.has(Slot.IMMEDIATE) and text.generation in (
-            Generation.GFX9,
-            Generation.GFX12,
-        )
+        shows_zero = text.generation in (Generation.GFX9, Generation.GFX12)
+        has_both = text.has(Slot.IMMEDIATE) and shows_zero
         text.flag(f"offset:{offset}", has_both or _offset(text))
     else:
         is_null = not _offset(text) and text.generation in (Generation.GFX10, Generation.GFX11)
@@ -94,9 +92,8 @@ def data_share(text: Statement) -> None:
         text.flag(f"offset0:{offset & 255}", offset & 255)
         text.flag(f"offset1:{offset >> 8}", offset >> 8)
     else:
-        text.flag(
-            f"offset:{notation.swizzle(offset) if 'swizzle' in text.name else offset}", offset
-        )
+        shown = notation.swizzle(offset) if "swizzle" in text.name else offset
+        text.flag(f"offset:{shown}", offset)
     text.flag("gds", text.modifiers.rare == "gds" or "_gws_" in text.name)
 
 
@@ -122,17 +119,14 @@ def buffer(text: Statement) -> None:
     modifiers = text.modifiers
     if Slot.BASE in text.widths:
         if Slot.DST in text.widths and not modifiers.lds:
-            text.operands.append(
-                text.operand(Slot.DST, text.widths[Slot.DST] + 32 * (modifiers.rare == "tfe"))
-            )
+            bits = text.widths[Slot.DST] + 32 * (modifiers.rare == "tfe")
+            text.operands.append(text.operand(Slot.DST, bits))
         if Slot.SRC0 in text.widths:
             count = modifiers.offen + modifiers.idxen
             text.operands.append(text.operand(Slot.SRC0, 32 * count) if count else "off")
         text.operands += [text.operand(Slot.BASE), text.operand(Slot.EXTRA)]
-        text.flag(
-            f"format:{modifiers.selector}",
-            text.name.startswith("tbuffer") and modifiers.selector != 1,
-        )
+        has_format = text.name.startswith("tbuffer") and modifiers.selector != 1
+        text.flag(f"format:{modifiers.selector}", has_format)
         text.flag("idxen", modifiers.idxen)
         text.flag("offen", modifiers.offen)
         text.flag(f"offset:{_offset(text)}", _offset(text))
@@ -149,9 +143,8 @@ def _image_address(text: Statement, dimension: int | None, is_half: bool) -> str
     coordinates *= "resinfo" not in options
     extras = {"resinfo"} if dimension is None else {"mip", "l", "cl", "resinfo"}
     coordinates += bool(extras.intersection(options))
-    count = len({"o", "b", "c"}.intersection(options)) + (
-        -(-coordinates // 2) if is_half else coordinates
-    )
+    count = len({"o", "b", "c"}.intersection(options))
+    count += -(-coordinates // 2) if is_half else coordinates
     if {"d", "cd"}.intersection(options):
         count += -(-gradients // 2) * 2 if "g16" in options else 2 * gradients
     separate = [slot for slot in IMAGE_ADDRESS[:count] if text.has(slot)]
@@ -167,9 +160,8 @@ def image(text: Statement) -> None:
     layout = next(each for each in LAYOUTS[text.generation] if each.encoding is text.encoding)
     fields = layout.fields.unpack(text.word)
     has_status = fields["tfe"] and Feature.CDNA2 not in text.target.features
-    channels = (
-        4 if "gather4" in text.name or "msaa_load" in text.name else max(1, image.dmask.bit_count())
-    )
+    has_four = "gather4" in text.name or "msaa_load" in text.name
+    channels = 4 if has_four else max(1, image.dmask.bit_count())
     if image.d16 and text.generation > Generation.GFX8:
         channels = -(-channels // 2)
     text.operands = [

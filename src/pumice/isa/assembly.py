@@ -44,9 +44,8 @@ def _with_literal(name: str, operands: list[str], literal: str) -> list[str]:
 
 def _scalar(text: Statement) -> None:
     name, value = text.name, text.numbers[Slot.IMMEDIATE] & 0xFFFF
-    text.operands = _with_literal(
-        name, list(map(text.operand, text.widths)), text.operand(Slot.SRC2)
-    )
+    operands = list(map(text.operand, text.widths))
+    text.operands = _with_literal(name, operands, text.operand(Slot.SRC2))
     if text.encoding is Encoding.SOPP:
         text.operands = [notation.control_immediate(text.target, name, value)]
     elif name.startswith("s_setreg"):
@@ -112,10 +111,8 @@ def _vector(text: Statement, wave_size: int, has_twin: bool) -> None:
     text.flag(_OUTPUT_MODIFIERS[modifiers.omod], modifiers.omod)
     if sdwa := modifiers.sdwa:
         if text.encoding is not Encoding.VOPC:
-            text.flags += [
-                f"dst_sel:{_SELECTS[sdwa.dst_select]}",
-                f"dst_unused:UNUSED_{_UNUSED[sdwa.dst_unused]}",
-            ]
+            text.flag(f"dst_sel:{_SELECTS[sdwa.dst_select]}")
+            text.flag(f"dst_unused:UNUSED_{_UNUSED[sdwa.dst_unused]}")
         for index, select in enumerate(sdwa.source_selects):
             text.flag(f"src{index}_sel:{_SELECTS[select]}", _SOURCES[index] in text.widths)
     if dpp := modifiers.dpp:
@@ -151,24 +148,19 @@ def _selections(text: Statement) -> None:
     if text.encoding is Encoding.VOP3:
         selected = modifiers.op_sel & every | (modifiers.op_sel >> 3) << count
         length = 2 if "permlane" in name else count + (Slot.DST in text.widths)
-        text.flag(
-            f"op_sel:{notation.bit_list(selected, length)}", selected and name != "v_cndmask_b16"
-        )
+        is_shown = selected and name != "v_cndmask_b16"
+        text.flag(f"op_sel:{notation.bit_list(selected, length)}", is_shown)
         return
     if name.startswith("v_accvgpr"):
         return
     is_mixed = "_mix" in name
     usual = {"op_sel": 0, "op_sel_hi": 0 if is_mixed else every, "neg_lo": 0, "neg_hi": 0}
-    values = (
-        modifiers.op_sel,
-        modifiers.op_sel_hi,
-        *(() if is_mixed else (modifiers.neg, modifiers.neg_hi)),
-    )
+    negations = () if is_mixed else (modifiers.neg, modifiers.neg_hi)
+    values = modifiers.op_sel, modifiers.op_sel_hi, *negations
     for (flag, default), value in zip(usual.items(), values, strict=False):
         is_unused = flag == "op_sel_hi" and "mma" in name
-        text.flag(
-            f"{flag}:{notation.bit_list(value, count)}", value & every != default and not is_unused
-        )
+        if value & every != default and not is_unused:
+            text.flag(f"{flag}:{notation.bit_list(value, count)}")
 
 
 def _byte_selection(text: Statement) -> None:
@@ -190,9 +182,8 @@ def _matrix(text: Statement) -> None:
     text.operands = list(map(text.operand, text.widths))
     if "_scale_" in text.name:
         text.operands += [text.operand(Slot.BASE), text.operand(Slot.EXTRA)]
-        text.flag(
-            f"op_sel:{notation.bit_list(text.modifiers.op_sel & 3, 3)}", text.modifiers.op_sel & 3
-        )
+        if selected := text.modifiers.op_sel & 3:
+            text.flag(f"op_sel:{notation.bit_list(selected, 3)}")
         text.flag(f"op_sel_hi:{notation.bit_list(text.modifiers.op_sel_hi & 3, 3)}")
     for name, value in matrix._asdict().items():
         if name == "blgp" and "f64" in text.name and Feature.CDNA3 in text.target.features:
@@ -215,10 +206,9 @@ class Printer:
         while offset < len(code):
             instruction, text = self._at(code, offset)
             end = offset + instruction.size
-            is_branch = re.match(r"s_(c?branch(?!_g_|_join)|call)", text)
-            target = (
-                instruction._replace(offset=address + offset).branch_target if is_branch else None
-            )
+            target = None
+            if re.match(r"s_(c?branch(?!_g_|_join)|call)", text):
+                target = instruction._replace(offset=address + offset).branch_target
             yield Line(address + offset, code[offset:end], text, target)
             offset = end
 
@@ -255,17 +245,14 @@ class Printer:
         return str(text)
 
     def _dual(self, instruction: Instruction) -> str:
-        halves = []
-        for name, slots in zip(
-            instruction.form.name.split(" :: "), ({}, SECOND_OPERATION), strict=True
-        ):
+        halves, names = [], instruction.form.name.split(" :: ")
+        for name, slots in zip(names, ({}, SECOND_OPERATION), strict=True):
             text = Statement(self._target, instruction, Opcode(name, "-"), 0)
             used = (slot for slot, _ in self._opcodes[Encoding.VOPD, name].operands)
             operands = [text.operand(slots.get(slot, slot)) for slot in used]
             text.name = name
-            text.operands = _with_literal(
-                name, operands, text.operand(slots.get(Slot.SRC2, Slot.SRC2))
-            )
+            literal = text.operand(slots.get(Slot.SRC2, Slot.SRC2))
+            text.operands = _with_literal(name, operands, literal)
             halves.append(str(text))
         return " :: ".join(halves)
 

@@ -149,6 +149,10 @@ class Instruction(NamedTuple):
     def end(self) -> int:
         return self.offset + self.size
 
+    def place(self, origin: int) -> range:
+        """Its bytes, counted from `origin`."""
+        return range(self.offset - origin, self.end - origin)
+
     @property
     def branch_target(self) -> int:
         return self.end + 4 * signed(self.operands[Slot.IMMEDIATE], 16)

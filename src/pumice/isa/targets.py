@@ -241,8 +241,5 @@ def find_target(text: str) -> Target:
         if sign == "+" and _SETTINGS[feature] not in target.features:
             raise Error(f"{target.name} has no {feature}")
         chosen[feature] = sign == "+"
-    return replace(
-        target,
-        xnack=chosen.get("xnack", target.xnack),
-        sramecc=chosen.get("sramecc", target.sramecc),
-    )
+    xnack, sramecc = chosen.get("xnack", target.xnack), chosen.get("sramecc", target.sramecc)
+    return replace(target, xnack=xnack, sramecc=sramecc)

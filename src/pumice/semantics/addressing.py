@@ -55,9 +55,8 @@ def lds_by_lane(wave: Operands, stride: int = 4) -> Accessor:
 
 
 def global_by_lane(wave: Operands) -> Accessor:
-    return accessor(
-        wave, Space.GLOBAL, wave.lane * 4, wave.raw(Slot.BASE, U64) + displacement(wave)
-    )
+    offset, base = wave.lane * 4, wave.raw(Slot.BASE, U64) + displacement(wave)
+    return accessor(wave, Space.GLOBAL, offset, base)
 
 
 class BufferDescriptor:
@@ -108,9 +107,8 @@ class BufferPlace:
             check, in_stride = descriptor.words[3].field(28, 2), _fits(self.in_record, size, stride)
             structured = in_records & (in_stride | check.eq(1))
             if generation is Generation.GFX10:
-                structured = select(
-                    check.eq(0) & stride.eq(0), self.in_record < records, structured
-                )
+                is_raw = check.eq(0) & stride.eq(0)
+                structured = select(is_raw, self.in_record < records, structured)
             inside = select(check < 2, structured, select(check.eq(2), records.ne(0), in_bytes))
             return inside & descriptor.format.ne(0)
         if not is_indexed:

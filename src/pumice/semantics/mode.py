@@ -3,15 +3,8 @@
 import math
 
 from pumice.isa.targets import Generation
+from pumice.semantics import state
 from pumice.semantics.ssa import Op, Type
-from pumice.semantics.state import (
-    DENORMALS,
-    DX10_CLAMP_BIT,
-    FP16_OVFL_BIT,
-    IEEE_BIT,
-    MODE_FLAGS,
-    ROUNDING,
-)
 from pumice.semantics.values import F16, F32, F64, I32, Format, Operand, Value, copy_sign, select
 from pumice.semantics.wave import Wave
 
@@ -41,14 +34,14 @@ class Arithmetic:
     def __init__(self, wave: Wave, format: Format) -> None:
         self.format = format
         shift = 0 if format is F32 else 2
-        self._rounding = wave.scalar(ROUNDING).field(shift, 2)
-        self._keeps_inputs = wave.scalar(DENORMALS).bit(shift)
-        self._keeps_results = wave.scalar(DENORMALS).bit(shift + 1)
-        self._ieee = wave.scalar(MODE_FLAGS).bit(IEEE_BIT)
-        self._clamps_nan = wave.scalar(MODE_FLAGS).bit(DX10_CLAMP_BIT)
+        self._rounding = wave.scalar(state.ROUNDING).field(shift, 2)
+        self._keeps_inputs = wave.scalar(state.DENORMALS).bit(shift)
+        self._keeps_results = wave.scalar(state.DENORMALS).bit(shift + 1)
+        self._ieee = wave.scalar(state.MODE_FLAGS).bit(state.IEEE_BIT)
+        self._clamps_nan = wave.scalar(state.MODE_FLAGS).bit(state.DX10_CLAMP_BIT)
         if wave.target.generation >= Generation.GFX12:  # where they are no longer a choice
             self._ieee, self._clamps_nan = wave.truth(False), wave.truth(True)
-        self.clamps_overflow = wave.scalar(MODE_FLAGS).bit(FP16_OVFL_BIT)
+        self.clamps_overflow = wave.scalar(state.MODE_FLAGS).bit(state.FP16_OVFL_BIT)
 
     def input(self, value: Value) -> Value:
         return select(self._keeps_inputs, value, flush(value, self.format))

@@ -135,9 +135,8 @@ class Function:
     def cast(self, name: str, value: Typed, element: str) -> Typed:
         if value.element == element:
             return value
-        return self.let(
-            element, f"{name} {value} to {type_name(element, value.lanes)}", value.lanes
-        )
+        result = type_name(element, value.lanes)
+        return self.let(element, f"{name} {value} to {result}", value.lanes)
 
     def select(self, condition: Typed, a: Typed, b: Typed) -> Typed:
         return self.let(a.element, f"select {condition}, {a}, {b}", a.lanes)
@@ -159,9 +158,8 @@ class Function:
     def load(
         self, element: str, pointer: Typed, lanes: int = 0, how: str = "", align: int = 1
     ) -> Typed:
-        return self.let(
-            element, f"load {how} {type_name(element, lanes)}, {pointer}, align {align}", lanes
-        )
+        result = type_name(element, lanes)
+        return self.let(element, f"load {how} {result}, {pointer}, align {align}", lanes)
 
     def store(self, value: Typed, pointer: Typed, how: str = "", align: int = 1) -> None:
         self.do(f"store {how} {value}, {pointer}, align {align}")
@@ -206,9 +204,8 @@ class Function:
         op, element, first = node.op, NAMES[node.type], args[0]
         if op in _INSTRUCTIONS:
             operands = ", ".join(arg.name for arg in args)
-            return self.let(
-                element, f"{op} {node.detail or ''} {first.type} {operands}", first.lanes
-            )
+            text = f"{op} {node.detail or ''} {first.type} {operands}"
+            return self.let(element, text, first.lanes)
         if op in _CASTS:
             return self.cast(op, first, element)
         if op in _INTRINSICS:
@@ -236,9 +233,8 @@ class Function:
                 carried = self.op("icmp ult", total, first)
                 if node.args[2].constant == 0:
                     return carried
-                return self.op(
-                    "or", carried, self.op("and", self.op("icmp eq", total, -1), args[2])
-                )
+                passes_on = self.op("and", self.op("icmp eq", total, -1), args[2])
+                return self.op("or", carried, passes_on)
             case Op.FROM_HALF:
                 half = self.cast("bitcast", self.cast("trunc", first, "i16"), "half")
                 return self.cast("fpext", half, element)

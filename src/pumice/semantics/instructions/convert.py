@@ -1,5 +1,7 @@
 """Conversions between number formats."""
 
+from collections.abc import Callable
+
 from pumice.isa.instruction import Slot
 from pumice.semantics.mode import TOWARD_ZERO, Arithmetic, directed, to_half
 from pumice.semantics.operands import Operands
@@ -40,6 +42,11 @@ def _insert_byte(value: Value, which: Value, old: Value) -> Value:
     return old & ~(old.like(0xFF) << which * 8) | byte << which * 8
 
 
+def _pairwise(name: str, source: Format, short: Format, convert: Callable[..., Value]) -> None:
+    """Two sources, each converted to a half of the result."""
+    lanewise(name, U32, (source, source), lambda a, b: halves(convert(a, short), convert(b, short)))
+
+
 for floating, integers in ((F16, (I16, U16)), (F32, (I32, U32)), (F64, (I32, U32))):
     for t in integers:
         lanewise(f"v_cvt_{floating.name}_{t.name}", floating, (t,), Arithmetic.convert)
@@ -50,26 +57,11 @@ for narrow, wide in ((F16, F32), (F32, F64)):
 for n in range(4):
     lanewise(f"v_cvt_f32_ubyte{n}", F32, (U32,), lambda fp, a, n=n: a.field(8 * n, 8).to(F32))
 for short, t in ((I16, I32), (U16, U32)):
-    lanewise(
-        f"v_cvt_pk_{short.name}_{t.name}",
-        U32,
-        (t, t),
-        lambda a, b, short=short: halves(a.saturate(short), b.saturate(short)),
-    )
-    lanewise(
-        f"v_cvt_pk_{short.name}_f32",
-        U32,
-        (F32, F32),
-        lambda a, b, t=short: halves(to_integer(a, t), to_integer(b, t)),
-    )
+    _pairwise(f"v_cvt_pk_{short.name}_{t.name}", t, short, Value.saturate)
+    _pairwise(f"v_cvt_pk_{short.name}_f32", F32, short, to_integer)
     lanewise(f"v_cvt_norm_{short.name}_f16", short, (F16,), lambda a, t=short: _normalized(a, t))
     for floating in (F16, F32):
-        lanewise(
-            f"v_cvt_pknorm_{short.name}_{floating.name}",
-            U32,
-            (floating, floating),
-            lambda a, b, t=short: halves(_normalized(a, t), _normalized(b, t)),
-        )
+        _pairwise(f"v_cvt_pknorm_{short.name}_{floating.name}", floating, short, _normalized)
 
 lanewise("v_cvt_flr_i32_f32", I32, (F32,), lambda a: to_integer(a.apply(Op.FLOOR), I32))
 lanewise("v_cvt_rpi_i32_f32", I32, (F32,), lambda a: to_integer((a + 0.5).apply(Op.FLOOR), I32))

@@ -59,10 +59,8 @@ def _exchange_if_marked(wave: Operands) -> None:
 def _count_lanes(wave: Operands, atomic: Atomic) -> None:
     """One update for the wave, by the number of active lanes. All get the old value."""
     first, count = wave.exec & -wave.exec, wave.exec.apply(Op.CTPOP).to(U32)
-    address, access = (
-        wave.scalar(M0).field(0, 16) + wave.immediate,
-        Access(Space.LDS, 4, atomic=atomic),
-    )
+    address = wave.scalar(M0).field(0, 16) + wave.immediate
+    access = Access(Space.LDS, 4, atomic=atomic)
     (old,) = wave.access(Op.ATOMIC, access, first, wave.const(0, U64), address, count)
     wave.write_raw(wave.first_lane(old))
 

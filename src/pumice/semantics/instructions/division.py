@@ -30,17 +30,16 @@ def _scale(wave: Operands, format: Format) -> None:
     zero = numerator.eq(0) | denominator.eq(0)
 
     factor = value.like(1)
-    for condition, choice in reversed(
-        (
-            (zero, value.like(math.nan)),
-            (huge_quotient, select(is_denominator, value.like(up), 1)),
-            (tiny_denominator, up),
-            (huge_denominator & tiny_quotient, select(is_denominator, value.like(1 / up), 1)),
-            (huge_denominator, 1 / up),
-            (tiny_quotient, select(is_denominator, value.like(1), up)),
-            (tiny_numerator, up),
-        )
-    ):
+    cases = (
+        (zero, value.like(math.nan)),
+        (huge_quotient, select(is_denominator, value.like(up), 1)),
+        (tiny_denominator, up),
+        (huge_denominator & tiny_quotient, select(is_denominator, value.like(1 / up), 1)),
+        (huge_denominator, 1 / up),
+        (tiny_quotient, select(is_denominator, value.like(1), up)),
+        (tiny_numerator, up),
+    )
+    for condition, choice in reversed(cases):
         factor = select(condition, choice, factor)
     wave.write_raw(value * factor)
     wave.write_mask(~zero & (huge_quotient | tiny_quotient))

@@ -81,6 +81,7 @@ def _nested(inner: _Extremum, outer: _Extremum) -> Callable[..., Value]:
     return lambda fp, a, b, c: outer(fp, inner(fp, a, b), c)
 
 
+_ROUNDINGS = {"floor": Op.FLOOR, "ceil": Op.CEIL, "trunc": Op.TRUNC, "rndne": Op.ROUNDEVEN}
 _OF_THREE: dict[str, Callable[..., Value]] = {"med3": _median}
 for low, least, high, most in (
     ("min", Arithmetic.minimum, "max", Arithmetic.maximum),
@@ -104,12 +105,7 @@ for t in (F16, F32, F64):
     lanewise(f"v_ldexp_{t.name}", t, (t, power_format), lambda fp, a, n: ldexp(a, n))
     lanewise(f"v_frexp_mant_{t.name}", t, one, lambda fp, a: _frexp(a)[0])
     lanewise(f"v_frexp_exp_{power_format.name}_{t.name}", power_format, one, lambda a: _frexp(a)[1])
-    for name, op in (
-        ("floor", Op.FLOOR),
-        ("ceil", Op.CEIL),
-        ("trunc", Op.TRUNC),
-        ("rndne", Op.ROUNDEVEN),
-    ):
+    for name, op in _ROUNDINGS.items():
         lanewise(f"v_{name}_{t.name}", t, one, lambda fp, a, op=op: a.apply(op))
     for name, function in _OF_THREE.items():
         lanewise(f"v_{name}_{t.name}", t, three, function, keeps_high_half=True)

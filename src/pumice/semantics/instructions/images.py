@@ -165,9 +165,8 @@ class _Sampler:
         is_normalized = ~words[0].bit(15) & (not image.options.unorm)
         offsets, coordinates = self._coordinates()
         has_axis = wave.truth(True), image.dim.ne(_1D) & image.dim.ne(_1D_ARRAY), image.dim.eq(_3D)
-        filters = [is_linear | always_between] * 2 + [
-            select(z_filter.eq(0), is_linear, z_filter.eq(2))
-        ]
+        filters = [is_linear | always_between] * 2
+        filters.append(select(z_filter.eq(0), is_linear, z_filter.eq(2)))
 
         self.indices: list[list[Value]] = []
         self.weights: list[Value] = []
@@ -175,20 +174,14 @@ class _Sampler:
             mode, blends = words[0].field(3 * axis, 3), filters[axis] & has_axis[axis]
             wave.require((mode & 6).ne(4))  # half a border is OpenGL's
             parts = select(is_normalized, position * size.to(F32), position) * (1 << _FRACTION_BITS)
-            parts = select(
-                words[0].bit(27) & ~blends, parts.apply(Op.FLOOR), parts.apply(Op.ROUNDEVEN)
-            )
-            fixed = to_integer(parts, I32).max(-1 << 30) - select(
-                blends, 1 << _FRACTION_BITS - 1, 0
-            )
+            truncates = words[0].bit(27) & ~blends
+            parts = select(truncates, parts.apply(Op.FLOOR), parts.apply(Op.ROUNDEVEN))
+            fixed = to_integer(parts, I32).max(-1 << 30)
+            fixed -= select(blends, 1 << _FRACTION_BITS - 1, 0)
             first = (fixed >> _FRACTION_BITS) + offsets.view(I32).field(8 * axis, 6)
             layer = to_integer(position.apply(Op.ROUNDEVEN), I32).max(0).min(size - 1)
-            self.indices.append(
-                [
-                    select(has_axis[axis], _address_mode(first + n, size, mode), layer)
-                    for n in (0, 1)
-                ]
-            )
+            texels = (_address_mode(first + n, size, mode) for n in (0, 1))
+            self.indices.append([select(has_axis[axis], each, layer) for each in texels])
             fraction = fixed.unsigned.field(0, _FRACTION_BITS).view(I32).to(F32)
             self.weights.append(select(blends, fraction * 2.0**-_FRACTION_BITS, 0))
 
@@ -210,9 +203,8 @@ class _Sampler:
 
     def texel(self, corner: tuple[int, ...], wanted: Value) -> list[Value]:
         image, format = self.image, self.image.format
-        offset, inside = image.locate(
-            [each[n] for each, n in zip(self.indices, corner, strict=True)]
-        )
+        coordinates = [each[n] for each, n in zip(self.indices, corner, strict=True)]
+        offset, inside = image.locate(coordinates)
         channels = format.decode(format.load(image.base, offset, inside & wanted))
         is_one = [self._border.eq(_WHITE)] * 3 + [self._border >= _BLACK]
         return [

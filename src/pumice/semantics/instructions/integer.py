@@ -259,13 +259,8 @@ for t in (U16, U32):
     define(f"v_cndmask_b{t.bits}", _conditional_move, format=t)
     define(f"v_bitop3_b{t.bits}", _truth_table, format=t)
 for name, limits in (("i8", (-128, 127)), ("u8", (0, 255))):
-    lanewise(
-        f"v_ashr_pk_{name}_i32",
-        U16,
-        (I32, I32, U32),
-        _shift_and_pack(*limits),
-        keeps_high_half=True,
-    )
+    pack = _shift_and_pack(*limits)
+    lanewise(f"v_ashr_pk_{name}_i32", U16, (I32, I32, U32), pack, keeps_high_half=True)
 
 
 def _sliding_distances(wave: Operands, name: str, width: int) -> None:

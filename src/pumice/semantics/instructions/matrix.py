@@ -67,13 +67,11 @@ def _elements(
         dwords = wave.registers(slot, -(-count * width // 32), Lanes.ALL)
         if width == 64:
             return [pair(*dwords[n : n + 2]).view(F64) for n in range(0, 2 * count, 2)]
-        fields = unpack(
-            [each.view(I32 if name[0] == "i" and signed else U32) for each in dwords], width, count
-        )
+        format = I32 if name[0] == "i" and signed else U32
+        fields = unpack([each.view(format) for each in dwords], width, count)
     else:  # a constant stands for every element
-        fields = [
-            wave.raw(slot, {"f16": F16, "bf16": BF16_BITS, "f64": F64}.get(name, F32))
-        ] * count
+        format = {"f16": F16, "bf16": BF16_BITS, "f64": F64}.get(name, F32)
+        fields = [wave.raw(slot, format)] * count
     if name[0] == "i":
         return fields
     if width >= 32:
@@ -184,16 +182,12 @@ def _mfma(wave: Operands) -> None:
     # An operand of eight registers has its second four in the second half of K.
     runs = [count >> (count * _width(each) == 256) for each in sources]
     if is_sparse:
-        a, runs[0] = (
-            _expand(a, wave.raw(Slot.SRC2, U32, Lanes.ALL) >> index_set * count % 32),
-            count,
-        )
+        a = _expand(a, wave.raw(Slot.SRC2, U32, Lanes.ALL) >> index_set * count % 32)
+        runs[0] = count
     if "scale" in name:
         a, b = (_scaled(wave, n, each, shape.size, runs[n]) for n, each in enumerate((a, b)))
-    if (
-        wave.target.features & (Feature.CDNA2 | Feature.CDNA3) == Feature.CDNA2
-        and _width(sources[0]) == 16
-    ):
+    is_cdna2 = wave.target.features & (Feature.CDNA2 | Feature.CDNA3) == Feature.CDNA2
+    if is_cdna2 and _width(sources[0]) == 16:
         a, b = ([flush(x, F16 if sources[0] == "f16" else F32) for x in each] for each in (a, b))
     if matrix.blgp:
         groups = sum(int(group) << 2 * n for n, group in enumerate(_LANE_GROUPS[matrix.blgp]))
@@ -235,9 +229,8 @@ def _wmma(wave: Operands) -> None:
     def factor(n: int, count: int) -> list[Value]:
         """`neg` says that integers have a sign; of 16-bit floats, it negates the even ones."""
         negations = [each >> n & 1 for each in (modifiers.neg, modifiers.neg_hi)]
-        elements = _elements(
-            wave, (Slot.SRC0, Slot.SRC1)[n], shape.sources[n], count, bool(negations[0])
-        )
+        slot = (Slot.SRC0, Slot.SRC1)[n]
+        elements = _elements(wave, slot, shape.sources[n], count, bool(negations[0]))
         if _width(shape.sources[n]) < 16:
             return elements
         return [-x if negations[k % 2] else x for k, x in enumerate(elements)]

@@ -93,20 +93,17 @@ class BlockWriter:
             ir.store(ir.shuffle(values, None, node.detail), self._arrays[node], align=32)
         elif op in (Op.PERMUTE, Op.PUSH):
             self._arrays[node] = result = frame.allocate(4 * frame.wave_size)
-            lanes = (
-                frame.mask(self.scalar(node.args[2]))
-                if op is Op.PUSH
-                else integer(frame.wave_size, "i64")
-            )
+            lanes = integer(frame.wave_size, "i64")
+            if op is Op.PUSH:
+                lanes = frame.mask(self.scalar(node.args[2]))
             ir.call(f"pumice_{op}", "void", WAVE, result, *map(self._array, node.args[:2]), lanes)
         elif op is Op.DIRECTED_FMA:
             self._directed_fma(node)
         elif op is Op.MATRIX:
             self._matrix(node)
         elif op is Op.ELEMENT:
-            self._arrays[node] = ir.at(
-                self._arrays[node.args[0]], 8 * BITS[node.type] * node.detail
-            )
+            offset = 8 * BITS[node.type] * node.detail
+            self._arrays[node] = ir.at(self._arrays[node.args[0]], offset)
         else:
             self._scalars[node] = self._uniform(node)
 
@@ -133,11 +130,8 @@ class BlockWriter:
                 page = ir.call("llvm.umin.i64", "i64", page, beyond)
                 table = ir.load("ptr", self._frame.field("pages"), align=8)
                 uses = ir.load("i8", ir.at(table, page))
-                return ir.op(
-                    "icmp ne",
-                    ir.op("and", uses, abi.PAGE_IS_SHARED - 1) if node.detail else uses,
-                    0,
-                )
+                uses = ir.op("and", uses, abi.PAGE_IS_SHARED - 1) if node.detail else uses
+                return ir.op("icmp ne", uses, 0)
             case Op.PART:
                 return self._accesses.uniform_part(node)
             case Op.READ_LANE:
@@ -162,16 +156,8 @@ class BlockWriter:
         operands = [self._array(arg) for arg in array_arguments(node)]
         if not node.varying:
             operands = [frame.array_of([self.scalar(arg)]) for arg in node.args[1:]]
-        mode = self.scalar(node.args[0])
-        ir.call(
-            "pumice_directed_fma",
-            "void",
-            result,
-            *operands,
-            integer(count),
-            mode,
-            integer(node.detail),
-        )
+        mode, bits = self.scalar(node.args[0]), integer(node.detail)
+        ir.call("pumice_directed_fma", "void", result, *operands, integer(count), mode, bits)
         if node.varying:
             self._arrays[node] = result
         else:
@@ -212,17 +198,15 @@ class BlockWriter:
 
     def _output(self, node: Node, loop: Loop) -> None:
         if node.op is Op.BALLOT:
-            self._scalars[node] = loop.ballot(
-                [self._vector(node.args[0], each) for each in loop.slices]
-            )
+            conditions = [self._vector(node.args[0], each) for each in loop.slices]
+            self._scalars[node] = loop.ballot(conditions)
             return
         for lanes in loop.slices:
             if node.op is Op.WRITE_VECTOR:
                 self._write_register(node.args[0], node.args[1], lanes)
             else:
-                self._accesses.pack(
-                    node, lanes, [self._vector(arg, lanes) for arg in node.args[4:]]
-                )
+                dwords = [self._vector(arg, lanes) for arg in node.args[4:]]
+                self._accesses.pack(node, lanes, dwords)
 
     def _write_register(self, number: Node, content: Node, lanes: Slice) -> None:
         value = self._vector(content, lanes)
@@ -270,9 +254,8 @@ class BlockWriter:
         base, *strides = node.args
         modulus = 1 << BITS[node.type]
         known = [offset % modulus for offset in lane_offsets([s.constant or 0 for s in strides])]
-        total = ir.op(
-            "add", self._vector(base, lanes), lanes.load(element, ir.table(element, known))
-        )
+        start = self._vector(base, lanes)
+        total = ir.op("add", start, lanes.load(element, ir.table(element, known)))
         for bit, stride in enumerate(strides):
             if stride.op is not Op.CONST:
                 has_bit = ir.table(element, [-(lane >> bit & 1) for lane in range(len(known))])

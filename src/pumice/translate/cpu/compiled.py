@@ -53,10 +53,8 @@ class CompiledUnit:
         facts: list[abi.Fact] = []
         guarded = {index for index, _ in self._deoptimizations}
         for block in self._unit.blocks:
-            first, enterable = (
-                len(facts),
-                block.index in self._entries and block.index in self._plan.bodies,
-            )
+            first = len(facts)
+            enterable = block.index in self._entries and block.index in self._plan.bodies
             if enterable or block.index in guarded:
                 facts += self._facts(block.index, enterable)
             entries.append(abi.BlockEntry(first, len(facts) - first, enterable))
@@ -71,9 +69,8 @@ class CompiledUnit:
             kind = abi.FACT_RAMP if live.inactive >> number & 1 else abi.FACT_ACTIVE_RAMP
             unknown = sum((stride is None) << bit for bit, stride in enumerate(ramp.strides))
             strides = tuple(stride or 0 for stride in ramp.strides)
-            rows.append(
-                abi.Fact(abi.FACT_STORED_RAMP if ramp.stored else kind, number, unknown, strides)
-            )
+            kind = abi.FACT_STORED_RAMP if ramp.stored else kind
+            rows.append(abi.Fact(kind, number, unknown, strides))
         return rows
 
     def _deoptimize(self, index: int, guard_site: int | None) -> str:

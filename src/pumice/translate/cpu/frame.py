@@ -93,9 +93,8 @@ class Loop:
         ir, mask = self.frame.ir, integer(0, f"i{self.frame.wave_size}")
         for lanes, each in zip(self.slices, conditions, strict=True):
             bits = ir.let(f"i{lanes.width}", f"bitcast {each} to i{lanes.width}")
-            mask = ir.op(
-                "or", mask, ir.op("shl", ir.cast("zext", bits, mask.element), lanes.offset)
-            )
+            placed = ir.op("shl", ir.cast("zext", bits, mask.element), lanes.offset)
+            mask = ir.op("or", mask, placed)
         if self.step == self.frame.wave_size:
             return mask
         earlier = Typed(mask.element, ir.fresh("%ballot"))

@@ -81,9 +81,8 @@ class Accesses:
         if node.op is Op.LOAD:
             self._dwords[node] = dwords_at(frame, offset, node.detail.size // 4)
         else:
-            store_dwords(
-                frame, self._dwords[node], offset, None if _is_full(mask) else self._scalar(mask)
-            )
+            active = None if _is_full(mask) else self._scalar(mask)
+            store_dwords(frame, self._dwords[node], offset, active)
 
     def is_stable(self, load: Node) -> bool:
         """Whether no other thread may write what a uniform load has read."""
@@ -102,9 +101,8 @@ class Accesses:
         if _is_spill(load):
             return lanes.load("i32", self._dwords[load][part.detail])
         view, element, unit = self._views[load], _element(load), min(load.detail.size, 4)
-        offsets = lane_offsets(
-            [each for each in view.strides[:_GROUP_BITS] if isinstance(each, int)]
-        )
+        near = [each for each in view.strides[:_GROUP_BITS] if isinstance(each, int)]
+        offsets = lane_offsets(near)
         start = min(offsets)
         if lanes not in view.windows:
             length = (max(offsets) - start + load.detail.size) // unit
@@ -125,9 +123,8 @@ class Accesses:
         ir = self._ir
         if _is_spill(node):
             if node not in self._dwords:
-                self._dwords[node] = [
-                    self._frame.allocate(4 * self._frame.wave_size) for _ in dwords
-                ]
+                size = 4 * self._frame.wave_size
+                self._dwords[node] = [self._frame.allocate(size) for _ in dwords]
             for dword, array in zip(dwords, self._dwords[node], strict=True):
                 lanes.store(dword, array)
             return
@@ -136,9 +133,8 @@ class Accesses:
             self._packed[node] = self._frame.allocate(lane_size * self._frame.wave_size)
         padded = dwords + dwords[:1] * (len(dwords) == 3)
         order = [n * lanes.width + lane for lane in range(lanes.width) for n in range(len(dwords))]
-        interleaved = ir.cast(
-            "trunc", ir.shuffle(ir.concatenate(padded), None, order), _element(node)
-        )
+        interleaved = ir.shuffle(ir.concatenate(padded), None, order)
+        interleaved = ir.cast("trunc", interleaved, _element(node))
         ir.store(interleaved, lanes.within(self._packed[node], lane_size))
 
     def _mark(self, node: Node) -> None:
@@ -169,9 +165,8 @@ class Accesses:
         form, address = self._routine_address(node)
         if not access.watch:
             return ir.call(f"pumice_{node.op}_{form}", "ptr", *common, *address)
-        result = ir.call(
-            f"pumice_watch_{form}", "ptr", *common, *address, integer(access.watch | int(flags))
-        )
+        how = integer(access.watch | int(flags))
+        result = ir.call(f"pumice_watch_{form}", "ptr", *common, *address, how)
         if node.op is Op.LOAD:
             self._require(ir.op("icmp ne", result, _NULL))
         return result
@@ -293,9 +288,8 @@ class Accesses:
         start, strides = self._address(node)
         forward = [each for each in strides if isinstance(each, int) and each >= 0]
         in_lds = access.space is Space.LDS
-        if strides[:_GROUP_BITS] != self._dense(node)[:_GROUP_BITS] or (
-            in_lds and forward != strides
-        ):
+        is_dense = strides[:_GROUP_BITS] == self._dense(node)[:_GROUP_BITS]
+        if not is_dense or (in_lds and forward != strides):
             self._routine(node, buffer)
             return
         simple = ir.op("icmp eq", self._scalar(node.args[0]), -1)

@@ -6,7 +6,7 @@ Registers change only in the last loop, which follows every guard, so a block th
 has done nothing.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 
@@ -46,9 +46,9 @@ def array_arguments(node: Node) -> Sequence[Node]:
         return node.args
     if node.op is Op.DIRECTED_FMA:
         return node.args[1:] if node.varying else ()
-    return (
-        node.args[:2] if node.op in (Op.PERMUTE, Op.PUSH) else node.args[: node.op is Op.READ_LANE]
-    )
+    if node.op in (Op.PERMUTE, Op.PUSH):
+        return node.args[:2]
+    return node.args[:1] if node.op is Op.READ_LANE else ()
 
 
 def _lane_arguments(node: Node) -> Sequence[Node]:
@@ -114,7 +114,7 @@ def _place_lanewise(phases: list[Phase]) -> None:
     """Compute each node in the first loop that needs it, and keep it if a later one does."""
     placed: dict[Node, Phase] = {}
     for phase in phases:
-        pending = [*phase.arrays, *_consumed(phase.outputs)]
+        pending = [*phase.arrays, *(arg for each in phase.outputs for arg in _lane_arguments(each))]
         while pending:
             node = pending.pop()
             if not node.varying or node.op in SOURCES:
@@ -126,11 +126,6 @@ def _place_lanewise(phases: list[Phase]) -> None:
             elif placed[node] is not phase:
                 placed[node].arrays.append(node)
         phase.lanewise.sort(key=lambda node: node.order)
-
-
-def _consumed(outputs: list[Node]) -> Iterator[Node]:
-    for output in outputs:
-        yield from _lane_arguments(output)
 
 
 def slices_at_once(phase: Phase, vector_bits: int) -> int:

@@ -1,6 +1,7 @@
 """One region's graph as a thread's code."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from pumice.native.abi import Fault
 from pumice.semantics.ssa import ACCESSES, Node, Op, Type
@@ -33,7 +34,7 @@ class BlockWriter:
         self._values: dict[Node, dict[int, Typed]] = {}
         self._parts: dict[Node, dict[int, list[Typed]]] = {}
         self._matrices: dict[Node, Matrix] = {}
-        self._bits: dict[tuple[Node, int], Typed] = {}
+        self._bit = cache(self._find_bit)
 
     def write(self) -> None:
         ir, body = self._ir, self._body
@@ -48,18 +49,13 @@ class BlockWriter:
                 if node.varying:
                     halves = (ir.negate(self.value(node.args[0], half)) for half in ir.halves)
                     is_lacking = ir.in_any_thread(ir.either(*halves))
-                ir.fail_if(
-                    Fault.INSTRUCTION, integer(body.graph.sites[node].offset, "i64"), [is_lacking]
-                )
+                offset = integer(body.graph.sites[node].offset, "i64")
+                ir.fail_if(Fault.INSTRUCTION, offset, [is_lacking])
             elif node.op is not Op.FENCE:
                 self._values[node] = {
                     half: self._compute(node, half) for half in self._halves_of(node)
                 }
-        bits = {
-            number: self._bit(value, 0)
-            for number, value in body.masks.items()
-            if self._owns(number)
-        }
+        bits = {n: self._bit(value, 0) for n, value in body.masks.items() if self._owns(n)}
         for number, bit in bits.items():
             ir.put(f"m{number}", bit)
         for (number, is_vector), value in body.writes.items():
@@ -136,18 +132,11 @@ class BlockWriter:
         dwords = range(2 if mask.type is Type.I64 else 1)
         return ir.in_any_thread(ir.either(*(self._bit(mask, dword) for dword in dwords)))
 
-    def _bit(self, node: Node, dword: int) -> Typed:
-        """This thread's bit of one dword of a uniform value, with no ballot if it is a mask."""
-        if (node, dword) not in self._bits:
-            self._bits[node, dword] = self._find_bit(node, dword)
-        return self._bits[node, dword]
-
     def _find_bit(self, node: Node, dword: int) -> Typed:
+        """This thread's bit of one dword of a uniform value, with no ballot if it is a mask."""
         ir, args = self._ir, node.args
-        if node.op is Op.CONST and (word := node.detail >> 32 * dword & 0xFFFFFFFF) in (
-            0,
-            0xFFFFFFFF,
-        ):
+        word = node.detail >> 32 * dword & 0xFFFFFFFF if node.op is Op.CONST else None
+        if word in (0, 0xFFFFFFFF):
             return TRUE if word else FALSE
         if node.op is Op.SELECT:
             return ir.select(self.value(args[0]), *(self._bit(arg, dword) for arg in args[1:]))
@@ -177,9 +166,8 @@ class BlockWriter:
             aim = ir.select(self._bit(mask, source), aim, integer(-1))
             for thread in map(integer, range(WARP)):
                 arrives = ir.op("icmp eq", ir.from_thread(aim, thread), ir.lanes[half])
-                result = ir.select(
-                    arrives, ir.from_thread(self.value(value, source), thread), result
-                )
+                sent = ir.from_thread(self.value(value, source), thread)
+                result = ir.select(arrives, sent, result)
         return result
 
     def _access(self, node: Node) -> dict[int, list[Typed]]:

@@ -6,7 +6,7 @@ be named: those in one of a few mask registers. If EXEC is the only one, nothing
 """
 
 from collections import defaultdict
-from functools import reduce
+from functools import cache, reduce
 from operator import or_
 from typing import NamedTuple
 
@@ -37,9 +37,8 @@ class Demand(NamedTuple):
 
     def union(self, other: "Demand") -> "Demand":
         both = {key: self.vectors.get(key, 0) | each for key, each in other.vectors.items()}
-        return Demand(
-            self.scalars | other.scalars, self.numbers | other.numbers, self.vectors | both
-        )
+        scalars, numbers = self.scalars | other.scalars, self.numbers | other.numbers
+        return Demand(scalars, numbers, self.vectors | both)
 
 
 class Results(NamedTuple):
@@ -56,7 +55,7 @@ class _Summary(DirectEvaluation):
         self.scalars_read = 3 << EXEC
         self.read = dict.fromkeys(Lanes, 0)
         self.written = dict.fromkeys(Lanes, 0)
-        self._bounds: dict[tuple[Node, int], frozenset[int]] = {}
+        self._bound = cache(self._find_bound)
         self._values: list[Node] = []  # of vectors
         for instruction in region.instructions:
             self.step(instruction)
@@ -65,15 +64,10 @@ class _Summary(DirectEvaluation):
 
     def _find_numbers(self) -> int:
         nodes = needed_by([*self.graph.effects, *self.scalars.values(), *self._values])
-        uses = (
-            node
-            for node in nodes
-            if node.op not in _OF_MASKS or (node.varying and node.op in _LOGIC)
-        )
-        operands = [
-            *self._values,
-            *(arg for node in uses for arg in node.args[node.op in ACCESSES :]),
-        ]
+        operands = list(self._values)
+        for node in nodes:
+            if node.op not in _OF_MASKS or (node.varying and node.op in _LOGIC):
+                operands += node.args[node.op in ACCESSES :]
         dwords = {
             each for node in operands for each in (node.args if node.op is Op.PAIR else [node])
         }
@@ -96,11 +90,6 @@ class _Summary(DirectEvaluation):
         """Registers that, at the start, together have every bit that this one has at the end."""
         value = register != _EVERY_LANE and self.scalars.get(self.number(register))
         return self._bound(value, 0) if value else frozenset({register})
-
-    def _bound(self, node: Node, dword: int) -> frozenset[int]:
-        if (node, dword) not in self._bounds:
-            self._bounds[node, dword] = self._find_bound(node, dword)
-        return self._bounds[node, dword]
 
     def _find_bound(self, node: Node, dword: int) -> frozenset[int]:
         match node.op:
@@ -141,13 +130,11 @@ class Demands:
             for each in summary.masks_around(mask):
                 vectors[half, each] |= registers
         elsewhere = (each for (half, mask), each in vectors.items() if mask != EXEC + half)
-        self.results[region] = Results(
-            scalars, reduce(or_, vectors.values(), 0), reduce(or_, elsewhere, 0)
-        )
+        wanted, merged = reduce(or_, vectors.values(), 0), reduce(or_, elsewhere, 0)
+        self.results[region] = Results(scalars, wanted, merged)
         for half, mask in vectors:
-            vectors[half, mask] &= ~summary.written[
-                Lanes.ACTIVE if mask == EXEC + half else Lanes.ALL
-            ]
+            lanes = Lanes.ACTIVE if mask == EXEC + half else Lanes.ALL
+            vectors[half, mask] &= ~summary.written[lanes]
         for half in self._halves:
             vectors[half, EXEC + half] |= summary.read[Lanes.ACTIVE]
             vectors[half, _EVERY_LANE] |= summary.read[Lanes.ALL]

@@ -65,9 +65,8 @@ class ThreadGraph(Graph):
         if op in ACCESSES:
             node = self._access(op, detail, *args)
         else:
-            node = self._simplify(op, type, args, detail) or super().make(
-                op, type, *args, detail=detail
-            )
+            simpler = self._simplify(op, type, args, detail)
+            node = simpler or super().make(op, type, *args, detail=detail)
         if node.op in EFFECTS:
             self.sites[node] = self.site
             self.traits[node] = Traits()
@@ -111,9 +110,8 @@ class ThreadGraph(Graph):
     def _access(self, op: Op, access: Access, mask: Node, *args: Node) -> Node:
         base, address, high, *data = args
         if access.space in (Space.GLOBAL, Space.FLAT):
-            (a, m), (b, n) = map(
-                without_constant, (self.make(Op.PAIR, Type.I64, address, high), base)
-            )
+            a, m = without_constant(self.make(Op.PAIR, Type.I64, address, high))
+            b, n = without_constant(base)
             total = self.make(Op.ADD, Type.I64, a, b)
             address = self.make(Op.ADD, Type.I64, total, self.const(Type.I64, m + n))
             if self.traits[address].is_trusted:

@@ -99,9 +99,8 @@ class _Writer:
             writer = LaneWriter(ir, self._routines, body := self._bodies[state.region], half)
             writer.write()
             if body.condition and len(ways) == 2:
-                ir.branch(
-                    writer.value(body.condition), taken := ir.fresh("if"), on := ir.fresh("else")
-                )
+                taken, on = ir.fresh("if"), ir.fresh("else")
+                ir.branch(writer.value(body.condition), taken, on)
                 ir.begin(taken)
                 go(ways[1])
                 ir.begin(on)
@@ -186,12 +185,9 @@ def translate(
     """An `abi.Translation` and the PTX, or why there is none. LLVM can abort the process, so this
     is for a worker. `pointed_to` has the offsets of the functions whose addresses lie in data."""
     functions = memoryview(pointed_to).cast("I").tolist()
+    launched = Kernel.from_buffer_copy(kernel), abi.Variant.from_buffer_copy(variant)
     try:
-        writer = _Writer(
-            Program(source, functions),
-            Kernel.from_buffer_copy(kernel),
-            abi.Variant.from_buffer_copy(variant),
-        )
+        writer = _Writer(Program(source, functions), *launched)
     except RefusalError as refusal:
         return str(refusal)
     return bytes(writer.header()) + _compile(writer.module(), chip).encode() + b"\0"

@@ -316,17 +316,13 @@ class LaneLoops:
     def _is_read_only(self, region: Region) -> bool:
         """Whether it only computes and loads, each lane for itself."""
         body, templates = self._bodies[region], map(self._program.template, region.instructions)
-        return (
-            region.exit in (Exit.NEXT, Exit.BRANCH)
-            and not any(
-                each.ops & {Op.PERMUTE, Op.PUSH, Op.FENCE}
-                or any(use.lanes is Lanes.ALL for use in each.uses)
-                for each in templates
-            )
-            and all(
-                node.op is Op.LOAD and self._is_plain(body, node) for node in body.graph.effects
-            )
-        )
+        if region.exit not in (Exit.NEXT, Exit.BRANCH):
+            return False
+        for each in templates:
+            uses_all = any(use.lanes is Lanes.ALL for use in each.uses)
+            if uses_all or each.ops & {Op.PERMUTE, Op.PUSH, Op.FENCE}:
+                return False
+        return all(node.op is Op.LOAD and self._is_plain(body, node) for node in body.graph.effects)
 
     def at(self, head: Region) -> LaneLoop | None:
         """The loop that starts there, if lanes leave it one by one."""
@@ -347,16 +343,11 @@ class LaneLoops:
         if len(self._predecessors[head]) < 2 or head not in self._read_only:
             return
         ahead = _reach([head], self._onward)
-        latches = [
-            each for each in self._predecessors[head] if each in ahead and each in self._read_only
-        ]
-        loop = (
-            _reach(latches, lambda each: [] if each is head else self._predecessors[each]) & ahead
-        )
+        latches = list(ahead & self._read_only & set(self._predecessors[head]))
+        loop = ahead & _reach(latches, lambda x: [] if x is head else self._predecessors[x])
         exits = [each for each in loop if not loop.issuperset(self._bodies[each].successors)]
-        if not loop <= self._read_only or not any(
-            tested_mask(self._bodies[each]) for each in exits
-        ):
+        is_divergent = any(tested_mask(self._bodies[each]) for each in exits)
+        if not loop <= self._read_only or not is_divergent:
             return
         # With one load and no other branch, two lanes side by side hide more than votes cost.
         loads = sum(len(self._bodies[each].graph.effects) for each in loop)

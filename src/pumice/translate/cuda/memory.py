@@ -100,10 +100,8 @@ class Memory:
 
         if op is Op.ATOMIC:
             odd = (self._is_odd(transfer, lane, transfer.access.size) for lane in lanes)
-            check(
-                Fault.MISALIGNED,
-                [ir.either(a, b.is_private) for a, b in zip(odd, places, strict=True)],
-            )
+            illegal = [ir.either(a, b.is_private) for a, b in zip(odd, places, strict=True)]
+            check(Fault.MISALIGNED, illegal)
         check(Fault.UNMAPPED, [place.is_unmapped for place in places])
         if op is Op.STORE:
             check(Fault.SCRATCH, [ir.both(p.is_private, ir.negate(p.is_inside)) for p in places])
@@ -140,11 +138,8 @@ class Memory:
     def _is_for_host(self, transfer: Transfer) -> bool:
         """A hostcall buffer's stacks are the one place where both sides make atomic changes."""
         access = transfer.access
-        is_swap = transfer.op is Op.ATOMIC and (access.atomic, access.size) == (
-            Atomic.COMPARE_SWAP,
-            8,
-        )
-        return self._calls_host and is_swap
+        is_swap = transfer.op is Op.ATOMIC and access.atomic is Atomic.COMPARE_SWAP
+        return self._calls_host and is_swap and access.size == 8
 
     def _locate(self, transfer: Transfer, lane: Lane) -> _Place:
         ir, size = self._ir, transfer.access.size
@@ -154,9 +149,8 @@ class Memory:
         match transfer.access.space:
             case Space.LDS:
                 start = ir.op("add", ir.cast("ptrtoint", LDS, "i32"), base)
-                return _Place(
-                    ".shared", start, displacement, self._fits(lane.address, size, self.lds_size)
-                )
+                fits = self._fits(lane.address, size, self.lds_size)
+                return _Place(".shared", start, displacement, fits)
             case Space.PRIVATE:
                 if transfer.constant is None:
                     fits = self._fits(lane.address, size, integer(self._scratch_size))
@@ -168,9 +162,8 @@ class Memory:
                 return _Place(".global", base, displacement)
             case Space.GLOBAL:
                 page = self._page(lane.address)
-                return _Place(
-                    ".global", base, displacement, TRUE, ir.op("icmp eq", page, 0), page=page
-                )
+                is_unmapped = ir.op("icmp eq", page, 0)
+                return _Place(".global", base, displacement, TRUE, is_unmapped, page=page)
         return self._locate_flat(lane, size)
 
     def _locate_flat(self, lane: Lane, size: int) -> _Place:
@@ -203,19 +196,15 @@ class Memory:
         wanted = ir.both(lane.is_active, ir.negate(is_odd))
         plainly = partial(self._move_plainly, transfer, lane, place)
         zeros = [integer(0)] * transfer.dwords_read
-        move = (
-            plainly
-            if place.space == ".local"
-            else partial(self._move_aligned, transfer, lane, place)
-        )
+        aligned = partial(self._move_aligned, transfer, lane, place)
+        move = plainly if place.space == ".local" else aligned
         if may_be_atomic and transfer.op is Op.STORE and unit < size:
             is_split = self._is_odd(transfer, lane, size)
             ir.only_if(ir.both(wanted, ir.negate(is_split)), partial(move, size))
             wanted = ir.both(wanted, is_split)
         dwords = ir.only_if(wanted, partial(move, unit), zeros)
-        return ir.only_if(
-            ir.both(lane.is_active, is_odd), partial(plainly, 1), dwords, is_rare=True
-        )
+        is_rest = ir.both(lane.is_active, is_odd)
+        return ir.only_if(is_rest, partial(plainly, 1), dwords, is_rare=True)
 
     def _move_aligned(
         self, transfer: Transfer, lane: Lane, place: _Place, unit: int
@@ -234,9 +223,8 @@ class Memory:
                 text = f"ld{'.volatile' * transfer.site.is_coherent}{kind} {dwords}, {where}"
                 results += ir.ptx(text, ["i32"] * count, place.base)
             else:
-                ir.ptx(
-                    f"st{kind} {where}, {dwords}", [], *lane.data[done // 4 :][:count], place.base
-                )
+                data = lane.data[done // 4 :][:count]
+                ir.ptx(f"st{kind} {where}, {dwords}", [], *data, place.base)
             done += step
         return results
 

@@ -80,15 +80,13 @@ def _join(old: Facts, new: Facts) -> Facts:
 
 def _restrict(facts: Facts, demand: Demand) -> Facts:
     live = demand.scalars, demand.any_vectors
-    kept = (
-        (
-            register,
-            fact.as_word() if register.is_vector or demand.numbers >> register.number & 1 else fact,
-        )
-        for register, fact in facts.items()
-        if live[register.is_vector] >> register.number & 1
-    )
-    return {register: fact for register, fact in kept if fact != _NOTHING}
+    kept = {}
+    for register, fact in facts.items():
+        if register.is_vector or demand.numbers >> register.number & 1:
+            fact = fact.as_word()
+        if live[register.is_vector] >> register.number & 1 and fact != _NOTHING:
+            kept[register] = fact
+    return kept
 
 
 class Body(DirectEvaluation):
@@ -138,10 +136,8 @@ class Body(DirectEvaluation):
                 self.writes[Register(number.detail)] = value
         for number, value in self.active.items():
             if results.vectors >> number.detail & 1:
-                is_merged = results.merged >> number.detail & 1
-                self.writes[Register(number.detail, True)] = (
-                    self.whole[number] if is_merged else value
-                )
+                value = self.whole[number] if results.merged >> number.detail & 1 else value
+                self.writes[Register(number.detail, True)] = value
         return self.facts | {each: Fact.of(graph, value) for each, value in self.writes.items()}
 
     def _leave(self, region: Region) -> None:
@@ -149,9 +145,8 @@ class Body(DirectEvaluation):
         if region.exit in (Exit.CALL, Exit.JUMP):
             halves = (self.scalar(self.number(TARGET + n)) for n in range(2))
             target = graph.make(Op.PAIR, Type.I64, *halves)
-            self.target = graph.make(
-                Op.SUB, Type.I64, target, graph.operand(abi.Launch.entry.offset)
-            )
+            entry = graph.operand(abi.Launch.entry.offset)
+            self.target = graph.make(Op.SUB, Type.I64, target, entry)
         elif self.condition and self.condition.op is Op.CONST and len(self.successors) == 2:
             self.successors = [self.successors[self.condition.detail]]
 
@@ -176,9 +171,8 @@ class Body(DirectEvaluation):
         for register, value in self.writes.items():
             high = self.writes.get(register._replace(number=register.number + 1))
             if high and high.op is Op.HIGH and graph.make(Op.LOW, Type.I32, high.args[0]) is value:
-                self.writes[register] = graph.intern(
-                    Op.LOW, Type.I32, high.args
-                )  # one sum, not two
+                # One sum, not two.
+                self.writes[register] = graph.intern(Op.LOW, Type.I32, high.args)
 
     def nodes(self) -> list[Node]:
         exits = filter(None, (self.condition, self.target))

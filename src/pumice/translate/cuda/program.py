@@ -60,8 +60,7 @@ class Program:
         return template(self.source.machine, instruction.form, self._mode)
 
     def run(self, evaluation: Evaluation, instruction: Instruction) -> None:
-        entry = self.source.entry
-        place = range(instruction.offset - entry, instruction.end - entry)
+        place = instruction.place(self.source.entry)
         evaluation.run(self.template(instruction), instruction.operands, place)
 
     def vectors_in_reach(self) -> range:
@@ -120,27 +119,19 @@ class _Tracer(Evaluation):
             return value.constant
         if value.op is Op.READ_LANE:
             return _Origin.MEMORY if value.args[1].constant is None else _Origin.OWN
-        is_loaded = any(
-            node.op is Op.PART
-            or (
-                node.op is Op.READ_SCALAR
-                and self._before.get(node.args[0].detail) is _Origin.MEMORY
-            )
-            for node in needed_by([value])
-        )
+        nodes = needed_by([value])
+        read = (self._before.get(n.args[0].detail) for n in nodes if n.op is Op.READ_SCALAR)
+        is_loaded = _Origin.MEMORY in read or any(node.op is Op.PART for node in nodes)
         return _Origin.MEMORY if is_loaded else _Origin.OWN
 
 
 def _join(old: _Scalars, new: _Scalars) -> _Scalars:
-    pairs = ((n, old.get(n), new.get(n)) for n in old.keys() | new.keys())
-    return {
-        n: a
-        if a is not None and a == b
-        else _Origin.MEMORY
-        if _Origin.MEMORY in (a, b)
-        else _Origin.OWN
-        for n, a, b in pairs
-    }
+    joined: _Scalars = {}
+    for number in old.keys() | new.keys():
+        a, b = old.get(number), new.get(number)
+        origin = _Origin.MEMORY if _Origin.MEMORY in (a, b) else _Origin.OWN
+        joined[number] = a if a is not None and a == b else origin
+    return joined
 
 
 class _Units:
@@ -224,15 +215,10 @@ class _Units:
         tracer = _Tracer(unit.machine.wave_size, before)
         for instruction in block.instructions:
             effects = unit.template(instruction)
-            written = [
-                use.number(instruction.operands)
-                for use in effects.uses
-                if use.op is Op.WRITE_SCALAR
-            ]
+            writes = (use for use in effects.uses if use.op is Op.WRITE_SCALAR)
+            written = [use.number(instruction.operands) for use in writes]
             if written and not effects.indirect:
-                tracer.run(
-                    effects, instruction.operands, range(instruction.offset, instruction.end)
-                )
+                tracer.run(effects, instruction.operands, instruction.place(0))
             for number in written if Op.CARRY in effects.ops else ():
                 halves = (tracer.scalar(tracer.number(n)).constant for n in (number - 1, number))
                 if (offset := self._offset(*halves)) is not None:
@@ -248,16 +234,15 @@ def _regions(units: _Units) -> list[Region]:
         for block in unit.blocks
     }
     kernel = next(iter(units))
-    heads, seen = {(kernel, kernel.entry)}, set()
+    entry = kernel, kernel.entry
+    heads, seen = {entry}, set()
     for (unit, index), successors in edges.items():
         block = unit.blocks[index]
         for successor in successors:
             if successor in seen or block.exit is not Exit.NEXT or block.writes_exec:
                 heads.add(successor)
             seen.add(successor)
-    order = sorted(
-        (key for key in edges if key in heads), key=lambda k: k != (kernel, kernel.entry)
-    )
+    order = sorted((key for key in edges if key in heads), key=lambda key: key != entry)
     regions = {key: Region(index, [], Exit.NEXT) for index, key in enumerate(order)}
     for key, region in regions.items():
         while True:

@@ -120,14 +120,12 @@ class Start:
         ir, kernel = self._ir, self._kernel
         is_first = ir.op("shl", ir.cast("zext", ir.op("icmp eq", wave, 0), "i32"), INFO_FIRST_SHIFT)
         values = dict(zip(kernel.workgroup_id, ids, strict=True))
-        values[kernel.workgroup_info] = ir.op(
-            "or", is_first, ir.op("or", ir.op("shl", wave, INFO_WAVE_SHIFT), waves)
-        )
+        place = ir.op("or", ir.op("shl", wave, INFO_WAVE_SHIFT), waves)
+        values[kernel.workgroup_info] = ir.op("or", is_first, place)
         values[state.TTMP8] = ir.op("shl", wave, state.WAVE_NUMBER_SHIFT)
         if kernel.has_ids_in_ttmps:
-            values[state.TTMP7] = ir.op(
-                "or", ir.op("shl", ids[2], 16), ir.op("and", ids[1], 0xFFFF)
-            )
+            z, y = ir.op("shl", ids[2], 16), ir.op("and", ids[1], 0xFFFF)
+            values[state.TTMP7] = ir.op("or", z, y)
             values[state.TTMP9] = ids[0]
         for number, value in values.items():
             if number != NO_SGPR:
@@ -136,11 +134,8 @@ class Start:
     def _start_lane(self, half: int, workitem: Typed, sizes: list[Typed]) -> None:
         ir, kernel, variant = self._ir, self._kernel, self._variant
         row = ir.op("udiv", workitem, sizes[0])
-        ids = [
-            ir.op("urem", workitem, sizes[0]),
-            ir.op("urem", row, sizes[1]),
-            ir.op("udiv", row, sizes[1]),
-        ]
+        x = ir.op("urem", workitem, sizes[0])
+        ids = [x, ir.op("urem", row, sizes[1]), ir.op("udiv", row, sizes[1])]
         exists = ir.op("icmp ult", ids[2], sizes[2])
         if variant.size[1] * variant.size[2] == 1:
             exists, ids = ir.op("icmp ult", workitem, sizes[0]), [workitem, integer(0), integer(0)]

@@ -94,17 +94,15 @@ class Thread(Function):
 
     def from_thread(self, value: Typed, thread: Typed) -> Typed:
         """Only the low five bits of `thread` count."""
-        return self.ptx("shfl.sync.idx.b32 $0, $1, $2, 31, -1", ["i32"], value, thread, how="warp")[
-            0
-        ]
+        text = "shfl.sync.idx.b32 $0, $1, $2, 31, -1"
+        return self.ptx(text, ["i32"], value, thread, how="warp")[0]
 
     def sync_warp(self) -> None:
         self.call("llvm.nvvm.bar.warp.sync", "void", integer(-1))
 
     def own_bit(self, word: Typed) -> Typed:
-        return self.op(
-            "icmp ne", self.op("and", word, self.op("shl", integer(1), self.lanes[0])), 0
-        )
+        bit = self.op("shl", integer(1), self.lanes[0])
+        return self.op("icmp ne", self.op("and", word, bit), 0)
 
     def pair(self, low: Typed, high: Typed) -> Typed:
         low, high = (self.cast("zext", each, "i64") for each in (low, high))
@@ -166,11 +164,7 @@ class Thread(Function):
         self.do("br label %fault")
 
     def fail_if(
-        self,
-        kind: Fault,
-        offset: Typed,
-        faulting: Sequence[Typed],
-        addresses: Sequence[Typed] = (),
+        self, kind: Fault, offset: Typed, faulting: Sequence[Typed], addresses: Sequence[Typed] = ()
     ) -> None:
         """With `addresses`, there is a condition for each half. Without, one for the wave."""
         failed = self.in_any_thread(self.either(*faulting)) if addresses else faulting[0]
@@ -182,9 +176,8 @@ class Thread(Function):
         lane, address = integer(NO_LANE), integer(0, "i64")
         for half in reversed(range(len(addresses))):
             lane = self.select(faulting[half], self.lanes[half], lane)
-            address = self.select(
-                faulting[half], self.cast("zext", addresses[half], "i64"), address
-            )
+            wide = self.cast("zext", addresses[half], "i64")
+            address = self.select(faulting[half], wide, address)
         self.fail(kind, offset, lane, address)
         self.begin(good)
 
@@ -198,19 +191,16 @@ class Thread(Function):
         values["serial"] = self.operand(abi.Launch.serial.offset, "i32")
         values["wave"] = self.op("lshr", self.index, 5)
 
-        is_first, failed = (
-            self.op("icmp eq", self.lanes[0], first),
-            self.operand(abi.Launch.failed.offset),
-        )
+        is_first = self.op("icmp eq", self.lanes[0], first)
+        failed = self.operand(abi.Launch.failed.offset)
         (before,) = self.ptx("@$1 atom.global.exch.b32 $0, [$2], 1", ["i32"], is_first, failed)
         reports = self.both(is_first, self.op("icmp eq", before, 0))
         fault = self.operand(abi.Launch.fault.offset)
         for name, value in values.items():
             self.store_for_host(reports, fault, getattr(abi.Fault, name).offset, value)
         for n, axis in enumerate("xyz"):
-            self.store_for_host(
-                reports, fault, abi.Fault.block.offset + 4 * n, self.special(f"ctaid.{axis}")
-            )
+            block = self.special(f"ctaid.{axis}")
+            self.store_for_host(reports, fault, abi.Fault.block.offset + 4 * n, block)
         self.ptx("fence.acq_rel.sys", [])
         self.store_for_host(reports, fault, abi.Fault.is_set.offset, integer(1))
         self.ptx("exit", [])

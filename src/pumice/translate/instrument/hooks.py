@@ -88,11 +88,8 @@ def trace(graph: Graph, nodes: list[Node], form: Form, wave_size: int) -> None:
     _count(graph, kind, one * (2 if form.encoding is Encoding.VOPD else 1))
     if Counter.VECTOR <= kind <= Counter.LDS:
         low, high = (one.like(EXEC + n).apply(Op.READ_SCALAR) for n in (0, 1))
-        _count(
-            graph,
-            Counter.ACTIVE_LANES,
-            (low if wave_size == 32 else pair(low, high)).apply(Op.CTPOP),
-        )
+        exec = low if wave_size == 32 else pair(low, high)
+        _count(graph, Counter.ACTIVE_LANES, exec.apply(Op.CTPOP))
         _count(graph, Counter.LANES, one * wave_size)
     watch(graph, nodes, form, wave_size)
 

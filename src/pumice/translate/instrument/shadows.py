@@ -72,9 +72,8 @@ class _Propagation:
     def _follow(self, node: Node, args: list[Value], shadows: list[Shadow]) -> Shadow:
         op, type = node.op, _INTEGERS.get(node.type, node.type)
         if op in (Op.READ_SCALAR, Op.READ_VECTOR):
-            return Shadow(
-                *(self._make(op, type, _plane(op, args[0], n), detail=node.detail) for n in (1, 2))
-            )
+            numbers = (_plane(op, args[0], n) for n in (1, 2))
+            return Shadow(*(self._make(op, type, each, detail=node.detail) for each in numbers))
         if op in (Op.WRITE_SCALAR, Op.WRITE_VECTOR):
             self._write(node, args[0], shadows[1])
         elif op in ACCESSES:
@@ -124,9 +123,8 @@ class _Propagation:
             return self._all(node.type, count.ne(1 + len(node.args[0].detail.steps)))
         if node.args[0].op is Op.ATOMIC:
             return Shadow(*[self._const(node.type, 0)] * 2)
-        return Shadow(
-            *(self._make(node.op, node.type, each, detail=node.detail) for each in source)
-        )
+        parts = (self._make(node.op, node.type, each, detail=node.detail) for each in source)
+        return Shadow(*parts)
 
     def _all(self, type: Type, is_undefined: Value) -> Shadow:
         bits = select(is_undefined, self._const(type, -1), 0)
@@ -150,9 +148,8 @@ class _Propagation:
         if op is Op.SELECT:
             differing = _bits(args[1]) ^ _bits(args[2]) | undefined[1] | undefined[2]
             either = select(undefined[0], differing, 0)
-            return Shadow(
-                *(select(args[0], *each) | either for each in zip(*shadows[1:], strict=True))
-            )
+            planes = zip(*shadows[1:], strict=True)
+            return Shadow(*(select(args[0], *each) | either for each in planes))
         if op in (Op.XOR, Op.ADD, Op.SUB, Op.MUL):  # a carry only goes up
             bits = undefined[0] | undefined[1]
             bits = bits if op is Op.XOR else bits | -bits

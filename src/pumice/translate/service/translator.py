@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from pumice.cache import Cache, cache_directory, digest
 from pumice.native import abi, processor
@@ -20,6 +20,9 @@ from pumice.translate.requests import Assumptions, Host, Layout, Source
 if TYPE_CHECKING:
     from pumice.translate.cpu.threaded import Handler
     from pumice.translate.service.workers import Workers
+
+
+_T = TypeVar("_T")
 
 
 class Threaded(NamedTuple):
@@ -55,12 +58,16 @@ class Translator:
         yield
         self.seconds += time.monotonic() - start
 
+    def _cached(self, key: Any, make: Callable[[], _T]) -> _T:
+        result: _T | None = self._cache.get(key)
+        if result is None:
+            self._cache.put(key, result := make())
+        return result
+
     @cached_property
     def host(self) -> Host:
         key = "host", self._cpu, processor().get("model name"), processor().get("flags")
-        if (described := self._cache.get(key)) is None:
-            self._cache.put(key, described := self._pool().run("describe_host", self._cpu))
-        return Host(*described)
+        return Host(*self._cached(key, lambda: self._pool().run("describe_host", self._cpu)))
 
     @cached_property
     def _host_digest(self) -> bytes:
@@ -100,13 +107,8 @@ class Translator:
     def ptx(self, source: Source, code_digest: bytes, *details: bytes | int) -> bytes | str:
         """What `cuda.kernel.translate` gives."""
         key = "ptx", source._replace(code=code_digest), details
-        result: bytes | str | None = self._cache.get(key)
-        if result is None:
-            with self._timed():
-                result = self._pool().run("write_ptx", source, *details)
-            self.compiled += 1
-            self._cache.put(key, result)
-        return result
+        ptx: bytes | str = self._cached(key, lambda: self._compile("write_ptx", source, *details))
+        return ptx
 
     def _version_key(self, source: Source, layout: Layout) -> tuple[Any, ...]:
         return "version", source._replace(code=digest(source.code)), layout, self.host
@@ -120,29 +122,24 @@ class Translator:
         """Nothing, if the profile has nothing new to teach."""
         key = self._version_key(source, layout)
         cached = self._cache.get(key)
-        old = (
-            Assumptions(frozenset(cached[0][0]), frozenset(cached[0][1]), frozenset(cached[0][2]))
-            if cached
-            else Assumptions()
-        )
+        seen, divergent, failed, _ = cached[0] if cached else Assumptions()
+        old = Assumptions(frozenset(seen), frozenset(divergent), frozenset(failed))
         if (assumed := revise(old, profile)) == old:
             return cached[1] if cached and not any(profile.failures) else b""
-        version = self._compile(source, layout, assumed)
+        version: bytes = self._compile("compile_unit", source, layout, assumed, self.host)
         self._cache.put(key, (_plain(assumed), version))
         return version
 
     def version_with(self, source: Source, layout: Layout, assumed: Assumptions) -> bytes:
         key = *self._version_key(source, layout), _plain(assumed)
-        version: bytes | None = self._cache.get(key)
-        if version is None:
-            self._cache.put(key, version := self._compile(source, layout, assumed))
-        return version
+        arguments = source, layout, assumed, self.host
+        return bytes(self._cached(key, lambda: self._compile("compile_unit", *arguments)))
 
-    def _compile(self, source: Source, layout: Layout, assumed: Assumptions) -> bytes:
+    def _compile(self, job: str, *arguments: object) -> Any:
         with self._timed():
-            version: bytes = self._pool().run("compile_unit", source, layout, assumed, self.host)
+            result = self._pool().run(job, *arguments)
         self.compiled += 1
-        return version
+        return result
 
 
 def _own_source() -> Iterator[Path]:

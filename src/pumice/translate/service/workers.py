@@ -22,9 +22,8 @@ def python_command(module: str) -> tuple[list[str], dict[str, str]]:
     """How to run a module of this very package, however it was found, and in what environment."""
     paths = [*filter(None, sys.path[not sys.flags.safe_path :]), str(Path(__file__).parents[3])]
     environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
-    return [sys.executable, "-P", "-m", module], environment | {
-        "PYTHONPATH": os.pathsep.join(paths)
-    }
+    environment["PYTHONPATH"] = os.pathsep.join(paths)
+    return [sys.executable, "-P", "-m", module], environment
 
 
 class _Worker:

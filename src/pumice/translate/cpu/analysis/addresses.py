@@ -52,17 +52,14 @@ class AddressGraph(RampGraph):
         base, low, high, *data = args
         if op is Op.ATOMIC or mask.constant == 0:
             pass
-        elif access.watch and access.space in (Space.LDS, Space.PRIVATE):
-            access = access._replace(affine=is_affine(low))
         elif access.space in (Space.LDS, Space.PRIVATE):
             access = access._replace(affine=is_affine(low))
-            if access.space is Space.PRIVATE and (checked := self._whole_dwords(low, access.size)):
+            may_be_direct = access.space is Space.PRIVATE and not access.watch
+            if may_be_direct and (checked := self._whole_dwords(low, access.size)):
                 access, low = access._replace(in_place=True), checked
         elif is_affine(offset := self.make(Op.PAIR, Type.I64, low, high)):
-            base, low, high = (
-                self.make(Op.ADD, Type.I64, offset, base),
-                *[self.const(Type.I32, 0)] * 2,
-            )
+            base = self.make(Op.ADD, Type.I64, offset, base)
+            low = high = self.const(Type.I32, 0)
             access = access._replace(affine=True)
             widens = op is Op.LOAD and base.varying and mask.constant != ONES[mask.type]
             mapped = self._mapped(base, access, must_be_allocated=widens)

@@ -39,11 +39,10 @@ class Specialized(Evaluation):
         ramp = self.facts.ramps.get(number.detail) if number.op is Op.CONST else None
         if ramp is None or (ramp.stored and lanes is Lanes.ALL):
             return super().initial_vector(number, lanes)
+        homes = abi.ramp_registers(number.detail)
         base, *strides = (
-            self.initial_scalar(self.number(register)) if known is None else self.number(known)
-            for register, known in zip(
-                abi.ramp_registers(number.detail), (None, *ramp.strides), strict=False
-            )
+            self.initial_scalar(self.number(home)) if known is None else self.number(known)
+            for home, known in zip(homes, (None, *ramp.strides), strict=False)
         )
         return self.graph.ramp(base, strides)
 
@@ -96,9 +95,8 @@ class Specialized(Evaluation):
 
     def _keep_ramp(self, register: int, value: Node, active: Node) -> Ramp:
         parts = self.graph.parts(value if is_affine(value) else active)
-        for index, (home, part) in enumerate(
-            zip(abi.ramp_registers(register), parts, strict=False)
-        ):
+        homes = abi.ramp_registers(register)
+        for index, (home, part) in enumerate(zip(homes, parts, strict=False)):
             if index == 0 or part.op is not Op.CONST:
                 self.commit(Op.WRITE_SCALAR, self.number(home), part)
         return Ramp(tuple(stride.constant for stride in parts[1:]), stored=not is_affine(value))
@@ -111,10 +109,8 @@ class Specialized(Evaluation):
             number, goal = self.number(register), wanted.ramps.get(register)
             if not ramp.stored and (goal is None or goal.stored):
                 self.commit(Op.WRITE_VECTOR, number, self.vector(number, Lanes.ALL))
-            homes = abi.ramp_registers(register)[1:]
-            for home, have, want in zip(
-                homes, ramp.strides, goal.strides if goal else (), strict=False
-            ):
+            homes, goals = abi.ramp_registers(register)[1:], goal.strides if goal else ()
+            for home, have, want in zip(homes, ramp.strides, goals, strict=False):
                 if have is not None and want is None:
                     self.commit(Op.WRITE_SCALAR, self.number(home), self.number(have))
 
@@ -186,12 +182,9 @@ class Plan:
         evaluation.start(guards_exec=block.index not in assumed.divergent)
         may_guard = self._failures[block.index] < _FAILURES_PER_BLOCK
         for number, instruction in enumerate(block.instructions, block.first):
-            evaluation.graph.guard_site = (
-                number if may_guard and number not in assumed.failed else None
-            )
-            place = range(
-                instruction.offset - unit.source.entry, instruction.end - unit.source.entry
-            )
+            has_guards = may_guard and number not in assumed.failed
+            evaluation.graph.guard_site = number if has_guards else None
+            place = instruction.place(unit.source.entry)
             evaluation.run(unit.template(instruction), instruction.operands, place)
         if assumed.stress:
             bits = Value(evaluation.graph, evaluation.scalar(evaluation.number(abi.STRESS_BITS)))
