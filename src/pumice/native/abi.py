@@ -38,7 +38,8 @@ class Wave(Structure):
         *fields(c_uint32, "lds_size scratch_size size pc block budget guard_site at_barrier"),
         *fields(c_uint64, "pages scratch scratch_capacity next_free"),
         ("counters", c_uint64 * 16),
-        *fields(c_uint64, "at_semaphore observed is_tainted last_addresses"),
+        *fields(c_uint32, "at_semaphore patience"),
+        *fields(c_uint64, "observed is_tainted last_addresses"),
     )
 
 
@@ -59,7 +60,10 @@ class Op(Structure):
 
 
 class Block(Structure):
-    _fields_ = fields(c_uint32, "first count next target is_return_point")
+    _fields_ = (
+        *fields(c_uint32, "first count next target"),
+        *fields(c_uint16, "is_return_point awaits_others"),
+    )
 
 
 class VersionHeader(Structure):

@@ -234,6 +234,7 @@ class Exit(IntEnum):
     GWS_BARRIER = auto()
     GWS_GIVE = auto()  # a count of -1 releases all that wait
     GWS_TAKE = auto()
+    CATCH_UP = auto()  # before a block that `lockstep.py` names
 
 
 GWS_EXITS = frozenset({Exit.GWS_INIT, Exit.GWS_BARRIER, Exit.GWS_GIVE, Exit.GWS_TAKE})

@@ -12,13 +12,15 @@ from pumice.isa.decoder import LONGEST_INSTRUCTION, UNKNOWN, Decoder
 from pumice.isa.encodings import VECTOR_ALU
 from pumice.isa.instruction import EXEC, Instruction
 from pumice.isa.targets import find_target
-from pumice.semantics.ssa import IRREVERSIBLE, Exit, Op
+from pumice.semantics.ssa import ACCESSES, IRREVERSIBLE, Exit, Op, Space
 from pumice.semantics.state import split_mode
+from pumice.translate import lockstep
 from pumice.translate.requests import Machine, Source
 from pumice.translate.template import FixedMode, Template, template
 
 _LONGEST_BLOCK = 256  # LLVM's scheduler is quadratic in a block's length
 _MOST_REMEMBERED = 100_000
+_MAY_BE_LDS = {Space.LDS, Space.FLAT}  # clang reaches a volatile variable by a flat address
 _NO_RETURN = {Exit.JUMP, Exit.END, Exit.TRAP, Exit.UNSUPPORTED}
 
 
@@ -30,6 +32,7 @@ class Block:
     exit: Exit = Exit.NEXT
     writes_exec: bool = False
     is_coherent: bool = False  # with other workgroups: a fence, or a load that acts as one
+    awaits_others: bool = False  # of the workgroup's waves, before it starts
     next: int | None = None
     target: int | None = None
 
@@ -48,6 +51,7 @@ class _Step(NamedTuple):
     is_alone: bool  # in its block
     ends_block: bool
     falls_through: bool
+    lds: frozenset[Op]  # the kinds of access that it may make there
 
 
 def _step(machine: Machine, instruction: Instruction) -> _Step:
@@ -59,7 +63,9 @@ def _step(machine: Machine, instruction: Instruction) -> _Step:
     alone = effects.indirect or Op.FENCE in effects.ops or Op.ATOMIC in effects.ops
     ends = alone or writes_exec or effects.exit is not Exit.NEXT or bool(effects.ops & IRREVERSIBLE)
     goes_on = effects.conditional if effects.exit is Exit.BRANCH else effects.exit not in _NO_RETURN
-    return _Step(instruction, effects, written, writes_exec, alone, ends, goes_on)
+    nodes = template(machine._replace(hook=""), instruction.form).nodes
+    lds = frozenset(n.op for n in nodes if n.op in ACCESSES and n.detail.space in _MAY_BE_LDS)
+    return _Step(instruction, effects, written, writes_exec, alone, ends, goes_on, lds)
 
 
 class _Steps:
@@ -100,13 +106,12 @@ class Unit:
             pending += self._walk(pending.pop())
         mode = split_mode(source.mode).items()
         self.fixed_mode: FixedMode = tuple(each for each in mode if each[0] not in self._written)
-        self._indices = {offset: index for index, offset in enumerate(sorted(self._starts))}
-        self.entry = self._indices[source.entry]
-        self.blocks: list[Block] = []
-        self.length = 0
-        for offset in self._indices:
-            self.blocks.append(self._cut(offset))
-            self.length += len(self.blocks[-1].instructions)
+        self._cut_all()
+        if stores := self._overtaking_stores():
+            self._starts |= stores
+            self._cut_all()
+            for offset in stores:
+                self.blocks[self._indices[offset]].awaits_others = True
 
     def template(self, instruction: Instruction) -> Template:
         return template(self.machine, instruction.form, self.fixed_mode)
@@ -170,6 +175,31 @@ class Unit:
         elif template(self.machine, instruction.form).exit not in (Exit.NEXT, Exit.END):
             modifiers = modifiers._replace(rare="gpr_idx")
         return instruction._replace(form=instruction.form._replace(modifiers=modifiers))
+
+    def _overtaking_stores(self) -> set[int]:
+        """Their offsets. Waves that never meet at a barrier do not share what is in LDS."""
+        if not any(block.exit is Exit.BARRIER for block in self.blocks):
+            return set()
+        summaries = [
+            lockstep.Summary(
+                block.successors,
+                loads=any(Op.LOAD in self._steps[each.offset].lds for each in block.instructions),
+                stores=Op.STORE in self._steps[block.instructions[-1].offset].lds,
+                ends_at_barrier=block.exit is Exit.BARRIER,
+            )
+            for block in self.blocks
+        ]
+        found = lockstep.overtaking_stores(summaries, self.entry)
+        return {self.blocks[index].instructions[-1].offset for index in found}
+
+    def _cut_all(self) -> None:
+        self._indices = {offset: index for index, offset in enumerate(sorted(self._starts))}
+        self.entry = self._indices[self.source.entry]
+        self.blocks: list[Block] = []
+        self.length = 0
+        for offset in self._indices:
+            self.blocks.append(self._cut(offset))
+            self.length += len(self.blocks[-1].instructions)
 
     def _cut(self, offset: int) -> Block:
         block = Block(len(self.blocks), self.length)

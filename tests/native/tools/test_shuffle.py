@@ -27,11 +27,11 @@ def test_orders_are_random_and_repeat(rocm, hipcc):
 
 
 @pytest.mark.parametrize("tier", ["threaded", "compiled"])
-def test_thread_0_stores_after_all_have_loaded(rocm, hipcc, target, tier):
+def test_a_store_does_not_overtake_earlier_loads(rocm, hipcc, target, tier):
     assert_passes(rocm.on_gpu(target, hipcc("lockstep.hip", "-O2"), environment=TIERS[tier]))
 
 
-def test_that_race_shows_when_shuffled_or_checked(rocm, hipcc):
+def test_those_races_show_when_shuffled_or_checked(rocm, hipcc):
     program = hipcc("lockstep.hip", "-O2")
     assert rocm.on_gpu(rocm.CDNA, program, flags=["--shuffle", 1]).returncode == 1
     checked = rocm.pumice("check", "--gpu", rocm.CDNA, "--", *rocm.ROCM, program)

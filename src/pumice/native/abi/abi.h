@@ -52,6 +52,7 @@ enum exit {
     EXIT_GWS_BARRIER,
     EXIT_GWS_GIVE,
     EXIT_GWS_TAKE,
+    EXIT_CATCH_UP,
 };
 
 enum space { SPACE_GLOBAL, SPACE_LDS, SPACE_PRIVATE, SPACE_FLAT };
@@ -112,7 +113,8 @@ struct wave {
     uint64_t scratch_capacity;
     struct wave *next_free;
     uint64_t counters[16];
-    uint64_t at_semaphore;
+    uint32_t at_semaphore;
+    uint32_t patience; /* if it waits for others to catch up, through how many more yields */
     void *observed;
     uint64_t is_tainted;      /* it holds an undefined value, so it stays in the first tier */
     uint64_t *last_addresses; /* where each access last was, for waves with this number, for
@@ -139,7 +141,8 @@ struct op {
 };
 
 struct block {
-    uint32_t first, count, next, target, is_return_point;
+    uint32_t first, count, next, target;
+    uint16_t is_return_point, awaits_others;
 };
 
 /* The second tier: a version is a version_header, a block_entry for each block, the facts, then a

@@ -89,6 +89,8 @@ static enum exit run_threaded(struct worker *worker, struct wave *wave, bool may
         wave->budget -= block->count;
         if (exit > EXIT_BRANCH)
             return exit;
+        if (unit->blocks[wave->block].awaits_others)
+            return EXIT_CATCH_UP;
         if (wave->budget <= 0)
             return EXIT_YIELD;
     }
@@ -165,6 +167,10 @@ enum exit wave_go_on(struct worker *worker, struct wave *wave, enum exit exit)
             jump(worker, wave);
             if ((wave->budget -= JUMP_COST) <= 0)
                 return EXIT_YIELD;
+        } else if (exit == EXIT_CATCH_UP) {
+            /* A shuffled workgroup is meant to show its races. */
+            if (!worker->workgroup->seed || --wave->budget <= 0)
+                return exit;
         } else if (exit == EXIT_INTERRUPT) {
             events_fire_mailboxes();
             worker->caller = wave;

@@ -64,6 +64,8 @@ struct workgroup {
     uint32_t lds_used; /* it is zero from here on */
     uint32_t id[3];
     uint32_t started, live;
+    uint32_t waiting;       /* how many of its waves wait for others to catch up */
+    uint32_t after_barrier; /* the block at which they last went on together */
     const struct gws_resource *parked_at;
     uint32_t parked_round;
     const struct shape *shape;

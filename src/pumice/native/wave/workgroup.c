@@ -2,6 +2,7 @@
 #include "running.h"
 
 enum { BARRIER_COST = 8 };
+enum { PATIENCE = 3 }; /* a wave that yields this often may be waiting for the one that is ahead */
 enum { IN_TTMPS = TTMP8 };
 
 struct observer observer;
@@ -62,7 +63,7 @@ struct workgroup *workgroup_create(struct worker *worker, struct dispatch *dispa
         shape_compute(&workgroup->edge, size, kernel);
     workgroup->shape = is_whole ? &dispatch->shape : &workgroup->edge;
     workgroup->next = NULL;
-    workgroup->started = 0;
+    workgroup->started = workgroup->waiting = workgroup->after_barrier = 0;
     workgroup->live = workgroup->shape->waves;
     prepare_start(workgroup, dispatch);
     SCHEDULE(order_waves, workgroup);
@@ -130,7 +131,9 @@ INLINE bool pause_wave(struct worker *worker, struct wave *wave, enum exit exit)
 {
     wave->at_barrier = exit == EXIT_BARRIER;
     wave->at_semaphore = exit == EXIT_GWS_TAKE;
-    if (exit == EXIT_BARRIER && (wave->budget -= BARRIER_COST) > 0)
+    wave->patience = exit == EXIT_CATCH_UP ? PATIENCE : 0;
+    worker->workgroup->waiting += exit == EXIT_CATCH_UP;
+    if ((exit == EXIT_BARRIER || exit == EXIT_CATCH_UP) && (wave->budget -= BARRIER_COST) > 0)
         return false;
     wave->budget = wave_budget(worker);
     worker->did_work |= exit != EXIT_SLEEP;
@@ -176,16 +179,36 @@ static bool start_waves(struct worker *worker, struct workgroup *workgroup)
     return has_yielded;
 }
 
+/* How far a waiting wave has come since the barrier, in the order of the code and round a loop. */
+static uint64_t lead(const struct workgroup *workgroup, const struct wave *wave)
+{
+    return wave->patience ? 1 + (uint64_t)(wave->block - workgroup->after_barrier) : 0;
+}
+
+static uint64_t least_lead(const struct workgroup *workgroup)
+{
+    uint64_t least = UINT64_MAX;
+    for (uint32_t i = 0; i < workgroup->started; i++)
+        if (workgroup->waves[i] && !workgroup->waves[i]->at_barrier)
+            least = MIN(least, lead(workgroup, workgroup->waves[i]));
+    return least;
+}
+
+/* Runs all waves if they pass a barrier, and otherwise those that are furthest behind. */
 static bool resume_waves(struct worker *worker, struct workgroup *workgroup, bool passes_barrier)
 {
     bool has_yielded = false;
     if (passes_barrier)
         OBSERVE(barrier_reached, workgroup);
     SCHEDULE(order_waves, workgroup);
+    uint64_t least = workgroup->waiting ? least_lead(workgroup) : 0;
     for (uint32_t n = 0; n < workgroup->started; n++) {
         struct wave **slot = &workgroup->waves[wave_in_turn(workgroup, n)], *wave = *slot;
-        if (!wave || (wave->at_barrier && !passes_barrier))
+        if (!wave || (wave->at_barrier && !passes_barrier) || lead(workgroup, wave) > least)
             continue;
+        workgroup->waiting -= wave->patience != 0;
+        if (passes_barrier)
+            workgroup->after_barrier = wave->block;
         if (wave->at_semaphore &&
             !gws_grants(worker, wave->scalars[TARGET + 1], wave->scalars[TARGET])) {
             has_yielded = worker->has_slept = true;
@@ -207,11 +230,14 @@ static bool resume_waves(struct worker *worker, struct workgroup *workgroup, boo
 bool workgroup_run(struct worker *worker, struct workgroup *workgroup)
 {
     worker->workgroup = workgroup;
+    for (uint32_t i = 0; workgroup->waiting && i < workgroup->started; i++)
+        if (workgroup->waves[i] && workgroup->waves[i]->patience)
+            workgroup->waiting -= !--workgroup->waves[i]->patience;
     bool has_yielded = workgroup->started ? resume_waves(worker, workgroup, false)
                                           : start_waves(worker, workgroup);
-    /* If no wave has yielded, then all that are left have reached the barrier. */
+    /* If no wave has yielded and none waits, then all that are left have reached the barrier. */
     while (!has_yielded && workgroup->live)
-        has_yielded = resume_waves(worker, workgroup, true);
+        has_yielded = resume_waves(worker, workgroup, !workgroup->waiting);
     worker->did_work |= !has_yielded;
     return !has_yielded;
 }

@@ -113,6 +113,9 @@ class CompiledUnit:
         if block.exit in _PAUSES:
             self._entries.add(successor)
             self._leave(block.exit, successor)
+        elif self._unit.blocks[successor].awaits_others:
+            self._entries.add(successor)
+            self._leave(Exit.CATCH_UP, successor)
         elif successor <= block.index:
             self._entries.add(successor)
             length = block.first + len(block.instructions) - self._unit.blocks[successor].first

@@ -63,6 +63,7 @@ def encode(source: Source) -> tuple[bytes, dict[int, Handler]]:
                 next=block.next or 0,
                 target=block.target or 0,
                 is_return_point=block.index in returns,
+                awaits_others=block.awaits_others,
             )
         )
     extent = unit.extent.start - entry, len(unit.extent)
