@@ -148,7 +148,12 @@ void priorities()
     raise_flag<<<1, 1, 0, stream_with(0)>>>(words + 1);
     HIP(hipDeviceSynchronize());
     expect("the high priority wins", words[3] == goal && words[2] < goal / 2);
-    expect("the low one is not starved", words[2] > 0);
+
+    words[0] = 0;
+    race<<<1, 1, 0, stream_with(-1)>>>(words, words + 1, words + 3, INT_MAX);
+    raise_flag<<<1, 1, 0, stream_with(1)>>>(words);
+    HIP(hipDeviceSynchronize());
+    expect("the low one is not starved", words[3] < INT_MAX);
 }
 
 void overlap()

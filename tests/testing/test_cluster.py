@@ -13,7 +13,7 @@ from tests.testing.suite import junit_results, numbers_in, wait_until
 def test_a_cluster_that_loses_a_worker_reports_what_this_machine_does(made_up, tmp_path):
     ran, gate, contact = tmp_path / "ran", tmp_path / "gate3", tmp_path / "scheduler.json"
     environment = {"LAST": "9", "RAN": str(ran), "GATE": str(tmp_path / "gate")}
-    suite = made_up("Numbered/*:Kernel.Runs:Fault.Crashes:Fault.Skips")
+    suite = made_up("Numbered/*:Kernel.Runs:Trouble.Crashes:Trouble.Skips")
     gate.touch()
     with ExitStack() as stack:
 

@@ -19,16 +19,16 @@ def junit(tmp_path):
 
 def test_each_trouble_is_pinned_on_its_case_and_no_other_is_lost(made_up, junit):
     flags = ["--jobs", 1, "--timeout", 2, "--junit", junit]
-    result = pumice("test", *flags, *made_up("Fault.*:BadSetUp.*:Late.*"))
+    result = pumice("test", *flags, *made_up("Trouble.*:BadSetUp.*:Late.*"))
     assert result.returncode == 1
     assert statuses(junit) == {
-        "Fault.Fails": "failed",
-        "Fault.Crashes": "crashed",
-        "Fault.CrashesNot": "passed",
-        "Fault.Hangs": "timed out",
-        "Fault.Skips": "skipped",
-        "Fault.Exits": "crashed",
-        "Fault.Survives": "passed",
+        "Trouble.Fails": "failed",
+        "Trouble.Crashes": "crashed",
+        "Trouble.CrashesNot": "passed",
+        "Trouble.Hangs": "timed out",
+        "Trouble.Skips": "skipped",
+        "Trouble.Exits": "crashed",
+        "Trouble.Survives": "passed",
         "BadSetUp.One": "crashed",
         "BadSetUp.Two": "crashed",
         "Late.CrashesAtExit": "passed",
@@ -61,7 +61,7 @@ def test_what_differs_between_targets_comes_first(made_up, junit):
 
 
 def test_a_run_without_kernels_is_not_green(made_up):
-    for pattern in ("Fault.Survives", "Nothing"):
+    for pattern in ("Trouble.Survives", "Nothing"):
         result = pumice("test", *made_up(pattern))
         assert result.returncode == 1
         assert "none of the program's own kernels ran" in result.stdout
@@ -77,7 +77,7 @@ def test_the_hint_about_a_missing_target_is_passed_on(made_up):
 def test_a_terminal_gets_colour_unless_it_is_declined(made_up, no_color):
     ours, theirs = pty.openpty()
     environment = os.environ | {"NO_COLOR": no_color, "TERM": "xterm"}
-    command, screen = [*PUMICE, "test", *made_up("Fault.Fails")], b""
+    command, screen = [*PUMICE, "test", *made_up("Trouble.Fails")], b""
     with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=environment):
         os.close(theirs)
         with suppress(OSError):
@@ -90,8 +90,8 @@ def test_a_terminal_gets_colour_unless_it_is_declined(made_up, no_color):
 
 def test_start_up_is_not_in_the_timeout(made_up, junit):
     flags = ["--timeout", 1, "--junit", junit]
-    pumice("test", *flags, *made_up("Fault.Survives"), environment={"START_UP": "2"})
-    assert statuses(junit) == {"Fault.Survives": "passed"}
+    pumice("test", *flags, *made_up("Trouble.Survives"), environment={"START_UP": "2"})
+    assert statuses(junit) == {"Trouble.Survives": "passed"}
 
 
 def test_a_slow_starter_gets_one_batch_larger_than_an_argument(made_up, junit):
@@ -115,7 +115,7 @@ def test_an_interrupted_sample_resumes(made_up, junit, tmp_path, monkeypatch):
     pumice(*flags, *made_up("Numbered/*"))
     assert numbers_in(ran) == sorted([*range(10), 5])
     assert statuses(junit) == {f"{MANY}{i}": "failed" if i == 7 else "passed" for i in range(10)}
-    assert "another command" in pumice(*flags, *made_up("Fault.*")).stderr
+    assert "another command" in pumice(*flags, *made_up("Trouble.*")).stderr
 
 
 def test_a_failed_set_up_is_not_lost_to_an_interruption(made_up, junit, tmp_path, monkeypatch):
@@ -147,11 +147,11 @@ class Page(HTMLParser):
 
 def test_hostile_names_and_output_stay_text(made_up, junit, tmp_path):
     flags = ["-j1", "--junit", junit, "--html", tmp_path / "page.html"]
-    result = pumice("test", *flags, *made_up("Hostile.*:Fault.Fails:Fault.Survives"))
+    result = pumice("test", *flags, *made_up("Hostile.*:Trouble.Fails:Trouble.Survives"))
     names = ['Hostile.<img src=x onerror=alert(1)>&"', r"Hostile.a-b:c* \x1b[2J\xff"]
     assert statuses(junit) == {
-        **dict.fromkeys([*names, "Fault.Fails"], "failed"),
-        "Fault.Survives": "passed",
+        **dict.fromkeys([*names, "Trouble.Fails"], "failed"),
+        "Trouble.Survives": "passed",
     }
     page = Page((tmp_path / "page.html").read_text())
     assert not page.tags & {"script", "img", "link"}

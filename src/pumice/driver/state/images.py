@@ -2,6 +2,7 @@
 
 import errno
 import struct
+import threading
 from functools import cached_property
 
 from pumice.binary.elf import ELF_MAGIC, Symbol
@@ -62,12 +63,12 @@ class Loaded:
         return symbol and symbol._replace(address=base + symbol.address)
 
 
-class Images:
-    """They are good for one connection, and one code epoch."""
+class Images(threading.local):
+    """Each reads through the connection that found it, so each connection's thread has its own."""
 
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
-        self._source: tuple[Connection, int] | None = None
+        self._code_epoch: int | None = None
         self._loaded: dict[int, Loaded] = {}
 
     def at(self, connection: Connection, address: int, code_epoch: int) -> Loaded:
@@ -75,8 +76,8 @@ class Images:
         if not allocation:
             raise OSError(errno.EFAULT, "not allocated")
         allocation.has_code = True
-        if (connection, code_epoch) != self._source:
-            self._source, self._loaded = (connection, code_epoch), {}
+        if code_epoch != self._code_epoch:
+            self._code_epoch, self._loaded = code_epoch, {}
         loaded = self._loaded.get(allocation.handle) or Loaded(connection, allocation)
         if loaded.image:  # bare code appears with no notice, so it is never kept
             self._loaded[allocation.handle] = loaded
