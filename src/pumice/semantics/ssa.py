@@ -122,7 +122,7 @@ class Op(StrEnum):
     TABLE = auto()  # [a constant for each lane]
     ASSUME = auto()  # (value, bool) [guard site]
     SCRATCH_SIZE = auto()  # of one lane
-    MAPPED = auto()  # (uniform address) [must be allocated, not only shared]: open to the GPU
+    MAPPED = auto()  # (first byte, how far on the last is) [must be allocated, not only shared]
 
 
 class Lanes(StrEnum):

@@ -9,6 +9,7 @@ from pumice.semantics.ssa import BITS, Node, Op
 from pumice.translate.cpu.analysis.ramps import lane_offsets
 from pumice.translate.cpu.frame import WAVE, Frame, Loop, Slice
 from pumice.translate.cpu.memory import Accesses
+from pumice.translate.cpu.pages import are_mapped
 from pumice.translate.cpu.schedule import (
     ARRAYS,
     SOURCES,
@@ -125,13 +126,8 @@ class BlockWriter:
             case Op.SCRATCH_SIZE:
                 return ir.load("i32", self._frame.field("scratch_size"), align=4)
             case Op.MAPPED:
-                page = ir.op("lshr", self.scalar(node.args[0]), abi.PAGE_BITS)
-                beyond = integer(1 << abi.ADDRESS_BITS - abi.PAGE_BITS, "i64")
-                page = ir.call("llvm.umin.i64", "i64", page, beyond)
-                table = ir.load("ptr", self._frame.field("pages"), align=8)
-                uses = ir.load("i8", ir.at(table, page))
-                uses = ir.op("and", uses, abi.PAGE_IS_SHARED - 1) if node.detail else uses
-                return ir.op("icmp ne", uses, 0)
+                first, extent = map(self.scalar, node.args)
+                return are_mapped(self._frame, first, extent, node.detail)
             case Op.PART:
                 return self._accesses.uniform_part(node)
             case Op.READ_LANE:

@@ -1,7 +1,7 @@
 """Addresses that are ramps: kept whole through 32-bit carry chains, and accessed in place."""
 
 from functools import reduce
-from operator import and_
+from operator import add, or_
 from typing import Any
 
 from pumice.native import abi
@@ -76,26 +76,34 @@ class AddressGraph(RampGraph):
         return self.assume(offset, (start & 3).eq(0) & (start.to(U64) + size <= limit.to(U64)))
 
     def _mapped(self, address: Node, access: Access, must_be_allocated: bool) -> Value | None:
-        """Whether the GPU may touch both ends of each row of lanes. A row is at most a page long.
+        """Whether the GPU may touch all from the lowest lane's address to the highest's.
 
         Inactive lanes can be read too within allocations, which the process cannot have unmapped.
         """
+
+        def mapped(first: Value, extent: Value | int) -> Value:
+            return first.apply(
+                Op.MAPPED, first.like(extent), to=Type.BOOL, detail=must_be_allocated
+            )
+
         base, *strides = self.parts(address)
-        rows, least, most = [Value(self, base)], 0, access.size - 1
+        start, least, most = Value(self, base), 0, access.size - 1
+        if access.scalar:  # loads from one base share the check of their start
+            origin = Value(self, _origin(base, _PAGE - access.size))
+            return mapped(origin, 0) & mapped(start + most, 0)
+        far = []
         for stride in strides:
             known = constant_strides([stride])
-            if known and most - least + abs(known[0]) <= _PAGE:
+            if known and abs(known[0]) <= _PAGE:
                 least, most = least + min(known[0], 0), most + max(known[0], 0)
-            elif len(rows) < 1 << _MOST_FAR_BITS:
-                rows += [row + Value(self, stride) for row in rows]
             else:
-                return None
-        ends = [row + offset for row in rows for offset in (least, most)]
-        if access.scalar:  # loads from one base share the check of their start
-            ends[0] = Value(self, _origin(base, _PAGE - access.size))
-        return reduce(
-            and_, (end.apply(Op.MAPPED, to=Type.BOOL, detail=must_be_allocated) for end in ends)
-        )
+                far.append(Value(self, stride))
+        if not far:
+            return mapped(start + least, most - least)
+        if len(far) > _MOST_FAR_BITS:
+            return None
+        are_forward = (reduce(or_, far) >> 32).eq(0)
+        return mapped(start + least, reduce(add, far) + (most - least)) & are_forward
 
 
 def _starts_chain(a: Node, b: Node, carry: Node) -> bool:
