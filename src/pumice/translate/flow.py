@@ -6,13 +6,14 @@ besides branches it ends at whatever cannot be done twice, and at every change o
 
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from pumice.isa.decoder import LONGEST_INSTRUCTION, UNKNOWN, Decoder
 from pumice.isa.encodings import VECTOR_ALU
 from pumice.isa.instruction import EXEC, Instruction
 from pumice.isa.targets import find_target
-from pumice.semantics.ssa import ACCESSES, IRREVERSIBLE, Exit, Op, Space
+from pumice.semantics.ssa import IRREVERSIBLE, Exit, Op
 from pumice.semantics.state import split_mode
 from pumice.translate import lockstep
 from pumice.translate.requests import Machine, Source
@@ -20,7 +21,6 @@ from pumice.translate.template import FixedMode, Template, template
 
 _LONGEST_BLOCK = 256  # LLVM's scheduler is quadratic in a block's length
 _MOST_REMEMBERED = 100_000
-_MAY_BE_LDS = {Space.LDS, Space.FLAT}  # clang reaches a volatile variable by a flat address
 _NO_RETURN = {Exit.JUMP, Exit.END, Exit.TRAP, Exit.UNSUPPORTED}
 
 
@@ -51,7 +51,7 @@ class _Step(NamedTuple):
     is_alone: bool  # in its block
     ends_block: bool
     falls_through: bool
-    lds: frozenset[Op]  # the kinds of access that it may make there
+    lds: lockstep.Accesses
 
 
 def _step(machine: Machine, instruction: Instruction) -> _Step:
@@ -63,8 +63,7 @@ def _step(machine: Machine, instruction: Instruction) -> _Step:
     alone = effects.indirect or Op.FENCE in effects.ops or Op.ATOMIC in effects.ops
     ends = alone or writes_exec or effects.exit is not Exit.NEXT or bool(effects.ops & IRREVERSIBLE)
     goes_on = effects.conditional if effects.exit is Exit.BRANCH else effects.exit not in _NO_RETURN
-    nodes = template(machine._replace(hook=""), instruction.form).nodes
-    lds = frozenset(n.op for n in nodes if n.op in ACCESSES and n.detail.space in _MAY_BE_LDS)
+    lds = lockstep.accesses(machine, instruction)
     return _Step(instruction, effects, written, writes_exec, alone, ends, goes_on, lds)
 
 
@@ -183,8 +182,8 @@ class Unit:
         summaries = [
             lockstep.Summary(
                 block.successors,
-                loads=any(Op.LOAD in self._steps[each.offset].lds for each in block.instructions),
-                stores=Op.STORE in self._steps[block.instructions[-1].offset].lds,
+                loads={*chain(*(self._steps[i.offset].lds.loads for i in block.instructions))},
+                stores=self._steps[block.instructions[-1].offset].lds.stores,
                 ends_at_barrier=block.exit is Exit.BARRIER,
             )
             for block in self.blocks

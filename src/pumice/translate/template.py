@@ -65,7 +65,7 @@ def template(machine: Machine, form: Form, mode: FixedMode = ()) -> Template:
     if machine.hook:
         HOOKS[machine.hook](hooked := Graph(), nodes, form, machine.wave_size)
         nodes = hooked.nodes()
-    uses = [_use(node) for node in nodes if node.op in _REGISTER_OPS]
+    uses = [use_of(node) for node in nodes if node.op in _REGISTER_OPS]
     leave = next((node for node in nodes if node.op is Op.LEAVE), None)
     return Template(
         nodes,
@@ -81,7 +81,7 @@ def template(machine: Machine, form: Form, mode: FixedMode = ()) -> Template:
 _REGISTER_OPS = {Op.READ_SCALAR, Op.READ_VECTOR, Op.WRITE_SCALAR, Op.WRITE_VECTOR}
 
 
-def _use(node: Node) -> Use | None:
+def use_of(node: Node) -> Use | None:
     number, offset = node.args[0], 0
     if number.op is Op.CONST:
         return Use(node.op, node.detail, None, number.detail)

@@ -14,7 +14,7 @@ def test_orders_are_random_and_repeat(rocm, hipcc):
         return {name: tuple(map(int, values)) for name, *values in map(str.split, lines)}
 
     plain, in_order = outcome("--threads", 1), tuple(range(8))
-    assert (plain["waves"], plain["workgroups"]) == (in_order[::-1], in_order)
+    assert (plain["waves"], plain["workgroups"]) == ((*in_order[1:], 0), in_order)
     shuffled = [outcome("--shuffle", seed) for seed in range(4)]
     again = outcome("--shuffle", 0)
     for name in ("waves", "workgroups", "fresh"):

@@ -138,7 +138,7 @@ static void order_waves(struct dispatch *dispatch, struct workgroup *workgroup)
     bool may_stop = image && memcmp((void *)stub_for(image->start), image->untouched,
                                     image->end - image->start);
     for (uint32_t turn = 0, count = workgroup->shape->waves; turn < count; turn++)
-        workgroup->detours[turn] = may_stop ? turn ^ (count - 1 - turn) : 0;
+        workgroup->detours[turn] = may_stop ? turn ^ (turn + count - 1) % count : 0;
 }
 
 static void start_dispatch(struct dispatch *dispatch)

@@ -130,10 +130,12 @@ INLINE void start_wave(struct wave *wave, const struct workgroup *workgroup,
 INLINE bool pause_wave(struct worker *worker, struct wave *wave, enum exit exit)
 {
     wave->at_barrier = exit == EXIT_BARRIER;
-    wave->at_semaphore = exit == EXIT_GWS_TAKE;
-    wave->patience = exit == EXIT_CATCH_UP ? PATIENCE : 0;
-    worker->workgroup->waiting += exit == EXIT_CATCH_UP;
-    if ((exit == EXIT_BARRIER || exit == EXIT_CATCH_UP) && (wave->budget -= BARRIER_COST) > 0)
+    if (!wave->at_barrier) {
+        wave->at_semaphore = exit == EXIT_GWS_TAKE;
+        wave->patience = exit == EXIT_CATCH_UP ? PATIENCE : 0;
+        worker->workgroup->waiting += exit == EXIT_CATCH_UP;
+    }
+    if ((wave->at_barrier || exit == EXIT_CATCH_UP) && (wave->budget -= BARRIER_COST) > 0)
         return false;
     wave->budget = wave_budget(worker);
     worker->did_work |= exit != EXIT_SLEEP;
@@ -143,10 +145,12 @@ INLINE bool pause_wave(struct worker *worker, struct wave *wave, enum exit exit)
 
 /* On a card a workgroup's waves advance together, so "all threads load, then thread 0 stores" works
  * with no barrier between, and shipped libraries rely on it. Here a wave runs on alone until it
- * pauses, so the first one has the last turn. */
+ * pauses, so the first one has the last turn. The rest go upwards, which the CPU prefetches best.
+ */
 INLINE uint32_t wave_in_turn(const struct workgroup *workgroup, uint32_t turn)
 {
-    return workgroup->started - 1 - (turn ^ workgroup->detours[turn]);
+    uint32_t next = (turn ^ workgroup->detours[turn]) + 1;
+    return next == workgroup->started ? 0 : next;
 }
 
 /* Waves that run straight to their end, as most do, all use one record. */
@@ -194,50 +198,73 @@ static uint64_t least_lead(const struct workgroup *workgroup)
     return least;
 }
 
-/* Runs all waves if they pass a barrier, and otherwise those that are furthest behind. */
-static bool resume_waves(struct worker *worker, struct workgroup *workgroup, bool passes_barrier)
+INLINE bool resume_wave(struct worker *worker, struct workgroup *workgroup, struct wave **slot)
+{
+    struct wave *wave = *slot;
+    enum exit exit = wave_run(worker, wave);
+    if (exit != EXIT_END)
+        return pause_wave(worker, wave, exit);
+    OBSERVE(wave_ended, wave);
+    release_wave(worker, wave);
+    *slot = NULL;
+    workgroup->live--;
+    return false;
+}
+
+/* Of the waves that are not at the barrier, runs those that are furthest behind. */
+static bool resume_waves(struct worker *worker, struct workgroup *workgroup)
 {
     bool has_yielded = false;
-    if (passes_barrier)
-        OBSERVE(barrier_reached, workgroup);
     SCHEDULE(order_waves, workgroup);
-    uint64_t least = workgroup->waiting ? least_lead(workgroup) : 0;
+    uint64_t least = least_lead(workgroup);
     for (uint32_t n = 0; n < workgroup->started; n++) {
         struct wave **slot = &workgroup->waves[wave_in_turn(workgroup, n)], *wave = *slot;
-        if (!wave || (wave->at_barrier && !passes_barrier) || lead(workgroup, wave) > least)
+        if (!wave || wave->at_barrier || lead(workgroup, wave) > least)
             continue;
         workgroup->waiting -= wave->patience != 0;
-        if (passes_barrier)
-            workgroup->after_barrier = wave->block;
         if (wave->at_semaphore &&
-            !gws_grants(worker, wave->scalars[TARGET + 1], wave->scalars[TARGET])) {
+            !gws_grants(worker, wave->scalars[TARGET + 1], wave->scalars[TARGET]))
             has_yielded = worker->has_slept = true;
-            continue;
-        }
-        enum exit exit = wave_run(worker, wave);
-        if (exit == EXIT_END) {
-            OBSERVE(wave_ended, wave);
-            release_wave(worker, wave);
-            *slot = NULL;
-            workgroup->live--;
-        } else {
-            has_yielded |= pause_wave(worker, wave, exit);
+        else
+            has_yielded |= resume_wave(worker, workgroup, slot);
+    }
+    return has_yielded;
+}
+
+static bool pass_barrier(struct worker *worker, struct workgroup *workgroup)
+{
+    bool has_yielded = false;
+    OBSERVE(barrier_reached, workgroup);
+    SCHEDULE(order_waves, workgroup);
+    for (uint32_t n = 0, count = workgroup->started; n < count; n++) {
+        struct wave **slot = &workgroup->waves[wave_in_turn(workgroup, n)];
+        if (*slot) {
+            workgroup->after_barrier = (*slot)->block;
+            has_yielded |= resume_wave(worker, workgroup, slot);
         }
     }
     return has_yielded;
 }
 
+static void lose_patience(struct workgroup *workgroup)
+{
+    for (uint32_t i = 0; workgroup->waiting && i < workgroup->started; i++) {
+        struct wave *wave = workgroup->waves[i];
+        if (wave && !wave->at_barrier && wave->patience)
+            workgroup->waiting -= !--wave->patience;
+    }
+}
+
 bool workgroup_run(struct worker *worker, struct workgroup *workgroup)
 {
     worker->workgroup = workgroup;
-    for (uint32_t i = 0; workgroup->waiting && i < workgroup->started; i++)
-        if (workgroup->waves[i] && workgroup->waves[i]->patience)
-            workgroup->waiting -= !--workgroup->waves[i]->patience;
-    bool has_yielded = workgroup->started ? resume_waves(worker, workgroup, false)
-                                          : start_waves(worker, workgroup);
+    lose_patience(workgroup);
+    bool has_yielded =
+        workgroup->started ? resume_waves(worker, workgroup) : start_waves(worker, workgroup);
     /* If no wave has yielded and none waits, then all that are left have reached the barrier. */
     while (!has_yielded && workgroup->live)
-        has_yielded = resume_waves(worker, workgroup, !workgroup->waiting);
+        has_yielded =
+            workgroup->waiting ? resume_waves(worker, workgroup) : pass_barrier(worker, workgroup);
     worker->did_work |= !has_yielded;
     return !has_yielded;
 }

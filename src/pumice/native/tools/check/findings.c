@@ -74,8 +74,8 @@ struct area area_of(const struct wave *wave, enum space space, uint64_t address)
     return area;
 }
 
-/* Code that has several callers has a finding for each. Waves run from the last to the first, and
- * a finding should name the first thread, so a lower wave of the same workgroup reports it anew. */
+/* Code that has several callers has a finding for each. The first wave runs last, and a finding
+ * should name the first thread, so a lower wave of the same workgroup reports it anew. */
 bool finding_is_new(enum problem problem, uint64_t pc, uint64_t other_pc)
 {
     const struct checked_wave *state = current_worker->wave ? checked(current_worker->wave) : NULL;
