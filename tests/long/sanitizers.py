@@ -20,6 +20,8 @@ FLAGS += ["-fno-sanitize=function,nonnull-attribute", "-fno-sanitize-recover=und
 # TSan calls sigaction before it is ready to watch that. And an atomic on a page that is moving
 # faults while TSan holds its lock, so the handler and the mover must not ask for that lock.
 BEYOND_TSAN = ("signals.c", "views.c")
+# These have functions that are called before a sanitizer has started.
+BEYOND_BOTH = ("hip.c", "inputs.c", "test_runner.c", "host.c")
 OPTIONS = {
     "ASAN_OPTIONS": "detect_leaks=0:handle_segv=0:alloc_dealloc_mismatch=0",
     "TSAN_OPTIONS": "ignore_noninstrumented_modules=1:handle_segv=0:report_thread_leaks=0:"
@@ -35,7 +37,8 @@ def sanitized(request, once):
     def build(path):
         subprocess.run([rocm.ROCM[0], "install", "libclang-rt-17-dev"], check=True)
         flags = [f"-fsanitize={kinds}", "-shared-libsan", *FLAGS]
-        plain = [each for each in SOURCES if kinds == "thread" and each.name in BEYOND_TSAN]
+        beyond = BEYOND_BOTH + BEYOND_TSAN * (kinds == "thread")
+        plain = [each for each in SOURCES if each.name in beyond]
         objects = [path.with_suffix(f".{each.stem}.o") for each in plain]
         for source, made in zip(plain, objects, strict=True):
             rocm.tool("clang-17", *FLAGS, "-c", source, "-o", made)
