@@ -8,14 +8,15 @@ pause within an update in place, such as a reduction's `s[i] += s[i + n]`.
 """
 
 from collections.abc import Sequence, Set
+from functools import cache
 from operator import or_
 from typing import NamedTuple
 
-from pumice.isa.instruction import Instruction
+from pumice.isa.instruction import Form, Instruction
 from pumice.semantics.ssa import Op, Space, needed_by
 from pumice.translate.dataflow import solve
 from pumice.translate.requests import Machine
-from pumice.translate.template import template, use_of
+from pumice.translate.template import Use, template, use_of
 
 _MAY_BE_LDS = {Space.LDS, Space.FLAT}  # clang reaches a volatile variable by a flat address
 
@@ -42,11 +43,19 @@ class Summary(NamedTuple):
 
 def accesses(machine: Machine, instruction: Instruction) -> Accesses:
     found: dict[Op, set[frozenset[int]]] = {Op.LOAD: set(), Op.STORE: set()}
-    for node in template(machine._replace(hook=""), instruction.form).nodes:
-        if node.op in found and node.detail.space in _MAY_BE_LDS:
-            uses = (use_of(n) for n in needed_by(node.args[2:4]) if n.op is Op.READ_VECTOR)
-            found[node.op].add(frozenset(use.number(instruction.operands) for use in uses if use))
+    for op, uses in _address_uses(machine, instruction.form):
+        found[op].add(frozenset(use.number(instruction.operands) for use in uses))
     return Accesses(*found.values())
+
+
+@cache
+def _address_uses(machine: Machine, form: Form) -> list[tuple[Op, list[Use]]]:
+    found: list[tuple[Op, list[Use]]] = []
+    for node in template(machine._replace(hook=""), form).nodes:
+        if node.op in (Op.LOAD, Op.STORE) and node.detail.space in _MAY_BE_LDS:
+            uses = (use_of(n) for n in needed_by(node.args[2:4]) if n.op is Op.READ_VECTOR)
+            found.append((node.op, [use for use in uses if use]))
+    return found
 
 
 def overtaking_stores(blocks: Sequence[Summary], entry: int) -> set[int]:
