@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import parse_qs, unquote
 
-from pumice.driver.state.memory import PAGE
 from pumice.driver.state.process import Call
+from pumice.native.abi import PAGE
 
 _DEBUG, _LINK = struct.Struct("<8xQ"), struct.Struct("<QQ8xQ")
 _MOST_OBJECTS, _LARGEST_OBJECT = 1 << 16, 1 << 29

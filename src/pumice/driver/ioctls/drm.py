@@ -8,9 +8,10 @@ from pumice.driver.ioctls import tiling
 from pumice.driver.ioctls.table import handles
 from pumice.driver.state import gpu as shape
 from pumice.driver.state.gpu import Gpu
-from pumice.driver.state.memory import ADDRESS_LIMIT, PAGE
+from pumice.driver.state.memory import ADDRESS_LIMIT
 from pumice.driver.state.process import Call
 from pumice.native import uapi
+from pumice.native.abi import PAGE
 
 _ACCEL_WORKING, _VRAM_USAGE, _READ_REGISTER, _DEVICE, _MEMORY = 0x00, 0x10, 0x15, 0x16, 0x19
 _ENGINE_COUNT, _FUSION = 0x03, 1

@@ -14,10 +14,10 @@ from typing import Any
 
 from pumice.driver.ioctls.table import handles
 from pumice.driver.state.gpu import Gpu
-from pumice.driver.state.memory import PAGE, Allocation, Buffer, check_range
+from pumice.driver.state.memory import Allocation, Buffer, check_range
 from pumice.driver.state.process import Call, Mapping
 from pumice.native import uapi
-from pumice.native.abi import Order
+from pumice.native.abi import PAGE, Order
 from pumice.native.uapi import MemoryFlag, PageFlag
 
 _VA_MAP, _VA_UNMAP = 1, 2

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from pumice.driver.code import comgr, cuda, units
 from pumice.driver.ioctls import drm, kfd, queues, sharing
 from pumice.driver.ioctls.table import IOCTLS
-from pumice.driver.state.memory import ADDRESS_LIMIT, PAGE
+from pumice.driver.state.memory import ADDRESS_LIMIT
 from pumice.driver.state.process import Call
 from pumice.errors import Error
 from pumice.native import abi
-from pumice.native.abi import Message, Order, Request
+from pumice.native.abi import PAGE, Message, Order, Request
 
 _MODULES = drm, kfd, queues, sharing  # importing them fills IOCTLS
 _FAMILIES = {"K": "KFD", "d": "DRM"}

@@ -12,7 +12,6 @@ from pumice.driver.state.gpu import Gpu
 from pumice.native import abi
 from pumice.native.uapi import MemoryFlag
 
-PAGE = 1 << abi.PAGE_BITS
 ADDRESS_LIMIT = 1 << abi.ADDRESS_BITS
 _OFFSET_BITS = 16  # an mmap offset is a handle with room for a doorbell's place below it
 _address = attrgetter("address")
@@ -59,7 +58,7 @@ class Allocation:
 
 
 def check_range(address: int, size: int) -> None:
-    if not size or address % PAGE or address + size > ADDRESS_LIMIT:
+    if not size or address % abi.PAGE or address + size > ADDRESS_LIMIT:
         raise OSError(errno.EINVAL, "not a range of pages")
 
 

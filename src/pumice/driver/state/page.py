@@ -8,8 +8,8 @@ import fcntl
 import os
 from ctypes import sizeof
 
-from pumice.driver.state.memory import PAGE
 from pumice.native import abi
+from pumice.native.abi import PAGE
 
 
 class Page:

@@ -5,7 +5,6 @@ from pumice.translate.cpu.frame import Frame
 from pumice.translate.llvm import Typed, integer
 
 _MOST_PAGES = 64  # one vector of entries; the routines check a longer range
-_PAGE = 1 << abi.PAGE_BITS
 
 
 def are_mapped(frame: Frame, first: Typed, extent: Typed, must_be_allocated: bool) -> Typed:
@@ -19,12 +18,12 @@ def are_mapped(frame: Frame, first: Typed, extent: Typed, must_be_allocated: boo
         uses = ir.op("and", uses, abi.PAGE_IS_SHARED - 1) if must_be_allocated else uses
         return ir.op("icmp eq", uses, 0)
 
-    if extent.name.isdigit() and int(extent.name) <= _PAGE:
+    if extent.name.isdigit() and int(extent.name) <= abi.PAGE:
         missing = holes(first, 0)
         if int(extent.name):
             missing = ir.op("or", missing, holes(ir.op("add", first, extent), 0))
         return ir.op("icmp eq", missing, 0)
     bits = ir.let("i64", f"bitcast {holes(first, _MOST_PAGES)} to i64")
     run = ir.call("llvm.cttz.i64", "i64", bits, integer(0, "i1"))
-    last = ir.op("add", ir.op("and", first, _PAGE - 1), extent)
+    last = ir.op("add", ir.op("and", first, abi.PAGE - 1), extent)
     return ir.op("icmp ult", ir.op("lshr", last, abi.PAGE_BITS), run)

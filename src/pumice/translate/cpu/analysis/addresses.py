@@ -10,7 +10,6 @@ from pumice.semantics.values import U64, Value
 from pumice.translate.cpu.analysis.ramps import RampGraph, constant_strides, is_affine
 from pumice.translate.sums import whole_sum
 
-_PAGE = 1 << abi.PAGE_BITS
 _MOST_FAR_BITS = 3  # lanes that fall into more rows than this gives are not worth checking
 
 
@@ -89,12 +88,12 @@ class AddressGraph(RampGraph):
         base, *strides = self.parts(address)
         start, least, most = Value(self, base), 0, access.size - 1
         if access.scalar:  # loads from one base share the check of their start
-            origin = Value(self, _origin(base, _PAGE - access.size))
+            origin = Value(self, _origin(base, abi.PAGE - access.size))
             return mapped(origin, 0) & mapped(start + most, 0)
         far = []
         for stride in strides:
             known = constant_strides([stride])
-            if known and abs(known[0]) <= _PAGE:
+            if known and abs(known[0]) <= abi.PAGE:
                 least, most = least + min(known[0], 0), most + max(known[0], 0)
             else:
                 far.append(Value(self, stride))
