@@ -17,3 +17,19 @@ def test_a_pattern_that_cannot_be_decoded_is_an_error(tmp_path):
     path.write_text("\n*:m\xfcll.hip\n", "cp1252")
     with pytest.raises(Error, match=r"rules:2: .* UTF-8"):
         read_suppressions([path])
+
+
+def test_a_file_for_the_first_release_is_read_as_that_read_it(tmp_path):
+    rules = [
+        ("out-of-bounds", "ns::kernel<int>"),
+        ("use-after-free", "a.hip:7"),
+        ("host-pointer", "librocblas.so*"),
+        ("uninitialized", "*/third_party/*"),
+        ("race", "find_any"),
+        ("barrier", "f(int*, float)"),
+        ("leak", "größe"),
+        ("*", "scan"),
+    ]
+    lines = ["# Any winner will do.", "", *map(":".join, rules)]
+    (path := tmp_path / "rules").write_text("\n".join(lines), encoding="utf-8")
+    assert read_suppressions([path]) == rules
