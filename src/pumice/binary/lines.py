@@ -1,8 +1,10 @@
 """Where an address is in the source of an ELF file that was built with -g."""
 
+import re
 from bisect import bisect_right
 from contextlib import suppress
-from functools import cached_property
+from enum import IntEnum, auto
+from functools import cache, cached_property
 from itertools import pairwise
 from operator import itemgetter
 from os.path import normpath
@@ -10,6 +12,29 @@ from pathlib import PurePosixPath
 from typing import IO, Any, NamedTuple
 
 _NAMING = "DW_AT_linkage_name", "DW_AT_abstract_origin", "DW_AT_specification", "DW_AT_name"
+_TOOLCHAIN = re.compile(
+    r"/(include/(hip|c\+\+)|lib/clang/[^/]+/include|compiler/include|triton/language)/"
+    r"|/(device-libs|rocm-device-libs[^/]*)/|/opencl-c(-base)?\.h$"
+)
+_INSTALLED = re.compile(r"^(/usr(/local)?/(include|lib)|/opt/rocm[^/]*)/|/(site|dist)-packages/")
+
+
+class Origin(IntEnum):
+    """Whose a source file is. Of inlined frames, `min` by this gives the one to name."""
+
+    USER = 0
+    LIBRARY = auto()  # installed headers, such as rocPRIM's
+    TOOLCHAIN = auto()  # HIP's, Triton's, the compiler's and the C++ library's
+    UNKNOWN = auto()
+
+
+@cache
+def origin_of(file: str | None) -> Origin:
+    if not file:
+        return Origin.UNKNOWN
+    if _TOOLCHAIN.search(file):
+        return Origin.TOOLCHAIN
+    return Origin.LIBRARY if _INSTALLED.search(file) else Origin.USER
 
 
 class Line(NamedTuple):

@@ -4,11 +4,10 @@ Their addresses are resolved already, since a process is often gone by the time 
 """
 
 import json
-import re
 from dataclasses import dataclass
 from typing import Any, get_args
 
-_SYSTEM_HEADER = re.compile(r"/(include/(hip|c\+\+)|lib/clang/[^/]+/include|compiler/include)/")
+from pumice.binary.lines import Origin, origin_of
 
 
 @dataclass(frozen=True)
@@ -21,8 +20,7 @@ class Frame:
 
     @property
     def is_the_users(self) -> bool:
-        """It has a source, which is none of HIP's or the compiler's headers."""
-        return bool(self.file and not _SYSTEM_HEADER.search(self.file))
+        return origin_of(self.file) is Origin.USER
 
 
 @dataclass(frozen=True)
@@ -39,9 +37,8 @@ class Event:
 
     @property
     def frame(self) -> Frame | None:
-        """The innermost of the user's, or else of all."""
-        own = (each for each in self.stack if each.is_the_users)
-        return next(own, self.stack[0] if self.stack else None)
+        """The innermost of the user's, or else of a library's, or else of all."""
+        return min(self.stack, key=lambda each: origin_of(each.file), default=None)
 
     @property
     def site(self) -> str:
