@@ -4,6 +4,8 @@ import struct
 from enum import IntFlag
 from typing import NamedTuple, Self
 
+from pumice.isa.targets import Feature, Target
+
 _LAYOUT = struct.Struct("<III4xq20xIIIHH4x")
 DESCRIPTOR_SIZE = _LAYOUT.size
 
@@ -57,6 +59,11 @@ class Descriptor(NamedTuple):
     def preloaded_dwords(self) -> range:
         """The part of the kernel's arguments that waves find in SGPRs."""
         return range(self.preload >> 7, (self.preload >> 7) + (self.preload & 0x7F))
+
+    def vgprs(self, target: Target) -> int:
+        """How many a wave is given."""
+        granule = 8 if self.wave_size == 32 or Feature.CDNA2 in target.features else 4
+        return ((self.rsrc1 & 63) + 1) * granule
 
     def user_sgprs(self) -> tuple[dict[Property, int], int]:
         """The first SGPR of each thing that the kernel asks for, and the next free one."""

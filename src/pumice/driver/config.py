@@ -18,6 +18,7 @@ class Config(NamedTuple):
     targets: tuple[str, ...]  # one for each GPU
     threads: int
     vram: int  # of each GPU, in bytes
+    is_vram_chosen: bool = False  # if not, a card has no more than the real one
     timeout: float = 0  # of each kernel, in seconds; zero for none
     nvidia_gpu: tuple[int, ...] = ()  # a `nvidia.NvidiaGpu`, if kernels run on one
     shuffle: int | None = None  # a seed
@@ -53,6 +54,7 @@ class Config(NamedTuple):
             tuple(find_target(name).full_name for name in targets),
             threads or usable_cpus(),
             vram or default_vram(len(targets), nvidia_gpu and nvidia_gpu.memory),
+            bool(vram),
             timeout or 0,
             nvidia_gpu=tuple(nvidia_gpu or ()),
             tier=Tier[tier.upper()].value,

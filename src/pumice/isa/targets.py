@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, replace
 from enum import Flag, IntEnum, auto
 from functools import cache
-from typing import NamedTuple
 
 from pumice.errors import Error
+from pumice.isa.cards import CARDS, Card
 
 
 class Generation(IntEnum):
@@ -31,13 +31,6 @@ class Feature(Flag):
     RDNA2 = auto()
 
 
-class Card(NamedTuple):
-    name: str
-    device_id: int  # PCI; up to gfx10, the thunk derives the target from it
-    pci_revision: int  # with the device id, selects libdrm's marketing name
-    aliases: str = ""  # what `--gpu` takes, besides the name
-
-
 @dataclass(frozen=True)
 class Target:
     name: str
@@ -47,6 +40,7 @@ class Target:
     model: Card
     xnack: bool = False
     sramecc: bool = False
+    is_card: bool = False  # it was named as one, and so has that card's size
 
     @property
     def version(self) -> int:
@@ -99,7 +93,7 @@ class Target:
         usual = TARGETS[self.name]
         changed = (each for each in _SETTINGS if getattr(self, each) != getattr(usual, each))
         settings = (f":{each}{'+' if getattr(self, each) else '-'}" for each in changed)
-        return (self.name if self.model == usual.model else _key(self.card)) + "".join(settings)
+        return (_key(self.card) if self.is_card else self.name) + "".join(settings)
 
     @property
     def isa(self) -> str:
@@ -129,71 +123,38 @@ _GENERIC = {
 _NONE, _XNACK, _APU, _RDNA2 = Feature.NONE, Feature.XNACK, Feature.APU, Feature.RDNA2
 _SERVER = Feature.XNACK | Feature.SRAMECC
 _CDNA3 = _SERVER | Feature.CDNA2 | Feature.CDNA3
-# fmt: off
-# A chip: its target, family, external revision and features, then its cards, the usual one first.
-_CHIPS: tuple[tuple[str, int, int, Feature, list[Card]], ...] = (
-    ("gfx803", 130, 0x3C, _NONE, [
-        Card("Radeon R9 Fury", 0x7300, 0xC8, "fiji r9nano mi8"),
-        Card("Radeon RX 580", 0x67DF, 0xE7, "polaris10 rx480 rx570"),
-    ]),
-    ("gfx900", 141, 0x01, _XNACK, [
-        Card("Radeon RX Vega 64", 0x687F, 0xC1, "vega10 vega56 vega64"),
-        Card("Instinct MI25", 0x6860, 0x00),
-    ]),
-    ("gfx902", 142, 0x01, _XNACK | _APU, [Card("Radeon Vega 8", 0x15DD, 0xC4, "raven")]),
-    ("gfx904", 141, 0x14, _XNACK, [Card("Radeon Pro Vega 20", 0x69AF, 0xC0, "vega12")]),
-    ("gfx906", 141, 0x28, _SERVER, [
-        Card("Instinct MI50", 0x66A1, 0x02, "mi60"),
-        Card("Radeon VII", 0x66AF, 0xC1, "radeonvii"),
-    ]),
-    ("gfx908", 141, 0x32, _SERVER, [Card("Instinct MI100", 0x738C, 0x01)]),
-    ("gfx90a", 141, 0x3C, _SERVER | Feature.CDNA2, [
-        Card("Instinct MI210", 0x740F, 0x02),
-        Card("Instinct MI250", 0x740C, 0x01),
-        Card("Instinct MI250X", 0x7408, 0x00),
-    ]),
-    ("gfx90c", 142, 0x91, _XNACK | _APU, [Card("Radeon Vega 7", 0x1636, 0xC6, "renoir")]),
-    ("gfx942", 141, 0x46, _CDNA3, [
-        Card("Instinct MI300X", 0x74A1, 0x00, "mi300"),
-        Card("Instinct MI300A", 0x74A0, 0x00),
-        Card("Instinct MI325X", 0x74A5, 0x00),
-    ]),
-    ("gfx950", 141, 0x50, _CDNA3 | Feature.OCP_FP8 | Feature.LARGE_LDS, [
-        Card("Instinct MI350X", 0x75A0, 0x00),
-        Card("Instinct MI355X", 0x75A3, 0x00),
-    ]),
-    ("gfx1010", 143, 0x01, _XNACK, [Card("Radeon RX 5700 XT", 0x731F, 0xC1, "rx5700")]),
-    ("gfx1011", 143, 0x0A, _XNACK, [Card("Radeon Pro V520", 0x7360, 0xC3)]),
-    ("gfx1012", 143, 0x14, _XNACK, [Card("Radeon RX 5500 XT", 0x7340, 0xC5, "rx5500")]),
-    ("gfx1030", 143, 0x28, _RDNA2, [
-        Card("Radeon RX 6800", 0x73BF, 0xC3),
-        Card("Radeon RX 6800 XT", 0x73BF, 0xC1),
-        Card("Radeon RX 6900 XT", 0x73BF, 0xC0),
-        Card("Radeon Pro W6800", 0x73A3, 0x00),
-    ]),
-    ("gfx1031", 143, 0x32, _RDNA2, [Card("Radeon RX 6700 XT", 0x73DF, 0xC1, "rx6700")]),
-    ("gfx1032", 143, 0x3C, _RDNA2, [Card("Radeon RX 6600", 0x73FF, 0xC7, "rx6600xt")]),
-    ("gfx1033", 144, 0x01, _RDNA2 | _APU, [Card("Van Gogh", 0x163F, 0xAE, "steamdeck")]),
-    ("gfx1034", 143, 0x46, _RDNA2, [Card("Radeon RX 6500 XT", 0x743F, 0xC1)]),
-    ("gfx1035", 146, 0x01, _RDNA2 | _APU, [Card("Radeon 680M", 0x1681, 0x06)]),
-    ("gfx1036", 149, 0x01, _RDNA2 | _APU, [Card("Radeon 610M", 0x164E, 0xD8)]),
-    ("gfx1100", 145, 0x01, _RDNA2, [
-        Card("Radeon RX 7900 XTX", 0x744C, 0xC8),
-        Card("Radeon RX 7900 XT", 0x744C, 0xCC),
-        Card("Radeon Pro W7900", 0x7448, 0x00),
-    ]),
-    ("gfx1101", 145, 0x20, _RDNA2, [Card("Radeon RX 7800 XT", 0x747E, 0xC8, "rx7700xt")]),
-    ("gfx1102", 145, 0x10, _RDNA2, [Card("Radeon RX 7600", 0x7480, 0xCF, "rx7600xt")]),
-    ("gfx1103", 148, 0x01, _RDNA2 | _APU, [Card("Radeon 780M", 0x15BF, 0x00)]),
-    ("gfx1150", 150, 0x01, _RDNA2 | _APU, [Card("Radeon 890M", 0x150E, 0xC1)]),
-    ("gfx1151", 150, 0xC1, _RDNA2 | _APU, [Card("Radeon 8060S", 0x1586, 0xC1, "strixhalo")]),
-    ("gfx1152", 150, 0x40, _RDNA2 | _APU, [Card("Radeon 860M", 0x1114, 0xC2)]),
-    ("gfx1200", 152, 0x40, _RDNA2 | Feature.OCP_FP8, [Card("Radeon RX 9060 XT", 0x7590, 0xC0)]),
-    ("gfx1201", 152, 0x50, _RDNA2 | Feature.OCP_FP8, [
-        Card("Radeon RX 9070 XT", 0x7550, 0xC0, "rx9070"),
-    ]),
-)
-# fmt: on
+# Each target's family, external revision and features.
+_CHIPS = {
+    "gfx803": (130, 0x3C, _NONE),
+    "gfx900": (141, 0x01, _XNACK),
+    "gfx902": (142, 0x01, _XNACK | _APU),
+    "gfx904": (141, 0x14, _XNACK),
+    "gfx906": (141, 0x28, _SERVER),
+    "gfx908": (141, 0x32, _SERVER),
+    "gfx90a": (141, 0x3C, _SERVER | Feature.CDNA2),
+    "gfx90c": (142, 0x91, _XNACK | _APU),
+    "gfx942": (141, 0x46, _CDNA3),
+    "gfx950": (141, 0x50, _CDNA3 | Feature.OCP_FP8 | Feature.LARGE_LDS),
+    "gfx1010": (143, 0x01, _XNACK),
+    "gfx1011": (143, 0x0A, _XNACK),
+    "gfx1012": (143, 0x14, _XNACK),
+    "gfx1030": (143, 0x28, _RDNA2),
+    "gfx1031": (143, 0x32, _RDNA2),
+    "gfx1032": (143, 0x3C, _RDNA2),
+    "gfx1033": (144, 0x01, _RDNA2 | _APU),
+    "gfx1034": (143, 0x46, _RDNA2),
+    "gfx1035": (146, 0x01, _RDNA2 | _APU),
+    "gfx1036": (149, 0x01, _RDNA2 | _APU),
+    "gfx1100": (145, 0x01, _RDNA2),
+    "gfx1101": (145, 0x20, _RDNA2),
+    "gfx1102": (145, 0x10, _RDNA2),
+    "gfx1103": (148, 0x01, _RDNA2 | _APU),
+    "gfx1150": (150, 0x01, _RDNA2 | _APU),
+    "gfx1151": (150, 0xC1, _RDNA2 | _APU),
+    "gfx1152": (150, 0x40, _RDNA2 | _APU),
+    "gfx1200": (152, 0x40, _RDNA2 | Feature.OCP_FP8),
+    "gfx1201": (152, 0x50, _RDNA2 | Feature.OCP_FP8),
+}
 
 
 def _key(card: str) -> str:
@@ -201,22 +162,22 @@ def _key(card: str) -> str:
     return re.sub(r"^(amd)?(radeon|instinct)?(pro)?", "", re.sub(r"[ _-]", "", card.lower()))
 
 
-def _usual(name: str, family: int, revision: int, features: Feature, cards: list[Card]) -> Target:
+def _usual(name: str, family: int, revision: int, features: Feature) -> Target:
     """As Linux sets a GPU up: ECC where there is any, and XNACK only on an APU."""
     xnack = Feature.XNACK | Feature.APU in features
-    return Target(name, family, revision, features, cards[0], xnack, Feature.SRAMECC in features)
+    card = next(card for card in CARDS if card.chip.target == name)
+    return Target(name, family, revision, features, card, xnack, Feature.SRAMECC in features)
 
 
-TARGETS = {chip[0]: _usual(*chip) for chip in _CHIPS}
+TARGETS = {name: _usual(name, *chip) for name, chip in _CHIPS.items()}
 DEFAULT_TARGET = "gfx1030"
 
 
 @cache
 def _cards() -> dict[str, Target]:
     return {
-        _key(alias): replace(TARGETS[name], model=card)
-        for name, *_, cards in _CHIPS
-        for card in cards
+        _key(alias): replace(TARGETS[card.chip.target], model=card, is_card=True)
+        for card in CARDS
         for alias in (card.name, *card.aliases.split())
     }
 

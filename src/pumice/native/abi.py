@@ -173,7 +173,7 @@ class QueueSetup(Structure):
     _fields_ = (
         *fields(c_uint64, "ring read_index write_index save_area"),
         *fields(c_uint32, "ring_size kind gpu gpu_id lds_size resident_waves"),
-        *fields(c_uint32, "priority generation"),
+        *fields(c_uint32, "priority generation compute_units xccs"),
     )
 
 
@@ -185,7 +185,7 @@ class Kernel(Structure):
     _fields_ = (
         ("entry", c_uint64),
         *fields(c_uint32, "wave_size mode"),
-        ("preload_offset", c_uint16),
+        *fields(c_uint16, "vgprs preload_offset"),
         *fields(c_uint8, "preload_count id_count packs_ids is_internal has_ids_in_ttmps"),
         *fields(
             c_uint8, "scratch_descriptor dispatch_pointer queue_pointer kernarg_pointer dispatch_id"

@@ -13,7 +13,7 @@ from pumice.isa.decoder import LONGEST_INSTRUCTION, UNKNOWN, Decoder
 from pumice.isa.encodings import VECTOR_ALU
 from pumice.isa.instruction import EXEC, Instruction
 from pumice.isa.targets import find_target
-from pumice.semantics.ssa import IRREVERSIBLE, Exit, Op
+from pumice.semantics.ssa import IRREVERSIBLE, Exit, Op, Space
 from pumice.semantics.state import split_mode
 from pumice.translate import lockstep
 from pumice.translate.requests import Machine, Source
@@ -31,7 +31,7 @@ class Block:
     instructions: list[Instruction] = field(default_factory=list)
     exit: Exit = Exit.NEXT
     writes_exec: bool = False
-    is_coherent: bool = False  # with other workgroups: a fence, or a load that acts as one
+    is_coherent: bool = False  # with other workgroups: a fence, or a load or atomic that may poll
     awaits_others: bool = False  # of the workgroup's waves, before it starts
     next: int | None = None
     target: int | None = None
@@ -65,6 +65,15 @@ def _step(machine: Machine, instruction: Instruction) -> _Step:
     goes_on = effects.conditional if effects.exit is Exit.BRANCH else effects.exit not in _NO_RETURN
     lds = lockstep.accesses(machine, instruction)
     return _Step(instruction, effects, written, writes_exec, alone, ends, goes_on, lds)
+
+
+def _is_coherent(effects: Template) -> bool:
+    returns = Op.WRITE_VECTOR in effects.ops
+    return any(
+        (node.op is Op.FENCE and not node.detail)
+        or (node.op is Op.ATOMIC and returns and node.detail.space is not Space.LDS)
+        for node in effects.nodes
+    )
 
 
 class _Steps:
@@ -210,9 +219,7 @@ class Unit:
                 break
         block.exit = step.effects.exit
         block.writes_exec = step.writes_exec
-        block.is_coherent = step.is_alone and any(
-            node.op is Op.FENCE and not node.detail for node in step.effects.nodes
-        )
+        block.is_coherent = step.is_alone and _is_coherent(step.effects)
         block.next = self._indices[offset] if step.falls_through else None
         block.target = self._indices[last.branch_target] if block.exit is Exit.BRANCH else None
         return block

@@ -41,6 +41,7 @@ def digest_descriptor(descriptor: Descriptor, address: int, target: Target) -> a
         entry=address + descriptor.entry_offset + _PRELOAD_PROLOGUE * bool(preloaded),
         wave_size=descriptor.wave_size,
         mode=descriptor.mode,
+        vgprs=descriptor.vgprs(target),
         preload_offset=preloaded.start,
         preload_count=len(preloaded),
         preload=free,

@@ -2,12 +2,12 @@
 
 import errno
 import struct
+from itertools import product
 from typing import Any
 
 from pumice.driver.ioctls import tiling
 from pumice.driver.ioctls.table import handles
-from pumice.driver.state import gpu as shape
-from pumice.driver.state.gpu import Gpu
+from pumice.driver.state.gpu import CLOCK_KHZ, Gpu
 from pumice.driver.state.memory import ADDRESS_LIMIT
 from pumice.driver.state.process import Call
 from pumice.native import uapi
@@ -56,24 +56,28 @@ def _info(call: Call, args: Any) -> None:
 
 
 def _device_info(gpu: Gpu) -> Any:
+    card = gpu.card
+    engines, arrays = card.shader_engines // card.xccs, card.chip.arrays_per_engine
     info = uapi.DeviceInfo(
         device_id=gpu.target.device_id,
         external_rev=gpu.target.external_revision,
         pci_rev=gpu.target.pci_revision,
         family=gpu.target.family,
         ids_flags=_FUSION * gpu.target.is_apu,
-        num_shader_engines=shape.SHADER_ENGINES,
-        num_shader_arrays_per_engine=1,
-        gpu_counter_freq=shape.CLOCK_KHZ,
-        max_engine_clock=1000 * shape.ENGINE_MHZ,
-        max_memory_clock=1000 * shape.MEMORY_MHZ,
-        cu_active_number=gpu.compute_units,
+        num_shader_engines=engines,
+        num_shader_arrays_per_engine=arrays,
+        gpu_counter_freq=CLOCK_KHZ,
+        max_engine_clock=1000 * card.mhz,
+        max_memory_clock=1000 * card.memory.mhz,
+        cu_active_number=card.compute_units,
         virtual_address_offset=2 << 20,
         virtual_address_max=ADDRESS_LIMIT,
         virtual_address_alignment=PAGE,
         pte_fragment_size=2 << 20,
         gart_page_size=PAGE,
     )
-    for engine in range(shape.SHADER_ENGINES):
-        info.cu_bitmap[4 * engine] = (1 << gpu.compute_units // shape.SHADER_ENGINES) - 1
+    # The units of one XCC. The map has four rows, and further engines lie beside the first.
+    for number, (engine, array) in enumerate(product(range(engines), range(arrays))):
+        units = len(range(number, card.compute_units // card.xccs, engines * arrays))
+        info.cu_bitmap[4 * (engine % 4) + engine // 4 * arrays + array] = (1 << units) - 1
     return info

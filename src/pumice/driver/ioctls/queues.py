@@ -81,6 +81,8 @@ def _create_queue(call: Call, args: Any) -> None:
         resident_waves=gpu.resident_waves,
         priority=_priority(args),
         generation=gpu.target.generation,
+        compute_units=gpu.card.compute_units,
+        xccs=gpu.card.xccs,
     )
     if len(queues) == abi.MOST_QUEUES:
         raise OSError(errno.ENOMEM, "no doorbell is free")

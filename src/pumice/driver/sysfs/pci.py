@@ -8,8 +8,10 @@ from pathlib import Path
 
 from pumice.driver.state.gpu import AMD, Gpu
 from pumice.driver.state.process import Process, System
+from pumice.isa.cards import Chip
 
 _DISPLAY_CLASS = 0x038000
+_BLOCKS = 11, 42, 108  # the hardware ids of GC, SDMA and NBIO
 _HOST_DEVICES = Path("/sys/bus/pci/devices")
 _lock = threading.Lock()
 _written: dict[Path, bytes] = {}
@@ -55,6 +57,7 @@ def _device_files(system: System, gpu: Gpu) -> Iterator[tuple[str, str | bytes]]
     yield "numa_node", "0"
     yield "irq", "0"
     yield "resource", "\n".join([" ".join([f"{0:#018x}"] * 3)] * 7)  # six BARs and a ROM, all unset
+    yield from _versions(gpu.card.chip)
     pinned = sum(process.pinned for process in list(system.processes.values()))
     for heap, total, used in (
         ("vram", gpu.vram_size, gpu.vram_used),
@@ -63,6 +66,14 @@ def _device_files(system: System, gpu: Gpu) -> Iterator[tuple[str, str | bytes]]
     ):
         yield f"mem_info_{heap}_total", str(total)
         yield f"mem_info_{heap}_used", str(used)
+
+
+def _versions(chip: Chip) -> Iterator[tuple[str, str]]:
+    for engine, version in (("mec", chip.mec_firmware), ("sdma", chip.sdma_firmware)):
+        yield f"fw_version/{engine}_fw_version", f"{version:#010x}"
+    for block, text in zip(_BLOCKS, chip.versions.split(), strict=False):
+        for part, number in zip(("major", "minor", "revision"), text.split("."), strict=True):
+            yield f"ip_discovery/die/0/{block}/0/{part}", number
 
 
 def _list_processes(directory: Path, system: System) -> None:

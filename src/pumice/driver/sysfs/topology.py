@@ -5,8 +5,7 @@ import stat
 from pathlib import Path
 
 from pumice.driver.limits import usable_memory
-from pumice.driver.state import gpu as shape
-from pumice.driver.state.gpu import AMD, PCI_DOMAIN, Gpu
+from pumice.driver.state.gpu import AMD, GWS_RESOURCES, PCI_DOMAIN, Gpu
 from pumice.isa.targets import Generation, Target
 from pumice.native import abi
 
@@ -16,7 +15,22 @@ _GPU_DATA_CACHE = 9
 _PCIE_WITH_ATOMICS = {"type": 2, "weight": 20, "flags": 1}
 # Shared virtual memory, and queue errors through the save area.
 _CAPABILITIES, _SRAMECC, _DOORBELL_TYPE = 1 << 27 | 1 << 29, 1 << 26, 1 << 12
-_REVISION_1 = 1 << 22  # Debian's ROCr hands it to addrlib, which knows no RDNA APU of revision 0
+_REVISION_1 = 1 << 22
+# What Linux lists for each node and part, in its order. rocprofiler-sdk misses any that is absent.
+_NAMES = {
+    "node": "cpu_cores_count simd_count mem_banks_count caches_count io_links_count "
+    "cpu_core_id_base simd_id_base max_waves_per_simd lds_size_in_kb gds_size_in_kb num_gws "
+    "wave_front_size array_count simd_arrays_per_engine cu_per_simd_array simd_per_cu "
+    "max_slots_scratch_cu gfx_target_version vendor_id device_id location_id domain "
+    "drm_render_minor hive_id num_sdma_engines num_sdma_xgmi_engines num_sdma_queues_per_engine "
+    "num_cp_queues max_engine_clk_ccompute",
+    "mem_banks": "heap_type size_in_bytes flags width mem_clk_max",
+    "caches": "processor_id_low level size cache_line_size cache_lines_per_tag association "
+    "latency type",
+    "io_links": "type version_major version_minor node_from node_to weight min_latency "
+    "max_latency min_bandwidth max_bandwidth recommended_transfer_size "
+    "recommended_sdma_engine_id_mask flags",
+}
 
 _Properties = dict[str, int]
 
@@ -42,11 +56,11 @@ def add_gpu(root: Path, gpu: Gpu, others: list[Gpu]) -> None:
 
 
 def _cpu(root: Path, gpus: list[Gpu]) -> None:
-    cpu = {"cpu_cores_count": os.cpu_count() or 1, "simd_count": 0, "cpu_core_id_base": 0}
+    cpu = {"cpu_cores_count": os.cpu_count() or 1}
     bank = {"heap_type": _SYSTEM_HEAP, "size_in_bytes": min(usable_memory(), 1 << 40), "width": 64}
     # ROCm touches a GPU's VRAM if the CPU has a link to it, whatever the kind of heap.
     links = [_link(0, gpu.node) for gpu in gpus if gpu.shows_vram]
-    _node(root, 0, 0, cpu, mem_banks=[bank], caches=[], io_links=links)
+    _node(root, 0, 0, "", cpu, mem_banks=[bank], caches=[], io_links=links)
 
 
 def _gpu(root: Path, gpu: Gpu) -> None:
@@ -57,18 +71,17 @@ def _gpu(root: Path, gpu: Gpu) -> None:
     node = root / f"sys/dev/char/226:{gpu.render_minor}"
     node.mkdir()
     (node / "device").symlink_to(f"../../../{gpu.device_path}")
-    first_simd = 0x8000_0000 + (gpu.index << 12)
+    card, chip, first_simd = gpu.card, gpu.card.chip, 0x8000_0000 + (gpu.index << 12)
     properties = {
-        "cpu_cores_count": 0,
-        "simd_count": gpu.compute_units * gpu.simds_per_unit,
+        "simd_count": card.compute_units * gpu.simds_per_unit,
         "simd_id_base": first_simd,
-        "max_waves_per_simd": gpu.waves_per_simd,
+        "max_waves_per_simd": chip.waves_per_simd,
         "lds_size_in_kb": gpu.target.lds_size >> 10,
-        "num_gws": shape.GWS_RESOURCES * (gpu.target.generation > Generation.GFX8),
+        "num_gws": GWS_RESOURCES * (gpu.target.generation > Generation.GFX8),
         "wave_front_size": gpu.target.wave_sizes[0],
-        "array_count": shape.SHADER_ENGINES,
-        "simd_arrays_per_engine": 1,
-        "cu_per_simd_array": gpu.compute_units // shape.SHADER_ENGINES,
+        "array_count": card.shader_engines * chip.arrays_per_engine,
+        "simd_arrays_per_engine": chip.arrays_per_engine,
+        "cu_per_simd_array": chip.units_per_array,
         "simd_per_cu": gpu.simds_per_unit,
         "max_slots_scratch_cu": 32,
         "gfx_target_version": gpu.target.version,
@@ -76,50 +89,65 @@ def _gpu(root: Path, gpu: Gpu) -> None:
         "device_id": gpu.target.device_id,
         "location_id": gpu.node << 8,
         "domain": PCI_DOMAIN,
-        "hive_id": 0,
         "drm_render_minor": gpu.render_minor,
         "num_sdma_engines": 2,
         "num_sdma_queues_per_engine": 8,
         "num_cp_queues": 24,
-        "max_engine_clk_fcompute": shape.ENGINE_MHZ,
-        "fw_version": _firmware(gpu.target),
-        "capability": _CAPABILITIES
-        | _SRAMECC * gpu.target.sramecc
-        | _REVISION_1 * (gpu.target.is_apu and gpu.target.generation >= Generation.GFX10)
-        | _DOORBELL_TYPE * (1 if gpu.target.generation is Generation.GFX8 else 2),
+        "max_engine_clk_fcompute": card.mhz,
+        "local_mem_size": 0,
+        "fw_version": chip.mec_firmware,
+        "capability": _capabilities(gpu.target),
+        "capability2": 0,
+        "debug_prop": 0,
+        "sdma_fw_version": chip.sdma_firmware,
         "unique_id": gpu.unique_id,
+        "num_xcc": card.xccs,
     }
-    heap = _VISIBLE_VRAM_HEAP if gpu.shows_vram else _HIDDEN_VRAM_HEAP
-    bank = {"heap_type": heap, "size_in_bytes": gpu.vram_size, "width": 256}
-    banks, links = [bank | {"mem_clk_max": shape.MEMORY_MHZ}], [_link(gpu.node, 0)]
+    bank = {
+        "heap_type": _VISIBLE_VRAM_HEAP if gpu.shows_vram else _HIDDEN_VRAM_HEAP,
+        "size_in_bytes": gpu.vram_size,
+        "width": card.memory.width,
+        "mem_clk_max": card.memory.mhz,
+    }
     cache = {"processor_id_low": first_simd, "cache_line_size": 64, "type": _GPU_DATA_CACHE}
-    caches = [cache | {"level": level, "size": kib} for level, kib in ((1, 16), (2, 4096))]
-    _node(root, gpu.node, gpu.gpu_id, properties, mem_banks=banks, caches=caches, io_links=links)
+    levels = enumerate((chip.l1, chip.l2 << 10, card.l3 << 10), 1)
+    caches = [cache | {"level": level, "size": kib} for level, kib in levels if kib]
+    parts = {"mem_banks": [bank], "caches": caches, "io_links": [_link(gpu.node, 0)]}
+    _node(root, gpu.node, gpu.gpu_id, gpu.target.name, properties, **parts)
 
 
-def _firmware(target: Target) -> int:
-    """ROCr says that code has changed only to gfx8 firmware from 685 on, and from some version on
-    it expects gfx942's and gfx950's to give scratch back."""
-    return {"gfx803": 730, "gfx950": 20}.get(target.name, 100)
+def _capabilities(target: Target) -> int:
+    # Debian's ROCr hands the revision to addrlib, which knows no RDNA APU of revision 0.
+    is_rdna_apu = target.is_apu and target.generation >= Generation.GFX10
+    return (
+        _CAPABILITIES
+        | _SRAMECC * target.sramecc
+        | _REVISION_1 * (is_rdna_apu or target.name == "gfx942")
+        | _DOORBELL_TYPE * (1 if target.generation is Generation.GFX8 else 2)
+    )
 
 
 def _link(start: int, end: int) -> _Properties:
-    bandwidth = {"min_bandwidth": 0, "max_bandwidth": 32000}
-    return {"node_from": start, "node_to": end, **_PCIE_WITH_ATOMICS, **bandwidth}
+    return {"node_from": start, "node_to": end, "max_bandwidth": 32000, **_PCIE_WITH_ATOMICS}
 
 
 def _node(
-    root: Path, number: int, gpu_id: int, properties: _Properties, **parts: list[_Properties]
+    root: Path, number: int, gpu_id: int, name: str, own: _Properties, **parts: list[_Properties]
 ) -> None:
     directory = root / _TOPOLOGY / "nodes" / str(number)
     _write(directory / "gpu_id", str(gpu_id))
-    counts = {f"{name}_count": len(items) for name, items in parts.items()}
-    _properties(directory / "properties", properties | counts)
+    _write(directory / "name", name)
+    counts = {f"{kind}_count": len(items) for kind, items in parts.items()}
+    _properties(directory / "properties", _zeros("node") | own | counts)
     (directory / "p2p_links").mkdir(exist_ok=True)  # with no count, the thunk derives them
-    for name, items in parts.items():
-        (directory / name).mkdir(exist_ok=True)
+    for kind, items in parts.items():
+        (directory / kind).mkdir(exist_ok=True)
         for index, item in enumerate(items):
-            _properties(directory / name / str(index) / "properties", item)
+            _properties(directory / kind / str(index) / "properties", _zeros(kind) | item)
+
+
+def _zeros(kind: str) -> _Properties:
+    return dict.fromkeys(_NAMES[kind].split(), 0)
 
 
 def _properties(path: Path, properties: _Properties) -> None:

@@ -259,6 +259,7 @@ enum { QUEUE_AQL, QUEUE_SDMA };
 struct queue_setup {
     uint64_t ring, read_index, write_index, save_area;
     uint32_t ring_size, kind, gpu, gpu_id, lds_size, resident_waves, priority, generation;
+    uint32_t compute_units, xccs;
 };
 
 struct code_key {
@@ -273,7 +274,7 @@ enum { NO_SGPR = 24, START_SGPRS = 28 };
 struct kernel {
     uint64_t entry;
     uint32_t wave_size, mode;
-    uint16_t preload_offset;
+    uint16_t vgprs, preload_offset;
     uint8_t preload_count, id_count, packs_ids, is_internal;
     uint8_t has_ids_in_ttmps; /* gfx12 puts the workgroup's and the wave's there */
     uint8_t scratch_descriptor, dispatch_pointer, queue_pointer, kernarg_pointer, dispatch_id;

@@ -6,14 +6,19 @@
 #include "queues.h"
 
 enum { BATCH_TIME = 50 * MICROSECOND, LONGEST_TURN = 8 * BATCH_TIME, PATIENCE = 50 * MILLISECOND };
+enum {
+    OWN_WAVES = 512,           /* that a worker may hold, whatever the others do */
+    REGISTER_FILE = 512 << 10, /* no compute unit has a larger one */
+    FULL_TURNS = 64,           /* among a polling kernel's workgroups, in a pass */
+};
 
-/* If each workgroup waits for the one before it, as in a scan, then a batch would wait for the
- * whole of another worker's. So those of a kernel that polls are claimed singly. */
-static bool claims_singly(const struct dispatch *dispatch)
+static bool may_poll(const struct dispatch *dispatch)
 {
     return dispatch->variant->unit->header->may_poll;
 }
 
+/* If each workgroup waits for the one before it, as in a scan, then a batch would wait for the
+ * whole of another worker's. So those of a kernel that polls are claimed singly. */
 static bool claim(struct assignment *assignment)
 {
     struct dispatch *dispatch = assignment->dispatch;
@@ -21,7 +26,7 @@ static bool claim(struct assignment *assignment)
     if (next >= dispatch->total)
         return false;
     uint64_t fair = (dispatch->total - next) / (2 * settings.threads) + 1;
-    uint64_t count = claims_singly(dispatch) ? 1 : MIN(assignment->batch, fair);
+    uint64_t count = may_poll(dispatch) ? 1 : MIN(assignment->batch, fair);
     uint64_t first = atomic_fetch_add(&dispatch->next, count);
     assignment->first = MIN(first, dispatch->total);
     assignment->end = MIN(first + count, dispatch->total);
@@ -44,6 +49,7 @@ static bool resume(struct worker *worker, struct assignment *assignment, struct 
     if (!workgroup_run(worker, workgroup))
         return false;
     *link = workgroup->next;
+    assignment->stalled_since = 0;
     assignment->resident_waves -= workgroup->shape->waves;
     workgroup_release(worker, workgroup);
     return true;
@@ -57,7 +63,7 @@ static void start_batch(struct worker *worker, struct assignment *assignment,
     uint64_t start = nanoseconds();
     if (!assignment->resident)
         assignment->resident_since = start;
-    uint64_t claims = claims_singly(dispatch) ? assignment->batch - 1 : 0;
+    uint64_t claims = may_poll(dispatch) ? assignment->batch - 1 : 0;
     while (!dispatch->is_stopped &&
            (assignment->first < assignment->end || (claims-- && claim(assignment)))) {
         *tail = workgroup_create(worker, dispatch, assignment->id);
@@ -77,15 +83,62 @@ static void start_batch(struct worker *worker, struct assignment *assignment,
         pool_parallelize(dispatch);
 }
 
+/* Whether the GPU could start one more workgroup. It errs towards yes. */
+static bool gpu_has_room(const struct dispatch *dispatch)
+{
+    const struct queue_setup *gpu = &dispatch->queue->setup;
+    const struct kernel *kernel = &dispatch->kernel->kernel;
+    uint64_t waves = dispatch->resident_waves, units = gpu->compute_units;
+    return waves < gpu->resident_waves &&
+           waves * kernel->vgprs * kernel->wave_size * 4 < units * REGISTER_FILE &&
+           waves / dispatch->shape.waves * dispatch->lds_size < units * gpu->lds_size;
+}
+
 /* A worker that hoarded workgroups would leave others idle at the end. But those that it has may be
  * waiting for later ones, if they sleep or take very long. */
-static bool wants_more(const struct assignment *assignment, uint64_t now)
+static bool wants_more(struct assignment *assignment, uint64_t now)
 {
+    struct dispatch *dispatch = assignment->dispatch;
+    if (assignment->counted_waves != assignment->resident_waves) {
+        dispatch->resident_waves += assignment->resident_waves - assignment->counted_waves;
+        assignment->counted_waves = assignment->resident_waves;
+    }
     if (!assignment->resident)
         return true;
     bool may_be_waiting = assignment->has_slept || now - assignment->resident_since > PATIENCE;
-    return may_be_waiting &&
-           assignment->resident_waves < assignment->dispatch->queue->setup.resident_waves;
+    return may_be_waiting && (assignment->resident_waves < OWN_WAVES || gpu_has_room(dispatch));
+}
+
+static uint32_t resident_workgroups(const struct assignment *assignment)
+{
+    return assignment->resident_waves / assignment->dispatch->shape.waves;
+}
+
+/* A pass adds one workgroup that yields. If those here seem to wait for the whole grid, that would
+ * take quadratic time, so then it adds a quarter as many again. */
+static void start_more(struct worker *worker, struct assignment *assignment, uint64_t now)
+{
+    struct dispatch *dispatch = assignment->dispatch;
+    assignment->stalled_since = assignment->stalled_since ?: now;
+    bool is_stalled =
+        (assignment->has_slept || may_poll(dispatch)) && now - assignment->stalled_since > PATIENCE;
+    uint32_t more = is_stalled ? resident_workgroups(assignment) / 4 : 0;
+    struct workgroup **tail = assignment->cursor;
+    while (!dispatch->is_stopped && wants_more(assignment, now) &&
+           (assignment->first < assignment->end || claim(assignment))) {
+        start_batch(worker, assignment, tail);
+        if (!*tail || !more--)
+            break;
+        tail = &(*tail)->next;
+    }
+}
+
+/* A wave that spins uses all of its turn, so the turns of many are shorter. */
+static int32_t budget(const struct assignment *assignment)
+{
+    if (assignment->resident_waves <= FULL_TURNS || !may_poll(assignment->dispatch))
+        return BUDGET;
+    return BUDGET * FULL_TURNS / MAX(resident_workgroups(assignment), FULL_TURNS);
 }
 
 /* Time in which the process was evicted does not count. */
@@ -105,6 +158,7 @@ void assignment_run_workgroups(struct worker *worker, struct assignment *assignm
     struct dispatch *dispatch = assignment->dispatch;
     if (settings.timeout)
         check_time(dispatch, start);
+    worker->budget = budget(assignment);
     while (*assignment->cursor && !dispatch->is_stopped) {
         worker->has_slept = false;
         if (!resume(worker, assignment, assignment->cursor))
@@ -113,9 +167,7 @@ void assignment_run_workgroups(struct worker *worker, struct assignment *assignm
         if (*assignment->cursor && worker->did_work && nanoseconds() - start > LONGEST_TURN)
             return;
     }
-    if (!dispatch->is_stopped && wants_more(assignment, start) &&
-        (assignment->first < assignment->end || claim(assignment)))
-        start_batch(worker, assignment, assignment->cursor);
+    start_more(worker, assignment, start);
     assignment->cursor = &assignment->resident;
     assignment->has_slept = false;
 }
@@ -139,5 +191,6 @@ void assignment_end(struct worker *worker, struct assignment *assignment)
         workgroup->parked_at = NULL;
         workgroup_release(worker, workgroup);
     }
+    assignment->dispatch->resident_waves -= assignment->counted_waves;
     queues_leave(assignment->dispatch);
 }

@@ -20,11 +20,12 @@ struct queue {
 struct assignment {
     struct assignment *next;
     struct dispatch *dispatch;
-    uint64_t first, end, batch;           /* the workgroups that it has claimed and not started */
-    uint32_t id[3];                       /* of the first */
-    struct workgroup *resident, **cursor; /* the next to have its turn in this pass */
-    uint32_t resident_waves;
-    uint64_t resident_since; /* when it last had none */
+    uint64_t first, end, batch;             /* the workgroups that it has claimed and not started */
+    uint32_t id[3];                         /* of the first */
+    struct workgroup *resident, **cursor;   /* the next to have its turn in this pass */
+    uint32_t resident_waves, counted_waves; /* the latter as the dispatch has them */
+    uint64_t resident_since;                /* when it last had none */
+    uint64_t stalled_since;                 /* about when one last ended */
     uint64_t charged;
     bool has_slept; /* in this pass */
 };

@@ -4,7 +4,6 @@
 #include "wave.h"
 
 enum {
-    BUDGET = 100000,
     CREDIT_STEP = 4093, /* a prime, lest sampling fall into step with the kernel */
     ENTRY_WORK = 40,    /* compiled code counts only its loops */
 };
@@ -22,7 +21,7 @@ INLINE uint32_t roll(struct worker *worker)
 
 INLINE int32_t wave_budget(struct worker *worker)
 {
-    return settings.stress ? 1 + roll(worker) % 200 : BUDGET;
+    return settings.stress ? 1 + roll(worker) % 200 : worker->budget;
 }
 
 INLINE enum exit run_compiled(struct worker *worker, struct wave *wave)

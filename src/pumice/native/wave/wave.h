@@ -31,6 +31,7 @@ struct gws_resource {
     _Atomic uint32_t given, taken; /* as a semaphore */
 };
 
+enum { BUDGET = 100000 }; /* the instructions in a wave's turn, at most */
 enum { IN_FLIGHT = 4, GWS_RESOURCES = 64 };
 
 /* Work that the workers divide: a launch's workgroups, or the pieces of a long copy. */
@@ -45,7 +46,8 @@ struct dispatch {
     uint32_t sgprs[START_SGPRS];
     struct shape shape;
     uint64_t total, started_at, evicted_time;
-    uint32_t workers; /* that are assigned to it; under the queues' lock */
+    uint32_t workers;                /* that are assigned to it; under the queues' lock */
+    _Atomic uint32_t resident_waves; /* on all of them */
     _Atomic bool is_stopped, is_parallel, is_late;
     struct report report; /* why it stopped, if a wave failed */
     bool has_report, is_finished;
@@ -90,6 +92,7 @@ struct worker {
     uint64_t fault_address;
     uint32_t heat, work; /* instructions not yet credited to a variant, in each tier */
     uint32_t waves_made;
+    int32_t budget;            /* of a wave's turn */
     const struct wave *caller; /* the last to interrupt the host: when, and where it then slept */
     uint64_t called_at;
     uint32_t call_block;

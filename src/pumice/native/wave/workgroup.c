@@ -9,6 +9,14 @@ struct observer observer;
 struct scheduler scheduler;
 struct counters *counters;
 
+/* Little of it is ever touched, and a card holds thousands of waves. */
+static void *map_sparse(size_t size)
+{
+    void *memory = map_pages(size);
+    madvise(memory, size, MADV_NOHUGEPAGE);
+    return memory;
+}
+
 static void prepare_start(struct workgroup *workgroup, const struct dispatch *dispatch)
 {
     const struct kernel *kernel = &dispatch->kernel->kernel;
@@ -41,8 +49,8 @@ struct workgroup *workgroup_create(struct worker *worker, struct dispatch *dispa
     if (workgroup) {
         worker->free_workgroups = workgroup->next;
     } else {
-        workgroup = map_pages(sizeof *workgroup);
-        workgroup->lds = (char *)map_pages(MAX_LDS + 2 * LDS_MARGIN) + LDS_MARGIN;
+        workgroup = map_sparse(sizeof *workgroup);
+        workgroup->lds = (char *)map_sparse(MAX_LDS + 2 * LDS_MARGIN) + LDS_MARGIN;
     }
     /* Compiled code reads out of range in place, and must find zeros there. */
     if (workgroup->lds_used > dispatch->lds_size)
@@ -80,13 +88,13 @@ static struct wave *take_wave(struct worker *worker, uint64_t scratch)
     } else {
         /* Page-aligned records would all fall into the same sets of the cache. */
         size_t colour = worker->waves_made++ * 17 % 64 * 64;
-        wave = map_pages(sizeof *wave + colour) + colour;
+        wave = map_sparse(sizeof *wave + colour) + colour;
     }
     wave->pages = gpu_pages;
     if (wave->scratch_capacity < scratch) {
         if (wave->scratch)
             munmap(wave->scratch, wave->scratch_capacity);
-        wave->scratch = map_pages(scratch);
+        wave->scratch = map_sparse(scratch);
         wave->scratch_capacity = scratch;
     }
     return wave;
