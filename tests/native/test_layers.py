@@ -16,7 +16,8 @@ LAYERS += ["cuda", "tools", "tools/check", "preload"]
 
 
 def layer_of(path):
-    return str(path.parent.relative_to(NATIVE))
+    """A tool's own folders are one layer."""
+    return "/".join(path.parent.relative_to(NATIVE).parts[:2])
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +68,8 @@ def test_the_core_includes_nothing_later_and_asks_for_no_tool():
     for path in NATIVE.rglob("*.[ch]"):
         text, own = path.read_text(), LAYERS.index(layer_of(path))
         for folder in re.findall(r'#include "(.+)/\w+\.h"', text):
-            assert LAYERS.index(folder) <= own, f"{path} includes from {folder}"
+            assert LAYERS.index(layer_of(NATIVE / folder / "h")) <= own, (
+                f"{path} includes from {folder}"
+            )
         if layer_of(path) in CORE:
             assert not re.search(r"settings\.(tool|shuffles|uses_cuda)", text), path

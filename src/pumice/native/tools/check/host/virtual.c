@@ -1,6 +1,6 @@
 /* Virtual memory: each mapping of a handle is an allocation. HIP's graphs get theirs this way too.
  */
-#include "check.h"
+#include "tools/check/check.h"
 
 enum { BUCKETS = 1024 };
 

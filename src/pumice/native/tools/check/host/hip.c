@@ -4,7 +4,7 @@
  */
 #include <link.h>
 
-#include "check.h"
+#include "tools/check/check.h"
 
 enum { MOST_PASSED_OVER = 4 };
 

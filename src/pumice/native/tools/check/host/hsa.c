@@ -1,5 +1,5 @@
 /* The calls through which the HSA runtime gives out memory, to HIP, to OpenCL or to the program. */
-#include "check.h"
+#include "tools/check/check.h"
 
 enum { SVM_ACCESSIBLE = 0x200, SVM_IN_PLACE };
 enum { LEAST_PADDING = 8 << 10, MOST_PADDING = 1 << 20, QUARANTINE = 256 << 20 };
