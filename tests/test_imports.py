@@ -10,7 +10,7 @@ import pytest
 from tests.rocm import CHECKOUT
 
 PACKAGE = CHECKOUT / "src/pumice"
-EVERYONE_S = {"errors", "quantities", "cache"}
+EVERYONE_S = {"errors", "quantities", "cache", "blocks"}
 TRANSLATOR = {"isa", "binary", "semantics", "translate"}
 BELOW_THE_TOOLS = {*TRANSLATOR, "native", "driver", "compiler", "runtime"}
 TOOLS = {"check", "debug", "doctor", "inspection", "testing", "trace"}
@@ -18,6 +18,7 @@ MAY_IMPORT = {
     "errors": set(),
     "quantities": set(),
     "cache": set(),
+    "blocks": set(),
     "isa": set(),
     "native": set(),
     "binary": {"isa"},

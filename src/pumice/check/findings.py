@@ -30,7 +30,7 @@ _LAPSES = {
         "do not let it change DEBUG_HIP_MEM_POOL_VMHEAP"
     ),
 }
-_HIP_HEADER = re.compile(r"/include/hip/")
+_HIP_HEADER = re.compile(r"/include/hip/|pumice/blocks\.h$")
 _RUNTIME = re.compile(r"lib(amdhip64|amdocl64|hsa-runtime64|OpenCL|hiprtc)\b")
 _ALLOCATOR = re.compile(
     r"hip\w*([mM]alloc|MemAlloc|MemCreate|MemMap|Array\w*Create)"

@@ -20,7 +20,7 @@ _ROLES = {
 
 def _frame_text(frame: Frame) -> str:
     if frame.file:
-        return f"{frame.function or '?'} at {frame.file}:{frame.line}"
+        return f"{frame.function} at {frame.file}:{frame.line}".lstrip()
     name = (frame.function or frame.module or "?") + f"+{frame.offset:#x}" * bool(frame.offset)
     return f"{name} in {frame.module}" if frame.function and frame.module else name
 

@@ -5,7 +5,7 @@ from enum import IntEnum, auto
 
 from pumice.native.abi import fields
 
-HOST_FRAMES, DEVICE_FRAMES, INSTRUCTION_CLASSES = 24, 8, 8
+HOST_FRAMES, DEVICE_FRAMES, INSTRUCTION_CLASSES = 32, 8, 8
 
 
 class Entry(IntEnum):
@@ -49,6 +49,7 @@ class AreaKind(IntEnum):
     ALLOCATION = 0
     VARIABLE = auto()
     DEVICE_HEAP = auto()
+    BLOCK = auto()
 
 
 class Event(Structure):
@@ -61,7 +62,12 @@ class Event(Structure):
 
 
 class HostStack(Structure):
-    _fields_ = (("returns", c_uint64 * HOST_FRAMES), ("call", c_char * 24))
+    _fields_ = (
+        ("returns", c_uint64 * HOST_FRAMES),
+        ("call", c_char * 44),
+        ("line", c_uint32),
+        ("file", c_char * 208),
+    )
 
 
 class Area(Structure):

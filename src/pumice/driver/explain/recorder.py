@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import os
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -61,11 +62,15 @@ class _Recorder:
             )
         return replace(self._resolved[key], count=count, mark=mark)
 
+    def _host_call(self, call: Call, stack: native.HostStack) -> journal.HostCall:
+        if stack.file:
+            frames = [journal.Frame("", os.fsdecode(stack.file), stack.line, "", 0)]
+        else:
+            frames = self._stacks.host(call, list(stack.returns))
+        return journal.HostCall(stack.call.decode(), tuple(frames))
+
     def _area(self, call: Call, area: native.Area) -> journal.Area:
-        made, freed = (
-            journal.HostCall(each.call.decode(), tuple(self._stacks.host(call, list(each.returns))))
-            for each in (area.made, area.freed)
-        )
+        made, freed = (self._host_call(call, each) for each in (area.made, area.freed))
         is_variable, is_heap = area.kind == AreaKind.VARIABLE, area.kind == AreaKind.DEVICE_HEAP
         variable = demangle(self._variables.name_at(call, area.base)) if is_variable else None
         return journal.Area(area.base, area.size, made, freed, is_heap, variable)

@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 enum { ENTRY_FINDING, ENTRY_SPAN, ENTRY_CODE, ENTRY_REACHES };
-enum { HOST_FRAMES = 24, DEVICE_FRAMES = 8, INSTRUCTION_CLASSES = 8 };
+enum { HOST_FRAMES = 32, DEVICE_FRAMES = 8, INSTRUCTION_CLASSES = 8 };
 
 enum problem {
     PROBLEM_OUT_OF_BOUNDS,
@@ -42,10 +42,12 @@ struct event {
 
 struct host_stack {
     uint64_t returns[HOST_FRAMES];
-    char call[24]; /* of HIP's, if that is known */
+    char call[44]; /* of HIP's, if that is known */
+    uint32_t line; /* with `file`, a Python's place instead of the returns */
+    char file[208];
 };
 
-enum area_kind { AREA_ALLOCATION, AREA_VARIABLE, AREA_DEVICE_HEAP };
+enum area_kind { AREA_ALLOCATION, AREA_VARIABLE, AREA_DEVICE_HEAP, AREA_BLOCK };
 
 /* An allocation. For LDS and scratch there is only the size. */
 struct area {

@@ -2,7 +2,7 @@
  * reported and left out, so that the run goes on. */
 #include "check.h"
 
-enum { SCRATCH_MARGIN = 1024, LOWEST_ADDRESS = 1 << 16 };
+enum { SCRATCH_MARGIN = 1024, LOWEST_ADDRESS = 1 << 16, NEAR_A_BLOCK = 1 << 20 };
 
 static bool is_own_kernel(void)
 {
@@ -13,6 +13,11 @@ static bool is_own_kernel(void)
 static enum problem diagnose(struct wave *wave, uint64_t address, struct area *area)
 {
     const struct allocation *inside = allocation_at(wave, address);
+    uint64_t reach_of_blocks = inside ? inside->region.size : NEAR_A_BLOCK;
+    if ((!inside || is_pool_for(wave, inside)) &&
+        blocks_describe(checked(wave)->dispatch->epoch, address, reach_of_blocks, area))
+        return area->freed.returns[0] || area->freed.line ? PROBLEM_USE_AFTER_FREE
+                                                          : PROBLEM_OUT_OF_BOUNDS;
     if (inside) {
         bool is_in_size = address - inside->region.base < inside->region.size;
         if (is_in_size && inside->has_slabs)
@@ -80,6 +85,12 @@ static bool is_open(uint64_t address)
     return is_mapped(address) || pages_miss(address);
 }
 
+/* By the driver, as a module's variables and a launch's arguments are. */
+static bool is_allocated(uint64_t address)
+{
+    return is_mapped(address) && gpu_pages[address >> PAGE_BITS] != PAGE_IS_SHARED;
+}
+
 /* With XNACK the GPU reaches all of the host's memory. */
 static bool is_in_margin(const struct allocation *page, uint64_t address, size_t size)
 {
@@ -118,6 +129,19 @@ struct region *region_of(struct wave *wave, const struct watched *it, enum space
         return (*is_astray = !is_within(lds->size, address, size)) ? NULL : lds;
     }
     struct allocation *owner = allocation_at(wave, address);
+    if (!owner || is_pool_for(wave, owner)) {
+        uint64_t epoch = checked(wave)->dispatch->epoch;
+        struct window block;
+        struct area near;
+        if (blocks_window(epoch, address, &block))
+            return (*is_astray = !is_within(block.size, address - block.base, size) ||
+                                 !is_open(address) || !is_open(address + size - 1))
+                       ? NULL
+                       : block.region;
+        if ((*is_astray =
+                 owner || (!is_allocated(address) && blocks_describe(epoch, address, PAGE, &near))))
+            return NULL;
+    }
     if (!owner)
         return loose_region_of(wave, it, address, size, is_astray);
     struct region *region = &owner->region;

@@ -40,6 +40,12 @@ struct region {
     bool has_holes; /* an access can be within it, and astray all the same */
 };
 
+/* The part of a region that an access may touch. */
+struct window {
+    struct region *region;
+    uint64_t base, size;
+};
+
 enum source {
     SOURCE_HSA,
     SOURCE_POOL, /* the same, once a stream-ordered pool has given it out */
@@ -55,6 +61,7 @@ struct allocation {
     struct region region;
     _Atomic uint64_t freed_in; /* an epoch, or zero */
     uint64_t made_in, gone_in; /* kernels from before the first see `older` in its place */
+    uint64_t pool_from;        /* the epoch in which a block was first marked in it, or zero */
     struct allocation *older, *next, *previous, *next_freed;
     uint64_t padded_size;
     enum source source;
@@ -145,6 +152,7 @@ INLINE size_t whole_pages(size_t size)
 
 /* epochs.c */
 uint64_t epoch_begin(void);
+uint64_t epoch_now(void);
 uint64_t epoch_oldest(void);         /* that had packets left when the last began */
 bool epoch_wait_for(uint64_t epoch); /* a short while, for all earlier packets to retire */
 uint64_t epoch_of(struct queue *queue, uint64_t index);
@@ -152,6 +160,8 @@ void epochs_retire(struct queue *queue, uint64_t index);
 
 /* heap.c. An allocation is found by its padding too. */
 void region_create(struct region *region, uint64_t size, bool has_states);
+void region_destroy(struct region *region);
+uint64_t distance_from(const struct area *area, uint64_t address);
 void note_stack(struct host_stack *stack);
 struct allocation *allocation_create(enum source source, void *address, size_t size,
                                      bool is_device);
@@ -188,6 +198,16 @@ INLINE bool is_freed_for(const struct wave *wave, const struct allocation *it)
 {
     return is_freed_in(checked(wave)->dispatch->epoch, it);
 }
+
+INLINE bool is_pool_for(const struct wave *wave, const struct allocation *it)
+{
+    return it->pool_from - 1 < checked(wave)->dispatch->epoch;
+}
+
+/* blocks.c. The first finds the block in use at an address, the second any within reach of it. */
+bool blocks_window(uint64_t epoch, uint64_t address, struct window *window);
+bool blocks_describe(uint64_t epoch, uint64_t address, uint64_t reach, struct area *area);
+void blocks_forget(const struct allocation *pool);
 
 /* hsa.c */
 void hsa_load_runtime(void **amd);

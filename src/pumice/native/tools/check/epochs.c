@@ -53,6 +53,11 @@ uint64_t epoch_begin(void)
     return next;
 }
 
+uint64_t epoch_now(void)
+{
+    return current;
+}
+
 uint64_t epoch_oldest(void)
 {
     return oldest;

@@ -71,6 +71,8 @@ struct area area_of(const struct wave *wave, enum space space, uint64_t address)
     struct area area = inside ? inside->area : heap_nearest(dispatch->epoch, address);
     if (inside && !is_freed_for(wave, inside))
         area.freed = (struct host_stack){0};
+    if (!inside || is_pool_for(wave, inside))
+        blocks_describe(dispatch->epoch, address, 0, &area);
     return area;
 }
 

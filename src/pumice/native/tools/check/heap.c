@@ -61,6 +61,11 @@ void region_create(struct region *region, uint64_t size, bool has_states)
     region->states = has_states ? (uint8_t *)shadows + 6 * room : NULL;
 }
 
+void region_destroy(struct region *region)
+{
+    munmap(region->stores.stamp, shadow_size(region->size));
+}
+
 static struct allocation *_Atomic *slot_of(uint64_t address)
 {
     struct allocation *_Atomic *leaf =
@@ -88,7 +93,7 @@ struct allocation *heap_find_in(uint64_t epoch, uint64_t address)
     return it;
 }
 
-static uint64_t distance_from(const struct area *area, uint64_t address)
+uint64_t distance_from(const struct area *area, uint64_t address)
 {
     uint64_t end = area->base + area->size;
     return address < area->base ? area->base - address : address - MIN(address, end - 1);
@@ -226,6 +231,8 @@ static struct allocation *take_unused(void)
 
 static void destroy_later(struct allocation *it)
 {
+    if (it->pool_from)
+        blocks_forget(it);
     it->gone_in = epoch_begin();
     it->next = NULL;
     pthread_mutex_lock(&lock);
@@ -233,7 +240,7 @@ static void destroy_later(struct allocation *it)
     newest_gone = &it->next;
     pthread_mutex_unlock(&lock);
     while ((it = take_unused())) {
-        munmap(it->region.stores.stamp, shadow_size(it->region.size));
+        region_destroy(&it->region);
         free(it);
     }
 }

@@ -4,7 +4,7 @@
 
 bool shadows_are_defined(const struct region *region, uint64_t offset, size_t size)
 {
-    const struct allocation *allocation = region->base ? (const void *)region : NULL;
+    const struct allocation *allocation = region->base && region->states ? (void *)region : NULL;
     if (allocation && allocation->is_shared)
         return true;
     bool are_defined = true;
