@@ -13,7 +13,7 @@ struct marked {
     struct allocation *pool; /* or NULL */
     struct region own;
     uint64_t made_in, freed_in, gone_in;
-    bool is_unwritten; /* which its states do not show until a launch of its own touches it */
+    bool is_written, is_touched; /* earlier launches use the states until its own first does */
     struct marked *next;
 };
 
@@ -133,9 +133,10 @@ bool blocks_window(uint64_t epoch, uint64_t address, struct window *window)
     if (!it || is_free_in(epoch, it))
         return false;
     struct region *region = it->pool ? &it->pool->region : &it->own;
-    if (it->is_unwritten && region->states)
-        memset(region->states + (it->area.base - region->base), UNWRITTEN, it->area.size);
-    it->is_unwritten = false;
+    if (!it->is_touched && region->states)
+        memset(region->states + (it->area.base - region->base),
+               it->is_written ? DEFINED : UNWRITTEN, it->area.size);
+    it->is_touched = true;
     *window = (struct window){region, it->area.base, it->area.size};
     return true;
 }
@@ -188,9 +189,7 @@ EXPORT void pumice_check_allocated(const void *start, size_t size, int is_writte
     if (pool) {
         /* The CPU writes the Python API's arrays, and only their poison shows that. */
         pool->is_filled &= pool->source == SOURCE_MANAGED;
-        it->is_unwritten = !is_written && !pool->is_shared;
-        if (is_written && pool->region.states)
-            memset(pool->region.states + (address - pool->region.base), DEFINED, size);
+        it->is_written = is_written || pool->is_shared;
         pool->pool_from = pool->pool_from ?: it->made_in;
         pool->region.has_holes = true;
     } else {
