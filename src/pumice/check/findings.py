@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import filterfalse
 from typing import Any
 
+from pumice.check.wave_messages import MESSAGES, USES, register_name
 from pumice.driver.journal import Event, FindingEntry, Frame, HostCall
 
 KINDS = {
@@ -17,6 +18,10 @@ KINDS = {
     "barrier": "A barrier that not all threads of a workgroup reach together.",
     "leak": "Device memory that was never freed.",
     "unchecked": "Work on the GPU that could not be checked.",
+    "wait": "A use of a register or of LDS before the wait that covers its access.",
+    "hazard": "Two instructions with too few wait states between them.",
+    "lane": "A use of an inactive lane's value, or of a mask that has lost its upper lanes.",
+    "nan": "The instruction that makes a NaN or an infinity which reaches memory.",
 }
 _LAPSES = {
     "unfinished": "exited while the GPU was still at work; make it wait for its kernels",
@@ -37,12 +42,6 @@ _ALLOCATOR = re.compile(
     r"|cl(CreateBuffer|CreateImage|SVMAlloc|Enqueue|SetKernelArg)"
 )
 _NOUNS = {"load": "load", "store": "store", "atomic": "atomic update"}
-_USES = {
-    "branch": "decides a branch",
-    "address": "decides an address",
-    "store": "goes into a value that is stored to global memory",
-    "atomic": "is updated by an atomic",
-}
 
 
 @dataclass(frozen=True)
@@ -103,8 +102,13 @@ def _bytes(count: int) -> str:
 
 def _location(entry: FindingEntry) -> str:
     offset, extent = entry.address - entry.area.base, entry.area.size
+    if entry.space == "register" and extent:
+        return f"at offset {offset:,} of a private array in registers of at most {_bytes(extent)}"
+    if entry.space == "register":
+        return f"in {register_name(entry.address)}"
     if entry.space != "global":
         offset -= (offset >= 1 << 31) << 32
+    if entry.space != "global" and entry.area.variable is None:
         space = entry.space.replace("lds", "LDS")
         return f"at offset {offset:,} of {_bytes(extent)} of {space}"
     if entry.area.is_device_heap:
@@ -127,8 +131,10 @@ def _message(entry: FindingEntry) -> str:
         return f"{entry.program} {_LAPSES[entry.lapse]}"
     if not event:
         return f"an allocation of {_bytes(entry.area.size)} was never freed"
+    if kind in MESSAGES and other:
+        return MESSAGES[kind](entry, event, other)
     if kind == "uninitialized":
-        return f"a value that was never written, {location}, {_USES[event.action]}"
+        return f"a value that was never written, {location}, {USES[event.action]}"
     if kind == "barrier" and other:
         absence = {"skip": "is inactive there", "end": "has ended", "wait": "waits at another"}
         return f"a barrier is reached while thread {other.thread} {absence[other.action]}"

@@ -15,6 +15,11 @@ _ROLES = {
     "race": "the other access",
     "uninitialized": "it was loaded",
     "barrier": "the other thread",
+    "wait": "the access that is under way",
+    "hazard": "the earlier instruction",
+    "lane": "it is used",
+    "nan": "it is stored",
+    "out-of-bounds": "its value is used",
 }
 
 
@@ -88,7 +93,7 @@ def _json(finding: Finding) -> dict[str, Any]:
     }
     if finding.event:
         record |= _event(finding.event)
-        if finding.kind != "barrier":
+        if finding.kind not in ("barrier", "hazard", "lane", "nan"):
             record |= {"space": finding.space, "address": finding.address}
     other = finding.other and _event(finding.other)
     return record | {"other": other, "allocation": allocation and asdict(allocation)}

@@ -24,6 +24,10 @@ class Problem(IntEnum):
     BARRIER = auto()
     LEAK = auto()
     UNCHECKED = auto()
+    WAIT = auto()
+    HAZARD = auto()
+    LANE = auto()
+    NAN = auto()
 
 
 class Lapse(IntEnum):
@@ -43,6 +47,9 @@ class Action(IntEnum):
     WAIT = auto()
     SKIP = auto()
     END = auto()
+    COMPUTE = auto()
+    SHUFFLE = auto()
+    CUT = auto()
 
 
 class AreaKind(IntEnum):

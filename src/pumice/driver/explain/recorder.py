@@ -21,7 +21,7 @@ from pumice.native import abi
 from pumice.native import journal as native
 from pumice.native.journal import Action, AreaKind, Entry, Lapse, Problem
 
-_SPACES = ("global", "lds", "scratch")
+_SPACES = ("global", "lds", "scratch", "flat", "register")
 
 
 def _append(config: Config, entry: journal.Entry) -> None:

@@ -15,6 +15,10 @@ enum problem {
     PROBLEM_BARRIER,
     PROBLEM_LEAK,
     PROBLEM_UNCHECKED,
+    PROBLEM_WAIT,
+    PROBLEM_HAZARD, /* its size is how many wait states are missing, if those would do */
+    PROBLEM_LANE,
+    PROBLEM_NAN,
 };
 
 /* Why some of a process's work was not checked. */
@@ -30,7 +34,13 @@ enum action {
     ACTION_WAIT, /* at a barrier */
     ACTION_SKIP, /* a lane is inactive there */
     ACTION_END,
+    ACTION_COMPUTE,
+    ACTION_SHUFFLE, /* reads another lane */
+    ACTION_CUT,     /* takes the low half of a mask */
 };
+
+/* Follows `enum space` for findings. A register's address is its number as a source operand. */
+enum { SPACE_REGISTER = 4 };
 
 /* What one workitem did, and where. */
 struct event {
