@@ -13,7 +13,7 @@ demo: .venv/installed
 	$(BIN)/python examples/waves.py build/waves.png
 
 # The tests that need ROCm run on two versions. Without one they are skipped, and say why.
-test: .venv/developing
+test: .venv/developing .venv/triton
 	-PUMICE_ROCM=5.7 scripts/rocm install
 	-PUMICE_ROCM=7.2 scripts/rocm install
 	PUMICE_ROCM=5.7 $(PYTEST)
@@ -49,9 +49,10 @@ clients: .venv/developing
 	scripts/rocm install
 	$(BIN)/pytest tests/long/clients.py tests/long/packages.py $(ARGS)
 
-triton: .venv/developing
-	$(BIN)/pip install --quiet triton
-	$(BIN)/pytest tests/long/triton_kernels.py
+triton: GPUS ?= gfx90a,gfx942,gfx950,gfx1100,gfx1201
+triton: .venv/developing .venv/triton
+	$(PYTEST) tests/triton/tutorials.py tests/triton/launches.py --pumice-gpu=$(GPUS) $(ARGS)
+	$(BIN)/pytest tests/triton/ahead_of_time.py
 
 fuzz: .venv/developing
 	$(BIN)/python -m tests.fuzz.campaign --width host --width 256 --width 128
@@ -81,3 +82,8 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	$(BIN)/python -m compileall -q src
 	touch .venv/installed $@
+
+# Any build of PyTorch will do. Its CPU build is the smallest, if pip has been told where that is.
+.venv/triton: | $(BIN)/pip
+	$(BIN)/pip install --quiet torch==2.13.0 triton
+	touch $@

@@ -8,8 +8,8 @@ class Error(Exception):
     """A failure with a message for the user: what happened, where, and what to do next."""
 
 
-class KernelError(Error):
-    """Work that was launched has failed."""
+class KernelError(Error, RuntimeError):
+    """Work that was launched has failed. PyTorch's users expect a RuntimeError for that."""
 
 
 @contextmanager

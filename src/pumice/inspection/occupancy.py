@@ -36,12 +36,22 @@ def _round_up(number: int, granule: int) -> int:
     return -(-number // granule) * granule
 
 
+def _chip(target: str) -> _Chip | None:
+    return next((chip for names, chip in _CHIPS.items() if re.fullmatch(names, target)), None)
+
+
+def registers(target: str) -> int:
+    """The 32-bit registers in four SIMDs: a compute unit, or from gfx10 on a pair of them."""
+    chip = _chip(target)
+    return 4 * chip.vgprs * (32 if chip.has_wave32 else 64) if chip else 0
+
+
 def occupancy(target: str, kernel: KernelMetadata, spans_two_units: bool) -> Occupancy | None:
     """At the kernel's largest workgroup, with no dynamic LDS. None for a chip that is unknown.
 
     From gfx10 on, a workgroup usually spans the two compute units of a workgroup processor.
     """
-    chip = next((chip for names, chip in _CHIPS.items() if re.fullmatch(names, target)), None)
+    chip = _chip(target)
     if not chip or kernel.wave_size not in (32, 64):
         return None
     units = 2 if chip.has_wave32 and spans_two_units else 1

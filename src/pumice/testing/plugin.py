@@ -28,7 +28,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--pumice-gpu",
         action="append",
         metavar="TARGET[,TARGET...]",
-        help="Run each test that uses the gpu fixture on each of these.",
+        help="Run each test that uses the gpu fixture, or Triton, on each of these.",
     )
     group.addoption(
         "--pumice-check", action="store_true", help="Fail a test in which pumice check finds a bug."
@@ -65,6 +65,10 @@ def pytest_configure(config: pytest.Config) -> None:
         _start_checking(config, targets, plugin.monitor.journal)
     elif not has_gpus:
         _start_gpus(config, targets)
+    if names or checks:
+        from pumice.testing.pytest_triton import TritonPlugin
+
+        config.pluginmanager.register(TritonPlugin(config, len(targets)), "pumice-triton")
 
 
 def _register_fault_plugin(config: pytest.Config, judges_all: bool) -> "FaultPlugin":
@@ -118,27 +122,25 @@ def _start_gpus(config: pytest.Config, targets: list[str], *options: str) -> Non
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if _TARGETS in metafunc.config.stash and "_pumice_target" in metafunc.fixturenames:
-        metafunc.parametrize("_pumice_target", metafunc.config.stash[_TARGETS])
+        metafunc.parametrize("_pumice_target", metafunc.config.stash[_TARGETS], indirect=True)
 
 
 @pytest.fixture
-def _pumice_target() -> str | None:
-    """A name of our own to vary, since a project may have a `gpu` fixture that is not ours."""
-    return None
+def _pumice_target(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -> int:
+    """The GPU's index. Its name is our own, since a project may have another `gpu` fixture."""
+    if not hasattr(request, "param"):
+        return 0
+    index = _index_of(request.param, request.config.stash[_TARGETS])
+    monkeypatch.setenv("ROCR_VISIBLE_DEVICES", str(index))
+    return index
 
 
 @pytest.fixture
-def gpu(
-    _pumice_target: str | None, pytestconfig: pytest.Config, monkeypatch: pytest.MonkeyPatch
-) -> Iterator["Device"]:
+def gpu(_pumice_target: int) -> Iterator["Device"]:
     """A pumice.Device, for each target of --pumice-gpu in turn."""
     from pumice.runtime.api.device import Device
 
-    index = 0
-    if _pumice_target:
-        index = _index_of(_pumice_target, pytestconfig.stash[_TARGETS])
-        monkeypatch.setenv("ROCR_VISIBLE_DEVICES", str(index))
-    with Device(index=index) as device:
+    with Device(index=_pumice_target) as device:
         yield device
 
 

@@ -18,9 +18,14 @@ class Agent:
     has_sramecc: bool
     render_minor: int
     wave_size: int
+    compute_units: int
+    simds: int
     resident_waves: int
     lds_size: int
     vram_size: int
+    megahertz: int
+    memory_megahertz: int
+    memory_width: int  # in bits
     save_area_size: int  # for a queue's waves, when the card is taken from it
     control_stack_size: int
 
@@ -78,16 +83,21 @@ def find_agents(root: Path) -> list[Agent]:
 
 
 def _agent(node: Node) -> Agent:
-    properties = node.properties
+    properties, memory = node.properties, node.read("mem_banks/0")
     return Agent(
         gpu_id=int((node.path / "gpu_id").read_text()),
         target=node.target,
         has_sramecc=node.has_sramecc,
         render_minor=properties["drm_render_minor"],
         wave_size=properties["wave_front_size"],
+        compute_units=properties["simd_count"] // properties["simd_per_cu"],
+        simds=properties["simd_count"],
         resident_waves=properties["simd_count"] * properties["max_waves_per_simd"],
         lds_size=properties["lds_size_in_kb"] << 10,
-        vram_size=node.read("mem_banks/0")["size_in_bytes"],
+        vram_size=memory["size_in_bytes"],
+        megahertz=properties.get("max_engine_clk_fcompute", 0),
+        memory_megahertz=memory.get("mem_clk_max", 0),
+        memory_width=memory.get("width", 0),
         save_area_size=properties.get("cwsr_size", 0),
         control_stack_size=properties.get("ctl_stack_size", 0),
     )

@@ -1,0 +1,131 @@
+"""Letting a kernel reach PyTorch's tensors, which lie among all else on the process's heap.
+
+It gets copies in pages of their own, so that a store that lacks its mask cannot wreck the heap, and
+so that the checker knows where each tensor ends. Tensors are used where they lie if a copy would
+behave differently, or if they are large enough to have pages of their own already.
+"""
+
+import ctypes
+import math
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from triton.runtime.jit import TensorWrapper
+
+from pumice.errors import Error
+from pumice.runtime.api.device import Device
+from pumice.runtime.thunk.nodes import native_library
+from pumice.triton.objects import instances_of
+
+_LARGE = 32 << 20  # from here on, glibc's malloc always maps a block by itself
+_ALIGNMENT = 16  # Triton compiles a kernel for whether each address is a multiple of this
+
+
+@dataclass(eq=False)
+class Pointer:
+    address: int
+    tensor: Any = None  # unless it is a bare address
+
+
+@dataclass
+class _Span:
+    """Bytes of the host's, and the arguments that point into them."""
+
+    start: int
+    end: int
+    pointers: list[Pointer] = field(default_factory=list)
+
+    @property
+    def memory(self) -> NDArray[np.uint8]:
+        block = (ctypes.c_char * (self.end - self.start)).from_address(self.start)
+        return np.frombuffer(memoryview(block), np.uint8)
+
+
+def pointer_to(value: Any) -> Pointer:
+    if value is None or isinstance(value, int):
+        return Pointer(value or 0)
+    if not hasattr(value, "data_ptr"):
+        raise Error(f"is a pointer, but got {type(value).__name__} instead of a tensor")
+    tensor = value.base if isinstance(value, TensorWrapper) else value
+    if not hasattr(tensor, "untyped_storage"):
+        return Pointer(value.data_ptr())
+    if not tensor.is_cpu:
+        raise Error(f"is a tensor on {tensor.device}, and Pumice takes them on the CPU")
+    return Pointer(tensor.data_ptr(), tensor) if tensor.numel() else Pointer(0)
+
+
+@contextmanager
+def lend(
+    device: Device, pointers: Sequence[Pointer], handles_addresses: bool
+) -> Iterator[dict[Pointer, int]]:
+    """Gives the address that the kernel is to get for each. On leaving, tensors have its stores."""
+    addresses = {each: each.address for each in pointers}
+    wanted = [each for each in pointers if each.address]
+    is_checking = native_library().pumice_is_checking()
+    with ExitStack() as copies:
+        if handles_addresses or any(each.tensor is None for each in wanted):
+            for span in _merged(_all_storages()):
+                device.from_dlpack(span.memory)
+        else:
+            for span in _merged(map(_view if is_checking else _storage, wanted)):
+                is_shared = any(each.tensor.is_shared() for each in span.pointers)
+                if is_shared or (span.end - span.start >= _LARGE and not is_checking):
+                    device.from_dlpack(span.memory)
+                    continue
+                shift = copies.enter_context(_copy(device, span)) - span.start
+                addresses |= {each: each.address + shift for each in span.pointers}
+        yield addresses
+
+
+def _view(pointer: Pointer) -> _Span:
+    """From its first element to its last. PyTorch has no negative strides."""
+    tensor = pointer.tensor
+    last = sum((n - 1) * stride for n, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    return _Span(pointer.address, pointer.address + (last + 1) * tensor.element_size(), [pointer])
+
+
+def _storage(pointer: Pointer) -> _Span:
+    storage = pointer.tensor.untyped_storage()
+    return _Span(storage.data_ptr(), storage.data_ptr() + storage.nbytes(), [pointer])
+
+
+def _all_storages() -> Iterator[_Span]:
+    torch = sys.modules.get("torch")
+    for tensor in instances_of(torch.Tensor) if torch else ():
+        with suppress(RuntimeError):  # it has no memory of its own, as a sparse one
+            if tensor.is_cpu and (span := _storage(Pointer(0, tensor))).start:
+                yield span
+
+
+def _merged(spans: Iterable[_Span]) -> list[_Span]:
+    """Those that overlap become one, so that a store through one argument shows in the other."""
+    merged: list[_Span] = []
+    for span in sorted(spans, key=lambda each: each.start):
+        if merged and span.start < merged[-1].end:
+            merged[-1].end = max(merged[-1].end, span.end)
+            merged[-1].pointers += span.pointers
+        else:
+            merged.append(span)
+    return merged
+
+
+@contextmanager
+def _copy(device: Device, span: _Span) -> Iterator[int]:
+    """Only what the kernel changes goes back: the rest may be read-only, or another thread's."""
+    sizes = [each.tensor.element_size() for each in span.pointers]
+    is_aligned = any(each.address % _ALIGNMENT == 0 for each in span.pointers)
+    lead = span.start % (_ALIGNMENT if is_aligned else max(sizes))
+    word = f"u{math.gcd(8, span.start, span.end, *sizes)}"
+    before = span.memory.copy()
+    copy = device.zeros(lead + before.size, np.uint8)[lead:]
+    copy[:] = before
+    try:
+        yield copy.address
+    finally:
+        after = copy.numpy().view(word)
+        np.copyto(span.memory.view(word), after, where=after != before.view(word))

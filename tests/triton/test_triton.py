@@ -1,0 +1,77 @@
+"""Triton and PyTorch are slow to import and start threads, so they get processes of their own."""
+
+import json
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from tests.rocm import CHECKOUT, pumice
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture
+def triton(shared, monkeypatch):
+    if not (find_spec("triton") and find_spec("torch")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Triton or PyTorch is not installed")
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(shared / "triton"))
+
+
+def python(*arguments, status=0, cwd=CHECKOUT):
+    result = subprocess.run([sys.executable, *arguments], cwd=cwd, capture_output=True, text=True)
+    assert result.returncode == status, result.stdout + result.stderr
+    return result.stdout + result.stderr
+
+
+def test_launches(triton):
+    assert "66 passed" in python(
+        "-m", "pytest", HERE / "launches.py", "--pumice-gpu=mi300x,gfx1100"
+    )
+
+
+def test_some_tutorials_agree_with_pytorch_and_are_clean(triton):
+    choice = ["-k", "test_add or grouped or attention", "--pumice-gpu=gfx942", "--pumice-check"]
+    assert "3 passed" in python("-m", "pytest", HERE / "tutorials.py", *choice)
+
+
+@pytest.mark.parametrize(
+    ("case", "mark"),
+    [("past", "STORE"), ("into_neighbour", "STORE")],
+)
+def test_the_checker_names_the_line_of_an_overrun(triton, tmp_path, case, mark):
+    program, report = HERE / "overruns.py", tmp_path / "report"
+    result = pumice("check", "--gpu=gfx942", "--json", report, "--", sys.executable, program, case)
+    (finding,) = json.loads(report.read_text())["findings"]
+    assert (result.returncode, finding["kind"]) == (1, "out-of-bounds")
+    assert Path(finding["file"]).read_text().splitlines()[finding["line"] - 1].endswith(mark)
+
+
+def test_triton_finds_the_driver_by_itself_under_pumice_run(triton):
+    code = "import triton; print(triton.runtime.driver.active.get_current_target().arch)"
+    assert pumice("run", "--gpu=gfx1201", "--", sys.executable, "-c", code).stdout == "gfx1201\n"
+
+
+def test_elsewhere_triton_is_left_alone(triton):
+    code = """if True:
+        import sys, pumice.triton.driver, triton
+        driver = triton.backends.backends["pumice"].driver
+        print(driver.is_active(), "pumice.runtime" in sys.modules)"""
+    assert python("-c", code) == "False False\n"
+
+
+def test_without_triton_the_error_says_what_to_install():
+    code = "import sys; sys.modules['triton'] = None; import pumice.triton; pumice.triton.use()"
+    assert "Triton is not installed; `pip install" in python("-c", code, status=1)
+
+
+def test_a_test_that_cannot_be_repeated_for_each_target_fails(triton, tmp_path):
+    (tmp_path / "test_late.py").write_text(
+        "def test_late():\n    from tests.triton.tutorials import test_add\n    test_add()\n"
+    )
+    command = ["-m", "pytest", tmp_path, "--pumice-gpu=gfx942"]
+    assert "1 passed" in python(*command)
+    assert "one target only" in python(*command, "--pumice-gpu=gfx1100", status=1)
