@@ -5,10 +5,8 @@ import struct
 from bisect import bisect_right
 from contextlib import suppress
 from functools import cached_property
-from io import BytesIO
 from mmap import PROT_READ, mmap
 from pathlib import Path
-from typing import IO, cast
 
 from pumice.binary.elf import PT_LOAD, STT_FUNC, Elf, SectionType
 from pumice.binary.lines import Sources
@@ -26,8 +24,8 @@ _MOST_DWARF = 64 << 20  # more would take minutes to read
 class _HostFile:
     def __init__(self, path: Path) -> None:
         with path.open("rb") as file:
-            self._data = mmap(file.fileno(), 0, prot=PROT_READ)
-        self._elf = elf = Elf(memoryview(self._data))
+            data = mmap(file.fileno(), 0, prot=PROT_READ)
+        self._elf = elf = Elf(memoryview(data))
         table = elf.first(SectionType.SYMBOLS, SectionType.DYNAMIC_SYMBOLS)
         symbols = (each for each in elf.symbols(table) if each.type == STT_FUNC)
         self._functions = sorted((each.address, each.size, each.name) for each in symbols)
@@ -36,7 +34,7 @@ class _HostFile:
     @cached_property
     def _sources(self) -> Sources:
         size = sum(len(each.data) for each in self._elf.named(".debug_info"))
-        return Sources(cast(IO[bytes], self._data) if 0 < size < _MOST_DWARF else BytesIO())
+        return Sources(self._elf.data if size < _MOST_DWARF else b"")
 
     def places(self, module: str, address: int) -> list[Frame]:
         """The innermost first. There are several where functions were inlined."""
@@ -77,7 +75,7 @@ class Stacks:
         if allocation := call.process.memory.containing(pc):
             if allocation.handle not in self._sources:
                 code_object = Locations(call).code_object(allocation.address)
-                self._sources[allocation.handle] = Sources(BytesIO(code_object))
+                self._sources[allocation.handle] = Sources(code_object)
             frames = self._sources[allocation.handle].frames_at(pc - allocation.address)
         places = [Frame(demangle(each.function) or name, *each.line, "", offset) for each in frames]
         return places or [Frame(name, None, None, "", offset)]
