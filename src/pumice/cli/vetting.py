@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from pumice.binary.heads import head_of
 from pumice.errors import on_os_error
 from pumice.quantities import parse_duration
 
@@ -32,12 +33,7 @@ class ReportFile(click.Path):
 
     def discard(self, path: Path) -> None:
         """Only a report: a slip on the command line may have put any file in the option's place."""
-        head = b""
-        with suppress(OSError):
-            if path.is_file():
-                with path.open("rb") as file:
-                    head = file.read(max(map(len, self._starts)))
-        if not head.startswith(self._starts):
+        if not head_of(path, max(map(len, self._starts))).startswith(self._starts):
             return
         with on_os_error(f"cannot write {path}"):
             if path.is_symlink() or not os.access(path.parent, os.W_OK):

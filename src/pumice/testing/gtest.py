@@ -11,9 +11,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+from pumice.binary.elf import ELF_MAGIC
+from pumice.binary.heads import head_of
 from pumice.cache import digest
 from pumice.errors import Error
-from pumice.testing.inputs import head_of
 from pumice.testing.monitor import BOUNDARY, MARK
 from pumice.testing.plan import Batch
 from pumice.testing.process import START_UP_SECONDS, Host, Process
@@ -62,7 +63,7 @@ class GoogleTest:
         files = [executable, *(Path(word.rpartition("=")[2]) for word in command[1:])]
         variables = tuple(each for each in os.environ.items() if each[0].startswith("GTEST_"))
         fingerprint = None
-        if head_of(executable, 4) == b"\x7fELF":  # there is no telling what a script starts
+        if head_of(executable, 4) == ELF_MAGIC:  # there is no telling what a script starts
             fingerprint = fingerprint_of([str(Path.cwd()), *command], files)
         # A launcher is a script or is on the PATH, and the program's own path comes after it.
         paths = [word for word in command if "/" in word and "=" not in word] or [command[0]]

@@ -7,7 +7,6 @@ import re
 import stat
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import lru_cache
 from itertools import filterfalse
 from pathlib import Path
@@ -99,12 +98,3 @@ def _stamp(path: Path) -> str:
 def _hash(path: Path, *identity: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
-
-
-def head_of(path: Path, size: int) -> bytes | None:
-    """None unless it is a regular file that can be read."""
-    with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                return file.read(size)
-    return None

@@ -8,8 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import pumice
+from pumice.binary.elf import ELF_MAGIC
+from pumice.binary.heads import head_of
 from pumice.cache import digest
-from pumice.testing.inputs import changed_at, head_of, stamps
+from pumice.testing.inputs import changed_at, stamps
 from pumice.testing.plan import Listing, Program
 from pumice.testing.reports.terminal import note
 from pumice.testing.results import Event, Result, Status
@@ -20,7 +22,7 @@ _PACKAGE = Path(pumice.__file__).parent
 # The loader, libc and Pumice's driver read these unseen.
 _ALWAYS_USED = re.compile(r"(LD|GTEST|PUMICE(?!_CACHE))_.*|PATH|GLIBC_TUNABLES|LC_.*|LANG|TZ")
 _OF_THE_SHELL = {"_", "OLDPWD", "PWD", "SHLVL"}
-_CODE = (b"\x7fELF", b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB", b"BC\xc0\xde", b"#!")
+_CODE = (ELF_MAGIC, b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB", b"BC\xc0\xde", b"#!")
 _LARGEST_SCRIPT = 1 << 20
 
 
@@ -98,7 +100,7 @@ def _change_before_sessions(journal: Journal, listings: Mapping[Program, Listing
     first, last = journal.written_at
     for program, listing in listings.items():
         used = {Path(path) for path in listing.inputs.files.keys() - listing.inputs.outputs}
-        used = {path for path in used if head_of(path, 1) is not None}
+        used = {path for path in used if os.path.isfile(path)}  # noqa: PTH113
         used -= {path for path in used if _PACKAGE in path.parents}
         near = {file for tree in program.trees for file in _files_in(tree)}
         near.discard(journal.path.absolute())
@@ -122,7 +124,7 @@ def _files_in(tree: Path) -> Iterator[Path]:
 
 
 def _is_code(path: Path) -> bool:
-    return (head_of(path, 64) or b"").startswith(_CODE)
+    return head_of(path, 64).startswith(_CODE)
 
 
 def _is_named(path: Path, files: Sequence[Path], command: str) -> bool:
