@@ -5,6 +5,7 @@ import re
 import struct
 import zlib
 from collections.abc import Iterator
+from itertools import chain
 from typing import BinaryIO, NamedTuple
 
 import zstandard
@@ -49,6 +50,12 @@ def is_bundle(data: bytes | memoryview) -> bool:
 
 
 def read_bundles(data: bytes | memoryview, allowance: Allowance | None = None) -> Iterator[Entry]:
+    return chain.from_iterable(each_bundle(data, allowance))
+
+
+def each_bundle(
+    data: bytes | memoryview, allowance: Allowance | None = None
+) -> Iterator[list[Entry]]:
     """A program has a bundle for each of its source files, with padding between them."""
     rest, allowance = memoryview(data), allowance or Allowance(len(data))
     while start := _NOT_PADDING.search(rest[:_MOST_PADDING]):
@@ -58,7 +65,7 @@ def read_bundles(data: bytes | memoryview, allowance: Allowance | None = None) -
             entries = _plain(plain)[0]
         else:
             entries, size = _package(rest) if rest[:4] == _PACKAGE_MAGIC else _plain(rest)
-        yield from entries
+        yield entries
         rest = rest[size:]
     if len(rest) > _MOST_PADDING:
         raise DamagedError("there are zeros where an offload bundle should start")

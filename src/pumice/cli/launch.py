@@ -24,6 +24,7 @@ from pumice.quantities import parse_size
 
 TIMED_OUT = 124  # as in timeout
 JSON_REPORT = ReportFile(b'{\n  "')
+DEFAULT_GPU = f"[default: {DEFAULT_TARGET}, or else one that the program has code for]"
 _SANITIZER = "verify_asan_link_order=0"  # gcc's ASan refuses to start after a preloaded library
 
 
@@ -48,10 +49,9 @@ _GPU_OPTIONS = (
     click.option(
         "--gpu",
         multiple=True,
-        default=[DEFAULT_TARGET],
-        show_default=True,
         metavar="TARGET[,TARGET...]",
-        help="A GPU for each target (gfx90a:xnack+) or card (mi250x); `pumice info` lists them.",
+        help="A GPU for each target (gfx90a:xnack+) or card (mi250x); `pumice info` lists them.  "
+        + DEFAULT_GPU,
     ),
     click.option(
         "--backend",
@@ -115,10 +115,11 @@ def gpu_options(command: Callable[..., int]) -> Callable[..., int]:
         **rest: Any,
     ) -> int:
         threads = threads or (None if shuffle is None else 1)  # so that the order repeats
-        config = Config.choose(",".join(gpu).split(","), threads, vram, timeout, backend)
+        targets = ",".join(gpu or [DEFAULT_TARGET]).split(",")
+        config = Config.choose(targets, threads, vram, timeout, backend)
         if config.nvidia_gpu and shuffle is not None:
             raise Error("--shuffle needs --backend cpu")
-        return command(config=config._replace(shuffle=shuffle), **rest)
+        return command(config=config._replace(shuffle=shuffle, adapts=not gpu), **rest)
 
     return reduce(lambda function, option: option(function), reversed(_GPU_OPTIONS), configured)
 

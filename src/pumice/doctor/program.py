@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import PurePath
 
 from pumice.binary.bundle import bundles_in
+from pumice.binary.choice import PORTABLE, best_target
 from pumice.doctor import clients, libraries, topology, trial
 from pumice.doctor.causes import Certainty, Finding, rank, without_guesses
 from pumice.doctor.host import Note
@@ -15,10 +16,9 @@ from pumice.doctor.machine import Layers, Machine, findings, layers
 from pumice.doctor.topology import Gpu, same_family
 from pumice.doctor.trial import Trial
 from pumice.errors import Error
-from pumice.isa.targets import DEFAULT_TARGET, TARGETS, Feature
+from pumice.isa.targets import TARGETS
 
 _OWN_FAILURE = 125
-_PORTABLE = "amdgcnspirv"  # the runtime compiles it for any GPU
 # A look at the machine settles these, so a vague message is no reason to name them.
 _SEEN_ON_THE_MACHINE = {
     *("kfd-permission", "container-missing-devices", "visible-devices", "wsl-bundled-runtime"),
@@ -153,7 +153,7 @@ def _check_code(
         yield Note(f"{path}: {targets}")
         return
     text = f"{path} has code for {', '.join(targets)}"
-    if not gpus or not gpus[0].name or _PORTABLE in targets or any(map(gpus[0].runs, targets)):
+    if not gpus or not gpus[0].name or PORTABLE in targets or any(map(gpus[0].runs, targets)):
         yield Note(text)
         return
     gpu, chips = gpus[0], {each.partition(":")[0] for each in targets}
@@ -181,12 +181,7 @@ def _software_target(machine: Machine, carried: _Carried) -> str:
     if gpu := min(gpus, key=lambda each: each.is_integrated, default=None):
         target = (gpu if same_family(gpu.chip, gpu.name) else replace(gpu, override="")).target
         return target.full_name if target.name in TARGETS else target.name
-    built = [each for each in carried.values() if isinstance(each, list)]
-    usual = sorted(TARGETS.values(), key=lambda each: each.name != DEFAULT_TARGET)
-    retrying = [replace(each, xnack=True) for each in usual if Feature.XNACK in each.features]
-    choices = usual + retrying
-    best = max(choices, key=lambda target: [any(map(target.runs, each)) for each in built])
-    return best.full_name
+    return best_target([each for each in carried.values() if isinstance(each, list)]).full_name
 
 
 def _verdict(real: Trial, software: Trial | None, target: str) -> tuple[Fault, str]:

@@ -24,6 +24,7 @@ class Config(NamedTuple):
     shuffle: int | None = None  # a seed
     tool: int = Tool.NONE.value
     journal: str = ""  # the file to which a tool's entries go
+    adapts: bool = False  # whether the first GPU becomes one that a process has code for
     # The rest serve Pumice's own tests; docs/development.md describes them.
     tier: int = Tier.AUTO.value
     stress: int = 0

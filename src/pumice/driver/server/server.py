@@ -184,6 +184,10 @@ class Server:
         return process
 
     def _admit(self, pid: int) -> Process:
+        if self._system.config.adapts and all(each.page.has_ended() for each in self._connections):
+            from pumice.driver.server.adapting import adapt
+
+            adapt(self._system, pid)
         process = Process(next(self._numbers), pid)
         if self._system.config.tool == abi.Tool.TRACE:
             from pumice.driver.explain.recorder import note_evictions

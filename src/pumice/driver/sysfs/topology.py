@@ -67,10 +67,11 @@ def _gpu(root: Path, gpu: Gpu) -> None:
     _device_node(root / f"dev/dri/renderD{gpu.render_minor}", gpu.render_minor)
     # libdrm tells GPUs apart by the name of the card that lies beside the render node.
     for name in (f"card{gpu.index}", f"renderD{gpu.render_minor}"):
-        (root / f"sys/{gpu.device_path}/drm/{name}").mkdir(parents=True)
+        (root / f"sys/{gpu.device_path}/drm/{name}").mkdir(parents=True, exist_ok=True)
     node = root / f"sys/dev/char/226:{gpu.render_minor}"
-    node.mkdir()
-    (node / "device").symlink_to(f"../../../{gpu.device_path}")
+    if not node.exists():  # it does if this GPU takes another's place
+        node.mkdir()
+        (node / "device").symlink_to(f"../../../{gpu.device_path}")
     card, chip, first_simd = gpu.card, gpu.card.chip, 0x8000_0000 + (gpu.index << 12)
     properties = {
         "simd_count": card.compute_units * gpu.simds_per_unit,
