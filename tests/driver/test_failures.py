@@ -84,6 +84,15 @@ def test_the_programs_own_fault_reaches_its_handler(rocm, troubles):
     assert rocm.on_gpu(RDNA, troubles, "handler").returncode == 42
 
 
+def test_a_fault_that_the_program_ignores_fails_the_run(rocm, troubles):
+    status = 1 if rocm.VERSION == "7.2" else rocm.FAULT_STATUS
+    assert rocm.on_gpu(RDNA, troubles, "unchecked").returncode == status
+
+
+def test_a_script_may_expect_a_fault(rocm, troubles):
+    assert rocm.on_gpu(RDNA, "sh", "-c", f"! {troubles} null").returncode == 0
+
+
 def test_a_forked_child_has_a_gpu_of_its_own(rocm, troubles):
     result = rocm.on_gpu(RDNA, troubles, "fork")
     assert (result.returncode, result.stderr) == (0, "")

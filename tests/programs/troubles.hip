@@ -49,6 +49,9 @@ int main(int, char **argv)
     std::string what = argv[1];
     if (what == "null") {
         increment<<<1, 64>>>(nullptr);
+    } else if (what == "unchecked") {
+        increment<<<1, 64>>>(nullptr);
+        return 0;
     } else if (what == "wild") {
         increment<<<1, 64>>>((int *)0xDEADBEEF0000BEE0);
     } else if (what == "malloc") {

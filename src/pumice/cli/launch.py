@@ -154,7 +154,12 @@ def conclude(status: int, outcome: Outcome, stats: Path | None) -> int:
     write_json(stats, outcome.statistics)
     if outcome.has_failed:
         return OWN_FAILURE
-    return TIMED_OUT if outcome.has_timed_out else program.pass_on(status)
+    if outcome.has_timed_out:
+        return TIMED_OUT
+    if outcome.has_ignored_fault and not status:
+        print("pumice: a kernel faulted, though its process exited with 0", file=sys.stderr)
+        return 1
+    return program.pass_on(status)
 
 
 def check_writable(*paths: Path | None) -> None:

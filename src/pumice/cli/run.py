@@ -19,8 +19,8 @@ def run(
 ) -> int:
     """Run PROGRAM, and its children, on a software AMD GPU.
 
-    The exit status is the program's, or 124 if a kernel timed out, 125 if Pumice itself fails, 126
-    if the program cannot be run, and 127 if it is not found.
+    The exit status is the program's, or 1 if it ignored a kernel's fault, 124 if a kernel timed
+    out, 125 if Pumice itself fails, 126 if the program cannot be run, and 127 if it is not found.
     """
     launch.check_writable(stats)
     variables = {}

@@ -14,7 +14,8 @@ from pumice.driver.directory import stop_started
 def stop(name: str, stats: Path | None) -> int:
     """Stop the driver of `pumice start`. Processes that still use it lose their GPUs.
 
-    The exit status is 124 if a kernel timed out while it ran, and 125 if Pumice itself failed.
+    The exit status is 1 if a process ignored a kernel's fault while it ran, 124 if a kernel timed
+    out, and 125 if Pumice itself failed.
     """
     launch.check_writable(stats)
     return launch.conclude(0, stop_started(name), stats)

@@ -22,6 +22,7 @@ class Outcome(NamedTuple):
     has_failed: bool
     has_clients: bool  # in the background, so the driver stays
     has_timed_out: bool
+    has_ignored_fault: bool  # a process ended with 0 after one
 
 
 class Ending(IntFlag):

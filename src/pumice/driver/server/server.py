@@ -95,7 +95,8 @@ class Server:
             targets = [gpu.target for gpu in system.gpus]
             notes += self._hints.find(targets, Ending.HAS_FAILED in ending)
         stays = bool(ending & ~Ending.HAS_FAILED) or self._has_clients()
-        return Outcome(statistics, notes, system.has_failed, stays, system.has_timed_out)
+        ignored = (self._directory / "ignored-fault").exists()  # see native/preload/exit.c
+        return Outcome(statistics, notes, system.has_failed, stays, system.has_timed_out, ignored)
 
     def _counters(self) -> abi.Counters:
         return abi.Counters.from_buffer_copy((self._directory / "counters").read_bytes())

@@ -44,6 +44,11 @@ static int64_t wait(struct amd_signal *signal, uint32_t condition, int64_t refer
     }
 }
 
+bool has_hsa_runtime(void)
+{
+    return real_store;
+}
+
 EXPORT const uint32_t HSA_AMD_TOOL_PRIORITY = 0;
 
 EXPORT bool OnLoad(struct api_table *tables, uint64_t version, uint64_t failures,

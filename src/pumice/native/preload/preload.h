@@ -11,6 +11,9 @@ void start_library(void); /* before any request to the driver */
 void start_tools(void);   /* once the runtime is loaded, or there is a queue */
 void start_queue(uint32_t id, const struct queue_setup *setup);
 
+/* hsa_tool.c */
+bool has_hsa_runtime(void);
+
 /* orders.c */
 bool obey_order(const struct message *order, void *data, int file, struct order_reply *reply);
 

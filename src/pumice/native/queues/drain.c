@@ -108,6 +108,11 @@ void drain_note_fault(void)
     faulted_at = nanoseconds();
 }
 
+bool drain_has_fault(void)
+{
+    return faulted_at && may_drain();
+}
+
 void drain_note_stop(struct queue *queue)
 {
     if (has_given_up && queue_backlog(queue))

@@ -95,6 +95,7 @@ void drain_register(void); /* before work is submitted */
 void drain_at_last(void);
 void drain_nap(void); /* a millisecond, and the rest of any translation */
 void drain_note_fault(void);
+bool drain_has_fault(void);
 EXPORT void pumice_drain_case(void);
 void drain_note_stop(struct queue *queue);
 
