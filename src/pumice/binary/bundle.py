@@ -5,7 +5,6 @@ import re
 import struct
 import zlib
 from collections.abc import Iterator
-from itertools import chain
 from typing import BinaryIO, NamedTuple
 
 import zstandard
@@ -24,9 +23,11 @@ _COMPRESSED_HEADERS = {
     2: struct.Struct("<12xI8x"),
     3: struct.Struct("<16xQ8x"),
 }
+_COMPRESSED_SIZES = {2: struct.Struct("<8xI"), 3: struct.Struct("<8xQ")}
 _PACKAGE, _PACKAGE_ENTRY = struct.Struct("<4xIQQ8x"), struct.Struct("<8x4Q")
 _PACKAGE_STRING = struct.Struct("<QQ")
 _MOST_ENTRIES, _LONGEST_NAME, _MOST_PADDING = 1024, 1024, 1 << 20
+_LONGEST_INDEX = 1 << 14  # in practice
 _STEP = 4096  # of compressed data, which can grow to 128 MiB before its size is looked at
 _TARGET = re.compile(r"(?:amdgcn|spirv64)-amd-amdhsa.*?(gfx[\w:+-]+|amdgcnspirv)\Z", re.ASCII)
 _NOT_PADDING = re.compile(rb"[^\0]")
@@ -50,12 +51,6 @@ def is_bundle(data: bytes | memoryview) -> bool:
 
 
 def read_bundles(data: bytes | memoryview, allowance: Allowance | None = None) -> Iterator[Entry]:
-    return chain.from_iterable(each_bundle(data, allowance))
-
-
-def each_bundle(
-    data: bytes | memoryview, allowance: Allowance | None = None
-) -> Iterator[list[Entry]]:
     """A program has a bundle for each of its source files, with padding between them."""
     rest, allowance = memoryview(data), allowance or Allowance(len(data))
     while start := _NOT_PADDING.search(rest[:_MOST_PADDING]):
@@ -65,7 +60,7 @@ def each_bundle(
             entries = _plain(plain)[0]
         else:
             entries, size = _package(rest) if rest[:4] == _PACKAGE_MAGIC else _plain(rest)
-        yield entries
+        yield from entries
         rest = rest[size:]
     if len(rest) > _MOST_PADDING:
         raise DamagedError("there are zeros where an offload bundle should start")
@@ -77,35 +72,61 @@ def _named(name: str, data: memoryview) -> list[Entry]:
     return [Entry(match[1], data)] if match and data else []
 
 
+def bundled_targets(data: memoryview) -> Iterator[set[str]]:
+    """Those of each bundle, from its index alone: RCCL's takes seconds to unpack."""
+    while start := _NOT_PADDING.search(data[:_MOST_PADDING]):
+        plain = data = data[start.start() :]
+        size = 0
+        if data[:4] == _PACKAGE_MAGIC:  # each has one target, and any of them will do
+            yield {entry.target_id for entry in read_bundles(data)}
+            return
+        if data[:4] == _COMPRESSED_MAGIC:
+            plain = _decompress(data, Allowance(len(data)), enough=_LONGEST_INDEX)[0]
+            layout = _COMPRESSED_SIZES.get(unpack(_METHOD, data, 0, "a bundle")[0])
+            size = layout.unpack_from(data)[0] if layout else len(data)
+        index, end = _index(plain)
+        matches = (_TARGET.search(name) for name, _, length in index if length)
+        yield {match[1] for match in matches if match}
+        data = data[size or end :]
+
+
 def _plain(data: memoryview) -> tuple[list[Entry], int]:
     """The entries, and the bundle's size."""
+    what = "an offload bundle"
+    index, end = _index(data)
+    entries = [e for name, at, size in index for e in _named(name, cut(data, at, size, what))]
+    if sum(len(entry.data) for entry in entries) > end:
+        raise DamagedError(f"the entries of {what} overlap")
+    return entries, end
+
+
+def _index(data: memoryview) -> tuple[list[tuple[str, int, int]], int]:
+    """Each entry's name, offset and size, and the bundle's size."""
     what = "an offload bundle"
     (count,) = unpack(_COUNT, data, 0, what)
     if data[: len(MAGIC)] != MAGIC:
         raise DamagedError("there is other data where an offload bundle should start")
     if count > _MOST_ENTRIES:
         raise DamagedError(f"{what} claims {count} entries, and the limit is {_MOST_ENTRIES}")
-    entries = []
+    index = []
     cursor = end = _COUNT.size
     for _ in range(count):
         offset, size, length = unpack(_ENTRY, data, cursor, what)
         name = cut(data, cursor + _ENTRY.size, length, what)[:_LONGEST_NAME]
         cursor += _ENTRY.size + length
         end = max(end, cursor, offset + size)
-        entries += _named(bytes(name).decode(errors="replace"), cut(data, offset, size, what))
-    if sum(len(entry.data) for entry in entries) > end:
-        raise DamagedError(f"the entries of {what} overlap")
-    return entries, end
+        index.append((bytes(name).decode(errors="replace"), offset, size))
+    return index, end
 
 
-def _decompress(data: memoryview, allowance: Allowance) -> tuple[memoryview, int]:
-    """The plain bundle, and the size of the compressed one."""
+def _decompress(data: memoryview, allowance: Allowance, enough: int = 0) -> tuple[memoryview, int]:
+    """The plain bundle, or `enough` of it, and the size of the compressed data that was read."""
     what = "a compressed bundle"
     version, method = unpack(_METHOD, data, 0, what)
     if version not in _COMPRESSED_HEADERS or method > 1:
         raise Error(f"{what} has version {version} and method {method}, which Pumice cannot read")
     (size,) = unpack(_COMPRESSED_HEADERS[version], data, 0, what)
-    allowance.spend(size, LARGEST_BUNDLE, what)
+    allowance.spend(enough or size, LARGEST_BUNDLE, what)
     zstd = zstandard.ZstdDecompressor(max_window_size=LARGEST_BUNDLE) if method else None
     stream = zstd.decompressobj() if zstd else zlib.decompressobj()
     plain, cursor = bytearray(), _COMPRESSED_HEADERS[version].size
@@ -117,6 +138,8 @@ def _decompress(data: memoryview, allowance: Allowance) -> tuple[memoryview, int
         except (zlib.error, zstandard.ZstdError) as error:
             raise DamagedError(f"{what} does not unpack ({error})") from None
         cursor += len(chunk)
+        if 0 < enough <= len(plain):
+            return memoryview(plain), cursor
     if len(plain) != size or not stream.eof:
         raise DamagedError(f"{what} does not hold what its header says")
     return memoryview(plain).toreadonly(), cursor - len(stream.unused_data)

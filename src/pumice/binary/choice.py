@@ -3,27 +3,33 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
-from pumice.binary.bundle import SECTIONS, each_bundle, is_bundle, mapped
+from pumice.binary.bundle import SECTIONS, bundled_targets, is_bundle, mapped
 from pumice.binary.elf import EM_AMDGPU, Elf
 from pumice.errors import Error
 from pumice.isa.targets import DEFAULT_TARGET, TARGETS, Feature, Target
 
 PORTABLE = "amdgcnspirv"  # the runtime compiles it for any GPU
 _FAVOURITES = (DEFAULT_TARGET, "gfx90a", "gfx1100", "gfx942")
-_MOST_READ = 4 << 20  # of a file's code: a large library's bundles all have the same targets
+_ROCM_LIBRARIES = ("libroc", "libhip", "librccl", "libMIOpen")
+_MOST_BUNDLES = 8  # of one file: a large library's all have the same targets
 
 
 def choose_target(
     loaded: Iterable[Path], named: Iterable[Path], current: Target = TARGETS[DEFAULT_TARGET]
 ) -> Target:
     """`loaded` are a program and then its libraries; it may open some of `named` later."""
-    program, *libraries = [*map(targets_in, loaded)] or [[]]
-    built = [*program, *(each for library in libraries for each in library)]
-    if not (program and all(_serves(current, each) for each in built)):
-        built.append({name for file in named for each in targets_in(file) for name in each})
-    return best_target(built, current)
+    own: list[set[str]] = []
+    rocms: list[set[str]] = []
+    for file in loaded:
+        (rocms if file.name.startswith(_ROCM_LIBRARIES) else own).extend(targets_in(file))
+    # Some of ROCm's libraries have few targets, and are linked far more often than they are used.
+    if own and all(_serves(current, each) for each in own):
+        return current
+    later = {name for file in named for each in targets_in(file) for name in each}
+    return best_target([*own, later, *rocms], current)
 
 
 def best_target(
@@ -56,26 +62,18 @@ def targets_in(path: Path) -> list[set[str]]:
     with suppress(OSError, Error):
         if path.is_file():
             with path.open("rb") as file:
-                return [each for each in _targets(mapped(file)) if each]
+                return [each for each in islice(_targets(mapped(file)), _MOST_BUNDLES) if each]
     return []
 
 
 def _targets(data: memoryview) -> Iterator[set[str]]:
     if is_bundle(data):
-        yield from _of_bundles(data)
+        yield from bundled_targets(data)
     elif (elf := Elf(data)).machine == EM_AMDGPU:
         from pumice.binary.metadata import target_id
 
         yield {target_id(elf)}
     else:
-        hip, openmp = ([_of_bundles(each.data) for each in elf.named(name)] for name in SECTIONS)
-        yield from (each for section in hip for each in section)
-        yield {name for section in openmp for each in section for name in each}  # one to a package
-
-
-def _of_bundles(data: memoryview) -> Iterator[set[str]]:
-    read = 0
-    for entries in each_bundle(data):
-        yield {each.target_id for each in entries}
-        if (read := read + sum(len(each.data) for each in entries)) > _MOST_READ:
-            return
+        for section in elf.sections:
+            if section.name in SECTIONS:
+                yield from bundled_targets(section.data)
