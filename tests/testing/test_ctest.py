@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from pumice.errors import Error
-from pumice.testing.ctest_arguments import Arguments
+from pumice.testing.frameworks.ctest_arguments import Arguments
 from tests.rocm import CHECKOUT, pumice
 from tests.testing.suite import statuses
 

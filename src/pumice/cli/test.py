@@ -155,9 +155,9 @@ def test(
 
 
 def _program(command: tuple[str, ...], build: Path | None, jobs: int | None) -> "Program":
-    from pumice.testing.ctest import CTest
-    from pumice.testing.ctest_arguments import Arguments
-    from pumice.testing.gtest import GoogleTest
+    from pumice.testing.frameworks.ctest import CTest
+    from pumice.testing.frameworks.ctest_arguments import Arguments
+    from pumice.testing.frameworks.gtest import GoogleTest
 
     if not build:
         if not command:

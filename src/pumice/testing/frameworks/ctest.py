@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pumice.errors import Error
-from pumice.testing.ctest_arguments import Arguments
+from pumice.testing.frameworks.ctest_arguments import Arguments
 from pumice.testing.monitor import MARK
 from pumice.testing.plan import Batch
 from pumice.testing.process import START_UP_SECONDS, Host, Process

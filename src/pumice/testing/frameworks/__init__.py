@@ -1,0 +1,1 @@
+"""The kinds of test program, each as a `plan.Program`."""
