@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pumice.translate.cpu.analysis.liveness import Live
+from pumice.translate.liveness import Live
 
 
 class Ramp(NamedTuple):

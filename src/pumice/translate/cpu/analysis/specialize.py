@@ -10,11 +10,11 @@ from pumice.semantics.state import split_mode
 from pumice.semantics.values import Value
 from pumice.translate.cpu.analysis.addresses import AddressGraph
 from pumice.translate.cpu.analysis.facts import Facts, Ramp
-from pumice.translate.cpu.analysis.liveness import EVERYTHING, Live, Liveness
 from pumice.translate.cpu.analysis.ramps import is_affine
 from pumice.translate.dataflow import solve
 from pumice.translate.evaluation import Evaluation
 from pumice.translate.flow import Block, Unit
+from pumice.translate.liveness import EVERYTHING, Live, Liveness
 from pumice.translate.requests import Assumptions, Layout
 
 _FAILURES_PER_BLOCK = 4  # after that many a block has no guards, rather than learn one at a time
