@@ -54,8 +54,8 @@ class Snippet:
 class Snippets:
     """Those of one target are compiled together."""
 
-    def __init__(self):
-        self.all = []
+    def __init__(self, exact=False):
+        self.all, self.exact = [], exact
         EVERY_SET.append(self)
 
     def add(self, targets, assembly, expect, prepare=None, wave64=False):
@@ -73,7 +73,8 @@ class Snippets:
     def run(self, snippet):
         """The state before it, and after."""
         alike = [e for e in self.all if (e.target, e.wave64) == (snippet.target, snippet.wave64)]
-        gpu, module = _compile(snippet.target, snippet.wave64, *(each.assembly for each in alike))
+        assemblies = tuple(each.assembly for each in alike)
+        gpu, module = compile_all("snippet", snippet.target, snippet.wave64, self.exact, assemblies)
         lanes, random = 64 if snippet.wave64 else gpu.wave_size, np.random.default_rng(5)
         shapes = (64, lanes), 8, 1024, 1024
         state = State(*(random.integers(1 << 32, size=shape, dtype="u4") for shape in shapes))
@@ -92,11 +93,12 @@ class Snippets:
 
 
 @cache
-def _compile(target, wave64, *assemblies):
+def compile_all(name, target, wave64, exact, assemblies):
+    """A kernel for each, by the macro in the program of that name."""
     lines = (json.dumps(each.replace("; ", "\n")) for each in assemblies)
-    source = "\n".join(f"SNIPPET(snippet{n}, {text})" for n, text in enumerate(lines))
-    gpu = pumice.Device(target)
+    source = "\n".join(f"{name.upper()}({name}{n}, {text})" for n, text in enumerate(lines))
+    gpu = pumice.Device(target, exact=exact)
     options = ["-O1", "-w", "-fno-gpu-flush-denormals-to-zero", *["-mwavefrontsize64"] * wave64]
     if find_target(target).generation >= Generation.GFX11:
         options += ["-Xclang", "-target-feature", "-Xclang", "+real-true16"]
-    return gpu, gpu.compile((PROGRAMS / "snippet.hip").read_text() + source, options=options)
+    return gpu, gpu.compile((PROGRAMS / f"{name}.hip").read_text() + source, options=options)

@@ -110,7 +110,7 @@ lanewise(
     "i4",
 )
 lanewise(
-    "gfx1100 gfx950",
+    "gfx1200 gfx950",
     "v_dot2_f32_bf16 v0, v1, v2, 1.0",
     lambda a, b, c: 1 + (parts(a, ml_dtypes.bfloat16) * parts(b, ml_dtypes.bfloat16)).sum(1),
     prepare=small(ml_dtypes.bfloat16),

@@ -45,6 +45,11 @@ def _name(context: click.Context, option: click.Parameter, text: str) -> str:
     return text
 
 
+exact_option = click.option(
+    "--exact",
+    is_flag=True,
+    help="Give matrix instructions the bits of the cards' published models, which is slower.",
+)
 _GPU_OPTIONS = (
     click.option(
         "--gpu",
@@ -58,6 +63,7 @@ _GPU_OPTIONS = (
         type=click.Choice(BACKENDS),
         help="Where kernels run: on the CPU, or on an NVIDIA GPU.  [default: cpu]",
     ),
+    exact_option,
     click.option(
         "--threads",
         type=click.IntRange(1, MOST_THREADS),
@@ -108,6 +114,7 @@ def gpu_options(command: Callable[..., int]) -> Callable[..., int]:
     def configured(
         gpu: tuple[str, ...],
         backend: str | None,
+        exact: bool,
         threads: int | None,
         vram: int | None,
         timeout: float | None,
@@ -119,7 +126,8 @@ def gpu_options(command: Callable[..., int]) -> Callable[..., int]:
         config = Config.choose(targets, threads, vram, timeout, backend)
         if config.nvidia_gpu and shuffle is not None:
             raise Error("--shuffle needs --backend cpu")
-        return command(config=config._replace(shuffle=shuffle, adapts=not gpu), **rest)
+        config = config._replace(shuffle=shuffle, is_exact=exact or config.is_exact)
+        return command(config=config._replace(adapts=not gpu), **rest)
 
     return reduce(lambda function, option: option(function), reversed(_GPU_OPTIONS), configured)
 

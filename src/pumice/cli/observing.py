@@ -34,7 +34,7 @@ class Observed(NamedTuple):
 
 def checking(config: Config, finds_leaks: bool = False) -> Config:
     tool = Tool.CHECK_LEAKS if finds_leaks else Tool.CHECK
-    return config._replace(tool=tool.value, hook="watch")
+    return config._replace(tool=tool.value, hook="watch", is_exact=True)
 
 
 @contextmanager

@@ -22,6 +22,7 @@ class Config(NamedTuple):
     timeout: float = 0  # of each kernel, in seconds; zero for none
     nvidia_gpu: tuple[int, ...] = ()  # a `nvidia.NvidiaGpu`, if kernels run on one
     shuffle: int | None = None  # a seed
+    is_exact: bool = False  # matrix instructions give their models' bits
     tool: int = Tool.NONE.value
     journal: str = ""  # the file to which a tool's entries go
     adapts: bool = False  # whether the first GPU becomes one that a process has code for
@@ -58,6 +59,7 @@ class Config(NamedTuple):
             bool(vram),
             timeout or 0,
             nvidia_gpu=tuple(nvidia_gpu or ()),
+            is_exact=_choice("PUMICE_EXACT", ("0", "1")) == "1",
             tier=Tier[tier.upper()].value,
             stress=int(stress) % (1 << 32),
             hook=_choice("PUMICE_HOOK", _HOOKS),

@@ -127,6 +127,7 @@ class MemoryFlag(IntFlag):
     USERPTR = 1 << 2
     DOORBELL = 1 << 3
     MMIO_REMAP = 1 << 4
+    EXACT = 1 << 16  # Pumice's own, for the code of a `Device(exact=True)`
     COHERENT = 1 << 26
     PUBLIC = 1 << 29
     EXECUTABLE = 1 << 30

@@ -12,9 +12,9 @@ from pumice.semantics.ssa import Exit, Node
 
 
 @cache
-def meaning(target: Target, wave_size: int, form: Form) -> list[Node]:
+def meaning(target: Target, wave_size: int, form: Form, is_exact: bool = False) -> list[Node]:
     """The form's nodes in program order. What Pumice lacks means "stop the wave and say so"."""
-    wave = Operands(target, wave_size, form)
+    wave = Operands(target, wave_size, form, is_exact)
     try:
         for number, name in enumerate(form.name.split(" :: ")):
             if number:

@@ -4,13 +4,19 @@ from collections.abc import Callable
 
 from pumice.semantics.mode import from_half, to_half
 from pumice.semantics.ssa import Atomic
-from pumice.semantics.values import F32, F64, Value, halves, select
+from pumice.semantics.values import Value, halves, select
 
 TWO_OPERANDS = (Atomic.COMPARE_SWAP, Atomic.FCOMPARE_SWAP, Atomic.MASKED_OR, Atomic.WRAP)
 
 
 def _real(bits: Value) -> Value:
-    return bits.view(F64 if bits.width == 64 else F32)
+    return bits.view(bits.carrier)
+
+
+def _extremum(old: Value, new: Value, is_better: Value, of_equals: Value) -> Value:
+    """Equal numbers differ only if they are zeros, of which the negative one is less."""
+    best = select(is_better | _real(old).is_nan, new, old)
+    return select(_real(old).eq(_real(new)), of_equals, best)
 
 
 def _add_bfloats(a: Value, b: Value) -> Value:
@@ -31,8 +37,8 @@ COMPOSITES: dict[Atomic, Callable[..., Value]] = {
     Atomic.MASKED_OR: lambda old, cleared, added: old & ~cleared | added,
     Atomic.INCREMENT: lambda old, data: select(old >= data, 0, old + 1),
     Atomic.DECREMENT: lambda old, data: select(old.eq(0) | (old > data), data, old - 1),
-    Atomic.FMIN: lambda old, x: select((_real(x) < _real(old)) | _real(old).is_nan, x, old),
-    Atomic.FMAX: lambda old, x: select((_real(x) > _real(old)) | _real(old).is_nan, x, old),
+    Atomic.FMIN: lambda old, x: _extremum(old, x, _real(x) < _real(old), old | x),
+    Atomic.FMAX: lambda old, x: _extremum(old, x, _real(x) > _real(old), old & x),
     Atomic.FCOMPARE_SWAP: lambda old, x, expected: select(_real(old).eq(_real(expected)), x, old),
     Atomic.PACKED_HALF_ADD: _in_halves(lambda a, b: to_half(from_half(a) + from_half(b))),
     Atomic.PACKED_BFLOAT_ADD: _in_halves(_add_bfloats),

@@ -5,8 +5,9 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from pumice.isa.targets import Feature, Target
+from pumice.semantics.mode import INVALID
 from pumice.semantics.ssa import Op
-from pumice.semantics.values import F32, F64, I32, Value, select
+from pumice.semantics.values import F32, I32, Value, select
 
 
 class Specials(Enum):
@@ -34,6 +35,11 @@ class Minifloat(NamedTuple):
         return (1 << self.exponent_bits - 1) - (self.specials is not Specials.FNUZ)
 
     @property
+    def least(self) -> float:
+        """The least normal number."""
+        return 2.0 ** (1 - self._bias)
+
+    @property
     def _largest(self) -> int:
         reserved = {Specials.IEEE: 1 << self.mantissa_bits, Specials.ONE_NAN: 1}
         return self._sign - 1 - reserved.get(self.specials, 0)
@@ -46,13 +52,14 @@ class Minifloat(NamedTuple):
         normal = ((size << 23 - self.mantissa_bits) + (127 - self._bias << 23)).view(F32)
         tiny = size.view(I32).to(F32) * 2.0 ** (1 - self._bias - self.mantissa_bits)
         value = select(size < 1 << self.mantissa_bits, tiny, normal)
-        if self.specials is Specials.FNUZ:
-            value = select((bits & 2 * self._sign - 1).eq(self._sign), math.nan, value)
-        elif self.specials is not Specials.NONE:
-            value = select(size > self._largest, math.nan, value)
         if self.specials is Specials.IEEE:
             value = select(size.eq(self._largest + 1), math.inf, value)
-        return (value.bits | (bits & self._sign) << 32 - self.bits).view(F32)
+        value = (value.bits | (bits & self._sign) << 32 - self.bits).view(F32)
+        if self.specials is Specials.FNUZ:
+            return select((bits & 2 * self._sign - 1).eq(self._sign), INVALID, value)
+        if self.specials is Specials.NONE:
+            return value
+        return select(size > self._largest + (self.specials is Specials.IEEE), INVALID, value)
 
     def encode(
         self, value: Value, saturates: Value | None = None, random: Value | None = None
@@ -67,10 +74,10 @@ class Minifloat(NamedTuple):
         if self.exponent_bits < 8:
             units = size * 2.0 ** (self._bias - 1 + self.mantissa_bits)
             if random is None:
-                units = units.apply(Op.ROUNDEVEN)
+                tiny = units.apply(Op.ROUNDEVEN).to(I32).unsigned
             else:
-                units = units.to(F64) + random.to(F64) * 2.0**-32
-            code = select(size < 2.0 ** (1 - self._bias), units.to(I32).unsigned, code)
+                tiny = (units * 2.0**dropped).to(I32).unsigned + nudge >> dropped
+            code = select(size < self.least, tiny, code)
 
         sign = value.bits >> 32 - self.bits & self._sign
         if self.specials is Specials.NONE:
@@ -80,6 +87,8 @@ class Minifloat(NamedTuple):
             code = select(saturates & (size < math.inf), code.min(self._largest), code)
         if self.specials is Specials.FNUZ:  # where the code after the largest is the NaN
             return select(code.eq(0), 0, code | sign)
+        if self.bits == 8:
+            return select(value.is_nan, 0xFE + (self.specials is Specials.ONE_NAN), code | sign)
         return select(value.is_nan, self._sign - 1, code) | sign
 
 

@@ -5,10 +5,11 @@ import math
 from pumice.isa.targets import Generation
 from pumice.semantics import state
 from pumice.semantics.ssa import Op, Type
-from pumice.semantics.values import F16, F32, F64, I32, Format, Operand, Value, copy_sign, select
+from pumice.semantics.values import F16, F32, F64, Format, Operand, Value, copy_sign, select
 from pumice.semantics.wave import Wave
 
 TOWARD_ZERO = 3
+INVALID = -math.nan  # what an invalid operation gives, on a card as on x86-64
 
 
 def flush(value: Value, format: Format) -> Value:
@@ -23,43 +24,101 @@ def to_half(value: Value) -> Value:
     return value.apply(Op.TO_HALF, to=Type.I32).unsigned
 
 
+def quieted(nan: Value) -> Value:
+    return (nan.bits | 1 << nan.carrier.mantissa_bits - 1).view(nan.carrier)
+
+
+def two_sum(a: Value, b: Value) -> tuple[Value, Value]:
+    """`a + b`, and what its rounding lost."""
+    total = a + b
+    b_part = total - a
+    return total, (a - (total - b_part)) + (b - b_part)
+
+
+def _to_odd(rounded: Value, error: Value) -> Value:
+    """A result rounded to odd instead, so that rounding it again to fewer bits does no harm."""
+    overshot = (rounded.bits ^ error.bits) >> rounded.width - 1
+    odd = (rounded.bits - overshot | 1).view(rounded.carrier)
+    return select(error.compare("one", 0), odd, rounded)
+
+
+def sum_to_odd(a: Value, b: Value) -> Value:
+    return _to_odd(*two_sum(a, b))
+
+
+def narrow_to_odd(value: Value) -> Value:
+    """An F64 as an F32, for rounding to half precision."""
+    rounded = value.to(F32)
+    return _to_odd(rounded, (value - rounded.to(F64)).to(F32))
+
+
 def directed(mode: Value, format: Format, a: Value, b: Operand, c: Value) -> Value:
     args = (value.to(F64) for value in (a, a.like(b), c))
     return mode.apply(Op.DIRECTED_FMA, *args, to=Type.F64, detail=format.bits).to(format)
 
 
 class Arithmetic:
-    """The operations on one format. F16 results get their last rounding in `encode`."""
+    """The operations on one format. F16 results get their last rounding in `encode`.
 
-    def __init__(self, wave: Wave, format: Format) -> None:
+    `flushes` overrules what MODE says of denormal results, and if it is true of inputs too.
+    """
+
+    def __init__(self, wave: Wave, format: Format, flushes: bool | None = None) -> None:
         self.format = format
         shift = 0 if format is F32 else 2
         self._rounding = wave.scalar(state.ROUNDING).field(shift, 2)
         self._keeps_inputs = wave.scalar(state.DENORMALS).bit(shift)
         self._keeps_results = wave.scalar(state.DENORMALS).bit(shift + 1)
-        self._ieee = wave.scalar(state.MODE_FLAGS).bit(state.IEEE_BIT)
+        self.ieee = wave.scalar(state.MODE_FLAGS).bit(state.IEEE_BIT)
         self._clamps_nan = wave.scalar(state.MODE_FLAGS).bit(state.DX10_CLAMP_BIT)
-        if wave.target.generation >= Generation.GFX12:  # where they are no longer a choice
-            self._ieee, self._clamps_nan = wave.truth(False), wave.truth(True)
         self.clamps_overflow = wave.scalar(state.MODE_FLAGS).bit(state.FP16_OVFL_BIT)
+        self._scales = ~self.ieee & (wave.truth(True) if flushes else ~self._keeps_results)
+        self.quiets = self.ieee
+        if wave.target.generation >= Generation.GFX12:  # where they are no longer a choice
+            self.ieee = wave.truth(False)
+            self._clamps_nan = self._scales = self.quiets = wave.truth(True)
+        if flushes is not None:
+            self._keeps_results = wave.truth(not flushes)
+        if flushes:
+            self._keeps_inputs = wave.truth(False)
 
     def input(self, value: Value) -> Value:
         return select(self._keeps_inputs, value, flush(value, self.format))
 
     def encode(self, value: Value, clamp: bool = False, omod: int = 0) -> Value:
-        """A result's bits, after the output modifiers."""
+        """A result's bits. The output modifiers come after the rounding, and before the flush."""
         if omod:
-            scaled = value * (2.0, 4.0, 0.5)[omod - 1] + 0.0  # -0 becomes +0
-            value = select(self._ieee | self._keeps_results, value, scaled)
+            value = select(self._scales, self._scaled(value, omod), value)
         if clamp:
             clamped = select(value > 0, select(value < 1, value, 1), 0)
             value = select(value.is_nan & ~self._clamps_nan, value, clamped)
-        if self.format is F16:
-            bits = to_half(value)
-            overflowed = (bits & 0x7FFF).eq(0x7C00) & (abs(value) < math.inf)
-            bits = select(self.clamps_overflow & overflowed, bits - 1, bits)
-            return select(self._keeps_results | (bits & 0x7C00).ne(0), bits, bits & 0x8000)
-        return select(self._keeps_results, value, flush(value, self.format)).bits
+        value = self._flushed(value, value)
+        return self._half(value) if self.format is F16 else value.bits
+
+    def _half(self, value: Value) -> Value:
+        bits = to_half(value)
+        overflowed = (bits & 0x7FFF).eq(0x7C00) & (abs(value) < math.inf)
+        return select(self.clamps_overflow & overflowed, bits - 1, bits)
+
+    def _is_tiny(self, value: Value, scale: int = 1) -> Value:
+        """Whether `value / scale` is below the normal range even when rounded to all its bits."""
+        least = 2.0 ** (1 - self.format.bias)
+        return abs(value) < scale * least * (1 - 2.0**-12 * (self.format is F16))
+
+    def _flushed(self, value: Value, witness: Value, scale: int = 1) -> Value:
+        """A result that has been rounded as a denormal no longer tells, but its double does."""
+        zero = copy_sign(value.like(0), value)
+        return select(
+            self._keeps_results, value, select(self._is_tiny(witness, scale), zero, value)
+        )
+
+    def _scaled(self, value: Value, omod: int) -> Value:
+        rounded = from_half(self._half(value)) if self.format is F16 else value
+        factor = (2.0, 4.0, 0.5)[omod - 1]
+        scaled = self.product(rounded, value.like(factor))
+        if factor < 1:
+            scaled = select(self._is_tiny(rounded, 2), copy_sign(value.like(0), value), scaled)
+        return select(self._is_tiny(value), 0, scaled)
 
     def _rounded(self, nearest: Value, a: Value, b: Operand, c: Value) -> Value:
         """`a * b + c` in the current rounding mode, given how it rounds to nearest."""
@@ -68,23 +127,53 @@ class Arithmetic:
     def add(self, a: Value, b: Value) -> Value:
         return self._rounded(a + b, a, 1, b)
 
-    def multiply(self, a: Value, b: Value) -> Value:
+    def product(self, a: Value, b: Value) -> Value:
+        """Not flushed."""
         return self._rounded(a * b, a, b, copy_sign(a.like(0), a * b))
 
+    def multiply(self, a: Value, b: Value) -> Value:
+        return self._flushed(self.product(a, b), self.product(a + a, b), 2)
+
+    def fused(self, a: Value, b: Value, c: Value) -> Value:
+        """Not flushed."""
+        return self._rounded(sum_to_odd(a * b, c) if self.format is F16 else a.fma(b, c), a, b, c)
+
     def fma(self, a: Value, b: Value, c: Value) -> Value:
-        return self._rounded(_sum_to_odd(a * b, c) if self.format is F16 else a.fma(b, c), a, b, c)
+        return self._flushed(self.fused(a, b, c), self.fused(a + a, b, c + c), 2)
+
+    def wide_fma(self, a: Value, b: Value, c: Value) -> Value:
+        """Singles' sum, rounded once to a half."""
+
+        def fused(a: Value, b: Value, c: Value) -> Value:
+            return self._rounded(narrow_to_odd(sum_to_odd(a * b, c)), a, b, c)
+
+        a, b, c = (each.to(F64) for each in (a, b, c))
+        return self._flushed(fused(a, b, c), fused(a + a, b, c + c), 2)
 
     def convert(self, value: Value) -> Value:
         """An integer or a wider float, rounded."""
-        exact = value.to(F64)
-        return self._rounded(value.to(self.format), exact, 1, copy_sign(exact.like(0), exact))
+
+        def rounded(value: Value) -> Value:
+            exact = value.to(F64)
+            return self._rounded(value.to(self.format), exact, 1, copy_sign(exact.like(0), exact))
+
+        if not value.floating:
+            return rounded(value)
+        return self._flushed(rounded(value), rounded(value + value), 2)
+
+    def whole(self, value: Value) -> Value:
+        """Rounded to an integer."""
+        result = value.apply(Op.ROUNDEVEN)
+        for mode, op in enumerate((Op.CEIL, Op.FLOOR, Op.TRUNC), 1):
+            result = select(self._rounding.eq(mode), value.apply(op), result)
+        return result
 
     def minimum(self, a: Value, b: Value) -> Value:
-        zeros = (a.bits | b.bits).view(F64 if a.width == 64 else F32)
+        zeros = (a.bits | b.bits).view(a.carrier)
         return self._number(a, b, select(a.eq(b), zeros, select(a < b, a, b)))
 
     def maximum(self, a: Value, b: Value) -> Value:
-        zeros = (a.bits & b.bits).view(F64 if a.width == 64 else F32)
+        zeros = (a.bits & b.bits).view(a.carrier)
         return self._number(a, b, select(a.eq(b), zeros, select(a > b, a, b)))
 
     def strict_minimum(self, a: Value, b: Value) -> Value:
@@ -97,14 +186,5 @@ class Arithmetic:
     def _number(self, a: Value, b: Value, ordered: Value) -> Value:
         """A NaN loses to a number, unless it signals in IEEE mode."""
         nan, other = select(a.is_nan, a, b), select(a.is_nan, b, a)
-        signals = self._ieee & ~nan.bits.bit(51 if a.width == 64 else 22)
-        return select(a.compare("uno", b), select(signals, a + b, other), ordered)
-
-
-def _sum_to_odd(a: Value, b: Value) -> Value:
-    """`a + b` rounded to odd, so that rounding it again to half precision does no harm."""
-    total = a + b
-    b_part = total - a
-    error = (a - (total - b_part)) + (b - b_part)
-    overshot = (total.bits ^ error.bits).view(I32) >> 31
-    return select(error.compare("one", 0), (total.view(I32) + overshot | 1).view(F32), total)
+        signals = self.ieee & ~nan.bits.bit(a.carrier.mantissa_bits - 1)
+        return select(a.compare("uno", b), select(signals | other.is_nan, a + b, other), ordered)

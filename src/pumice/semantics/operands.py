@@ -14,6 +14,7 @@ from pumice.semantics.values import (
     BF16_BITS,
     F16,
     F16_BITS,
+    F32,
     I32,
     I64,
     U32,
@@ -50,8 +51,9 @@ def _sdwa_field(selector: int) -> tuple[int, int]:
 
 
 class Operands(Wave):
-    def __init__(self, target: Target, wave_size: int, form: Form) -> None:
+    def __init__(self, target: Target, wave_size: int, form: Form, is_exact: bool = False) -> None:
         super().__init__(target, wave_size)
+        self.is_exact = is_exact
         self.form = form
         self.modifiers = form.modifiers
         self._slots: dict[Slot, Slot] = {}
@@ -74,8 +76,8 @@ class Operands(Wave):
         counters = counters_of(self.target.generation, self.form, op, access.space)
         return super().access(op, access._replace(counters=counters), *args)
 
-    def arithmetic(self, format: Format) -> Arithmetic:
-        return Arithmetic(self, format)
+    def arithmetic(self, format: Format, flushes: bool | None = None) -> Arithmetic:
+        return Arithmetic(self, format, flushes)
 
     def _vector_number(self, slot: Slot) -> Value:
         if slot in _INDEXED and self.modifiers.indexed >> _INDEXED.index(slot) & 1:
@@ -139,8 +141,11 @@ class Operands(Wave):
             return single >> 16 if format is BF16_BITS else single
         return select(single.eq(_INVERSE_2PI[32]), _INVERSE_2PI[format.bits], power)
 
-    def read(self, slot: Slot, format: Format, flush: bool = True) -> Value:
-        """A source's value. `flush` is false for what treats a float as bits."""
+    def read(self, slot: Slot, format: Format, flush: bool = True, signals: bool = False) -> Value:
+        """A source's value. `flush` is false for what treats a float as bits.
+
+        A half's NaN comes as a quiet one, unless `signals` is set.
+        """
         # An accumulator is read from DST, with the third source's abs and neg.
         index = SOURCES.index(slot) if slot in SOURCES else 2
         modifiers = self.modifiers
@@ -151,13 +156,21 @@ class Operands(Wave):
         elif format.bits == 16 and modifiers.op_sel >> _INDEXED.index(slot) & 1:
             bits = bits >> 16
         absolute, negate = (bool(each >> index & 1) for each in (modifiers.abs, modifiers.neg))
-        return self.decode(bits, format, absolute, negate, flush)
+        return self.decode(bits, format, absolute, negate, flush, signals)
 
     def decode(
-        self, bits: Value, format: Format, absolute: bool, negate: bool, flush: bool = True
+        self,
+        bits: Value,
+        format: Format,
+        absolute: bool,
+        negate: bool,
+        flush: bool = True,
+        signals: bool = False,
     ) -> Value:
         if format.floating:
             value = from_half(bits) if format is F16 else bits.view(format)
+            if signals and format is F16:
+                value = select(value.is_nan, (value.bits ^ (~bits & 0x200) << 13).view(F32), value)
             value = abs(value) if absolute else value
             value = -value if negate else value
             return self.arithmetic(format).input(value) if flush else value
@@ -165,14 +178,21 @@ class Operands(Wave):
         bits = (bits & ~(sign * absolute) ^ sign * negate).view(format)
         return bits.field(0, 16) if format.bits == 16 else bits
 
-    def encode(self, value: Value, format: Format) -> Value:
+    def encode(self, value: Value, format: Format, flushes: bool | None = None) -> Value:
         if format.floating:
-            return self.arithmetic(format).encode(value, self.modifiers.clamp, self.modifiers.omod)
+            fp = self.arithmetic(format, flushes)
+            return fp.encode(value, self.modifiers.clamp, self.modifiers.omod)
         return value.bits & 0xFFFF if format.bits == 16 else value.bits
 
-    def write(self, value: Value, format: Format, keeps_high_half: bool = False) -> None:
+    def write(
+        self,
+        value: Value,
+        format: Format,
+        keeps_high_half: bool = False,
+        flushes: bool | None = None,
+    ) -> None:
         """The result. Before gfx10, most 16-bit instructions clear the upper half."""
-        bits = self.encode(value, format)
+        bits = self.encode(value, format, flushes)
         sdwa = self.modifiers.sdwa
         if sdwa and sdwa.dst_select != _SDWA_DWORD:
             offset, width = _sdwa_field(sdwa.dst_select)

@@ -53,10 +53,17 @@ class Lanewise:
     slots: tuple[Slot, ...] = SOURCES
     saturates: bool = False  # an integer instruction that honours `clamp`
     keeps_high_half: bool = False
+    flushes: bool | None = None  # whatever MODE says; see `Arithmetic`
+
+    @property
+    def selects(self) -> bool:
+        """Whether the result is one of the sources, as a minimum is."""
+        return self.flushes is False
 
     def compute(self, wave: Operands, values: list[Value]) -> Value:
         if self.result.floating:
-            return self.function(wave.arithmetic(self.result), *values)
+            fp = wave.arithmetic(self.result, self.flushes)
+            return self.function(fp, *(map(fp.input, values) if self.flushes else values))
         if not wave.modifiers.clamp or any(source.floating for source in self.sources):
             return self.function(*values)
         if not self.saturates:
@@ -65,8 +72,9 @@ class Lanewise:
         return exact.view(I64).saturate(self.result).to(self.result)
 
     def __call__(self, wave: Operands) -> None:
-        values = [wave.read(*each) for each in zip(self.slots, self.sources, strict=False)]
-        wave.write(self.compute(wave, values), self.result, self.keeps_high_half)
+        sources = zip(self.slots, self.sources, strict=False)
+        values = [wave.read(*each, signals=self.selects) for each in sources]
+        wave.write(self.compute(wave, values), self.result, self.keeps_high_half, self.flushes)
 
 
 ACCUMULATE = (Slot.SRC0, Slot.SRC1, Slot.DST)

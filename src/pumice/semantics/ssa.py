@@ -4,7 +4,7 @@ A node is uniform (one value for the wave) or varying (one for each lane). There
 64-bit types: narrower integers travel extended in an I32, and half-precision values in an F32.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import Flag, IntEnum, IntFlag, StrEnum, auto
 from typing import Any, NamedTuple
 
@@ -84,6 +84,7 @@ class Op(StrEnum):
     UITOFP = auto()
     FPTOSI = auto()  # unspecified out of range
     FPTOUI = auto()
+    LOOKUP = auto()  # (index) [a table of the node's bits]
     DIRECTED_FMA = auto()  # (rounding mode, a, b, c) in F64, rounded once to [16, 32 or 64] bits
 
     BALLOT = auto()  # (bool): a bit for every lane, active or not
@@ -201,16 +202,24 @@ class Access(NamedTuple):
     in_place: bool = False  # and known to be the GPU's global memory, or dwords of scratch
 
 
+PLACES = 64  # for each argument of a matrix product
+
+
 class Product(NamedTuple):
-    """Where a wave holds its matrices. A place is 64 times an argument's number, plus a lane.
+    """Where a wave holds its matrices. A place is `PLACES` times an argument's number, plus a lane.
 
     A row of C or B is `width` lanes side by side, and the result lies as C does. Each row of the
-    result starts as C's and, for each step in turn, adds an element of A times a row of B, fused.
+    result starts as C's. `add` then takes `length` elements of A and rows of B at a time.
     """
 
     width: int
     rows: tuple[tuple[int, int, int], ...]  # the places of C, and of A and B in the first step
     steps: tuple[tuple[int, int], ...]  # what each adds to the places of A and B
+    length: int
+    add: Callable[..., Any]  # an adder from `dots/`
+
+    def step(self, total: Any, *factors: Any) -> Any:
+        return self.add(factors[: self.length], factors[self.length :], total)
 
 
 class Exit(IntEnum):

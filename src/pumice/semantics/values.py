@@ -92,6 +92,11 @@ class Value:
     def floating(self) -> bool:
         return self.node.type in (Type.F32, Type.F64)
 
+    @property
+    def carrier(self) -> Format:
+        """The floating-point format of this width."""
+        return F64 if self.width == 64 else F32
+
     def apply(
         self, op: Op, *others: "Value", to: Type | None = None, detail: Any = None
     ) -> "Value":

@@ -4,7 +4,7 @@ Strings are some twenty times quicker to build than `llvmlite.ir` objects.
 """
 
 import struct
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import count
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from pumice.semantics.ssa import BITS, Node, Op, Type, needed_by
 from pumice.semantics.values import Value
 
 NAMES = {Type.BOOL: "i1", Type.I32: "i32", Type.I64: "i64", Type.F32: "float", Type.F64: "double"}
+_TYPES = {name: type for type, name in NAMES.items()}
 
 _INSTRUCTIONS = {
     *(Op.ADD, Op.SUB, Op.MUL, Op.AND, Op.OR, Op.XOR, Op.SHL, Op.LSHR, Op.ASHR),
@@ -69,23 +70,31 @@ class Function:
         self.label = "entry"
         self.lines: list[str] = []
         self._globals: dict[str, str] = {}
-        self._callbacks: dict[str, str] = {}
+        self._subroutines: dict[Hashable, tuple[Typed, str]] = {}
         self._numbers = count()
 
     def module(self, header: str, prologue: Iterable[str] = ()) -> str:
         body = "\n".join((*prologue, *self.lines))
         main = f"{header} {{\nentry:\n{body}\n}}\n"
-        return "\n".join((*self._globals.values(), main, *self._callbacks.values()))
+        others = (text for _, text in self._subroutines.values())
+        return "\n".join((*self._globals.values(), main, *others))
 
-    def callback(self, name: str, count: int, compute: Callable[[list[Typed]], Typed]) -> Typed:
-        """A further function of the module: straight code from `count` i64s to one."""
-        if name not in self._callbacks:
-            parameters = [Typed("i64", f"%p{n}") for n in range(count)]
-            outer, self.lines = self.lines, []
-            self.do(f"define private i64 @{name}({', '.join(map(str, parameters))}) nounwind {{")
-            self.do(f"ret {self.cast('zext', compute(parameters), 'i64')}\n}}\n")
-            self._callbacks[name], self.lines = "\n".join(self.lines), outer
-        return Typed("ptr", f"@{name}")
+    def subroutine(
+        self, key: Hashable, types: Sequence[str], write: Callable[..., Typed | None]
+    ) -> Typed:
+        """A further function of the module, which is written once for each key."""
+        if key not in self._subroutines:
+            parameters = [Typed(each, f"%p{n}") for n, each in enumerate(types)]
+            outer, self.lines, self.label = (self.lines, self.label), ["entry:"], "entry"
+            result, name = write(*parameters), self.fresh("@f")
+            signature = (
+                f"{result.type if result else 'void'} {name}({', '.join(map(str, parameters))})"
+            )
+            body = "\n".join((*self.lines, f"ret {result or 'void'}"))
+            text = f"define private {signature} nounwind {{\n{body}\n}}\n"
+            self._subroutines[key] = Typed("ptr", name), text
+            self.lines, self.label = outer
+        return self._subroutines[key][0]
 
     def fresh(self, prefix: str) -> str:
         return f"{prefix}{next(self._numbers)}"
@@ -186,15 +195,15 @@ class Function:
         return self.let(value.element, text, lanes)
 
     def evaluate(self, function: Callable[..., Value], args: Sequence[Typed]) -> Typed:
-        """A pure function from `semantics/`, of scalar integers."""
+        """A pure function from `semantics/`, of scalars or of vectors of one length."""
         graph = Graph()
         values = {
-            graph.make(Op.OPERAND, Type(arg.element), detail=n): arg for n, arg in enumerate(args)
+            graph.make(Op.OPERAND, _TYPES[arg.element], detail=n): arg for n, arg in enumerate(args)
         }
         result = function(*(Value(graph, node) for node in values)).node
         for node in needed_by([result]):
             if node.op is Op.CONST:
-                values[node] = constant(node)
+                values[node] = constant(node, args[0].lanes)
             elif node.op is not Op.OPERAND:
                 values[node] = self.lower(node, [values[arg] for arg in node.args])
         return values[result]
@@ -216,6 +225,16 @@ class Function:
         match op:
             case Op.SELECT:
                 return self.select(*args)
+            case Op.LOOKUP:
+                table = self.table(element, node.detail)
+                pointers = self.let(
+                    "ptr", f"getelementptr {element}, {table}, {first}", first.lanes
+                )
+                if not first.lanes:
+                    return self.load(element, pointers, align=BITS[node.type] // 8)
+                name = f"llvm.masked.gather.v{first.lanes}{element}.v{first.lanes}p0"
+                options = integer(1, "i1", first.lanes), integer(0, element, first.lanes)
+                return self.call(name, element, pointers, *options, lanes=first.lanes)
             case Op.LOW:
                 return self.cast("trunc", first, element)
             case Op.HIGH:

@@ -10,6 +10,7 @@ class Machine(NamedTuple):
     target: str
     wave_size: int
     hook: str = ""  # a name in `hooks.HOOKS`
+    is_exact: bool = False  # matrix instructions give their models' bits
 
 
 class Source(NamedTuple):

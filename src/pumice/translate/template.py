@@ -59,7 +59,7 @@ def template(machine: Machine, form: Form, mode: FixedMode = ()) -> Template:
             return graph.const(Type.I32, values[args[0].detail])
         return graph.make(node.op, node.type, *args, detail=node.detail)
 
-    replay(meaning(find_target(machine.target), machine.wave_size, form), visit)
+    replay(meaning(find_target(machine.target), machine.wave_size, form, machine.is_exact), visit)
     nodes = needed_by(each for each in graph.effects if each.op not in ANNOTATIONS)
     annotations = needed_by(each for each in graph.effects if each.op in ANNOTATIONS)
     if machine.hook:

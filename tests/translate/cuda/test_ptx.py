@@ -18,16 +18,17 @@ from pumice.translate.cuda.kernel import translate
 from pumice.translate.requests import Machine, Source
 from tests.fuzz.campaign import Batch
 from tests.rocm import CDNA, CHECKOUT, RDNA
+from tests.semantics.snippets import compile_all
 
 PTXAS = Path(find_spec("nvidia.cuda_nvcc").submodule_search_locations[0], "bin/ptxas")
 
 
-def ptx_of(code, name, target):
+def ptx_of(code, name, target, exact=False):
     """For workgroups of 256, and arguments that point to aligned buffers."""
     info, target = code.kernels[name], find_target(target)
     kernel = digest_descriptor(info.descriptor, info.address, target)
     text = code.segment_at(kernel.entry)
-    machine = Machine(target.isa, kernel.wave_size)
+    machine = Machine(target.isa, kernel.wave_size, is_exact=exact)
     source = Source(machine, bytes(text.data), kernel.entry - text.address, kernel.mode)
     pointers = sum(1 << each.offset // 8 for each in info.arguments if each.kind == "global_buffer")
     variant = abi.Variant(
@@ -46,10 +47,10 @@ def ptx_of(code, name, target):
     return result[sizeof(abi.Translation) : -1].decode()
 
 
-def assemble_all(code, target, directory):
+def assemble_all(code, target, directory, exact=False):
     assert code.kernels
     for name in code.kernels:
-        (directory / "kernel.ptx").write_text(ptx_of(code, name, target))
+        (directory / "kernel.ptx").write_text(ptx_of(code, name, target, exact))
         options = ["-arch=sm_90", "-O0", "--warning-as-error"]
         subprocess.run([PTXAS, *options, "kernel.ptx"], cwd=directory, check=True)
 
@@ -94,6 +95,16 @@ def test_ptxas_accepts_every_kernel_of_a_source(gpu, source, tmp_path):
 def test_ptxas_accepts_random_kernels(target, tmp_path):
     code = CodeObject(Batch(tmp_path, 2, count=3).code_object(target).read_bytes())
     assemble_all(code, target, tmp_path)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_ptxas_accepts_the_adders_and_a_table(exact, tmp_path):
+    assemblies = (
+        "v_mfma_f32_16x16x16_f16 v[0:3], v[32:33], v[40:41], v[0:3]",
+        "v_rcp_f64 v[0:1], v[32:33]; v_dot2_f32_f16 v2, v32, v33, v34",
+    )
+    _, module = compile_all("waves", "gfx950", False, exact, assemblies)
+    assemble_all(CodeObject(module.code_object), "gfx950", tmp_path, exact)
 
 
 def test_ptxas_accepts_the_benchmark(benchmark, tmp_path):

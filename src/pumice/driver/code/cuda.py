@@ -14,7 +14,7 @@ from pumice.driver.state.process import Call
 from pumice.native import abi
 from pumice.native.uapi import MemoryFlag
 from pumice.translate.cuda import abi as cuda_abi
-from pumice.translate.requests import Machine, Source
+from pumice.translate.requests import Source
 
 REQUEST_SIZE = sizeof(cuda_abi.Request)
 _MOST_SCRATCH, _SCRATCH_GRANULE = 1 << 18, 32
@@ -87,7 +87,7 @@ def kernel(call: Call, message: abi.Message, payload: bytes) -> bytes:
     scratch = min(variant.scratch_size, _MOST_SCRATCH)
     variant.scratch_size = scratch + -scratch % _SCRATCH_GRANULE
 
-    machine = Machine(call.system.gpu(key.gpu_id).target.isa, start.wave_size, config.hook)
+    machine = units.machine(call, key.gpu_id, entry, start.wave_size)
     source = Source(machine, text.code, entry - text.address, start.mode)
     details = bytes(start), bytes(variant), NvidiaGpu(*config.nvidia_gpu).chip
     result = call.system.translator.ptx(source, text.digest, *details, b"")

@@ -9,6 +9,7 @@ from pumice.driver.state.process import Call
 from pumice.errors import Error
 from pumice.isa.targets import Generation, Target
 from pumice.native import abi
+from pumice.native.uapi import MemoryFlag
 from pumice.translate.cpu.analysis import speculation
 from pumice.translate.requests import Machine, Source
 
@@ -59,8 +60,15 @@ def digest_descriptor(descriptor: Descriptor, address: int, target: Target) -> a
     )
 
 
+def machine(call: Call, gpu_id: int, address: int, wave_size: int) -> Machine:
+    """What the code at an address is to be translated for."""
+    config, home = call.system.config, call.process.memory.containing(address)
+    is_exact = config.is_exact or bool(home and home.buffer.flags & MemoryFlag.EXACT)
+    return Machine(call.system.gpu(gpu_id).target.isa, wave_size, config.hook, is_exact)
+
+
 def _machine(call: Call, key: abi.CodeKey) -> Machine:
-    return Machine(call.system.gpu(key.gpu_id).target.isa, key.wave_size, call.system.config.hook)
+    return machine(call, key.gpu_id, key.address, key.wave_size)
 
 
 def unit(call: Call, message: abi.Message, payload: bytes) -> bytes:

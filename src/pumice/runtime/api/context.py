@@ -15,8 +15,9 @@ if TYPE_CHECKING:
 
 
 class Context:
-    def __init__(self, gpu: Gpu) -> None:
+    def __init__(self, gpu: Gpu, is_exact: bool) -> None:
         self.gpu = gpu
+        self.is_exact = is_exact
         self.target = gpu.thunk.target_of(gpu.agent)
         self.is_closed = False
         self.timelines = Timelines(gpu)

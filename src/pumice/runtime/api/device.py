@@ -31,7 +31,9 @@ class Device:
     """The `index`th GPU that is a `target`, or the `index`th of all.
 
     It is one of Pumice's unless `kfd` names the device node of a real card's driver. Its
-    `backend` is "cpu" or "cuda", and the same for all of a process's devices.
+    `backend` is "cpu" or "cuda", and the same for all of a process's devices. With `exact`, its
+    matrix instructions give the bits of the cards' published models, as `pumice run --exact` and
+    PUMICE_EXACT=1 make every device's do.
     """
 
     def __init__(
@@ -41,6 +43,7 @@ class Device:
         index: int = 0,
         kfd: str | os.PathLike[str] | None = None,
         backend: str | None = None,
+        exact: bool = False,
     ) -> None:
         if backend not in (None, *BACKENDS):
             raise Error(f"unknown back end {backend!r}; choose from {', '.join(BACKENDS)}")
@@ -60,7 +63,7 @@ class Device:
             raise Error(
                 f"there is no {name or 'GPU'} with index {index}: the GPUs are {present}{advice}"
             )
-        self._context = Context(gpu_of(thunk, agents[index]))
+        self._context = Context(gpu_of(thunk, agents[index]), exact and not thunk.is_hardware)
 
     def __repr__(self) -> str:
         return f"<pumice.Device {self.target}{', closed' * self._context.is_closed}>"

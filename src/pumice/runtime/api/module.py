@@ -29,7 +29,9 @@ class Module(Resource):
         super().__init__(owner)
         self.log = log
         pool = self._context.check_open().pool
-        self._images = [(code, loader.load(pool, code)) for code in code_objects]
+        self._images = [
+            (code, loader.load(pool, code, self._context.is_exact)) for code in code_objects
+        ]
         self._homes: dict[str, tuple[CodeObject, Buffer]] = {}  # by a kernel's symbol
         self._kernels: dict[str, Kernel] = {}
         self._context.invalidate_code()

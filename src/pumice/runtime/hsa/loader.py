@@ -20,9 +20,10 @@ _RELOCATIONS: dict[int, tuple[int, Callable[[int, int], int]]] = {
 }
 
 
-def load(pool: Pool, code: CodeObject) -> Buffer:
+def load(pool: Pool, code: CodeObject, is_exact: bool = False) -> Buffer:
     """The whole image, in which symbols' addresses are offsets."""
-    image = pool.allocate(code.size, MemoryFlag.VRAM, is_reusable=False)
+    flags = MemoryFlag.VRAM | MemoryFlag.EXACT * is_exact
+    image = pool.allocate(code.size, flags, is_reusable=False)
     memory = image.view()
     for segment in code.segments:
         memory[segment.address : segment.address + len(segment.data)] = segment.data

@@ -83,7 +83,7 @@ class Pool:
             with suppress(MemoryError):
                 return self.thunk.allocate(self.agent, size, kind)
             self.trim()
-        if kind is not MemoryFlag.VRAM:
+        if MemoryFlag.VRAM not in kind:
             raise Error(f"the host is out of memory: cannot allocate {size:,} bytes")
         free, total = self.thunk.available(self.agent), self.agent.vram_size
         raise Error(

@@ -127,7 +127,7 @@ class Thunk:
         try:
             if kind is MemoryFlag.USERPTR:
                 self._nodes.mmap(address, size, _READ_WRITE, _ANONYMOUS | _MAP_FIXED)
-            flags = kind | _ANY_USE | (0 if kind is MemoryFlag.VRAM else MemoryFlag.COHERENT)
+            flags = kind | _ANY_USE | (0 if MemoryFlag.VRAM in kind else MemoryFlag.COHERENT)
             made = self.call(
                 uapi.ALLOC_MEMORY_OF_GPU,
                 va_addr=address,

@@ -1,11 +1,12 @@
 """Conversions between number formats."""
 
+import math
 from collections.abc import Callable
 
 from pumice.isa.instruction import Slot
 from pumice.semantics.mode import TOWARD_ZERO, Arithmetic, directed, to_half
 from pumice.semantics.operands import Operands
-from pumice.semantics.registry import ACCUMULATE, instruction, lanewise
+from pumice.semantics.registry import define, instruction, lanewise
 from pumice.semantics.ssa import Op
 from pumice.semantics.values import (
     F16,
@@ -37,9 +38,17 @@ def _normalized(value: Value, format: Format) -> Value:
     return scaled.max(-high) if format.signed else scaled
 
 
-def _insert_byte(value: Value, which: Value, old: Value) -> Value:
-    byte = to_integer(value.apply(Op.ROUNDEVEN), U32).min(255)
-    return old & ~(old.like(0xFF) << which * 8) | byte << which * 8
+def _floor(value: Value, is_nearest: bool) -> Value:
+    """Or the nearest integer, with a tie going up. Here a NaN saturates by its sign."""
+    whole = value.apply(Op.FLOOR)
+    whole = select(value - whole >= 0.5, whole + 1, whole) if is_nearest else whole
+    return to_integer(select(value.is_nan, copy_sign(value.like(math.inf), value), whole), I32)
+
+
+def _insert_byte(wave: Operands, old_slot: Slot) -> None:
+    byte = to_integer(wave.arithmetic(F32).whole(wave.read(Slot.SRC0, F32)), U32).min(255)
+    at, old = wave.read(Slot.SRC1, U32) * 8, wave.read(old_slot, U32)
+    wave.write(old & ~(old.like(0xFF) << at) | byte << at, U32)
 
 
 def _pairwise(name: str, source: Format, short: Format, convert: Callable[..., Value]) -> None:
@@ -63,11 +72,11 @@ for short, t in ((I16, I32), (U16, U32)):
     for floating in (F16, F32):
         _pairwise(f"v_cvt_pknorm_{short.name}_{floating.name}", floating, short, _normalized)
 
-lanewise("v_cvt_flr_i32_f32", I32, (F32,), lambda a: to_integer(a.apply(Op.FLOOR), I32))
-lanewise("v_cvt_rpi_i32_f32", I32, (F32,), lambda a: to_integer((a + 0.5).apply(Op.FLOOR), I32))
+lanewise("v_cvt_flr_i32_f32", I32, (F32,), lambda a: _floor(a, is_nearest=False))
+lanewise("v_cvt_rpi_i32_f32", I32, (F32,), lambda a: _floor(a, is_nearest=True))
 lanewise("v_cvt_off_f32_i4", F32, (I32,), lambda fp, a: a.field(0, 4).to(F32) * (1 / 16))
-lanewise("v_cvt_pk_u8_f32", U32, (F32, U32, U32), _insert_byte)
-lanewise("v_cvt_pkaccum_u8_f32", U32, (F32, U32, U32), _insert_byte, slots=ACCUMULATE)
+define("v_cvt_pk_u8_f32", _insert_byte, old_slot=Slot.SRC2)
+define("v_cvt_pkaccum_u8_f32", _insert_byte, old_slot=Slot.DST)
 lanewise(
     "v_sat_pk_u8_i16",
     U16,
@@ -88,10 +97,12 @@ def _pack_toward_zero(wave: Operands) -> None:
 
 @instruction("v_pack_b32_f16")
 def _pack(wave: Operands) -> None:
-    """It flushes denormals like arithmetic, but leaves a NaN's bits alone."""
+    """It flushes denormals like arithmetic, and quiets a NaN where that would."""
 
     def bits(slot: Slot) -> Value:
         value = wave.read(slot, F16)
-        return select(value.is_nan, wave.read(slot, U16), to_half(value))
+        return select(
+            value.is_nan & ~wave.arithmetic(F16).quiets, wave.read(slot, U16), to_half(value)
+        )
 
     wave.write(halves(bits(Slot.SRC0), bits(Slot.SRC1)), U32)

@@ -1,48 +1,44 @@
 """The three instructions around a Newton-Raphson division: scale, last step, and special cases.
 
-The manuals' pseudocode does not yield a correct quotient as printed. docs/fidelity.md says where
-this differs from it.
+The manuals' pseudocode does not yield a correct quotient as printed. These follow what was measured
+on cards; docs/fidelity.md has the source.
 """
 
 import math
 
 from pumice.isa.instruction import VCC
 from pumice.semantics.instructions.floating import exponent
-from pumice.semantics.mode import Arithmetic
+from pumice.semantics.mode import INVALID, Arithmetic, quieted
 from pumice.semantics.operands import SOURCES, Operands
 from pumice.semantics.registry import define, lanewise
 from pumice.semantics.values import F16, F32, F64, Format, Value, copy_sign, select
 
 _SCALE = {F32: 2.0**64, F64: 2.0**128}
-_HUGE_QUOTIENT = {F32: 96, F64: 768}
+_FAR_APART = {F32: 96, F64: 768}  # exponents whose quotient is scaled too
 
 
 def _scale(wave: Operands, format: Format) -> None:
     """Scale SRC0, one of the two operands. The mask says that the quotient is scaled too."""
-    value, denominator, numerator = (wave.read(slot, format, flush=False) for slot in SOURCES)
-    up, limit = _SCALE[format], 2.0 ** (format.bias - 1)
-    is_denominator = value.eq(denominator)
-    huge_quotient = exponent(numerator) - exponent(denominator) >= _HUGE_QUOTIENT[format]
-    tiny_quotient = abs(numerator) * limit < abs(denominator)
-    tiny_denominator = exponent(denominator).eq(0)
-    huge_denominator = abs(denominator) > limit
-    tiny_numerator = exponent(numerator) <= format.mantissa_bits + (format is F64)
-    zero = numerator.eq(0) | denominator.eq(0)
+    value, denominator, numerator = (wave.read(slot, format) for slot in SOURCES)
+    up, apart = _SCALE[format], exponent(numerator) - exponent(denominator)
+    is_denominator = value.bits.eq(denominator.bits)
+    huge_quotient, tiny_quotient = apart >= _FAR_APART[format], apart <= -_FAR_APART[format]
+    huge_denominator = exponent(denominator) >= 2 * format.bias - 1
 
     factor = value.like(1)
     cases = (
-        (zero, value.like(math.nan)),
         (huge_quotient, select(is_denominator, value.like(up), 1)),
-        (tiny_denominator, up),
-        (huge_denominator & tiny_quotient, select(is_denominator, value.like(1 / up), 1)),
-        (huge_denominator, 1 / up),
+        (exponent(denominator).eq(0), up),
+        (huge_denominator, select(tiny_quotient & ~is_denominator, value.like(1), 1 / up)),
         (tiny_quotient, select(is_denominator, value.like(1), up)),
-        (tiny_numerator, up),
+        (exponent(numerator) <= format.mantissa_bits + 1, up),
     )
     for condition, choice in reversed(cases):
         factor = select(condition, choice, factor)
-    wave.write_raw(value * factor)
-    wave.write_mask(~zero & (huge_quotient | tiny_quotient))
+    fp = wave.arithmetic(format)
+    zero = numerator.eq(0) | denominator.eq(0)
+    wave.write(select(zero, INVALID, fp.product(value, factor)), format)
+    wave.write_mask(huge_quotient | tiny_quotient)
 
 
 def _last_step(wave: Operands, format: Format) -> None:
@@ -51,7 +47,7 @@ def _last_step(wave: Operands, format: Format) -> None:
     scaled = wave.lane_bit(wave.scalar(VCC, wave.wave_size))
     up = _SCALE[format]
     factor = select(scaled, select(abs(c) >= 2, a.like(up), 1 / up), 1)
-    rounded = wave.arithmetic(format).fma(a, b, c)
+    rounded = wave.arithmetic(format).fused(a, b, c)
     result = rounded * factor
     # A denormal result is rounded a second time. That goes wrong only at a tie that the first
     # rounding made, and the first rounding's error then says which way to go.
@@ -65,13 +61,21 @@ def _last_step(wave: Operands, format: Format) -> None:
 
 
 def _fix_up(fp: Arithmetic, quotient: Value, denominator: Value, numerator: Value) -> Value:
-    n, d = abs(numerator), abs(denominator)
-    invalid = n.compare("uno", d) | n.eq(d) & (n.eq(0) | n.eq(math.inf))
-    underflow = exponent(n) - exponent(d) < -(fp.format.bias + fp.format.mantissa_bits + 1)
-    magnitude = select(quotient.is_nan, math.inf, quotient)  # the iteration overflowed
-    magnitude = select(n.eq(0) | d.eq(math.inf) | underflow, 0, magnitude)
-    magnitude = select(d.eq(0) | n.eq(math.inf), math.inf, magnitude)
-    return select(invalid, math.nan, copy_sign(magnitude, numerator.bits ^ denominator.bits))
+    format, n, d = fp.format, abs(numerator), abs(denominator)
+    sign = numerator.bits ^ denominator.bits
+    # An iteration that overflowed or underflowed ends as the rounding mode says.
+    underflow = exponent(n) - exponent(d) < -(format.bias + format.mantissa_bits)
+    underflow &= fp.format is not F16
+    extreme = select(underflow, n.like(2.0 ** (1 - format.bias)), 2.0**format.bias)
+    result = select(
+        (abs(quotient) < math.inf) & ~underflow,
+        quotient,
+        fp.product(copy_sign(extreme, sign), extreme),
+    )
+    result = select(n.eq(0) | d.eq(math.inf), 0, result)
+    result = copy_sign(select(d.eq(0) | n.eq(math.inf), math.inf, result), sign)
+    result = select(n.eq(d) & (n.eq(0) | n.eq(math.inf)), INVALID, result)
+    return select(n.compare("uno", d), quieted(select(n.is_nan, numerator, denominator)), result)
 
 
 for t in (F32, F64):

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable
+from operator import mul
 
 from pumice.isa.instruction import Slot
-from pumice.semantics.mode import Arithmetic, flush, from_half, to_half
+from pumice.semantics.mode import Arithmetic, from_half
 from pumice.semantics.operands import SOURCES
 from pumice.semantics.registry import ACCUMULATE, lanewise
 from pumice.semantics.ssa import Op
@@ -13,14 +14,10 @@ from pumice.semantics.values import F16, F32, F64, I16, I32, U64, Format, Value,
 _Extremum = Callable[[Arithmetic, Value, Value], Value]
 
 
-def _carrier(value: Value) -> Format:
-    return F64 if value.width == 64 else F32
-
-
 def exponent(value: Value) -> Value:
     """The biased exponent field, as an I32."""
     high = abs(value).dwords[-1]
-    return (high >> _carrier(value).mantissa_bits % 32).view(I32)
+    return (high >> value.carrier.mantissa_bits % 32).view(I32)
 
 
 def power_of_two(power: Value, format: Format) -> Value:
@@ -29,19 +26,26 @@ def power_of_two(power: Value, format: Format) -> Value:
     return ((biased.to(U64) if format is F64 else biased) << format.mantissa_bits).view(format)
 
 
-def ldexp(value: Value, power: Value) -> Value:
-    """Three factors span every exponent. Only the last can round, or the result is zero anyway."""
-    format = _carrier(value)
+def ldexp(value: Value, power: Value, fp: Arithmetic | None = None) -> Value:
+    """Three factors span every exponent. Only the last can round, or the result is at its limit."""
+    format = value.carrier
     most, least = format.bias, 1 - format.bias
+    early, last = (fp.product, fp.multiply) if fp else (mul, mul)
     for _ in range(2):
         step = select(power > most, power.like(most), 0)
         step = select(power < least, least + format.mantissa_bits + 1, step)
-        value, power = value * power_of_two(step, format), power - step
-    return value * power_of_two(power.max(least).min(most), format)
+        value, power = early(value, power_of_two(step, format)), power - step
+    return last(value, power_of_two(power.max(least).min(most), format))
+
+
+def _ldexp(fp: Arithmetic, value: Value, power: Value) -> Value:
+    if fp.format is F16:
+        return fp.multiply(value, power_of_two(power.max(-64).min(64), F32))
+    return ldexp(value, power, fp)
 
 
 def _frexp(value: Value) -> tuple[Value, Value]:
-    format = _carrier(value)
+    format = value.carrier
     tiny = exponent(value).eq(0)
     normal = select(tiny, value * 2.0**64, value)
     field = (2 * format.bias + 1) << format.mantissa_bits
@@ -63,12 +67,8 @@ def _median(fp: Arithmetic, a: Value, b: Value, c: Value) -> Value:
 
 
 def _mad(fp: Arithmetic, a: Value, b: Value, c: Value) -> Value:
-    """Unfused, and without denormals whatever MODE says."""
-
-    def narrow(value: Value) -> Value:
-        return flush(from_half(to_half(value)) if fp.format is F16 else value, fp.format)
-
-    return narrow(fp.add(narrow(fp.multiply(narrow(a), narrow(b))), narrow(c)))
+    product = fp.multiply(a, b)
+    return fp.add(fp.input(from_half(fp.encode(product))) if fp.format is F16 else product, c)
 
 
 def _legacy_factors(a: Value, b: Value) -> tuple[Value, Value]:
@@ -82,11 +82,13 @@ def _nested(inner: _Extremum, outer: _Extremum) -> Callable[..., Value]:
 
 
 _ROUNDINGS = {"floor": Op.FLOOR, "ceil": Op.CEIL, "trunc": Op.TRUNC, "rndne": Op.ROUNDEVEN}
+_OF_TWO: dict[str, _Extremum] = {}
 _OF_THREE: dict[str, Callable[..., Value]] = {"med3": _median}
 for low, least, high, most in (
     ("min", Arithmetic.minimum, "max", Arithmetic.maximum),
     ("minimum", Arithmetic.strict_minimum, "maximum", Arithmetic.strict_maximum),
 ):
+    _OF_TWO |= {low: least, high: most}
     _OF_THREE |= {f"{low}3": _nested(least, least), low + high: _nested(least, most)}
     _OF_THREE |= {f"{high}3": _nested(most, most), high + low: _nested(most, least)}
 
@@ -97,18 +99,16 @@ for t in (F16, F32, F64):
     lanewise(f"v_sub_{t.name}", t, two, lambda fp, a, b: fp.add(a, -b))
     lanewise(f"v_subrev_{t.name}", t, two, lambda fp, a, b: fp.add(b, -a))
     lanewise(f"v_mul_{t.name}", t, two, Arithmetic.multiply)
-    lanewise(f"v_min_{t.name}", t, two, Arithmetic.minimum)
-    lanewise(f"v_max_{t.name}", t, two, Arithmetic.maximum)
-    lanewise(f"v_minimum_{t.name}", t, two, Arithmetic.strict_minimum)
-    lanewise(f"v_maximum_{t.name}", t, two, Arithmetic.strict_maximum)
+    for name, extremum in _OF_TWO.items():
+        lanewise(f"v_{name}_{t.name}", t, two, extremum, flushes=False)
     lanewise(f"v_fract_{t.name}", t, one, _fraction)
-    lanewise(f"v_ldexp_{t.name}", t, (t, power_format), lambda fp, a, n: ldexp(a, n))
+    lanewise(f"v_ldexp_{t.name}", t, (t, power_format), _ldexp)
     lanewise(f"v_frexp_mant_{t.name}", t, one, lambda fp, a: _frexp(a)[0])
     lanewise(f"v_frexp_exp_{power_format.name}_{t.name}", power_format, one, lambda a: _frexp(a)[1])
     for name, op in _ROUNDINGS.items():
         lanewise(f"v_{name}_{t.name}", t, one, lambda fp, a, op=op: a.apply(op))
     for name, function in _OF_THREE.items():
-        lanewise(f"v_{name}_{t.name}", t, three, function, keeps_high_half=True)
+        lanewise(f"v_{name}_{t.name}", t, three, function, keeps_high_half=True, flushes=False)
     # The "k" forms carry a literal, which the decoder puts in SRC2.
     for fused, unfused, slots in (
         ("fma", "mad", SOURCES),
@@ -116,10 +116,9 @@ for t in (F16, F32, F64):
         ("fmaak", "madak", SOURCES),
         ("fmamk", "madmk", (Slot.SRC0, Slot.SRC2, Slot.SRC1)),
     ):
-        for name, multiply_add in ((fused, Arithmetic.fma), (unfused, _mad)):
-            lanewise(
-                f"v_{name}_{t.name}", t, three, multiply_add, slots=slots, keeps_high_half=True
-            )
+        options = {"slots": slots, "keeps_high_half": True}
+        lanewise(f"v_{fused}_{t.name}", t, three, Arithmetic.fma, **options)
+        lanewise(f"v_{unfused}_{t.name}", t, three, _mad, flushes=True, **options)
 
 
 def _legacy_fma(fp: Arithmetic, a: Value, b: Value, c: Value) -> Value:
@@ -131,9 +130,8 @@ def _legacy_mad(fp: Arithmetic, a: Value, b: Value, c: Value) -> Value:
 
 
 lanewise("v_fma_legacy_f16", F16, (F16,) * 3, Arithmetic.fma)
-lanewise("v_mad_legacy_f16", F16, (F16,) * 3, _mad)
+lanewise("v_mad_legacy_f16", F16, (F16,) * 3, _mad, flushes=True)
 lanewise("v_mul_legacy_f32", F32, (F32,) * 2, lambda fp, a, b: fp.multiply(*_legacy_factors(a, b)))
-lanewise("v_fma_legacy_f32", F32, (F32,) * 3, _legacy_fma)
-lanewise("v_fmac_legacy_f32", F32, (F32,) * 3, _legacy_fma, slots=ACCUMULATE)
-lanewise("v_mad_legacy_f32", F32, (F32,) * 3, _legacy_mad)
-lanewise("v_mac_legacy_f32", F32, (F32,) * 3, _legacy_mad, slots=ACCUMULATE)
+for plain, accumulating, function in (("fma", "fmac", _legacy_fma), ("mad", "mac", _legacy_mad)):
+    for name, slots in ((plain, SOURCES), (accumulating, ACCUMULATE)):
+        lanewise(f"v_{name}_legacy_f32", F32, (F32,) * 3, function, slots=slots, flushes=True)

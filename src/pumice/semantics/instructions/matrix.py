@@ -5,18 +5,19 @@ The layouts are those that AMD's Matrix Instruction Calculator prints.
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from pumice.isa.instruction import Kind, Matrix, Slot
 from pumice.isa.opcodes import opcode_table
 from pumice.isa.targets import Feature, Generation
-from pumice.semantics.instructions.floating import ldexp
-from pumice.semantics.minifloats import BFLOAT, minifloat
-from pumice.semantics.mode import flush, from_half, to_half
+from pumice.semantics.dots.choice import Narrowed, Sparse, Step, cdna_version, matrix_adder
+from pumice.semantics.dots.models import LEAST_SINGLE
+from pumice.semantics.minifloats import minifloat
+from pumice.semantics.mode import from_half, to_half
 from pumice.semantics.operands import Operands, UnsupportedError
 from pumice.semantics.registry import define_family
-from pumice.semantics.ssa import Lanes, Op, Product, Type
+from pumice.semantics.ssa import PLACES, Lanes, Op, Product, Type
 from pumice.semantics.values import (
     BF16_BITS,
     F16,
@@ -26,6 +27,7 @@ from pumice.semantics.values import (
     I64,
     U32,
     Value,
+    copy_sign,
     pack,
     pair,
     select,
@@ -45,13 +47,15 @@ class _Shape(NamedTuple):
     size: int  # M and N, which are always equal
     depth: int  # K
     sources: tuple[str, str]
+    is_sparse: bool
 
     @classmethod
     def of(cls, wave: Operands) -> "_Shape":
         match = _NAME.fullmatch(wave.form.name)
         assert match
         sources = match[4].split("_")
-        return cls(match[1], int(match[2]), int(match[3]), (sources[0], sources[-1]))
+        is_sparse = wave.form.name.startswith(("v_smfmac", "v_swmmac"))
+        return cls(match[1], int(match[2]), int(match[3]), (sources[0], sources[-1]), is_sparse)
 
 
 def _width(name: str) -> int:
@@ -80,15 +84,11 @@ def _elements(
     return list(map(from_half if name == "f16" else minifloat(wave.target, name).decode, fields))
 
 
-def _expand(kept: list[Value], indices: Value) -> list[Value]:
+def _with_indices(kept: list[Value], indices: Value) -> list[Value]:
     """Of every four elements of a sparse A two are kept, each with two bits for its place."""
-    dense = []
-    for n in range(0, len(kept), 2):
-        first, second = (indices.field(2 * each, 2) for each in (n, n + 1))
-        for place in range(4):
-            rest = select(second.eq(place), kept[n + 1], 0)
-            dense.append(select(first.eq(place), kept[n], rest))
-    return dense
+    places = [indices.field(2 * n, 2).view(I32) for n in range(len(kept))]
+    places = [each.to(F32) for each in places] if kept[0].floating else places
+    return [x for n in range(0, len(kept), 2) for x in (*kept[n : n + 2], *places[n : n + 2])]
 
 
 def _multiply(
@@ -97,28 +97,48 @@ def _multiply(
     blocks: int,
     matrices: tuple[list[Value], list[Value], list[Value]],
     layouts: tuple[_Layout, _Layout, _Layout],
+    scales: Sequence[Value] = (),
 ) -> list[Value]:
-    """C + A B. Both tuples are in that order."""
+    """C + A B. Both tuples are in that order. A lane's scale is for 32 elements along K."""
 
     def place(which: int, block: int, index: int, k: int) -> int:
         element, lane = layouts[which](block, index, k)
-        return 64 * (sum(map(len, matrices[:which])) + element) + lane
+        return PLACES * (sum(map(len, matrices[:which])) + element) + lane
 
-    rows = (
+    rows = tuple(
         (place(0, block, i, 0), place(1, block, i, 0), place(2, block, 0, 0))
         for block in range(blocks)
         for i in range(shape.size)
     )
-    steps = (
-        (place(1, 0, 0, k) - place(1, 0, 0, 0), place(2, 0, 0, k) - place(2, 0, 0, 0))
-        for k in range(shape.depth)
-    )
-    args = (element.bits for matrix in matrices for element in matrix)
-    type = matrices[1][0].node.type
-    product = wave.make(Op.MATRIX, type, *args, detail=Product(shape.size, (*rows,), (*steps,)))
-    bits = Type.I64 if type is Type.F64 else Type.I32
-    results = (wave.make(Op.ELEMENT, bits, product, detail=n) for n in range(len(matrices[0])))
-    return [each.apply(Op.BITCAST, to=type) for each in results]
+    (c, a, b), is_scaled = matrices, bool(scales)
+    depth = shape.depth >> shape.is_sparse
+    adder = matrix_adder(wave, shape.result, shape.sources, depth)
+    length = adder.length << shape.is_sparse
+    steps = []
+    for first in range(0, shape.depth, length - is_scaled):
+        places = [
+            (place(1, 0, 0, k), place(2, 0, 0, k)) for k in range(first, first + length - is_scaled)
+        ]
+        if scales:
+            scale = PLACES * len(c + a + b) + first // 32 * shape.size
+            places.append((scale, scale + PLACES))
+        steps += [(x - rows[0][1], y - rows[0][2]) for x, y in places]
+    factors = [each.to(F64) if adder.widens else each for each in (*a, *b, *scales)]
+
+    def product(add: Step) -> list[Value]:
+        detail = Product(shape.size, rows, (*steps,), length, add)
+        type = c[0].node.type
+        matrix = wave.make(Op.MATRIX, type, *(each.bits for each in c), *factors, detail=detail)
+        bits = Type.I64 if type is Type.F64 else Type.I32
+        results = (wave.make(Op.ELEMENT, bits, matrix, detail=n) for n in range(len(c)))
+        return [each.apply(Op.BITCAST, to=type) for each in results]
+
+    add = Sparse(adder) if shape.is_sparse else adder
+    if _width(shape.result) > 16:
+        return product(add)
+    plain, saturated = (product(Narrowed(add, shape.result, each)) for each in (False, True))
+    saturates = wave.arithmetic(F16).clamps_overflow & (shape.result == "f16")
+    return [select(saturates, *each) for each in zip(saturated, plain, strict=True)]
 
 
 def _in_runs(size: int, blocks: int, run: int, lanes: int = 64) -> _Layout:
@@ -139,26 +159,25 @@ def _mfma_result(size: int, height: int) -> _Layout:
     )
 
 
-def _scaled(wave: Operands, which: int, elements: list[Value], size: int, run: int) -> list[Value]:
-    """A byte of each lane's scale is the exponent for the 32 elements along K that match it."""
+def _scale(wave: Operands, which: int) -> Value:
+    """A byte of the operand is the exponent."""
     modifiers = wave.modifiers
     byte = (modifiers.op_sel >> which & 1) + 2 * (modifiers.op_sel_hi >> which & 1)
     slot = (Slot.BASE, Slot.EXTRA)[which]
     at = 23 if wave.form.kinds[slot] is Kind.FLOAT else 8 * byte
-    scales, lane = wave.raw(slot, U32, Lanes.ALL).field(at, 8), wave.lane
-    scaled = []
-    for first in range(0, len(elements), run):
-        k = (lane >> size.bit_length() - 1) * run + first * 64 // size
-        scale = scales.apply(Op.PERMUTE, (k >> 5) * size + (lane & size - 1))
-        factor = select(scale.eq(0xFF), math.nan, ldexp(wave.const(1, F32), scale.view(I32) - 127))
-        scaled += [each * factor for each in elements[first : first + run]]
-    return scaled
+    power = wave.raw(slot, U32, Lanes.ALL).field(at, 8)
+    return select(power.eq(0xFF), math.nan, (power << 23).max(1 << 22).view(F32))
+
+
+def _saturated(value: Value) -> Value:
+    most = value.like(3.4028234663852886e38)
+    return select(value.is_nan, 0, select(abs(value) > most, copy_sign(most, value), value))
 
 
 def _mfma(wave: Operands) -> None:
     shape, matrix, name = _Shape.of(wave), wave.modifiers.matrix, wave.form.name
     assert matrix
-    is_sparse, is_double = "smfmac" in name, shape.result == "f64"
+    is_sparse, is_double = shape.is_sparse, shape.result == "f64"
     signature = {row.name: row for row in opcode_table(wave.target.name).values()}
     results = signature[name.replace("_scale", "")].operands[0][1] // _width(shape.result)
     blocks = 64 * results // shape.size**2
@@ -182,13 +201,13 @@ def _mfma(wave: Operands) -> None:
     # An operand of eight registers has its second four in the second half of K.
     runs = [count >> (count * _width(each) == 256) for each in sources]
     if is_sparse:
-        a = _expand(a, wave.raw(Slot.SRC2, U32, Lanes.ALL) >> index_set * count % 32)
+        a = _with_indices(a, wave.raw(Slot.SRC2, U32, Lanes.ALL) >> index_set * count % 32)
         runs[0] = count
-    if "scale" in name:
-        a, b = (_scaled(wave, n, each, shape.size, runs[n]) for n, each in enumerate((a, b)))
-    is_cdna2 = wave.target.features & (Feature.CDNA2 | Feature.CDNA3) == Feature.CDNA2
-    if is_cdna2 and _width(sources[0]) == 16:
-        a, b = ([flush(x, F16 if sources[0] == "f16" else F32) for x in each] for each in (a, b))
+    version = cdna_version(wave.target)
+    if version == 2 and _width(sources[0]) == 16:
+        least = minifloat(wave.target, sources[0]).least
+        a, b = ([select(abs(x) < least, 0, x) for x in each] for each in (a, b))
+        c = [select(abs(x) < LEAST_SINGLE, 0, x) for x in c]
     if matrix.blgp:
         groups = sum(int(group) << 2 * n for n, group in enumerate(_LANE_GROUPS[matrix.blgp]))
         source = (wave.const(groups) >> (wave.lane >> 4) * 2 & 3) * 16 + (wave.lane & 15)
@@ -201,26 +220,38 @@ def _mfma(wave: Operands) -> None:
         lambda block, i, k: own(block // shared * shared + matrix.abid % shared, i, k),
         _in_runs(shape.size, blocks, runs[1]),
     )
-    result = _multiply(wave, shape, blocks, (c, a, b), layouts)
+    scales = [_scale(wave, which) for which in range(2 * ("scale" in name))]
+    result = _multiply(wave, shape._replace(sources=sources), blocks, (c, a, b), layouts, scales)
+    if version == 4 and shape.result == "f32" and sources[0] != "f32":
+        saturates = wave.arithmetic(F16).clamps_overflow
+        result = [select(saturates, _saturated(each), each) for each in result]
     wave.set_registers((dword for each in result for dword in each.dwords), Lanes.ALL)
 
 
 def _wmma_layouts(wave: Operands, shape: _Shape, count: int) -> tuple[_Layout, _Layout, _Layout]:
-    """Where A and B lie alike, the order of K does not matter."""
     bands = wave.wave_size // 16
     if wave.target.generation is Generation.GFX11:  # every 16 lanes have all of A and B
         whole = _in_runs(16, 1, count, 16)
         return lambda _, i, k: (i // bands, i % bands * 16), whole, whole
     height = 16 // bands
-    a = b = _in_runs(16, 1, count, 16 * shape.depth // count)
-    if "swmmac" in wave.form.name and count * bands > shape.depth:  # only A is in half the lanes
-        b = lambda _, j, k: (k % 8, 32 * (k // 8 % 2) + 16 * (k // 16) + j)  # noqa: E731
+    in_order = _in_runs(16, 1, count, 16 * shape.depth // count)
+
+    def interleaved(run: int) -> _Layout:
+        """In a wave64, the upper 32 lanes have every other run along K."""
+        return lambda _, i, k: (k % run, 32 * (k // run % 2) + 16 * (k // run // 2) + i)
+
+    if _width(shape.sources[0]) == 16:
+        a = b = _in_runs(16, 1, count * bands // 4, wave.wave_size)
+    elif count * bands > shape.depth:  # A is in half the lanes, and so is a dense B
+        a, b = in_order, interleaved(8) if shape.is_sparse else in_order
+    else:
+        a = b = interleaved(count) if bands == 4 else in_order
     return lambda _, i, k: (i % height, 16 * (i // 8) + 32 * (i % 8 // height)), a, b
 
 
 def _wmma(wave: Operands) -> None:
     shape, modifiers = _Shape.of(wave), wave.modifiers
-    is_gfx11, is_sparse = wave.target.generation is Generation.GFX11, "swmmac" in wave.form.name
+    is_gfx11, is_sparse = wave.target.generation is Generation.GFX11, shape.is_sparse
     results, in_b = 256 // wave.wave_size, shape.depth
     if not is_gfx11:  # a lane has at least a whole register of each
         in_b = max(16 * shape.depth // wave.wave_size, 32 // _width(shape.sources[1]))
@@ -237,7 +268,9 @@ def _wmma(wave: Operands) -> None:
 
     a, b = factor(0, in_a >> is_sparse), factor(1, in_b)
     if is_sparse:
-        a = _expand(a, wave.raw(Slot.SRC2, U32, Lanes.ALL) >> (modifiers.op_sel & 3) * in_a % 32)
+        a = _with_indices(
+            a, wave.raw(Slot.SRC2, U32, Lanes.ALL) >> (modifiers.op_sel & 3) * in_a % 32
+        )
     # On gfx11 a 16-bit result takes half of a register, and op_sel says which.
     is_padded, half = is_gfx11 and _width(shape.result) == 16, modifiers.op_sel >> 2 & 1
     c = _elements(wave, Slot.DST if is_sparse else Slot.SRC2, shape.result, results << is_padded)
@@ -253,7 +286,7 @@ def _wmma(wave: Operands) -> None:
         sums = (x.view(I32).to(I64) + y.view(I32).to(I64) for x, y in zip(result, c, strict=True))
         result = [each.saturate(I32).to(I32) for each in sums]
     if _width(shape.result) == 16:
-        result = list(map(to_half if shape.result == "f16" else BFLOAT.encode, result))
+        result = [to_half(x) if shape.result == "f16" else x.bits >> 16 for x in result]
         if is_padded:
             old = wave.registers(Slot.DST, results, Lanes.ALL)
             result = [

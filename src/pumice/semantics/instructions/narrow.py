@@ -1,13 +1,13 @@
 """Conversions to and from the narrow floats: packed, scaled, and with stochastic rounding."""
 
-from pumice.isa.instruction import Slot
+from pumice.isa.instruction import Kind, Slot
 from pumice.isa.targets import Generation
 from pumice.semantics.instructions.floating import exponent, ldexp
 from pumice.semantics.instructions.integer import next_random
 from pumice.semantics.minifloats import BFLOAT, minifloat
 from pumice.semantics.operands import SOURCES, Operands
 from pumice.semantics.registry import define, lanewise
-from pumice.semantics.values import F16, F32, U16, U32, Value, pack, unpack
+from pumice.semantics.values import BF16_BITS, F16, F16_BITS, F32, U16, U32, Value, pack, unpack
 
 
 def _sources(wave: Operands, name: str, count: int, is_split: bool) -> list[Value]:
@@ -24,7 +24,9 @@ def _sources(wave: Operands, name: str, count: int, is_split: bool) -> list[Valu
     elif bits == 8 and wave.target.generation >= Generation.GFX12:  # the two bits are swapped
         dwords = [wave.read(Slot.SRC0, U32) >> 16 * (op_sel & 1) + 4 * (op_sel & 2)]
     else:
-        dwords = [wave.read(Slot.SRC0, U32) >> op_sel * bits % 32]
+        inline = {"f16": F16_BITS, "bf16": BF16_BITS}.get(name, U32)
+        is_inline = wave.form.kinds[Slot.SRC0] is Kind.FLOAT
+        dwords = [wave.read(Slot.SRC0, inline if is_inline else U32) >> op_sel * bits % 32]
     return [format.decode(field) for field in unpack(dwords, format.bits, count)]
 
 

@@ -79,7 +79,7 @@ _alu(
 
 for t in (U32, I32):
     _alu(f"s_min_{t.name}", (t, t), Value.min, lambda _, a, b: a < b)
-    _alu(f"s_max_{t.name}", (t, t), Value.max, lambda _, a, b: a > b)
+    _alu(f"s_max_{t.name}", (t, t), Value.max, lambda _, a, b: a >= b)
     _alu(f"s_mul_hi_{t.name}", (t, t), multiply_high)
 
 for n in (1, 2, 3, 4):

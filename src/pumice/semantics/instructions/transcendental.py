@@ -9,7 +9,8 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 from pumice.semantics.instructions.floating import exponent, ldexp
-from pumice.semantics.mode import Arithmetic, flush
+from pumice.semantics.mode import INVALID, Arithmetic
+from pumice.semantics.reciprocal import short_reciprocal
 from pumice.semantics.registry import lanewise
 from pumice.semantics.ssa import Op
 from pumice.semantics.values import F16, F32, F64, I32, U32, U64, Value, copy_sign, select
@@ -45,7 +46,7 @@ def _log2(x: Value) -> Value:
     f = (x.view(I32) - (power << 23)).view(F32) - 1
     tail = f * f.fma(_polynomial(f, _LOG2), math.log2(math.e) - _LOG2_E)
     finite = f.fma(_LOG2_E, tail) + power.to(F32)
-    special = select(x.eq(0), -math.inf, select(x < 0, math.nan, x))
+    special = select(x.eq(0), -math.inf, select(x < 0, INVALID, x + x))
     return select((x > 0) & (x < math.inf), finite, special)
 
 
@@ -60,7 +61,8 @@ def _sine(turns: Value) -> Value:
 
 
 def _cosine(turns: Value) -> Value:
-    return _quarter_sine(0.25 - abs(turns - turns.apply(Op.ROUNDEVEN)).to(F64))
+    rest = turns - turns.apply(Op.ROUNDEVEN)
+    return select(rest.is_nan, rest, _quarter_sine(0.25 - abs(rest).to(F64)))
 
 
 def _reciprocal_root(x: Value) -> Value:
@@ -71,24 +73,45 @@ def _reciprocal_root(x: Value) -> Value:
     return select((x > 0) & (x < math.inf), estimate.fma(error, estimate), estimate)
 
 
-def _estimate(name: str, function: Callable[[Value], Value]) -> Callable[..., Value]:
-    """In f32 these instructions flush, whatever MODE says."""
+def _short(function: Callable[[Value], Value]) -> Callable[..., Value]:
+    """The f64 roots are only about as good as a single, as the start of Newton's method."""
 
-    def single(x: Value) -> Value:
-        return flush(function(flush(x, F32)), F32).apply(Op.ESTIMATE, x, detail=name)
+    def rounded(fp: Arithmetic, x: Value) -> Value:
+        exact = function(x)
+        return select(exact.is_nan, exact, (exact.bits + (1 << 27) & -(1 << 28)).view(F64))
 
-    return lambda fp, x: single(x) if fp.format is F32 else function(x)
+    return rounded
 
 
-for t in (F16, F32, F64):
-    lanewise(f"v_rcp_{t.name} v_rcp_iflag_{t.name}", t, (t,), _estimate("rcp", lambda x: 1 / x))
-    lanewise(f"v_sqrt_{t.name}", t, (t,), _estimate("sqrt", lambda x: x.apply(Op.SQRT)))
-    lanewise(f"v_rsq_{t.name}", t, (t,), _estimate("rsq", _reciprocal_root))
-for t in (F16, F32):
-    lanewise(f"v_exp_{t.name} v_exp_legacy_{t.name}", t, (t,), lambda fp, x: _exp2(x))
-    lanewise(f"v_log_{t.name} v_log_legacy_{t.name}", t, (t,), lambda fp, x: _log2(flush(x, F32)))
-    lanewise(f"v_sin_{t.name}", t, (t,), lambda fp, x: _sine(x))
-    lanewise(f"v_cos_{t.name}", t, (t,), lambda fp, x: _cosine(x))
+def _define(names: str, function: Callable[[Value], Value], is_estimate: bool = False) -> None:
+    """In f32 all but the sine and cosine flush, whatever MODE says."""
+
+    def half(fp: Arithmetic, x: Value) -> Value:
+        """FP16_OVFL also saturates a pole, so that has to look like an overflow."""
+        result = function(x)
+        is_pole = fp.clamps_overflow & abs(result).eq(math.inf) & (abs(x) < math.inf)
+        return select(is_pole, copy_sign(x.like(2.0**16), result), result)
+
+    def single(fp: Arithmetic, x: Value) -> Value:
+        if not is_estimate:
+            return function(x)
+        return fp.input(function(x)).apply(Op.ESTIMATE, x, detail=names.split()[0])
+
+    for name in names.split():
+        lanewise(f"v_{name}_f16", F16, (F16,), half)
+        lanewise(f"v_{name}_f32", F32, (F32,), single, flushes=name not in ("sin", "cos") or None)
+
+
+_define("rcp rcp_iflag", lambda x: 1 / x, is_estimate=True)
+_define("sqrt", lambda x: x.apply(Op.SQRT), is_estimate=True)
+_define("rsq", _reciprocal_root, is_estimate=True)
+_define("exp exp_legacy", _exp2)
+_define("log log_legacy", _log2)
+_define("sin", _sine)
+_define("cos", _cosine)
+lanewise("v_rcp_f64", F64, (F64,), lambda fp, x: short_reciprocal(x))
+lanewise("v_sqrt_f64", F64, (F64,), _short(lambda x: x.apply(Op.SQRT)))
+lanewise("v_rsq_f64", F64, (F64,), _short(lambda x: 1 / x.apply(Op.SQRT)))
 
 
 @cache

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from itertools import chain
 
 from pumice.native import abi
-from pumice.semantics.ssa import BITS, Node, Op
+from pumice.semantics.ssa import BITS, PLACES, Node, Op
 from pumice.translate.cpu.analysis.ramps import lane_offsets
 from pumice.translate.cpu.frame import WAVE, Frame, Loop, Slice
+from pumice.translate.cpu.matrix import multiplier
 from pumice.translate.cpu.memory import Accesses
 from pumice.translate.cpu.pages import are_mapped
 from pumice.translate.cpu.schedule import (
@@ -161,12 +161,10 @@ class BlockWriter:
 
     def _matrix(self, node: Node) -> None:
         ir, frame = self._ir, self._frame
-        width, rows, steps = node.detail
-        results = max(row[0] for row in rows) // 64 + 1
+        results = max(row[0] for row in node.detail.rows) // PLACES + 1
         self._arrays[node] = result = frame.allocate(8 * BITS[node.type] * results)
-        places = [width, len(rows), len(steps), *chain(*rows), *chain(*steps)]
         arrays = frame.array_of([self._array(arg) for arg in node.args])
-        ir.call(f"pumice_matrix_{node.type}", "void", result, arrays, ir.table("i32", places))
+        ir.do(f"call void {multiplier(ir, node, frame.vector_bits).name}({result}, {arrays})")
 
     def _loop(self, phase: Phase) -> None:
         ir, frame = self._ir, self._frame

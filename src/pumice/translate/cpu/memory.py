@@ -196,11 +196,12 @@ class Accesses:
         if atomic not in COMPOSITES:
             return _NULL
 
-        def compute(words: list[Typed]) -> Typed:
+        def compute(*words: Typed) -> Typed:
             args = words if atomic in TWO_OPERANDS else words[:2]
-            return ir.evaluate(COMPOSITES[atomic], [ir.cast("trunc", x, element) for x in args])
+            new = ir.evaluate(COMPOSITES[atomic], [ir.cast("trunc", x, element) for x in args])
+            return ir.cast("zext", new, "i64")
 
-        return ir.callback(f"{atomic.name.lower()}.{element}", 3, compute)
+        return ir.subroutine((atomic, element), ["i64"] * 3, compute)
 
     def _buffer(self, node: Node) -> Typed:
         return self._frame.allocate(node.detail.size * self._frame.wave_size)

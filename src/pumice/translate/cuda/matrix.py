@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-from pumice.semantics.ssa import Node, Product, Type
+from pumice.semantics.ssa import BITS, PLACES, Node, Product
 from pumice.translate.cuda.abi import WARP
 from pumice.translate.cuda.thread import Thread
 from pumice.translate.llvm import NAMES, Typed, integer
-
-_PLACES = 64  # for each argument
 
 
 class Matrix:
@@ -20,7 +18,7 @@ class Matrix:
         self._fetched: dict[tuple[int, ...], Typed] = {}
         self._tables: dict[tuple[int, ...], Typed] = {}
         product: Product = node.detail
-        self._steps = product.steps
+        self._product = product
         self._factors = {
             c + column: (a, b + column)
             for c, a, b in product.rows
@@ -29,17 +27,28 @@ class Matrix:
 
     def result(self, index: int, half: int) -> Typed:
         ir, type = self._ir, self._node.type
-        first = _PLACES * index + WARP * half
+        first = PLACES * index + WARP * half
         factors = [self._factors[first + thread] for thread in range(WARP)]
         bits = self._element(self._node.args[index], half)
         total = ir.cast("bitcast", bits, NAMES[type])
-        for step in self._steps:
-            a, b = (self._fetch(tuple(each[n] + step[n] for each in factors)) for n in range(2))
-            if type is Type.I32:
-                total = ir.op("add", ir.op("mul", a, b), total)
-            else:
-                total = ir.call(f"llvm.fma.{type}", total.element, a, b, total)
+        steps, length = self._product.steps, self._product.length
+        for start in range(0, len(steps), length):
+            args = [
+                self._fetch(tuple(each[n] + step[n] for each in factors))
+                for n in range(2)
+                for step in steps[start : start + length]
+            ]
+            total = self._step(total, *args)
         return ir.cast("bitcast", total, bits.element)
+
+    def _step(self, *args: Typed) -> Typed:
+        """A model's step is too long to repeat for each element. LLVM inlines the short ones."""
+        ir, types = self._ir, [each.element for each in args]
+        step = self._product.step
+        function = ir.subroutine(
+            (self._product.add, *types), types, lambda *each: ir.evaluate(step, each)
+        )
+        return ir.let(types[0], f"call {types[0]} {function.name}({', '.join(map(str, args))})")
 
     def _fetch(self, places: tuple[int, ...]) -> Typed:
         """For each thread, what is at its place."""
@@ -49,14 +58,16 @@ class Matrix:
             source = ir.op("add", self._table([place % WARP - least for place in places]), least)
             value = None
             for register in sorted({place // WARP for place in places}):
-                argument, half = divmod(register, _PLACES // WARP)
-                dwords = ir.dwords(self._element(self._node.args[argument], half))
+                argument, half = divmod(register, PLACES // WARP)
+                factor = self._node.args[argument]
+                bits = ir.cast("bitcast", self._element(factor, half), f"i{BITS[factor.type]}")
+                dwords = ir.dwords(bits)
                 low, *high = (ir.from_thread(dword, source) for dword in dwords)
                 there = ir.pair(low, *high) if high else low
                 wanted = self._is_among([place // WARP == register for place in places])
                 value = ir.select(wanted, there, value) if value else there
             assert value
-            self._fetched[places] = ir.cast("bitcast", value, NAMES[self._node.type])
+            self._fetched[places] = ir.cast("bitcast", value, NAMES[factor.type])
         return self._fetched[places]
 
     def _is_among(self, threads: Sequence[int]) -> Typed:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from pumice.isa.instruction import EXEC, VECTOR_REGISTERS
 from pumice.native.abi import SCALAR_SHADOWS
+from pumice.semantics.dots.models import Adder
 from pumice.semantics.graph import Graph, replay
 from pumice.semantics.ssa import ACCESSES, BITS, Access, Node, Op, Space, Type, Watch, mask_type
 from pumice.semantics.values import U64, Value, select
@@ -82,7 +83,8 @@ class _Propagation:
             return self._result(node, shadows[0])
         elif op is Op.MATRIX:  # where every defined factor is one, a defined result is its length
             counts = (select(_any(each.undefined), 2, 1) for each in shadows)
-            product = self._make(op, Type.I32, *counts, detail=node.detail)
+            plain = node.detail._replace(add=Adder(node.detail.length))
+            product = self._make(op, Type.I32, *counts, detail=plain)
             return Shadow(product, product)
         elif op is Op.LEAVE:
             self._use(Watch.BRANCH, self._const(self._mask_type, 1), shadows)

@@ -36,17 +36,6 @@ void push(struct wave *wave, uint32_t *result, const uint32_t *values, const uin
 void directed_fma(double *result, const double *a, const double *b, const double *c, uint32_t count,
                   uint32_t mode, uint32_t bits);
 
-/* The `Product` of semantics/ssa.py. Each array, and each of the result's, has room for 64 lanes.
- */
-struct product {
-    uint32_t width, row_count, step_count;
-    uint32_t places[]; /* three for each row, then two for each step */
-};
-
-void matrix_i32(uint32_t *result, const uint32_t *const *arrays, const struct product *product);
-void matrix_f32(float *result, const float *const *arrays, const struct product *product);
-void matrix_f64(double *result, const double *const *arrays, const struct product *product);
-
 /* The same accesses, shown to the observer first. `how` is WATCH_ bits; NULL means "give up". */
 void *watch_ramp(struct wave *wave, struct access access, uint64_t mask, char *buffer,
                  uint64_t address, const int64_t *strides, uint32_t how);
