@@ -1,5 +1,5 @@
-// Counts the GPUs through a library that it opens with RTLD_DEEPBIND. With -DLIBRARY, it is that
-// one.
+// Counts the GPUs in the constructor of a library that it opens with RTLD_DEEPBIND. With -DLIBRARY,
+// it is that library.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>
@@ -7,16 +7,21 @@
 #ifdef LIBRARY
 int hipGetDeviceCount(int *count);
 
+static int early_count;
+
 const char *owner(void)
 {
     return "library";
 }
 
+__attribute__((constructor)) static void count_early(void)
+{
+    hipGetDeviceCount(&early_count);
+}
+
 void describe(void)
 {
-    int count = 0;
-    hipGetDeviceCount(&count);
-    printf("%d GPUs, and the %s's own function\n", count, owner());
+    printf("%d GPUs, and the %s's own function\n", early_count, owner());
 }
 #else
 const char *owner(void)

@@ -25,6 +25,31 @@ void fatal(const char *format, ...)
     exit_now(OWN_FAILURE);
 }
 
+long system_call(long number, long a, long b, long c, long d, long e, long f)
+{
+    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    if (number >= 0 || number < -4095)
+        return number;
+    errno = -number;
+    return -1;
+}
+
+__typeof__(&dlsym) libc_dlsym(void)
+{
+    static void *_Atomic found;
+    return found = found ?: dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
+}
+
+/* No tail call, since libc takes the caller from the return address. */
+__attribute__((disable_tail_calls)) void *real_dlsym(void *library, const char *name)
+{
+    return libc_dlsym()(library, name);
+}
+
 void exit_now(int status)
 {
     for (;;)

@@ -43,6 +43,15 @@
         (__typeof__(&name))(void *)real;                                                           \
     })
 
+__typeof__(&dlsym) libc_dlsym(void);
+void *real_dlsym(void *library, const char *name);
+
+/* This library stands in front of `syscall` too, so its own calls go straight to Linux. */
+long system_call(long number, long a, long b, long c, long d, long e, long f);
+#define SYSTEM_CALL(number, a, b, c, d, e, f, ...)                                                 \
+    system_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+#define syscall(...) SYSTEM_CALL(__VA_ARGS__, 0, 0, 0, 0, 0, 0)
+
 enum { NO_FILE = -1, PAGE = 1 << PAGE_BITS };
 enum { OWN_FAILURE = 125, MICROSECOND = 1000, MILLISECOND = 1000000, SECOND = 1000000000 };
 

@@ -1,12 +1,11 @@
 /* A library that is opened with RTLD_DEEPBIND, as Julia opens all, finds libc's functions before
- * ours, and so no GPU. Once it is loaded, its references to those are pointed here. */
+ * ours, and so no GPU. Once it is relocated, its references to those are pointed here. */
 #include <link.h>
 
 #include "preload.h"
 
 struct binding {
     void *root; /* the handle whose scope the libraries search first */
-    void *ours;
     struct link_map **seen;
     size_t seen_count;
 };
@@ -59,8 +58,8 @@ static void rebind_table(const struct binding *binding, const struct link_map *l
             (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT && type != R_X86_64_64))
             continue;
         const char *name = names + symbol->st_name;
-        void *ours = dlsym(binding->ours, name);
-        if (!ours || library_at(ours) != binding->ours)
+        void *ours = real_dlsym(own_library(), name);
+        if (!ours || library_at(ours) != own_library())
             continue;
         void *theirs = dlsym(binding->root, name); /* which gives ours for HIP's own */
         if (theirs == ours || theirs == dlsym(RTLD_NEXT, name))
@@ -85,12 +84,36 @@ static bool is_new(struct binding *binding, struct link_map *library)
     return true;
 }
 
+static void rebind_library(const struct binding *binding, const struct link_map *library)
+{
+    rebind_table(binding, library, DT_JMPREL, DT_PLTRELSZ);
+    rebind_table(binding, library, DT_RELA, DT_RELASZ);
+}
+
+/* The name that this thread is opening, until the first constructor is about to run. */
+static __thread const char *opening __attribute__((tls_model("initial-exec")));
+
+/* dlopen holds the loader's lock, so all libraries from the named one on are its own. */
+void bind_before_constructors(void)
+{
+    if (!opening)
+        return;
+    struct binding binding = {0};
+    for (struct link_map *library = own_library(); library; library = library->l_next)
+        if (!strcmp(basename(library->l_name), basename(opening)))
+            binding.root = library;
+    opening = NULL;
+    for (struct link_map *library = binding.root; library; library = library->l_next)
+        rebind_library(&binding, library);
+    dlerror();
+}
+
+/* For libraries that were linked without _init, and so have not called the hook. */
 static void rebind(struct binding *binding, struct link_map *library)
 {
     if (!is_new(binding, library))
         return;
-    rebind_table(binding, library, DT_JMPREL, DT_PLTRELSZ);
-    rebind_table(binding, library, DT_RELA, DT_RELASZ);
+    rebind_library(binding, library);
     const char *names = dynamic_table(library, DT_STRTAB);
     for (const ElfW(Dyn) *entry = library->l_ld; entry->d_tag != DT_NULL; entry++) {
         void *needed = entry->d_tag == DT_NEEDED
@@ -140,8 +163,11 @@ __attribute__((noinline)) static void *open_deeply(const void *caller, const cha
     struct binding binding = {REAL(dlopen)(name, flags | RTLD_NOLOAD)};
     if (binding.root)
         return binding.root;
-    binding.ours = REAL(dlopen)(preloaded_path(), RTLD_LAZY | RTLD_NOLOAD);
-    if ((binding.root = open_for(library_at(caller), binding.ours, name, flags))) {
+    struct link_map *self = own_library();
+    opening = name;
+    binding.root = open_for(library_at(caller), self, name, flags);
+    opening = NULL;
+    if (binding.root) {
         rebind(&binding, binding.root);
         free(binding.seen);
         dlerror();

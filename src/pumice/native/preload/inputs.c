@@ -72,7 +72,11 @@ __attribute__((constructor)) static void note_libraries(void)
 
 /* The loader opens its files past libc, and a wrapper that outlasts dlopen would lose the caller's
  * search path. But the _init of every library calls this hook, which is gprof's, if it exists. */
-EXPORT void __gmon_start__(void) __attribute__((alias("note_libraries")));
+EXPORT void __gmon_start__(void)
+{
+    bind_before_constructors();
+    note_libraries();
+}
 
 EXPORT char *getenv(const char *name)
 {

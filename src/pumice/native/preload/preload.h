@@ -20,6 +20,12 @@ bool obey_order(const struct message *order, void *data, int file, struct order_
 /* paths.c */
 int node_of(int fd); /* KFD_NODE, a render node's minor number, or zero */
 
+/* symbols.c */
+void *own_library(void); /* its handle, if it was preloaded */
+
+/* deep_binding.c */
+void bind_before_constructors(void);
+
 /* inputs.c. A relative path starts at the directory `at`. */
 enum use {
     USE_CODE = 'c',

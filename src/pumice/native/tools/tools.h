@@ -19,3 +19,7 @@ void tools_load_runtime(void **core, void **amd);
 bool is_device_pool(uint64_t pool);
 void journal_write(uint32_t kind, const void *entry, size_t size);
 void lane_addresses(const struct watched *watched, uint64_t addresses[MAX_LANES]);
+
+/* check/host/hip.c, for dlsym */
+bool hip_is_wrapped(const char *name);
+void *hip_symbol(void *library, const char *name);

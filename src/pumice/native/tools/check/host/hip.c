@@ -41,8 +41,6 @@ bool hip_is_loaded(void)
     return hip_library();
 }
 
-static void *real_dlsym(void *library, const char *name);
-
 /* HIP may have been opened privately. A library that stands in for it, or before it, calls us again
  * when it means HIP itself. */
 static void *find(const char *name, void *_Atomic found[2])
@@ -261,19 +259,8 @@ EXPORT int hipIpcCloseMemHandle(void *address)
     }
 NAMED(PASS_ON)
 
-static __typeof__(&dlsym) libc_dlsym(void)
-{
-    static void *_Atomic found;
-    return found = found ?: dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
-}
-
-static void *real_dlsym(void *library, const char *name)
-{
-    return libc_dlsym()(library, name);
-}
-
 /* For a program that opens HIP itself, or only asks whether it is there. */
-static void *hip_symbol(void *library, const char *name)
+void *hip_symbol(void *library, const char *name)
 {
     Dl_info place, self;
     void *found = real_dlsym(library, name);
@@ -286,16 +273,8 @@ static void *hip_symbol(void *library, const char *name)
     return real_dlsym(dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD), name);
 }
 
-static bool is_wrapped(const char *name)
+bool hip_is_wrapped(const char *name)
 {
 #define IS(wrapped) || !strcmp(name, #wrapped)
     return name[0] == 'h' && name[1] == 'i' && name[2] == 'p' && (false ALL(IS));
-}
-
-/* libc takes the caller from the return address. A sanitizer calls this before strcmp works. */
-EXPORT void *dlsym(void *library, const char *name)
-{
-    if (library != RTLD_NEXT && is_wrapped(name))
-        return hip_symbol(library, name);
-    __attribute__((musttail)) return libc_dlsym()(library, name);
 }
