@@ -11,7 +11,7 @@ import pumice
 from pumice.runtime.hsa.gpu import gpu_of
 from pumice.runtime.thunk.kfd import open_thunk
 from tests.conftest import PROGRAMS
-from tests.driver.queues import run_copy_packet
+from tests.driver.queues import run_packets
 from tests.rocm import CDNA, RDNA, VERSION
 from tests.test_programs import assert_passes
 
@@ -108,7 +108,7 @@ def test_the_copy_engine_moves_a_box(gpu, row_shift):
         struct.pack("<QIII", target.address, 0, 15 << row_shift, 255),
     )
     size = struct.pack("<II", 9 | 4 << 16, 2)
-    assert not run_copy_packet(context, struct.pack("<I", 0x401) + b"".join(sides) + size)
+    assert not run_packets(context, struct.pack("<I", 0x401) + b"".join(sides) + size)
     assert (result[:3, :5, :10] == cube[1:4, 2:7, 3:13]).all()
     assert np.count_nonzero(result) == 150
 

@@ -16,4 +16,8 @@ def test_an_all_reduce_agrees_with_the_host(rocm, hipcc, gpu):
     install("librccl-dev")
     program = hipcc("all_reduce.hip", "-lrccl", targets=[GPUS[gpu]])
     environment = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}
-    assert_passes(rocm.on_gpu(f"{gpu},{gpu}", program, environment=environment))
+    result = rocm.on_gpu(f"{gpu},{gpu}", program, environment=environment)
+    assert "HSA_NO_SCRATCH_RECLAIM" not in result.stdout + result.stderr
+    if gpu == "gfx950" and "Build flag HIP_HOST_UNCACHED_MEMORY must be set" in result.stdout:
+        pytest.xfail("Debian's RCCL lacks a build flag, and so refuses any GPU called gfx950")
+    assert_passes(result)

@@ -58,8 +58,10 @@ def test_no_object_refers_to_a_later_layer(references):
 
 
 def test_only_the_start_picks_a_kind_of_queue(references):
-    users = {user.name for user, name, _ in references if name in ("aql_queue", "sdma_queue")}
-    assert users == {"aql.c", "sdma.c", "start.c", "queue.c"}
+    users = {
+        user.name for user, name, _ in references if re.fullmatch("(aql|pm4|sdma)_queue", name)
+    }
+    assert users == {"aql.c", "pm4.c", "sdma.c", "start.c", "queue.c"}
     generic = [each for each in references if layer_of(each[0]) == "queues" and each[0] != each[2]]
     assert [each for each in generic if each[2].name in ("aql.c", "sdma.c")] == []
 

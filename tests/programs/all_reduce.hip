@@ -7,7 +7,10 @@ int main()
 {
     const size_t count = 1 << 16;
     ncclComm_t communicators[2];
-    expect("a start", ncclCommInitAll(communicators, 2, nullptr) == ncclSuccess);
+    bool has_started = ncclCommInitAll(communicators, 2, nullptr) == ncclSuccess;
+    expect("a start", has_started);
+    if (!has_started)
+        return finish();
     std::vector<int> inputs[2];
     Buffer<int> *buffers[2];
     for (int gpu : {0, 1}) {

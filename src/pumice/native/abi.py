@@ -136,6 +136,7 @@ class Message(Structure):
 class Queue(IntEnum):
     AQL = 0
     SDMA = auto()
+    PM4 = auto()
 
 
 class Tier(IntEnum):
@@ -181,6 +182,10 @@ class CodeKey(Structure):
     _fields_ = (("address", c_uint64), *fields(c_uint32, "gpu_id wave_size mode code_epoch"))
 
 
+class Shader(Structure):
+    _fields_ = fields(c_uint32, "wave_size rsrc1 rsrc2")
+
+
 class Kernel(Structure):
     _fields_ = (
         ("entry", c_uint64),
@@ -223,6 +228,7 @@ class Fault(IntEnum):
     TRANSLATION = auto()
     TIMEOUT = auto()
     BACKEND = auto()
+    COMMAND = auto()
 
 
 class Report(Structure):
@@ -230,7 +236,7 @@ class Report(Structure):
         *fields(c_uint32, "fault gpu_id code_epoch"),
         ("workgroup", c_uint32 * 3),
         *fields(c_uint32, "wave lane"),
-        *fields(c_uint64, "kernel_object pc address"),
+        *fields(c_uint64, "kernel_object pc address has_no_descriptor"),
     )
 
 

@@ -150,7 +150,7 @@ class PageFlag(IntFlag):
     WRITEABLE = 1 << 2
 
 
-QUEUE_TYPE_AQL, QUEUE_TYPES_SDMA = 2, (1, 3, 4)
+QUEUE_TYPE_PM4, QUEUE_TYPE_AQL, QUEUE_TYPES_SDMA = 0, 2, (1, 3, 4)
 
 DRM_VERSION = _drm(
     0x00,
@@ -160,13 +160,27 @@ DRM_VERSION = _drm(
 )
 DRM_GET_CLIENT = _drm(0x05, "client", "i32 idx auth u64 pid uid magic iocs")
 DRM_GEM_CLOSE = _drm(0x09, "gem_close", "u32 handle pad")
+DRM_GET_CAP = _drm(0x0C, "get_cap", "u64 capability value")
 DRM_PRIME_HANDLE_TO_FD = _drm(0x2D, "prime_handle", "u32 handle flags i32 fd")
 DRM_PRIME_FD_TO_HANDLE = DRM_PRIME_HANDLE_TO_FD._replace(number=0x2E)
+DRM_SYNCOBJ_CREATE = _drm(0xBF, "syncobj_create", "u32 handle flags")
+DRM_SYNCOBJ_DESTROY = _drm(0xC0, "syncobj_destroy", "u32 handle pad")
+DRM_SYNCOBJ_TIMELINE_WAIT = _drm(
+    0xCA,
+    "syncobj_timeline_wait",
+    "u64 handles points timeout_nsec u32 count_handles flags first_signaled pad",
+)
+DRM_SYNCOBJ_QUERY = _drm(
+    0xCB, "syncobj_timeline_array", "u64 handles points u32 count_handles flags"
+)
 AMDGPU_GEM_MMAP = _drm(0x41, "amdgpu_gem_mmap_out", "u64 addr_ptr")
 AMDGPU_INFO = _drm(0x45, "amdgpu_info", "u64 return_pointer u32 return_size query")
 AMDGPU_GEM_METADATA = _drm(0x46, "amdgpu_gem_metadata", "u32 handle op u64 data[35]")
 AMDGPU_GEM_VA = _drm(
-    0x48, "amdgpu_gem_va", "u32 handle _pad operation flags u64 va_address offset_in_bo map_size"
+    0x48,
+    "amdgpu_gem_va",
+    "u32 handle _pad operation flags u64 va_address offset_in_bo map_size "
+    "vm_timeline_point u32 vm_timeline_syncobj_out",
 )
 AMDGPU_GEM_OP = _drm(0x50, "amdgpu_gem_op", "u32 handle op u64 value")
 GemCreateInfo = _struct("drm_amdgpu_gem_create_in", "u64 bo_size alignment domains domain_flags")

@@ -23,7 +23,7 @@ from pumice.runtime.hsa.queue import Queue
 from pumice.runtime.thunk.kfd import open_thunk
 from pumice.translate.cuda import abi as cuda_abi
 from tests import rocm
-from tests.driver.queues import run_copy_packet, wait_until
+from tests.driver.queues import run_packets, wait_until
 
 IOCTLS = [each for each in vars(uapi).values() if isinstance(each, uapi.Ioctl)]
 QUESTIONS = {Order.READ, Order.WRITE, Order.MOVE_TO_FILE, Order.VIEW_FILE, Order.KEEP_FILE}
@@ -193,7 +193,24 @@ def test_any_packet_ends_or_halts_its_queue(context, kind, setup, words):
     st.integers(0, 20), st.integers(0, 2**24 - 1), st.lists(st.sampled_from(PLAUSIBLE), max_size=7)
 )
 def test_any_copy_packet_ends_or_halts_its_queue(context, opcode, flags, words):
-    run_copy_packet(context, struct.pack(f"<I{len(words)}Q", flags << 8 | opcode, *words))
+    run_packets(context, struct.pack(f"<I{len(words)}Q", flags << 8 | opcode, *words))
+    assert_a_queue_works(context)
+
+
+@patient
+@given(
+    st.sampled_from([0x10, 0x15, 0x16, 0x1E, 0x22, 0x23, 0x37, 0x3F, 0x40, 0x49, 0x50, 0x76, 0x93]),
+    st.integers(0, 2**32 - 1),
+    st.lists(st.sampled_from(PLAUSIBLE), max_size=5),
+)
+def test_any_command_ends_or_halts_its_queue(context, opcode, first, words):
+    header = 3 << 30 | 2 * len(words) << 16 | opcode << 8
+    data = struct.pack(f"<II{len(words)}Q", header, first, *words)
+    queue, buffer = Queue(context.pool, context.signals), context.pool.allocate(len(data))
+    buffer.view()[:] = data
+    queue.submit(packets.run_commands(buffer.address, len(data)))
+    wait_until(lambda: queue.completed or queue.errors)
+    queue.destroy()
     assert_a_queue_works(context)
 
 

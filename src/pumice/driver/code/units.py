@@ -7,7 +7,7 @@ from ctypes import sizeof
 from pumice.binary.descriptor import DESCRIPTOR_SIZE, Descriptor, Property
 from pumice.driver.state.process import Call
 from pumice.errors import Error
-from pumice.isa.targets import Generation, Target
+from pumice.isa.targets import Feature, Generation, Target
 from pumice.native import abi
 from pumice.native.uapi import MemoryFlag
 from pumice.translate.cpu.analysis import speculation
@@ -15,6 +15,7 @@ from pumice.translate.requests import Machine, Source
 
 _PRELOAD_PROLOGUE = 256  # code for firmware that cannot preload, which the card then skips
 _MOST_USER_SGPRS = 16
+_USES_SCRATCH = 1  # in RSRC2
 _BARE_WINDOWS = (1 << 12, 1 << 18, 1 << 24)
 
 
@@ -22,12 +23,24 @@ def kernel(call: Call, message: abi.Message, payload: bytes) -> bytes:
     key = abi.CodeKey.from_buffer_copy(payload)
     target = call.system.gpu(key.gpu_id).target
     loaded = call.loaded_at(key.address, key.code_epoch)
-    descriptor = Descriptor.parse(call.connection.read(key.address, DESCRIPTOR_SIZE))
-    if not loaded.image:  # an amd_kernel_code_t, which has other flags in that place
+    shader = abi.Shader.from_buffer_copy(payload, sizeof(key))
+    if shader.wave_size:
+        descriptor = _descriptor_for(shader, target)
+    else:
+        descriptor = Descriptor.parse(call.connection.read(key.address, DESCRIPTOR_SIZE))
+    if loaded.is_bare_and_the_runtimes:  # an amd_kernel_code_t, which has other flags in that place
         descriptor = descriptor._replace(preload=0)
     digested = digest_descriptor(descriptor, key.address, target)
     digested.is_internal = loaded.is_the_runtimes
     return bytes(digested)
+
+
+def _descriptor_for(shader: abi.Shader, target: Target) -> Descriptor:
+    has_own_scratch = Feature.CDNA3 in target.features or target.generation >= Generation.GFX11
+    if shader.rsrc2 & _USES_SCRATCH and not has_own_scratch:
+        raise Error(f"on {target.name}, a kernel that PM4 launches cannot use scratch memory")
+    properties = Property.WAVE32 * (shader.wave_size == 32)
+    return Descriptor(0, 0, 0, 0, 0, shader.rsrc1, shader.rsrc2, properties, 0)
 
 
 def digest_descriptor(descriptor: Descriptor, address: int, target: Target) -> abi.Kernel:

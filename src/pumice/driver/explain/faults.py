@@ -15,7 +15,7 @@ from pumice.native import abi
 from pumice.native.abi import Fault
 
 _MOST_PLACES = 8
-OWN_FAILURES = (Fault.INSTRUCTION, Fault.PACKET, Fault.COPY_PACKET, Fault.TRANSLATION)
+OWN_FAILURES = Fault.INSTRUCTION, Fault.PACKET, Fault.COPY_PACKET, Fault.COMMAND, Fault.TRANSLATION
 _WORDS = {
     Fault.UNMAPPED: "touched address {address:#x}, which is not mapped for the GPU",
     Fault.SCRATCH: (
@@ -58,6 +58,12 @@ def _describe(call: Call, report: abi.Report, positions: list[abi.WavePosition])
     if report.fault == Fault.COPY_PACKET:
         header = call.connection.read(report.address, 4)
         return f"the SDMA packet at {report.address:#x} is not supported: {header[::-1].hex()}"
+    if report.fault == Fault.COMMAND:
+        header = call.connection.read(report.address, 4)
+        return (
+            f"the PM4 command at {report.address:#x} (opcode {header[1]:#04x}) is invalid or not "
+            f"supported: {header[::-1].hex()}"
+        )
     if not report.kernel_object and report.fault == Fault.UNMAPPED:
         return f"a copy {_WORDS[Fault.UNMAPPED].format(address=report.address)}"
     if report.fault == Fault.INSTRUCTION:
@@ -84,8 +90,9 @@ def _symbol(call: Call, report: abi.Report, address: int) -> Symbol | None:
 
 
 def _place(call: Call, report: abi.Report, stacks: Stacks, pc: int) -> str:
-    descriptor = Descriptor.parse(call.connection.read(report.kernel_object, DESCRIPTOR_SIZE))
-    entry = report.kernel_object + descriptor.entry_offset
+    entry = report.kernel_object
+    if not report.has_no_descriptor:
+        entry += Descriptor.parse(call.connection.read(entry, DESCRIPTOR_SIZE)).entry_offset
     function = _symbol(call, report, pc)
     if function and function.address != entry:
         place = f"offset {pc - function.address:#x} of {demangle(function.name)}"

@@ -15,6 +15,7 @@ from pumice.native.abi import PAGE
 
 _ACCEL_WORKING, _VRAM_USAGE, _READ_REGISTER, _DEVICE, _MEMORY = 0x00, 0x10, 0x15, 0x16, 0x19
 _ENGINE_COUNT, _FUSION = 0x03, 1
+_CAPABILITIES = {0x05: 3, 0x13: 1, 0x14: 1}  # PRIME both ways; sync objects, with timelines
 
 
 @handles(uapi.DRM_VERSION)
@@ -29,6 +30,11 @@ def _version(call: Call, args: Any) -> None:
 @handles(uapi.DRM_GET_CLIENT)
 def _get_client(call: Call, args: Any) -> None:
     args.auth, args.pid, args.uid = 1, call.connection.pid, call.connection.uid
+
+
+@handles(uapi.DRM_GET_CAP)
+def _get_capability(call: Call, args: Any) -> None:
+    args.value = _CAPABILITIES.get(args.capability, 0)
 
 
 @handles(uapi.AMDGPU_INFO)

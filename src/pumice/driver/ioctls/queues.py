@@ -14,6 +14,8 @@ from pumice.native.abi import Order
 DOORBELL_OFFSET = 1 << 62
 _PACKET_SIZE, _DOORBELL_SIZE, _INDEX_SIZE, _HIGHEST_PRIORITY = 64, 8, 8, 15
 _LENGTH_FROM_READ_INDEX = 24 - 128
+_KINDS = {uapi.QUEUE_TYPE_AQL: abi.Queue.AQL, uapi.QUEUE_TYPE_PM4: abi.Queue.PM4}
+_KINDS |= dict.fromkeys(uapi.QUEUE_TYPES_SDMA, abi.Queue.SDMA)
 
 
 def tell_xnack(call: Call) -> None:
@@ -62,19 +64,18 @@ def _priority(args: Any) -> int:
 @handles(uapi.CREATE_QUEUE)
 def _create_queue(call: Call, args: Any) -> None:
     gpu, queues = call.system.gpu(args.gpu_id), call.process.queues
-    is_sdma = args.queue_type in uapi.QUEUE_TYPES_SDMA
-    if not is_sdma and args.queue_type != uapi.QUEUE_TYPE_AQL:
+    if (kind := _KINDS.get(args.queue_type)) is None:
         call.system.warn(f"queues of type {args.queue_type} are not supported")
         raise OSError(errno.EINVAL, "no such kind of queue")
-    if is_sdma and gpu.target.generation is Generation.GFX8:  # ROCr then copies with kernels
-        raise OSError(errno.EINVAL, "its packets are not like the later ones")
+    if kind is abi.Queue.SDMA and gpu.target.generation is Generation.GFX8:
+        raise OSError(errno.EINVAL, "its packets differ, and ROCr can copy with kernels")
     setup = abi.QueueSetup(
         ring=args.ring_base_address,
         read_index=args.read_pointer_address,
         save_area=args.ctx_save_restore_address,
         write_index=args.write_pointer_address,
         ring_size=_ring_size(call, gpu, args),
-        kind=abi.Queue.SDMA if is_sdma else abi.Queue.AQL,
+        kind=kind,
         gpu=gpu.index,
         gpu_id=gpu.gpu_id,
         lds_size=gpu.target.lds_size,

@@ -12,6 +12,7 @@ from ctypes import c_int32, memmove
 from pathlib import Path
 from typing import Any
 
+from pumice.driver.ioctls import sync_objects
 from pumice.driver.ioctls.table import handles
 from pumice.driver.state.gpu import Gpu
 from pumice.driver.state.memory import Allocation, Buffer, check_range
@@ -192,6 +193,8 @@ def _gem_op(call: Call, args: Any) -> None:
 @handles(uapi.AMDGPU_GEM_VA)
 def _gem_va(call: Call, args: Any) -> None:
     allocation, gpu = call.process.memory.find(args.handle, call.node), call.gpu
+    if timeline := args.vm_timeline_syncobj_out:
+        sync_objects.point_of(call, timeline)
     if args.operation == _VA_MAP:
         mapping = Mapping(allocation, args.offset_in_bo, args.map_size, args.flags)
         _map(call, gpu, args.va_address, mapping)
@@ -202,6 +205,8 @@ def _gem_va(call: Call, args: Any) -> None:
         _unmap(call, gpu, args.va_address)
     else:
         raise OSError(errno.ENOENT, "not mapped there")
+    if timeline:
+        sync_objects.signal(call, timeline, args.vm_timeline_point)
 
 
 def _map(call: Call, gpu: Gpu, address: int, mapping: Mapping) -> None:

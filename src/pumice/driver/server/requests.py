@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from pumice.driver.code import comgr, cuda, units
-from pumice.driver.ioctls import drm, kfd, queues, sharing
+from pumice.driver.ioctls import drm, kfd, queues, sharing, sync_objects
 from pumice.driver.ioctls.table import IOCTLS
 from pumice.driver.state.memory import ADDRESS_LIMIT
 from pumice.driver.state.process import Call
@@ -15,7 +15,7 @@ from pumice.errors import Error
 from pumice.native import abi
 from pumice.native.abi import PAGE, Message, Order, Request
 
-_MODULES = drm, kfd, queues, sharing  # importing them fills IOCTLS
+_MODULES = drm, kfd, queues, sharing, sync_objects  # importing them fills IOCTLS
 _FAMILIES = {"K": "KFD", "d": "DRM"}
 _IOC_READ = 2
 _OLD_DEBUGGER = "K", 0x82  # ROCm 5.2 asks for it at every start, and Linux has never had it
@@ -113,7 +113,7 @@ _KINDS: dict[int, _Kind] = {
     Request.MMAP: _Kind(_mmap, 8, is_exclusive=True),
     Request.EVENT_PAGE: _Kind(_event_page, is_exclusive=True),
     Request.UNMAPPED: _Kind(_unmapped, 0, ctypes.sizeof(abi.Extent), is_exclusive=True),
-    Request.KERNEL: _Kind(units.kernel, _KEY_SIZE),
+    Request.KERNEL: _Kind(units.kernel, _KEY_SIZE + ctypes.sizeof(abi.Shader)),
     Request.UNIT: _Kind(units.unit, _KEY_SIZE),
     Request.VERSION: _Kind(units.version, ctypes.sizeof(abi.Profile)),
     Request.CUDA: _Kind(cuda.kernel, cuda.REQUEST_SIZE),

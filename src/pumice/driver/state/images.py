@@ -10,6 +10,7 @@ from pumice.binary.image import Image
 from pumice.cache import digest
 from pumice.driver.connection import Connection
 from pumice.driver.state.memory import Allocation, Memory
+from pumice.native.uapi import MemoryFlag
 
 _RUNTIME_PREFIX = b"__amd_rocclr_"  # of the copy and fill kernels that HIP and OpenCL bring
 
@@ -25,7 +26,7 @@ class Text:
 
 
 class Loaded:
-    """An allocation with code in it: a code object, or the bare kernels of the HSA runtime."""
+    """An allocation with code in it: a code object, or kernels with no ELF header."""
 
     def __init__(self, connection: Connection, allocation: Allocation) -> None:
         self._connection = connection
@@ -42,9 +43,14 @@ class Loaded:
         size = max(0, min(size, self._allocation.size - offset))
         return self._connection.read(self._allocation.address + offset, size)
 
+    @property
+    def is_bare_and_the_runtimes(self) -> bool:
+        """Its kernels lie in the host's memory. Bare code in VRAM is another loader's."""
+        return not self.image and not self._allocation.buffer.flags & MemoryFlag.VRAM
+
     @cached_property
     def is_the_runtimes(self) -> bool:
-        return not self.image or _RUNTIME_PREFIX in self.image.names
+        return _RUNTIME_PREFIX in self.image.names if self.image else self.is_bare_and_the_runtimes
 
     def text_at(self, address: int, window: int) -> Text:
         """The segment that holds `address`. Bare code has none, so `window` bytes stand in."""

@@ -85,6 +85,7 @@ class Process:
         self.pinned = 0  # bytes of the host's memory
         self.gem_handles: dict[tuple[int, Buffer], Allocation] = {}  # by render node
         self.mappings: dict[int, dict[Gpu, Mapping]] = {}  # by address
+        self.sync_objects: dict[tuple[int, int], int] = {}  # the point, by render node and handle
         self.shared_ranges = SharedRanges()
         self.page_tables: set[Gpu] = set()  # a GPU gets one with its first queue
         self.xnack: bool | None = None  # until it is set or asked for, each GPU has its own

@@ -185,7 +185,7 @@ enum {
     REQUEST_MMAP,  /* value: the node; address: the offset; takes the fixed address, or zero; may
                       give a file */
     REQUEST_EVENT_PAGE, /* address: an allocation's handle; gives its address */
-    REQUEST_KERNEL,     /* takes a code_key; gives a kernel */
+    REQUEST_KERNEL,     /* takes a code_key and a shader; gives a kernel */
     REQUEST_UNIT,       /* takes a code_key; gives a unit */
     REQUEST_VERSION,    /* takes a profile; gives a version, or nothing */
     REQUEST_REPORT, /* takes a report, then any waves' positions; value: give a test's journal entry
@@ -254,7 +254,7 @@ struct extent {
     uint64_t address, size;
 };
 
-enum { QUEUE_AQL, QUEUE_SDMA };
+enum { QUEUE_AQL, QUEUE_SDMA, QUEUE_PM4 };
 
 struct queue_setup {
     uint64_t ring, read_index, write_index, save_area;
@@ -266,6 +266,11 @@ struct code_key {
     uint64_t address;
     uint32_t gpu_id, wave_size, mode;
     uint32_t code_epoch; /* changes whenever code may have */
+};
+
+/* The registers that stand for a kernel descriptor in PM4. For an AQL packet they are zero. */
+struct shader {
+    uint32_t wave_size, rsrc1, rsrc2;
 };
 
 /* A kernel descriptor, digested. An SGPR that the kernel does not ask for is NO_SGPR. */
@@ -315,6 +320,7 @@ enum fault {
     FAULT_TRANSLATION, /* which the driver has already explained */
     FAULT_TIMEOUT,
     FAULT_BACKEND, /* a back end's own, which names no place */
+    FAULT_COMMAND,
 };
 
 enum { NO_LANE = 64 };
@@ -324,6 +330,7 @@ struct report {
     uint32_t workgroup[3];
     uint32_t wave, lane; /* within the workgroup and the wave; NO_LANE if the wave is at fault */
     uint64_t kernel_object, pc, address;
+    uint64_t has_no_descriptor; /* then `kernel_object` is the entry */
 };
 
 /* Where a wave was when its time ran out. */

@@ -37,7 +37,6 @@ struct packet {
             int64_t value, mask;
             uint32_t condition;
         };
-        uint32_t indirect_buffer[4]; /* a PM4 command: header, address, then length in dwords */
     };
     struct amd_signal *completion_signal;
 };

@@ -67,44 +67,53 @@ bool code_is_unchanged(uint64_t address, const void *copy, size_t size)
 }
 
 /* Each launch asks this, so it reads in place. */
-static bool has_same_descriptor(const struct loaded_kernel *loaded)
+static bool is_same_kernel(const struct loaded_kernel *loaded, const struct shader *shader)
 {
+    if (loaded->shader.wave_size || shader->wave_size)
+        return !memcmp(&loaded->shader, shader, sizeof *shader);
     return are_mapped(loaded->address, loaded->address + sizeof loaded->descriptor - 1) &&
            !memcmp((void *)loaded->address, loaded->descriptor, sizeof loaded->descriptor);
 }
 
-static void *request(uint32_t kind, struct code_key key, int *error)
+static void *request(uint32_t kind, struct code_key key, struct shader shader, int *error)
 {
-    struct reply reply =
-        ask_driver(CONNECTION_CODE, (struct message){kind, .length = sizeof key}, &key);
+    struct {
+        struct code_key key;
+        struct shader shader;
+    } payload = {key, shader};
+    struct message message = {kind, .length = sizeof key + sizeof shader};
+    struct reply reply = ask_driver(CONNECTION_CODE, message, &payload);
     if (!(*error = reply.result))
         return reply.data;
     free(reply.data);
     return NULL;
 }
 
-struct loaded_kernel *code_look_up_kernel(uint64_t address)
+struct loaded_kernel *code_look_up_kernel(uint64_t address, const struct shader *shader)
 {
     struct loaded_kernel *loaded = kernels[bucket(address)];
     while (loaded && (loaded->address != address || loaded->pages != gpu_pages ||
-                      !has_same_descriptor(loaded)))
+                      !is_same_kernel(loaded, shader)))
         loaded = loaded->next;
     return loaded;
 }
 
 /* Only the loader's thread calls it. */
-struct loaded_kernel *code_find_kernel(uint64_t address, uint32_t gpu_id, int *error)
+struct loaded_kernel *code_find_kernel(uint64_t address, const struct shader *shader,
+                                       uint32_t gpu_id, int *error)
 {
-    struct loaded_kernel *loaded = code_look_up_kernel(address);
+    struct loaded_kernel *loaded = code_look_up_kernel(address, shader);
     if (loaded)
         return loaded;
     *error = -EFAULT;
     struct code_key key = {address, gpu_id, .code_epoch = current_epoch};
-    struct kernel *kernel = is_mapped(address) ? request(REQUEST_KERNEL, key, error) : NULL;
+    struct kernel *kernel =
+        is_mapped(address) ? request(REQUEST_KERNEL, key, *shader, error) : NULL;
     if (!kernel)
         return NULL;
     loaded = allocate(sizeof *loaded);
-    *loaded = (struct loaded_kernel){*kernel, address, gpu_pages, .next = kernels[bucket(address)]};
+    *loaded = (struct loaded_kernel){*kernel, address, gpu_pages, *shader,
+                                     .next = kernels[bucket(address)]};
     memcpy(loaded->descriptor, (void *)address, sizeof loaded->descriptor);
     free(kernel);
     return kernels[bucket(address)] = loaded;
@@ -145,7 +154,8 @@ static void add_target(struct unit *unit, uint32_t block)
 static struct unit *load_unit(struct code_key key, int *error)
 {
     *error = -EFAULT;
-    struct unit_header *header = is_mapped(key.address) ? request(REQUEST_UNIT, key, error) : NULL;
+    struct unit_header *header =
+        is_mapped(key.address) ? request(REQUEST_UNIT, key, (struct shader){0}, error) : NULL;
     if (!header)
         return NULL;
     void *code = allocate(header->code_size);

@@ -43,7 +43,8 @@ struct loaded_kernel {
     struct kernel kernel;
     uint64_t address;
     const uint8_t *pages; /* of its GPU */
-    char descriptor[64];
+    struct shader shader;
+    char descriptor[64]; /* if it has no shader */
     uint64_t last_duration;
     struct loaded_kernel *_Atomic next;
 };
@@ -61,9 +62,10 @@ struct jump_cache {
 
 /* code.c. Looking up never waits, while finding asks the driver for what is missing. A failure
  * gives NULL and an error: -EFAULT means that there is no code. */
-struct loaded_kernel *code_look_up_kernel(uint64_t address);
+struct loaded_kernel *code_look_up_kernel(uint64_t address, const struct shader *shader);
 const struct jump_target *code_look_up(struct jump_cache *cache, struct code_key key);
-struct loaded_kernel *code_find_kernel(uint64_t address, uint32_t gpu_id, int *error);
+struct loaded_kernel *code_find_kernel(uint64_t address, const struct shader *shader,
+                                       uint32_t gpu_id, int *error);
 const struct jump_target *code_find(struct jump_cache *cache, struct code_key key, int *error);
 bool code_is_unchanged(uint64_t address, const void *copy, size_t size);
 uint32_t code_epoch(void);

@@ -49,7 +49,7 @@ static struct stream *create_stream(void)
 /* Of the nth packet that has not retired. */
 static uint64_t index_of(const struct queue *queue, uint32_t n)
 {
-    return *(_Atomic uint64_t *)queue->setup.read_index + n;
+    return queue->read + n;
 }
 
 static struct flight *flight_at(const struct queue *queue, uint32_t n)
@@ -300,7 +300,7 @@ static bool take(struct queue *queue)
     struct stream *stream = streams[queue->id];
     const struct packet *packet = aql_packet(queue, index_of(queue, stream->count));
     if (stream->count == MIN(MOST_FLIGHTS, queue->setup.ring_size / sizeof *packet) ||
-        !is_mapped((uintptr_t)packet))
+        !is_mapped((uintptr_t)packet) || !aql_is_submitted(queue, index_of(queue, stream->count)))
         return false;
     struct flight *flight = flight_at(queue, stream->count);
     bool is_kernel = (packet->header & 0xFF) == PACKET_DISPATCH;

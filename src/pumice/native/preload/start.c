@@ -14,7 +14,7 @@ static void start_client(void)
 void start_library(void)
 {
     static signal_handler *const handlers[] = {cuda_fetch, view_wait_for_move, wave_catch_fault,
-                                               sdma_catch_fault, NULL};
+                                               command_catch_fault, NULL};
     if (channel_handlers.obey)
         return;
     signal_handlers = handlers;
@@ -42,6 +42,7 @@ void start_queue(uint32_t id, const struct queue_setup *setup)
     const struct queue_ops *const kinds[] = {
         [QUEUE_AQL] = settings.uses_cuda ? cuda_queue() : &aql_queue,
         [QUEUE_SDMA] = &sdma_queue,
+        [QUEUE_PM4] = &pm4_queue,
     };
     start_tools();
     queue_start(id, setup, kinds[setup->kind]);

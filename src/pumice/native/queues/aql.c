@@ -2,14 +2,9 @@
  * ahead of it have ended. */
 #include "queues.h"
 
-enum { PM4_ACQUIRE_MEM = 0x58, PM4_NOP = 0x10 };
+enum { JUMP_DWORDS = 4 };
 /* On gfx8, PM4 stands in the packet's place: this NOP, then the jump to the commands. */
 static const uint32_t GFX8_PADDING = 0xC0031000, GFX8_PADDING_DWORDS = 5;
-
-static _Atomic uint64_t *read_index(const struct queue *queue)
-{
-    return (void *)queue->setup.read_index;
-}
 
 struct packet *aql_packet(const struct queue *queue, uint64_t index)
 {
@@ -26,17 +21,17 @@ static void show_retiring(struct queue *queue, const struct packet *packet)
             signals.awaited[i] = packet->dependencies[i];
     else if (type == PACKET_VENDOR && (packet->setup & 0xFF) == FORMAT_BARRIER_VALUE)
         signals.awaited[0] = packet->signal;
-    observer.packet_retired(queue, *read_index(queue), &signals);
+    observer.packet_retired(queue, queue->read, &signals);
 }
 
 void aql_retire(struct queue *queue, uint64_t started_at)
 {
-    struct packet *packet = aql_packet(queue, *read_index(queue));
+    struct packet *packet = aql_packet(queue, queue->read);
     struct amd_signal *signal = packet->completion_signal;
     if (observer.packet_retired)
         show_retiring(queue, packet);
     packet->header = PACKET_INVALID;
-    ++*read_index(queue);
+    *(_Atomic uint64_t *)queue->setup.read_index = ++queue->read;
     if (!signal || !is_mapped((uintptr_t)signal))
         return;
     signal->start_ts = started_at / 10;
@@ -79,18 +74,24 @@ static enum step barrier_value(const struct packet *packet)
     return condition_holds(packet->condition, value, packet->value) ? STEP_DONE : STEP_BLOCKED;
 }
 
-/* The one use of PM4 that the runtime cannot do without is to flush the instruction cache. */
-static enum step pm4(const uint32_t jump[4])
+/* NULL unless the packet calls a buffer of PM4. */
+static const uint32_t *jump_in(const struct packet *packet, unsigned type)
 {
-    uint64_t address = (uint64_t)jump[2] << 32 | (jump[1] & ~3u);
-    const uint32_t *command = (void *)address, *end = command + (jump[3] & 0xFFFFF);
-    for (; command < end; command += (*command >> 16 & 0x3FFF) + 2) {
-        unsigned opcode = is_mapped((uintptr_t)command) ? *command >> 8 & 0xFF : 0;
-        if (opcode != PM4_ACQUIRE_MEM && opcode != PM4_NOP)
-            return STEP_BAD;
-    }
-    code_changed();
-    return STEP_DONE;
+    const uint32_t *dwords = (const void *)packet;
+    if (type == PACKET_VENDOR && (packet->setup & 0xFF) == FORMAT_PM4)
+        return dwords + 1;
+    return dwords[0] == GFX8_PADDING ? dwords + GFX8_PADDING_DWORDS : NULL;
+}
+
+/* The packet stays at the queue's head until the last of its commands has ended. */
+static enum step take_command(struct queue *queue, struct dispatch *dispatch, const uint32_t *jump)
+{
+    if (!queue->pm4.depth)
+        queue->pm4.streams[0] = (struct pm4_stream){(uintptr_t)jump, UINT64_MAX, 0, JUMP_DWORDS};
+    enum step step = pm4_step(queue, dispatch);
+    if (step == STEP_DONE && pm4_return(&queue->pm4))
+        aql_retire(queue, nanoseconds());
+    return step;
 }
 
 static enum step perform(const struct packet *packet, unsigned type)
@@ -99,19 +100,25 @@ static enum step perform(const struct packet *packet, unsigned type)
         return barrier(packet, type == PACKET_AND);
     if (type == PACKET_VENDOR && (packet->setup & 0xFF) == FORMAT_BARRIER_VALUE)
         return barrier_value(packet);
-    if (type == PACKET_VENDOR && (packet->setup & 0xFF) == FORMAT_PM4)
-        return pm4(packet->indirect_buffer);
-    const uint32_t *dwords = (const void *)packet;
-    return dwords[0] == GFX8_PADDING ? pm4(dwords + GFX8_PADDING_DWORDS) : STEP_BAD;
+    return STEP_BAD;
+}
+
+/* ROCr moves the write index first and writes the header last. Others write the packet in any
+ * order, and then the index. */
+bool aql_is_submitted(const struct queue *queue, uint64_t index)
+{
+    return index < *(_Atomic uint64_t *)queue->setup.write_index;
 }
 
 bool aql_has_packet(const struct queue *queue)
 {
-    const struct packet *packet = aql_packet(queue, *read_index(queue) + queue->running);
+    uint64_t index = queue->read + queue->running;
+    const struct packet *packet = aql_packet(queue, index);
     if (queue->running == queue->setup.ring_size / sizeof *packet || !is_mapped((uintptr_t)packet))
         return false;
     unsigned type = packet->header & 0xFF;
-    return type != PACKET_INVALID && (type != PACKET_VENDOR || packet->setup);
+    return type != PACKET_INVALID && (type != PACKET_VENDOR || packet->setup) &&
+           aql_is_submitted(queue, index);
 }
 
 static enum step launch(struct dispatch *dispatch, const struct packet *packet, uint64_t index)
@@ -137,16 +144,20 @@ enum step aql_step(struct queue *queue, struct dispatch *dispatch)
 {
     if (!aql_has_packet(queue))
         return STEP_EMPTY;
-    uint64_t index = *read_index(queue) + queue->running;
+    uint64_t index = queue->read + queue->running;
     const struct packet *packet = aql_packet(queue, index);
     unsigned type = packet->header & 0xFF;
-    if (queue->running && (type != PACKET_DISPATCH || packet->header & BARRIER_BIT))
+    if (queue->running &&
+        (type != PACKET_DISPATCH || packet->header & BARRIER_BIT || queue->pm4.depth))
         return STEP_EMPTY;
     dispatch->report = (struct report){FAULT_PACKET, .address = (uintptr_t)packet};
     if (!aql_is_signal(packet->completion_signal))
         return STEP_BAD;
     if (type == PACKET_DISPATCH)
         return launch(dispatch, packet, index);
+    const uint32_t *jump = jump_in(packet, type);
+    if (jump)
+        return take_command(queue, dispatch, jump);
     enum step step = perform(packet, type);
     if (step == STEP_DONE)
         aql_retire(queue, nanoseconds());
@@ -155,15 +166,14 @@ enum step aql_step(struct queue *queue, struct dispatch *dispatch)
 
 static uint64_t backlog(const struct queue *queue)
 {
-    uint64_t read = *read_index(queue);
-    return MAX(*(_Atomic uint64_t *)queue->setup.write_index, read) - read;
+    return MAX(*(_Atomic uint64_t *)queue->setup.write_index, queue->read) - queue->read;
 }
 
 static void retire_dispatch(struct queue *queue, struct dispatch *dispatch)
 {
-    dispatch->kernel->last_duration = nanoseconds() - dispatch->started_at;
-    OBSERVE(dispatch_ended, dispatch);
-    aql_retire(queue, dispatch->started_at);
+    dispatch_finish(dispatch);
+    if (pm4_return(&queue->pm4))
+        aql_retire(queue, dispatch->started_at);
 }
 
 const struct queue_ops aql_queue = {

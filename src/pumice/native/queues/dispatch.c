@@ -22,6 +22,10 @@ static bool set_sgprs(struct dispatch *dispatch)
     const struct launch *launch = &dispatch->launch;
     const struct kernel *kernel = &dispatch->kernel->kernel;
     uint32_t *sgprs = memset(dispatch->sgprs, 0, sizeof dispatch->sgprs);
+    if (launch->user_sgprs) { /* the driver has refused more than fit */
+        memcpy(sgprs, launch->user_sgprs, 4 * (launch->shader.rsrc2 >> 1 & 31));
+        return true;
+    }
     memcpy(&sgprs[kernel->scratch_descriptor], scratch_descriptor, sizeof scratch_descriptor);
     set_pair(sgprs, kernel->dispatch_pointer, launch->packet);
     set_pair(sgprs, kernel->queue_pointer, launch->queue);
@@ -84,4 +88,10 @@ enum step dispatch_prepare(struct dispatch *dispatch)
     if (total > 1 && (!expected || expected > WORTH_SHARING))
         pool_parallelize(dispatch);
     return STEP_STARTED;
+}
+
+void dispatch_finish(struct dispatch *dispatch)
+{
+    dispatch->kernel->last_duration = nanoseconds() - dispatch->started_at;
+    OBSERVE(dispatch_ended, dispatch);
 }

@@ -35,6 +35,7 @@ static void explain(const struct dispatch *dispatch)
     struct report *report = allocate(sizeof *report + positions);
     *report = dispatch->report;
     report->gpu_id = dispatch->queue->setup.gpu_id;
+    report->has_no_descriptor = dispatch->launch.shader.wave_size != 0;
     report->code_epoch = code_epoch();
     if (positions)
         memcpy(report + 1, dispatch->positions, positions);
@@ -67,6 +68,7 @@ void report_fault(const struct dispatch *dispatch)
         [FAULT_PACKET] = ERROR_PACKET,         [FAULT_COPY_PACKET] = ERROR_PACKET,
         [FAULT_DIMENSIONS] = ERROR_DIMENSIONS, [FAULT_WORKGROUP_SIZE] = ERROR_WORKGROUP_SIZE,
         [FAULT_LDS_SIZE] = ERROR_LDS_SIZE,     [FAULT_TRANSLATION] = ERROR_CODE,
+        [FAULT_COMMAND] = ERROR_PACKET,
     };
     const struct queue *queue = dispatch->queue;
     const struct report *report = &dispatch->report;

@@ -5,6 +5,8 @@ struct request {
     uint64_t kernel_object;
     uint32_t gpu, gpu_id, size[3];
     uint32_t code_epoch; /* lest a failure that nobody has heard of be taken for a later kernel's */
+    struct shader shader;
+    uint32_t padding; /* requests are compared whole */
 };
 
 /* One that has failed stays until its queue has asked again. */
@@ -45,7 +47,7 @@ static int load(const struct request *request)
     int error;
     pages_enter(request->gpu);
     struct loaded_kernel *loaded =
-        code_find_kernel(request->kernel_object, request->gpu_id, &error);
+        code_find_kernel(request->kernel_object, &request->shader, request->gpu_id, &error);
     const struct jump_target *target =
         loaded ? code_find(&cache, key_of(&loaded->kernel, request->gpu_id), &error) : NULL;
     if (!target)
@@ -117,7 +119,8 @@ int loader_find_code(struct dispatch *dispatch)
 {
     uint64_t kernel_object = dispatch->launch.kernel_object;
     const uint32_t *size = dispatch->launch.size, gpu_id = dispatch->queue->setup.gpu_id;
-    struct loaded_kernel *loaded = dispatch->kernel = code_look_up_kernel(kernel_object);
+    struct loaded_kernel *loaded = dispatch->kernel =
+        code_look_up_kernel(kernel_object, &dispatch->launch.shader);
     const struct jump_target *target =
         loaded ? code_look_up(&current_worker->jumps, key_of(&loaded->kernel, gpu_id)) : NULL;
     if (target) {
@@ -131,7 +134,8 @@ int loader_find_code(struct dispatch *dispatch)
                                 dispatch->queue->setup.gpu,
                                 gpu_id,
                                 {size[0], size[1], size[2]},
-                                code_epoch()});
+                                code_epoch(),
+                                dispatch->launch.shader});
 }
 
 bool loader_is_idle(void)

@@ -2,18 +2,21 @@
 #pragma once
 
 #include "abi/hsa.h"
+#include "pm4.h"
 #include "wave/wave.h"
 
 struct queue {
     struct queue_setup setup;
     const struct queue_ops *ops;
     uint32_t id;
+    uint64_t read; /* of AQL and PM4. The one in memory is only a report, as on the card. */
     _Atomic uint32_t priority;
     uint32_t oldest, running; /* the dispatches in flight, as a ring; they retire in order */
     bool is_paused, is_halted;
     void *observed;
     struct gws_resource gws[GWS_RESOURCES];
     struct dispatch dispatches[IN_FLIGHT];
+    struct pm4 pm4;
 };
 
 /* One worker's part in one dispatch. */
@@ -50,13 +53,21 @@ struct queue_ops {
 extern HIDDEN const struct queue_ops aql_queue;
 struct packet *aql_packet(const struct queue *queue, uint64_t index);
 bool aql_is_signal(const struct amd_signal *signal); /* or none */
+bool aql_is_submitted(const struct queue *queue, uint64_t index);
 bool aql_has_packet(const struct queue *queue);
 enum step aql_step(struct queue *queue, struct dispatch *dispatch);
 void aql_retire(struct queue *queue, uint64_t started_at);
 
 /* sdma.c */
 extern HIDDEN const struct queue_ops sdma_queue;
-signal_handler sdma_catch_fault;
+
+/* pm4.c */
+extern HIDDEN const struct queue_ops pm4_queue;
+enum step pm4_step(struct queue *queue, struct dispatch *dispatch); /* one command */
+bool pm4_return(struct pm4 *pm4); /* from the buffers that have ended; whether all have */
+
+/* commands.c */
+signal_handler command_catch_fault;
 
 /* queue.c */
 void queue_start(uint32_t id, const struct queue_setup *setup, const struct queue_ops *ops);
@@ -73,6 +84,7 @@ struct eventcount *signal_wakeup(const struct amd_signal *signal);
 
 /* dispatch.c. It takes `dispatch->launch`. */
 enum step dispatch_prepare(struct dispatch *dispatch);
+void dispatch_finish(struct dispatch *dispatch);
 
 /* loader.c. Both need the queues' lock. After -EAGAIN, ask again later. */
 int loader_find_code(struct dispatch *dispatch);

@@ -1,9 +1,10 @@
-/* The copy engine: the SDMA packets that the HSA runtime writes, from gfx9 on. */
-#include "queues.h"
+/* The copy engine: SDMA's packets for linear memory, from gfx9 on. */
+#include "commands.h"
 
 enum {
     NOP,
     COPY,
+    WRITE,
     FENCE = 5,
     TRAP,
     POLL = 8,
@@ -12,47 +13,54 @@ enum {
     TIMESTAMP = 13,
     CACHE_CONTROL = 17
 };
-enum { COPY_LINEAR = 0, COPY_BOX = 4, POLL_EQUAL = 3, ADD64 = 47, FILL_DWORDS = 2 };
+enum { COPY_LINEAR = 0, COPY_BOX = 4, COPY_SWAP = 9, TIMESTAMP_SET = 0 }; /* variants */
+enum { BROADCAST = 1 << 27, ATOMIC_LOOPS = 1 << 16 };                     /* in a header */
+enum { FILL_BYTES = 0, FILL_DWORDS = 2, SWAP_ALIGNMENT = 64 };
 enum { PIECE = 128 << 10, BEYOND_CACHE = 3 << 20 };
 
 /* Each queue's long copy. */
 static struct transfer {
-    char *to;
-    const char *from;
+    char *from, *to[2]; /* a broadcast has the second */
     uint64_t size;
+    bool swaps;
 } transfers[MOST_QUEUES];
 
-static uint64_t pair(const uint32_t *words)
+static unsigned variant_of(uint32_t header)
 {
-    return (uint64_t)words[1] << 32 | words[0];
+    return header >> 8 & 0xFF;
 }
 
-/* NULL, with the dispatch's report filled in, unless the GPU may touch all of it. */
-static void *reach(struct dispatch *dispatch, uint64_t address, uint64_t size)
+static void swap(char *one, char *other, size_t size)
 {
-    for (uint64_t at = address; at - address < size; at = (at | (PAGE - 1)) + 1) {
-        if (!is_mapped(at)) {
-            dispatch->report = (struct report){FAULT_UNMAPPED, .address = at};
-            return alias_find(address, size);
-        }
+    for (size_t i = 0; i < size; i++) {
+        char byte = one[i];
+        one[i] = other[i];
+        other[i] = byte;
     }
-    return (void *)address;
+}
+
+/* Whether it has been copied. */
+static bool copy_at_once(char *to, const char *from, size_t size)
+{
+    return !to || IF_SET(backend.copy, to, from, size) ||
+           (size <= PIECE && memmove(to, from, size));
 }
 
 /* A long copy becomes a dispatch of pieces, so that the workers share it. */
 static enum step copy_linear(struct dispatch *dispatch, const uint32_t *packet)
 {
-    struct transfer transfer = {.size = (packet[1] & 0x3FFFFFFF) + 1};
-    if (!(transfer.from = reach(dispatch, pair(packet + 3), transfer.size)) ||
-        !(transfer.to = reach(dispatch, pair(packet + 5), transfer.size)))
+    uint64_t size = (packet[1] & 0x3FFFFFFF) + 1;
+    struct transfer transfer = {.size = size, .swaps = variant_of(packet[0]) == COPY_SWAP};
+    if ((transfer.swaps && (packet[0] & BROADCAST || (packet[3] | packet[5]) % SWAP_ALIGNMENT)) ||
+        !(transfer.from = command_reach(dispatch, pair(packet + 3), size)))
         return STEP_BAD;
-    OBSERVE(copy_started, dispatch->queue, transfer.size);
-    if (IF_SET(backend.copy, transfer.to, transfer.from, transfer.size))
+    for (int n = 0; n < (packet[0] & BROADCAST ? 2 : 1); n++)
+        if (!(transfer.to[n] = command_reach(dispatch, pair(packet + 5 + 2 * n), size)))
+            return STEP_BAD;
+    OBSERVE(copy_started, dispatch->queue, size);
+    if (!transfer.swaps && copy_at_once(transfer.to[0], transfer.from, size) &&
+        copy_at_once(transfer.to[1], transfer.from, size))
         return STEP_DONE;
-    if (transfer.size <= PIECE) {
-        memmove(transfer.to, transfer.from, transfer.size);
-        return STEP_DONE;
-    }
     transfers[dispatch->queue->id] = transfer;
     dispatch->total = (transfer.size + PIECE - 1) / PIECE;
     dispatch->next = 0;
@@ -62,13 +70,12 @@ static enum step copy_linear(struct dispatch *dispatch, const uint32_t *packet)
     return STEP_STARTED;
 }
 
-static void copy_piece(const struct transfer *transfer, uint64_t index)
+static void copy_part(char *to, const char *from, size_t size, uint64_t whole)
 {
     typedef char line __attribute__((vector_size(64)));
-    char *to = transfer->to + index * PIECE, *end = to + MIN(transfer->size - index * PIECE, PIECE);
-    const char *from = transfer->from + index * PIECE;
+    char *end = to + size;
     /* libc would bypass the cache too, if it saw the whole copy. */
-    if (transfer->size >= BEYOND_CACHE && end - to >= 2 * (ptrdiff_t)sizeof(line)) {
+    if (whole >= BEYOND_CACHE && size >= 2 * sizeof(line)) {
         size_t head = -(uintptr_t)to % sizeof(line);
         to = mempcpy(to, from, head);
         for (from += head; to + sizeof(line) <= end; to += sizeof(line), from += sizeof(line)) {
@@ -81,28 +88,13 @@ static void copy_piece(const struct transfer *transfer, uint64_t index)
     memcpy(to, from, end - to);
 }
 
-/* The page table does not know all that the process does to its memory, such as `mprotect`. */
-#define UNLESS_IT_FAULTS(statement)                                                                \
-    ({                                                                                             \
-        if (!sigsetjmp(current_worker->on_copy_fault, false)) {                                    \
-            current_worker->is_copying = true;                                                     \
-            statement;                                                                             \
-        }                                                                                          \
-        atomic_exchange(&current_worker->is_copying, false);                                       \
-    })
-
-static struct report copy_fault(void)
+static void copy_piece(const struct transfer *transfer, uint64_t index)
 {
-    return (struct report){FAULT_UNMAPPED, .address = current_worker->fault_address};
-}
-
-bool sdma_catch_fault(const siginfo_t *info)
-{
-    struct worker *worker = current_worker;
-    if (!worker || !atomic_exchange(&worker->is_copying, false))
-        return false;
-    worker->fault_address = (uintptr_t)info->si_addr;
-    siglongjmp(worker->on_copy_fault, 1);
+    uint64_t offset = index * PIECE, size = MIN(transfer->size - offset, PIECE);
+    if (transfer->swaps)
+        return swap(transfer->to[0] + offset, transfer->from + offset, size);
+    for (size_t n = 0; n < LENGTH(transfer->to) && transfer->to[n]; n++)
+        copy_part(transfer->to[n] + offset, transfer->from + offset, size, transfer->size);
 }
 
 static void copy_next_piece(struct worker *worker, struct assignment *assignment, uint64_t now)
@@ -113,7 +105,7 @@ static void copy_next_piece(struct worker *worker, struct assignment *assignment
     worker->did_work = true;
     if (piece < dispatch->total &&
         !UNLESS_IT_FAULTS(copy_piece(&transfers[dispatch->queue->id], piece)))
-        dispatch_fail(dispatch, copy_fault());
+        dispatch_fail(dispatch, command_fault());
 }
 
 /* The fields of a box copy, which gfx12 widens. */
@@ -143,9 +135,10 @@ static enum step copy_box(struct dispatch *dispatch, const uint32_t *packet)
     OBSERVE(copy_started, dispatch->queue, size * rows * slices);
     for (uint32_t z = 0; z < slices; z++) {
         for (uint32_t y = 0; y < rows; y++) {
-            void *from = reach(dispatch, box_row(fields, packet + 1, y, z, shift), size);
-            void *to =
-                from ? reach(dispatch, box_row(fields, packet + 6, y, z, shift), size) : NULL;
+            void *from = command_reach(dispatch, box_row(fields, packet + 1, y, z, shift), size);
+            void *to = from
+                           ? command_reach(dispatch, box_row(fields, packet + 6, y, z, shift), size)
+                           : NULL;
             if (!to)
                 return STEP_BAD;
             if (!IF_SET(backend.copy, to, from, size))
@@ -157,67 +150,76 @@ static enum step copy_box(struct dispatch *dispatch, const uint32_t *packet)
 
 static enum step fill(struct dispatch *dispatch, const uint32_t *packet)
 {
-    size_t count = (packet[4] & 0x3FFFFF) / 4 + 1;
-    uint32_t *words =
-        packet[0] >> 30 == FILL_DWORDS ? reach(dispatch, pair(packet + 1) & -4, 4 * count) : NULL;
-    for (size_t i = 0; words && i < count; i++)
-        words[i] = packet[3];
-    return words ? STEP_DONE : STEP_BAD;
+    unsigned unit = packet[0] >> 30;
+    uint64_t low = unit == FILL_DWORDS ? 3 : 0, size = ((packet[4] & 0x3FFFFFFF) | low) + 1;
+    char *to = unit == FILL_BYTES || unit == FILL_DWORDS
+                   ? command_reach(dispatch, pair(packet + 1) & ~low, size)
+                   : NULL;
+    if (to)
+        command_fill(to, low ? packet[3] : (packet[3] & 0xFF) * 0x01010101, size);
+    return to ? STEP_DONE : STEP_BAD;
 }
 
-/* The packets that name one word in memory. */
-static enum step at_word(struct dispatch *dispatch, const uint32_t *packet, unsigned opcode)
+static uint32_t written_dwords(const uint32_t *packet)
 {
-    size_t size = opcode == POLL || opcode == FENCE ? 4 : 8;
-    void *word = reach(dispatch, pair(packet + 1), size);
-    if (!word || (uintptr_t)word % size ||
-        (opcode == POLL && (packet[0] >> 28 & 7) != POLL_EQUAL) ||
-        (opcode == ATOMIC && packet[0] >> 25 != ADD64))
-        return STEP_BAD;
-    if (opcode == POLL)
-        return (*(_Atomic uint32_t *)word & packet[4]) == packet[3] ? STEP_DONE : STEP_BLOCKED;
-    if (opcode == FENCE)
-        *(_Atomic uint32_t *)word = packet[3];
-    else if (opcode == ATOMIC)
-        *(_Atomic uint64_t *)word += pair(packet + 3);
-    else
-        *(uint64_t *)word = gpu_clock();
-    eventcount_advance(signal_wakeup(word));
-    return STEP_DONE;
+    return (packet[3] & 0xFFFFF) + 1;
 }
 
-/* Zero for a packet that is unknown. */
-static uint32_t dwords_of(uint32_t header)
+static enum step write_dwords(struct dispatch *dispatch, const uint32_t *packet)
 {
-    static const uint8_t lengths[] = {[NOP] = 1,  [COPY] = 7,      [FENCE] = 4,
-                                      [TRAP] = 2, [POLL] = 6,      [ATOMIC] = 8,
-                                      [FILL] = 5, [TIMESTAMP] = 3, [CACHE_CONTROL] = 5};
-    unsigned opcode = header & 0xFF;
-    if (opcode == COPY && (header >> 8 & 0xFF) == COPY_BOX)
-        return 13;
-    uint32_t padding = opcode == NOP ? header >> 16 & 0x3FFF : 0;
-    return opcode < LENGTH(lengths) ? lengths[opcode] + padding : 0;
+    uint64_t address = pair(packet + 1);
+    if (written_dwords(packet) == 2 && address % 8 == 0) /* a signal's value, so at once */
+        return command_store(dispatch, address, 8, pair(packet + 4));
+    enum step step = STEP_DONE;
+    for (uint32_t i = 0; i < written_dwords(packet) && step == STEP_DONE; i++)
+        step = command_store(dispatch, address + 4 * i, 4, packet[4 + i]);
+    return step;
+}
+
+/* Zero for a packet that is unknown. `room` dwords can be read. */
+static uint32_t dwords_of(const uint32_t *packet, uint64_t room)
+{
+    static const uint8_t lengths[] = {
+        [NOP] = 1,  [COPY] = 7,   [WRITE] = 4, [FENCE] = 4,     [TRAP] = 2,
+        [POLL] = 6, [ATOMIC] = 8, [FILL] = 5,  [TIMESTAMP] = 3, [CACHE_CONTROL] = 5};
+    unsigned opcode = packet[0] & 0xFF, length = opcode < LENGTH(lengths) ? lengths[opcode] : 0;
+    if (opcode == COPY)
+        return variant_of(packet[0]) == COPY_BOX ? 13 : length + (packet[0] & BROADCAST ? 2 : 0);
+    if (opcode == WRITE && room >= length)
+        return length + written_dwords(packet);
+    return length + (opcode == NOP ? packet[0] >> 16 & 0x3FFF : 0);
 }
 
 static enum step perform(struct dispatch *dispatch, const uint32_t *packet)
 {
-    unsigned opcode = packet[0] & 0xFF, variant = packet[0] >> 8 & 0xFF;
+    unsigned opcode = packet[0] & 0xFF, variant = variant_of(packet[0]);
+    uint64_t old;
+    if (variant && opcode != COPY && opcode != TIMESTAMP && opcode != CACHE_CONTROL)
+        return STEP_BAD;
     switch (opcode) {
     case COPY:
-        return variant == COPY_BOX      ? copy_box(dispatch, packet)
-               : variant == COPY_LINEAR ? copy_linear(dispatch, packet)
-                                        : STEP_BAD;
+        return variant == COPY_BOX                              ? copy_box(dispatch, packet)
+               : variant == COPY_LINEAR || variant == COPY_SWAP ? copy_linear(dispatch, packet)
+                                                                : STEP_BAD;
+    case WRITE:
+        return write_dwords(dispatch, packet);
     case FILL:
         return fill(dispatch, packet);
     case TRAP:
         events_fire_mailboxes();
         return STEP_DONE;
     case POLL: /* of a register, it flushes a cache that we do not have */
-        return packet[0] >> 31 ? at_word(dispatch, packet, opcode) : STEP_DONE;
+        return packet[0] >> 31 ? command_poll(dispatch, pair(packet + 1), 4, packet[0] >> 28 & 7,
+                                              packet[3], packet[4])
+                               : STEP_DONE;
     case FENCE:
+        return command_store(dispatch, pair(packet + 1), 4, packet[3]);
     case ATOMIC:
+        return command_atomic(dispatch, packet[0] >> 25, packet + 1, packet[0] & ATOMIC_LOOPS,
+                              &old);
     case TIMESTAMP:
-        return at_word(dispatch, packet, opcode);
+        return variant == TIMESTAMP_SET ? STEP_BAD
+                                        : command_store(dispatch, pair(packet + 1), 8, gpu_clock());
     case NOP:
     case CACHE_CONTROL:
         return STEP_DONE;
@@ -241,13 +243,13 @@ static enum step take_packet(struct queue *queue, struct dispatch *dispatch)
     uint64_t offset = *read & (queue->setup.ring_size - 4), waiting = *written - *read;
     const uint32_t *packet = (void *)(queue->setup.ring + offset);
     dispatch->report = (struct report){FAULT_COPY_PACKET, .address = (uintptr_t)packet};
-    uint64_t size = is_mapped((uintptr_t)packet) ? 4 * dwords_of(packet[0]) : 0;
-    if (!size || size > MIN(waiting, queue->setup.ring_size - offset) ||
-        waiting > queue->setup.ring_size)
+    uint64_t room = MIN(waiting, queue->setup.ring_size - offset);
+    uint64_t size = is_mapped((uintptr_t)packet) ? 4 * dwords_of(packet, room / 4) : 0;
+    if (!size || size > room || waiting > queue->setup.ring_size)
         return STEP_BAD;
     volatile enum step step = STEP_BAD;
     if (!UNLESS_IT_FAULTS(step = perform(dispatch, packet)))
-        dispatch->report = copy_fault();
+        dispatch->report = command_fault();
     if (step == STEP_DONE && (packet[0] & 0xFF) == COPY)
         OBSERVE(copy_ended, queue);
     if (step <= STEP_STARTED)

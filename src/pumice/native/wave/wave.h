@@ -22,6 +22,8 @@ struct launch {
     uint64_t packet, queue, id; /* as the kernel may ask for them */
     uint32_t grid[3], size[3];  /* in workitems: of the whole, and of a workgroup */
     uint32_t lds_size, scratch_size;
+    struct shader shader;       /* from PM4, whose `kernel_object` is the code itself */
+    const uint32_t *user_sgprs; /* with that */
 };
 
 /* Global wave sync, which a cooperative launch uses for its barrier across the grid. */
