@@ -47,7 +47,7 @@ targets: .venv/developing
 
 clients: .venv/developing
 	scripts/rocm install
-	$(BIN)/pytest tests/long/clients.py tests/long/packages.py $(ARGS)
+	$(BIN)/pytest tests/long/clients.py tests/long/packages.py tests/long/catch2_v2.py $(ARGS)
 
 triton: GPUS ?= gfx90a,gfx942,gfx950,gfx1100,gfx1201
 triton: .venv/developing .venv/triton

@@ -29,7 +29,7 @@ MAY_IMPORT = {
     "runtime": BELOW_THE_TOOLS - {"semantics", "translate"},
     **dict.fromkeys(TOOLS, BELOW_THE_TOOLS),
     "triton": {*BELOW_THE_TOOLS, "inspection"},
-    "testing": {*BELOW_THE_TOOLS, "check", "triton"},
+    "testing": {*BELOW_THE_TOOLS, "check", "triton", "doctor"},
     "cli": BELOW_THE_TOOLS | TOOLS,
     "__init__": {"runtime"},
     "__main__": {"cli"},

@@ -18,7 +18,8 @@ from benchmarks.tables import heading, row
 from pumice.errors import Error
 from pumice.isa.targets import find_target
 from pumice.testing.campaign import run_campaign
-from pumice.testing.frameworks.gtest import GoogleTest, fingerprint_of
+from pumice.testing.frameworks.command import fingerprint_of
+from pumice.testing.frameworks.gtest import GoogleTest
 from pumice.testing.monitor import Check
 from pumice.testing.plan import select
 from pumice.testing.reports import html

@@ -8,6 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 MANY = "Numbered/Many.WithARatherLongNameSoThatTheFilterGrowsLarge/"
+NO_KERNEL = "(no kernel ran)"
 
 
 def junit_results(path):
@@ -17,7 +18,7 @@ def junit_results(path):
         key = case.get("name"), case.get("classname")
         assert key not in results
         results[key] = next((child.get("type") for child in case), "passed")
-    return results
+    return {key: status for key, status in results.items() if key[0] != NO_KERNEL}
 
 
 def statuses(path):

@@ -5,11 +5,12 @@ import signal
 import subprocess
 from contextlib import suppress
 from html.parser import HTMLParser
+from xml.etree import ElementTree
 
 import pytest
 
 from tests.rocm import CDNA, PUMICE, RDNA, pumice
-from tests.testing.suite import MANY, junit_results, numbers_in, statuses, wait_until
+from tests.testing.suite import MANY, NO_KERNEL, junit_results, numbers_in, statuses, wait_until
 
 
 @pytest.fixture
@@ -60,10 +61,13 @@ def test_what_differs_between_targets_comes_first(made_up, junit):
     ) in result.stdout
 
 
-def test_a_run_without_kernels_is_not_green(made_up):
+def test_a_run_without_kernels_is_not_green(made_up, junit):
     for pattern in ("Trouble.Survives", "Nothing"):
-        result = pumice("test", *made_up(pattern))
+        result = pumice("test", "--junit", junit, *made_up(pattern))
         assert result.returncode == 1
+        suite = ElementTree.parse(junit).find("testsuite")
+        assert suite.get("failures") == "1"
+        assert suite.find("testcase/failure/..").get("name") == NO_KERNEL
         assert "none of the program's own kernels ran" in result.stdout
 
 
@@ -165,7 +169,7 @@ def test_hostile_names_and_output_stay_text(made_up, junit, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ([], "Name a GoogleTest program"),
+        ([], "Name a test program"),
         (["--gpu", "gfx1", "true"], "unknown GPU"),
         (["--seed", "1", "true"], "--sample"),
         (["--timeout", "nan", "true"], "--timeout"),
@@ -176,7 +180,7 @@ def test_hostile_names_and_output_stay_text(made_up, junit, tmp_path):
         (["true", "--gtest_repeat=2"], "leave out --gtest_repeat"),
         (["true", "--junit", "notes"], "--junit comes after the program"),
         (["--timeout=1", "--timeout", "2", "true"], "--timeout takes one value"),
-        (["--junit", "notes"], "Name a GoogleTest program"),
+        (["--junit", "notes"], "Name a test program"),
         (["./missing"], "No such file"),
     ],
 )

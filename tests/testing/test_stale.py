@@ -16,7 +16,8 @@ import pytest
 
 from pumice.check.filters import read_suppressions
 from pumice.testing import plan
-from pumice.testing.frameworks.gtest import GoogleTest, fingerprint_of
+from pumice.testing.frameworks.command import fingerprint_of
+from pumice.testing.frameworks.gtest import GoogleTest
 from pumice.testing.runners import Local
 from tests.conftest import PROGRAMS
 from tests.rocm import PUMICE, ROCM, pumice

@@ -15,7 +15,7 @@ import click
 from pumice.cli import launch
 from pumice.cli.vetting import ReportFile, duration
 from pumice.errors import Error, on_os_error
-from pumice.isa.targets import DEFAULT_TARGET, TARGETS
+from pumice.isa.targets import TARGETS, find_target
 
 if TYPE_CHECKING:
     from pumice.testing.plan import Listing, Program, Selection
@@ -31,11 +31,14 @@ def _complete_targets(context: click.Context, option: click.Parameter, typed: st
 @click.option(
     "--gpu",
     multiple=True,
-    default=[DEFAULT_TARGET],
-    show_default=True,
     metavar="TARGET[,TARGET...]",
-    help="Run every case on each of these; `pumice info` lists them.",
+    help="Run every case on each of these; `pumice info` lists them.  " + launch.DEFAULT_GPU,
     shell_complete=_complete_targets,
+)
+@click.option(
+    "--framework",
+    type=click.Choice(["gtest", "catch2", "doctest", "pytest", "plain"], case_sensitive=False),
+    help="What the program is written with; plain is one case.  [default: as its files show]",
 )
 @click.option(
     "--ctest",
@@ -81,9 +84,10 @@ def _complete_targets(context: click.Context, option: click.Parameter, typed: st
     help="Record each result in FILE, and do not repeat those that it has.",
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
-@click.argument("command", nargs=-1, metavar="-- GTEST_BINARY [ARGS...]")
+@click.argument("command", nargs=-1, metavar="-- PROGRAM [ARGS...]")
 def test(
     gpu: tuple[str, ...],
+    framework: str | None,
     ctest: Path | None,
     check: bool,
     suppressions: tuple[Path, ...],
@@ -97,13 +101,15 @@ def test(
     scheduler: str | None,
     command: tuple[str, ...],
 ) -> int:
-    """Run a GoogleTest program, or a CMake build's tests, on each target.
+    """Run a test suite on each target.
 
-    A crash or hang costs only its own case. The exit status is 1 if a case did not pass or if no
+    It may use GoogleTest, Catch2, doctest, pytest or CTest, and any other program is one case. A
+    crash or hang costs only its own case. The exit status is 1 if a case did not pass or if no
     kernel ran on a target, and 125 if Pumice itself fails.
     """
     from pumice.check.filters import read_suppressions
     from pumice.testing.campaign import run_campaign
+    from pumice.testing.frameworks.detection import FRAMEWORKS, framework_of, target_of
     from pumice.testing.monitor import Check
     from pumice.testing.reports import html as html_report
     from pumice.testing.reports import junit as junit_report
@@ -117,28 +123,42 @@ def test(
     if suppressions and not check:
         raise click.UsageError("--suppressions is for --check, which is missing.")
     checking = Check(read_suppressions(suppressions)) if check else None
-    report = Report(parse_targets(",".join(gpu)))
-    program = _program(command, ctest, jobs)
+    targets = parse_targets(",".join(gpu)) if gpu else []
+    program = _cmake_build(ctest, command, framework, jobs) if ctest else None
+    if not (ctest or command):
+        raise click.UsageError("Name a test program after --, or give --ctest BUILD_DIR.")
     title = shlex.join(["ctest", "--test-dir", str(ctest), *command] if ctest else command)
     _prepare([path for path in (junit, html, resume) if path])
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
     with ExitStack() as stack:
+        runner = _runner(scheduler, jobs, stack)
+        if not program:
+            framework = framework or runner.call(framework_of, command, Path.cwd(), timeout)
+            program = FRAMEWORKS[framework].find(command)
+        targets = targets or [runner.call(target_of, () if ctest else command, ctest or Path.cwd())]
         drawn, journal = random.randrange(10**6) if seed is None else seed, None
         if resume:
             subject = (program.fingerprint or title) + f" {checking}" * check
+            subject += f" {framework}" * (framework not in (None, "gtest"))
             journal = Journal(resume, subject, drawn, title)
+            journal.reports += filter(None, (junit, html))
             stack.enter_context(closing(journal))
             drawn = journal.seed if seed is None else seed
-        runner = _runner(scheduler, jobs, stack)
         records_inputs = bool(journal and journal.written_at)
         lister = partial(runner.listing, program, records_inputs=records_inputs)
-        selections = _select(program, report.targets, lister, sample, drawn)
         if sample:
             title += f" (a sample of {sample:,}, seed {drawn})"
         try:
-            run_campaign(selections, report, runner, timeout, journal, checking)
+            for may_move in (not gpu, False):
+                report = Report(targets)
+                selections = _select(program, report.targets, lister, sample, drawn)
+                run_campaign(selections, report, runner, timeout, journal, checking)
+                if not (may_move and report.advised_target):
+                    break
+                note(f"pumice: it has no code for {targets[0]}, so it runs on another target")
+                targets = [find_target(report.advised_target).full_name]
         except KeyboardInterrupt:
             show_report(report)
             advice = "the same command goes on" if resume else "with --resume FILE it could go on"
@@ -154,17 +174,16 @@ def test(
     return 0 if report.is_green else 1
 
 
-def _program(command: tuple[str, ...], build: Path | None, jobs: int | None) -> "Program":
+def _cmake_build(
+    build: Path, command: tuple[str, ...], framework: str | None, jobs: int | None
+) -> "Program":
     from pumice.testing.frameworks.ctest import CTest
     from pumice.testing.frameworks.ctest_arguments import Arguments
-    from pumice.testing.frameworks.gtest import GoogleTest
 
-    if not build:
-        if not command:
-            raise click.UsageError("Name a GoogleTest program after --, or give --ctest BUILD_DIR.")
-        return GoogleTest.find(command)
+    if framework:
+        raise click.UsageError("--framework is for a program; with --ctest, ctest runs the tests.")
     if command and not command[0].startswith("-"):
-        raise click.UsageError("Give either --ctest or a GoogleTest program, not both.")
+        raise click.UsageError("Give either --ctest or a test program, not both.")
     if not (build / "CTestTestfile.cmake").exists():
         raise Error(f"{build} has no tests: is it a CMake build that calls enable_testing()?")
     return CTest(build, Arguments.parse(command), jobs)

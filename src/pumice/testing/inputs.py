@@ -17,9 +17,10 @@ from pumice.testing.results import Inputs
 _CODE, _WRITE, _PROBE, _VARIABLE, _ROOT = "cwpv/"
 _MISSING, _UNKNOWN = "missing", "unknown"
 _LARGEST_HASHED = 32 << 20
-# The machine's state, Pumice's private directories, and what ctest and comgr keep for themselves.
+# The machine's state, Pumice's private directories, and what other tools keep for themselves.
 _NO_INPUT = re.compile(
     r"^/(proc|sys|dev(?!/shm/))(/|$)|/pumice-(test-|[0-9a-f]{12})|/Testing(/|$)|/comgr[-/]"
+    r"|/(__pycache__|\.pytest_cache|pytest-of-[^/]*)(/|$)"
 )
 
 
@@ -64,6 +65,14 @@ class InputLog:
     def _is_as_loaded(self, paths: list[str]) -> bool:
         times = [changed_at(Path(path)) for path in paths if os.path.lexists(path)]
         return bool(times) and max(times) <= self._started
+
+
+def loaded_code(log: Path) -> list[str]:
+    """The programs and libraries so far. After a chroot, a path may mean either file."""
+    records = os.fsdecode(log.read_bytes()).split("\0")[:-1]
+    roots = {"", *(each[1:] for each in records if each[0] == _ROOT)}
+    code = dict.fromkeys(each[1:] for each in records if each[0] == _CODE)
+    return [root + path for path in code for root in sorted(roots)]
 
 
 def changed_at(path: Path) -> float:

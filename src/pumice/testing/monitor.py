@@ -5,7 +5,7 @@ PUMICE_TEST names a directory, in which the C library looks for these files:
     journal     A line of JSON for each fault, and for each of the checker's findings. The process
                 also prints the entry's mark on standard error.
     inputs      If it exists: the files and variables that they use.
-    boundaries  If it exists: a GoogleTest program waits for its kernels before and after each
+    boundaries  If it exists: a compiled suite waits for its kernels before and after each
                 case, and prints the sizes of the other two.
 """
 

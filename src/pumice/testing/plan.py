@@ -8,9 +8,9 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import zstandard
 
@@ -42,8 +42,8 @@ class Program(Protocol):
     def trees(self) -> Sequence[Path]:
         """The directories under which its own files are likely to be."""
 
-    def cases(self, process: Process) -> Iterator[str]:
-        """`process` is ready to be started."""
+    def cases(self, process: Process) -> Iterable[str]:
+        """`process` is ready to be started. A mapping's values come back as a batch's details."""
 
     def run(self, batch: "Batch", host: Host, emit: Callable[[Event], None]) -> None:
         """Emit one result for each of the batch's cases."""
@@ -58,6 +58,11 @@ class Batch:
     listed_on: str  # on another target, the program need not have the same cases
     check: Check | None = None
     records_inputs: bool = False
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def too_long(self) -> str:
+        return f"it took more than {self.timeout:g} seconds"
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,7 @@ class Listing:
     seconds: float  # which is also what each start of the program costs
     packed: bytes
     inputs: Inputs
+    details: Mapping[str, Any]
 
     @classmethod
     def of(cls, program: Program, target: str, host: Host, records_inputs: bool = False) -> Self:
@@ -76,11 +82,12 @@ class Listing:
         start, count = time.monotonic(), 0
         packer, parts = zstandard.ZstdCompressor().compressobj(), bytearray()
         with Process(target, host, records_inputs=records_inputs) as process:
-            for name in program.cases(process):
+            for name in (cases := program.cases(process)):
                 count += 1
                 parts += packer.compress(os.fsencode(name) + b"\n")
-            seconds = time.monotonic() - start
-            return cls(target, count, seconds, bytes(parts + packer.flush()), process.inputs())
+            seconds, packed = time.monotonic() - start, bytes(parts + packer.flush())
+            details = cases if isinstance(cases, Mapping) else {}
+            return cls(target, count, seconds, packed, process.inputs(), details)
 
     @property
     def is_slow(self) -> bool:
@@ -143,5 +150,8 @@ def cut(
         whole = Batch(
             each.program, each.target, (), timeout, each.listing.target, check, records_inputs
         )
-        batches += [replace(whole, names=each.names[i : i + size]) for i in range(0, count, size)]
+        for names in (each.names[i : i + size] for i in range(0, count, size)):
+            known = each.listing.details
+            details = {name: known[name] for name in names if name in known}
+            batches.append(replace(whole, names=names, details=details))
     return batches

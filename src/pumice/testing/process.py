@@ -98,6 +98,11 @@ class Process:
         self._cleanup.enter_context(self._child)
         self._cleanup.callback(self._stop)
 
+    def ask_for_boundaries(self) -> None:
+        """Of a compiled suite, before it starts."""
+        (self.scratch / "boundaries").touch()
+        self.ends_after_fault = True
+
     def allow(self, seconds: float) -> None:
         self.deadline = time.monotonic() + seconds
 

@@ -27,17 +27,24 @@ class FaultPlugin:
             check = Check(read_suppressions(config.getoption("pumice_suppressions")))
         except Error as error:
             raise pytest.UsageError(f"--pumice-suppressions: {error}") from None
-        scratch, patch = tempfile.TemporaryDirectory(prefix="pumice-pytest-"), pytest.MonkeyPatch()
-        config.add_cleanup(scratch.cleanup)
+        # `pumice test` has a journal and judges by itself. It only needs to hear what is expected.
+        self._is_under_runner = config.pluginmanager.has_plugin("pumice_agent")
+        if self._is_under_runner:
+            directory = os.environ["PUMICE_TEST"]
+        else:
+            scratch = tempfile.TemporaryDirectory(prefix="pumice-pytest-")
+            config.add_cleanup(scratch.cleanup)
+            directory = scratch.name
+        patch = pytest.MonkeyPatch()
         config.add_cleanup(lambda: _tell_library(os.environ.get("PUMICE_TEST", "")))
         config.add_cleanup(patch.undo)
         checks = config.getoption("pumice_check")
-        self.monitor = Monitor(Path(scratch.name), check if checks else None, marks_findings=False)
-        self._judges_all = judges_all
+        self.monitor = Monitor(Path(directory), check if checks else None, marks_findings=False)
+        self._judges_all = judges_all and not self._is_under_runner
         self._expected: set[int] = set()
         for name, value in self.monitor.variables.items():
             patch.setenv(name, value)
-        _tell_library(scratch.name)
+        _tell_library(directory)
         if pytest_restart.VARIABLE in os.environ:
             config.pluginmanager.register(pytest_restart.Child(config))
         for expectation in (pytest.raises(Error), unittest.TestCase().assertRaises(Error)):
@@ -69,6 +76,10 @@ class FaultPlugin:
         is_marked = item.get_closest_marker("pumice_faults")
         expected = {each.mark for each in faults} if is_marked else self._expected
         unexpected = [each for each in faults if each.is_own_failure or each.mark not in expected]
+        if self._is_under_runner:
+            marks = [each.mark for each in faults if each not in unexpected]
+            vars(report)["pumice_expected"] = marks
+            return report
         verdict = Problems(unexpected, problems.findings)
         is_judged = self._judges_all or "_pumice_target" in getattr(item, "fixturenames", ())
         if is_judged and any(each.pid == os.getpid() for each in faults):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 # Stands in for a case when a program goes wrong while it is in none, such as at its exit.
 OUTSIDE = "(outside the cases)"
 
+_ADVICE = re.compile(r"^pumice: hint: .*; run it with --gpu (\S+)$")  # driver/explain/hints.py
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\ud800-\udfff\ufffe\uffff]")
 
@@ -112,6 +113,12 @@ class Report:
     def idle_targets(self) -> list[str]:
         """Those on which no kernel ran, so that nothing was tested, whatever the cases say."""
         return [target for target in self.targets if not self.dispatches[target]]
+
+    @property
+    def advised_target(self) -> str | None:
+        """If no kernel ran for want of code: a target that there was code for."""
+        advice = filter(None, map(_ADVICE.match, sorted(self.notes) if self.idle_targets else ()))
+        return next((each[1] for each in advice), None)
 
     @property
     def is_green(self) -> bool:

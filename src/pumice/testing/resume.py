@@ -46,6 +46,7 @@ class Journal:
     def __init__(self, path: Path, subject: str, seed: int, command: str = "") -> None:
         """`subject` identifies what is tested. An existing journal keeps its own seed."""
         self.path, self.seed, self.command = path, seed, command
+        self.reports: list[Path] = []  # the run's other files, which are no inputs of a case
         self.events: list[Event] = []
         self.sessions: list[Session] = []
         # If some results belong to no session: the times between which those were written.

@@ -63,6 +63,7 @@ def _variables(given: Mapping[str, str]) -> dict[str, str]:
 
 def _change(journal: Journal, now: Session, runner: Runner) -> str | None:
     outputs = {path for each in journal.sessions for path in each.outputs}
+    outputs.update(str(each.absolute()) for each in (journal.path, *journal.reports))
     for then in journal.sessions:
         if then.pumice != now.pumice:
             return "Pumice"

@@ -4,8 +4,9 @@ import io
 
 import junitparser
 
-from pumice.testing.results import Report, Result, Status, printable
+from pumice.testing.results import Case, Report, Result, Status, printable
 
+_NO_KERNEL = "(no kernel ran)"
 _ELEMENTS = {
     Status.FAILED: junitparser.Failure,
     Status.CRASHED: junitparser.Error,
@@ -19,7 +20,12 @@ def render(report: Report, title: str) -> bytes:
     for target in report.targets:
         suite = junitparser.TestSuite(target)
         suite.add_property("dispatches", str(report.dispatches[target]))
-        suite.add_testcases([_testcase(result) for result in report.results(target)])
+        results = report.results(target)
+        # A CI server sees no exit status, and would show the run as green.
+        if target in report.idle_targets and not any(each.status.is_bad for each in results):
+            reason, notes = "none of the program's own kernels ran", "\n".join(sorted(report.notes))
+            results.append(Result(Case("", _NO_KERNEL), target, Status.FAILED, 0, reason, notes))
+        suite.add_testcases([_testcase(result) for result in results])
         document.add_testsuite(suite)
     document.update_statistics()
     stream = io.BytesIO()
