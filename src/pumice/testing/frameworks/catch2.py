@@ -22,7 +22,7 @@ _INPUT_FILE = ("-f", "--input-file")
 _LISTED = re.compile(
     r"<Name>(.*?)</Name>.*?(?:<Tags/>|<Tags>(.*?)</Tags>).*?<Line>(\d+)</Line>", re.DOTALL
 )
-_LISTED_BY_2 = re.compile(r'^(?:"(#.*)"|(.*))\t@.*:(\d+)$', re.MULTILINE)
+_LISTED_BY_2 = re.compile(r'(?:"(#[^\t]*)"|([^\t]*))\t@.*:(\d+)\n')
 _UNSPELLABLE = re.compile(r"(\n|\\x[0-9A-F]{2}).*", re.DOTALL)  # the XML's escape for a bad byte
 _LARGEST_STATUS, _ALL_SKIPPED = 255, 4
 _HIP_SKIP = "HIP_SKIP_THIS_TEST"  # how HIP's own tests skip, as version 2 cannot
@@ -73,7 +73,9 @@ class Catch2(Suite):
         """With their places, which tell them from anything else that the program prints."""
         with process:
             printed = "".join(self._ask(process, "--list-test-names-only", "--verbosity", "high"))
-            found = [_Listed(a or b, "", line) for a, b, line in _LISTED_BY_2.findall(printed)]
+            first = printed.rfind("\n", 0, printed.find("\t@")) + 1
+            places = _LISTED_BY_2.findall(printed, first) if "\t@" in printed else []
+            found = [_Listed(quoted or bare, "", line) for quoted, bare, line in places]
             # Its status is the count, which a program's own main may make 0 or 1.
             if process.status not in (0, 1, min(len(found), _LARGEST_STATUS), len(found) % 256):
                 raise self._unlisted(process, printed)
