@@ -5,7 +5,7 @@ import random
 import shlex
 import signal
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -108,7 +108,7 @@ def test(
     kernel ran on a target, and 125 if Pumice itself fails.
     """
     from pumice.check.filters import read_suppressions
-    from pumice.testing.campaign import run_campaign
+    from pumice.testing.campaign import WrongTarget, run_campaign
     from pumice.testing.frameworks.detection import FRAMEWORKS, framework_of, target_of
     from pumice.testing.monitor import Check
     from pumice.testing.reports import html as html_report
@@ -154,7 +154,8 @@ def test(
             for may_move in (not gpu, False):
                 report = Report(targets)
                 selections = _select(program, report.targets, lister, sample, drawn)
-                run_campaign(selections, report, runner, timeout, journal, checking)
+                with suppress(WrongTarget):
+                    run_campaign(selections, report, runner, timeout, journal, checking, may_move)
                 if not (may_move and report.advised_target):
                     break
                 note(f"pumice: it has no code for {targets[0]}, so it runs on another target")

@@ -12,6 +12,10 @@ from pumice.testing.runners import Runner
 from pumice.testing.staleness import begin_session
 
 
+class WrongTarget(Exception):
+    """The program has no code for it, but has for the report's `advised_target`."""
+
+
 def run_campaign(
     selections: Sequence[Selection],
     report: Report,
@@ -19,6 +23,7 @@ def run_campaign(
     timeout: float,
     journal: Journal | None = None,
     check: Check | None = None,
+    may_move: bool = False,
 ) -> None:
     """Fills `report`, which has the results so far if the run is interrupted."""
     total = sum(len(each.names) for each in selections)
@@ -37,6 +42,8 @@ def run_campaign(
             report.add(event)
             if isinstance(event, Result):
                 show(event)
+            elif may_move and report.advised_target:
+                raise WrongTarget
 
         for together in filter(None, rounds):
             runner.run(together, record)

@@ -16,7 +16,7 @@ class Hints:
     def __init__(self) -> None:
         # Held open, since a program may be deleted, or lie in another mount namespace.
         self._programs: dict[str, BinaryIO] = {}
-        self._maps = ""
+        self._maps = self._root = ""
 
     def note(self, pid: int) -> None:
         with suppress(OSError):
@@ -25,6 +25,7 @@ class Hints:
             if name not in self._programs and len(self._programs) < _MOST_PROGRAMS:
                 self._programs[name] = link.open("rb")
                 self._maps = os.fsdecode(Path(f"/proc/{pid}/maps").read_bytes())
+                self._root = str(Path(f"/proc/{pid}/root").readlink()).rstrip("/")
 
     def forget(self) -> None:
         while self._programs:
@@ -40,6 +41,8 @@ class Hints:
     def _library_hints(self, gpus: Sequence[Target]) -> Iterator[str | None]:
         code = (line for line in self._maps.splitlines() if " r-xp " in line)
         paths = {line[line.index("/") :] for line in code if "/" in line}
+        # What is mounted into a chroot is there only for its own processes.
+        paths = {each if os.path.lexists(each) else each.removeprefix(self._root) for each in paths}
         for path in map(Path, sorted(paths)):
             with suppress(OSError), path.open("rb") as file:
                 yield _hint(path.name, file, gpus)
