@@ -9,12 +9,13 @@ from typing import BinaryIO, NamedTuple
 
 import zstandard
 
-from pumice.binary.elf import DamagedError, Elf, Strings, cut, unpack
+from pumice.binary.elf import DamagedError, Elf, Strings, cut, table, unpack
 from pumice.binary.expansion import LARGEST_BUNDLE, Allowance
 from pumice.errors import Error
 
 MAGIC, _COMPRESSED_MAGIC, _PACKAGE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB", b"\x10\xff\x10\xad"
 SECTIONS = (".hip_fatbin", ".llvm.offloading")
+SPLIT_SECTION = ".rocm_kpack_ref"  # says where the bundles went, if they were taken out
 _COUNT, _ENTRY = struct.Struct(f"<{len(MAGIC)}xQ"), struct.Struct("<3Q")
 _METHOD = struct.Struct("<4xHH")
 # By version, with the size of the plain bundle as their one field.
@@ -24,12 +25,14 @@ _COMPRESSED_HEADERS = {
     3: struct.Struct("<16xQ8x"),
 }
 _COMPRESSED_SIZES = {2: struct.Struct("<8xI"), 3: struct.Struct("<8xQ")}
-_PACKAGE, _PACKAGE_ENTRY = struct.Struct("<4xIQQ8x"), struct.Struct("<8x4Q")
-_PACKAGE_STRING = struct.Struct("<QQ")
+_PACKAGE, _PACKAGE_ENTRY = struct.Struct("<4xIQQQ"), struct.Struct("<8x4Q")
+_PACKAGE_STRINGS = {1: struct.Struct("<QQ"), 2: struct.Struct("<QQ8x")}  # by version
 _MOST_ENTRIES, _LONGEST_NAME, _MOST_PADDING = 1024, 1024, 1 << 20
 _LONGEST_INDEX = 1 << 14  # in practice
 _STEP = 4096  # of compressed data, which can grow to 128 MiB before its size is looked at
-_TARGET = re.compile(r"(?:amdgcn|spirv64)-amd-amdhsa.*?(gfx[\w:+-]+|amdgcnspirv)\Z", re.ASCII)
+_TRIPLE = r"(?:amdgcn|amdgpu[\d.a-f]*|spirv64)-amd-amdhsa"  # such as amdgpu9.42-amd-amdhsa
+_TARGET = re.compile(rf"{_TRIPLE}.*?(gfx[\w:+-]+|amdgcnspirv)\Z", re.ASCII)
+_CHIP_IN_TRIPLE = re.compile(r"amdgpu(\d+)\.([\da-f]{2})-")
 _NOT_PADDING = re.compile(rb"[^\0]")
 
 
@@ -146,20 +149,30 @@ def _decompress(data: memoryview, allowance: Allowance, enough: int = 0) -> tupl
 
 
 def _package(data: memoryview) -> tuple[list[Entry], int]:
-    """The newer container, which OpenMP uses: one image, and strings that describe it."""
+    """The newer container, which OpenMP uses: images, and strings that describe them."""
     what = "an offload package"
-    version, size, entry = unpack(_PACKAGE, data, 0, what)
-    if version != 1:
+    version, size, first, count = unpack(_PACKAGE, data, 0, what)
+    if version not in _PACKAGE_STRINGS:
         raise Error(f"{what} has version {version}, which Pumice cannot read")
-    data = cut(data, 0, size, what)
-    first, count, image, image_size = unpack(_PACKAGE_ENTRY, data, entry, what)
-    if count > _MOST_ENTRIES:
-        raise DamagedError(f"{what} claims {count} strings, and the limit is {_MOST_ENTRIES}")
-    strings = Strings(data[:image])
-    pairs = _PACKAGE_STRING.iter_unpack(cut(data, first, count * _PACKAGE_STRING.size, what))
-    values = {strings[key]: strings[value] for key, value in pairs}
-    name = f"{values.get('triple')}-{values.get('arch')}"
-    return _named(name, cut(data, image, image_size, what)), size
+    count = 1 if version == 1 else count  # which has the entry's size in that place
+    if count > _MOST_ENTRIES or size < _PACKAGE.size:
+        raise DamagedError(f"{what} claims {count} entries in {size} bytes")
+    data, layout = cut(data, 0, size, what), _PACKAGE_STRINGS[version]
+    records = list(table(_PACKAGE_ENTRY, cut(data, first, count * _PACKAGE_ENTRY.size, what), what))
+    if sum(image_size for *_, image_size in records) > size:
+        raise DamagedError(f"the entries of {what} overlap")
+    strings = Strings(data[: min((image for *_, image, _ in records), default=0)])
+    entries = []
+    for start, length, image, image_size in records:
+        if length > _MOST_ENTRIES:
+            raise DamagedError(f"{what} claims {length} strings, and the limit is {_MOST_ENTRIES}")
+        pairs = layout.iter_unpack(cut(data, start, length * layout.size, what))
+        places = {strings[key]: value for key, value in pairs}
+        triple, arch = (strings[places[key]] if key in places else "" for key in ("triple", "arch"))
+        if not arch and (chip := _CHIP_IN_TRIPLE.match(triple)):
+            arch = f"gfx{chip[1]}{chip[2]}"
+        entries += _named(f"{triple}-{arch}", cut(data, image, image_size, what))
+    return entries, size
 
 
 def bundles_in(host: Elf, allowance: Allowance | None = None) -> Iterator[Entry]:

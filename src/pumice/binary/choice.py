@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from pumice.binary.bundle import SECTIONS, bundled_targets, is_bundle, mapped
+from pumice.binary.bundle import SECTIONS, SPLIT_SECTION, bundled_targets, is_bundle, mapped
 from pumice.binary.elf import EM_AMDGPU, Elf
 from pumice.errors import Error
 from pumice.isa.targets import DEFAULT_TARGET, TARGETS, Feature, Target
@@ -62,11 +62,13 @@ def targets_in(path: Path) -> list[set[str]]:
     with suppress(OSError, Error):
         if path.is_file():
             with path.open("rb") as file:
-                return [each for each in islice(_targets(mapped(file)), _MOST_BUNDLES) if each]
+                return [
+                    each for each in islice(_targets(mapped(file), path), _MOST_BUNDLES) if each
+                ]
     return []
 
 
-def _targets(data: memoryview) -> Iterator[set[str]]:
+def _targets(data: memoryview, path: Path) -> Iterator[set[str]]:
     if is_bundle(data):
         yield from bundled_targets(data)
     elif (elf := Elf(data)).machine == EM_AMDGPU:
@@ -77,3 +79,7 @@ def _targets(data: memoryview) -> Iterator[set[str]]:
         for section in elf.sections:
             if section.name in SECTIONS:
                 yield from bundled_targets(section.data)
+            elif section.name == SPLIT_SECTION:
+                from pumice.binary.kpack.reference import split_targets
+
+                yield split_targets(elf, path)

@@ -3,7 +3,6 @@
 import re
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +10,9 @@ from pumice.binary import bundle, metadata
 from pumice.binary.archives import AR_MAGIC, ZIP_MAGIC, Member, ar_members, zip_members
 from pumice.binary.elf import ELF_MAGIC, EM_AMDGPU, DamagedError, Elf, is_elf
 from pumice.binary.expansion import Allowance
-from pumice.binary.names import printable
+from pumice.binary.kpack.archive import KPACK_MAGIC, Archive
+from pumice.binary.kpack.reference import split_entries
+from pumice.binary.names import located
 from pumice.errors import Error
 
 _MOST_PIECES = 100_000
@@ -30,22 +31,14 @@ _CODE_OBJECT = re.compile(
 class Piece(NamedTuple):
     """A code object, or code that the linker or the runtime has yet to compile."""
 
-    member: str  # of the wheel or the static library that it lies in
+    member: str  # of the wheel, the static library or the kpack archive that it lies in
     target_id: str
     format: str
     size: int
     elf: Elf | None
 
 
-@contextmanager
-def located(place: object) -> Iterator[None]:
-    """Errors say where they were met, and stay on one line whatever names they quote."""
-    try:
-        yield
-    except OSError as error:
-        raise Error(f"cannot read {printable(str(place))}: {error.strerror or error}") from None
-    except Error as error:
-        raise Error(printable(f"{place}: {error}" if place else str(error))) from None
+_SPLIT = Piece("", "", "", 0, None)  # stands for a member whose code lies elsewhere
 
 
 def pieces_of(path: Path) -> Iterator[Piece]:
@@ -57,19 +50,26 @@ def pieces_of(path: Path) -> Iterator[Piece]:
         if data[:4] == ZIP_MAGIC:
             pieces = _members(zip_members(file, _may_hold_code, allowance), allowance)
         elif _may_hold_code(data):
-            pieces = _pieces(data, allowance)
+            pieces = _pieces(data, allowance, path)
         elif data[:4] == ELF_MAGIC:
             raise Error("it is not a 64-bit little-endian ELF file")
         else:
             raise Error("it is not a program, a library, a bundle, a code object or a wheel")
-        for count, piece in enumerate(pieces):
-            if count == _MOST_PIECES:
+        count, is_split = 0, False
+        for piece in pieces:
+            if not piece.format:
+                is_split = True
+            elif (count := count + 1) > _MOST_PIECES:
                 raise Error(f"it has more than {_MOST_PIECES} code objects, which is the limit")
-            yield piece
+            else:
+                yield piece
+        if is_split and not count:
+            raise Error("its GPU code was split off into kpack archives, which lie outside it")
 
 
 def _may_hold_code(data: bytes | memoryview) -> bool:
-    return is_elf(memoryview(data)) or bundle.is_bundle(data) or data[:8] == AR_MAGIC
+    is_archive = bytes(data[:8]).startswith((AR_MAGIC, KPACK_MAGIC))
+    return is_archive or is_elf(memoryview(data)) or bundle.is_bundle(data)
 
 
 def _members(members: Iterator[Member], allowance: Allowance) -> Iterator[Piece]:
@@ -79,16 +79,23 @@ def _members(members: Iterator[Member], allowance: Allowance) -> Iterator[Piece]
                 yield piece._replace(member=f"{name}({piece.member})" if piece.member else name)
 
 
-def _pieces(data: memoryview, allowance: Allowance) -> Iterator[Piece]:
+def _pieces(data: memoryview, allowance: Allowance, path: Path | None = None) -> Iterator[Piece]:
     if data[:8] == AR_MAGIC:
         objects = (each for each in ar_members(data) if each[1][:8] != AR_MAGIC)
         yield from _members(objects, allowance)
+    elif data[:4] == KPACK_MAGIC:
+        for item in (archive := Archive(data)).items:
+            yield _entry(archive.read(item, allowance))._replace(member=item.binary)
     elif bundle.is_bundle(data):
         yield from map(_entry, bundle.read_bundles(data, allowance))
     elif is_elf(data) and (elf := Elf(data)).machine == EM_AMDGPU:
         yield _code_object(elf, metadata.target_id(elf))
     elif is_elf(data):
         yield from map(_entry, bundle.bundles_in(elf, allowance))
+        if path:
+            yield from map(_entry, split_entries(elf, path))
+        elif elf.named(bundle.SPLIT_SECTION):
+            yield _SPLIT
         for section in elf.sections:
             if section.name in _DATA_SECTIONS:
                 yield from _among_data(section.data)

@@ -1,10 +1,11 @@
-"""Symbols made fit to show: C++'s as people wrote them."""
+"""Names made fit to show: C++'s as people wrote them."""
 
 import ctypes
 import marshal
 import os
 import signal
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 
 from pumice.errors import Error
@@ -26,6 +27,17 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Errors say where they were met, and stay on one line whatever names they quote."""
+    try:
+        yield
+    except OSError as error:
+        raise Error(f"cannot read {printable(str(place))}: {error.strerror or error}") from None
+    except Error as error:
+        raise Error(printable(f"{place}: {error}" if place else str(error))) from None
 
 
 def demangle(symbol: str) -> str:

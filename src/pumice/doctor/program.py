@@ -8,9 +8,10 @@ from pathlib import PurePath
 
 from pumice.binary.bundle import bundles_in
 from pumice.binary.choice import PORTABLE, best_target
+from pumice.binary.kpack.reference import NoArchiveError, split_targets
 from pumice.doctor import clients, libraries, topology, trial
 from pumice.doctor.causes import Certainty, Finding, rank, without_guesses
-from pumice.doctor.host import Note
+from pumice.doctor.host import Host, Note
 from pumice.doctor.loader import Binary, Process
 from pumice.doctor.machine import Layers, Machine, findings, layers
 from pumice.doctor.topology import Gpu, same_family
@@ -64,7 +65,7 @@ def diagnose_program(machine: Machine, command: Sequence[str], seconds: float) -
     system = machine.system()  # before the run, which may hang the GPU
     real = trial.on_machine(command, host.environment, seconds)
     processes = _processes(machine, path, real)
-    carried = _carried(processes, {})
+    carried = _carried(host, processes, {})
     seen = system | _examine(machine, processes, carried, real)
     found = findings(seen)
     if real.passed and all(each.certainty < Certainty.LIKELY for each in found):
@@ -77,7 +78,7 @@ def diagnose_program(machine: Machine, command: Sequence[str], seconds: float) -
         # That run may get further, and so load more.
         both = replace(real, loaded=[*real.loaded, *software.loaded])
         processes = _processes(machine, path, both)
-        seen = system | _examine(machine, processes, _carried(processes, carried), both)
+        seen = system | _examine(machine, processes, _carried(host, processes, carried), both)
         found = findings(seen)
     fault, verdict = _verdict(real, software, target)
     return Diagnosis(seen, _weigh(found, real, software, fault), fault, verdict, real, software)
@@ -94,21 +95,22 @@ def _processes(machine: Machine, path: str, run: Trial) -> list[Process]:
     return planned + processes
 
 
-def _carried(processes: list[Process], known: _Carried) -> _Carried:
+def _carried(host: Host, processes: list[Process], known: _Carried) -> _Carried:
     """Programs come before libraries."""
     binaries = {each.real_path: each for process in processes for each in process.binaries}
     carried = dict(known)
     for binary in sorted(binaries.values(), key=lambda each: bool(each.linking.soname)):
         try:
-            if binary.real_path not in known and (targets := _targets(binary)):
+            if binary.real_path not in known and (targets := _targets(host, binary)):
                 carried[binary.real_path] = targets
         except Error as error:
             carried[binary.real_path] = error
     return carried
 
 
-def _targets(binary: Binary) -> list[str]:
-    return sorted({entry.target_id for entry in bundles_in(binary.elf)})
+def _targets(host: Host, binary: Binary) -> list[str]:
+    split = split_targets(binary.elf, host.file(binary.real_path), host.environment)
+    return sorted(split | {entry.target_id for entry in bundles_in(binary.elf)})
 
 
 def _examine(machine: Machine, processes: list[Process], carried: _Carried, run: Trial) -> Layers:
@@ -149,6 +151,11 @@ def _examine(machine: Machine, processes: list[Process], carried: _Carried, run:
 def _check_code(
     gpus: list[Gpu], path: str, targets: list[str] | Error, near: bool
 ) -> Iterator[Note]:
+    # HIP loads a file's code only when one of its kernels is first launched.
+    certainty = Certainty.LIKELY if ".so" in PurePath(path).name else Certainty.CERTAIN
+    if isinstance(targets, NoArchiveError):
+        yield Note(f"{path}: {targets}", "binary-lacks-gpu-target", certainty)
+        return
     if isinstance(targets, Error):
         yield Note(f"{path}: {targets}")
         return
@@ -157,8 +164,6 @@ def _check_code(
         yield Note(text)
         return
     gpu, chips = gpus[0], {each.partition(":")[0] for each in targets}
-    # HIP loads a file's code only when one of its kernels is first launched.
-    certainty = Certainty.LIKELY if ".so" in PurePath(path).name else Certainty.CERTAIN
     other_xnack = replace(gpu.target, xnack=not gpu.target.xnack)
     if any(map(other_xnack.runs, targets)):
         state = "on" if gpu.target.xnack else "off"

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pumice.binary import metadata
-from pumice.binary.contents import Piece, located, pieces_of
+from pumice.binary.contents import Piece, pieces_of
+from pumice.binary.names import located
 from pumice.errors import Error
 
 if TYPE_CHECKING:

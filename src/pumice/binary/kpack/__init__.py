@@ -1,0 +1,1 @@
+"""Split device code: TheRock moves it out of each library, into an archive for each target."""
