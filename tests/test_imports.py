@@ -48,7 +48,7 @@ SUBLAYERS = {
         "__main__",
     ],
     "runtime": ["*", "thunk", "hsa", "api"],
-    "translate": ["instrument", "*", "cpu cuda", "service"],
+    "translate": ["instrument", "*", "checks", "cpu cuda", "service"],
     "translate.cpu": ["analysis", "*"],
 }
 FILES = {

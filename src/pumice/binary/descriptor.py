@@ -65,6 +65,11 @@ class Descriptor(NamedTuple):
         granule = 8 if self.wave_size == 32 or Feature.CDNA2 in target.features else 4
         return ((self.rsrc1 & 63) + 1) * granule
 
+    def given(self, target: Target) -> tuple[int, int]:
+        """How many VGPRs and SGPRs a wave starts with. The last may be its offset into scratch."""
+        sgprs = (self.rsrc2 >> 1 & 31) + (self.rsrc2 & 0x781).bit_count()
+        return 1 if target.packed_workitem_ids else self.workitem_ids, sgprs
+
     def user_sgprs(self) -> tuple[dict[Property, int], int]:
         """The first SGPR of each thing that the kernel asks for, and the next free one."""
         places, free = {}, 0

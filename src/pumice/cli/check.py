@@ -20,6 +20,7 @@ _OUTPUT = launch.JSON_REPORT
 )
 @click.option("--sarif", type=_OUTPUT, metavar="FILE", help="Write the findings as SARIF 2.1.")
 @click.option("--leak-check", is_flag=True, help="Also report device memory that is never freed.")
+@click.option("--nan-check", is_flag=True, help="Also report where NaNs and infinities are made.")
 @click.option("--kernel", multiple=True, metavar="PATTERN", help="Report only on these kernels.")
 @click.option("--exclude-kernel", multiple=True, metavar="PATTERN", help="Do not report on these.")
 @launch.suppressions_option
@@ -30,6 +31,7 @@ def check(
     json_file: Path | None,
     sarif: Path | None,
     leak_check: bool,
+    nan_check: bool,
     kernel: tuple[str, ...],
     exclude_kernel: tuple[str, ...],
     suppressions: tuple[Path, ...],
@@ -49,7 +51,7 @@ def check(
 
     filters = Filters(kernel, exclude_kernel, read_suppressions(suppressions))
     launch.check_writable(stats, json_file, sarif)
-    with observe(checking(config, leak_check), command, CHECK_VARIABLES) as run:
+    with observe(checking(config, leak_check, nan_check), command, CHECK_VARIABLES) as run:
         entries = list(run.entries)
     everything = fold(each for each in entries if isinstance(each, FindingEntry))
     findings = list(filter(filters.wants, everything))

@@ -32,9 +32,10 @@ class Observed(NamedTuple):
     entries: Iterator[Entry]
 
 
-def checking(config: Config, finds_leaks: bool = False) -> Config:
+def checking(config: Config, finds_leaks: bool = False, finds_nans: bool = False) -> Config:
     tool = Tool.CHECK_LEAKS if finds_leaks else Tool.CHECK
-    return config._replace(tool=tool.value, hook="watch", is_exact=True)
+    hook = "check-nans" if finds_nans else "check"
+    return config._replace(tool=tool.value, hook=hook, is_exact=True)
 
 
 @contextmanager

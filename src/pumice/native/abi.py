@@ -4,7 +4,8 @@ from ctypes import Structure, c_char, c_int32, c_uint8, c_uint16, c_uint32, c_ui
 from enum import IntEnum, auto
 from typing import Any
 
-STRESS_BITS, RAMPS, RAMP_REGISTERS, SCALAR_FILE, LANE_BITS = 136, 144, 8, 4240, 6
+STRESS_BITS, RAMPS, RAMP_REGISTERS, PROBES, SCALAR_FILE, LANE_BITS = 136, 144, 8, 4240, 8336, 6
+FIRST_VGPR, FIRST_NAN_ORIGIN = 256, 64
 LDS_MARGIN, PAGE_BITS, ADDRESS_BITS = 3 << 18, 12, 47
 PAGE = 1 << PAGE_BITS
 PAGE_IS_SHARED, PREFETCHERS = 0x80, 24
@@ -53,6 +54,7 @@ class UnitHeader(Structure):
         *fields(c_uint32, "op_count block_count entry_block"),
         ("code_offset", c_int32),
         *fields(c_uint32, "code_size may_poll"),
+        ("given", c_uint16 * 2),
     )
 
 

@@ -6,6 +6,7 @@ from enum import IntEnum, auto
 from pumice.native.abi import fields
 
 HOST_FRAMES, DEVICE_FRAMES, INSTRUCTION_CLASSES = 32, 8, 8
+SPACE_REGISTER = 4
 
 
 class Entry(IntEnum):
@@ -13,6 +14,7 @@ class Entry(IntEnum):
     SPAN = auto()
     CODE = auto()
     REACHES = auto()
+    ARRAYS = auto()
 
 
 class Problem(IntEnum):
@@ -110,6 +112,14 @@ class Span(Structure):
 
 class Reach(Structure):
     _fields_ = fields(c_uint64, "pc low high base size")
+
+
+class ArraySite(Structure):
+    _fields_ = (
+        ("pc", c_uint64),
+        *fields(c_uint32, "space is_second base size has_hit"),
+        ("outside", c_uint64),
+    )
 
 
 class GdbImage(Structure):

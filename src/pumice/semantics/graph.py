@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any
 
 from pumice.isa.instruction import signed
-from pumice.semantics.ssa import ACCESSES, BITS, EFFECTS, ONES, Node, Op, Type, needed_by
+from pumice.semantics.ssa import ACCESSES, BITS, EFFECTS, NOTES, ONES, Node, Op, Type, needed_by
 
 Rule = Callable[..., Node | None]
 
@@ -66,6 +66,8 @@ class Graph:
     def _effect(self, op: Op, type: Type, args: tuple[Node, ...], detail: Any) -> Node:
         if op in ACCESSES and args[0].constant == 0:
             return args[0]
+        if op in NOTES and args[0].constant == 0:
+            return self.const(type, 0)
         node = Node(op, type, args, detail, next(self._order))
         if not (op is Op.REQUIRE and args[0].constant == 1):
             self.effects.append(node)

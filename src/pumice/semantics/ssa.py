@@ -108,6 +108,9 @@ class Op(StrEnum):
     FENCE = auto()  # ["workgroup" if it concerns no other]
     CLOCK = auto()  # ticks at 100 MHz
     COUNT = auto()  # (amount) [counter]: instrumentation
+    # (mask, a, b) [Note]: unless the mask is zero, these tell the checker.
+    REPORT = auto()  # in the order of the stores
+    TAINT = auto()  # which may have the block redone; else it gives the number of an origin
 
     ESTIMATE = auto()  # (result, x) ["rcp", "sqrt" or "rsq"]: or any other result within 1 ULP
     LIKELY = auto()  # (bool): itself, and worth a guard
@@ -172,11 +175,26 @@ class Watch(IntFlag):
     STORE = auto()
     SCALAR = auto()
     ACQUIRES = auto()
-    UNDEFINED = auto()
-    COMPUTED = auto()
-    BRANCH = auto()
-    ADDRESS = auto()
+    STATES = auto()
+    IN_FLIGHT = auto()
+    SECOND = auto()
     IN_PLACE = auto()
+
+
+class Note(IntEnum):
+    """What generated code tells the checker. `native/wave/observer.h` explains each."""
+
+    BRANCH = 0
+    ADDRESS = auto()
+    EARLY = auto()
+    HAZARD = auto()
+    LANDED = auto()
+    INDEXED_WRITE = auto()
+    INDEXED_READ = auto()
+    UNWRITTEN = auto()
+    INACTIVE_LANE = auto()
+    CUT_MASK = auto()
+    NOT_FINITE = auto()
 
 
 class WaitCounter(Flag):
@@ -287,8 +305,10 @@ ACCESSES = frozenset({Op.LOAD, Op.STORE, Op.ATOMIC})
 # What cannot be undone or done twice.
 IRREVERSIBLE = frozenset({Op.STORE, Op.ATOMIC})
 ANNOTATIONS = frozenset({Op.WAIT, Op.INDEXING})
+NOTES = frozenset({Op.REPORT, Op.TAINT})
 EFFECTS = (
     ACCESSES
+    | NOTES
     | ANNOTATIONS
     | {Op.WRITE_SCALAR, Op.WRITE_VECTOR, Op.COUNT, Op.FENCE, Op.CLOCK, Op.REQUIRE, Op.LEAVE}
 )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pumice.isa.instruction import EXEC
 from pumice.semantics.graph import Graph, replay
-from pumice.semantics.ssa import ACCESSES, Lanes, Node, Op, Type, needed_by
+from pumice.semantics.ssa import ACCESSES, NOTES, Lanes, Node, Op, Type, needed_by
 from pumice.translate.template import Template
 
 
@@ -82,7 +82,7 @@ class Evaluation:
                 self.condition = args[0]
             else:
                 node = graph.make(op, node.type, *args, detail=node.detail)
-                if place and op in ACCESSES:
+                if place and (op in ACCESSES or op in NOTES):
                     self.places[node] = place.start
             return node
 

@@ -31,6 +31,7 @@ class Block:
     instructions: list[Instruction] = field(default_factory=list)
     exit: Exit = Exit.NEXT
     writes_exec: bool = False
+    is_indirect: bool = False  # its instruction names a register through another
     is_coherent: bool = False  # with other workgroups: a fence, or a load or atomic that may poll
     awaits_others: bool = False  # of the workgroup's waves, before it starts
     next: int | None = None
@@ -219,6 +220,7 @@ class Unit:
                 break
         block.exit = step.effects.exit
         block.writes_exec = step.writes_exec
+        block.is_indirect = step.effects.indirect
         block.is_coherent = step.is_alone and _is_coherent(step.effects)
         block.next = self._indices[offset] if step.falls_through else None
         block.target = self._indices[last.branch_target] if block.exit is Exit.BRANCH else None

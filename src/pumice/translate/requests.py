@@ -20,6 +20,10 @@ class Source(NamedTuple):
     code: bytes
     entry: int
     mode: int
+    given: tuple[int, int] = (
+        0,
+        0,
+    )  # for the checker: how many VGPRs and SGPRs a kernel starts with
 
 
 class Host(NamedTuple):

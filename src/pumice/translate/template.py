@@ -10,6 +10,7 @@ from pumice.semantics import meaning
 from pumice.semantics.graph import Graph, replay
 from pumice.semantics.ssa import ANNOTATIONS, Exit, Lanes, Node, Op, Type, needed_by
 from pumice.translate.instrument.hooks import HOOKS
+from pumice.translate.instrument.probes import is_probe, probe_meaning
 from pumice.translate.requests import Machine
 
 # Those of MODE's registers that a unit never changes, as (number, value) pairs.
@@ -59,10 +60,14 @@ def template(machine: Machine, form: Form, mode: FixedMode = ()) -> Template:
             return graph.const(Type.I32, values[args[0].detail])
         return graph.make(node.op, node.type, *args, detail=node.detail)
 
-    replay(meaning(find_target(machine.target), machine.wave_size, form, machine.is_exact), visit)
+    target, wave_size = find_target(machine.target), machine.wave_size
+    if is_probe(form):
+        replay(probe_meaning(target, wave_size, form), visit)
+    else:
+        replay(meaning(target, wave_size, form, machine.is_exact), visit)
     nodes = needed_by(each for each in graph.effects if each.op not in ANNOTATIONS)
     annotations = needed_by(each for each in graph.effects if each.op in ANNOTATIONS)
-    if machine.hook:
+    if machine.hook and not is_probe(form):
         HOOKS[machine.hook](hooked := Graph(), nodes, form, machine.wave_size)
         nodes = hooked.nodes()
     uses = [use_of(node) for node in nodes if node.op in _REGISTER_OPS]

@@ -32,6 +32,9 @@ def kernel(call: Call, message: abi.Message, payload: bytes) -> bytes:
         descriptor = descriptor._replace(preload=0)
     digested = digest_descriptor(descriptor, key.address, target)
     digested.is_internal = loaded.is_the_runtimes
+    allocation = call.process.memory.containing(digested.entry)
+    if allocation and call.system.config.hook.startswith("check") and not digested.is_internal:
+        allocation.kernels[digested.entry] = descriptor
     return bytes(digested)
 
 
@@ -87,9 +90,12 @@ def _machine(call: Call, key: abi.CodeKey) -> Machine:
 def unit(call: Call, message: abi.Message, payload: bytes) -> bytes:
     key, translator = abi.CodeKey.from_buffer_copy(payload), call.system.translator
     loaded = call.loaded_at(key.address, key.code_epoch)
+    allocation = call.process.memory.containing(key.address)
+    descriptor = allocation and allocation.kernels.get(key.address)
+    given = descriptor.given(call.system.gpu(key.gpu_id).target) if descriptor else (0, 0)
     for window in _BARE_WINDOWS:
         text = loaded.text_at(key.address, window)
-        source = Source(_machine(call, key), text.code, key.address - text.address, key.mode)
+        source = Source(_machine(call, key), text.code, key.address - text.address, key.mode, given)
         threaded = translator.threaded(source, text.digest)
         if loaded.image or abi.UnitHeader.from_buffer_copy(threaded.unit).code_size < window:
             break
@@ -108,7 +114,9 @@ def version(call: Call, message: abi.Message, payload: bytes) -> bytes:
     runs, partial, refused = (counts[field : 3 * blocks : 3] for field in range(3))
     profile = speculation.Profile(runs, partial, refused, failures=counts[3 * blocks :])
     code = payload[-head.unit.code_size :]
-    source = Source(_machine(call, key), code, -head.unit.code_offset, key.mode)
+    source = Source(
+        _machine(call, key), code, -head.unit.code_offset, key.mode, tuple(head.unit.given)
+    )
     lane_bits, ids = key.wave_size.bit_length() - 1, head.layout.strides[: head.layout.count]
     layout = tuple(tuple(strides[:lane_bits]) for strides in ids)
 

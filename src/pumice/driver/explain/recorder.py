@@ -12,6 +12,7 @@ from pathlib import Path
 from pumice.binary.names import demangle
 from pumice.driver import journal
 from pumice.driver.config import Config
+from pumice.driver.explain.arrays import Arrays
 from pumice.driver.explain.death_tests import is_in_death_test
 from pumice.driver.explain.stacks import Stacks
 from pumice.driver.explain.variables import Variables
@@ -34,6 +35,7 @@ class _Recorder:
 
     def __init__(self) -> None:
         self._stacks, self._variables = Stacks(), Variables()
+        self._arrays = Arrays()
         self._resolved: dict[bytes, journal.FindingEntry] = {}
 
     def finding(self, call: Call, code_epoch: int, payload: bytes) -> journal.FindingEntry:
@@ -54,7 +56,7 @@ class _Recorder:
                 is_same_launch=bool(finding.is_same_launch),
                 event=self._event(call, code_epoch, finding.event),
                 other=self._event(call, code_epoch, finding.other),
-                area=self._area(call, finding.area),
+                area=self._area(call, finding),
                 lapse=lapse,
                 program=program,
                 count=count,
@@ -69,10 +71,15 @@ class _Recorder:
             frames = self._stacks.host(call, list(stack.returns))
         return journal.HostCall(stack.call.decode(), tuple(frames))
 
-    def _area(self, call: Call, area: native.Area) -> journal.Area:
+    def _area(self, call: Call, finding: native.Finding) -> journal.Area:
+        area = finding.area
         made, freed = (self._host_call(call, each) for each in (area.made, area.freed))
         is_variable, is_heap = area.kind == AreaKind.VARIABLE, area.kind == AreaKind.DEVICE_HEAP
-        variable = demangle(self._variables.name_at(call, area.base)) if is_variable else None
+        variable = None
+        if is_variable and finding.space:
+            variable = self._arrays.names.get((finding.event.pcs[0], area.base), "")
+        elif is_variable:
+            variable = demangle(self._variables.name_at(call, area.base))
         return journal.Area(area.base, area.size, made, freed, is_heap, variable)
 
     def _event(self, call: Call, code_epoch: int, event: native.Event) -> journal.Event | None:
@@ -89,10 +96,11 @@ class _Recorder:
             thread=tuple(event.workitem),
         )
 
-    def reaches(self, call: Call, code_epoch: int, payload: bytes) -> bytes:
+    def about_unit(self, call: Call, message: abi.Message, payload: bytes) -> bytes:
         key = abi.CodeKey.from_buffer_copy(payload)
-        key.code_epoch = code_epoch
-        return b"".join(map(bytes, self._variables.reaches(call, key)))
+        key.code_epoch = message.address
+        answer = self._variables.reaches if message.value == Entry.REACHES else self._arrays.sites
+        return b"".join(map(bytes, answer(call, key)))
 
     def span(self, call: Call, code_epoch: int, payload: bytes) -> journal.SpanEntry:
         span = native.Span.from_buffer_copy(payload)
@@ -125,8 +133,10 @@ def record(call: Call, message: abi.Message, payload: bytes) -> bytes:
         from pumice.driver.explain.gdb_images import new_images
 
         return new_images(call)
-    if message.value == Entry.REACHES and len(payload) == ctypes.sizeof(abi.CodeKey):
-        return recorder.reaches(call, message.address, payload)
+    if message.value in (Entry.REACHES, Entry.ARRAYS) and len(payload) == ctypes.sizeof(
+        abi.CodeKey
+    ):
+        return recorder.about_unit(call, message, payload)
     if message.value not in (Entry.FINDING, Entry.SPAN) or not config.journal:
         raise OSError(errno.EINVAL, "no tool wants that")
     try:

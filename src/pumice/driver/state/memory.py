@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from itertools import count
 from operator import attrgetter
 
+from pumice.binary.descriptor import Descriptor
 from pumice.driver.state.gpu import Gpu
 from pumice.native import abi
 from pumice.native.uapi import MemoryFlag
@@ -51,6 +52,7 @@ class Allocation:
         self.places: set[int] = set()  # where a render node has mapped it
         self.viewed = 0  # how much of it the CPU has mapped
         self.has_code = False
+        self.kernels: dict[int, Descriptor] = {}  # those that the checker has seen, by entry
 
     @property
     def mmap_offset(self) -> int:

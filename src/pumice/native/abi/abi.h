@@ -15,11 +15,14 @@ enum {
     RAMPS = 144, /* for each VGPR, a base and a stride for each bit of the lane number */
     RAMP_REGISTERS = 8,
     VECTOR_REGISTERS = 512,
-    SCALAR_FILE = RAMPS + RAMP_REGISTERS * VECTOR_REGISTERS,
+    PROBES = RAMPS + RAMP_REGISTERS * VECTOR_REGISTERS, /* instrument/probes.py has these */
+    SCALAR_FILE = PROBES + 4096,
+    FIRST_VGPR = 256, /* as a source operand */
     MAX_LANES = 64,
-    /* Shadow units keep two shadows of each register, this far apart among the scalars. */
-    VECTOR_PLANES = 3,
+    /* Shadow units keep three shadows of each register, this far apart among the scalars. */
+    VECTOR_PLANES = 4,
     SCALAR_SHADOWS = 256,
+    FIRST_NAN_ORIGIN = 64,
     MODE_SHADOWED = 1 << 28, /* in a code_key, in the place of VSKIP: asks for the shadow unit */
     LANE_BITS = 6,
 };
@@ -129,6 +132,7 @@ struct unit_header {
     uint32_t op_count, block_count, entry_block;
     int32_t code_offset;
     uint32_t code_size, may_poll;
+    uint16_t given[2]; /* for the checker: how many VGPRs and SGPRs a kernel starts with */
 };
 
 struct op {

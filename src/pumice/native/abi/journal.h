@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-enum { ENTRY_FINDING, ENTRY_SPAN, ENTRY_CODE, ENTRY_REACHES };
+enum { ENTRY_FINDING, ENTRY_SPAN, ENTRY_CODE, ENTRY_REACHES, ENTRY_ARRAYS };
 enum { HOST_FRAMES = 32, DEVICE_FRAMES = 8, INSTRUCTION_CLASSES = 8 };
 
 enum problem {
@@ -91,6 +91,15 @@ struct span {
  * touch, and the variable that it starts from. */
 struct reach {
     uint64_t pc, low, high, base, size;
+};
+
+/* ENTRY_ARRAYS likewise, in the order of the code: an access, and the array that it counts from.
+ * The first may instead give the size of the largest that is kept in registers. */
+struct array_site {
+    uint64_t pc;
+    uint32_t space, is_second, base, size;
+    _Atomic uint32_t has_hit; /* the rest is the checker's own */
+    struct finding *_Atomic outside;
 };
 
 /* The answer to ENTRY_CODE is these, each followed by its text. */

@@ -10,13 +10,28 @@ enum {
     WATCH_STORE = 1 << 1, /* an atomic is both */
     WATCH_SCALAR = 1 << 2,
     WATCH_ACQUIRES = 1 << 3, /* the wave may learn from it what other waves have done */
-    /* These reach no memory. They move shadows, or say that an undefined value was used. */
-    WATCH_UNDEFINED = 1 << 4,
-    WATCH_COMPUTED = 1 << 5,
-    WATCH_BRANCH = 1 << 6,
-    WATCH_ADDRESS = 1 << 7,
-    WATCH_IN_PLACE = 1 << 8, /* a load that generated code makes itself */
-    WATCH_SHADOWS = WATCH_UNDEFINED | WATCH_COMPUTED | WATCH_BRANCH | WATCH_ADDRESS,
+    /* These two reach no memory. */
+    WATCH_STATES = 1 << 4,    /* moves the complements of the bytes' states */
+    WATCH_IN_FLIGHT = 1 << 5, /* announces an access to LDS, and its place in its queue */
+    WATCH_SECOND = 1 << 6,    /* of an instruction's two accesses to LDS */
+    WATCH_IN_PLACE = 1 << 7,  /* a load that generated code makes itself */
+};
+
+/* What generated code tells the checker of some lanes, with two numbers. A distance is to an
+ * earlier instruction, and a register has its number as a source operand. */
+enum note {
+    NOTE_BRANCH,        /* an undefined value decides one: its origin */
+    NOTE_ADDRESS,       /* likewise */
+    NOTE_EARLY,         /* the distance to a load; twice its register, plus one for a write */
+    NOTE_HAZARD,        /* a distance; how many wait states are missing */
+    NOTE_LANDED,        /* a queue; the last of its tickets that is surely done */
+    NOTE_INDEXED_WRITE, /* nothing; the index into an array of registers */
+    /* These may make a register undefined, which is their first number. */
+    NOTE_INDEXED_READ, /* the index */
+    NOTE_UNWRITTEN,    /* here and below, which of its bits */
+    NOTE_INACTIVE_LANE,
+    NOTE_CUT_MASK,
+    NOTE_NOT_FINITE,
 };
 
 /* The arguments of a routine in routines.h. It has either strides or offsets, or neither. */
@@ -63,6 +78,8 @@ struct observer {
     void (*wave_failed)(struct wave *, const struct report *);
     enum exit (*run_op)(struct wave *, const struct op *); /* in the first tier's place */
     enum verdict (*access)(struct wave *, struct watched *);
+    /* Gives the number of an origin, or -1 for what VERDICT_REDO means. */
+    int32_t (*note)(struct wave *, enum note, uint64_t mask, uint32_t a, uint32_t b);
 };
 
 /* Makes the choices that a card is free to make. Any may be NULL. */

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from pumice.native import abi
-from pumice.semantics.ssa import BITS, PLACES, Node, Op
+from pumice.semantics.ssa import BITS, NOTES, PLACES, Node, Op
 from pumice.translate.cpu.analysis.ramps import lane_offsets
 from pumice.translate.cpu.frame import WAVE, Frame, Loop, Slice
 from pumice.translate.cpu.matrix import multiplier
@@ -75,6 +75,8 @@ class BlockWriter:
             return
         if op in (Op.LOAD, Op.STORE, Op.ATOMIC):
             self._accesses.perform(node)
+        elif op in NOTES:
+            self._note(node)
         elif op in (Op.ASSUME, Op.REQUIRE):
             self._guard(node.args[-1], node.detail)
             self._scalars[node] = self.scalar(node.args[0])
@@ -144,6 +146,20 @@ class BlockWriter:
         passed = self._ir.fresh("checked")
         self._ir.branch(condition, passed, self._on_failure(guard_site), likely=True)
         self._ir.begin(passed)
+
+    def _note(self, node: Node) -> None:
+        ir, (mask, *details) = self._ir, map(self.scalar, node.args)
+        before, telling, after = ir.label, ir.fresh("note"), ir.fresh("noted")
+        ir.branch(ir.op("icmp eq", mask, 0), after, telling, likely=True)
+        ir.begin(telling)
+        self._accesses.mark(node)
+        what = integer(int(node.detail)), self._frame.mask(mask)
+        origin = ir.call("pumice_watch_note", "i32", WAVE, *what, *details)
+        ir.do(f"br label %{after}")
+        ir.begin(after)
+        self._scalars[node] = ir.let("i32", f"phi i32 [0, %{before}], [{origin.name}, %{telling}]")
+        if node.op is Op.TAINT:
+            self._go_on_if(ir.op("icmp sge", self._scalars[node], 0))
 
     def _directed_fma(self, node: Node) -> None:
         ir, frame = self._ir, self._frame

@@ -107,7 +107,7 @@ class Accesses:
         if lanes not in view.windows:
             length = (max(offsets) - start + load.detail.size) // unit
             if view.may_fault and not lanes.offset:
-                self._mark(load)
+                self.mark(load)
             # Volatile, so that LLVM cannot tear a 64-bit value by loading its halves apart.
             how = "volatile" if view.may_fault and any(offsets) else ""
             view.windows[lanes] = [
@@ -137,7 +137,7 @@ class Accesses:
         interleaved = ir.cast("trunc", interleaved, _element(node))
         ir.store(interleaved, lanes.within(self._packed[node], lane_size))
 
-    def _mark(self, node: Node) -> None:
+    def mark(self, node: Node) -> None:
         """Say which instruction is at work, in case it faults. In the first tier, C does."""
         if node in self._places:
             self._ir.store(integer(self._places[node]), self._frame.field("pc"), "volatile", 4)
@@ -159,7 +159,7 @@ class Accesses:
 
     def _routine(self, node: Node, buffer: Typed, flags: int = 0) -> Typed:
         ir, frame, access = self._ir, self._frame, node.detail
-        self._mark(node)
+        self.mark(node)
         kind = integer(abi.access_kind(access.space, access.size, access.atomic))
         common = WAVE, kind, frame.mask(self._scalar(node.args[0])), buffer
         form, address = self._routine_address(node)
@@ -306,7 +306,7 @@ class Accesses:
         ir.branch(simple, quick, slow)
         ir.begin(quick)
         if not in_lds:
-            self._mark(node)
+            self.mark(node)
         length = _GROUP * max(access.size // 4, 1)
         for index, target in enumerate(ir.spread(pointer, strides[_GROUP_BITS:])):
             data = ir.load(_element(node), ir.at(buffer, index * _GROUP * access.size), length)
@@ -329,7 +329,7 @@ def _is_spill(access: Node) -> bool:
 
 def _is_direct(access: Node) -> bool:
     detail = access.detail
-    is_free = not detail.watch or (detail.watch == Watch.LOAD and access.varying)
+    is_free = not detail.watch or (detail.watch & ~Watch.SECOND == Watch.LOAD and access.varying)
     return bool(detail.in_place or (detail.affine and detail.space is Space.LDS and is_free))
 
 

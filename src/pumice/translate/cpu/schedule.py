@@ -22,10 +22,10 @@ ARRAYS = frozenset({Op.READ_VECTOR, Op.TABLE, Op.PERMUTE, Op.PUSH, Op.DIRECTED_F
 _WHOLE_WAVE = frozenset(
     {Op.LOAD, Op.PERMUTE, Op.PUSH, Op.DIRECTED_FMA, Op.READ_LANE, Op.MATRIX, Op.ELEMENT}
 )
-_FALLIBLE = frozenset({Op.LOAD, Op.ATOMIC, Op.ASSUME, Op.REQUIRE})
+_FALLIBLE = frozenset({Op.LOAD, Op.ATOMIC, Op.ASSUME, Op.REQUIRE, Op.TAINT})
 _BEFORE_WRITES = _WHOLE_WAVE | _FALLIBLE
 _LONGEST_UNROLLED = 400  # nodes; compiling takes time in proportion
-_AFTER_WRITES = frozenset({Op.STORE, Op.WRITE_SCALAR, Op.COUNT})
+_AFTER_WRITES = frozenset({Op.STORE, Op.WRITE_SCALAR, Op.COUNT, Op.REPORT})
 
 
 @dataclass

@@ -10,10 +10,10 @@ from pumice.isa.instruction import Form
 from pumice.native import abi
 from pumice.semantics.graph import Graph
 from pumice.semantics.ssa import Exit, Op
+from pumice.translate.checks import unit_of
 from pumice.translate.cpu.block import INSTRUCTION, BlockWriter
 from pumice.translate.cpu.frame import Frame
 from pumice.translate.evaluation import Evaluation
-from pumice.translate.flow import Unit
 from pumice.translate.llvm import integer
 from pumice.translate.requests import Host, Machine, Source
 from pumice.translate.template import FixedMode, template
@@ -45,9 +45,9 @@ def _handlers_of(machine: Machine, mode: FixedMode) -> Callable[[Form], tuple[in
 def encode(source: Source) -> tuple[bytes, dict[int, Handler]]:
     """An `abi.UnitHeader` with its ops and blocks, and the handlers that they name."""
     if source.mode & abi.MODE_SHADOWED:
-        machine = source.machine._replace(hook="shadows")
+        machine = source.machine._replace(hook=f"{source.machine.hook}+shadows")
         source = source._replace(machine=machine, mode=source.mode ^ abi.MODE_SHADOWED)
-    unit = Unit(source)
+    unit = unit_of(source)
     handlers: dict[int, Handler] = {}
     ops, blocks = [], []
     entry, returns = unit.source.entry, set(unit.return_points)
@@ -67,7 +67,7 @@ def encode(source: Source) -> tuple[bytes, dict[int, Handler]]:
             )
         )
     extent = unit.extent.start - entry, len(unit.extent)
-    header = abi.UnitHeader(len(ops), len(blocks), unit.entry, *extent, unit.may_poll)
+    header = abi.UnitHeader(len(ops), len(blocks), unit.entry, *extent, unit.may_poll, source.given)
     return b"".join([bytes(header), *ops, *map(bytes, blocks)]), handlers
 
 

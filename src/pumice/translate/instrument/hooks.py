@@ -4,11 +4,12 @@ from collections.abc import Callable
 from enum import IntEnum, auto
 
 from pumice.isa.encodings import VECTOR_ALU, Encoding
-from pumice.isa.instruction import EXEC, Form
+from pumice.isa.instruction import Form
 from pumice.semantics.graph import Graph, replay
 from pumice.semantics.ssa import ACCESSES, Exit, Node, Op, Space, Type, Watch
-from pumice.semantics.values import U64, Value, pair
-from pumice.translate.instrument.shadows import add_shadows
+from pumice.semantics.values import U64, Value
+from pumice.translate.instrument.nans import NanPropagation, add_alarm
+from pumice.translate.instrument.shadows import Propagation, active_lanes
 
 BYTES_LOADED, BYTES_STORED = 0, 1
 
@@ -55,6 +56,7 @@ def count_bytes(graph: Graph, nodes: list[Node], form: Form, wave_size: int) -> 
 def watch(graph: Graph, nodes: list[Node], form: Form, wave_size: int) -> None:
     """Show every access to the observer."""
     used = {node.args[0] for node in nodes if node.op is Op.PART}
+    second = [node for node in nodes if node.op in ACCESSES and node.detail.space is Space.LDS][1:]
     is_coherent = any(node.op is Op.FENCE for node in nodes)
 
     def visit(node: Node, args: list[Node]) -> Node:
@@ -63,6 +65,7 @@ def watch(graph: Graph, nodes: list[Node], form: Form, wave_size: int) -> None:
             how = Watch.LOAD * (node.op is not Op.STORE) | Watch.STORE * (node.op is not Op.LOAD)
             acquires = node in used if node.op is Op.ATOMIC else is_coherent
             how |= Watch.SCALAR * detail.scalar | Watch.ACQUIRES * acquires
+            how |= Watch.SECOND * (node in second)
             detail = detail._replace(watch=int(how))
         return graph.make(node.op, node.type, *args, detail=detail)
 
@@ -71,7 +74,18 @@ def watch(graph: Graph, nodes: list[Node], form: Form, wave_size: int) -> None:
 
 def watch_with_shadows(graph: Graph, nodes: list[Node], form: Form, wave_size: int) -> None:
     watch(watched := Graph(), nodes, form, wave_size)
-    add_shadows(graph, watched.nodes(), wave_size)
+    Propagation(graph, wave_size).add(watched.nodes())
+
+
+def watch_for_nans(graph: Graph, nodes: list[Node], form: Form, wave_size: int) -> None:
+    watch(watched := Graph(), nodes, form, wave_size)
+    add_alarm(graph, watched.nodes(), form, wave_size)
+
+
+def watch_with_nans(graph: Graph, nodes: list[Node], form: Form, wave_size: int) -> None:
+    watch(watched := Graph(), nodes, form, wave_size)
+    nodes = watched.nodes()
+    NanPropagation(graph, wave_size, nodes, form).add(nodes)
 
 
 def _class_of(form: Form, nodes: list[Node]) -> Counter:
@@ -87,9 +101,7 @@ def trace(graph: Graph, nodes: list[Node], form: Form, wave_size: int) -> None:
     one, kind = Value(graph, graph.const(Type.I32, 1)), _class_of(form, nodes)
     _count(graph, kind, one * (2 if form.encoding is Encoding.VOPD else 1))
     if Counter.VECTOR <= kind <= Counter.LDS:
-        low, high = (one.like(EXEC + n).apply(Op.READ_SCALAR) for n in (0, 1))
-        exec = low if wave_size == 32 else pair(low, high)
-        _count(graph, Counter.ACTIVE_LANES, exec.apply(Op.CTPOP))
+        _count(graph, Counter.ACTIVE_LANES, active_lanes(graph, wave_size).apply(Op.CTPOP))
         _count(graph, Counter.LANES, one * wave_size)
     watch(graph, nodes, form, wave_size)
 
@@ -97,6 +109,10 @@ def trace(graph: Graph, nodes: list[Node], form: Form, wave_size: int) -> None:
 HOOKS: dict[str, Callable[[Graph, list[Node], Form, int], None]] = {
     "count-bytes": count_bytes,
     "watch": watch,
-    "shadows": watch_with_shadows,
+    # The checker's. Their units have probes too, and each has a shadow unit.
+    "check": watch,
+    "check+shadows": watch_with_shadows,
+    "check-nans": watch_for_nans,
+    "check-nans+shadows": watch_with_nans,
     "trace": trace,
 }

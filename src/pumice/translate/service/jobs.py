@@ -5,11 +5,11 @@ import pickle
 import sys
 import traceback
 
+from pumice.translate.checks import unit_of
 from pumice.translate.cpu.analysis.specialize import Plan
 from pumice.translate.cpu.compiled import CompiledUnit
 from pumice.translate.cpu.machine_code import assemble, describe_host
 from pumice.translate.cpu.threaded import Handler, handler_ir
-from pumice.translate.flow import Unit
 from pumice.translate.requests import Assumptions, Host, Layout, Source
 
 
@@ -19,7 +19,7 @@ def build_handlers(handlers: list[Handler], host: Host) -> list[bytes]:
 
 def compile_unit(source: Source, layout: Layout, assumed: Assumptions, host: Host) -> bytes:
     """An `abi.VersionHeader`, its tables and its blob."""
-    compiled = CompiledUnit(Plan(Unit(source), layout, assumed), host)
+    compiled = CompiledUnit(Plan(unit_of(source), layout, assumed), host)
     return compiled.tables() + assemble(compiled.module(), host)
 
 

@@ -169,13 +169,9 @@ static size_t split_at_mapping(struct wave *wave, const struct watched *it, uint
 static bool check_scratch(struct wave *wave, const struct watched *it, uint32_t offset,
                           uint32_t lane)
 {
-    struct checked_wave *state = checked(wave);
-    uint32_t limit = state->dispatch->scratch_size, size = it->access.size;
-    if (is_within(limit, offset, size)) {
-        if (wave->is_tainted && it->how & WATCH_STORE)
-            memset(state->scratch_states + (size_t)lane * limit + offset, DEFINED, size);
+    uint32_t limit = checked(wave)->dispatch->scratch_size;
+    if (is_within(limit, offset, it->access.size))
         return true;
-    }
     bool is_near = offset + SCRATCH_MARGIN < limit + 2 * SCRATCH_MARGIN; /* on either side */
     bool may_be_speculative = !(it->how & WATCH_STORE) && !is_near;
     if (!may_be_speculative)
@@ -238,6 +234,8 @@ __attribute__((noinline)) static enum verdict check_fully(struct wave *wave, str
         bool is_astray;
         if (space == SPACE_PRIVATE) {
             is_astray = !check_scratch(wave, it, address, lane);
+            is_undefined |= !is_astray && scratch_access(wave, address, it->access.size,
+                                                         1ull << lane, it->how & WATCH_STORE);
         } else {
             size_t size = split_at_mapping(wave, it, address, wanted_size(it));
             struct region *region = region_of(wave, it, space, address, size, &is_astray);
@@ -260,8 +258,12 @@ __attribute__((noinline)) static enum verdict check_fully(struct wave *wave, str
 
 enum verdict check_access(struct wave *wave, struct watched *it)
 {
-    if (it->how & WATCH_SHADOWS)
+    if (it->how & WATCH_STATES)
         return shadows_move(wave, it);
+    if (it->how & WATCH_IN_FLIGHT)
+        return flights_access(wave, it);
+    if (it->access.space == SPACE_LDS || it->access.space == SPACE_PRIVATE)
+        arrays_check(wave, it);
     struct checked_wave *state = checked(wave);
     if (state->polled_count)
         races_settle(state);

@@ -72,6 +72,7 @@ static void start_workgroup(struct dispatch *dispatch, struct workgroup *workgro
     state->has_acquired = false;
     state->counter = NULL;
     state->ended = 0;
+    wave_checks_start(&state->checks);
     state->lds.size = its->lds_size;
     state->lds.stores.bound = state->lds.loads.bound = 0;
     state->lds.memory = memset(workgroup->lds, POISON, its->lds_size);
@@ -86,7 +87,7 @@ static void start_wave(struct wave *wave, uint32_t index)
     state->dispatch = current_worker->dispatch->observed;
     state->workgroup = current_worker->workgroup->observed;
     state->index = index;
-    state->polled_count = 0;
+    state->polled_count = state->scratch.known = 0;
     state->depth = state->has_acquired = state->must_redo = wave->is_tainted = false;
 }
 
@@ -147,6 +148,7 @@ static void pass_barrier(struct workgroup *workgroup)
             state->has_acquired |= checked(wave)->has_acquired;
         }
     }
+    flights_pass_barrier(workgroup);
     if (state->ended) {
         uint64_t stamp = (uint64_t)state->serial << STAMP_WORKGROUP | (state->ended - 1)
                                                                           << STAMP_WAVE;
@@ -197,4 +199,5 @@ const struct observer checker = {
     .wave_failed = fail,
     .run_op = shadows_run_op,
     .access = check_access,
+    .note = take_note,
 };

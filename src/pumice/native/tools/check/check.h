@@ -1,9 +1,10 @@
 /* `pumice check`. docs/checking.md has the rules that these files apply. */
 #pragma once
 
-#include "tools/tools.h"
+#include "tools/check/wave/wave.h"
 
-/* What each byte is. A new page of shadows is all UNWRITTEN. */
+/* What each byte is. A new page of shadows is all UNWRITTEN. In LDS and private memory, the bits
+ * above COMPUTED may hold the number of an origin. */
 enum { UNWRITTEN, COMPUTED, DEFINED = 0xFF };
 /* New memory is filled with this, so that what the CPU writes there shows. */
 enum { POISON = 0xCB };
@@ -109,6 +110,7 @@ struct checked_workgroup {
     uint32_t ended;          /* one more than the number of a wave that has, or zero */
     uint32_t put_off_count;
     struct put_off_load put_off[1024];
+    struct wave_checks checks;
 };
 
 struct checked_wave {
@@ -120,12 +122,11 @@ struct checked_wave {
     const uint64_t *polled[5 * MAX_LANES];
     uint64_t returns[64];
     const struct unit *unit, *shadow_unit; /* the same code with shadows, once it is tainted */
-    uint8_t *scratch_states;
-    size_t scratch_capacity;
-    struct origin {
+    struct scratch_shadow scratch;
+    struct place {
         uint64_t address, pc;
         enum space space;
-    } origins[MAX_LANES]; /* where each lane last loaded something undefined */
+    } loaded[MAX_LANES]; /* where each lane last loaded something that has origin zero */
 };
 
 INLINE struct checked_wave *checked(const struct wave *wave)
@@ -228,6 +229,7 @@ bool slabs_allow(struct allocation *it, const struct watched *access, uint64_t a
 
 /* variables.c. NULL unless the wave's instruction is meant for a variable. */
 const struct reach *variables_reach(const struct wave *wave, uint64_t address);
+void *unit_answer(const struct unit *unit, uint32_t kind, size_t *length); /* the driver's, kept */
 
 /* order.c */
 void order_load_runtime(void **core, void **amd);
@@ -261,6 +263,9 @@ bool shadows_are_defined(const struct region *region, uint64_t offset, size_t si
 void shadows_taint(struct wave *wave);
 enum exit shadows_run_op(struct wave *wave, const struct op *op);
 enum verdict shadows_move(struct wave *wave, struct watched *it);
+uint32_t shadows_spoil(struct wave *wave, uint64_t lanes, uint32_t number, uint32_t bits,
+                       const struct origin *origin);
+void shadows_report_use(struct wave *wave, uint32_t lane, enum action action, uint32_t origin);
 
 /* findings.c */
 struct event event_of(const struct wave *wave, uint32_t lane, enum action action);

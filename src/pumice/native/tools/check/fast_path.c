@@ -215,7 +215,7 @@ INLINE uint64_t by_shape(struct wave *wave, const struct watched *it, enum actio
 uint64_t fast_path_lanes(struct wave *wave, const struct watched *it)
 {
     if (it->access.space == SPACE_PRIVATE)
-        return it->mask;
+        return scratch_passes(wave, it) ? 0 : it->mask;
     switch (action_of(it)) {
     case ACTION_LOAD:
         return by_shape(wave, it, ACTION_LOAD);

@@ -6,43 +6,41 @@ enum { BUCKETS = 1024, MODULE_REACH = 1 << 30 };
 
 struct known {
     uint64_t entry;
-    uint32_t code_epoch;
-    struct reach *reaches; /* by their instructions' addresses */
-    size_t count;
+    uint32_t code_epoch, kind;
+    struct reply reply;
     struct known *next;
 };
 
 LOCK(lock);
 static struct known *_Atomic table[BUCKETS];
 
-static const struct known *look_up(const struct code_key *key)
+static const struct known *look_up(const struct code_key *key, uint32_t kind)
 {
     const struct known *it = table[key->address / 256 % BUCKETS];
-    while (it && it->entry != key->address)
+    while (it && (it->entry != key->address || it->kind != kind))
         it = it->next;
     return it && it->code_epoch == key->code_epoch ? it : NULL;
 }
 
 /* Other code can come to the same address only where addresses are reused. */
-static const struct known *known_of(const struct unit *unit)
+void *unit_answer(const struct unit *unit, uint32_t kind, size_t *length)
 {
     struct code_key key = unit->key;
     key.code_epoch = heap_is_sparse(key.address) ? 0 : key.code_epoch;
-    const struct known *found = look_up(&key);
-    if (found)
-        return found;
-    HOLD(lock);
-    if (!(found = look_up(&key))) {
-        struct message request = {REQUEST_JOURNAL, ENTRY_REACHES, code_epoch(),
-                                  .length = sizeof key};
-        struct reply reply = ask_driver(CONNECTION_CODE, request, &key);
-        struct known *it = allocate(sizeof *it);
-        *it =
-            (struct known){key.address, key.code_epoch, reply.data,
-                           reply.length / sizeof(struct reach), table[key.address / 256 % BUCKETS]};
-        found = table[key.address / 256 % BUCKETS] = it;
+    const struct known *found = look_up(&key, kind);
+    if (!found) {
+        HOLD(lock);
+        if (!(found = look_up(&key, kind))) {
+            struct message request = {REQUEST_JOURNAL, kind, code_epoch(), .length = sizeof key};
+            struct known *it = allocate(sizeof *it);
+            *it = (struct known){key.address, key.code_epoch, kind,
+                                 ask_driver(CONNECTION_CODE, request, &key),
+                                 table[key.address / 256 % BUCKETS]};
+            found = table[key.address / 256 % BUCKETS] = it;
+        }
     }
-    return found;
+    *length = found->reply.length;
+    return found->reply.data;
 }
 
 static int compare(const void *pc, const void *reach)
@@ -57,6 +55,7 @@ const struct reach *variables_reach(const struct wave *wave, uint64_t address)
     if (address - pc + MODULE_REACH > 2ull * MODULE_REACH ||
         address - queue->ring < queue->ring_size)
         return NULL;
-    const struct known *it = known_of(wave->variant->unit);
-    return it->count ? bsearch(&pc, it->reaches, it->count, sizeof *it->reaches, compare) : NULL;
+    size_t length;
+    const struct reach *all = unit_answer(wave->variant->unit, ENTRY_REACHES, &length);
+    return length ? bsearch(&pc, all, length / sizeof *all, sizeof *all, compare) : NULL;
 }

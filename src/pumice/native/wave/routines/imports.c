@@ -42,6 +42,7 @@ static const struct {
     ROUTINE(watch_lanes),
     ROUTINE(watch_update),
     ROUTINE(watch_uniform),
+    ROUTINE(watch_note),
     ROUTINE(permute),
     ROUTINE(push),
     ROUTINE(directed_fma),

@@ -46,3 +46,4 @@ void *watch_update(struct wave *wave, struct access access, uint64_t mask, char 
                    composite_atomic *composite, uint32_t how);
 void *watch_uniform(struct wave *wave, struct access access, uint64_t mask, char *buffer,
                     uint64_t address, uint32_t how);
+int32_t watch_note(struct wave *wave, enum note what, uint64_t mask, uint32_t a, uint32_t b);

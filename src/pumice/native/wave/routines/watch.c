@@ -54,3 +54,8 @@ void *watch_uniform(struct wave *wave, struct access access, uint64_t mask, char
     memset(buffer, 0, access.size);
     return watch(wave, &(struct watched){access, how, mask, buffer, address});
 }
+
+int32_t watch_note(struct wave *wave, enum note what, uint64_t mask, uint32_t a, uint32_t b)
+{
+    return observer.note(wave, what, mask, a, b);
+}

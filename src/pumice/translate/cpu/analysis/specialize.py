@@ -73,7 +73,7 @@ class Specialized(Evaluation):
             written = {number.constant for number in self.scalars}
             kept = after.constants.items()
             safe = VCC if None in written else 0
-            return Facts({n: value for n, value in kept if n >= safe and n not in written})
+            return Facts({n: v for n, v in kept if safe <= n < abi.PROBES and n not in written})
         for number, value in self.scalars.items():
             after.constants.pop(number.detail, None)
             if live.scalars >> number.detail & 1:
@@ -150,7 +150,7 @@ class Plan:
         self.starts_plainly = (
             bool(layout)
             and self.facts[unit.entry] == first
-            and not self._is_indirect(unit.blocks[unit.entry])
+            and not unit.blocks[unit.entry].is_indirect
         )
 
     def edge(self, body: Body, successor: int | None) -> Specialized:
@@ -170,10 +170,7 @@ class Plan:
 
     def _entering(self, index: int, facts: Facts) -> Facts:
         facts = facts.restrict(self.liveness.at_entry[index])
-        return Facts(facts.constants) if self._is_indirect(self.unit.blocks[index]) else facts
-
-    def _is_indirect(self, block: Block) -> bool:
-        return self.unit.template(block.instructions[0]).indirect
+        return Facts(facts.constants) if self.unit.blocks[index].is_indirect else facts
 
     def _evaluate(self, block: Block, facts: Facts) -> Body:
         unit, assumed = self.unit, self._assumed
@@ -191,7 +188,7 @@ class Plan:
             roll = bits * (0x9E3779B1 * (2 * block.index + 1)) >> 28
             evaluation.require(roll.ne(0).node, abi.NO_GUARD)
         live, widens = self.liveness.at_end(block), self.liveness.widens(block)
-        after = evaluation.finish(live, widens, self._is_indirect(block))
+        after = evaluation.finish(live, widens, block.is_indirect)
         successors = [] if block.exit is Exit.CALL else block.successors
         if block.exit is Exit.BRANCH and evaluation.condition and len(successors) == 2:
             taken = evaluation.condition.constant
