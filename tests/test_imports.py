@@ -13,7 +13,7 @@ PACKAGE = CHECKOUT / "src/pumice"
 EVERYONE_S = {"errors", "quantities", "cache", "blocks"}
 TRANSLATOR = {"isa", "binary", "semantics", "translate"}
 BELOW_THE_TOOLS = {*TRANSLATOR, "native", "driver", "compiler", "runtime"}
-TOOLS = {"check", "debug", "doctor", "inspection", "testing", "trace"}
+TOOLS = {"check", "counting", "debug", "doctor", "inspection", "testing", "trace"}
 MAY_IMPORT = {
     "errors": set(),
     "quantities": set(),
@@ -29,7 +29,8 @@ MAY_IMPORT = {
     "runtime": BELOW_THE_TOOLS - {"semantics", "translate"},
     **dict.fromkeys(TOOLS, BELOW_THE_TOOLS),
     "triton": {*BELOW_THE_TOOLS, "inspection"},
-    "testing": {*BELOW_THE_TOOLS, "check", "triton", "doctor"},
+    "counting": {*BELOW_THE_TOOLS, "inspection"},
+    "testing": {*BELOW_THE_TOOLS, "check", "counting", "triton", "doctor"},
     "cli": BELOW_THE_TOOLS | TOOLS,
     "__init__": {"runtime"},
     "__main__": {"cli"},

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from pumice.isa import instruction
-from pumice.native import abi, journal
+from pumice.native import abi, journal, tallies
 from pumice.semantics import ssa, state
 from tests import layouts
 
@@ -21,7 +21,7 @@ def test_python_and_c_agree_on_every_struct_and_number(tmp_path):
             facts += layouts.assertions(c_name, value, is_whole=value is not abi.Wave)
         elif name.isupper() and not name.endswith("_OFFSET"):
             facts.append(f"{name} == {value}")
-    for name, value in vars(journal).items():
+    for name, value in (vars(journal) | vars(tallies)).items():
         if isinstance(value, type(ctypes.Structure)) and value is not ctypes.Structure:
             facts += layouts.assertions(re.sub(r"(?<=.)(?=[A-Z])", "_", name).lower(), value)
         elif name.isupper():

@@ -8,6 +8,7 @@ from pumice.isa.targets import Feature, Target
 
 _LAYOUT = struct.Struct("<III4xq20xIIIHH4x")
 DESCRIPTOR_SIZE = _LAYOUT.size
+PRELOAD_PROLOGUE = 256  # code for firmware that cannot preload, which the card then skips
 
 
 class Property(IntFlag):
@@ -50,6 +51,11 @@ class Descriptor(NamedTuple):
         """The MODE register: rounding and denormals, DX10_CLAMP, IEEE and FP16_OVFL."""
         dx10_clamp, ieee, overflow = (self.rsrc1 >> bit & 1 for bit in (21, 23, 26))
         return self.rsrc1 >> 12 & 0xFF | dx10_clamp << 8 | ieee << 9 | overflow << 23
+
+    @property
+    def spans_two_units(self) -> bool:
+        """From gfx10 on, whether a workgroup has a whole workgroup processor."""
+        return bool(self.rsrc1 >> 29 & 1)
 
     @property
     def workitem_ids(self) -> int:

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from pumice.cli import launch
+from pumice.cli.counting import counted, covering
 from pumice.driver.config import Config
 
 _FOUND = 1
@@ -15,6 +16,7 @@ _OUTPUT = launch.JSON_REPORT
 @click.command(context_settings={"allow_interspersed_args": False})
 @launch.gpu_options
 @launch.stats_option
+@launch.coverage_option
 @click.option(
     "--json", "json_file", type=_OUTPUT, metavar="FILE", help="Write the findings as JSON."
 )
@@ -28,6 +30,7 @@ _OUTPUT = launch.JSON_REPORT
 def check(
     config: Config,
     stats: Path | None,
+    coverage: Path | None,
     json_file: Path | None,
     sarif: Path | None,
     leak_check: bool,
@@ -51,8 +54,10 @@ def check(
 
     filters = Filters(kernel, exclude_kernel, read_suppressions(suppressions))
     launch.check_writable(stats, json_file, sarif)
-    with observe(checking(config, leak_check, nan_check), command, CHECK_VARIABLES) as run:
-        entries = list(run.entries)
+    with covering(coverage, command) as counts:
+        config = checking(counted(config, counts), leak_check, nan_check)
+        with observe(config, command, CHECK_VARIABLES) as run:
+            entries = list(run.entries)
     everything = fold(each for each in entries if isinstance(each, FindingEntry))
     findings = list(filter(filters.wants, everything))
     ran = {each.kernel for each in entries if isinstance(each, SpanEntry) and not each.is_internal}

@@ -92,6 +92,12 @@ _GPU_OPTIONS = (
 stats_option = click.option(
     "--stats", type=JSON_REPORT, metavar="FILE", help="Write counts and times to FILE, as JSON."
 )
+coverage_option = click.option(
+    "--coverage",
+    type=ReportFile(b"TN:\nSF:"),
+    metavar="FILE",
+    help="Write which lines of the kernels ran to FILE, for lcov. Build them with -g.",
+)
 suppressions_option = click.option(
     "--suppressions",
     multiple=True,
@@ -136,8 +142,11 @@ def run_program(
     config: Config, command: Sequence[str], variables: Mapping[str, str] = {}
 ) -> tuple[int, Outcome]:
     """The program's status, or minus its signal, and what the driver has to say."""
-    if config.nvidia_gpu and config.tool:
-        raise Error("check, debug and trace need --backend cpu")
+    if config.nvidia_gpu and (config.tool or config.tallies):
+        raise Error("check, debug and trace need --backend cpu, as do profile and --coverage")
+    if config.tallies:  # with its cache on, comgr would embed the preprocessor's output
+        embedding = opencl_debug_variables("-Wf,-gembed-source")
+        variables = {**variables, **embedding, "AMD_COMGR_CACHE": "0"}
     program.hold_signals()
     driver = Instance(config)
     environment = program.original_environment() | dict(variables)
@@ -185,10 +194,10 @@ def write_json(path: Path | None, value: object) -> None:
             path.write_text(json.dumps(value, indent=2) + "\n")
 
 
-def opencl_debug_variables() -> dict[str, str]:
+def opencl_debug_variables(*options: str) -> dict[str, str]:
     """ROCm's OpenCL drops a program's own -g, so its front end is told directly."""
     name = "AMD_OCL_BUILD_OPTIONS_APPEND"
-    return {name: f"-Wf,-g {os.environ.get(name, '')}".strip()}
+    return {name: " ".join(["-Wf,-g", *options, os.environ.get(name, "")]).strip()}
 
 
 def joining_variables(directory: Path, current: Mapping[str, str] = os.environ) -> dict[str, str]:

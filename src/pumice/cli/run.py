@@ -5,17 +5,25 @@ from pathlib import Path
 import click
 
 from pumice.cli import launch
+from pumice.cli.counting import counted, covering
 from pumice.driver.config import Config
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @launch.gpu_options
 @launch.stats_option
-# For `pumice test` and the pytest plugin, which read the findings themselves.
+@launch.coverage_option
+# For `pumice test` and the pytest plugin, which read the findings and counts themselves.
 @click.option("--check-journal", hidden=True)
+@click.option("--counts", hidden=True, default="")
 @launch.program_argument
 def run(
-    config: Config, stats: Path | None, check_journal: str | None, command: tuple[str, ...]
+    config: Config,
+    stats: Path | None,
+    coverage: Path | None,
+    check_journal: str | None,
+    counts: str,
+    command: tuple[str, ...],
 ) -> int:
     """Run PROGRAM, and its children, on a software AMD GPU.
 
@@ -28,4 +36,6 @@ def run(
         from pumice.cli.observing import CHECK_VARIABLES, checking
 
         config, variables = checking(config)._replace(journal=check_journal), CHECK_VARIABLES
-    return launch.conclude(*launch.run_program(config, command, variables), stats)
+    with covering(coverage, command) as own:
+        status, outcome = launch.run_program(counted(config, own or counts), command, variables)
+    return launch.conclude(status, outcome, stats)

@@ -16,7 +16,8 @@ def start(config: Config, name: str) -> int:
 
     Any of your processes joins it through the variables that `pumice env` prints.
     """
-    driver = Instance(config, name)
+    # `pumice stop` may be asked for coverage.
+    driver = Instance(config._replace(tallies=not config.nvidia_gpu), name)
     driver.fork()
     driver.finish(Ending.STAYS_UP)
     return 0

@@ -69,10 +69,14 @@ def vet(command: click.Command, context: click.Context, arguments: Sequence[str]
 
 
 def _discard_reports(options: list[click.Option], given: dict[str | None, list[str]]) -> None:
+    """But not one that the command is also to read."""
+    read = (each for each in options if type(each.type) is click.Path)
+    inputs = {os.path.realpath(value) for each in read for value in given.get(each.name, ())}
     for option in options:
         if isinstance(option.type, ReportFile):
             for value in given.get(option.name, ()):
-                option.type.discard(Path(value))
+                if os.path.realpath(value) not in inputs:
+                    option.type.discard(Path(value))
 
 
 def _scan(

@@ -145,6 +145,8 @@ class _Build:
         for library in self._libraries[program.language != "opencl" :]:
             flags += ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", str(library)]
         output = directory / "source.ll"
+        # Coverage and the profile need the text, which lies in no file.
+        flags += ["-gembed-source"] * ("-g" in program.options)
         flags += [*program.options, *last_options, "-S", "-emit-llvm"]
         try:
             log = clang.run("clang", *flags, source, "-o", output, directory=directory)

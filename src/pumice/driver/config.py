@@ -26,6 +26,8 @@ class Config(NamedTuple):
     tool: int = Tool.NONE.value
     journal: str = ""  # the file to which a tool's entries go
     adapts: bool = False  # whether the first GPU becomes one that a process has code for
+    tallies: bool = False  # waves count, for coverage or a profile
+    counts: str = ""  # the file to which those counts go when the program has ended
     # The rest serve Pumice's own tests; docs/development.md describes them.
     tier: int = Tier.AUTO.value
     stress: int = 0

@@ -96,9 +96,11 @@ def find_started(name: str) -> Path:
     raise Error(f"no driver called {name!r} is running; `pumice start` starts one")
 
 
-def stop_started(name: str) -> Outcome:
+def stop_started(name: str, counts: str = "") -> Outcome:
+    """The driver first writes its counts to that file, if one is named."""
     try:
-        return Outcome(*marshal.loads(ask(find_started(name), abi.Request.STOP)[1]))
+        _, answer = ask(find_started(name), abi.Request.STOP, os.fsencode(counts))
+        return Outcome(*marshal.loads(answer))
     except (OSError, EOFError):
         raise Error(f"the driver called {name!r} ended before it could answer") from None
 

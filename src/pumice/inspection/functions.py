@@ -33,18 +33,18 @@ class Functions:
         section = self._file.section(symbol.section)
         return elf.cut(section.data, symbol.address - section.address, size, repr(symbol.name))
 
-    def _symbol(self, name: str) -> Symbol:
+    def symbol(self, name: str) -> Symbol:
         if name not in self._symbols:
             raise DamagedError(f"it has no symbol {name!r}")
         return self._symbols[name]
 
     def descriptor(self, kernel: KernelMetadata) -> Descriptor:
-        symbol = self._symbol(kernel.descriptor_symbol)
+        symbol = self.symbol(kernel.descriptor_symbol)
         return Descriptor.parse(bytes(self._contents(symbol, DESCRIPTOR_SIZE)))
 
     def kernel(self, kernel: KernelMetadata) -> Function:
         name = kernel.descriptor_symbol.removesuffix(DESCRIPTOR_SUFFIX)
-        return self._function(self._symbol(name))
+        return self._function(self.symbol(name))
 
     def device_functions(self) -> list[Function]:
         sized = (each for each in self._symbols.values() if each.type == elf.STT_FUNC and each.size)

@@ -17,7 +17,6 @@ from pumice.inspection.support import CALL, checker, software_gpu
 from pumice.isa.assembly import Line, Printer
 from pumice.isa.targets import Target
 
-_WORKGROUP_PROCESSOR_MODE = 1 << 29  # in RSRC1
 _printer = cache(Printer)
 
 
@@ -80,8 +79,7 @@ class _Code:
             lacking = {f"{target} in wave{wave_size}" if self.gpu else target}
         if self._version not in VERSIONS:
             lacking.add(f"code object v{self._version}")
-        spans = bool(descriptor.rsrc1 & _WORKGROUP_PROCESSOR_MODE)
-        waves = occupancy(target.partition(":")[0], kernel, spans)
+        waves = occupancy(target.partition(":")[0], kernel, descriptor.spans_two_units)
         member, size = self._piece.member, len(function.code)
         return Kernel(name, member, kernel, size, waves, sorted(lacking), assembly)
 

@@ -78,6 +78,16 @@ class Target:
         return 160 << 10 if Feature.LARGE_LDS in self.features else 64 << 10
 
     @property
+    def lds_banks(self) -> int:
+        """Those that one wave can use."""
+        return 64 if Feature.LARGE_LDS in self.features else 32
+
+    @property
+    def cache_line(self) -> int:
+        """In bytes, of the first cache that a vector access meets."""
+        return 128 if self.generation >= Generation.GFX10 or Feature.CDNA3 in self.features else 64
+
+    @property
     def packed_workitem_ids(self) -> bool:
         """Whether x, y and z share v0, ten bits each."""
         return Feature.CDNA2 in self.features or self.generation >= Generation.GFX11

@@ -41,7 +41,7 @@ class Wave(Structure):
         *fields(c_uint64, "pages scratch scratch_capacity next_free"),
         ("counters", c_uint64 * 16),
         *fields(c_uint32, "at_semaphore patience"),
-        *fields(c_uint64, "observed is_tainted last_addresses"),
+        *fields(c_uint64, "observed is_tainted last_addresses tallies"),
     )
 
 
@@ -55,6 +55,7 @@ class UnitHeader(Structure):
         ("code_offset", c_int32),
         *fields(c_uint32, "code_size may_poll"),
         ("given", c_uint16 * 2),
+        ("tally", c_uint32),
     )
 
 
@@ -105,6 +106,8 @@ class Request(IntEnum):
     SYSFS = auto()
     CUDA = auto()
     JOURNAL = auto()
+    LOADED = auto()
+    TALLIES = auto()
     PLUG = auto()
     STOP = auto()
 
@@ -153,13 +156,14 @@ class Tool(IntEnum):
     CHECK_LEAKS = auto()
     TRACE = auto()
     DEBUG = auto()
+    PROFILE = auto()
 
 
 class Settings(Structure):
     _fields_ = (
         *fields(c_uint32, "process threads tier stress"),
         ("timeout", c_uint64),
-        *fields(c_uint32, "uses_cuda tool shuffles"),
+        *fields(c_uint32, "uses_cuda tool shuffles tallies"),
         ("seed", c_uint64),
     )
 
@@ -176,7 +180,7 @@ class QueueSetup(Structure):
     _fields_ = (
         *fields(c_uint64, "ring read_index write_index save_area"),
         *fields(c_uint32, "ring_size kind gpu gpu_id lds_size resident_waves"),
-        *fields(c_uint32, "priority generation compute_units xccs"),
+        *fields(c_uint32, "priority generation compute_units xccs cache_line lds_banks"),
     )
 
 

@@ -12,7 +12,6 @@ SPACE_REGISTER = 4
 class Entry(IntEnum):
     FINDING = 0
     SPAN = auto()
-    CODE = auto()
     REACHES = auto()
     ARRAYS = auto()
 

@@ -24,6 +24,7 @@ class Source(NamedTuple):
         0,
         0,
     )  # for the checker: how many VGPRs and SGPRs a kernel starts with
+    is_tallied: bool = False  # compiled code is to count its blocks
 
 
 class Host(NamedTuple):

@@ -4,7 +4,7 @@ import errno
 import struct
 from ctypes import sizeof
 
-from pumice.binary.descriptor import DESCRIPTOR_SIZE, Descriptor, Property
+from pumice.binary.descriptor import DESCRIPTOR_SIZE, PRELOAD_PROLOGUE, Descriptor, Property
 from pumice.driver.state.process import Call
 from pumice.errors import Error
 from pumice.isa.targets import Feature, Generation, Target
@@ -13,7 +13,6 @@ from pumice.native.uapi import MemoryFlag
 from pumice.translate.cpu.analysis import speculation
 from pumice.translate.requests import Machine, Source
 
-_PRELOAD_PROLOGUE = 256  # code for firmware that cannot preload, which the card then skips
 _MOST_USER_SGPRS = 16
 _USES_SCRATCH = 1  # in RSRC2
 _BARE_WINDOWS = (1 << 12, 1 << 18, 1 << 24)
@@ -55,7 +54,7 @@ def digest_descriptor(descriptor: Descriptor, address: int, target: Target) -> a
         raise Error(f"{target.name} has no waves of {descriptor.wave_size} lanes")
     *ids, info = (abi.NO_SGPR if number is None else number for number in system)
     return abi.Kernel(
-        entry=address + descriptor.entry_offset + _PRELOAD_PROLOGUE * bool(preloaded),
+        entry=address + descriptor.entry_offset + PRELOAD_PROLOGUE * bool(preloaded),
         wave_size=descriptor.wave_size,
         mode=descriptor.mode,
         vgprs=descriptor.vgprs(target),
@@ -116,7 +115,7 @@ def version(call: Call, message: abi.Message, payload: bytes) -> bytes:
     code = payload[-head.unit.code_size :]
     source = Source(
         _machine(call, key), code, -head.unit.code_offset, key.mode, tuple(head.unit.given)
-    )
+    )._replace(is_tallied=bool(head.unit.tally))
     lane_bits, ids = key.wave_size.bit_length() - 1, head.layout.strides[: head.layout.count]
     layout = tuple(tuple(strides[:lane_bits]) for strides in ids)
 

@@ -129,10 +129,6 @@ def _recorder(process: int) -> _Recorder:
 
 def record(call: Call, message: abi.Message, payload: bytes) -> bytes:
     config, recorder = call.system.config, _recorder(call.process.number)
-    if config.tool == abi.Tool.DEBUG and message.value == Entry.CODE:
-        from pumice.driver.explain.gdb_images import new_images
-
-        return new_images(call)
     if message.value in (Entry.REACHES, Entry.ARRAYS) and len(payload) == ctypes.sizeof(
         abi.CodeKey
     ):

@@ -84,6 +84,8 @@ def _create_queue(call: Call, args: Any) -> None:
         generation=gpu.target.generation,
         compute_units=gpu.card.compute_units,
         xccs=gpu.card.xccs,
+        cache_line=gpu.target.cache_line,
+        lds_banks=gpu.target.lds_banks,
     )
     if len(queues) == abi.MOST_QUEUES:
         raise OSError(errno.ENOMEM, "no doorbell is free")

@@ -100,6 +100,32 @@ def _journal(call: Call, message: Message, payload: bytes) -> bytes:
     return record(call, message, payload)
 
 
+def _unit(call: Call, message: Message, payload: bytes) -> bytes:
+    unit = units.unit(call, message, payload)
+    if not call.system.config.tallies:
+        return unit
+    from pumice.driver.explain.tallied_code import numbered
+
+    return numbered(call, abi.CodeKey.from_buffer_copy(payload), unit)
+
+
+def _loaded(call: Call, message: Message, payload: bytes) -> bytes:
+    if call.system.config.tool == abi.Tool.DEBUG:
+        from pumice.driver.explain.gdb_images import new_images
+
+        return new_images(call)
+    from pumice.driver.explain.tallied_code import note_code
+
+    note_code(call)
+    return b""
+
+
+def _tallies(call: Call, message: Message, payload: bytes) -> int:
+    if not call.system.config.tallies or message.size >= ADDRESS_LIMIT:
+        raise OSError(errno.EINVAL, "nothing is counted")
+    return call.system.tallies.new_file(call.process.number, message.size)
+
+
 class _Kind(NamedTuple):
     handler: Callable[[Call, Message, bytes], bytes | int]  # gives bytes, or a file to pass
     head: int = 0  # a payload is this many bytes, then any number of items
@@ -114,13 +140,15 @@ _KINDS: dict[int, _Kind] = {
     Request.EVENT_PAGE: _Kind(_event_page, is_exclusive=True),
     Request.UNMAPPED: _Kind(_unmapped, 0, ctypes.sizeof(abi.Extent), is_exclusive=True),
     Request.KERNEL: _Kind(units.kernel, _KEY_SIZE + ctypes.sizeof(abi.Shader)),
-    Request.UNIT: _Kind(units.unit, _KEY_SIZE),
+    Request.UNIT: _Kind(_unit, _KEY_SIZE),
     Request.VERSION: _Kind(units.version, ctypes.sizeof(abi.Profile)),
     Request.CUDA: _Kind(cuda.kernel, cuda.REQUEST_SIZE),
     Request.REPORT: _Kind(_report, ctypes.sizeof(abi.Report), ctypes.sizeof(abi.WavePosition)),
     Request.RECALL: _Kind(comgr.recall),
     Request.REMEMBER: _Kind(comgr.remember, ctypes.sizeof(abi.Part)),
     Request.JOURNAL: _Kind(_journal),
+    Request.LOADED: _Kind(_loaded),
+    Request.TALLIES: _Kind(_tallies),
     Request.RESTORE: _Kind(_restore),
     Request.SYSFS: _Kind(_sysfs),
 }

@@ -73,8 +73,18 @@ class Server:
         with owner, suppress(OSError):
             ending = Ending(said[0]) if (said := owner.recv(1)) else ending
             self._can_be_stopped = Ending.STAYS_UP in ending
+            self._write_counts(self._system.config.counts)
             owner.sendall(marshal.dumps(tuple(self._outcome(ending))), socket.MSG_NOSIGNAL)
         return Ending.HAS_ORPHANS in ending
+
+    def _write_counts(self, path: str) -> None:
+        if path and not self._system.config.tallies:
+            self._fail("coverage needs --backend cpu")
+        elif path:
+            try:
+                self._system.tallies.write(Path(path))
+            except OSError as error:
+                self._fail(f"cannot write {path}: {error.strerror}")
 
     def _outcome(self, ending: Ending) -> Outcome:
         system, translator = self._system, self._system.translator
@@ -174,6 +184,7 @@ class Server:
         settings = abi.Settings(process.number, config.threads, config.tier, config.stress, timeout)
         settings.uses_cuda, settings.tool = bool(config.nvidia_gpu), config.tool
         settings.shuffles, settings.seed = config.shuffle is not None, config.shuffle or 0
+        settings.tallies = config.tallies
         page = None if number else process.page.theirs
         try:
             if not number:
@@ -213,6 +224,7 @@ class Server:
             process.has_ended = True
             self._system.vram.remove(process.tenant)
             process.page.close()
+        self._system.tallies.collect(process.number)
         with suppress(OSError, KeyError):
             if self._counters().dispatches:  # so no hint will be wanted
                 self._hints.forget()
@@ -225,6 +237,7 @@ class Server:
             with self._lock:
                 connection.order(Order.DONE, value=self._plug(payload.decode(errors="replace")))
         elif kind == Request.STOP and self._can_be_stopped:
+            self._write_counts(os.fsdecode(payload))
             outcome = self._outcome(Ending(0))
             self._system.translator.close()
             remove_directory(self._directory)

@@ -17,8 +17,9 @@ from pumice.driver.state.images import Images, Loaded
 from pumice.driver.state.memory import Allocation, Buffer, Memory
 from pumice.driver.state.page import Page
 from pumice.driver.state.svm import SharedRanges
+from pumice.driver.state.tallies import Tallies
 from pumice.driver.state.vram import Tenant, Vram
-from pumice.native.abi import Order
+from pumice.native.abi import Order, Tool
 from pumice.native.uapi import PageFlag
 from pumice.translate.service.translator import Translator
 
@@ -37,6 +38,7 @@ class System:
         self.shared_buffers: WeakValueDictionary[int | bytes, Buffer] = WeakValueDictionary()
         most = min(_MOST_TRANSLATORS, max(self.host_memory // _MEMORY_PER_TRANSLATOR, 1))
         self.translator = Translator(min(config.threads, most), config.cpu, self.warn)
+        self.tallies = Tallies(directory, config.tool == Tool.PROFILE)
         self.has_failed = False  # for a reason of Pumice's own, rather than the program's
         self.has_timed_out = False
         self.pending_notes: list[str] = []

@@ -110,7 +110,11 @@ def _gpu(root: Path, gpu: Gpu) -> None:
         "width": card.memory.width,
         "mem_clk_max": card.memory.mhz,
     }
-    cache = {"processor_id_low": first_simd, "cache_line_size": 64, "type": _GPU_DATA_CACHE}
+    cache = {
+        "processor_id_low": first_simd,
+        "cache_line_size": gpu.target.cache_line,
+        "type": _GPU_DATA_CACHE,
+    }
     levels = enumerate((chip.l1, chip.l2 << 10, card.l3 << 10), 1)
     caches = [cache | {"level": level, "size": kib} for level, kib in levels if kib]
     parts = {"mem_banks": [bank], "caches": caches, "io_links": [_link(gpu.node, 0)]}

@@ -119,9 +119,10 @@ struct wave {
     uint32_t at_semaphore;
     uint32_t patience; /* if it waits for others to catch up, through how many more yields */
     void *observed;
-    uint64_t is_tainted;      /* it holds an undefined value, so it stays in the first tier */
-    uint64_t *last_addresses; /* where each access last was, for waves with this number, for
-                                 prefetching */
+    uint64_t is_tainted;         /* it holds an undefined value, so it stays in the first tier */
+    uint64_t *last_addresses;    /* where each access last was, for waves with this number, for
+                                    prefetching */
+    struct block_tally *tallies; /* one for each block of its unit, if that is counted */
     alignas(64) uint32_t scalars[SCALAR_FILE];
     alignas(64) uint32_t vectors[VECTOR_PLANES * VECTOR_REGISTERS * MAX_LANES];
 };
@@ -133,6 +134,7 @@ struct unit_header {
     int32_t code_offset;
     uint32_t code_size, may_poll;
     uint16_t given[2]; /* for the checker: how many VGPRs and SGPRs a kernel starts with */
+    uint32_t tally; /* the driver's number for it, if its blocks are counted */
 };
 
 struct op {
@@ -201,8 +203,11 @@ enum {
     REQUEST_SYSFS,    /* bring the files that management tools read up to date */
     REQUEST_CUDA,     /* takes a cuda_request; gives a cuda_translation */
     REQUEST_JOURNAL,  /* value: a kind in journal.h; address: the code epoch */
+    REQUEST_LOADED,   /* the process has loaded code; for the debugger, gives gdb_images */
+    REQUEST_TALLIES,  /* gives a file of this size, for unit_tallies */
     REQUEST_PLUG, /* in place of HELLO: takes a target's name; gives a GPU's index as the value */
-    REQUEST_STOP, /* in place of HELLO, to a driver that stays up; gives its outcome */
+    REQUEST_STOP, /* in place of HELLO, to a driver that stays up: takes a path for its counts;
+                     gives its outcome */
     ORDER_DONE,   /* value: zero, or minus an error number */
 
     /* These are answered by DONE. */
@@ -237,13 +242,13 @@ struct message {
 enum { KFD_NODE = 1 }; /* a render node is known by its minor number */
 enum { MOST_GPUS = 32, MOST_QUEUES = 1024 };
 enum { TIER_AUTO, TIER_THREADED, TIER_COMPILED };
-enum { TOOL_NONE, TOOL_CHECK, TOOL_CHECK_LEAKS, TOOL_TRACE, TOOL_DEBUG };
+enum { TOOL_NONE, TOOL_CHECK, TOOL_CHECK_LEAKS, TOOL_TRACE, TOOL_DEBUG, TOOL_PROFILE };
 
 struct settings {
     uint32_t process, threads, tier;
     uint32_t stress;  /* a seed for random yields and failed guards, or zero */
     uint64_t timeout; /* of a kernel, in nanoseconds, or zero */
-    uint32_t uses_cuda, tool, shuffles;
+    uint32_t uses_cuda, tool, shuffles, tallies;
     uint64_t seed;
 };
 
@@ -263,7 +268,7 @@ enum { QUEUE_AQL, QUEUE_SDMA, QUEUE_PM4 };
 struct queue_setup {
     uint64_t ring, read_index, write_index, save_area;
     uint32_t ring_size, kind, gpu, gpu_id, lds_size, resident_waves, priority, generation;
-    uint32_t compute_units, xccs;
+    uint32_t compute_units, xccs, cache_line, lds_banks;
 };
 
 struct code_key {

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-enum { ENTRY_FINDING, ENTRY_SPAN, ENTRY_CODE, ENTRY_REACHES, ENTRY_ARRAYS };
+enum { ENTRY_FINDING, ENTRY_SPAN, ENTRY_REACHES, ENTRY_ARRAYS };
 enum { HOST_FRAMES = 32, DEVICE_FRAMES = 8, INSTRUCTION_CLASSES = 8 };
 
 enum problem {
@@ -102,7 +102,7 @@ struct array_site {
     struct finding *_Atomic outside;
 };
 
-/* The answer to ENTRY_CODE is these, each followed by its text. */
+/* The answer to REQUEST_LOADED is these, each followed by its text. */
 struct gdb_image {
     uint64_t base, text_address, text_size;
     char path[512];

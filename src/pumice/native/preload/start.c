@@ -26,13 +26,13 @@ void start_library(void)
 void start_tools(void)
 {
     static const struct observer *const observers[] = {
-        [TOOL_CHECK] = &checker,
-        [TOOL_CHECK_LEAKS] = &checker,
-        [TOOL_TRACE] = &tracer,
-        [TOOL_DEBUG] = &debugger,
+        [TOOL_CHECK] = &checker,  [TOOL_CHECK_LEAKS] = &checker, [TOOL_TRACE] = &tracer,
+        [TOOL_DEBUG] = &debugger, [TOOL_PROFILE] = &profiler,
     };
     if (settings.tool && !observer.access)
         observer = *observers[settings.tool];
+    if (settings.tallies)
+        observer.unit_entered = tallies_enter;
     if (settings.shuffles && !scheduler.delays)
         scheduler = shuffler;
 }

@@ -33,7 +33,6 @@ EXPORT volatile struct {
     uint64_t scalars, vectors, lds, lds_size, wave_size, scratch_size, frame, pc;
 } pumice_debug;
 
-static int (*real_freeze)(uint64_t executable, const char *options);
 static struct loaded_image *_Atomic images;
 static uint64_t *worker_stack;
 
@@ -83,12 +82,9 @@ __asm__(".text\n"
         "    .cfi_endproc\n"
         ".size debug_stack_start, . - debug_stack_start\n");
 
-static int freeze(uint64_t executable, const char *options)
+static void load_images(const char *answer, size_t size)
 {
-    int status = real_freeze(executable, options);
-    struct reply reply = ask_driver(
-        CONNECTION_REPORT, (struct message){REQUEST_JOURNAL, ENTRY_CODE, code_epoch()}, NULL);
-    for (char *at = reply.data; at < (char *)reply.data + reply.length;) {
+    for (const char *at = answer; at < answer + size;) {
         struct gdb_image head;
         memcpy(&head, at, sizeof head);
         /* The whole image is reserved, so that its other symbols fall on nothing else. */
@@ -107,14 +103,6 @@ static int freeze(uint64_t executable, const char *options)
         pumice_debug_loaded();
         at += sizeof head + head.text_size;
     }
-    free(reply.data);
-    return status;
-}
-
-static void load_runtime(void **core, void **amd)
-{
-    (void)amd;
-    WRAP(core, SLOT_hsa_executable_freeze, freeze, real_freeze);
 }
 
 static const struct loaded_image *image_at(uint64_t pc)
@@ -198,17 +186,12 @@ static void describe(const struct wave *wave)
     pumice_debug.scratch_size = wave->scratch_size;
 }
 
-static uint64_t exec_of(const struct wave *wave)
-{
-    return wave->scalars[EXEC] | (wave->size == 64 ? (uint64_t)wave->scalars[EXEC + 1] << 32 : 0);
-}
-
 /* It shows the chosen lane if that is active, and otherwise the first that is. */
 static void move_to_stub(struct wave *wave, uint64_t stub)
 {
     struct debug_stack *stack = wave->observed;
     describe(wave);
-    uint64_t exec = exec_of(wave), lane = pumice_debug.lane % wave->size;
+    uint64_t exec = wave_exec(wave), lane = pumice_debug.lane % wave->size;
     lane = !exec || exec >> lane & 1 ? lane : (uint64_t)__builtin_ctzll(exec);
     char *scratch = stack->scratch + lane * wave->scratch_size;
     stack->pointer[1 + STACK_SIZE / 8] = pumice_debug.frame;
@@ -234,7 +217,7 @@ static void list_waves(void)
                 if (wave)
                     pumice_debug_waves[count++] = (__typeof__(*pumice_debug_waves)){
                         ((const struct debug_stack *)wave->observed)->stub,
-                        exec_of(wave),
+                        wave_exec(wave),
                         {group->id[0], group->id[1], group->id[2]},
                         i,
                         wave->at_barrier && wave != current_worker->wave,
@@ -299,7 +282,7 @@ static enum verdict copy_scratch(struct wave *wave, struct watched *it)
 }
 
 const struct observer debugger = {
-    .runtime_loaded = load_runtime,
+    .code_loaded = load_images,
     .dispatch_started = start_dispatch,
     .dispatch_ended = end_dispatch,
     .workgroup_started = order_waves,

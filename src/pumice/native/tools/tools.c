@@ -4,10 +4,28 @@
 enum { POOL_IS_ACCESSIBLE_BY_ALL = 15 };
 
 static int (*pool_info)(uint64_t pool, int attribute, void *value);
+static int (*real_freeze)(uint64_t executable, const char *options);
+
+void pumice_code_loaded(void)
+{
+    if (!settings.tallies && settings.tool != TOOL_DEBUG)
+        return;
+    struct reply reply = ask_driver(CONNECTION_REPORT, (struct message){REQUEST_LOADED}, NULL);
+    OBSERVE(code_loaded, reply.data, reply.length);
+    free(reply.data);
+}
+
+static int freeze(uint64_t executable, const char *options)
+{
+    int status = real_freeze(executable, options);
+    pumice_code_loaded();
+    return status;
+}
 
 void tools_load_runtime(void **core, void **amd)
 {
     pool_info = amd[SLOT_hsa_amd_memory_pool_get_info];
+    WRAP(core, SLOT_hsa_executable_freeze, freeze, real_freeze);
     SCHEDULE(runtime_loaded, core, amd);
     OBSERVE(runtime_loaded, core, amd);
 }

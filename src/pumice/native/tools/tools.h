@@ -1,4 +1,4 @@
-/* `pumice check`, `trace`, `debug` and `--shuffle`, and what they have in common. */
+/* `pumice check`, `trace`, `profile`, `debug` and `--shuffle`, and what they have in common. */
 #pragma once
 
 #include "abi/hsa_tables.h"
@@ -7,7 +7,7 @@
 #include "wave/routines/routines.h"
 #include "wave/routines/spaces.h"
 
-extern HIDDEN const struct observer checker, tracer, debugger;
+extern HIDDEN const struct observer checker, tracer, profiler, debugger;
 extern HIDDEN const struct scheduler shuffler;
 
 /* Put our function into one of HSA's tables, and keep the one that was there. */
@@ -16,6 +16,7 @@ extern HIDDEN const struct scheduler shuffler;
 
 /* tools.c */
 void tools_load_runtime(void **core, void **amd);
+EXPORT void pumice_code_loaded(void);
 bool is_device_pool(uint64_t pool);
 void journal_write(uint32_t kind, const void *entry, size_t size);
 void lane_addresses(const struct watched *watched, uint64_t addresses[MAX_LANES]);
@@ -23,3 +24,9 @@ void lane_addresses(const struct watched *watched, uint64_t addresses[MAX_LANES]
 /* check/host/hip.c, for dlsym */
 bool hip_is_wrapped(const char *name);
 void *hip_symbol(void *library, const char *name);
+
+/* tallies.c */
+void tallies_enter(struct wave *wave, enum exit exit);
+
+/* traffic.c */
+void traffic_add(struct traffic *sum, const struct watched *watched);

@@ -60,9 +60,10 @@ struct packet_signals {
 /* Any may be NULL. Queues, dispatches, workgroups and waves have a field, `observed`, for the
  * observer's own state. */
 struct observer {
-    void (*runtime_loaded)(void **core, void **amd);   /* HSA's tables of functions */
-    void *(*address_for)(size_t size, int protection); /* a hint for an anonymous mapping */
-    void (*foreign_queue_created)(void);               /* by other code than the Python API */
+    void (*runtime_loaded)(void **core, void **amd);      /* HSA's tables of functions */
+    void *(*address_for)(size_t size, int protection);    /* a hint for an anonymous mapping */
+    void (*foreign_queue_created)(void);                  /* by other code than the Python API */
+    void (*code_loaded)(const char *answer, size_t size); /* the driver's */
     void (*unmapped)(uint64_t address, uint64_t size);
     void (*dispatch_started)(struct dispatch *);
     void (*dispatch_ended)(struct dispatch *);
@@ -74,6 +75,7 @@ struct observer {
     void (*barrier_reached)(struct workgroup *);
     void (*wave_started)(struct wave *, uint32_t index);
     void (*wave_jumped)(struct wave *, enum exit, uint64_t target);
+    void (*unit_entered)(struct wave *, enum exit); /* EXIT_NEXT at its start */
     void (*wave_ended)(struct wave *);
     void (*wave_failed)(struct wave *, const struct report *);
     enum exit (*run_op)(struct wave *, const struct op *); /* in the first tier's place */

@@ -52,6 +52,15 @@ static bool is_full(const struct wave *wave)
     return (wave->scalars[EXEC] & (wave->size == 64 ? wave->scalars[EXEC + 1] : ~0u)) == ~0u;
 }
 
+/* `before` is the lanes that ran the block, and `after` those that go straight on. */
+static void tally_block(struct block_tally *tally, uint64_t before, uint64_t after)
+{
+    tally->waves++;
+    tally->lanes += __builtin_popcountll(before);
+    tally->diverted += __builtin_popcountll(before & ~after);
+    tally->splits += before & ~after && before & after;
+}
+
 /* Gives EXIT_NEXT if the wave has moved to compiled code. After it has deoptimized, that has to
  * wait a block. */
 static enum exit run_threaded(struct worker *worker, struct wave *wave, bool may_enter)
@@ -74,6 +83,7 @@ static enum exit run_threaded(struct worker *worker, struct wave *wave, bool may
         }
         const struct block *block = &unit->blocks[wave->block];
         const struct op *op = &unit->ops[block->first], *end = op + block->count;
+        uint64_t exec = wave->tallies ? wave_exec(wave) : 0;
         enum exit exit;
         __typeof__(observer.run_op) observed = observer.run_op;
         do {
@@ -81,6 +91,9 @@ static enum exit run_threaded(struct worker *worker, struct wave *wave, bool may
             exit = (observed ? observed : op->run)(wave, op);
         } while (!exit && ++op < end);
 
+        if (wave->tallies)
+            tally_block(&wave->tallies[wave->block], exec,
+                        exit == EXIT_BRANCH ? 0 : wave_exec(wave));
         if ((worker->heat += block->count) > CREDIT_STEP) {
             variant_heat(variant, worker->heat);
             worker->heat = 0;
@@ -165,6 +178,7 @@ enum exit wave_go_on(struct worker *worker, struct wave *wave, enum exit exit)
             OBSERVE(wave_jumped, wave, exit,
                     (uint64_t)wave->scalars[TARGET + 1] << 32 | wave->scalars[TARGET]);
             jump(worker, wave);
+            OBSERVE(unit_entered, wave, exit);
             if ((wave->budget -= JUMP_COST) <= 0)
                 return EXIT_YIELD;
         } else if (exit == EXIT_CATCH_UP) {

@@ -3,6 +3,7 @@
 
 #include <setjmp.h>
 
+#include "abi/tallies.h"
 #include "code/code.h"
 
 enum { MAX_WORKGROUP = 1024, MAX_WAVES = MAX_WORKGROUP / 32, MAX_LDS = 160 << 10 };
@@ -107,6 +108,11 @@ struct worker {
 };
 
 extern __thread struct worker *current_worker __attribute__((tls_model("initial-exec")));
+
+INLINE uint64_t wave_exec(const struct wave *wave)
+{
+    return wave->scalars[EXEC] | (wave->size == 64 ? (uint64_t)wave->scalars[EXEC + 1] << 32 : 0);
+}
 
 /* shape.c */
 void shape_compute(struct shape *shape, const uint32_t size[3], const struct kernel *kernel);

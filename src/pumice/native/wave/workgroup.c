@@ -176,6 +176,7 @@ static bool start_waves(struct worker *worker, struct workgroup *workgroup)
         wave->last_addresses = worker->last_addresses[i];
         start_wave(wave, workgroup, shape, i, info_sgpr);
         OBSERVE(wave_started, wave, i);
+        OBSERVE(unit_entered, wave, EXIT_NEXT);
         enum exit exit = wave_run(worker, wave);
         if (exit == EXIT_END) {
             OBSERVE(wave_ended, wave);

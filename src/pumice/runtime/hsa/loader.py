@@ -6,6 +6,7 @@ from pumice.binary.code_object import CodeObject
 from pumice.errors import Error
 from pumice.native.uapi import MemoryFlag
 from pumice.runtime.hsa.memory import Buffer, Pool
+from pumice.runtime.thunk.nodes import native_library
 
 _NONE, _RELATIVE64 = 0, 13
 # R_AMDGPU_*: the size of each, and its value given the target and the place.
@@ -42,4 +43,5 @@ def load(pool: Pool, code: CodeObject, is_exact: bool = False) -> Buffer:
         value = compute(target, image.address + address) % (1 << 8 * size)
         memory[address : address + size] = value.to_bytes(size, "little")
     pool.thunk.debug_list.add(image, image.address, code.data)
+    native_library().pumice_code_loaded()
     return image

@@ -11,6 +11,7 @@ from pumice.semantics.ssa import GWS_EXITS, Exit
 from pumice.translate.cpu.analysis.specialize import Body, Plan
 from pumice.translate.cpu.block import BlockWriter
 from pumice.translate.cpu.frame import Frame
+from pumice.translate.cpu.tallies import start_tally
 from pumice.translate.flow import Block
 from pumice.translate.llvm import Typed, integer
 from pumice.translate.requests import Host
@@ -86,7 +87,11 @@ class CompiledUnit:
     def _write(self, block: Block, body: Body) -> None:
         ir, condition = self._ir, body.evaluation.condition
         writer = BlockWriter(self._frame, body.evaluation, partial(self._deoptimize, block.index))
+        finish_tally = start_tally(self._frame, block) if self._unit.source.is_tallied else None
         writer.write()
+        if finish_tally:
+            is_branch = block.exit is Exit.BRANCH
+            finish_tally(writer.scalar(condition) if is_branch and condition else None)
         if not body.successors:
             if block.exit in (Exit.JUMP, Exit.CALL):
                 self._edge_code(body, None)

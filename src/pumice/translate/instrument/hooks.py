@@ -88,7 +88,7 @@ def watch_with_nans(graph: Graph, nodes: list[Node], form: Form, wave_size: int)
     NanPropagation(graph, wave_size, nodes, form).add(nodes)
 
 
-def _class_of(form: Form, nodes: list[Node]) -> Counter:
+def class_of(form: Form, nodes: list[Node]) -> Counter:
     ops = {node.op for node in nodes}
     if Op.LEAVE in ops and nodes[-1].detail in (Exit.BRANCH, Exit.JUMP, Exit.CALL):
         return Counter.BRANCH
@@ -98,7 +98,7 @@ def _class_of(form: Form, nodes: list[Node]) -> Counter:
 
 
 def trace(graph: Graph, nodes: list[Node], form: Form, wave_size: int) -> None:
-    one, kind = Value(graph, graph.const(Type.I32, 1)), _class_of(form, nodes)
+    one, kind = Value(graph, graph.const(Type.I32, 1)), class_of(form, nodes)
     _count(graph, kind, one * (2 if form.encoding is Encoding.VOPD else 1))
     if Counter.VECTOR <= kind <= Counter.LDS:
         _count(graph, Counter.ACTIVE_LANES, active_lanes(graph, wave_size).apply(Op.CTPOP))

@@ -146,7 +146,7 @@ def _own_source() -> Iterator[Path]:
     package = Path(__file__).parents[2]
     for part in ("isa", "semantics", "translate"):
         yield from sorted([*(package / part).rglob("*.py"), *(package / part).rglob("*.txt")])
-    yield from (package / "native/abi.py", package / "binary/elf.py")
+    yield from (package / name for name in ("native/abi.py", "native/tallies.py", "binary/elf.py"))
     llvmlite = find_spec("llvmlite")  # importing it would load LLVM
     if llvmlite and llvmlite.origin:
         yield Path(llvmlite.origin).with_name("_version.py")

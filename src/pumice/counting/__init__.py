@@ -1,0 +1,1 @@
+"""`--coverage` and `pumice profile`: from what waves have counted to lines of source."""
