@@ -3,6 +3,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -137,3 +138,40 @@ def test_a_program_with_no_lines_is_named_as_the_cause(hipcc, tmp_path):
     result = pumice("run", "--coverage", output, "--", *ROCM, hipcc("counted.hip", "-O2"))
     assert "build them with -g" in result.stderr
     assert (result.returncode, output.read_text()) == (0, "")
+
+
+def test_a_suite_adds_up_its_targets_and_keeps_them_when_it_resumes(hipcc, tmp_path):
+    program = hipcc("covered.hip", *LEVELS["O2"])
+    test = "test", "--gpu", f"{RDNA},{CDNA}", "--resume", "journal", "--framework", "plain"
+    for _ in range(2):
+        lines, _, _ = cover(tmp_path, HIP, *test, "--", *ROCM, program)
+        assert lines.items() >= times(2, THREADS).items()
+    assert (tmp_path / "journal").read_text().count('"case"') == 2
+
+
+SUITE = f"""
+from pathlib import Path
+import pytest
+
+@pytest.mark.parametrize("count", [100, 10])
+def test_gather(gpu, count):
+    module = gpu.compile(Path("{OPENCL}").read_text(), language="opencl", options=["-g"])
+    module["gather"][2, 64](gpu.zeros(4096, "f4"), gpu.zeros(128, "f4"), count)
+    gpu.synchronize()
+"""
+
+
+@pytest.mark.parametrize("options", [[], ["-n2", "--pumice-check"]])
+def test_pytest_adds_up_its_tests_and_workers(tmp_path, options):
+    (tmp_path / "test_gather.py").write_text(SUITE)
+    source = Path(shutil.copy(OPENCL, tmp_path))
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "--pumice-coverage=out",
+        "--pumice-gpu=gfx90a,gfx1030",
+    ]
+    subprocess.run([*command, *options], cwd=tmp_path, check=True)
+    lines = by_mark(source, read_lcov(tmp_path / "out")[source][0])
+    assert (lines["guard"], lines["inside"], lines["unlaunched"]) == (4 * 128, 2 * 110, 0)

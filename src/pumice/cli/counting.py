@@ -36,5 +36,5 @@ def covering(output: Path | None, command: Sequence[str]) -> Iterator[str]:
         yield counts
         from pumice.counting.coverage import Coverage
 
-        for note in Coverage.of(Path(counts), command).write(output):
-            print(f"pumice: warning: {note}", file=sys.stderr)
+        for note in Coverage.of([Path(counts)], command).write(output):
+            print(note, file=sys.stderr)

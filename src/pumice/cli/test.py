@@ -48,6 +48,7 @@ def _complete_targets(context: click.Context, option: click.Parameter, typed: st
 )
 @click.option("--check", is_flag=True, help="Fail a case in which `pumice check` finds a bug.")
 @launch.suppressions_option
+@launch.coverage_option
 @click.option(
     "-j",
     "--jobs",
@@ -91,6 +92,7 @@ def test(
     ctest: Path | None,
     check: bool,
     suppressions: tuple[Path, ...],
+    coverage: Path | None,
     jobs: int | None,
     timeout: float,
     sample: int | None,
@@ -128,7 +130,7 @@ def test(
     if not (ctest or command):
         raise click.UsageError("Name a test program after --, or give --ctest BUILD_DIR.")
     title = shlex.join(["ctest", "--test-dir", str(ctest), *command] if ctest else command)
-    _prepare([path for path in (junit, html, resume) if path])
+    _prepare([path for path in (junit, html, resume, coverage) if path])
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
@@ -142,8 +144,9 @@ def test(
         if resume:
             subject = (program.fingerprint or title) + f" {checking}" * check
             subject += f" {framework}" * (framework not in (None, "gtest"))
+            subject += " coverage" * bool(coverage)
             journal = Journal(resume, subject, drawn, title)
-            journal.reports += filter(None, (junit, html))
+            journal.reports += filter(None, (junit, html, coverage))
             stack.enter_context(closing(journal))
             drawn = journal.seed if seed is None else seed
         records_inputs = bool(journal and journal.written_at)
@@ -155,7 +158,16 @@ def test(
                 report = Report(targets)
                 selections = _select(program, report.targets, lister, sample, drawn)
                 with suppress(WrongTarget):
-                    run_campaign(selections, report, runner, timeout, journal, checking, may_move)
+                    run_campaign(
+                        selections,
+                        report,
+                        runner,
+                        timeout,
+                        journal,
+                        checking,
+                        may_move,
+                        bool(coverage),
+                    )
                 if not (may_move and report.advised_target):
                     break
                 note(f"pumice: it has no code for {targets[0]}, so it runs on another target")
@@ -170,9 +182,20 @@ def test(
             if path:
                 with on_os_error(f"cannot write {path}"):
                     path.write_bytes(form.render(report, title))
+        if coverage:
+            report.notes.update(_write_coverage(coverage, report.coverage))
     finally:
         show_report(report)
     return 0 if report.is_green else 1
+
+
+def _write_coverage(path: Path, parts: list[str]) -> list[str]:
+    from pumice.counting.coverage import Coverage
+
+    total = Coverage()
+    for part in parts:
+        total.add(part)
+    return total.write(path)
 
 
 def _cmake_build(
@@ -228,7 +251,7 @@ def _select(
 def _prepare(paths: list[Path]) -> None:
     """Fail before the tests run, not after."""
     if len({path.resolve() for path in paths}) < len(paths):
-        raise click.UsageError("--junit, --html and --resume need a file each.")
+        raise click.UsageError("--junit, --html, --coverage and --resume need a file each.")
     for path in paths:
         with on_os_error(f"cannot write {path}"):
             path.parent.mkdir(parents=True, exist_ok=True)

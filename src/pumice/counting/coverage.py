@@ -1,6 +1,9 @@
 """How many threads ran each line, function and branch, and the lcov file that says so."""
 
+import json
 import os
+import zlib
+from base64 import b64decode, b64encode
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -29,9 +32,9 @@ class Coverage:
     texts: dict[str, str] = field(default_factory=dict)  # of the sources that are in no file
 
     @classmethod
-    def of(cls, counts: Path, command: Sequence[str]) -> Self:
+    def of(cls, counts: Iterable[Path], command: Sequence[str]) -> Self:
         coverage, finder = cls(), SourceFinder(command)
-        for code in read_counts(counts):
+        for code in (each for path in counts for each in read_counts(path)):
             coverage._add_code(code, finder)
         return coverage
 
@@ -55,11 +58,16 @@ class Coverage:
             for side, count in enumerate((threads_at(end - 1) - diverted[end], diverted[end])):
                 self.branches[found[file].path, *place, side] += count
 
-    def add(self, other: Self) -> None:
-        self.lines.update(other.lines)
-        self.functions.update(other.functions)
-        self.branches.update(other.branches)
-        self.texts |= other.texts
+    def packed(self) -> str:
+        """For another process, or for the file of `pumice test --resume`."""
+        rows = [list(each.items()) for each in (self.lines, self.functions, self.branches)]
+        return b64encode(zlib.compress(json.dumps([*rows, self.texts]).encode())).decode()
+
+    def add(self, packed: str) -> None:
+        *rows, texts = json.loads(zlib.decompress(b64decode(packed)))
+        for counts, each in zip((self.lines, self.functions, self.branches), rows, strict=True):
+            counts.update({tuple(key): count for key, count in each})
+        self.texts |= texts
 
     def write(self, path: Path) -> list[str]:
         """Gives what the user should know. Sources that are in no file get one beside `path`."""
@@ -75,10 +83,12 @@ class Coverage:
             records = (_record(file, *counts) for file, counts in by_file.items())
             path.write_bytes(os.fsencode("".join(f"{row}\n" for each in records for row in each)))
         if not by_file:
-            return [f"{path} is empty, since no kernel has line information; build them with -g"]
+            return [f"pumice: warning: {path} is empty, as no kernel has lines; build them with -g"]
         if missing := [file for file in by_file if not os.path.exists(file)]:  # noqa: PTH110
             others = f" and {len(missing) - 1} more" * (len(missing) > 1)
-            return [f"cannot find {printable(missing[0])}{others}, which {path} names"]
+            return [
+                f"pumice: warning: cannot find {printable(missing[0])}{others}, which {path} names"
+            ]
         return []
 
 

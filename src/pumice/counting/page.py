@@ -60,8 +60,7 @@ def _rooflines(numbered: Sequence[tuple[int, Kernel]]) -> Iterator[str]:
         return f"{each[1].target.card} ({each[1].target.name})"
 
     for name, kernels in groupby(sorted(numbered, key=card), card):
-        yield f"<figure>{roofline(list(kernels))}<figcaption>{name}, at its published peaks. "
-        yield "Caches are not modelled.</figcaption></figure>"
+        yield f"<figure>{roofline(list(kernels))}<figcaption>{name}</figcaption></figure>"
 
 
 def _section(profile: Profile, number: int, kernel: Kernel) -> Iterator[str]:
@@ -97,10 +96,12 @@ def _listing(profile: Profile, kernel: Kernel, file: str) -> Iterator[str]:
         kind += " gap" * (number != numbers[0] and number - 1 not in near)
         row = f'<tr class="{kind}"><td>{number}</td><td>{_text(profile.text_of(line))}</td>'
         if not (counts := kernel.lines.get(line)):
+            if number == numbers[0] and not profile.text_of(line).strip():
+                continue
             yield f'{row}<td colspan="{len(columns) + 1}"></td></tr>'
             continue
         cells = _cells(show(counts) for show in columns.values())
         yield f"{row}{_bar(counts, kernel.counts.cost)}{cells}</tr>"
         for text in advice.for_line(kernel, counts):
-            yield f'<tr class="note"><td></td><td colspan="{len(columns) + 2}">'
-            yield f'<p class="advice">{_text(text)}</p></td></tr>'
+            note = f'<td colspan="{len(columns) + 2}"><p class="advice">{_text(text)}</p></td>'
+            yield f'<tr class="note"><td></td>{note}</tr>'

@@ -5,10 +5,11 @@ the threads that reached its line, unless the instruction is one of those that m
 """
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from enum import IntEnum, auto
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from pumice.binary import metadata
@@ -159,9 +160,12 @@ def _place_clauses(steps: list[Step]) -> None:
 
 
 def _drop_second_splits(steps: list[Step]) -> None:
-    """At -O0 a loop's test is an `if`, and the lone jump back splits the wave again."""
-    tests = {None, *(step.line for step in steps if step.branch == "if")}
-    busy = {step.stretch for step in steps if step.evidence}
-    for index, step in enumerate(steps):
-        if step.branch == "loop" and step.stretch not in busy and step.line in tests:
-            steps[index] = step._replace(branch="")
+    """At -O0 a loop's test is an `if` at its head, and the jump back splits the wave again."""
+    for index, (step, jump) in enumerate(pairwise(steps)):
+        if step.branch == "loop" and jump.instruction.form.name == "s_cbranch_execnz":
+            head = jump.instruction.branch_target
+            start = bisect_left(steps, head, key=lambda each: each.instruction.offset)
+            body = [each for each in steps[start:index] if each.line]
+            test = next((each for each in body if each.branch), None)
+            if test and test.branch == "if" and test.line == (step.line or body[0].line):
+                steps[index] = step._replace(branch="")

@@ -24,6 +24,7 @@ def run_campaign(
     journal: Journal | None = None,
     check: Check | None = None,
     may_move: bool = False,
+    covers: bool = False,
 ) -> None:
     """Fills `report`, which has the results so far if the run is interrupted."""
     total = sum(len(each.names) for each in selections)
@@ -31,7 +32,7 @@ def run_campaign(
         begin_session(journal, runner, {each.program: each.listing for each in selections}, timeout)
         selections = [_resume(each, journal.events, report) for each in selections]
     selections = [each for each in selections if each.names]
-    batches = cut(selections, runner.jobs, timeout, check, records_inputs=bool(journal))
+    batches = cut(selections, runner.jobs, timeout, check, bool(journal), covers)
     rounds = [[each] for each in batches if each.program.is_exclusive]
     rounds.append([each for each in batches if not each.program.is_exclusive])
     with progress(total, total - sum(len(each.names) for each in selections)) as show:

@@ -16,7 +16,7 @@ import zstandard
 
 from pumice.testing.monitor import Check
 from pumice.testing.process import Host, Process
-from pumice.testing.results import Event, Inputs
+from pumice.testing.results import Activity, Event, Inputs
 
 # A program that takes longer to list its cases is started seldom.
 _SLOW_SECONDS = 5.0
@@ -58,7 +58,28 @@ class Batch:
     listed_on: str  # on another target, the program need not have the same cases
     check: Check | None = None
     records_inputs: bool = False
+    covers: bool = False
     details: Mapping[str, Any] = field(default_factory=dict)
+
+    def process(self, host: Host) -> Process:
+        return Process(self.target, host, self.check, self.records_inputs, self.covers)
+
+    def run(self, host: Host, emit: Callable[[Event], None]) -> None:
+        """A run that resumes must not skip a case whose coverage was lost. So results are then held
+        back until their process has ended."""
+        held: list[Event] = []
+
+        def hold(event: Event) -> None:
+            held.append(event)
+            if isinstance(event, Activity) or not (self.covers and self.records_inputs):
+                release()
+
+        def release() -> None:
+            while held:
+                emit(held.pop(0))
+
+        self.program.run(self, host, hold)
+        release()
 
     @property
     def too_long(self) -> str:
@@ -137,6 +158,7 @@ def cut(
     timeout: float,
     check: Check | None = None,
     records_inputs: bool = False,
+    covers: bool = False,
 ) -> list[Batch]:
     """As few batches as keep the jobs busy. Neighbours stay together, since they share kernels."""
     total = sum(len(each.names) for each in selections)
@@ -148,7 +170,14 @@ def cut(
         pieces = 1 if each.program.is_exclusive else max(fewest, wanted * count // total)
         size = math.ceil(count / pieces)
         whole = Batch(
-            each.program, each.target, (), timeout, each.listing.target, check, records_inputs
+            each.program,
+            each.target,
+            (),
+            timeout,
+            each.listing.target,
+            check,
+            records_inputs,
+            covers,
         )
         for names in (each.names[i : i + size] for i in range(0, count, size)):
             known = each.listing.details

@@ -41,6 +41,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="FILE",
         help="Findings that --pumice-check is to leave out.",
     )
+    group.addoption(
+        "--pumice-coverage",
+        type=Path,
+        metavar="FILE",
+        help="Write which lines of the kernels ran to FILE, for lcov.",
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -49,7 +55,8 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("pumice_suppressions") and not checks:
         raise pytest.UsageError("--pumice-suppressions is for --pumice-check, which is missing")
     has_gpus = bool(os.environ.get("PUMICE_DRIVER"))  # under `pumice run`, and in xdist's workers
-    if not (names or checks or has_gpus):
+    covers = config.getoption("pumice_coverage")
+    if not (names or checks or covers or has_gpus):
         return
     from pumice.isa.targets import DEFAULT_TARGET
     from pumice.testing.targets import parse_targets
@@ -60,12 +67,17 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError(f"--pumice-gpu: {error}") from None
     if names:
         config.stash[_TARGETS] = targets
+    options = []
+    if covers:
+        from pumice.testing.pytest_coverage import start_coverage
+
+        options = start_coverage(config)
     plugin = _register_fault_plugin(config, judges_all=True)
     if checks:
-        _start_checking(config, targets, plugin.monitor.journal)
+        _start_checking(config, targets, "--check-journal", str(plugin.monitor.journal), *options)
     elif not has_gpus:
-        _start_gpus(config, targets)
-    if names or checks:
+        _start_gpus(config, targets, *options)
+    if names or checks or covers:
         from pumice.testing.pytest_triton import TritonPlugin
 
         config.pluginmanager.register(TritonPlugin(config, len(targets)), "pumice-triton")
@@ -85,14 +97,14 @@ def pytest_collection_finish(session: pytest.Session) -> None:
         _register_fault_plugin(session.config, judges_all=False)
 
 
-def _start_checking(config: pytest.Config, targets: list[str], journal: Path) -> None:
+def _start_checking(config: pytest.Config, targets: list[str], *options: str) -> None:
     """Each of xdist's workers has GPUs of its own, so that all findings are its own test's."""
     if "libpumice" in Path("/proc/self/maps").read_text() and not hasattr(config, "workerinput"):
         raise pytest.UsageError(
             "--pumice-check needs GPUs of its own, and this process has some; "
             "run pytest under `pumice check` instead"
         )
-    _start_gpus(config, targets, "--check-journal", str(journal))
+    _start_gpus(config, targets, *options)
 
 
 def _start_gpus(config: pytest.Config, targets: list[str], *options: str) -> None:

@@ -26,7 +26,7 @@ from pumice.testing.results import Activity, Inputs, Result, Status
 # Some suites take minutes to register their cases, and that is no case's fault.
 START_UP_SECONDS = 1800.0
 
-_POLL_SECONDS, _GRACE_SECONDS = 0.1, 3.0
+_POLL_SECONDS, _GRACE_SECONDS, _COUNTS_SECONDS = 0.1, 3.0, 30.0
 _LONGEST_LINE, _LONGEST_MARKER = 1 << 20, 1 << 14
 _PR_SET_PDEATHSIG, _OWN_FAILURE = 1, 125
 _NOTE = re.compile(r"^pumice: (?:warning|hint): .*", re.MULTILINE)
@@ -48,13 +48,18 @@ class Process:
     """A context manager, on leaving which all that the program started has ended."""
 
     def __init__(
-        self, target: str, host: Host, check: Check | None = None, records_inputs: bool = False
+        self,
+        target: str,
+        host: Host,
+        check: Check | None = None,
+        records_inputs: bool = False,
+        covers: bool = False,
     ) -> None:
         self.deadline = math.inf  # by time.monotonic
         self.has_timed_out = False
         self._dispatches, self._notes = 0, set[str]()
         self.target, self.host, self._check = target, host, check
-        self._records_inputs = records_inputs
+        self._records_inputs, self._covers, self._coverage = records_inputs, covers, ""
         self.ends_after_fault = False
         self._cleanup = ExitStack()
 
@@ -81,6 +86,8 @@ class Process:
         options += ["--stats", str(self.scratch / "stats")]
         if self._check:
             options += ["--check-journal", str(self.monitor.journal)]
+        if self._covers:
+            options += ["--counts", str(self.scratch / "counts")]
         environment = {**environment, **self.monitor.variables}
         failure = f"cannot run {command[0]} in {directory}"
         with on_os_error(failure), (self.scratch / "errors").open("wb") as errors:
@@ -96,6 +103,8 @@ class Process:
                 preexec_fn=partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGKILL),
             )
         self._cleanup.enter_context(self._child)
+        if self._covers:
+            self._cleanup.callback(self._read_counts, command)
         self._cleanup.callback(self._stop)
 
     def ask_for_boundaries(self) -> None:
@@ -156,6 +165,19 @@ class Process:
         with suppress(OSError, ValueError):
             self._dispatches = json.loads((self.scratch / "stats").read_text())["dispatches"]
 
+    def _read_counts(self, command: Sequence[str]) -> None:
+        """A driver writes them even if its owner had to be killed, but then a little later."""
+        from pumice.counting.coverage import Coverage
+
+        counts, deadline = self.scratch / "counts", time.monotonic() + _COUNTS_SECONDS
+        was_killed = self._child.returncode == -signal.SIGKILL
+        while was_killed and not counts.exists() and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+        if counts.exists():
+            self._coverage = Coverage.of([counts], command).packed()
+        else:
+            self._notes.add("pumice: warning: the coverage of one process was lost")
+
     def judge(self, result: Result, marks: Sequence[int] | None = None) -> Result:
         """The result with the journal's entries that have these marks, or all that are left."""
         problems = self.monitor.claim(marks)
@@ -173,7 +195,7 @@ class Process:
         return self._inputs.take(before) if self._inputs else Inputs({}, [], [])
 
     def activity(self, program: str) -> Activity:
-        return Activity(program, self.target, self._dispatches, sorted(self._notes))
+        return Activity(program, self.target, self._dispatches, sorted(self._notes), self._coverage)
 
     @property
     def errors(self) -> str:

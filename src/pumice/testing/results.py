@@ -50,6 +50,7 @@ class Activity:
     target: str
     count: int
     notes: Sequence[str] = ()
+    coverage: str = ""  # a packed `Coverage`, if that was asked for
 
 
 @dataclass(frozen=True)
@@ -86,12 +87,14 @@ class Report:
         self.targets = tuple(targets)
         self.dispatches = Counter[str]()
         self.notes = set[str]()
+        self.coverage: list[str] = []
         self._cases: dict[Case, dict[str, Result]] = defaultdict(dict)
 
     def add(self, event: Event) -> None:
         if isinstance(event, Activity):
             self.dispatches[event.target] += event.count
             self.notes.update(event.notes)
+            self.coverage += filter(None, [event.coverage])
         elif isinstance(event, Result):
             self._cases[event.case][event.target] = event
 

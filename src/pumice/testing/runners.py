@@ -49,7 +49,7 @@ class Local:
 
         pool = ThreadPoolExecutor(jobs)
         try:
-            running = [pool.submit(each.program.run, each, host, emit_in_turn) for each in batches]
+            running = [pool.submit(each.run, host, emit_in_turn) for each in batches]
             for future in as_completed(running):
                 future.result()
         finally:

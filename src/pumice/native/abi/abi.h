@@ -134,7 +134,7 @@ struct unit_header {
     int32_t code_offset;
     uint32_t code_size, may_poll;
     uint16_t given[2]; /* for the checker: how many VGPRs and SGPRs a kernel starts with */
-    uint32_t tally; /* the driver's number for it, if its blocks are counted */
+    uint32_t tally;    /* the driver's number for it, if its blocks are counted */
 };
 
 struct op {

@@ -71,7 +71,7 @@ class Suite(Command):
     def run(self, batch: Batch, host: Host, emit: Callable[[Event], None]) -> None:
         pending = set(batch.names)
         while pending:
-            process = Process(batch.target, host, batch.check, batch.records_inputs)
+            process = batch.process(host)
             try:
                 with process:
                     self._start(process, batch, pending, emit).read()

@@ -91,7 +91,7 @@ class CTest:
         numbers = [str(number) for number, name in names.items() if name in pending]
         jobs = min(self.jobs or host.threads, len(pending))
         share = replace(host, threads=max(1, host.threads // jobs))
-        process = Process(batch.target, share, batch.check, batch.records_inputs)
+        process = batch.process(share)
         log, has_failed = Output(), False
 
         def report(result: Result) -> None:

@@ -19,7 +19,7 @@ class Plain(Command):
         return [self.name]
 
     def run(self, batch: Batch, host: Host, emit: Callable[[Event], None]) -> None:
-        process, output = Process(batch.target, host, batch.check, batch.records_inputs), Output()
+        process, output = batch.process(host), Output()
         try:
             with process:
                 process.ends_after_fault = True
