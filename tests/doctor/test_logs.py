@@ -10,7 +10,7 @@ import pytest
 
 from pumice.doctor import text
 from pumice.doctor.causes import causes, symptoms
-from pumice.doctor.log import diagnose_log, diagnose_text
+from pumice.doctor.log import diagnose_text, read_log
 from pumice.doctor.messages import catalogue
 from tests.rocm import CHECKOUT, pumice
 
@@ -67,7 +67,7 @@ PREFIXES = [
     *("> ", "> > ", ">>", "[1,3]<stderr>:", "[12] ", " 7: ", "[rank3]: ", "node042: "),
     *("[ 1234.567890] ", "[Mon Jul  1 09:15:02 2024] ", "2025-03-04T05:06:07.1234567Z "),
     *("2025-03-04 05:06:07,890 ", "Jul  4 00:37:27 gpu01 app[991]: ", "12:34:56 ", "app-1  | "),
-    *("#14 12.34 ", "(Worker_TP0 pid=809) ", "[gpu01:04711] ", "1720049847.123 "),
+    *("#14 12.34 ", "12.34 ", "(Worker_TP0 pid=809) ", "[gpu01:04711] ", "1720049847.123 "),
 ]
 DISGUISES = {
     "crlf": lambda log: log.replace("\n", "\r\n"),
@@ -144,7 +144,7 @@ def test_a_long_log_needs_no_more_memory_than_a_short_one(monkeypatch, separator
     peaks = []
     for count in (10, 10, 80):
         tracemalloc.start()
-        (finding,) = diagnose_log(io.BufferedReader(Endless(piece, count, end)))
+        (finding,) = read_log(io.BufferedReader(Endless(piece, count, end))).findings
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
         assert finding.cause.id == "no-pcie-atomics"
@@ -171,6 +171,40 @@ def test_the_command_says_when_nothing_fits():
         == "No known cause fits this log.\n"
     )
     assert json.loads(pumice("doctor", "--json", "--log", os.devnull).stdout) == {"causes": []}
+
+
+TRACEBACK = (
+    'Traceback (most recent call last):\n  File "{}", line 3, in f\n    raise KeyError(error)\n'
+)
+
+
+@pytest.mark.parametrize(
+    ("before", "line", "layer"),
+    [
+        ("", "amdgpu 0000:03:00.0: amdgpu: SMU: failed to send message 12", "kernel"),
+        ("", "./a.out: error while loading shared libraries: libz.so.9: bad ELF", "loader"),
+        ("", "lld: error: undefined symbol: helper()", "compiler"),
+        ("error: no network\n", "MIOpen(HIP): Error [Find] No suitable algorithm", "libraries"),
+        ("", "call returned HSA_STATUS_ERROR_INVALID_QUEUE", "rocr"),
+        ("hipGetLastError: Returned hipSuccess\n", "RuntimeError: HIP error: not ready", "hip"),
+        ("", "clEnqueueNDRangeKernel gave CL_INVALID_KERNEL_ARGS", "opencl"),
+        (TRACEBACK.format("/v/site-packages/vllm/x.py"), "KeyError: 'rope'", "framework"),
+        (TRACEBACK.format("train.py"), "KeyError: 'rope'", "program"),
+        ("UserWarning: HIP failed to warm up\n", "Aborted (core dumped)", "program"),
+    ],
+)
+def test_with_no_cause_the_first_failure_is_named(before, line, layer):
+    log = prefixed("[rank3]: ")(f"{before}{line}\nValueError: so it ends\n")
+    findings, failure = read_log(io.BufferedReader(io.BytesIO(log.encode())))
+    assert (findings, failure.layer.name, failure.line) == ([], layer, line)
+
+
+def test_the_command_quotes_it_and_gives_the_next_command():
+    log = "fine\nRuntimeError: HIP error: not ready\n"
+    first = json.loads(pumice("doctor", "--json", "--log", "-", input=log).stdout)["first_failure"]
+    assert (first["layer"], first["line"]) == ("hip", log.splitlines()[1])
+    shown = pumice("doctor", "--log", "-", input=log).stdout
+    assert all(text in shown for text in ("No known cause", "hip layer", *first.values()))
 
 
 def test_what_is_no_log_is_an_error(tmp_path):

@@ -11,7 +11,7 @@ from pumice.cli.vetting import duration
 from pumice.errors import on_os_error
 
 if TYPE_CHECKING:
-    from pumice.doctor.causes import Finding
+    from pumice.doctor.log import Reading
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -43,8 +43,12 @@ def doctor(as_json: bool, log: str | None, timeout: float, command: tuple[str, .
     if log is not None:
         if command:
             raise click.UsageError("give either --log or a program, not both")
-        found = _read_log(log)
-        _show(as_json, report.causes_json(found), report.causes_text(found, "this log"))
+        found, failure = _read_log(log)
+        _show(
+            as_json,
+            report.causes_json(found, failure),
+            report.causes_text(found, failure, "this log"),
+        )
         return 0
 
     from pumice.cli.program import original_environment
@@ -56,18 +60,23 @@ def doctor(as_json: bool, log: str | None, timeout: float, command: tuple[str, .
     if command:
         diagnosis = diagnose_program(machine, command, timeout)
         layers, found, passed = diagnosis.layers, diagnosis.findings, diagnosis.on_machine.passed
+        failure = None if passed else diagnosis.on_machine.failure
         runs, story = report.runs_json(diagnosis), [*report.runs_text(diagnosis)]
     else:
         layers = machine.examine()
-        found, passed, runs, story = findings(layers), True, {}, []
-    data = report.causes_json(found) | report.layers_json(layers) | runs
-    lines = [*report.layers_text(layers), *story, *report.causes_text(found, "what was seen")]
+        found, failure, passed, runs, story = findings(layers), None, True, {}, []
+    data = report.causes_json(found, failure) | report.layers_json(layers) | runs
+    lines = [
+        *report.layers_text(layers),
+        *story,
+        *report.causes_text(found, failure, "what was seen"),
+    ]
     _show(as_json, data, lines)
     return int(not passed or any(each.certainty >= Certainty.LIKELY for each in found))
 
 
-def _read_log(name: str) -> list["Finding"]:
-    from pumice.doctor.log import diagnose_log
+def _read_log(name: str) -> "Reading":
+    from pumice.doctor.log import read_log
     from pumice.doctor.text import require_text
 
     source = 0 if name == "-" else name
@@ -75,7 +84,7 @@ def _read_log(name: str) -> list["Finding"]:
         require_text(stream)
         if not stream.peek(1):
             click.echo("pumice: the log is empty", err=True)
-        return diagnose_log(stream)
+        return read_log(stream)
 
 
 def _show(as_json: bool, data: dict[str, Any], lines: Iterable[str]) -> None:

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from pumice.doctor.causes import (
     Certainty,
@@ -12,6 +13,7 @@ from pumice.doctor.causes import (
     symptoms,
     without_guesses,
 )
+from pumice.doctor.failures import Failure, FailureSearch
 from pumice.doctor.messages import catalogue
 from pumice.doctor.text import blocks
 
@@ -19,8 +21,17 @@ _MOST_GUESSES = 5
 _NOT_QUOTED = ("amd", "pytorch")  # they only say what the log is about
 
 
-def diagnose_log(stream: io.BufferedReader) -> list[Finding]:
-    seen = catalogue().find(blocks(stream))
+class Reading(NamedTuple):
+    findings: list[Finding]
+    failure: Failure | None  # the first
+
+
+def read_log(stream: io.BufferedReader) -> Reading:
+    search = FailureSearch()
+    return Reading(_findings(catalogue().find(map(search.read, blocks(stream)))), search.first)
+
+
+def _findings(seen: dict[str, list[str]]) -> list[Finding]:
     seen |= {name: [] for name in _NOT_QUOTED if name in seen}
 
     def evidence(conditions: Iterable[Condition]) -> list[str]:
@@ -42,4 +53,4 @@ def diagnose_log(stream: io.BufferedReader) -> list[Finding]:
 
 
 def diagnose_text(text: bytes) -> list[Finding]:
-    return diagnose_log(io.BufferedReader(io.BytesIO(text)))
+    return read_log(io.BufferedReader(io.BytesIO(text))).findings

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pumice.doctor.causes import Certainty, Finding
+from pumice.doctor.failures import Failure
 
 if TYPE_CHECKING:  # reading a log needs none of these
     from pumice.doctor.host import Note
@@ -15,7 +16,11 @@ _WIDTH = 100
 _MARKS = {Certainty.POSSIBLE: "?", Certainty.LIKELY: "!", Certainty.CERTAIN: "!"}
 
 
-def causes_json(findings: Sequence[Finding]) -> dict[str, Any]:
+def _unexplained(findings: Sequence[Finding], failure: Failure | None) -> Failure | None:
+    return failure if all(each.certainty < Certainty.LIKELY for each in findings) else None
+
+
+def causes_json(findings: Sequence[Finding], failure: Failure | None) -> dict[str, Any]:
     causes = [
         {
             "id": each.cause.id,
@@ -27,7 +32,10 @@ def causes_json(findings: Sequence[Finding]) -> dict[str, Any]:
         }
         for each in findings
     ]
-    return {"causes": causes}
+    if not (failure := _unexplained(findings, failure)):
+        return {"causes": causes}
+    first = {"layer": failure.layer.name, "line": failure.line, "next": failure.layer.command}
+    return {"causes": causes, "first_failure": first}
 
 
 def layers_json(layers: Mapping[str, Sequence["Note"]]) -> dict[str, Any]:
@@ -82,7 +90,9 @@ def _paragraph(label: str, text: str) -> list[str]:
     )
 
 
-def causes_text(findings: Sequence[Finding], subject: str) -> Iterator[str]:
+def causes_text(
+    findings: Sequence[Finding], failure: Failure | None, subject: str
+) -> Iterator[str]:
     if not findings:
         yield f"No known cause fits {subject}."
     elif len(findings) > 1:
@@ -95,3 +105,8 @@ def causes_text(findings: Sequence[Finding], subject: str) -> Iterator[str]:
             yield f"   {'' if index else 'Evidence:':<10}{line}"
         yield from _paragraph("Fix:", each.cause.fix)
         yield f"   {'Check:':<10}{each.cause.check}"
+    if failure := _unexplained(findings, failure):
+        yield from [""] * bool(findings)
+        yield f"The first failure is in the {failure.layer.name} layer: {failure.layer.summary}."
+        yield f"   {'Line:':<10}{failure.line}"
+        yield f"   {'Next:':<10}{failure.layer.command}"

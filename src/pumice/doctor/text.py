@@ -50,6 +50,7 @@ _PREFIXES = re.compile(
       | (?=\d)(?:
             (?:\d{{4}}[-/]\d\d[-/]\d\d[T ])?{_TIME}{_SENDER}
           | \d{{1,6}}:(?=\s)                        # srun --label
+          | \d{{1,4}}\.\d{{2,3}}(?=\ )               # BuildKit's summary of a failed step
           | \d{{10}}(?:\.\d+)?(?=\s)                # seconds since 1970
           | \d{{1,2}},\d+,\d+,[-c+][^;\n]{{0,40}};  # /dev/kmsg
         )
@@ -74,24 +75,24 @@ class Block:
         for escape, control in _CONTROLS.items():
             if escape in text:
                 text = control.sub("", text)
-        self._text = _PREFIXES.sub("\n", "\n" + text)
-        self.squeezed = squeeze(self._text)
+        self.text = _PREFIXES.sub("\n", "\n" + text)
+        self.squeezed = squeeze(self.text)
 
     @cached_property
     def _lines(self) -> tuple[list[str], list[int]]:
         """The lines, and where each starts in the squeezed text."""
-        lines = self._text.split("\n")
+        lines = self.text.split("\n")
         return lines, list(accumulate(map(len, map(squeeze, lines)), initial=0))
 
     def quote(self, start: int, end: int) -> list[str]:
         """The lines that hold a span of the squeezed text."""
         lines, starts = self._lines
         numbers = range(bisect_right(starts, start) - 1, bisect_right(starts, end - 1))
-        quotes = (_excerpt(lines[number], start - starts[number]) for number in numbers)
+        quotes = (excerpt(lines[number], start - starts[number]) for number in numbers)
         return [quote for quote in quotes if quote]
 
 
-def _excerpt(line: str, position: int) -> str:
+def excerpt(line: str, position: int) -> str:
     """A line that is safe to print, cut down to the part around a place in its squeezed form."""
     if len(line) > _LONGEST_QUOTE:
         index = bisect_right(range(len(line)), position, key=lambda n: len(squeeze(line[:n])))

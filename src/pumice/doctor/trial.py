@@ -13,7 +13,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pumice.doctor.causes import Certainty, Finding
-from pumice.doctor.log import diagnose_log
+from pumice.doctor.failures import Failure
+from pumice.doctor.log import read_log
 from pumice.errors import on_os_error
 
 _LAST_LINES, _LAST_BYTES = 6, 4096
@@ -28,6 +29,7 @@ class Trial:
     loaded: Sequence[list[str]] = ()  # the files of each of its processes
     target: str = ""  # of the software GPU
     dispatches: int | None = None
+    failure: Failure | None = None  # the first in what it printed
 
     @property
     def passed(self) -> bool:
@@ -67,8 +69,9 @@ def _run(command: Sequence[str], environment: Mapping[str, str], seconds: float)
         lines = output.read(_LAST_BYTES).decode(errors="replace").splitlines()
         with open(output.fileno(), "rb", closefd=False) as log:
             log.seek(0)
-            findings = diagnose_log(log)
-    return Trial(status, [line for line in lines if line.strip()][-_LAST_LINES:], findings)
+            findings, failure = read_log(log)
+    last_lines = [line for line in lines if line.strip()][-_LAST_LINES:]
+    return Trial(status, last_lines, findings, failure=failure)
 
 
 def _tracing(directory: str) -> dict[str, str]:
