@@ -73,7 +73,7 @@ _WORDS = (
     *("nccl warn", "no such file", "rejects", "is lost", "not loaded"),
     "\n:1:",  # HIP's level for errors
 )
-_INNOCENT = ("lasterror", "default")
+_INNOCENT = ("lasterror", "error.cpp", "default")
 _HARMLESS = re.compile(
     r"(?<!nccl )warn(ing)?\b|\b(info|debug|note)\b|^w:|^\s*(file \"|raise |except |assert |#)"
     r"|\b(0|no) (\w+ ){0,2}(error|fail)|(errors?|fail\w*|faults?) ?[:=] ?(0|none|false)\b"

@@ -106,7 +106,7 @@ class Catch2(Suite):
 
 class _Reader(XmlReader):
     _stray: str | None = None  # a case that runs only since another's pattern fits it too
-    _has_strays = _skips = False
+    _has_a_failure = _skips = False
 
     @cached_property
     def _by_place(self) -> dict[tuple[str, str], list[str]]:
@@ -121,7 +121,7 @@ class _Reader(XmlReader):
         if key := next((each for each in fitting if each in self._pending), None):
             self._stray, self._skips = None, False
         else:
-            self._stray, self._has_strays = name, True
+            self._stray = name
             self._allow_a_gap()
         return key
 
@@ -135,6 +135,8 @@ class _Reader(XmlReader):
         elif element == "OverallResult" and attributes.get("success") == "true":
             self._verdict = Status.PASSED
             self._skips |= attributes.get("skips", "0") != "0"
+        elif element == "OverallResult":
+            self._has_a_failure = True
 
     def _end_case(self, status: Status, reason: str = "") -> None:
         super()._end_case(
@@ -150,4 +152,4 @@ class _Reader(XmlReader):
     def _is_explained(self, status: int) -> bool:
         if status == _ALL_SKIPPED and Status.SKIPPED in self._statuses:
             return True
-        return status > 0 and (Status.FAILED in self._statuses or self._has_strays)
+        return status > 0 and self._has_a_failure

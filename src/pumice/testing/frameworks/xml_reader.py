@@ -90,7 +90,7 @@ class XmlReader(Reader):
                 self._verdict = Status.FAILED
         else:
             self._describe(element, attributes)
-            if self._case and self._verdict != Status.CRASHED:
+            if self._verdict != Status.CRASHED:
                 self._judge(element, attributes)
 
     def _describe(self, element: str, attributes: dict[str, str]) -> None:
