@@ -4,11 +4,13 @@ import re
 
 import pytest
 
+import pumice
 from pumice.driver.config import Config
 from pumice.driver.state.gpu import make_gpus
 from pumice.driver.sysfs.topology import write_topology
 from pumice.isa.cards import CARDS
 from pumice.runtime.thunk.topology import read_nodes
+from tests.conftest import PROGRAMS
 from tests.rocm import CDNA, ROOT, VERSION
 from tests.test_programs import assert_passes
 
@@ -52,6 +54,14 @@ def test_a_card_s_units_fit_its_chip(card):
 def test_a_card_has_no_more_vram_than_the_real_one_unless_asked(is_chosen, gib, tmp_path):
     found = nodes(tmp_path, "rx580", "gfx803", "mi300x", "780m", vram=40 << 30, is_chosen=is_chosen)
     assert [node.read("mem_banks/0")["size_in_bytes"] >> 30 for node in found[1:]] == gib
+
+
+@pytest.mark.parametrize(("name", "xccs"), [("mi300x", 8), ("mi300a", 6), ("gfx942", 1)])
+def test_workgroups_go_to_the_xccs_in_turn(name, xccs):
+    with pumice.Device(name) as gpu:
+        module = gpu.compile((PROGRAMS / "driver/xccs.hip").read_text())
+        module["note_xcc"][(5, 3, 2), 128](found := gpu.zeros((30, 128), "i4"))
+        assert found.numpy().tolist() == [[number % xccs] * 128 for number in range(30)]
 
 
 def test_libdrm_knows_each_card_by_its_identifiers(rocm):

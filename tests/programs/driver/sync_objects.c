@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 #include <xf86drm.h>
 
 enum { SIZE = 2 << 20 };
@@ -63,6 +64,8 @@ int main(int count, char **arguments)
     struct kfd_ioctl_export_dmabuf_args exported = {memory.handle};
     assert(!drmIoctl(kfd, AMDKFD_IOC_EXPORT_DMABUF, &exported));
     assert(!drmPrimeFDToHandle(render, exported.dmabuf_fd, &buffer));
+    struct kfd_ioctl_free_memory_of_gpu_args freed = {memory.handle}; // DRM's handle keeps it
+    assert(!close(exported.dmabuf_fd) && !drmIoctl(kfd, AMDKFD_IOC_FREE_MEMORY_OF_GPU, &freed));
 
     int *first = mmap(NULL, 2 * SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     int *second = first + SIZE / sizeof(int);

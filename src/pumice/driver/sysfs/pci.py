@@ -57,6 +57,9 @@ def _device_files(system: System, gpu: Gpu) -> Iterator[tuple[str, str | bytes]]
     yield "numa_node", "0"
     yield "irq", "0"
     yield "resource", "\n".join([" ".join([f"{0:#018x}"] * 3)] * 7)  # six BARs and a ROM, all unset
+    if gpu.card.xccs > 1:  # all in one partition
+        yield "current_compute_partition", "SPX"
+        yield "current_memory_partition", "NPS1"
     yield from _versions(gpu.card.chip)
     pinned = sum(process.pinned for process in list(system.processes.values()))
     for heap, total, used in (

@@ -28,7 +28,7 @@ enum {
 };
 
 /* What a wave starts with, on every back end. */
-enum { TTMP7 = 115, TTMP8, TTMP9, WAVE_NUMBER_SHIFT = 25 /* in TTMP8 */ };
+enum { TTMP7 = 115, TTMP8, TTMP9, WAVE_NUMBER_SHIFT = 25 /* in TTMP8, above the XCC */ };
 enum { INFO_WAVE_SHIFT = 6, INFO_FIRST_SHIFT = 31 }; /* in the workgroup's info, above its waves */
 enum { SCRATCH_DESCRIPTOR = 1u << 31, SCRATCH_ADDS_LANE = 1 << 23 }; /* its dwords 1 and 3 */
 enum { PACKED_ID_BITS = 10, LDS_GRANULE = 512 };

@@ -61,6 +61,7 @@ void queue_start(uint32_t id, const struct queue_setup *setup, const struct queu
     for (int n = 0; n < IN_FLIGHT; n++) {
         queue->dispatches[n].queue = queue;
         queue->dispatches[n].gws = queue->gws;
+        queue->dispatches[n].xccs = setup->xccs;
     }
     pages_of(setup->gpu);
     pthread_mutex_lock(&lock);

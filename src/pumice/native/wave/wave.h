@@ -44,7 +44,7 @@ struct dispatch {
     struct launch launch;
     struct loaded_kernel *kernel;
     struct variant *variant;
-    uint32_t workgroups[3];
+    uint32_t workgroups[3], xccs;
     uint32_t entry_block, lds_size, scratch_size; /* the sizes are rounded up */
     uint32_t sgprs[START_SGPRS];
     struct shape shape;
@@ -67,7 +67,7 @@ struct workgroup {
     struct workgroup *next;
     char *lds;
     uint32_t lds_used; /* it is zero from here on */
-    uint32_t id[3];
+    uint32_t id[3], xcc;
     uint32_t started, live;
     uint32_t waiting;       /* how many of its waves wait for others to catch up */
     uint32_t after_barrier; /* the block at which they last went on together */

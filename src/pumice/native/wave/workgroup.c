@@ -42,6 +42,13 @@ static void prepare_start(struct workgroup *workgroup, const struct dispatch *di
            sizeof workgroup->mode);
 }
 
+/* The card deals workgroups to its XCCs in turn. */
+static uint32_t xcc_of(const struct dispatch *dispatch, const uint32_t id[3])
+{
+    const uint32_t *counts = dispatch->workgroups;
+    return (id[0] + counts[0] * (id[1] + (uint64_t)counts[1] * id[2])) % dispatch->xccs;
+}
+
 struct workgroup *workgroup_create(struct worker *worker, struct dispatch *dispatch,
                                    const uint32_t id[3])
 {
@@ -60,6 +67,7 @@ struct workgroup *workgroup_create(struct worker *worker, struct dispatch *dispa
     const struct kernel *kernel = &dispatch->kernel->kernel;
     memcpy(workgroup->id, id, sizeof workgroup->id);
     SCHEDULE(choose_workgroup, dispatch, workgroup);
+    workgroup->xcc = dispatch->xccs > 1 ? xcc_of(dispatch, workgroup->id) : 0;
     uint32_t size[3];
     bool is_whole = true;
     for (int axis = 0; axis < 3; axis++) {
@@ -118,7 +126,8 @@ INLINE void start_wave(struct wave *wave, const struct workgroup *workgroup,
     uint32_t *scalars = memcpy(wave->scalars, workgroup->sgprs, 4 * NO_SGPR);
     scalars[info_sgpr] =
         (uint32_t)(index == 0) << INFO_FIRST_SHIFT | index << INFO_WAVE_SHIFT | shape->waves;
-    scalars[TTMP8] = index << WAVE_NUMBER_SHIFT; /* before gfx12, for s_get_waveid_in_workgroup */
+    /* Before gfx12, for s_get_waveid_in_workgroup and XCC_ID. */
+    scalars[TTMP8] = index << WAVE_NUMBER_SHIFT | workgroup->xcc;
     if (info_sgpr == IN_TTMPS) {
         scalars[TTMP7] = workgroup->id[2] << 16 | (uint16_t)workgroup->id[1];
         scalars[TTMP9] = workgroup->id[0];

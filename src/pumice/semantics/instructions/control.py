@@ -294,7 +294,7 @@ def _hardware_field(wave: Operands) -> tuple[int, int, int]:
 def _get_hardware_register(wave: Operands) -> None:
     register, offset, mask = _hardware_field(wave)
     if register == _XCC_ID and Feature.CDNA3 in wave.target.features:
-        value = wave.const(0)
+        value = wave.scalar(state.TTMP8) & 15
     elif register in _KEPT:
         parts = (wave.scalar(number) << place for number, place, _ in _KEPT[register])
         value = sum(parts, wave.const(0))
