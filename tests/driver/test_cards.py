@@ -82,3 +82,8 @@ def test_hip_describes_the_card_and_grids_that_fill_it_end(rocm, hipcc):
         "mi250x": "110 units at 1700 MHz, L2 8 MiB, LDS 64 KiB, 4096 bits",
     }[BIG] in result.stdout
     assert max(map(int, re.findall(r"in (\d+) MiB", result.stdout))) < 600
+
+
+def test_a_shuffle_keeps_within_what_the_card_holds(rocm, hipcc):
+    program, flags = hipcc("whole_card.hip", "-O3", targets=[CDNA]), ["--shuffle=1", "--timeout=60"]
+    assert_passes(rocm.on_gpu(BIG, program, "chain", "sleeping", "spinning", flags=flags))

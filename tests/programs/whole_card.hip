@@ -1,4 +1,4 @@
-// Grids that fill the GPU, and whose workgroups all wait for each other. The arguments name scenes.
+// Grids that fill the GPU, and whose workgroups wait for each other. The arguments name scenes.
 #include <sys/resource.h>
 
 #include <map>
@@ -47,6 +47,24 @@ template <Wait WAIT> __global__ void pass_on(int *numbers, int *arrivals)
         numbers[ROUNDS * count + blockIdx.x] = number;
 }
 
+// Each workgroup waits for the one before it.
+__global__ void chain(int *done)
+{
+    while (threadIdx.x == 0 && peek(done) != blockIdx.x)
+        __builtin_amdgcn_s_sleep(1);
+    __syncthreads();
+    if (threadIdx.x == 0)
+        atomicAdd(done, 1);
+}
+
+// Its LDS lets only one into each compute unit.
+void overfill_the_gpu()
+{
+    Buffer<int> done(1);
+    chain<<<1000, 256, 60 << 10>>>(done.data);
+    expect("all have had their turn", done.read()[0] == 1000);
+}
+
 hipDeviceProp_t device;
 
 template <Wait WAIT, int SIZE> void fill_the_gpu()
@@ -77,6 +95,7 @@ int main(int count, char **arguments)
     std::map<std::string, void (*)()> scenes = {
         {"describe", describe},
         {"cooperative", fill_the_gpu<COOPERATIVE, 64>},
+        {"chain", overfill_the_gpu},
         {"sleeping", fill_the_gpu<SLEEPING, 256>},
         {"spinning", fill_the_gpu<SPINNING, 256>},
         {"exchanging", fill_the_gpu<EXCHANGING, 256>},

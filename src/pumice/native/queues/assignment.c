@@ -83,15 +83,15 @@ static void start_batch(struct worker *worker, struct assignment *assignment,
         pool_parallelize(dispatch);
 }
 
-/* Whether the GPU could start one more workgroup. It errs towards yes. */
-static bool gpu_has_room(const struct dispatch *dispatch)
+/* As many as the GPU has room for, or somewhat more. */
+uint64_t most_resident_waves(const struct dispatch *dispatch)
 {
     const struct queue_setup *gpu = &dispatch->queue->setup;
     const struct kernel *kernel = &dispatch->kernel->kernel;
-    uint64_t waves = dispatch->resident_waves, units = gpu->compute_units;
-    return waves < gpu->resident_waves &&
-           waves * kernel->vgprs * kernel->wave_size * 4 < units * REGISTER_FILE &&
-           waves / dispatch->shape.waves * dispatch->lds_size < units * gpu->lds_size;
+    uint64_t units = gpu->compute_units;
+    uint64_t by_registers = units * REGISTER_FILE / (kernel->vgprs * kernel->wave_size * 4);
+    uint64_t by_lds = units * gpu->lds_size / MAX(dispatch->lds_size, 1) * dispatch->shape.waves;
+    return MAX(MIN(gpu->resident_waves, MIN(by_registers, by_lds)), OWN_WAVES);
 }
 
 /* A worker that hoarded workgroups would leave others idle at the end. But those that it has may be
@@ -106,7 +106,8 @@ static bool wants_more(struct assignment *assignment, uint64_t now)
     if (!assignment->resident)
         return true;
     bool may_be_waiting = assignment->has_slept || now - assignment->resident_since > PATIENCE;
-    return may_be_waiting && (assignment->resident_waves < OWN_WAVES || gpu_has_room(dispatch));
+    return may_be_waiting && (assignment->resident_waves < OWN_WAVES ||
+                              dispatch->resident_waves < most_resident_waves(dispatch));
 }
 
 static uint32_t resident_workgroups(const struct assignment *assignment)

@@ -101,6 +101,7 @@ bool assignment_take_turn(struct worker *worker, struct assignment *assignment,
                           uint64_t now); /* if it has more */
 void assignment_run_workgroups(struct worker *worker, struct assignment *assignment, uint64_t now);
 void assignment_end(struct worker *worker, struct assignment *assignment);
+uint64_t most_resident_waves(const struct dispatch *dispatch); /* on all workers together */
 
 /* drain.c */
 void drain_register(void); /* before work is submitted */

@@ -88,7 +88,7 @@ static void choose_workgroup(struct dispatch *dispatch, struct workgroup *workgr
     const uint32_t *counts = dispatch->workgroups;
     uint32_t *id = workgroup->id;
     uint64_t number = id[0] + counts[0] * (id[1] + (uint64_t)counts[1] * id[2]);
-    uint64_t window = dispatch->queue->setup.resident_waves / dispatch->shape.waves;
+    uint64_t window = most_resident_waves(dispatch) / dispatch->shape.waves;
     uint64_t first = number - number % window;
     number = first + permuted(number - first, MIN(window, dispatch->total - first),
                               mix(dispatch->seed, first));
