@@ -78,7 +78,7 @@ def kernel(call: Call, message: abi.Message, payload: bytes) -> bytes:
     if not config.nvidia_gpu:
         raise OSError(errno.EINVAL, "no NVIDIA GPU")
     key, variant = request.key, request.variant
-    start = abi.Kernel.from_buffer_copy(units.kernel(call, message, bytes(key)))
+    start = units.kernel_at(call, key, abi.Shader())
     entry, start.entry = start.entry, 0  # the translation is the same wherever it is loaded
     loaded = call.loaded_at(entry, key.code_epoch)
     text = loaded.text_at(entry, _BARE_WINDOW)

@@ -20,9 +20,12 @@ _BARE_WINDOWS = (1 << 12, 1 << 18, 1 << 24)
 
 def kernel(call: Call, message: abi.Message, payload: bytes) -> bytes:
     key = abi.CodeKey.from_buffer_copy(payload)
+    return bytes(kernel_at(call, key, abi.Shader.from_buffer_copy(payload, sizeof(key))))
+
+
+def kernel_at(call: Call, key: abi.CodeKey, shader: abi.Shader) -> abi.Kernel:
     target = call.system.gpu(key.gpu_id).target
     loaded = call.loaded_at(key.address, key.code_epoch)
-    shader = abi.Shader.from_buffer_copy(payload, sizeof(key))
     if shader.wave_size:
         descriptor = _descriptor_for(shader, target)
     else:
@@ -34,7 +37,7 @@ def kernel(call: Call, message: abi.Message, payload: bytes) -> bytes:
     allocation = call.process.memory.containing(digested.entry)
     if allocation and call.system.config.hook.startswith("check") and not digested.is_internal:
         allocation.kernels[digested.entry] = descriptor
-    return bytes(digested)
+    return digested
 
 
 def _descriptor_for(shader: abi.Shader, target: Target) -> Descriptor:
