@@ -73,6 +73,16 @@ def test_libdrm_knows_each_card_by_its_identifiers(rocm):
     assert [card.name for card, n in numbers.items() if n and n[0] not in known[card]] == []
 
 
+@pytest.mark.parametrize("half", [0, 1])
+def test_rocr_takes_every_card_whose_chip_it_knows(rocm, half, tmp_path):
+    unknown = ("gfx803",) if VERSION == "7.2" else ("gfx950", "gfx115", "gfx12")
+    cards = [card for card in CARDS[half::2] if not card.chip.target.startswith(unknown)]
+    rocm.tool("gcc", PROGRAMS / "driver/agents.c", "-lhsa-runtime64", "-o", tmp_path / "agents")
+    result = rocm.on_gpu(",".join(card.name for card in cards), tmp_path / "agents")
+    assert (result.returncode, result.stderr) == (0, "")
+    assert result.stdout.split() == [str(card.compute_units) for card in cards]
+
+
 def test_hip_describes_the_card_and_grids_that_fill_it_end(rocm, hipcc):
     program = hipcc("whole_card.hip", "-O3", targets=[CDNA])
     result = rocm.on_gpu(BIG, program, "describe", "cooperative", "exchanging")
