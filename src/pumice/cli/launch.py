@@ -133,7 +133,7 @@ def gpu_options(command: Callable[..., int]) -> Callable[..., int]:
         if config.nvidia_gpu and shuffle is not None:
             raise Error("--shuffle needs --backend cpu")
         config = config._replace(shuffle=shuffle, is_exact=exact or config.is_exact)
-        return command(config=config._replace(adapts=not gpu), **rest)
+        return command(config=config._replace(adapts=not gpu, plugs=not gpu), **rest)
 
     return reduce(lambda function, option: option(function), reversed(_GPU_OPTIONS), configured)
 

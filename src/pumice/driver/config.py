@@ -28,6 +28,7 @@ class Config(NamedTuple):
     adapts: bool = False  # whether the first GPU becomes one that a process has code for
     tallies: bool = False  # waves count, for coverage or a profile
     counts: str = ""  # the file to which those counts go when the program has ended
+    plugs: bool = False  # whether the Python API may add the GPUs that it asks for
     # The rest serve Pumice's own tests; docs/development.md describes them.
     tier: int = Tier.AUTO.value
     stress: int = 0

@@ -90,17 +90,6 @@ class Instance:
         """In a forked child, which is not the owner."""
         self._owner.close()
 
-    def plug(self, target: str) -> int:
-        """The index of such a GPU, which is added if there is none."""
-        try:
-            return ask(self.directory, abi.Request.PLUG, target.encode())[0]
-        except OSError as error:
-            if error.errno == errno.ENOSPC:
-                raise Error(f"cannot add a {target}: the most GPUs is {abi.MOST_GPUS}") from None
-        except EOFError:
-            pass
-        raise Error(f"cannot add a {target}: the driver is gone")
-
     def note_death(self, status: int) -> None:
         """For an owner that has waited for the driver's process among others."""
         self._status = status
@@ -125,6 +114,20 @@ class Instance:
         remove_directory(self.directory)
         how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
         return f"the driver {how}\n{log}".strip()
+
+
+def plug(directory: Path, target: str) -> int | None:
+    """The index of such a GPU, which is added if there is none. None if `--gpu` has named them."""
+    try:
+        return ask(directory, abi.Request.PLUG, target.encode())[0]
+    except OSError as error:
+        if error.errno == errno.EPERM:
+            return None
+        if error.errno == errno.ENOSPC:
+            raise Error(f"cannot add a {target}: the most GPUs is {abi.MOST_GPUS}") from None
+    except EOFError:
+        pass
+    raise Error(f"cannot add a {target}: the driver is gone")
 
 
 def run_driver(

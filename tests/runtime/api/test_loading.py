@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 
@@ -5,6 +7,7 @@ import pumice
 from pumice.binary.code_object import CodeObject
 from pumice.binary.names import demangle
 from pumice.compiler import clang
+from tests import rocm as rocm_root
 from tests.conftest import PROGRAMS
 
 
@@ -133,3 +136,9 @@ def test_finding_every_kernel_and_variable_reads_each_name_a_few_times(monkeypat
         assert (name in module, f"{name}x" in module, module[name].name) == (True, False, name)
         assert module.variable(f"n::v{number}", "i4").size == 1
     assert count < len(read) < 10 * count
+
+
+def test_a_run_gains_the_gpu_that_is_asked_for_unless_it_has_named_its_own():
+    program = "--", sys.executable, "-c", "import pumice; print(pumice.Device('gfx950').target)"
+    assert rocm_root.pumice("run", *program).stdout == "gfx950\n"
+    assert "the GPUs are gfx90a;" in rocm_root.pumice("run", "--gpu=gfx90a", *program).stderr

@@ -251,6 +251,8 @@ class Server:
     def _plug(self, name: str) -> int:
         """The index of such a GPU, which is added if there is none."""
         gpus = self._system.gpus
+        if not self._system.config.plugs:
+            raise OSError(errno.EPERM, "the GPUs are fixed")
         try:
             target = find_target(name)
         except Error:

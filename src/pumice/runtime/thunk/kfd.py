@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from pumice.driver.instance import plug
 from pumice.errors import Error, on_os_error
 from pumice.isa.targets import Feature, Target, find_target
 from pumice.native import uapi
@@ -66,25 +67,28 @@ class Thunk:
             self.call(uapi.RUNTIME_ENABLE, r_debug=self.debug_list.address, mode_mask=1)
 
     def agents_for(self, target: str | None) -> list[Agent]:
-        """Those that are such a target or card. The process's own driver adds one if need be."""
+        """Those that are such a target or card. With no `--gpu`, the driver adds one if need be."""
         if target is None:
             return self.agents
         wanted = find_target(str(target))
         if not self._nodes.own_driver:
             target_id = ":".join([wanted.name, *str(target).strip().lower().split(":")[1:]])
             alike = (agent for agent in self.agents if agent.target == wanted.name)
-            return [agent for agent in alike if self.target_of(agent).runs(target_id)]
+            found = [agent for agent in alike if self.target_of(agent).runs(target_id)]
+            if found or self.is_hardware:
+                return found
         with self._lock:
-            index = self._nodes.own_driver.plug(wanted.full_name)
+            if (index := plug(self._nodes.root, wanted.full_name)) is None:
+                return []
             if index >= len(self.agents):
                 self._adopt_new_agents()
             self._plugged[self.agents[index]] = wanted
         return [self.agents[index]]
 
     def target_of(self, agent: Agent) -> Target:
-        """With its features. XNACK is a mode of the process, but our own driver's GPUs differ."""
+        """With its features. XNACK is a mode of the process, but GPUs that were added differ."""
         target = replace(find_target(agent.target), sramecc=agent.has_sramecc)
-        if self._nodes.own_driver or Feature.XNACK not in target.features:
+        if self._nodes.own_driver or agent in self._plugged or Feature.XNACK not in target.features:
             return self._plugged.get(agent, target)
         mode = self.call(uapi.SET_XNACK_MODE, xnack_enabled=-1)
         return replace(target, xnack=bool(mode.xnack_enabled))

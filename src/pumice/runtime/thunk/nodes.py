@@ -68,7 +68,7 @@ def linux_nodes() -> Nodes:
 
 
 def pumice_nodes(backend: str | None = None) -> Nodes:
-    """Under `pumice run` the GPUs are that run's. Otherwise each kind is added on demand."""
+    """Under `pumice run` the driver is that run's. Otherwise the process starts its own."""
     with _lock:
         driver = None if os.environ.get("PUMICE_DRIVER") else _own_driver(backend)
     directory = driver.directory if driver else Path(os.environ["PUMICE_DRIVER"])
@@ -81,7 +81,7 @@ def _own_driver(backend: str | None) -> Instance:
     if _own_drivers:
         return _own_drivers[0]
     each = Config.choose([DEFAULT_TARGET], backend=backend)  # none has to share its memory
-    driver = Instance(each._replace(targets=_FIRST_TARGETS))
+    driver = Instance(each._replace(targets=_FIRST_TARGETS, plugs=True))
     driver.spawn()
     os.register_at_fork(after_in_child=driver.disown)
     _own_drivers.append(driver)
