@@ -1,6 +1,4 @@
-"""Kernels that leave their tensors, for `pumice check`. It takes the name of one case."""
-
-import sys
+"""Kernels that leave their tensors, for `pumice check`."""
 
 import torch
 import triton
@@ -10,24 +8,24 @@ import pumice.triton
 
 
 @triton.jit
-def move(to, source, to_place, source_place):
-    value = tl.load(source + source_place + tl.arange(0, 1))  # LOAD
-    tl.store(to + to_place + tl.arange(0, 1), value)  # STORE
+def stray(x, y, distance):
+    one = tl.arange(0, 1)
+    tl.store(x + 999 + one, tl.load(y + 997 + one))
+    tl.store(x + 1001 + one, 1)  # STRAY: past the end
+    tl.store(x + one, tl.load(y - 1))  # STRAY: before a view
+    tl.store(x + (one - distance // 1024), 3)  # STRAY: which a buffer's range check would hide
+    tl.store(x + distance + one, 2)  # STRAY: where the host has another argument
 
 
 @triton.jit
-def follow(table, place):
-    tl.store(tl.load(table).to(tl.pointer_type(tl.int8)) + place, 1)  # FOLLOW
+def follow(table):
+    x = tl.load(table).to(tl.pointer_type(tl.int8))
+    tl.store(x + 1000, 1)
+    tl.store(x + 1002, 1)  # STRAY: through a table
 
 
 pumice.triton.use("gfx942")
-x, y = torch.zeros(1001, dtype=torch.int8), torch.ones(1001, dtype=torch.int8)
-table = torch.tensor([x.data_ptr()])
-cases = {
-    "clean": lambda: (move[(1,)](x[3:], y, 997, 1000), follow[(1,)](table, 1000)),
-    "past": lambda: move[(1,)](x, y, 1001, 0),
-    "before_view": lambda: move[(1,)](x, y[3:], 0, -1),
-    "into_neighbour": lambda: move[(1,)](x, y, y.data_ptr() - x.data_ptr(), 0),
-    "through_table": lambda: follow[(1,)](table, 1001),
-}
-cases[sys.argv[1]]()
+x, y = torch.zeros(2, 2048, dtype=torch.int8)
+stray[(1,)](x[:1001], y[3:1001], 2048 + 3)
+x = torch.zeros(1001, dtype=torch.int8)
+follow[(1,)](torch.tensor([x.data_ptr()]))

@@ -75,7 +75,8 @@ def test_grouped_matmul(multiprocessors):
 @pytest.mark.parametrize("format", ["e4m3", "e2m1"])
 def test_scaled_matmul(format):
     if format == "e4m3":
-        packed = torch.randn(2, 32, 128).to(torch.float8_e4m3fn)
+        # Quarters, since gfx950 keeps only 13 bits of a block's products.
+        packed = (torch.randn(2, 32, 128).mul(4).round() / 4).to(torch.float8_e4m3fn)
         values = packed.double()
     else:
         codes = torch.randint(16, (2, 32, 128))

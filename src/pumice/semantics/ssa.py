@@ -190,6 +190,7 @@ class Note(IntEnum):
     HAZARD = auto()
     LANDED = auto()
     INDEXED_WRITE = auto()
+    UNDERRUN = auto()
     INDEXED_READ = auto()
     UNWRITTEN = auto()
     INACTIVE_LANE = auto()

@@ -20,10 +20,11 @@ def use(
     *,
     index: int = 0,
     backend: str | None = None,
+    exact: bool = False,
 ) -> None:
     """From now on Triton compiles for this GPU, and launches on it. The arguments are Device's."""
     if not _triton:
         raise Error("Triton is not installed; `pip install triton torch` gets it")
     from pumice.triton.driver import Driver
 
-    _triton.runtime.driver.set_active(Driver(target, index=index, backend=backend))
+    _triton.runtime.driver.set_active(Driver(target, index=index, backend=backend, exact=exact))

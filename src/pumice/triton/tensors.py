@@ -67,17 +67,15 @@ def lend(
     addresses = {each: each.address for each in pointers}
     wanted = [each for each in pointers if each.address]
     is_checking = native_library().pumice_is_checking()
-    with ExitStack() as copies:
-        if handles_addresses or any(each.tensor is None for each in wanted):
-            for span in _merged(_all_storages()):
-                device.from_dlpack(span.memory)
-        else:
-            for span in _merged(map(_view if is_checking else _storage, wanted)):
-                is_shared = any(each.tensor.is_shared() for each in span.pointers)
-                if is_shared or (span.end - span.start >= _LARGE and not is_checking):
-                    device.from_dlpack(span.memory)
-                    continue
-                shift = copies.enter_context(_copy(device, span)) - span.start
+    may_reach_any = handles_addresses or any(each.tensor is None for each in wanted)
+    spans = _all_storages() if may_reach_any else map(_view if is_checking else _storage, wanted)
+    with ExitStack() as loans:
+        for span in _merged(spans):
+            is_large = span.end - span.start >= _LARGE and not is_checking
+            if may_reach_any or is_large or any(each.tensor.is_shared() for each in span.pointers):
+                loans.enter_context(_in_place(device, span))
+            else:
+                shift = loans.enter_context(_copy(device, span)) - span.start
                 addresses |= {each: each.address + shift for each in span.pointers}
         yield addresses
 
@@ -112,6 +110,18 @@ def _merged(spans: Iterable[_Span]) -> list[_Span]:
         else:
             merged.append(span)
     return merged
+
+
+@contextmanager
+def _in_place(device: Device, span: _Span) -> Iterator[None]:
+    """The checker is told of it as a block, with no line of Python since that is not known."""
+    library, start = native_library(), ctypes.c_void_p(span.start)
+    device.from_dlpack(span.memory)
+    library.pumice_check_allocated(start, ctypes.c_size_t(span.end - span.start), True, b"", 0)
+    try:
+        yield
+    finally:
+        library.pumice_check_freed(start, b"", 0)
 
 
 @contextmanager

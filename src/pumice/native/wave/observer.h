@@ -26,6 +26,7 @@ enum note {
     NOTE_HAZARD,        /* a distance; how many wait states are missing */
     NOTE_LANDED,        /* a queue; the last of its tickets that is surely done */
     NOTE_INDEXED_WRITE, /* nothing; the index into an array of registers */
+    NOTE_UNDERRUN, /* an address's halves; the upper has the size << 16 and WATCH_ bits << 24 */
     /* These may make a register undefined, which is their first number. */
     NOTE_INDEXED_READ, /* the index */
     NOTE_UNWRITTEN,    /* here and below, which of its bits */

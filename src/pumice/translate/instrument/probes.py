@@ -12,6 +12,7 @@ from pumice.isa.instruction import VECTOR_REGISTERS, Form, Instruction, Slot
 from pumice.isa.targets import Target
 from pumice.native import abi
 from pumice.semantics import meaning
+from pumice.semantics.addressing import BufferDescriptor, BufferPlace
 from pumice.semantics.operands import Operands
 from pumice.semantics.ssa import (
     ACCESSES,
@@ -25,13 +26,14 @@ from pumice.semantics.ssa import (
     needed_by,
 )
 from pumice.semantics.state import SHARED_APERTURE
-from pumice.semantics.values import U32, U64, Value, pair, select
+from pumice.semantics.values import I32, U32, U64, Value, pair, select
 
 V0, LARGEST_TUPLE = abi.FIRST_VGPR, 32
 # For each register, by its number as an operand, the lanes that have not been written.
 UNWRITTEN = abi.PROBES
 FLAGGED = UNWRITTEN + 2 * (V0 + VECTOR_REGISTERS)  # lanes, from one probe to the next
 FREE_REGISTERS = range(FLAGGED + 2, abi.SCALAR_FILE)
+ENDLESS = 0x7FFFFFFE  # the size that Triton gives every buffer
 
 _PREFIX = "probe "
 _SPARE_SLOTS = Slot.SDST, Slot.SRC2  # on which no address and no source lane depends
@@ -279,3 +281,17 @@ def after_cut(wave: Operands, upper_half: Value, result: Value, bits: Value, hal
 def after_choice(wave: Operands, vgpr: Value, bits: Value) -> None:
     chosen = wave.ballot(wave.vector(vgpr).eq(bits))
     _note(wave, Op.TAINT, Note.NOT_FINITE, chosen, vgpr + V0, -1)
+
+
+@_derived_probe
+def underrun(wave: Operands, nodes: list[Node]) -> None:
+    """Lanes that are masked off have an offset of 2**31, and so are far from those that count."""
+    descriptor = BufferDescriptor(wave)
+    place = BufferPlace(wave, descriptor)
+    lanes = wave.ballot(descriptor.records.eq(ENDLESS) & (place.in_record >= 3 << 30))
+    first = lanes.apply(Op.CTTZ).to(U32) & wave.wave_size - 1
+    address = place.base + place.in_record.apply(Op.READ_LANE, first).view(I32).to(U64)
+    access = next(n for n in nodes if n.op in ACCESSES and n.detail.space is Space.GLOBAL)
+    how = Watch.LOAD * (access.op is not Op.STORE) | Watch.STORE * (access.op is not Op.LOAD)
+    upper = address.high & 0xFFFF | (access.detail.size << 16 | int(how) << 24)
+    _note(wave, Op.REPORT, Note.UNDERRUN, lanes, address.low, upper)

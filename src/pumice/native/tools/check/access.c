@@ -151,6 +151,14 @@ struct region *region_of(struct wave *wave, const struct watched *it, enum space
     return *is_astray ? NULL : region;
 }
 
+void check_dropped(struct wave *wave, const struct watched *it, uint64_t address, uint32_t lane)
+{
+    bool is_astray;
+    region_of(wave, it, SPACE_GLOBAL, address, it->access.size, &is_astray);
+    if (is_astray)
+        report(wave, it, SPACE_GLOBAL, address, lane);
+}
+
 /* Mappings that touch are one buffer to the program. Gives the part that lies in the first. */
 static size_t split_at_mapping(struct wave *wave, const struct watched *it, uint64_t address,
                                size_t size)

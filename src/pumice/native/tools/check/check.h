@@ -256,6 +256,8 @@ bool fast_path_uniform_load(struct wave *wave, const struct watched *it, uint32_
 /* access.c. The region of an access that is in order, or NULL and whether it is astray. */
 struct region *region_of(struct wave *wave, const struct watched *it, enum space space,
                          uint64_t address, size_t size, bool *is_astray);
+/* The bounds of an access that a buffer's range keeps from memory. */
+void check_dropped(struct wave *wave, const struct watched *it, uint64_t address, uint32_t lane);
 enum verdict check_access(struct wave *wave, struct watched *it);
 
 /* shadows.c */

@@ -58,6 +58,10 @@ int32_t take_note(struct wave *wave, enum note note, uint64_t mask, uint32_t a, 
         if (4ull * b >= (room = arrays_room_in_registers(wave)))
             report_index(wave, lane, 4ull * b, room);
         break;
+    case NOTE_UNDERRUN:
+        check_dropped(wave, &(struct watched){.access.size = b >> 16 & 0xFF, .how = b >> 24},
+                      (uint64_t)(b & 0xFFFF) << 32 | a, lane);
+        break;
     case NOTE_INDEXED_READ:
         if (4ull * b < (room = arrays_room_in_registers(wave)))
             break;
