@@ -7,7 +7,7 @@ PYTEST := $(BIN)/pytest -n auto --dist worksteal
 PUMICE_POCL ?= $(CURDIR)/build/pocl
 export PUMICE_POCL
 
-.PHONY: demo test lint rocm suites algebra targets clients triton fuzz bench
+.PHONY: demo test lint rocm suites algebra targets clients triton frameworks fuzz bench
 
 demo: .venv/installed
 	$(BIN)/python examples/waves.py build/waves.png
@@ -28,7 +28,7 @@ lint: .venv/developing
 rocm:
 	scripts/rocm install
 
-suites clients algebra: export PUMICE_ROCM ?= 7.2
+suites clients algebra frameworks: export PUMICE_ROCM ?= 7.2
 
 suites: .venv/developing
 	$(BIN)/python -m tests.long.suites $(ARGS)
@@ -53,6 +53,9 @@ triton: GPUS ?= gfx90a,gfx942,gfx950,gfx1100,gfx1201
 triton: .venv/developing .venv/triton
 	$(PYTEST) tests/triton/tutorials.py tests/triton/launches.py --pumice-gpu=$(GPUS) $(ARGS)
 	$(BIN)/pytest tests/triton/ahead_of_time.py
+
+frameworks: .venv/developing
+	$(BIN)/pytest -v tests/long/frameworks/all.py $(ARGS)
 
 fuzz: .venv/developing
 	$(BIN)/python -m tests.fuzz.campaign --width host --width 256 --width 128

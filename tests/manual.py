@@ -18,6 +18,13 @@ def blocks(page, language):
     return found
 
 
+def first_steps(framework, directory):
+    """Writes its example in the manual to test_gpu.py, and gives the commands for that."""
+    sources, commands = (dict(blocks("docs/frameworks.md", each)) for each in ("python", "sh"))
+    (directory / "test_gpu.py").write_text(sources[framework])
+    return [line.split() for line in commands[framework].splitlines()]
+
+
 def recipes(heading, language="sh"):
     return [text for title, text in blocks("docs/ci.md", language) if title == heading]
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.manual import first_steps
 from tests.rocm import CHECKOUT, pumice
 
 HERE = Path(__file__).parent
@@ -27,6 +28,11 @@ def python(*arguments, status=0, cwd=CHECKOUT):
     return result.stdout + result.stderr
 
 
+def test_the_manuals_example(triton, tmp_path):
+    _, command = first_steps("Triton", tmp_path)
+    assert "2 passed" in python("-m", *command, cwd=tmp_path)
+
+
 def test_launches(triton):
     assert "66 passed" in python(
         "-m", "pytest", HERE / "launches.py", "--pumice-gpu=mi300x,gfx1100"
@@ -38,16 +44,12 @@ def test_some_tutorials_agree_with_pytorch_and_are_clean(triton):
     assert "3 passed" in python("-m", "pytest", HERE / "tutorials.py", *choice)
 
 
-@pytest.mark.parametrize(
-    ("case", "mark"),
-    [("past", "STORE"), ("into_neighbour", "STORE")],
-)
-def test_the_checker_names_the_line_of_an_overrun(triton, tmp_path, case, mark):
+def test_the_checker_names_the_line_of_each_overrun(triton, tmp_path):
     program, report = HERE / "overruns.py", tmp_path / "report"
-    result = pumice("check", "--gpu=gfx942", "--json", report, "--", sys.executable, program, case)
-    (finding,) = json.loads(report.read_text())["findings"]
-    assert (result.returncode, finding["kind"]) == (1, "out-of-bounds")
-    assert Path(finding["file"]).read_text().splitlines()[finding["line"] - 1].endswith(mark)
+    assert pumice("check", "--json", report, "--", sys.executable, program).returncode == 1
+    found = [(f["kind"], f["file"], f["line"]) for f in json.loads(report.read_text())["findings"]]
+    lines = enumerate(program.read_text().splitlines(), 1)
+    assert sorted(found) == [("out-of-bounds", str(program), n) for n, t in lines if "STRAY" in t]
 
 
 def test_triton_finds_the_driver_by_itself_under_pumice_run(triton):
