@@ -77,7 +77,8 @@ def check(
     # A program that has failed by itself keeps its status, unless a bug was found too.
     has_bugs = any(each.kind != "unchecked" or not run.status for each in findings)
     is_bad = (has_bugs or not checked) and not could_not_start
-    return launch.conclude(_FOUND if is_bad else run.status, run.outcome, stats)
+    outcome = run.outcome._replace(has_ignored_fault=False)  # a finding, which may be suppressed
+    return launch.conclude(_FOUND if is_bad else run.status, outcome, stats)
 
 
 def _some(count: int, noun: str) -> str:
