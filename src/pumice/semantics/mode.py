@@ -122,7 +122,10 @@ class Arithmetic:
 
     def _rounded(self, nearest: Value, a: Value, b: Operand, c: Value) -> Value:
         """`a * b + c` in the current rounding mode, given how it rounds to nearest."""
-        return select(self._rounding.eq(0), nearest, directed(self._rounding, self.format, a, b, c))
+        other = directed(self._rounding, self.format, a, b, c)
+        if self.format is F16:  # `encode` must still see that it is an overflow
+            other = select(self.clamps_overflow & abs(other).eq(math.inf), nearest, other)
+        return select(self._rounding.eq(0), nearest, other)
 
     def add(self, a: Value, b: Value) -> Value:
         return self._rounded(a + b, a, 1, b)

@@ -225,7 +225,7 @@ class Operands(Wave):
                 old = self.raw(slot, U64 if bits.width == 64 else U32)
                 bits = select(self._dpp_writes, bits.bits, old)
             self.set_vector(self._vector_number(slot), bits)
-        elif kind is Kind.SGPR:
+        elif kind is Kind.SGPR and not bits.node.varying:
             self.set_scalar(self.operand(slot), bits)
         elif kind is not Kind.NONE:
             raise UnsupportedError

@@ -6,12 +6,12 @@ on cards; docs/fidelity.md has the source.
 
 import math
 
-from pumice.isa.instruction import VCC
+from pumice.isa.instruction import VCC, Slot
 from pumice.semantics.instructions.floating import exponent
-from pumice.semantics.mode import INVALID, Arithmetic, quieted
+from pumice.semantics.mode import INVALID, quieted
 from pumice.semantics.operands import SOURCES, Operands
-from pumice.semantics.registry import define, lanewise
-from pumice.semantics.values import F16, F32, F64, Format, Value, copy_sign, select
+from pumice.semantics.registry import define
+from pumice.semantics.values import F16, F32, F64, Format, copy_sign, select
 
 _SCALE = {F32: 2.0**64, F64: 2.0**128}
 _FAR_APART = {F32: 96, F64: 768}  # exponents whose quotient is scaled too
@@ -60,27 +60,29 @@ def _last_step(wave: Operands, format: Format) -> None:
     wave.write(select(further, step.view(format), result), format)
 
 
-def _fix_up(fp: Arithmetic, quotient: Value, denominator: Value, numerator: Value) -> Value:
-    format, n, d = fp.format, abs(numerator), abs(denominator)
+def _fix_up(wave: Operands, format: Format, keeps_high_half: bool = True) -> None:
+    """The quotient has been rounded and flushed already, so only its sign changes."""
+    quotient, denominator, numerator = (wave.read(x, format, x is not Slot.SRC0) for x in SOURCES)
+    fp, n, d = wave.arithmetic(format), abs(numerator), abs(denominator)
     sign = numerator.bits ^ denominator.bits
     # An iteration that overflowed or underflowed ends as the rounding mode says.
-    underflow = exponent(n) - exponent(d) < -(format.bias + format.mantissa_bits)
-    underflow &= fp.format is not F16
+    underflow = exponent(n) - exponent(d) < -(n.carrier.bias + n.carrier.mantissa_bits)
     extreme = select(underflow, n.like(2.0 ** (1 - format.bias)), 2.0**format.bias)
     result = select(
         (abs(quotient) < math.inf) & ~underflow,
         quotient,
-        fp.product(copy_sign(extreme, sign), extreme),
+        fp.multiply(copy_sign(extreme, sign), extreme),
     )
     result = select(n.eq(0) | d.eq(math.inf), 0, result)
     result = copy_sign(select(d.eq(0) | n.eq(math.inf), math.inf, result), sign)
     result = select(n.eq(d) & (n.eq(0) | n.eq(math.inf)), INVALID, result)
-    return select(n.compare("uno", d), quieted(select(n.is_nan, numerator, denominator)), result)
+    nan = quieted(select(n.is_nan, numerator, denominator))
+    wave.write(select(n.compare("uno", d), nan, result), format, keeps_high_half, flushes=False)
 
 
 for t in (F32, F64):
     define(f"v_div_scale_{t.name}", _scale, format=t)
     define(f"v_div_fmas_{t.name}", _last_step, format=t)
 for t in (F16, F32, F64):
-    lanewise(f"v_div_fixup_{t.name}", t, (t, t, t), _fix_up, keeps_high_half=True)
-lanewise("v_div_fixup_legacy_f16", F16, (F16,) * 3, _fix_up)
+    define(f"v_div_fixup_{t.name}", _fix_up, format=t)
+define("v_div_fixup_legacy_f16", _fix_up, format=F16, keeps_high_half=False)

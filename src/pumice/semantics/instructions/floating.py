@@ -62,7 +62,9 @@ def _fraction(fp: Arithmetic, a: Value) -> Value:
 
 
 def _median(fp: Arithmetic, a: Value, b: Value, c: Value) -> Value:
-    median = fp.maximum(fp.minimum(a, b), fp.minimum(fp.maximum(a, b), c))
+    """The larger of the two that remain without the first of the largest."""
+    without_a = (a >= b) & (a >= c)
+    median = fp.maximum(select(without_a, b, a), select(without_a | (b >= c), c, b))
     return select(a.compare("uno", b) | c.is_nan, fp.minimum(fp.minimum(a, b), c), median)
 
 

@@ -32,7 +32,7 @@ def _sources(wave: Operands, name: str, count: int, is_split: bool) -> list[Valu
 
 def _write(wave: Operands, name: str, values: list[Value], random: Value | None) -> None:
     if name == "f32":
-        dwords = [value.bits for value in values]
+        dwords = [wave.encode(value, F32, flushes=False) for value in values]
     else:
         format, codes = minifloat(wave.target, name), []
         for value in values:

@@ -5,7 +5,7 @@ from pumice.isa.instruction import Kind, Slot
 from pumice.isa.targets import Generation
 from pumice.semantics.instructions import floating as floating  # defines what is packed here
 from pumice.semantics.instructions import integer as integer
-from pumice.semantics.operands import SOURCES, Operands
+from pumice.semantics.operands import SOURCES, Operands, UnsupportedError
 from pumice.semantics.registry import LANEWISE, Lanewise, define, instruction
 from pumice.semantics.values import F16, F32, U32, U64, Format, Value, halves, pair
 
@@ -38,6 +38,9 @@ def element(
 
 
 def _packed(wave: Operands, operation: Lanewise) -> None:
+    if wave.modifiers.sdwa:
+        raise UnsupportedError
+
     def result(upper: bool) -> Value:
         sources = zip(operation.slots, operation.sources, strict=False)
         values = [element(wave, *each, upper, signals=operation.selects) for each in sources]
