@@ -48,6 +48,7 @@ def _name(context: click.Context, option: click.Parameter, text: str) -> str:
 exact_option = click.option(
     "--exact",
     is_flag=True,
+    envvar="PUMICE_EXACT",
     help="Give matrix instructions the bits of the cards' published models, which is slower.",
 )
 _GPU_OPTIONS = (
@@ -132,8 +133,8 @@ def gpu_options(command: Callable[..., int]) -> Callable[..., int]:
         config = Config.choose(targets, threads, vram, timeout, backend)
         if config.nvidia_gpu and shuffle is not None:
             raise Error("--shuffle needs --backend cpu")
-        config = config._replace(shuffle=shuffle, is_exact=exact or config.is_exact)
-        return command(config=config._replace(adapts=not gpu, plugs=not gpu), **rest)
+        config = config._replace(shuffle=shuffle, is_exact=exact, adapts=not gpu, plugs=not gpu)
+        return command(config=config, **rest)
 
     return reduce(lambda function, option: option(function), reversed(_GPU_OPTIONS), configured)
 

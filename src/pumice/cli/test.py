@@ -49,6 +49,7 @@ def _complete_targets(context: click.Context, option: click.Parameter, typed: st
 @click.option("--check", is_flag=True, help="Fail a case in which `pumice check` finds a bug.")
 @launch.suppressions_option
 @launch.coverage_option
+@launch.exact_option
 @click.option(
     "-j",
     "--jobs",
@@ -93,6 +94,7 @@ def test(
     check: bool,
     suppressions: tuple[Path, ...],
     coverage: Path | None,
+    exact: bool,
     jobs: int | None,
     timeout: float,
     sample: int | None,
@@ -144,7 +146,7 @@ def test(
         if resume:
             subject = (program.fingerprint or title) + f" {checking}" * check
             subject += f" {framework}" * (framework not in (None, "gtest"))
-            subject += " coverage" * bool(coverage)
+            subject += " coverage" * bool(coverage) + " exact" * exact
             journal = Journal(resume, subject, drawn, title)
             journal.reports += filter(None, (junit, html, coverage))
             stack.enter_context(closing(journal))
@@ -167,6 +169,7 @@ def test(
                         checking,
                         may_move,
                         bool(coverage),
+                        exact,
                     )
                 if not (may_move and report.advised_target):
                     break

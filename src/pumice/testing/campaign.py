@@ -25,6 +25,7 @@ def run_campaign(
     check: Check | None = None,
     may_move: bool = False,
     covers: bool = False,
+    is_exact: bool = False,
 ) -> None:
     """Fills `report`, which has the results so far if the run is interrupted."""
     total = sum(len(each.names) for each in selections)
@@ -32,7 +33,7 @@ def run_campaign(
         begin_session(journal, runner, {each.program: each.listing for each in selections}, timeout)
         selections = [_resume(each, journal.events, report) for each in selections]
     selections = [each for each in selections if each.names]
-    batches = cut(selections, runner.jobs, timeout, check, bool(journal), covers)
+    batches = cut(selections, runner.jobs, timeout, check, bool(journal), covers, is_exact)
     rounds = [[each] for each in batches if each.program.is_exclusive]
     rounds.append([each for each in batches if not each.program.is_exclusive])
     with progress(total, total - sum(len(each.names) for each in selections)) as show:

@@ -59,10 +59,13 @@ class Batch:
     check: Check | None = None
     records_inputs: bool = False
     covers: bool = False
+    is_exact: bool = False
     details: Mapping[str, Any] = field(default_factory=dict)
 
     def process(self, host: Host) -> Process:
-        return Process(self.target, host, self.check, self.records_inputs, self.covers)
+        return Process(
+            self.target, host, self.check, self.records_inputs, self.covers, self.is_exact
+        )
 
     def run(self, host: Host, emit: Callable[[Event], None]) -> None:
         """A run that resumes must not skip a case whose coverage was lost. So results are then held
@@ -159,6 +162,7 @@ def cut(
     check: Check | None = None,
     records_inputs: bool = False,
     covers: bool = False,
+    is_exact: bool = False,
 ) -> list[Batch]:
     """As few batches as keep the jobs busy. Neighbours stay together, since they share kernels."""
     total = sum(len(each.names) for each in selections)
@@ -178,6 +182,7 @@ def cut(
             check,
             records_inputs,
             covers,
+            is_exact,
         )
         for names in (each.names[i : i + size] for i in range(0, count, size)):
             known = each.listing.details

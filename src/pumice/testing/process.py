@@ -54,13 +54,14 @@ class Process:
         check: Check | None = None,
         records_inputs: bool = False,
         covers: bool = False,
+        is_exact: bool = False,
     ) -> None:
         self.deadline = math.inf  # by time.monotonic
         self.has_timed_out = False
         self._dispatches, self._notes = 0, set[str]()
         self.target, self.host, self._check = target, host, check
         self._records_inputs, self._covers, self._coverage = records_inputs, covers, ""
-        self.ends_after_fault = False
+        self._is_exact, self.ends_after_fault = is_exact, False
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
@@ -83,7 +84,7 @@ class Process:
         errors_apart: bool = False,
     ) -> None:
         options = ["--gpu", self.target, "--threads", str(self.host.threads)]
-        options += ["--stats", str(self.scratch / "stats")]
+        options += ["--stats", str(self.scratch / "stats"), *["--exact"] * self._is_exact]
         if self._check:
             options += ["--check-journal", str(self.monitor.journal)]
         if self._covers:
