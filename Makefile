@@ -7,7 +7,7 @@ PYTEST := $(BIN)/pytest -n auto --dist worksteal
 PUMICE_POCL ?= $(CURDIR)/build/pocl
 export PUMICE_POCL
 
-.PHONY: demo test lint rocm suites algebra targets clients triton frameworks fuzz bench
+.PHONY: demo test lint rocm suites algebra targets clients triton frameworks arithmetic fuzz bench
 
 demo: .venv/installed
 	$(BIN)/python examples/waves.py build/waves.png
@@ -57,6 +57,11 @@ triton: .venv/developing .venv/triton
 frameworks: .venv/developing
 	$(BIN)/pytest -v tests/long/frameworks/all.py $(ARGS)
 
+arithmetic: .venv/developing
+	$(BIN)/pip install --quiet mmasim==2.1.1
+	$(BIN)/python -m tests.oracle.campaign $(ARGS)
+	PATH=$(CURDIR)/$(BIN):$$PATH $(PYTEST) tests/long/matrices.py
+
 fuzz: .venv/developing
 	$(BIN)/python -m tests.fuzz.campaign --width host --width 256 --width 128
 	$(BIN)/python -m tests.fuzz.planted
@@ -67,6 +72,7 @@ bench: .venv/installed rocm $(PUMICE_POCL)/lib/libOpenCL.so.1
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.python_api
 	$(BIN)/python -m benchmarks.checking
+	$(BIN)/python -m benchmarks.exact
 
 # Debian's PoCL cannot be installed beside ROCm's OpenCL.
 $(PUMICE_POCL)/lib/libOpenCL.so.1:

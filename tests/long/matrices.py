@@ -71,12 +71,14 @@ def test_exact_is_mmasim(group):
         it = group[batch // 4 % len(group)]
         with np.errstate(all="ignore"):
             a, b, c = it.operands_of(_draw(random, batch), BATCH)
-        if "8" in it.sources[0]:  # mmasim can drop such a C, which a recorded MI300X keeps
-            c[~np.isfinite(c)] = 1
         found, expected = (
             it.run(a, b, c, exact=True, among=EVERY[it.target]),
             _expected(it, a, b, c),
         )
+        if it.sources[0].endswith("8"):  # mmasim can drop a NaN or infinity, which an MI300X keeps
+            with np.errstate(all="ignore"):
+                plain = np.einsum("wbik,wbjk->wbij", a.astype("f8"), b.astype("f8")) + c
+                expected = np.where(np.isfinite(plain), expected, plain).astype("f4")
         bits = f"u{c.itemsize}"  # mmasim's NaN is NVIDIA's
         same = (found.view(bits) == expected.view(bits)) | np.isnan(found) & np.isnan(expected)
         assert same.all(), (str(it), batch, found[~same][:4], expected[~same][:4])

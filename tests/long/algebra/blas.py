@@ -196,7 +196,11 @@ def symmetric_update_of_rank_two(p):
 
 def exact_product(p, factors, result, sums, limit):
     first, second = p.pick("NT"), p.pick("NT")
-    a, b = whole(p, limit, *before(first, p.m, p.k)), whole(p, limit, *before(second, p.k, p.n))
+    a, b = whole(p, limit, p.m, p.k), whole(p, limit, p.k, p.n)
+    if factors is not np.int8:  # RDNA 3 adds products exactly only if none is negative
+        signs = p.generator.choice([-1, 1], p.k)
+        a, b = abs(a) * signs, abs(b) * signs[:, None]
+    a, b = applied(first, a), applied(second, b)
     c = whole(p, limit, p.m, p.n)
     expected = 2 * applied(first, wide(a)) @ applied(second, wide(b)) - c
     a, b, c = encoded(a, factors), encoded(b, factors), encoded(c, result)
