@@ -57,7 +57,7 @@ triton: .venv/developing .venv/triton
 frameworks: .venv/developing
 	$(BIN)/pytest -v tests/long/frameworks/all.py $(ARGS)
 
-arithmetic: .venv/developing
+arithmetic: .venv/developing .venv/triton
 	$(BIN)/pip install --quiet mmasim==2.1.1
 	$(BIN)/python -m tests.oracle.campaign $(ARGS)
 	PATH=$(CURDIR)/$(BIN):$$PATH $(PYTEST) tests/long/matrices.py
