@@ -27,7 +27,7 @@ def test_python_and_c_agree_on_every_struct_and_number(tmp_path):
         elif name.isupper():
             facts.append(f"{name} == {value}")
     for kind in (
-        *(journal.Entry, journal.Problem, journal.Lapse, journal.Action, ssa.Watch),
+        *(journal.Entry, journal.Problem, journal.Lapse, journal.Cause, journal.Action, ssa.Watch),
         ssa.Note,
         abi.Request,
         abi.Order,

@@ -338,6 +338,7 @@ SIMPLE(last_workgroup, 4, 64) {
     if (t == 0)
         is_last = atomicAdd(&done, 1) == 3;
     __syncthreads();
+    __threadfence();
     if (is_last)
         out[t] = in[t] + in[t + 64] + in[t + 128] + in[t + 192];
 }

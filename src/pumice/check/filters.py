@@ -8,6 +8,9 @@ from pathlib import Path, PurePosixPath
 from pumice.check.findings import KINDS, Finding
 from pumice.errors import Error, on_os_error
 
+# A rule for the kind that these would be, were their cause not known, hides them too.
+_ALSO = {"deep_stack": "out-of-bounds", "wrapped_index": "host-pointer"}
+
 
 def _spellings(function: str) -> set[str]:
     """With its parameters and result, and without them, its template's arguments or its scope."""
@@ -21,12 +24,12 @@ def _matches(pattern: str, names: set[str]) -> bool:
 
 
 def _kernels(finding: Finding) -> set[str]:
-    return {name for event in finding.events for name in _spellings(event.kernel)}
+    return {name for each in finding.events if each.kernel for name in _spellings(each.kernel)}
 
 
 def _names(finding: Finding) -> Iterator[str]:
     yield from _kernels(finding)
-    stacks = [event.stack for event in finding.events]
+    stacks = [(*event.stack, *event.call.frames) for event in finding.events]
     if finding.allocation and not stacks:
         stacks = [finding.allocation.stack]
     for frame in (each for stack in stacks for each in stack):
@@ -65,6 +68,10 @@ class Filters:
     kernels: Sequence[str]
     excluded_kernels: Sequence[str]
     suppressions: Sequence[tuple[str, str]]
+    checks_libraries: bool = False
+
+    def only_counts(self, finding: Finding) -> bool:
+        return bool(finding.library) and not self.checks_libraries
 
     def wants_kernel(self, *names: str) -> bool:
         spellings = {each for name in names for each in _spellings(name)}
@@ -76,8 +83,9 @@ class Filters:
         if finding.kind == "unchecked":  # a rule for every kind is about bugs
             patterns = (pattern for kind, pattern in self.suppressions if kind == finding.kind)
             return not any(_matches(pattern, {finding.message}) for pattern in patterns)
-        kernels = [event.kernel for event in finding.events]
-        if kernels and not self.wants_kernel(*kernels):
+        kernels = [event.kernel for event in finding.events if event.kernel]
+        if self.only_counts(finding) or (kernels and not self.wants_kernel(*kernels)):
             return False
-        patterns = (pattern for kind, pattern in self.suppressions if kind in ("*", finding.kind))
+        kinds = "*", finding.kind, _ALSO.get(finding.cause)
+        patterns = (pattern for kind, pattern in self.suppressions if kind in kinds)
         return not any(_matches(pattern, set(_names(finding))) for pattern in patterns)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import filterfalse
 from typing import Any
 
-from pumice.check.wave_messages import MESSAGES, USES, register_name
-from pumice.driver.journal import Event, FindingEntry, Frame, HostCall
+from pumice.check.messages import message
+from pumice.driver.journal import Event, FindingEntry, Frame
 
 KINDS = {
     "out-of-bounds": "An access outside its allocation, LDS or private memory.",
@@ -22,26 +22,13 @@ KINDS = {
     "hazard": "Two instructions with too few wait states between them.",
     "lane": "A use of an inactive lane's value, or of a mask that has lost its upper lanes.",
     "nan": "The instruction that makes a NaN or an infinity which reaches memory.",
+    "host-race": "The host touches device memory, or memory that work on the GPU may still use.",
+    "api": "A failure that the program never looked at, or a misuse that a card does not report.",
 }
-_LAPSES = {
-    "unfinished": "exited while the GPU was still at work; make it wait for its kernels",
-    "stopped": "had a kernel that trapped or faulted, which ended the work of its queue",
-    "no_tool": (
-        "launched kernels, but its runtime did not load Pumice as an HSA tool, so its allocations "
-        "and waits are unknown; try it with no profiler, or with HSA_TOOLS_DISABLE_REGISTER=1"
-    ),
-    "pool": (
-        "has a stream-ordered pool whose blocks cannot be told apart; "
-        "do not let it change DEBUG_HIP_MEM_POOL_VMHEAP"
-    ),
-}
-_HIP_HEADER = re.compile(r"/include/hip/|pumice/blocks\.h$")
-_RUNTIME = re.compile(r"lib(amdhip64|amdocl64|hsa-runtime64|OpenCL|hiprtc)\b")
 _ALLOCATOR = re.compile(
     r"hip\w*([mM]alloc|MemAlloc|MemCreate|MemMap|Array\w*Create)"
     r"|cl(CreateBuffer|CreateImage|SVMAlloc|Enqueue|SetKernelArg)"
 )
-_NOUNS = {"load": "load", "store": "store", "atomic": "atomic update"}
 
 
 @dataclass(frozen=True)
@@ -65,7 +52,7 @@ class Finding(FindingEntry):
 
     @property
     def kernel(self) -> str | None:
-        return self.event.kernel if self.event else None
+        return next((each.kernel for each in self.events if each.kernel), None)
 
     @property
     def frame(self) -> Frame | None:
@@ -75,89 +62,39 @@ class Finding(FindingEntry):
         return next((each for each in self.allocation.stack if each.is_the_users), None)
 
     @property
+    def library(self) -> str:
+        """The vendor's library that it lies wholly within, if any. What concerns the program's own
+        memory or its streams is the program's, whoever wrote the kernel."""
+        if not self.event or not all(each.library for each in self.events):
+            return ""
+        if self.kind == "race":
+            is_its_own = self.is_same_launch or len({each.call.stack for each in self.events}) == 1
+            is_its_own |= bool(self.area.made.library)
+        elif self.kind in ("out-of-bounds", "uninitialized") and self.space == "global":
+            is_its_own = bool(self.area.made.library or self.area.variable)
+        else:
+            is_its_own = self.kind not in ("use-after-free", "host-pointer")
+        return self.event.library if is_its_own else ""
+
+    @property
     def key(self) -> tuple[Any, ...]:
         """Findings that agree in this are repeats."""
         if not self.event:
             return self.kind, self.allocation.stack if self.allocation else self.message
-        events = [self.event, *[self.other] * (self.kind == "race")]
-        return self.kind, self.space, *sorted((each.kernel, each.site) for each in events if each)
-
-
-def _host_stack(call: HostCall) -> tuple[Frame, ...]:
-    """Of the runtime's own frames only the outermost says anything: it is the call into it."""
-    frames = list(call.stack)
-    inside = [n for n, frame in enumerate(frames) if _RUNTIME.match(frame.module)]
-    frames = frames[inside[-1] if inside else 0 :]
-    if call.name:
-        module = frames.pop(0).module if inside else "libamdhip64.so"
-        frames.insert(0, Frame(call.name, None, None, module, 0))
-    frames = [each for each in frames if not _HIP_HEADER.search(each.file or "")]
-    mains = [n for n, frame in enumerate(frames) if frame.function == "main"]
-    return tuple(frames[: mains[0] + 1] if mains else frames)
-
-
-def _bytes(count: int) -> str:
-    return f"{count:,} byte{'s' * (count != 1)}"
-
-
-def _location(entry: FindingEntry) -> str:
-    offset, extent = entry.address - entry.area.base, entry.area.size
-    if entry.space == "register" and extent:
-        return f"at offset {offset:,} of a private array in registers of at most {_bytes(extent)}"
-    if entry.space == "register":
-        return f"in {register_name(entry.address)}"
-    if entry.space != "global":
-        offset -= (offset >= 1 << 31) << 32
-    if entry.space != "global" and entry.area.variable is None:
-        space = entry.space.replace("lds", "LDS")
-        return f"at offset {offset:,} of {_bytes(extent)} of {space}"
-    if entry.area.is_device_heap:
-        return "in the device's heap, outside all blocks that malloc has given and that are in use"
-    if not extent:
-        return f"at address {entry.address:#x}"
-    what = "an allocation" if entry.area.variable is None else f"the variable {entry.area.variable}"
-    what += f" of {_bytes(extent)}"
-    if offset < 0:
-        return f"{_bytes(-offset)} before {what}"
-    if offset >= extent:
-        distance = _bytes(offset - extent) if offset > extent else "just"
-        return f"{distance} past the end of {what}"
-    return f"at offset {offset:,} of {what}"
-
-
-def _message(entry: FindingEntry) -> str:
-    kind, event, other, location = entry.kind, entry.event, entry.other, _location(entry)
-    if kind == "unchecked":
-        return f"{entry.program} {_LAPSES[entry.lapse]}"
-    if not event:
-        return f"an allocation of {_bytes(entry.area.size)} was never freed"
-    if kind in MESSAGES and other:
-        return MESSAGES[kind](entry, event, other)
-    if kind == "uninitialized":
-        return f"a value that was never written, {location}, {USES[event.action]}"
-    if kind == "barrier" and other:
-        absence = {"skip": "is inactive there", "end": "has ended", "wait": "waits at another"}
-        return f"a barrier is reached while thread {other.thread} {absence[other.action]}"
-    comma = "," * location[0].isdigit()
-    access = f"{_NOUNS[event.action]} of {_bytes(entry.size)}{comma} {location}"
-    if kind == "race" and other:
-        rival = "another wave" if other.workgroup == event.workgroup else "another workgroup"
-        rival = rival if entry.is_same_launch else "an unordered stream"
-        article = "an" if other.action == "atomic" else "a"
-        return f"{access} races with {article} {_NOUNS[other.action]} in {rival}"
-    endings = {
-        "use-after-free": " that was freed",
-        "host-pointer": ", which is host memory that the GPU has not mapped",
-    }
-    return access + endings.get(kind, "")
+        events = self.events if self.kind == "race" else [self.event]
+        places = sorted((each.kernel, each.site) for each in events)
+        return self.kind, self.space, self.error, bool(self.library), *places
 
 
 def _finding(entry: FindingEntry) -> Finding:
+    """A race with a copy or a fill is put at that, which is the likelier to be on the wrong
+    stream."""
+    if entry.kind == "race" and entry.event and entry.other and entry.other.is_internal:
+        entry = replace(entry, event=entry.other, other=entry.event)
     area, allocation = entry.area, None
     if entry.space == "global" and area.size:
-        stacks = map(_host_stack, (area.made, area.freed))
-        allocation = Allocation(area.base, area.size, *stacks)
-    return Finding(**vars(entry), message=_message(entry), allocation=allocation)
+        allocation = Allocation(area.base, area.size, area.made.frames, area.freed.frames)
+    return Finding(**vars(entry), message=message(entry), allocation=allocation)
 
 
 def _is_the_runtimes(finding: Finding) -> bool:
@@ -165,7 +102,7 @@ def _is_the_runtimes(finding: Finding) -> bool:
     if finding.kind != "leak" or not finding.allocation or not finding.allocation.stack:
         return False
     call = finding.allocation.stack[0]
-    return bool(_RUNTIME.match(call.module)) and not _ALLOCATOR.match(call.function)
+    return call.is_the_runtimes and not _ALLOCATOR.match(call.function)
 
 
 def _is_lower(event: Event | None, other: Event | None) -> bool:
@@ -175,11 +112,14 @@ def _is_lower(event: Event | None, other: Event | None) -> bool:
 
 
 def fold(entries: Iterable[FindingEntry]) -> list[Finding]:
-    """In the order in which each first came, and each for the lowest thread that it names."""
+    """In the order in which each first came, and each for the lowest thread that it names.
+
+    An entry with a count of -1 takes an earlier one back.
+    """
     folded: dict[tuple[Any, ...], Finding] = {}
     for finding in filterfalse(_is_the_runtimes, map(_finding, entries)):
         if first := folded.get(finding.key):
             kept = finding if _is_lower(finding.event, first.event) else first
             finding = replace(kept, count=first.count + finding.count)
         folded[finding.key] = finding
-    return list(folded.values())
+    return [each for each in folded.values() if each.count > 0]

@@ -1,7 +1,7 @@
 """Findings as text, as JSON and as SARIF."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import quote
@@ -9,12 +9,13 @@ from urllib.parse import quote
 from pumice import __version__
 from pumice.binary.names import printable
 from pumice.check.findings import KINDS, Finding
-from pumice.driver.journal import Event, Frame
+from pumice.driver.journal import Event, Frame, HostCall
 
 _ROLES = {
     "race": "the other access",
     "uninitialized": "it was loaded",
     "barrier": "the other thread",
+    "host-race": "the work",
     "wait": "the access that is under way",
     "hazard": "the earlier instruction",
     "lane": "it is used",
@@ -31,19 +32,26 @@ def _frame_text(frame: Frame) -> str:
 
 
 def _thread(event: Event) -> str:
+    if event.is_the_hosts:
+        return "the host"
     if event.is_internal:
         return "a copy or fill by the runtime"
     return f"thread {event.thread} of workgroup {event.workgroup}"
 
 
+def _stack_lines(stack: Sequence[Frame]) -> Iterator[str]:
+    return (f"    {_frame_text(frame)}" for frame in stack)
+
+
 def _event_lines(event: Event, lead: str) -> Iterator[str]:
-    if event.is_internal:
+    if event.is_internal or event.is_the_hosts:
         yield f"  {lead} {_thread(event)}"
-        return
-    site = f", at {event.site}" * bool(event.site)
-    yield f"  {lead} {_thread(event)}, in kernel {event.kernel}{site}"
-    if len(event.stack) > 1:
-        yield from (f"    {_frame_text(frame)}" for frame in event.stack)
+    else:
+        site = replace(event, call=HostCall()).site
+        yield f"  {lead} {_thread(event)}, in kernel {event.kernel}{f', at {site}' * bool(site)}"
+        yield from _stack_lines(event.stack * (len(event.stack) > 1))
+        yield from ["  launched by"] * bool(event.call.frames)
+    yield from _stack_lines(event.call.frames)
 
 
 def _lines(finding: Finding) -> Iterator[str]:
@@ -53,13 +61,13 @@ def _lines(finding: Finding) -> Iterator[str]:
     yield f"{prefix}{finding.kind}: {finding.message}{repeats}"
     if finding.event:
         yield from _event_lines(finding.event, "by")
-    if finding.other and finding.other.stack and finding.other.action != "skip":
+    if finding.other and finding.other.frame and finding.other.action != "skip":
         yield from _event_lines(finding.other, f"{_ROLES[finding.kind]}: by")
     if allocation := finding.allocation:
         for title, stack in (("allocated", allocation.stack), ("freed", allocation.freed_stack)):
             if stack:
                 yield f"  {title} by"
-                yield from (f"    {_frame_text(frame)}" for frame in stack)
+                yield from _stack_lines(stack)
 
 
 def as_text(finding: Finding) -> str:
@@ -69,7 +77,7 @@ def as_text(finding: Finding) -> str:
 def _event(event: Event) -> dict[str, Any]:
     frame = event.frame
     return {
-        "kernel": event.kernel,
+        "kernel": event.kernel or None,
         "file": frame and frame.file,
         "line": frame and frame.line,
         "action": event.action,
@@ -78,6 +86,7 @@ def _event(event: Event) -> dict[str, Any]:
         "workgroup": event.workgroup,
         "thread": event.thread,
         "stack": list(map(asdict, event.stack)),
+        "host_stack": list(map(asdict, event.call.frames)),
     }
 
 
@@ -90,17 +99,22 @@ def _json(finding: Finding) -> dict[str, Any]:
         "line": frame and frame.line,
         "message": finding.message,
         "count": finding.count,
+        "library": finding.library or None,
     }
     if finding.event:
-        record |= _event(finding.event)
-        if finding.kind not in ("barrier", "hazard", "lane", "nan"):
+        record |= _event(finding.event) | {"kernel": finding.kernel}
+        if (
+            finding.kind not in ("barrier", "hazard", "lane", "nan")
+            and finding.event.action != "call"
+        ):
             record |= {"space": finding.space, "address": finding.address}
     other = finding.other and _event(finding.other)
     return record | {"other": other, "allocation": allocation and asdict(allocation)}
 
 
-def as_json(findings: Sequence[Finding], suppressed: int) -> dict[str, Any]:
-    return {"findings": list(map(_json, findings)), "suppressed": suppressed}
+def as_json(findings: Sequence[Finding], suppressed: int, in_libraries: int) -> dict[str, Any]:
+    records = list(map(_json, findings))
+    return {"findings": records, "suppressed": suppressed, "in_libraries": in_libraries}
 
 
 def _sarif_text(text: str) -> dict[str, str]:
@@ -127,11 +141,14 @@ def _sarif_result(finding: Finding) -> dict[str, Any]:
     related, stacks = [], []
     if finding.other and finding.other.frame:
         related.append(_sarif_location(finding.other.frame, _ROLES[finding.kind]))
+    titled = [("called", each.call.frames) for each in finding.events]
     if allocation := finding.allocation:
-        for title, stack in (("allocated", allocation.stack), ("freed", allocation.freed_stack)):
-            frames = [{"location": _sarif_location(frame)} for frame in stack]
-            stacks += [{"message": _sarif_text(title), "frames": frames}] * bool(frames)
-    by = f", by {_thread(finding.event)} in kernel {finding.event.kernel}" if finding.event else ""
+        titled += [("allocated", allocation.stack), ("freed", allocation.freed_stack)]
+    for title, stack in titled:
+        frames = [{"location": _sarif_location(frame)} for frame in stack]
+        stacks += [{"message": _sarif_text(title), "frames": frames}] * bool(frames)
+    event = finding.event
+    by = f", by {_thread(event)} in kernel {event.kernel}" if event and event.kernel else ""
     return {
         "ruleId": finding.kind,
         "ruleIndex": list(KINDS).index(finding.kind),

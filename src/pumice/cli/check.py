@@ -26,6 +26,7 @@ _OUTPUT = launch.JSON_REPORT
 @click.option("--kernel", multiple=True, metavar="PATTERN", help="Report only on these kernels.")
 @click.option("--exclude-kernel", multiple=True, metavar="PATTERN", help="Do not report on these.")
 @launch.suppressions_option
+@launch.libraries_option
 @launch.program_argument
 def check(
     config: Config,
@@ -38,10 +39,11 @@ def check(
     kernel: tuple[str, ...],
     exclude_kernel: tuple[str, ...],
     suppressions: tuple[Path, ...],
+    check_libraries: bool,
     command: tuple[str, ...],
 ) -> int:
-    """Run PROGRAM, and find its kernels' stray accesses, uninitialized values, races and divergent
-    barriers. Build it with -g for source lines.
+    """Run PROGRAM, and find its stray accesses, uninitialized values, races, missing waits and
+    ignored errors. Build it with -g for source lines.
 
     The exit status is 1 if there is a finding, or if none of the program's own kernels ran, and
     otherwise as for `pumice run`.
@@ -52,7 +54,7 @@ def check(
     from pumice.cli.observing import CHECK_VARIABLES, checking, observe
     from pumice.driver.journal import FindingEntry, SpanEntry
 
-    filters = Filters(kernel, exclude_kernel, read_suppressions(suppressions))
+    filters = Filters(kernel, exclude_kernel, read_suppressions(suppressions), check_libraries)
     launch.check_writable(stats, json_file, sarif)
     with covering(coverage, command) as counts:
         config = checking(counted(config, counts), leak_check, nan_check)
@@ -61,7 +63,9 @@ def check(
     everything = fold(each for each in entries if isinstance(each, FindingEntry))
     findings = list(filter(filters.wants, everything))
     ran = {each.kernel for each in entries if isinstance(each, SpanEntry) and not each.is_internal}
-    checked, hidden = list(filter(filters.wants_kernel, ran)), len(everything) - len(findings)
+    counted = [each.library for each in everything if filters.only_counts(each)]
+    checked = list(filter(filters.wants_kernel, ran))
+    hidden = len(everything) - len(findings) - len(counted)
 
     for finding in findings:
         print(f"\n{reports.as_text(finding)}", file=sys.stderr)
@@ -71,7 +75,11 @@ def check(
         summary = f"nothing was checked: no kernel {which} ran"
     summary += f", and {hidden} left out" * bool(hidden)
     print("\n" * bool(findings) + f"pumice: {summary}", file=sys.stderr)
-    launch.write_json(json_file, reports.as_json(findings, hidden))
+    if counted:
+        names = ", ".join(sorted(set(counted)))
+        line = f"{len(counted)} more wholly inside {names}, which --check-libraries shows"
+        print(f"pumice: {line}", file=sys.stderr)
+    launch.write_json(json_file, reports.as_json(findings, hidden, len(counted)))
     launch.write_json(sarif, reports.as_sarif(findings))
     could_not_start = run.status in (126, 127) and not ran
     # A program that has failed by itself keeps its status, unless a bug was found too.

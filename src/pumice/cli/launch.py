@@ -20,6 +20,7 @@ from pumice.driver.limits import MOST_THREADS
 from pumice.errors import Error, on_os_error
 from pumice.isa.targets import DEFAULT_TARGET
 from pumice.native import library_path
+from pumice.native.abi import Tool
 from pumice.quantities import parse_size
 
 TIMED_OUT = 124  # as in timeout
@@ -99,6 +100,9 @@ coverage_option = click.option(
     metavar="FILE",
     help="Write which lines of the kernels ran to FILE, for lcov. Build them with -g.",
 )
+libraries_option = click.option(
+    "--check-libraries", is_flag=True, help="Also report what lies wholly inside ROCm's libraries."
+)
 suppressions_option = click.option(
     "--suppressions",
     multiple=True,
@@ -157,6 +161,10 @@ def run_program(
         if fixed := variables.keys() - opencl_debug_variables().keys():
             settings = "".join(f"{name}={variables[name]}\0" for name in fixed)
             (driver.directory / "environment").write_text(settings)
+        if config.tool in (Tool.CHECK, Tool.CHECK_LEAKS):
+            from pumice.check.injection import write_script
+
+            write_script(driver.directory)
         driver.fork()
         status, has_orphans = program.run(command, environment, {driver.pid: driver.note_death})
     except OSError as error:

@@ -22,6 +22,10 @@ CHECK_VARIABLES = {
     "HSA_DISABLE_FRAGMENT_ALLOCATOR": "1",
     "DEBUG_HIP_MEM_POOL_VMHEAP": "0",
     "HSA_TOOLS_ROCPROFILER_V1_TOOLS": "1",  # or beside a profiler ROCr would load no other tool
+    # So that each of a framework's arrays is an allocation.
+    "XLA_PYTHON_CLIENT_ALLOCATOR": "platform",
+    "PYTORCH_NO_CUDA_MEMORY_CACHING": "1",
+    "PYTORCH_NO_HIP_MEMORY_CACHING": "1",
     **launch.opencl_debug_variables(),
 }
 

@@ -50,6 +50,7 @@ def _complete_targets(context: click.Context, option: click.Parameter, typed: st
 @launch.suppressions_option
 @launch.coverage_option
 @launch.exact_option
+@launch.libraries_option
 @click.option(
     "-j",
     "--jobs",
@@ -95,6 +96,7 @@ def test(
     suppressions: tuple[Path, ...],
     coverage: Path | None,
     exact: bool,
+    check_libraries: bool,
     jobs: int | None,
     timeout: float,
     sample: int | None,
@@ -126,7 +128,9 @@ def test(
         raise click.UsageError("--seed is for --sample, which is missing.")
     if suppressions and not check:
         raise click.UsageError("--suppressions is for --check, which is missing.")
-    checking = Check(read_suppressions(suppressions)) if check else None
+    if check_libraries and not check:
+        raise click.UsageError("--check-libraries is for --check, which is missing.")
+    checking = Check(read_suppressions(suppressions), check_libraries) if check else None
     targets = parse_targets(",".join(gpu)) if gpu else []
     program = _cmake_build(ctest, command, framework, jobs) if ctest else None
     if not (ctest or command):

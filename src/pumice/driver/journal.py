@@ -4,10 +4,18 @@ Their addresses are resolved already, since a process is often gone by the time 
 """
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Any, get_args
 
 from pumice.binary.lines import Origin, origin_of
+
+_RUNTIME = re.compile(r"lib(amdhip64|amdocl64|hsa-runtime64|OpenCL|hiprtc)\b")
+_LIBRARY = re.compile(
+    r"lib((roc|hip)(blas(lt)?|solver|sparse(lt)?|fft|rand|tensor|alution|shmem)|MIOpen|rccl)\b"
+)
+# What stands between the program's line and a call.
+_PLUMBING = re.compile(r"/include/hip/|pumice/blocks\.h$|__device_stub__")
 
 
 @dataclass(frozen=True)
@@ -22,10 +30,39 @@ class Frame:
     def is_the_users(self) -> bool:
         return origin_of(self.file) is Origin.USER
 
+    @property
+    def is_the_runtimes(self) -> bool:
+        return bool(_RUNTIME.match(self.module))
+
+
+@dataclass(frozen=True)
+class HostCall:
+    name: str = ""  # if the stack does not show it
+    stack: tuple[Frame, ...] = ()
+
+    @property
+    def frames(self) -> tuple[Frame, ...]:
+        """Of the runtime's own frames only the outermost says anything: it is the call into it."""
+        frames = list(self.stack)
+        inside = [n for n, frame in enumerate(frames) if frame.is_the_runtimes]
+        frames = frames[inside[-1] if inside else 0 :]
+        if self.name:
+            module = frames.pop(0).module if inside else "libamdhip64.so"
+            frames.insert(0, Frame(self.name, None, None, module, 0))
+        frames = [e for e in frames if not _PLUMBING.search(f"{e.function} {e.file or ''}")]
+        mains = [n for n, frame in enumerate(frames) if frame.function == "main"]
+        return tuple(frames[: mains[0] + 1] if mains else frames)
+
+    @property
+    def library(self) -> str:
+        """The vendor's library that has made the call, if one has."""
+        caller = next((each for each in self.frames if not each.is_the_runtimes), None)
+        return library_of(caller.module) if caller else ""
+
 
 @dataclass(frozen=True)
 class Event:
-    """What one thread did."""
+    """What one thread did, or with no kernel what the host did."""
 
     action: str
     kernel: str
@@ -34,24 +71,33 @@ class Event:
     instruction: str
     workgroup: tuple[int, ...]
     thread: tuple[int, ...]
+    call: HostCall = HostCall()  # for a kernel its launch, if the kernel is not the user's own
+    library: str = ""  # the vendor's, whose kernel or call it is
+
+    @property
+    def is_the_hosts(self) -> bool:
+        return not self.kernel
 
     @property
     def frame(self) -> Frame | None:
         """The innermost of the user's, or else of a library's, or else of all."""
-        return min(self.stack, key=lambda each: origin_of(each.file), default=None)
+        callers = (
+            e for e in self.call.frames if not e.is_the_runtimes and not library_of(e.module)
+        )
+        frames = (*(() if self.is_internal else self.stack), *callers, *self.stack)
+        return min(frames, key=lambda each: origin_of(each.file), default=None)
 
     @property
     def site(self) -> str:
         frame = self.frame
-        if frame and frame.file:
-            return f"{frame.file}:{frame.line}"
-        return f"{frame.function}+{frame.offset:#x} ({self.instruction})" if frame else ""
+        if not frame or frame.file:
+            return f"{frame.file}:{frame.line}" if frame else ""
+        instruction = f" ({self.instruction})" * (not frame.module)
+        return f"{frame.function or frame.module}+{frame.offset:#x}{instruction}"
 
 
-@dataclass(frozen=True)
-class HostCall:
-    name: str  # if the stack does not show it
-    stack: tuple[Frame, ...]
+def library_of(module: str) -> str:
+    return found[1] if (found := _LIBRARY.match(module)) else ""
 
 
 @dataclass(frozen=True)
@@ -80,6 +126,8 @@ class FindingEntry:
     program: str  # and whose it was
     count: int
     mark: int
+    cause: str  # which of its kind's mistakes it is
+    error: str  # that a call has failed with
 
 
 @dataclass(frozen=True)

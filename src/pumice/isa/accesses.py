@@ -1,6 +1,6 @@
 """Decoding the operands and modifiers of instructions that reach memory."""
 
-from pumice.isa.instruction import AGPR0, IMAGE_ADDRESS, NULL, Image, Kind, Slot, signed
+from pumice.isa.instruction import AGPR0, IMAGE_ADDRESS, NULL, Image, Kind, Scope, Slot, signed
 from pumice.isa.parts import Parts
 from pumice.isa.targets import Feature, Generation
 
@@ -21,6 +21,17 @@ def scalar(parts: Parts, fields: dict[str, int]) -> None:
     parts.modify(glc=bool(fields.get("glc")))
 
 
+def _scope(parts: Parts, fields: dict[str, int]) -> Scope | None:
+    is_atomic, scope, glc = "atomic" in parts.opcode.name, fields.get("scope"), fields.get("glc")
+    if scope is not None and parts.generation >= Generation.GFX12:
+        number = max(scope, is_atomic)  # a compute unit's counts as a workgroup's
+    elif scope is not None and Feature.CDNA3 in parts.target.features:
+        number = Scope.DEVICE + scope if is_atomic else 2 * scope + bool(glc)
+    else:  # on gfx10 only dlc gets a load past the cache of its shader array
+        number = "load" in parts.opcode.name and bool(glc) and fields.get("dlc") == 0
+    return Scope(number) if number else None
+
+
 def _access(parts: Parts, fields: dict[str, int], data: dict[Slot, str]) -> None:
     """What all vector accesses have in common."""
     parts.put(Slot.SRC0, Kind.VGPR, fields["address"])
@@ -36,6 +47,7 @@ def _access(parts: Parts, fields: dict[str, int], data: dict[Slot, str]) -> None
         parts.modify(selector=fields.get("scope", 0))
     parts.modify(
         glc=bool(glc),
+        scope=_scope(parts, fields),
         rare=next((flag for flag in ("gds", "tfe", "lwe", "r128") if fields.get(flag)), ""),
         **{flag: bool(fields.get(flag)) for flag in ("lds", "offen", "idxen")},
     )

@@ -148,8 +148,8 @@ _CHANGES: dict[Generation, tuple[tuple[Encoding, str, int, str], ...]] = {
         (Encoding.VOP3, "110101", 8, f"{_VOP3} op_sel=14:11"),
         (Encoding.DS, "110110", 8, f"{_DS} op=25:18 gds=17"),
         (Encoding.FLAT, "110111", 8, f"{_FLAT} op=15:14+24:18 offset=11:0 lds=13 glc=16 "
-                                     "base=54:48"),
-        (Encoding.MUBUF, "111000", 8, f"{_OLD_BUFFER} op=25:18 lds=16 tfe=55"),
+                                     "dlc=12 base=54:48"),
+        (Encoding.MUBUF, "111000", 8, f"{_OLD_BUFFER} op=25:18 dlc=15 lds=16 tfe=55"),
         (Encoding.MTBUF, "111010", 8, f"{_OLD_BUFFER} op=53+18:16 format=25:19 tfe=55"),
         (Encoding.MIMG, "111100", 8, f"{_OLD_IMAGE} op=0+24:18 extra_dwords=2:1 dim=5:3 r128=15 "
                                      f"a16=62 {_MORE_ADDRESSES}"),

@@ -107,6 +107,14 @@ class Image(NamedTuple):
     d16: bool
 
 
+class Scope(IntEnum):
+    """Whom a global access is coherent with."""
+
+    WORKGROUP = 1
+    DEVICE = auto()
+    SYSTEM = auto()
+
+
 class Modifiers(NamedTuple):
     """`abs`, `neg` and the `op_sel`s hold one bit a source."""
 
@@ -128,6 +136,8 @@ class Modifiers(NamedTuple):
     rare: str = ""  # the name of a set flag that few instructions honour, such as gds or tfe
     selector: int = 0  # an immediate that picks a behaviour: a register, message, format or scope
     indexed: int = 0  # which of src0, src1, src2 and dst move by M0 (s_set_gpr_idx_on)
+    scope: Scope | None = None  # where the encoding says so
+    watch: int = 0  # `Watch` bits, which translation adds for the checker
 
 
 class Form(NamedTuple):

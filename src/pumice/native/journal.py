@@ -1,6 +1,6 @@
 """What the observers tell the driver. `abi/journal.h` explains each part."""
 
-from ctypes import Structure, c_char, c_uint32, c_uint64
+from ctypes import Structure, c_char, c_int64, c_uint32, c_uint64
 from enum import IntEnum, auto
 
 from pumice.native.abi import fields
@@ -29,6 +29,28 @@ class Problem(IntEnum):
     HAZARD = auto()
     LANE = auto()
     NAN = auto()
+    HOST_RACE = auto()
+    API = auto()
+
+
+class Cause(IntEnum):
+    NONE = 0
+    UNORDERED = auto()
+    NO_RELEASE = auto()
+    NO_ACQUIRE = auto()
+    NARROW_SCOPE = auto()
+    NON_COHERENT = auto()
+    LANES = auto()
+    LOST_UPDATE = auto()
+    DEVICE_MEMORY = auto()
+    DEAD_SOURCE = auto()
+    FAILED_CALL = auto()
+    FAILED_LAUNCH = auto()
+    DROPPED_ATOMIC = auto()
+    DEEP_STACK = auto()
+    MISALIGNED = auto()
+    WRAPPED_INDEX = auto()
+    WRAPPED_GRID = auto()
 
 
 class Lapse(IntEnum):
@@ -48,6 +70,7 @@ class Action(IntEnum):
     WAIT = auto()
     SKIP = auto()
     END = auto()
+    CALL = auto()
     COMPUTE = auto()
     SHUFFLE = auto()
     CUT = auto()
@@ -60,15 +83,6 @@ class AreaKind(IntEnum):
     BLOCK = auto()
 
 
-class Event(Structure):
-    _fields_ = (
-        ("kernel_object", c_uint64),
-        ("pcs", c_uint64 * DEVICE_FRAMES),
-        *fields(c_uint32, "action queue gpu"),
-        *fields(c_uint32 * 3, "workgroup workitem"),
-    )
-
-
 class HostStack(Structure):
     _fields_ = (
         ("returns", c_uint64 * HOST_FRAMES),
@@ -78,14 +92,26 @@ class HostStack(Structure):
     )
 
 
+class Event(Structure):
+    _fields_ = (
+        ("kernel_object", c_uint64),
+        ("pcs", c_uint64 * DEVICE_FRAMES),
+        *fields(c_uint32, "action queue gpu"),
+        *fields(c_uint32 * 3, "workgroup workitem"),
+        ("host", HostStack),
+    )
+
+
 class Area(Structure):
     _fields_ = (*fields(c_uint64, "base size kind"), *fields(HostStack, "made freed"))
 
 
 class Finding(Structure):
     _fields_ = (
-        *fields(c_uint32, "problem space size is_same_launch lapse"),
-        *fields(c_uint64, "address count"),
+        *fields(c_uint32, "problem space size is_same_launch lapse cause"),
+        ("address", c_uint64),
+        ("count", c_int64),
+        ("error", c_char * 48),
         *fields(Event, "event other"),
         ("area", Area),
         ("mark", c_uint64),

@@ -179,6 +179,14 @@ class Watch(IntFlag):
     IN_FLIGHT = auto()
     SECOND = auto()
     IN_PLACE = auto()
+    SIGNALS = 1 << 20
+    POLLS = auto()
+    NARROW = auto()
+    ONE_GPU = auto()
+    NEEDS_COARSE = auto()
+    ALIGNS = auto()
+    RELEASES = auto()
+    INVALIDATES = auto()
 
 
 class Note(IntEnum):

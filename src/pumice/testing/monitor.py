@@ -29,6 +29,7 @@ class Check:
     """The wish to run as under `pumice check`."""
 
     suppressions: Sequence[tuple[str, str]] = ()
+    checks_libraries: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,8 @@ class Monitor:
         if marks_findings:
             self.variables["PUMICE_MARK_FINDINGS"] = "1"
         self.has_seen_own_failure = False
-        self._filters = Filters((), (), check.suppressions if check else ())
+        check = check or Check()
+        self._filters = Filters((), (), check.suppressions, check.checks_libraries)
         self._offset = 0
         self._unclaimed: dict[int, tuple[int, FaultEntry | FindingEntry]] = {}  # offsets, by mark
 

@@ -3,10 +3,11 @@
 import ctypes
 import errno
 import os
+import re
 import time
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from pumice.binary.names import demangle
@@ -14,20 +15,57 @@ from pumice.driver import journal
 from pumice.driver.config import Config
 from pumice.driver.explain.arrays import Arrays
 from pumice.driver.explain.death_tests import is_in_death_test
+from pumice.driver.explain.results import is_thrown_away
 from pumice.driver.explain.stacks import Stacks
 from pumice.driver.explain.variables import Variables
 from pumice.driver.state.process import Call, Process
 from pumice.errors import Error
+from pumice.isa.decoder import LONGEST_INSTRUCTION
 from pumice.native import abi
 from pumice.native import journal as native
-from pumice.native.journal import Action, AreaKind, Entry, Lapse, Problem
+from pumice.native.journal import Action, AreaKind, Cause, Entry, Lapse, Problem
 
 _SPACES = ("global", "lds", "scratch", "flat", "register")
+_HEADER_LIBRARY = re.compile(r"(?:void )?(rocprim|hipcub)::")
+_DEVICE_RUNTIMES = {
+    "libgomp": r"^(gomp|GOMP)_|/libgomp/|/newlib/",
+    "libomp": r"^(__kmpc_|ompx::)|/DeviceRTL/|/openmp/device/",
+    "ockl": r"^__ockl_(dm_|hostcall|devmem|f?printf)",
+}
+_LONGEST_UPDATE = 2048  # bytes of code
 
 
 def _append(config: Config, entry: journal.Entry) -> None:
     with Path(config.journal).open("ab", buffering=0) as file:  # one write, so that none mix
         file.write(journal.encode(entry))
+
+
+def _library(launcher: str, kernel: str, stack: tuple[journal.Frame, ...]) -> str:
+    """Whose code a kernel's event is in: by the module that has launched it, by the kernel's name
+    if it is from headers, or by the innermost function if that is a runtime's."""
+    if library := journal.library_of(launcher):
+        return library
+    if (found := _HEADER_LIBRARY.match(kernel)) and not any(each.is_the_users for each in stack):
+        return found[1]
+    place = f"{stack[0].function} {stack[0].file}" if stack else ""
+    return next(
+        (name for name, pattern in _DEVICE_RUNTIMES.items() if re.search(pattern, place)), ""
+    )
+
+
+def _is_borne_out(call: Call, finding: native.Finding) -> bool:
+    if finding.cause == Cause.FAILED_CALL:
+        return is_thrown_away(call.connection.read, list(finding.event.host.returns))
+    if finding.cause == Cause.LOST_UPDATE:
+        from pumice.translate.checks.updates import accumulates
+        from pumice.translate.requests import Machine
+
+        load, target = finding.other.pcs[0], call.system.gpus[finding.event.gpu].target
+        if not 0 < (distance := finding.event.pcs[0] - load) < _LONGEST_UPDATE:
+            return False
+        code = call.connection.read(load, distance + LONGEST_INSTRUCTION)
+        return accumulates(Machine(target.isa, max(target.wave_sizes), ""), code, distance)
+    return True
 
 
 class _Recorder:
@@ -36,14 +74,16 @@ class _Recorder:
     def __init__(self) -> None:
         self._stacks, self._variables = Stacks(), Variables()
         self._arrays = Arrays()
-        self._resolved: dict[bytes, journal.FindingEntry] = {}
+        self._resolved: dict[bytes, journal.FindingEntry | None] = {}
 
-    def finding(self, call: Call, code_epoch: int, payload: bytes) -> journal.FindingEntry:
-        """Its repeats come as copies with another count."""
+    def finding(self, call: Call, code_epoch: int, payload: bytes) -> journal.FindingEntry | None:
+        """Its repeats come as copies with another count. None if the code shows it to be none."""
         finding = native.Finding.from_buffer_copy(payload)
         count, mark = finding.count, finding.mark
         finding.count = finding.mark = 0
-        if (key := bytes(finding)) not in self._resolved:
+        if (key := bytes(finding)) not in self._resolved and not _is_borne_out(call, finding):
+            self._resolved[key] = None
+        if key not in self._resolved:
             lapse = program = ""
             if finding.problem == Problem.UNCHECKED:
                 name = Path(f"/proc/{call.process.pid}/comm").read_bytes().rstrip(b"\n")
@@ -61,8 +101,11 @@ class _Recorder:
                 program=program,
                 count=count,
                 mark=mark,
+                cause=Cause(finding.cause).name.lower(),
+                error=finding.error.decode(),
             )
-        return replace(self._resolved[key], count=count, mark=mark)
+        entry = self._resolved[key]
+        return entry and replace(entry, count=count, mark=mark)
 
     def _host_call(self, call: Call, stack: native.HostStack) -> journal.HostCall:
         if stack.file:
@@ -85,22 +128,36 @@ class _Recorder:
     def _event(self, call: Call, code_epoch: int, event: native.Event) -> journal.Event | None:
         if not event.action:
             return None
+        if not event.kernel_object:
+            host = self._host_call(call, event.host)
+            action = Action(event.action).name.lower()
+            return journal.Event(action, "", False, (), "", (), (), host, host.library)
         pcs, stacks = [pc for pc in event.pcs if pc], self._stacks
+        kernel, is_internal = stacks.kernel(call, code_epoch, event.kernel_object)
+        stack = tuple(frame for pc in pcs for frame in stacks.device(call, code_epoch, pc))
+        library = _library(stacks.module(call, event.host.returns[0]), kernel, stack)
+        has_own_line = any(each.is_the_users for each in stack)
+        is_foreign = is_internal or library or (not has_own_line and any(e.file for e in stack))
         target = call.system.gpus[event.gpu].target
         return journal.Event(
             Action(event.action).name.lower(),
-            *stacks.kernel(call, code_epoch, event.kernel_object),
-            stack=tuple(frame for pc in pcs for frame in stacks.device(call, code_epoch, pc)),
+            kernel,
+            is_internal,
+            stack,
             instruction=stacks.instruction(call, target, pcs[0]) if pcs else "",
             workgroup=tuple(event.workgroup),
             thread=tuple(event.workitem),
+            call=self._host_call(call, event.host) if is_foreign else journal.HostCall(),
+            library=library,
         )
 
     def about_unit(self, call: Call, message: abi.Message, payload: bytes) -> bytes:
         key = abi.CodeKey.from_buffer_copy(payload)
         key.code_epoch = message.address
-        answer = self._variables.reaches if message.value == Entry.REACHES else self._arrays.sites
-        return b"".join(map(bytes, answer(call, key)))
+        if message.value == Entry.ARRAYS:
+            return b"".join(map(bytes, self._arrays.sites(call, key)))
+        source = partial(self._stacks.source, call, key.code_epoch)
+        return b"".join(map(bytes, self._variables.reaches(call, key, source)))
 
     def span(self, call: Call, code_epoch: int, payload: bytes) -> journal.SpanEntry:
         span = native.Span.from_buffer_copy(payload)
@@ -140,7 +197,7 @@ def record(call: Call, message: abi.Message, payload: bytes) -> bytes:
             _append(config, recorder.span(call, message.address, payload))
         else:
             entry = recorder.finding(call, message.address, payload)
-            if entry.lapse != "stopped" or not is_in_death_test(call.process.pid):
+            if entry and (entry.lapse != "stopped" or not is_in_death_test(call.process.pid)):
                 _append(config, entry)
     except (ValueError, IndexError):
         raise OSError(errno.EINVAL, "not an entry") from None

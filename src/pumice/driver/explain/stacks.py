@@ -4,7 +4,7 @@ import os
 import struct
 from bisect import bisect_right
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from mmap import PROT_READ, mmap
 from pathlib import Path
 
@@ -19,6 +19,33 @@ from pumice.isa.decoder import LONGEST_INSTRUCTION, Decoder
 from pumice.isa.targets import Target
 
 _MOST_DWARF = 64 << 20  # more would take minutes to read
+
+
+def _mappings(call: Call) -> list[tuple[range, str]]:
+    """Those of files."""
+    found = []
+    with suppress(OSError):
+        for line in os.fsdecode(Path(f"/proc/{call.process.pid}/maps").read_bytes()).splitlines():
+            bounds, *_, path = line.split(maxsplit=5)
+            if path.startswith("/"):
+                found.append((range(*(int(each, 16) for each in bounds.split("-"))), path))
+    return found
+
+
+def _file_at(mappings: list[tuple[range, str]], address: int) -> tuple[str, int]:
+    """Its path, and where it starts."""
+    path = next((path for extent, path in mappings if address in extent), "")
+    return path, next((extent.start for extent, each in mappings if each == path), 0)
+
+
+@lru_cache(maxsize=1024)
+def _line_of(path: str, number: int) -> str:
+    with suppress(OSError):
+        if Path(path).is_file():
+            return b"".join(Path(path).read_bytes().split(b"\n")[number - 1 : number]).decode(
+                "latin1"
+            )
+    return ""
 
 
 class _HostFile:
@@ -88,21 +115,24 @@ class Stacks:
 
     def host(self, call: Call, returns: list[int]) -> list[Frame]:
         """From return addresses. Pumice's own frames are left out."""
-        process, mappings = Path(f"/proc/{call.process.pid}"), []
-        starts: dict[str, int] = {}
-        with suppress(OSError):
-            for line in os.fsdecode((process / "maps").read_bytes()).splitlines():
-                bounds, *_, path = line.split(maxsplit=5)
-                start, end = (int(each, 16) for each in bounds.split("-"))
-                if path.startswith("/"):
-                    mappings.append((range(start, end), path))
-                    starts.setdefault(path, start)
         places = []
+        mappings = _mappings(call) if any(returns) else []
         for address in (each - 1 for each in returns if each):
-            path = next((path for extent, path in mappings if address in extent), "")
+            path, start = _file_at(mappings, address)
             if not Path(path).name.startswith("libpumice"):
-                places += self._host_places(process, path, address - starts.get(path, 0))
+                places += self._host_places(
+                    Path(f"/proc/{call.process.pid}"), path, address - start
+                )
         return places
+
+    def module(self, call: Call, address: int) -> str:
+        return Path(_file_at(_mappings(call), address)[0]).name if address else ""
+
+    def source(self, call: Call, code_epoch: int, pc: int) -> str:
+        """The text of the user's lines that an instruction comes from, if that can be read."""
+        root = f"/proc/{call.process.pid}/root"
+        frames = (each for each in self.device(call, code_epoch, pc) if each.is_the_users)
+        return "".join(_line_of(f"{root}/{each.file}", each.line or 0) for each in frames)
 
     def _host_places(self, process: Path, path: str, offset: int) -> list[Frame]:
         """The process may have a root of its own, with mounts that we do not see."""

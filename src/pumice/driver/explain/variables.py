@@ -1,9 +1,11 @@
 """How far each access to a module's variables may reach, for `pumice check`."""
 
+import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from pumice.binary.elf import STT_OBJECT, Elf, SectionType, Symbol
+from pumice.binary.names import demangle
 from pumice.driver.explain.locations import Locations
 from pumice.driver.state.process import Call
 from pumice.errors import Error
@@ -12,6 +14,7 @@ from pumice.native.journal import Reach
 from pumice.translate.requests import Machine, Source
 
 _SECTIONS, _LEAST_ARRAY = (".data", ".bss", ".rodata"), 12
+_FARTHEST = 1 << 16  # that a constant index takes an address from its variable
 
 
 def _variables(code_object: bytes) -> list[Symbol]:
@@ -25,6 +28,39 @@ def _variables(code_object: bytes) -> list[Symbol]:
     objects = (e for e in symbols if e.type == STT_OBJECT and names.get(e.section) in _SECTIONS)
     own = (e for e in objects if not (e.name.endswith(".kd") or e.name.startswith("__hip_cuid")))
     return sorted((each for each in own if each.size), key=lambda each: each.address)
+
+
+def _subscripts(variable: Symbol, text: str) -> list[str]:
+    name = demangle(variable.name).rpartition("::")[2].partition(".")[0]
+    return re.findall(rf"(?<![\w.>]){re.escape(name)}\s*\[([^]]*)", text)
+
+
+def _is_constant_part(subscript: str, distance: int) -> bool:
+    """Whether a literal that ends the subscript counts that many bytes."""
+    found = re.search(r"(?:^|([-+]))\s*(\d+)\s*$", subscript)
+    count = int((found[1] or "") + found[2]) if found else 0
+    return distance in (count * size for size in (1, 2, 4, 8, 16)) and bool(count)
+
+
+def _meant(variables: list[Symbol], address: int, text: str) -> list[Symbol]:
+    """Those that an access may be for, by its line's text and the address that it starts from."""
+    near = [each for each in variables if abs(address - each.address) <= each.size + _FARTHEST]
+    named = {each: found for each in near if (found := _subscripts(each, text))}
+    inside = [each for each in near if 0 <= address - each.address < each.size]
+    exact = [
+        each
+        for each, found in named.items()
+        if any(_is_constant_part(subscript, address - each.address) for subscript in found)
+    ]
+    possible = [
+        each
+        for each, found in named.items()
+        if address == each.address
+        or any(("-" if address < each.address else "+") in subscript for subscript in found)
+    ]
+    if exact:
+        return [*exact, *(each for each in inside if each in named)]
+    return [*possible, *inside] if possible else []
 
 
 class Variables:
@@ -45,10 +81,12 @@ class Variables:
             self._modules[allocation.handle] = _variables(code_object)
         return allocation.address, self._modules[allocation.handle]
 
-    def reaches(self, call: Call, key: abi.CodeKey) -> Iterator[Reach]:
+    def reaches(
+        self, call: Call, key: abi.CodeKey, source: Callable[[int], str]
+    ) -> Iterator[Reach]:
         """The compiler adds a constant index to the symbol, so `a[i + 16]` and `b[i - 16]` may both
-        start from a neighbour. An access is held to a variable only if it starts from that one's
-        first byte, and then only upwards."""
+        start from a neighbour. The source says which is meant. Without it, an access is held to a
+        variable only if it starts from that one's first byte, and then only upwards."""
         base, variables = self._module(call, key.address)
         if not variables:
             return
@@ -66,8 +104,17 @@ class Variables:
         }
         # What is writable follows the code, and has no constants without symbols among it.
         writable = [start for start in starts if start > text.address]
+        has_own = any(not each.name.startswith("__") for each in variables)
         for offset, origin in sorted(found.items()):
             index, target = owners[origin], text.address + origin.offset
+            line = source(text.address + offset) if has_own else ""
+            if meant := _meant(variables, target - base, line):
+                low = base + min(each.address for each in meant)
+                high = base + max(each.address + each.size for each in meant)
+                yield Reach(
+                    text.address + offset, low, high, base + meant[0].address, meant[0].size
+                )
+                continue
             if index < 0 or target >= starts[index] + variables[index].size:
                 continue
             start, size = starts[index], variables[index].size

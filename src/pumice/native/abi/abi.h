@@ -36,6 +36,7 @@ enum { PACKED_ID_BITS = 10, LDS_GRANULE = 512 };
 enum { PAGE_IS_SHARED = 0x80 }; /* in the page table: shared memory, which the process may unmap */
 enum { LDS_MARGIN = 3 << 18, PAGE_BITS = 12, ADDRESS_BITS = 47 };
 enum { PREFETCHERS = 24 };
+enum { COUNTER_RELEASES = 14, COUNTER_INVALIDATIONS = 15 }; /* a wave's, under the checker */
 enum { NO_GUARD = -1, EXEC_GUARD = -2 };
 
 enum exit {

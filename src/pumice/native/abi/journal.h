@@ -19,6 +19,29 @@ enum problem {
     PROBLEM_HAZARD, /* its size is how many wait states are missing, if those would do */
     PROBLEM_LANE,
     PROBLEM_NAN,
+    PROBLEM_HOST_RACE,
+    PROBLEM_API,
+};
+
+/* Which of a kind's mistakes it is. check/findings.py words each. */
+enum cause {
+    CAUSE_NONE,
+    CAUSE_UNORDERED,
+    CAUSE_NO_RELEASE,
+    CAUSE_NO_ACQUIRE,
+    CAUSE_NARROW_SCOPE,
+    CAUSE_NON_COHERENT,
+    CAUSE_LANES,
+    CAUSE_LOST_UPDATE,
+    CAUSE_DEVICE_MEMORY,
+    CAUSE_DEAD_SOURCE,
+    CAUSE_FAILED_CALL,
+    CAUSE_FAILED_LAUNCH,
+    CAUSE_DROPPED_ATOMIC,
+    CAUSE_DEEP_STACK,
+    CAUSE_MISALIGNED,
+    CAUSE_WRAPPED_INDEX,
+    CAUSE_WRAPPED_GRID,
 };
 
 /* Why some of a process's work was not checked. */
@@ -34,6 +57,7 @@ enum action {
     ACTION_WAIT, /* at a barrier */
     ACTION_SKIP, /* a lane is inactive there */
     ACTION_END,
+    ACTION_CALL, /* the host's, to HIP */
     ACTION_COMPUTE,
     ACTION_SHUFFLE, /* reads another lane */
     ACTION_CUT,     /* takes the low half of a mask */
@@ -42,19 +66,20 @@ enum action {
 /* Follows `enum space` for findings. A register's address is its number as a source operand. */
 enum { SPACE_REGISTER = 4 };
 
-/* What one workitem did, and where. */
-struct event {
-    uint64_t kernel_object;
-    uint64_t pcs[DEVICE_FRAMES]; /* the innermost first, then the calls that led there */
-    uint32_t action, queue, gpu;
-    uint32_t workgroup[3], workitem[3];
-};
-
 struct host_stack {
     uint64_t returns[HOST_FRAMES];
     char call[44]; /* of HIP's, if that is known */
     uint32_t line; /* with `file`, a Python's place instead of the returns */
     char file[208];
+};
+
+/* What one workitem did, and where; or with no kernel, what the host did. */
+struct event {
+    uint64_t kernel_object;
+    uint64_t pcs[DEVICE_FRAMES]; /* the innermost first, then the calls that led there */
+    uint32_t action, queue, gpu;
+    uint32_t workgroup[3], workitem[3];
+    struct host_stack host; /* for a workitem, the call that launched it */
 };
 
 enum area_kind { AREA_ALLOCATION, AREA_VARIABLE, AREA_DEVICE_HEAP, AREA_BLOCK };
@@ -66,8 +91,10 @@ struct area {
 };
 
 struct finding {
-    uint32_t problem, space, size, is_same_launch, lapse;
-    uint64_t address, count;
+    uint32_t problem, space, size, is_same_launch, lapse, cause;
+    uint64_t address;
+    int64_t count;
+    char error[48]; /* the name of HIP's */
     struct event event, other;
     struct area area;
     uint64_t mark; /* tells this entry from all others */

@@ -18,6 +18,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include "abi/abi.h"
@@ -96,6 +97,8 @@ void eventcount_await(struct eventcount *events, uint32_t count, uint64_t timeou
 /* signals.c. Each handler in turn may mend a SIGSEGV or SIGBUS, or jump away. NULL ends them. */
 typedef bool signal_handler(const siginfo_t *info);
 extern HIDDEN signal_handler *const *signal_handlers;
+/* A tool's comes before those, and gets SIGTRAP too. It is set before they are installed. */
+extern HIDDEN bool (*trap_handler)(const siginfo_t *info, ucontext_t *context);
 void signals_install(void);
 
 /* Fork leaves the child no threads, so each module that has state registers a fresh start. */

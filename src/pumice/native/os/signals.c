@@ -3,17 +3,24 @@
 #include "os.h"
 
 signal_handler *const *signal_handlers;
+bool (*trap_handler)(const siginfo_t *info, ucontext_t *context);
 static _Atomic bool is_installed;
-static struct sigaction theirs[2];
+static const int numbers[] = {SIGSEGV, SIGBUS, SIGTRAP};
+static struct sigaction theirs[LENGTH(numbers)];
 
 static struct sigaction *their_action(int number)
 {
-    return number == SIGSEGV ? &theirs[0] : number == SIGBUS ? &theirs[1] : NULL;
+    for (size_t n = 0; n < LENGTH(numbers); n++)
+        if (number == numbers[n] && (number != SIGTRAP || trap_handler))
+            return &theirs[n];
+    return NULL;
 }
 
 static void handle(int number, siginfo_t *info, void *context)
 {
-    bool is_fault = info->si_code > 0;
+    if (info->si_code > 0 && IF_SET(trap_handler, info, context))
+        return;
+    bool is_fault = info->si_code > 0 && number != SIGTRAP;
     for (signal_handler *const *each = signal_handlers; is_fault && *each; each++)
         if ((*each)(info))
             return;
@@ -43,9 +50,10 @@ void signals_install(void)
 {
     struct sigaction old,
         ours = {.sa_sigaction = handle, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER};
-    for (int number = SIGBUS; number <= SIGSEGV; number += SIGSEGV - SIGBUS)
-        if (!REAL(sigaction)(number, &ours, &old) && old.sa_sigaction != handle)
-            *their_action(number) = old;
+    for (size_t n = 0; n < LENGTH(numbers); n++)
+        if (their_action(numbers[n]) && !REAL(sigaction)(numbers[n], &ours, &old) &&
+            old.sa_sigaction != handle)
+            theirs[n] = old;
     is_installed = true;
 }
 

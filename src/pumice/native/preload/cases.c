@@ -29,6 +29,7 @@ __attribute__((constructor)) static void offer_agent(void)
 /* The XML reporters of Catch2 and doctest write an element's name by itself, through std::cout. */
 EXPORT size_t fwrite(const void *data, size_t size, size_t count, FILE *stream)
 {
+    guards_open(data, size * count, false, __builtin_return_address(0));
     static const char element[] = "TestCase";
     if (stream == stdout && size * count == strlen(element) && !memcmp(data, element, size * count))
         print_boundary();

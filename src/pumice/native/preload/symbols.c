@@ -19,6 +19,8 @@ void *own_library(void)
 __attribute__((noinline)) static void *symbol_in(void *library, const char *name)
 {
     static void *_Atomic libc;
+    if (!strcmp(name, "PyInit_memory"))
+        python_notice_cupy();
     void *found = real_dlsym(library, name);
     if (!found || !is_preloaded())
         return found;

@@ -105,6 +105,7 @@ EXPORT void free(void *block)
 {
     if (!find_free())
         return;
+    OBSERVE(freed, block);
     char *old_end = before_release(block);
     if (!old_end)
         return real_free(block);

@@ -1,7 +1,7 @@
 /* What all tools need: the HSA runtime's pools, the journal, and each lane's address. */
 #include "tools.h"
 
-enum { POOL_IS_ACCESSIBLE_BY_ALL = 15 };
+enum { POOL_FLAGS = 1, POOL_IS_ACCESSIBLE_BY_ALL = 15, COARSE_GRAINED = 1 << 2 };
 
 static int (*pool_info)(uint64_t pool, int attribute, void *value);
 static int (*real_freeze)(uint64_t executable, const char *options);
@@ -34,6 +34,12 @@ bool is_device_pool(uint64_t pool)
 {
     uint64_t is_shared = 0;
     return !pool_info(pool, POOL_IS_ACCESSIBLE_BY_ALL, &is_shared) && !is_shared;
+}
+
+bool is_coarse_pool(uint64_t pool)
+{
+    uint32_t flags = 0;
+    return !pool_info(pool, POOL_FLAGS, &flags) && flags & COARSE_GRAINED;
 }
 
 void journal_write(uint32_t kind, const void *entry, size_t size)

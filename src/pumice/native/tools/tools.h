@@ -18,10 +18,12 @@ extern HIDDEN const struct scheduler shuffler;
 void tools_load_runtime(void **core, void **amd);
 EXPORT void pumice_code_loaded(void);
 bool is_device_pool(uint64_t pool);
+bool is_coarse_pool(uint64_t pool);
 void journal_write(uint32_t kind, const void *entry, size_t size);
 void lane_addresses(const struct watched *watched, uint64_t addresses[MAX_LANES]);
 
-/* check/host/hip.c, for dlsym */
+/* check/host/, for dlsym */
+void python_notice_cupy(void);
 bool hip_is_wrapped(const char *name);
 void *hip_symbol(void *library, const char *name);
 
@@ -30,3 +32,6 @@ void tallies_enter(struct wave *wave, enum exit exit);
 
 /* traffic.c */
 void traffic_add(struct traffic *sum, const struct watched *watched);
+
+/* check/host/guards.c, before a system call */
+void guards_open(const void *buffer, size_t size, bool is_write, const void *caller);

@@ -15,6 +15,15 @@ enum {
     WATCH_IN_FLIGHT = 1 << 5, /* announces an access to LDS, and its place in its queue */
     WATCH_SECOND = 1 << 6,    /* of an instruction's two accesses to LDS */
     WATCH_IN_PLACE = 1 << 7,  /* a load that generated code makes itself */
+    /* translate/checks/coherence.py adds these. */
+    WATCH_SIGNALS = 1 << 20,      /* a store or an atomic that looks like a flag */
+    WATCH_POLLS = 1 << 21,        /* a load that acquires what it sees */
+    WATCH_NARROW = 1 << 22,       /* its scope is a workgroup */
+    WATCH_ONE_GPU = 1 << 23,      /* its scope is a device */
+    WATCH_NEEDS_COARSE = 1 << 24, /* an atomic that fine-grained memory drops */
+    WATCH_ALIGNS = 1 << 25,       /* a scalar load, with ~(the bits that it drops << 1) as mask */
+    WATCH_RELEASES = 1 << 26,     /* these two are no accesses, and raise a counter of the wave */
+    WATCH_INVALIDATES = 1 << 27,
 };
 
 /* What generated code tells the checker of some lanes, with two numbers. A distance is to an
@@ -66,6 +75,7 @@ struct observer {
     void (*foreign_queue_created)(void);                  /* by other code than the Python API */
     void (*code_loaded)(const char *answer, size_t size); /* the driver's */
     void (*unmapped)(uint64_t address, uint64_t size);
+    void (*freed)(void *block); /* by the program, just before libc hears of it */
     void (*dispatch_started)(struct dispatch *);
     void (*dispatch_ended)(struct dispatch *);
     void (*packet_retired)(struct queue *, uint64_t index, const struct packet_signals *);

@@ -5,9 +5,10 @@ from enum import IntEnum, auto
 
 from pumice.isa.encodings import VECTOR_ALU, Encoding
 from pumice.isa.instruction import Form
+from pumice.native import abi
 from pumice.semantics.graph import Graph, replay
 from pumice.semantics.ssa import ACCESSES, Exit, Node, Op, Space, Type, Watch
-from pumice.semantics.values import U64, Value
+from pumice.semantics.values import U32, U64, Value
 from pumice.translate.instrument.nans import NanPropagation, add_alarm
 from pumice.translate.instrument.shadows import Propagation, active_lanes
 
@@ -35,6 +36,10 @@ _CLASSES = {
     Encoding.SMEM: Counter.SCALAR_MEMORY,
     Encoding.DS: Counter.LDS,
 }
+_FENCE_COUNTERS = {
+    Watch.RELEASES: abi.COUNTER_RELEASES,
+    Watch.INVALIDATES: abi.COUNTER_INVALIDATIONS,
+}
 _WORK = {*ACCESSES, Op.WRITE_SCALAR, Op.WRITE_VECTOR}
 
 
@@ -58,6 +63,10 @@ def watch(graph: Graph, nodes: list[Node], form: Form, wave_size: int) -> None:
     used = {node.args[0] for node in nodes if node.op is Op.PART}
     second = [node for node in nodes if node.op in ACCESSES and node.detail.space is Space.LDS][1:]
     is_coherent = any(node.op is Op.FENCE for node in nodes)
+    marks = form.modifiers.watch
+    for mark, counter in _FENCE_COUNTERS.items():
+        if marks & mark:
+            _count(graph, counter, Value(graph, graph.const(Type.I32, 1)))
 
     def visit(node: Node, args: list[Node]) -> Node:
         detail = node.detail
@@ -66,7 +75,11 @@ def watch(graph: Graph, nodes: list[Node], form: Form, wave_size: int) -> None:
             acquires = node in used if node.op is Op.ATOMIC else is_coherent
             how |= Watch.SCALAR * detail.scalar | Watch.ACQUIRES * acquires
             how |= Watch.SECOND * (node in second)
-            detail = detail._replace(watch=int(how))
+            detail = detail._replace(watch=int(how) | marks)
+            if marks & Watch.ALIGNS and args[1].op is Op.AND:
+                address, mask = Value(graph, args[1].args[0]), Value(graph, args[0])
+                dropped = (address & min(detail.size, 4) - 1).to(U32) << 1
+                args[0] = (mask & ~(dropped.to(U64) if wave_size == 64 else dropped)).node
         return graph.make(node.op, node.type, *args, detail=detail)
 
     replay(nodes, visit)

@@ -32,8 +32,8 @@ static enum problem diagnose(struct wave *wave, uint64_t address, struct area *a
     char byte;
     if (reach)
         *area = (struct area){reach->base, reach->size, AREA_VARIABLE};
-    else if (page && (page->margins[0] || page->margins[1]))
-        *area = page->area;
+    else if (page && page->registered_ends > 0)
+        hsa_is_registered(address, SIZE_MAX, area);
     else if (heap_find_grave(address, area))
         return PROBLEM_USE_AFTER_FREE;
     else if (address >= LOWEST_ADDRESS && !heap_find(address + PAGE) && !heap_is_sparse(address) &&
@@ -42,6 +42,35 @@ static enum problem diagnose(struct wave *wave, uint64_t address, struct area *a
     else
         *area = area_of(wave, SPACE_GLOBAL, address);
     return PROBLEM_OUT_OF_BOUNDS;
+}
+
+size_t read_arguments(uint64_t kernel_object, uint64_t kernarg, uint64_t words[MOST_ARGUMENTS])
+{
+    enum { KERNARG_SIZE = 8, LEAST = 128 }; /* the runtime's bare kernels give no size */
+    uint32_t size = 0;
+    copy_from_user(&size, kernel_object + KERNARG_SIZE, sizeof size);
+    size = MIN(size % (8 * MOST_ARGUMENTS) ?: LEAST, 8 * MOST_ARGUMENTS);
+    return copy_from_user(words, kernarg, size) ? 0 : size / 8;
+}
+
+/* An index that has passed 2^31 in 32 bits is 2^32 elements too low. */
+static bool is_wrapped(struct wave *wave, uint64_t address, struct area *area)
+{
+    for (int shift = 32; shift <= 36; shift++) {
+        const struct allocation *meant = allocation_at(wave, address + (1ull << shift));
+        if (meant && address + (1ull << shift) - meant->area.base >= 1ull << (shift - 1)) {
+            *area = meant->area;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool has_dynamic_stack(void)
+{
+    enum { PROPERTIES = 56, USES_DYNAMIC_STACK = 1 << 11 };
+    return *(uint16_t *)(current_worker->dispatch->kernel->descriptor + PROPERTIES) &
+           USES_DYNAMIC_STACK;
 }
 
 /* A diagnosis takes long, so an instruction's lanes share one for as long as they stay on a page.
@@ -65,12 +94,28 @@ static void report(struct wave *wave, const struct watched *it, enum space space
     }
     if (!finding_is_new(problem, pc, 0))
         return;
-    if (space == SPACE_GLOBAL)
-        problem = diagnose(wave, address, &area);
-    else
+    enum cause cause = CAUSE_NONE;
+    if (space != SPACE_GLOBAL)
         area = area_of(wave, space, address);
-    finding_report(&(struct finding){problem, space, it->access.size, .address = address,
+    else if (!allocation_at(wave, address) && is_wrapped(wave, address, &area))
+        problem = PROBLEM_OUT_OF_BOUNDS, cause = CAUSE_WRAPPED_INDEX;
+    else
+        problem = diagnose(wave, address, &area);
+    if (space == SPACE_PRIVATE && (int32_t)address > 0 && has_dynamic_stack())
+        problem = PROBLEM_API, cause = CAUSE_DEEP_STACK;
+    finding_report(&(struct finding){problem, space, it->access.size, .cause = cause,
+                                     .address = address,
                                      .event = event_of(wave, lane, action_of(it)), .area = area});
+}
+
+static void report_misuse(struct wave *wave, const struct watched *it, enum cause cause,
+                          uint64_t address, uint32_t lane)
+{
+    if (finding_is_new(PROBLEM_API, wave->entry + wave->pc, 0))
+        finding_report(&(struct finding){PROBLEM_API, SPACE_GLOBAL, it->access.size, .cause = cause,
+                                         .address = address,
+                                         .event = event_of(wave, lane, action_of(it)),
+                                         .area = area_of(wave, SPACE_GLOBAL, address)});
 }
 
 /* A scalar load is widened to a power of two of dwords, so more than half of it is wanted. */
@@ -92,11 +137,24 @@ static bool is_allocated(uint64_t address)
 }
 
 /* With XNACK the GPU reaches all of the host's memory. */
-static bool is_in_margin(const struct allocation *page, uint64_t address, size_t size)
+static bool is_beside_registered(uint64_t address, size_t size)
 {
-    return (address % PAGE < page->margins[0] ||
-            MIN(address % PAGE + size, PAGE) > (size_t)PAGE - page->margins[1]) &&
-           !(process_page->xnack_gpus >> current_worker->dispatch->queue->setup.gpu & 1);
+    const struct allocation *first = heap_loose_page(address, false);
+    const struct allocation *last = heap_loose_page(address + size - 1, false);
+    return ((first && first->registered_ends > 0) || (last && last->registered_ends > 0)) &&
+           !(process_page->xnack_gpus >> current_worker->dispatch->queue->setup.gpu & 1) &&
+           !hsa_is_registered(address, size, NULL);
+}
+
+/* The runtime's copies wait for each store, as if it were volatile. */
+static void note_hosts_memory(struct wave *wave, const struct watched *it, struct allocation *owner)
+{
+    struct launch_record *launch = checked(wave)->dispatch->launch;
+    guards_note_use(owner, launch);
+    bool is_exchange = action_of(it) == ACTION_ATOMIC && it->access.atomic == ATOMIC_SWAP;
+    if ((it->how & WATCH_SIGNALS || is_exchange) &&
+        (is_own_kernel() || current_worker->dispatch->launch.grid[0] == 1))
+        launch->signals_host = true;
 }
 
 static struct region *loose_region_of(struct wave *wave, const struct watched *it, uint64_t address,
@@ -107,16 +165,17 @@ static struct region *loose_region_of(struct wave *wave, const struct watched *i
                       !is_open(address) || !is_open(address + size - 1)))
         return NULL;
     bool is_tracked = is_mapped(address) && address % PAGE + size <= PAGE;
-    struct allocation *page =
-        heap_loose_page(address, is_tracked && it->how & WATCH_STORE && is_own_kernel());
+    struct allocation *page = heap_loose_page(
+        address, is_tracked && it->how & WATCH_STORE &&
+                     (is_own_kernel() || it->mask == 1)); /* as for a stream's flag */
+    if (page && page->region.is_the_hosts) {
+        is_tracked = is_within(page->region.size, address - page->region.base, size);
+        note_hosts_memory(wave, it, page);
+    }
     if (is_own_kernel()) {
         const struct reach *reach = variables_reach(wave, address);
-        uint64_t last = address + size - 1;
-        const struct allocation *next =
-            last % PAGE < size - 1 ? heap_loose_page(last, false) : NULL;
-        *is_astray = (reach && (address < reach->low || last >= reach->high)) ||
-                     (page && is_in_margin(page, address, size)) ||
-                     (next && is_in_margin(next, last, 1));
+        *is_astray = (reach && (address < reach->low || address + size > reach->high)) ||
+                     is_beside_registered(address, size);
     }
     return page && is_tracked && !*is_astray ? &page->region : NULL;
 }
@@ -129,15 +188,14 @@ struct region *region_of(struct wave *wave, const struct watched *it, enum space
         return (*is_astray = !is_within(lds->size, address, size)) ? NULL : lds;
     }
     struct allocation *owner = allocation_at(wave, address);
+    if (owner && owner->region.is_the_hosts)
+        note_hosts_memory(wave, it, owner);
     if (!owner || is_pool_for(wave, owner)) {
         uint64_t epoch = checked(wave)->dispatch->epoch;
-        struct window block;
+        struct region *block = blocks_region(wave, address, size);
         struct area near;
-        if (blocks_window(epoch, address, &block))
-            return (*is_astray = !is_within(block.size, address - block.base, size) ||
-                                 !is_open(address) || !is_open(address + size - 1))
-                       ? NULL
-                       : block.region;
+        if (block)
+            return (*is_astray = !is_open(address) || !is_open(address + size - 1)) ? NULL : block;
         if ((*is_astray =
                  owner || (!is_allocated(address) && blocks_describe(epoch, address, PAGE, &near))))
             return NULL;
@@ -206,6 +264,8 @@ static bool check_lane(struct wave *wave, struct watched *it, struct region *reg
     struct watched inside = *it;
     inside.access.size = size;
     races_check(wave, &inside, region, offset, lane);
+    if (it->how & WATCH_NEEDS_COARSE && region->is_fine)
+        report_misuse(wave, it, CAUSE_DROPPED_ATOMIC, region->base + offset, lane);
     if (!(it->how & WATCH_STORE) || !region->states)
         return is_undefined;
     bool computes = is_undefined && it->access.atomic != ATOMIC_SWAP;
@@ -215,25 +275,11 @@ static bool check_lane(struct wave *wave, struct watched *it, struct region *reg
     return false;
 }
 
-__attribute__((noinline)) static enum verdict check_fully(struct wave *wave, struct watched *it)
+__attribute__((noinline)) static enum verdict check_fully(struct wave *wave, struct watched *it,
+                                                          uint64_t lanes)
 {
-    bool is_atomic = it->how & WATCH_LOAD && it->how & WATCH_STORE;
-    bool is_plain = !(it->how & WATCH_ACQUIRES), is_uniform = !it->strides && !it->low;
-    uint64_t exec, lanes = it->mask, addresses[MAX_LANES];
-    memcpy(&exec, &wave->scalars[EXEC], sizeof exec);
-    if (is_atomic)
-        races_publish(wave);
-    if (is_uniform) { /* a scalar load may run ahead for lanes that will never want it */
-        lanes = it->how & WATCH_SCALAR ? exec & UINT64_MAX >> (64 - wave->size) : lanes;
-        if (!lanes)
-            return is_mapped(it->address) ? VERDICT_PERFORM : VERDICT_DONE;
-        lanes &= -lanes;
-        if (is_plain && fast_path_uniform_load(wave, it, __builtin_ctzll(lanes)))
-            return VERDICT_PERFORM;
-    } else if (is_plain && !(lanes = fast_path_lanes(wave, it))) {
-        return VERDICT_PERFORM;
-    }
-
+    bool is_atomic = action_of(it) == ACTION_ATOMIC, is_uniform = !it->strides && !it->low;
+    uint64_t addresses[MAX_LANES];
     bool is_undefined = false;
     lane_addresses(it, addresses);
     FOR_EACH_LANE (lane, lanes) {
@@ -264,24 +310,63 @@ __attribute__((noinline)) static enum verdict check_fully(struct wave *wave, str
     return VERDICT_REDO;
 }
 
+static uint64_t check_uniform(struct wave *wave, const struct watched *it)
+{
+    uint64_t lanes = it->mask;
+    if (it->how & WATCH_SCALAR) { /* which may run ahead for lanes that will never want it */
+        memcpy(&lanes, &wave->scalars[EXEC], sizeof lanes);
+        if (!(lanes &= UINT64_MAX >> (64 - wave->size)))
+            return 0;
+    }
+    uint32_t lane = __builtin_ctzll(lanes), dropped = ~it->mask >> 1 & 3;
+    if (it->how & WATCH_ALIGNS && dropped)
+        report_misuse(wave, it, CAUSE_MISALIGNED, it->address + dropped, lane);
+    return it->how & WATCH_ACQUIRES || !fast_path_uniform_load(wave, it, lane) ? 1ull << lane : 0;
+}
+
+static uint64_t check_update(struct wave *wave, const struct watched *it)
+{
+    struct checked_workgroup *workgroup = checked(wave)->workgroup;
+    bool is_atomic = it->how & WATCH_LOAD;
+    if (workgroup->put_off_count && it->access.space != SPACE_GLOBAL)
+        lds_catch_up(checked(wave));
+    if (wave->counters[COUNTER_RELEASES])
+        flags_note_release(wave);
+    if (is_atomic || it->how & WATCH_SIGNALS)
+        flags_signal(wave, is_atomic);
+    if (is_atomic)
+        return it->how & WATCH_ACQUIRES ? it->mask : fast_path_atomic(wave, it);
+    workgroup->has_stored |= it->access.space != SPACE_LDS;
+    return fast_path_store(wave, it);
+}
+
 enum verdict check_access(struct wave *wave, struct watched *it)
 {
-    if (it->how & WATCH_STATES)
+    struct checked_wave *state = checked(wave);
+    if (it->how & WATCH_STATES) {
+        state->workgroup->lds_defined = 0;
         return shadows_move(wave, it);
+    }
     if (it->how & WATCH_IN_FLIGHT)
         return flights_access(wave, it);
     if (it->access.space == SPACE_LDS || it->access.space == SPACE_PRIVATE)
         arrays_check(wave, it);
-    struct checked_wave *state = checked(wave);
     if (state->polled_count)
-        races_settle(state);
-    if (it->how & WATCH_SCALAR && (it->address ^ state->dispatch->kernarg) < PAGE)
+        flags_settle(state, it);
+    uint64_t lanes;
+    if (it->access.space == SPACE_PRIVATE) {
+        lanes = scratch_passes(wave, it) ? 0 : it->mask;
+    } else if (it->how & WATCH_STORE) {
+        lanes = check_update(wave, it);
+    } else if (it->access.space == SPACE_LDS && !it->low && !(it->how & WATCH_ACQUIRES) &&
+               lds_load_is_put_off(wave, it)) {
         return VERDICT_PERFORM;
-    if (it->access.space == SPACE_LDS && it->strides &&
-        !(it->how & (WATCH_STORE | WATCH_ACQUIRES)) && lds_load_is_put_off(wave, it))
+    } else if (it->strides || it->low) {
+        lanes = it->how & WATCH_ACQUIRES ? it->mask : fast_path_load(wave, it);
+    } else if (it->how & WATCH_SCALAR && (it->address ^ state->dispatch->kernarg) < PAGE) {
         return VERDICT_PERFORM;
-    if (it->how & WATCH_STORE && state->workgroup->put_off_count &&
-        (it->access.space == SPACE_LDS || it->access.space == SPACE_FLAT))
-        lds_catch_up(state);
-    return check_fully(wave, it);
+    } else if (!(lanes = check_uniform(wave, it)) && it->how & WATCH_SCALAR) {
+        return is_open(it->address) ? VERDICT_PERFORM : VERDICT_DONE;
+    }
+    return lanes ? check_fully(wave, it, lanes) : VERDICT_PERFORM;
 }

@@ -6,7 +6,7 @@
  */
 #include "check.h"
 
-enum { REDZONE = 512 };
+enum { REDZONE = 512, SITES = 256, MOST_SCANNED = 16 << 20 };
 
 struct marked {
     struct area area;
@@ -124,21 +124,69 @@ static const struct marked *nearest(uint64_t epoch, uint64_t address)
     return best;
 }
 
-bool blocks_window(uint64_t epoch, uint64_t address, struct window *window)
+static bool points_into(const uint64_t *words, size_t count, const struct area *area)
 {
-    if (!count && !oldest_gone)
+    for (size_t n = 0; n < count; n++)
+        if (!distance_from(area, words[n]))
+            return true;
+    return false;
+}
+
+/* With no redzone an overrun lands in the next block. That shows if the launch was given the first
+ * and has no pointer to the second, among its arguments or in the memory that they point to. */
+static bool is_overrun(const struct checked_dispatch *dispatch, const struct area *from,
+                       const struct marked *into)
+{
+    uint64_t words[MOST_ARGUMENTS], scanned = 0;
+    const struct area *area = &into->area;
+    if (area->base - (from->base + from->size) >= REDZONE &&
+        from->base - (area->base + area->size) >= REDZONE)
         return false;
-    HOLD(lock);
-    struct marked *it = find(epoch, address);
-    if (!it || is_free_in(epoch, it))
+    size_t length = read_arguments(dispatch->launch->kernel_object, dispatch->kernarg, words);
+    if (!points_into(words, length, from) || points_into(words, length, area))
         return false;
-    struct region *region = it->pool ? &it->pool->region : &it->own;
-    if (!it->is_touched && region->states)
-        memset(region->states + (it->area.base - region->base),
-               it->is_written ? DEFINED : UNWRITTEN, it->area.size);
-    it->is_touched = true;
-    *window = (struct window){region, it->area.base, it->area.size};
+    for (size_t n = 0; n < length; n++) {
+        const struct marked *block = find(dispatch->epoch, words[n]);
+        const struct allocation *whole = heap_find_in(dispatch->epoch, words[n]);
+        const struct area *table = block ? &block->area : whole ? &whole->area : NULL;
+        if (table && is_mapped(table->base) &&
+            ((scanned += table->size) > MOST_SCANNED ||
+             points_into((void *)(table->base & -8), table->size / 8, area)))
+            return false;
+    }
     return true;
+}
+
+struct region *blocks_region(const struct wave *wave, uint64_t address, size_t size)
+{
+    static __thread struct last { /* the block that each instruction was last in */
+        const struct launch_record *launch;
+        int32_t pc;
+        struct marked *block;
+    } *lasts;
+    if (!count && !oldest_gone)
+        return NULL;
+    const struct checked_dispatch *dispatch = checked(wave)->dispatch;
+    lasts = lasts ?: allocate(SITES * sizeof *lasts);
+    struct last *last = &lasts[(uint32_t)wave->pc / 4 % SITES];
+    struct marked *it =
+        last->launch == dispatch->launch && last->pc == wave->pc ? last->block : NULL;
+    if (!it || distance_from(&it->area, address)) {
+        HOLD(lock);
+        const struct marked *previous = it;
+        it = find(dispatch->epoch, address);
+        if (!it || is_free_in(dispatch->epoch, it) ||
+            (previous && is_overrun(dispatch, &previous->area, it)))
+            return NULL;
+        if (!it->is_touched && it->pool && it->pool->region.states)
+            memset(it->pool->region.states + (it->area.base - it->pool->region.base),
+                   it->is_written ? DEFINED : UNWRITTEN, it->area.size);
+        it->is_touched = true;
+        *last = (struct last){dispatch->launch, wave->pc, it};
+    }
+    if (!is_within(it->area.size, address - it->area.base, size))
+        return NULL;
+    return it->pool ? &it->pool->region : &it->own;
 }
 
 bool blocks_describe(uint64_t epoch, uint64_t address, uint64_t reach, struct area *area)

@@ -13,6 +13,7 @@ static void load_runtime(void **core, void **amd)
     hsa_load_runtime(amd);
     virtual_load_runtime(amd);
     order_load_runtime(core, amd);
+    guards_start();
     has_runtime = true;
 }
 
@@ -37,6 +38,7 @@ static void start_dispatch(struct dispatch *dispatch)
     if (!has_runtime && has_foreign_queues)
         lapse_report(LAPSE_NO_TOOL);
     order_start(dispatch);
+    guards_count_launches(1);
     uint64_t kernel_object = dispatch->launch.kernel_object;
     __auto_type last = &announced[kernel_object % LENGTH(announced)];
     if (last->kernel_object == kernel_object && last->code_epoch == code_epoch())
@@ -48,6 +50,9 @@ static void start_dispatch(struct dispatch *dispatch)
 
 static void end_dispatch(struct dispatch *dispatch)
 {
+    order_end(dispatch);
+    guards_count_launches(-1);
+    accesses_judge();
     findings_flush();
     free(dispatch->observed);
 }
@@ -62,6 +67,7 @@ static void start_workgroup(struct dispatch *dispatch, struct workgroup *workgro
 {
     const struct checked_dispatch *its = dispatch->observed;
     struct checked_workgroup *state = workgroup->observed;
+    guards_enter_worker();
     if (!state) {
         state = workgroup->observed = allocate(sizeof *state);
         region_create(&state->lds, MAX_LDS, true);
@@ -69,7 +75,7 @@ static void start_workgroup(struct dispatch *dispatch, struct workgroup *workgro
     const uint32_t *id = workgroup->id, *counts = dispatch->workgroups;
     state->serial = its->launch->first + id[0] + counts[0] * (id[1] + counts[1] * id[2]);
     state->step = state->barrier_step = state->put_off_count = 0;
-    state->has_acquired = false;
+    state->seen_at = state->acquired_at = state->lds_defined = state->has_stored = 0;
     state->counter = NULL;
     state->ended = 0;
     wave_checks_start(&state->checks);
@@ -88,7 +94,10 @@ static void start_wave(struct wave *wave, uint32_t index)
     state->workgroup = current_worker->workgroup->observed;
     state->index = index;
     state->polled_count = state->scratch.known = 0;
-    state->depth = state->has_acquired = state->must_redo = wave->is_tainted = false;
+    state->identity = (uint64_t)state->workgroup->serial << STAMP_WORKGROUP | index << STAMP_WAVE;
+    state->seen_at = state->acquired_at = state->has_seen_neighbour = 0;
+    wave->counters[COUNTER_RELEASES] = wave->counters[COUNTER_INVALIDATIONS] = 0;
+    state->depth = state->must_redo = wave->is_tainted = false;
 }
 
 static void follow_calls(struct wave *wave, enum exit exit, uint64_t target)
@@ -104,6 +113,10 @@ static void follow_calls(struct wave *wave, enum exit exit, uint64_t target)
 static void end_wave(struct wave *wave)
 {
     struct checked_workgroup *state = checked(wave)->workgroup;
+    if (checked(wave)->polled_count)
+        flags_settle(checked(wave), NULL);
+    if (wave->counters[COUNTER_RELEASES])
+        flags_note_release(wave);
     state->ended = state->ended ? state->ended : checked(wave)->index + 1;
 }
 
@@ -140,15 +153,17 @@ static void pass_barrier(struct workgroup *workgroup)
 {
     struct checked_workgroup *state = workgroup->observed;
     struct wave *first = NULL;
+    uint32_t seen_at = state->seen_at;
     for (uint32_t i = 0; i < workgroup->started; i++) {
         struct wave *wave = workgroup->waves[i];
         if (wave) {
             check_arrivals(workgroup, wave, first = first ? first : wave);
-            races_settle(checked(wave));
-            state->has_acquired |= checked(wave)->has_acquired;
+            flags_reach_barrier(wave);
+            seen_at = MAX(seen_at, checked(wave)->seen_at);
         }
     }
     flights_pass_barrier(workgroup);
+    state->seen_at = seen_at;
     if (state->ended) {
         uint64_t stamp = (uint64_t)state->serial << STAMP_WORKGROUP | (state->ended - 1)
                                                                           << STAMP_WAVE;
@@ -157,7 +172,7 @@ static void pass_barrier(struct workgroup *workgroup)
         report_barrier(first, 0, ended);
     }
     state->step = state->barrier_step = MIN(state->step + 1, MOST_STEPS);
-    state->put_off_count = 0;
+    lds_pass_barrier(state);
 }
 
 static void fail(struct wave *wave, const struct report *report)
@@ -186,6 +201,7 @@ const struct observer checker = {
     .runtime_loaded = load_runtime,
     .foreign_queue_created = note_foreign_queue,
     .unmapped = forget_managed,
+    .freed = graphs_note_free,
     .address_for = address_for,
     .dispatch_started = start_dispatch,
     .dispatch_ended = end_dispatch,

@@ -9,25 +9,44 @@ enum { UNWRITTEN, COMPUTED, DEFINED = 0xFF };
 /* New memory is filled with this, so that what the CPU writes there shows. */
 enum { POISON = 0xCB };
 
-/* Each dword's history is a stamp and a site for its last store, and for one load.
+/* Each dword's history is an entry for its last store, and one for a load: a stamp and a site.
  *
- *          63                 32 31          11 10    6     5        4     3     0
- *   stamp |  workgroup's serial  |     step     | wave | signals | atomic | bytes |
+ *          63                 32 31      12 11    7     6         5        4     3     0
+ *   stamp |  workgroup's serial  |   step   | wave | narrow | signals | atomic | bytes |
  *
  *                               31                    6 5                        0
  *   site                       | instruction's address / 4 |         lane         |
  *
  * Serial numbers count the process's workgroups from 1, so a stamp of zero is no access. A step is
- * the time between two of a workgroup's barriers or atomics. `signals` marks an atomic that plain
- * loads are meant to meet. So 0x9'0000'1083 is a plain access to the dword's two low bytes by wave
- * 2 of workgroup 9, in its step 2. Stamps order as workgroups and steps do, so that one subtraction
- * says whether an access lies in a range of them.
+ * the time between two of a workgroup's barriers, atomics or releases. `signals` marks what looks
+ * like a flag, and `narrow` what has only a workgroup's scope. So 0x9'0000'2103 is a plain access
+ * to the dword's two low bytes by wave 2 of workgroup 9, in its step 2. Stamps order as workgroups
+ * and steps do, so that one subtraction says whether an access lies in a range of them.
+ *
+ * Most accesses cover whole lines of 64 bytes, so a line has one entry for all its dwords until it
+ * is split. It may also summarize the loads from a region that their launch has not stored to.
  */
-enum { STAMP_BYTES = 15, STAMP_ATOMIC = 1 << 4, STAMP_SIGNALS = 1 << 5 };
-enum { STAMP_WAVE = 6, STAMP_STEP = 11, STAMP_WORKGROUP = 32 };
+enum { STAMP_BYTES = 15, STAMP_ATOMIC = 1 << 4, STAMP_SIGNALS = 1 << 5, STAMP_NARROW = 1 << 6 };
+enum { STAMP_WAVE = 7, STAMP_STEP = 12, STAMP_WORKGROUP = 32 };
 enum { MOST_STEPS = (1 << (STAMP_WORKGROUP - STAMP_STEP)) - 1, SITE_PC = 6 };
+enum { LINE = 64, LINE_DWORDS = LINE / 4 };
+
+struct entry {
+    uint64_t stamp;
+    uint32_t site;
+};
+
+struct line {
+    alignas(16) uint64_t stamp; /* if it is split, a bound on those of its dwords */
+    uint32_t site;              /* of the first of its dwords */
+    uint16_t dwords; /* that the entry is for; if it is split, some that the launch has loaded */
+    uint8_t shift;   /* each lane has `1 << shift` bytes */
+    uint8_t is_split;
+};
+
 struct history {
-    uint64_t *stamp;
+    struct line *lines;
+    uint64_t *stamp; /* these two are for the dwords of lines that are split */
     uint32_t *site;
     uint64_t bound; /* no entry that counts is later */
 };
@@ -38,13 +57,9 @@ struct region {
     char *memory;
     uint8_t *states; /* NULL if the host may write it unseen */
     struct history stores, loads;
-    bool has_holes; /* an access can be within it, and astray all the same */
-};
-
-/* The part of a region that an access may touch. */
-struct window {
-    struct region *region;
-    uint64_t base, size;
+    bool has_holes;    /* an access can be within it, and astray all the same */
+    bool is_the_hosts; /* the program's pinned, managed or registered memory, which is guarded */
+    bool is_coarse, is_fine; /* its grain, if that is known: coarse memory is not coherent */
 };
 
 enum source {
@@ -70,15 +85,17 @@ struct allocation {
     uint8_t fill;            /* what its unwritten bytes hold, if it is filled */
     bool is_filled, can_leak, is_quarantined, has_slabs;
     _Atomic bool is_shared;      /* it can be written by way of another address or process */
-    _Atomic uint16_t margins[2]; /* of a loose page: the bytes around what is registered */
+    _Atomic int registered_ends; /* how many lie in it, if it is loose */
+    struct guard *guard;
+    const struct launch_record *_Atomic last_user; /* if it is the host's */
     struct area area;
 };
 
-enum { CLOCKS = 64 };
+enum { CLOCKS = 64, HOST = CLOCKS, SUBMISSIONS };
 /* For each queue, how many of the process's launches had begun by the last that is known to have
- * ended there. */
+ * ended there. The last two count the host's accesses that were caught, and its doorbells. */
 struct clock {
-    uint32_t tickets[CLOCKS];
+    uint32_t tickets[SUBMISSIONS + 1];
 };
 
 /* What is remembered of every dispatch. Workgroups have serial numbers across the process. */
@@ -86,26 +103,33 @@ struct launch_record {
     uint64_t kernel_object;
     uint32_t first, end, queue, gpu, wave_size;
     uint32_t workgroups[3], size[3];
+    uint32_t host_tick;  /* it is ordered after so many of the host's accesses */
+    uint32_t heard_tick; /* and through flags, after so many */
+    bool hears_host, signals_host, has_ended;
+    const struct host_stack *call; /* that asked for it, or NULL */
 };
 
 struct checked_dispatch {
-    const struct launch_record *launch;
+    struct launch_record *launch;
     struct clock clock;
-    uint32_t horizon; /* all workgroups below this number are ordered before it */
+    struct clock seen; /* the launches whose flags it has seen, which its end is ordered after */
+    uint32_t horizon;  /* all workgroups below this number are ordered before it */
     uint32_t lds_size, scratch_size;
     uint64_t kernarg, epoch;
 };
 
 struct put_off_load {
     uint64_t stamp, mask;
-    uint32_t site, start;
-    uint16_t size, strides[6];
+    int64_t strides[LANE_BITS];
+    uint32_t site, start, size;
 };
 
 struct checked_workgroup {
     struct region lds;
     uint32_t serial, step, barrier_step;
-    bool has_acquired;
+    uint32_t seen_at, acquired_at; /* as for a wave, but before the last barrier */
+    uint32_t lds_defined;          /* all of LDS below this is */
+    bool has_stored;               /* to global memory, since its last release */
     const uint64_t *counter; /* the last entry in which its atomic replaced another's access */
     uint32_t ended;          /* one more than the number of a wave that has, or zero */
     uint32_t put_off_count;
@@ -114,12 +138,19 @@ struct checked_workgroup {
 };
 
 struct checked_wave {
-    const struct checked_dispatch *dispatch;
+    struct checked_dispatch *dispatch;
     struct checked_workgroup *workgroup;
+    uint64_t identity; /* its stamp in step zero */
     uint32_t index, depth;
-    bool has_acquired, must_redo;
-    uint32_t polled_count; /* the entries of the dwords that its last access may acquire from */
-    const uint64_t *polled[5 * MAX_LANES];
+    uint32_t seen_at, acquired_at; /* the ticks of flags.c at its last sighting, and at the last
+                                      that an invalidation has followed; zero for none */
+    bool has_seen_neighbour;       /* a flag of its own workgroup, since the last barrier */
+    bool acquires_at_once, polls_host, must_redo;
+    uint32_t polled_count; /* the dwords that its last access may have seen a flag in */
+    struct polled {
+        const struct region *region;
+        uint64_t dword;
+    } polled[5 * MAX_LANES];
     uint64_t returns[64];
     const struct unit *unit, *shadow_unit; /* the same code with shadows, once it is tainted */
     struct scratch_shadow scratch;
@@ -164,6 +195,7 @@ void region_create(struct region *region, uint64_t size, bool has_states);
 void region_destroy(struct region *region);
 uint64_t distance_from(const struct area *area, uint64_t address);
 void note_stack(struct host_stack *stack);
+void note_stack_from(struct host_stack *stack, const void *caller, const char *call);
 struct allocation *allocation_create(enum source source, void *address, size_t size,
                                      bool is_device);
 void allocation_poison(struct allocation *it);
@@ -205,22 +237,41 @@ INLINE bool is_pool_for(const struct wave *wave, const struct allocation *it)
     return it->pool_from - 1 < checked(wave)->dispatch->epoch;
 }
 
-/* blocks.c. The first finds the block in use at an address, the second any within reach of it. */
-bool blocks_window(uint64_t epoch, uint64_t address, struct window *window);
+/* blocks.c. The first gives the region if a block in use holds all of the range. */
+struct region *blocks_region(const struct wave *wave, uint64_t address, size_t size);
 bool blocks_describe(uint64_t epoch, uint64_t address, uint64_t reach, struct area *area);
 void blocks_forget(const struct allocation *pool);
 
 /* hsa.c */
 void hsa_load_runtime(void **amd);
+bool hsa_is_registered(uint64_t address, size_t size, struct area *nearest /* or NULL */);
 
 /* virtual.c */
 void virtual_load_runtime(void **amd);
 void virtual_note_node(void *address, size_t size);
 void virtual_report_leaks(void);
 
-/* hip.c */
-extern HIDDEN __thread const char *hip_call; /* that this thread is in, if it is one of ours */
+/* calls.c */
+extern HIDDEN __thread const char *hip_call; /* that this thread allocates or frees for, if any */
 bool hip_is_loaded(void);
+
+/* graphs.c */
+void graphs_note_free(void *block);
+
+/* guards.c */
+void guards_start(void);
+void guards_enter_worker(void);
+void guards_adopt(struct allocation *allocation); /* that the program has asked for, or NULL */
+void guards_drop(struct allocation *allocation);
+void guards_submit(const struct packet *packet);
+void guards_note_use(struct allocation *allocation, const struct launch_record *launch);
+void guards_count_launches(int change);
+void guards_relax(const struct clock *known);
+
+/* accesses.c. `pc` is exact, or else a return address. */
+void accesses_note(uint64_t address, bool is_write, const void *pc, bool is_exact);
+void accesses_judge(void);
+void accesses_forget(void);
 
 /* slabs.c */
 bool slabs_may_be_in(const struct allocation *it);
@@ -236,22 +287,47 @@ void order_load_runtime(void **core, void **amd);
 void order_start(struct dispatch *dispatch);
 void order_retire(struct queue *queue, uint64_t index, const struct packet_signals *signals);
 const struct launch_record *launch_of(uint32_t serial);
-bool launch_precedes(const struct launch_record *launch, const struct checked_dispatch *dispatch);
-extern HIDDEN uint32_t *published; /* for each workgroup, the steps that others can know of */
+uint32_t launch_ticket(const struct launch_record *launch);
+bool clock_has(const struct clock *clock, const struct launch_record *launch);
+bool clock_covers(const struct clock *clock, const struct clock *other);
+void order_add_launch(struct clock *clock, const struct launch_record *launch);
+void order_program_enqueued(void);
+void order_program_waited(void);
+void order_expect_callbacks(void);
+void order_note_host_access(struct clock *known);
+void order_see(struct checked_dispatch *dispatch, const struct launch_record *launch);
+void order_end(struct dispatch *dispatch);
+
+/* flags.c */
+void flags_start(void);
+void flags_note_release(struct wave *wave);
+void flags_signal(struct wave *wave, bool is_atomic);
+void flags_poll(struct wave *wave, const struct watched *it, const struct region *region,
+                uint64_t dword);
+void flags_see(struct checked_wave *state, const struct region *region, uint64_t dword,
+               uint64_t stamp);
+void flags_see_in_lds(struct wave *wave, const struct region *region, uint64_t dword,
+                      uint64_t stamp);
+void flags_settle(struct checked_wave *state, const struct watched *next /* or NULL */);
+void flags_reach_barrier(struct wave *wave);
+enum cause flags_gap(struct wave *wave, uint64_t stamp, bool was_store, bool is_cached_load);
 
 /* races.c. `offset` is within the region. */
 void races_check(struct wave *wave, const struct watched *it, struct region *region,
                  uint64_t offset, uint32_t lane);
-void races_publish(struct wave *wave);
-void races_settle(struct checked_wave *state);
+void races_among_lanes(struct wave *wave, const struct watched *it);
 
 /* lds.c */
+void lds_pass_barrier(struct checked_workgroup *workgroup);
 bool lds_load_is_put_off(struct wave *wave, const struct watched *it);
 void lds_catch_up(const struct checked_wave *state);
 
-/* fast_path.c. The first gives the lanes that need a closer look. */
-uint64_t fast_path_lanes(struct wave *wave, const struct watched *it);
+/* fast_path.c. The first three give the lanes that need a closer look. */
+uint64_t fast_path_load(struct wave *wave, const struct watched *it);
+uint64_t fast_path_store(struct wave *wave, const struct watched *it);
+uint64_t fast_path_atomic(struct wave *wave, const struct watched *it);
 bool fast_path_uniform_load(struct wave *wave, const struct watched *it, uint32_t lane);
+void fast_path_record(const struct checked_wave *state, const struct put_off_load *load);
 
 /* access.c. The region of an access that is in order, or NULL and whether it is astray. */
 struct region *region_of(struct wave *wave, const struct watched *it, enum space space,
@@ -269,11 +345,17 @@ uint32_t shadows_spoil(struct wave *wave, uint64_t lanes, uint32_t number, uint3
                        const struct origin *origin);
 void shadows_report_use(struct wave *wave, uint32_t lane, enum action action, uint32_t origin);
 
+/* The words of a launch's arguments, as many as may be pointers. */
+enum { MOST_ARGUMENTS = 512 };
+size_t read_arguments(uint64_t kernel_object, uint64_t kernarg, uint64_t words[MOST_ARGUMENTS]);
+
 /* findings.c */
 struct event event_of(const struct wave *wave, uint32_t lane, enum action action);
 struct event event_from_history(uint64_t stamp, uint32_t site, enum action action);
 bool finding_is_new(enum problem problem, uint64_t pc, uint64_t other_pc); /* else it is counted */
 void finding_report(struct finding *finding);
+void finding_send(struct finding *finding, int64_t count); /* as it is; -1 takes one back */
 void lapse_report(enum lapse lapse);
+bool lapse_is_known(enum lapse lapse);
 void findings_flush(void);
 struct area area_of(const struct wave *wave, enum space space, uint64_t address);

@@ -2,84 +2,100 @@
  * plainly ordered. What is left over, access.c looks at lane by lane. */
 #include "history.h"
 
-enum { LINE = 64 };
+/* Loads are summarized only after so many workgroups have not stored to their region. */
+enum { EXACT_WORKGROUPS = 8, NO_SHIFT = 31 };
 
 typedef uint64_t stamps __attribute__((ext_vector_type(4), aligned(8)));
 typedef uint32_t sites __attribute__((ext_vector_type(4), aligned(4)));
 
-/* What the lanes of one access that fall into one region have in common. */
+/* What the lanes of one access have in common. `action` and `is_lds` are constants in each copy of
+ * the code, and offsets count from the region's base. */
 struct pass {
-    uint64_t base, size; /* as the access sees the region */
-    uint8_t *states;
-    struct history stores, loads;
-    bool is_global, minds_stores, minds_loads;
+    enum action action;
+    bool is_lds, minds_stores, minds_loads, summarizes;
+    struct region *region;
     struct past past;
-    uint64_t stamp;
+    uint64_t stamp, bound, launch; /* the launch's stamps go from the last up to the bound */
     uint32_t site;
     struct checked_workgroup *workgroup;
 };
 
-INLINE void enter(struct pass *pass, struct wave *wave, const struct watched *it,
-                  enum action action, struct region *region, uint64_t base)
+INLINE struct pass enter(const struct checked_wave *state, struct region *region,
+                         enum action action, bool is_lds, uint64_t flags, uint32_t site)
 {
-    const struct checked_wave *state = checked(wave);
-    bool is_lds = !region->base;
     struct past past = past_of(state, is_lds);
-    history_open(action == ACTION_LOAD ? &region->loads : &region->stores, state, is_lds);
-    *pass = (struct pass){
-        base,
-        region->size,
-        region->states,
-        region->stores,
-        region->loads,
-        !is_lds,
-        !history_is_past(&region->stores, past, is_lds),
-        action != ACTION_LOAD && !history_is_past(&region->loads, past, is_lds),
-        past,
-        past.me |
-            (action == ACTION_ATOMIC ? STAMP_ATOMIC | signals(it, is_lds) * STAMP_SIGNALS : 0),
-        site_of(wave),
-        state->workgroup};
+    uint64_t bound = bound_of(state, is_lds), first = state->dispatch->launch->first;
+    history_open(action == ACTION_LOAD ? &region->loads : &region->stores, bound);
+    bool minds_stores = !bound_is_past(region->stores.bound, past, is_lds);
+    return (struct pass){action,
+                         is_lds,
+                         minds_stores,
+                         action != ACTION_LOAD && !bound_is_past(region->loads.bound, past, is_lds),
+                         action == ACTION_LOAD && !is_lds && !minds_stores &&
+                             state->workgroup->serial - first >= EXACT_WORKGROUPS,
+                         region,
+                         past,
+                         past.me | flags,
+                         bound,
+                         first << STAMP_WORKGROUP,
+                         site,
+                         state->workgroup};
 }
 
-INLINE bool dword_passes(const struct pass *pass, enum action action, uint64_t dword,
+INLINE bool is_of_this_launch(const struct pass *pass, uint64_t stamp)
+{
+    return stamp - pass->launch <= pass->bound - pass->launch;
+}
+
+/* Which of the histories a split line's dwords must be held against. */
+struct minds {
+    bool stores, loads;
+};
+
+INLINE bool dword_passes(const struct pass *pass, struct minds minds, uint64_t dword,
                          uint64_t bytes, uint32_t lane)
 {
-    if (pass->minds_stores) {
-        uint64_t store = pass->stores.stamp[dword];
-        if (!(action == ACTION_ATOMIC && store & STAMP_ATOMIC) && !IS_IN_PAST(store, pass->past))
+    const struct history *stores = &pass->region->stores, *loads = &pass->region->loads;
+    if (minds.stores) {
+        uint64_t store = stores->stamp[dword];
+        bool are_atomic = pass->action == ACTION_ATOMIC && store & STAMP_ATOMIC &&
+                          (pass->is_lds || (!((store | pass->stamp) & STAMP_NARROW) &&
+                                            is_of_this_launch(pass, store)));
+        if (!are_atomic && !IS_IN_PAST(store, pass->past))
             return false;
     }
-    if (action == ACTION_LOAD) {
-        if (IS_IN_PAST(pass->loads.stamp[dword], pass->past))
-            history_write(&pass->loads, dword, pass->stamp | bytes, pass->site + lane);
+    if (pass->action == ACTION_LOAD) {
+        if (IS_IN_PAST(loads->stamp[dword], pass->past))
+            history_write(loads, dword, pass->stamp | bytes, pass->site + lane);
         return true;
     }
-    if (pass->minds_loads && !IS_IN_PAST(pass->loads.stamp[dword], pass->past))
+    if (minds.loads && !IS_IN_PAST(loads->stamp[dword], pass->past))
         return false;
-    if (action == ACTION_ATOMIC && pass->is_global)
-        history_swap(&pass->stores, dword, pass->stamp | bytes, pass->site + lane, pass->workgroup,
+    if (pass->action == ACTION_ATOMIC && !pass->is_lds)
+        history_swap(stores, dword, pass->stamp | bytes, pass->site + lane, pass->workgroup,
                      pass->past);
     else
-        history_write(&pass->stores, dword, pass->stamp | bytes, pass->site + lane);
+        history_write(stores, dword, pass->stamp | bytes, pass->site + lane);
     return true;
 }
 
-INLINE bool four_pass(const struct pass *pass, enum action action, uint64_t dword, sites lanes)
+INLINE bool four_pass(const struct pass *pass, struct minds minds, uint64_t dword, sites lanes)
 {
-    stamps *stores = (void *)&pass->stores.stamp[dword], *loads = (void *)&pass->loads.stamp[dword];
-    if (pass->minds_stores && !__builtin_reduce_and(IS_IN_PAST(*stores, pass->past)))
+    const struct region *region = pass->region;
+    stamps *stores = (void *)&region->stores.stamp[dword];
+    stamps *loads = (void *)&region->loads.stamp[dword];
+    if (minds.stores && !__builtin_reduce_and(IS_IN_PAST(*stores, pass->past)))
         return false;
-    if (action == ACTION_STORE) {
-        if (pass->minds_loads && !__builtin_reduce_and(IS_IN_PAST(*loads, pass->past)))
+    if (pass->action == ACTION_STORE) {
+        if (minds.loads && !__builtin_reduce_and(IS_IN_PAST(*loads, pass->past)))
             return false;
         *stores = pass->stamp | STAMP_BYTES;
-        *(sites *)&pass->stores.site[dword] = pass->site + lanes;
+        *(sites *)&region->stores.site[dword] = pass->site + lanes;
         return true;
     }
     stamps old = *loads, replaces = (stamps)IS_IN_PAST(old, pass->past);
     if (__builtin_reduce_or(replaces)) {
-        sites *places = (void *)&pass->loads.site[dword],
+        sites *places = (void *)&region->loads.site[dword],
               narrow = __builtin_convertvector(replaces, sites);
         *loads = (old & ~replaces) | ((pass->stamp | STAMP_BYTES) & replaces);
         *places = (*places & ~narrow) | ((pass->site + lanes) & narrow);
@@ -87,148 +103,398 @@ INLINE bool four_pass(const struct pass *pass, enum action action, uint64_t dwor
     return true;
 }
 
+/* The bytes from `at` to `end`, which lanes take in turn from `lane` on, `1 << shift` each. */
+struct row {
+    uint64_t at, end;
+    uint32_t lane, shift;
+};
+
 /* What passes is recorded even if the rest fails, which does no harm. */
-INLINE bool history_passes(const struct pass *pass, enum action action, uint64_t offset,
-                           size_t size, uint32_t lane, int shift)
+INLINE bool dwords_pass(const struct pass *pass, struct minds minds, struct row row)
 {
-    if (size == 4 && offset % 4 == 0)
-        return dword_passes(pass, action, offset / 4, STAMP_BYTES, lane);
-    for (uint64_t at = offset, end = offset + size, next; at < end; at = next) {
-        uint32_t distance = at - offset;
-        if (action != ACTION_ATOMIC && at % 4 == 0 && (next = at + 16) <= end) {
-            if (!four_pass(pass, action, at / 4,
-                           lane + ((distance + (sites){0, 4, 8, 12}) >> shift)))
+    if (row.end - row.at == 4 && row.at % 4 == 0)
+        return dword_passes(pass, minds, row.at / 4, STAMP_BYTES, row.lane);
+    for (uint64_t at = row.at, next; at < row.end; at = next) {
+        uint32_t distance = at - row.at;
+        if (pass->action != ACTION_ATOMIC && at % 4 == 0 && (next = at + 16) <= row.end) {
+            sites lanes = row.lane + ((distance + (sites){0, 4, 8, 12}) >> row.shift);
+            if (!four_pass(pass, minds, at / 4,
+                           __builtin_elementwise_min(lanes, (sites)(MAX_LANES - 1))))
                 return false;
         } else {
-            next = MIN((at | 3) + 1, end);
-            if (!dword_passes(pass, action, at / 4, bytes_of_dword(at, end),
-                              lane + (distance >> shift)))
+            next = MIN((at | 3) + 1, row.end);
+            if (!dword_passes(pass, minds, at / 4, bytes_of_dword(at, row.end),
+                              MIN(row.lane + (distance >> row.shift), MAX_LANES - 1)))
                 return false;
         }
     }
+    return true;
+}
+
+/* The dwords of a line that lie wholly between two places in it. */
+INLINE uint32_t dwords_between(uint32_t start, uint32_t end)
+{
+    return ((1u << end / 4) - 1) & -(1u << (start + 3) / 4);
+}
+
+INLINE bool line_is_past(const struct pass *pass, struct line line, uint32_t dwords)
+{
+    return line.is_split ? bound_is_past(line.stamp, pass->past, pass->is_lds)
+                         : !(line.dwords & dwords) || IS_IN_PAST(line.stamp, pass->past);
+}
+
+/* Whether the line's one entry can stand for a load. In a summary it may be that of several waves,
+ * and then only other launches are held against it. */
+INLINE bool line_takes_load(const struct pass *pass, uint64_t number, struct line new,
+                            uint32_t touched)
+{
+    const struct history *loads = &pass->region->loads;
+    struct line old = line_read(loads, number);
+    bool is_past = line_is_past(pass, old, UINT16_MAX);
+    if (pass->summarizes && is_of_this_launch(pass, old.stamp)) {
+        if (!(new.dwords & ~old.dwords))
+            return true;
+        if (old.is_split)
+            return false;
+        if (old.dwords & ~new.dwords)
+            new = (struct line){old.stamp | STAMP_ANY_STEP, old.site, old.dwords | new.dwords,
+                                NO_SHIFT};
+    } else if (!old.is_split && !(touched & ~old.dwords) && (!is_past || old.stamp == new.stamp)) {
+        return true;
+    } else if (!is_past || !(pass->summarizes || new.dwords == UINT16_MAX)) {
+        return false;
+    }
+    if (new.dwords)
+        line_write(loads, number, new);
+    return true;
+}
+
+/* For a row that lies within one line. */
+INLINE bool line_passes(const struct pass *pass, struct row row)
+{
+    const struct history *stores = &pass->region->stores, *loads = &pass->region->loads;
+    uint64_t number = row.at / LINE;
+    uint32_t start = row.at % LINE, end = start + (row.end - row.at);
+    uint32_t touched = dwords_between(start & -4, end + 3);
+    struct line new = {pass->stamp | STAMP_BYTES, pass->site + row.lane, dwords_between(start, end),
+                       row.shift};
+    struct minds minds = {0};
+    if (pass->minds_stores) {
+        struct line line = line_read(stores, number);
+        if ((minds.stores = !line_is_past(pass, line, touched)) && !line.is_split)
+            return false;
+    }
+    if (pass->minds_loads) {
+        struct line line = line_read(loads, number);
+        if ((minds.loads = !line_is_past(pass, line, touched)) && !line.is_split)
+            return false;
+    }
+    if (pass->action == ACTION_LOAD && !minds.stores && line_takes_load(pass, number, new, touched))
+        return true;
+    if (pass->action == ACTION_STORE && !minds.stores && !minds.loads && new.dwords == UINT16_MAX) {
+        line_write(stores, number, new);
+        return true;
+    }
+    line_open(pass->action == ACTION_LOAD ? loads : stores, number, pass->bound);
+    if (!dwords_pass(pass, minds, row))
+        return false;
+    if (pass->summarizes) {
+        struct line line = line_read(loads, number);
+        line.dwords |= new.dwords * line.is_split;
+        line_write(loads, number, line);
+    }
+    return true;
+}
+
+INLINE bool history_passes(const struct pass *pass, struct row row)
+{
+    for (uint64_t at = row.at, next; at < row.end; at = next) {
+        next = MIN((at | (LINE - 1)) + 1, row.end);
+        uint32_t lane = MIN(row.lane + ((uint32_t)(at - row.at) >> row.shift), MAX_LANES - 1);
+        /* The first is the same call, in which the compiler sees that the line is whole. */
+        if (next - at == LINE
+                ? !line_passes(pass, (struct row){at & -LINE, (at & -LINE) + LINE, lane, row.shift})
+                : !line_passes(pass, (struct row){at, next, lane, row.shift}))
+            return false;
+    }
+    return true;
+}
+
+INLINE void define(uint8_t *states, size_t size)
+{
+    if (size == 4)
+        *(uint32_t *)states = UINT32_MAX;
+    else if (size == LINE)
+        memset(states, DEFINED, LINE);
+    else
+        memset(states, DEFINED, size);
+}
+
+INLINE bool row_passes(const struct pass *pass, struct row row)
+{
+    uint8_t *states = pass->region->states;
+    bool is_known = !states || (pass->is_lds && row.end <= pass->workgroup->lds_defined);
+    if (pass->action != ACTION_STORE && !is_known &&
+        !states_are_defined(states + row.at, row.end - row.at))
+        return false;
+    if (!history_passes(pass, row))
+        return false;
+    if (pass->action == ACTION_STORE && !is_known)
+        define(states + row.at, row.end - row.at);
     return true;
 }
 
 /* A later wave mostly goes on where this one ends, in more rows than the CPU can follow. */
-INLINE void look_ahead(const struct pass *pass, enum action action, uint64_t offset, size_t size)
+INLINE void look_ahead(const struct pass *pass, struct row row)
 {
-    const struct history *history = action == ACTION_LOAD ? &pass->loads : &pass->stores;
-    for (uint64_t at = offset; at < offset + size; at += LINE) {
-        __builtin_prefetch(&history->stamp[at / 4]);
-        __builtin_prefetch(&history->stamp[(at + LINE / 2) / 4]);
-        __builtin_prefetch(&history->site[at / 4]);
-        __builtin_prefetch((void *)((uintptr_t)pass->states + at));
-        __builtin_prefetch((void *)(pass->base + at));
+    const struct region *region = pass->region;
+    const struct history *history = pass->action == ACTION_LOAD ? &region->loads : &region->stores;
+    __builtin_prefetch(&history->lines[(2 * row.end - row.at) / LINE]);
+    for (uint64_t at = row.end; at < 2 * row.end - row.at; at += LINE) {
+        __builtin_prefetch((void *)((uintptr_t)region->states + at));
+        __builtin_prefetch((void *)(region->base + at));
     }
 }
 
-INLINE bool run_passes(struct pass *pass, struct wave *wave, const struct watched *it,
-                       enum action action, uint64_t address, uint32_t lane, uint32_t lanes)
+/* The region of a range that is all in order. Without one, `*failed` is what the access gives. */
+INLINE struct region *region_for(struct wave *wave, const struct watched *it, bool is_lds,
+                                 uint64_t address, uint64_t size, uint64_t *failed)
 {
-    size_t size = lanes * it->access.size;
-    if (!is_within(pass->size, address - pass->base, size)) {
-        enum space space = space_of(it->access, address);
-        uint64_t place = space == SPACE_GLOBAL ? address : (uint32_t)address;
-        bool is_astray = true;
-        struct region *region =
-            space == SPACE_PRIVATE ? NULL : region_of(wave, it, space, place, size, &is_astray);
-        if (!region)
-            return !is_astray;
-        enter(pass, wave, it, action, region, address - place + region->base);
-        if (region->has_holes) /* so that the next run is looked up too */
-            pass->size = 0;
-    }
-    uint64_t offset = address - pass->base;
-    if (size >= LINE && pass->is_global)
-        look_ahead(pass, action, offset + size, size);
-    int shift = 32 - __builtin_clz(2 * it->access.size - 1) - 1;
-    if ((action != ACTION_STORE && pass->states &&
-         !states_are_defined(pass->states + offset, size)) ||
-        !history_passes(pass, action, offset, size, lane, shift))
+    struct region *lds = &checked(wave)->workgroup->lds;
+    *failed = it->mask;
+    if (is_lds)
+        return is_within(lds->size, (uint32_t)address, size) ? lds : NULL;
+    struct allocation *owner = allocation_at(wave, address);
+    if (owner && !owner->region.has_holes && !owner->region.is_the_hosts &&
+        !is_freed_for(wave, owner))
+        return is_within(owner->region.size, address - owner->region.base, size) ? &owner->region
+                                                                                 : NULL;
+    bool is_astray;
+    struct region *region = region_of(wave, it, SPACE_GLOBAL, address, size, &is_astray);
+    if (!is_astray && address % PAGE + size <= PAGE)
+        *failed = 0;
+    return region;
+}
+
+INLINE uint64_t offset_in(const struct region *region, bool is_lds, uint64_t address)
+{
+    return is_lds ? (uint32_t)address : address - region->base;
+}
+
+INLINE uint32_t shift_of(uint32_t step)
+{
+    return step ? 31 - __builtin_clz(2 * step - 1) : NO_SHIFT;
+}
+
+/* A ramp as rows: within one, the lanes step on by `step`, and `far` has the lane bits that choose
+ * the row. A load's lanes may overlap, and its rows that repeat another count once. */
+struct rows {
+    uint32_t step, far;
+    uint64_t span; /* of the active lanes, if all are in one row, and else of all */
+    uint32_t first, count;
+};
+
+INLINE bool find_rows(struct rows *rows, const int64_t *strides, uint32_t lanes, uint64_t mask,
+                      uint32_t size, bool is_load)
+{
+    uint32_t lane_bits = __builtin_ctz(lanes), bits = 1, far = 0;
+    int64_t step = strides[0];
+    if (is_load ? (uint64_t)step > size : step != size)
         return false;
-    if (action == ACTION_STORE && pass->states)
-        memset(pass->states + offset, DEFINED, size);
-    return true;
+    while (bits < lane_bits && strides[bits] == step << bits)
+        bits++;
+    if (bits == lane_bits) {
+        uint32_t first = __builtin_ctzll(mask), count = __builtin_popcountll(mask);
+        *rows = (struct rows){step, 0, (count - 1) * step + size, first, count};
+        return !((mask >> first) & ((mask >> first) + 1));
+    }
+    uint64_t span = (step << bits) - step + size;
+    for (uint32_t bit = bits; bit < lane_bits; bit++) {
+        if (strides[bit] < (is_load ? 0 : (int64_t)span))
+            return false;
+        far |= (strides[bit] != 0) << bit;
+        span += strides[bit];
+    }
+    *rows = (struct rows){step, far, span, 0, 1 << bits};
+    return mask == UINT64_MAX >> (64 - lanes);
 }
 
-/* `dense` lane bits step by the size, and in a load, lanes that share an address count once. */
-INLINE uint64_t by_ramp(struct wave *wave, const struct watched *it, enum action action,
-                        uint32_t dense, uint32_t repeating)
+INLINE uint64_t by_rows(struct wave *wave, const struct watched *it, enum action action,
+                        bool is_lds, struct rows rows)
 {
-    uint64_t run = UINT64_MAX >> (64 - (1 << dense)), failed = 0;
-    uint32_t varying = (wave->size - 1) & ~repeating & -(1 << dense), lane = 0;
-    struct pass pass;
-    pass.base = pass.size = 0;
+    uint64_t address = it->address + rows.first * rows.step, failed;
+    struct region *region = region_for(wave, it, is_lds, address, rows.span, &failed);
+    if (!region)
+        return failed;
+    const struct pass pass =
+        enter(checked(wave), region, action, is_lds, flags_of(it, action, is_lds), site_of(wave));
+    uint64_t start = offset_in(region, is_lds, address);
+    uint32_t length = (rows.count - 1) * rows.step + it->access.size, lane = 0;
     do {
-        uint64_t address = it->address, active = it->mask >> lane & run;
+        struct row row = {start, 0, rows.first + lane, shift_of(rows.step)};
         for (uint32_t rest = lane; rest; rest &= rest - 1)
-            address += it->strides[__builtin_ctz(rest)];
-        if (active) {
-            uint32_t skipped = __builtin_ctzll(active), count = __builtin_popcountll(active);
-            bool is_run = !((active >> skipped) & ((active >> skipped) + 1));
-            if (!is_run || !run_passes(&pass, wave, it, action, address + skipped * it->access.size,
-                                       lane + skipped, count))
-                failed |= active << lane;
-        }
-    } while ((lane = (lane - varying) & varying));
-    return failed && repeating ? it->mask : failed;
+            row.at += it->strides[__builtin_ctz(rest)];
+        row.end = row.at + length;
+        if (!is_lds && length >= LINE)
+            look_ahead(&pass, row);
+        if (!row_passes(&pass, row))
+            return it->mask;
+    } while ((lane = (lane - rows.far) & rows.far));
+    return 0;
 }
 
-INLINE uint64_t by_lanes(struct wave *wave, const struct watched *it, enum action action)
+/* A gather mostly meets dwords that its launch has loaded already, and so has found defined. */
+INLINE uint64_t lanes_not_summarized(const struct pass *pass, uint64_t mask, uint64_t start,
+                                     const uint32_t *offsets, uint32_t size)
 {
-    uint64_t addresses[MAX_LANES], failed = 0, size = it->access.size, previous = UINT64_MAX;
-    lane_addresses(it, addresses);
-    struct pass pass;
-    pass.base = pass.size = 0;
-    for (uint64_t left = it->mask; left;) {
-        uint32_t lane = __builtin_ctzll(left), end = lane + 1;
-        while (action != ACTION_ATOMIC && size != 12 && end < MAX_LANES && left >> end & 1 &&
-               addresses[end] == addresses[end - 1] + size)
+    const struct history *loads = &pass->region->loads;
+    uint64_t rest = 0;
+    uint32_t dwords = (1 << (size + 3) / 4) - 1;
+    FOR_EACH_LANE (lane, mask) {
+        uint64_t at = start + offsets[lane];
+        const struct line *line = &loads->lines[at / LINE];
+        bool is_known = is_of_this_launch(pass, line->stamp) &
+                        !(dwords << (at % LINE / 4) & ~(uint32_t)line->dwords) &
+                        (at % MIN(size, 4) == 0);
+        rest |= (uint64_t)!is_known << lane;
+    }
+    return rest;
+}
+
+INLINE uint64_t by_lanes(struct wave *wave, const struct watched *it, enum action action,
+                         bool is_lds, uint64_t origin, const struct window *window)
+{
+    uint32_t size = it->access.size, shift = shift_of(size);
+    uint64_t span = (uint64_t)window->most - window->least + size, failed, left = it->mask;
+    struct region *region = region_for(wave, it, is_lds, origin + window->least, span, &failed);
+    if (!region || (it->how & WATCH_NEEDS_COARSE && region->is_fine))
+        return region ? it->mask : failed;
+    const struct pass pass =
+        enter(checked(wave), region, action, is_lds, flags_of(it, action, is_lds), site_of(wave));
+    const uint32_t *offsets = window->offsets;
+    uint64_t start = offset_in(region, is_lds, origin + window->least) - window->least;
+    bool is_row = window->is_even && action != ACTION_ATOMIC &&
+                  span == (uint64_t)__builtin_popcountll(left) * size;
+    if (pass.summarizes && !is_row)
+        left = size == 4 ? lanes_not_summarized(&pass, left, start, offsets, 4)
+                         : lanes_not_summarized(&pass, left, start, offsets, size);
+    for (failed = 0; left;) {
+        uint32_t lane = __builtin_ctzll(left), end = is_row ? 64 - __builtin_clzll(left) : lane + 1;
+        while (action != ACTION_ATOMIC && end < MAX_LANES && left >> end & 1 &&
+               offsets[end] == offsets[end - 1] + size)
             end++;
-        uint64_t run = left & UINT64_MAX >> (MAX_LANES - end);
+        uint64_t run = left & UINT64_MAX >> (MAX_LANES - end), at = start + offsets[lane];
         left ^= run;
-        if (action == ACTION_LOAD && addresses[lane] == previous && end == lane + 1 && !failed)
-            continue;
-        previous = addresses[end - 1];
+        struct row row = {at, at + (end - lane) * size, lane, shift};
+        bool is_dword = row.end - at == 4 && at % 4 == 0;
         if ((action == ACTION_ATOMIC && only_reads(it, lane)) ||
-            !run_passes(&pass, wave, it, action, addresses[lane], lane, end - lane))
+            (is_dword ? !row_passes(&pass, (struct row){at & -4, (at & -4) + 4, lane, 0})
+                      : !row_passes(&pass, row)))
             failed |= run;
     }
     return failed;
 }
 
-INLINE uint64_t by_shape(struct wave *wave, const struct watched *it, enum action action)
+/* Gives where the window's offsets count from, if the lanes lie near enough for one. */
+static bool find_window(const struct watched *it, uint64_t *origin, struct window *window)
 {
-    if (!it->strides)
-        return by_lanes(wave, it, action);
-    uint32_t size = it->access.size, bits = __builtin_ctz(wave->size), dense = 0, repeating = 0;
-    while (dense < bits && size != 12 && it->strides[dense] == (int64_t)size << dense)
-        dense++;
-    if (action == ACTION_LOAD && it->mask == UINT64_MAX >> (64 - wave->size))
-        for (uint32_t bit = dense; bit < bits; bit++)
-            repeating |= !it->strides[bit] << bit;
-    uint64_t solid = it->mask >> __builtin_ctzll(it->mask);
-    bool is_regular = (dense || repeating) && (dense < bits || !(solid & (solid + 1)));
-    return is_regular ? by_ramp(wave, it, action, dense, repeating) : by_lanes(wave, it, action);
+    static const uint32_t zeros[MAX_LANES];
+    uint32_t offsets[MAX_LANES];
+    const uint32_t *low = it->low, *high = it->high ?: zeros;
+    *origin = it->address;
+    if (it->strides) {
+        uint64_t addresses[MAX_LANES], far = 0;
+        lane_addresses(it, addresses);
+        *origin = addresses[__builtin_ctzll(it->mask)] - (1u << 31);
+        for (uint32_t lane = 0; lane < (it->mask >> 32 ? 64 : 32); lane++) {
+            offsets[lane] = addresses[lane] - *origin;
+            far |= addresses[lane] - *origin;
+        }
+        if (far >> 32)
+            return false;
+        low = offsets;
+    }
+    if (it->mask >> 32)
+        survey(window, 64, it->mask, low, high, it->access.size);
+    else
+        survey(window, 32, it->mask, low, high, it->access.size);
+    *origin += (uint64_t)high[__builtin_ctzll(it->mask)] << 32;
+    return window->has_one_origin;
 }
 
-uint64_t fast_path_lanes(struct wave *wave, const struct watched *it)
+#define BY_SPACE(address, function, ...)                                                           \
+    (space_of(it->access, address) == SPACE_LDS ? function(wave, it, action, true, __VA_ARGS__)    \
+     : space_of(it->access, address) == SPACE_GLOBAL                                               \
+         ? function(wave, it, action, false, __VA_ARGS__)                                          \
+         : it->mask)
+
+INLINE uint64_t by_window(struct wave *wave, const struct watched *it, enum action action)
 {
-    if (it->access.space == SPACE_PRIVATE)
-        return scratch_passes(wave, it) ? 0 : it->mask;
-    switch (action_of(it)) {
-    case ACTION_LOAD:
-        return by_shape(wave, it, ACTION_LOAD);
-    case ACTION_STORE:
-        return by_shape(wave, it, ACTION_STORE);
-    default:
-        return by_lanes(wave, it, ACTION_ATOMIC);
-    }
+    uint64_t origin;
+    struct window window;
+    bool is_near = find_window(it, &origin, &window);
+    if (action == ACTION_STORE && !(is_near && window.is_even))
+        races_among_lanes(wave, it);
+    return is_near ? BY_SPACE(origin + window.least, by_lanes, origin, &window) : it->mask;
+}
+
+INLINE uint64_t by_shape(struct wave *wave, const struct watched *it, enum action action,
+                         uint64_t (*otherwise)(struct wave *, const struct watched *))
+{
+    struct rows rows;
+    if (it->strides &&
+        find_rows(&rows, it->strides, wave->size, it->mask, it->access.size, action == ACTION_LOAD))
+        return BY_SPACE(it->address + rows.first * rows.step, by_rows, rows);
+    return otherwise(wave, it);
+}
+
+__attribute__((noinline)) static uint64_t gather(struct wave *wave, const struct watched *it)
+{
+    return by_window(wave, it, ACTION_LOAD);
+}
+
+__attribute__((noinline)) static uint64_t scatter(struct wave *wave, const struct watched *it)
+{
+    return by_window(wave, it, ACTION_STORE);
+}
+
+uint64_t fast_path_load(struct wave *wave, const struct watched *it)
+{
+    return by_shape(wave, it, ACTION_LOAD, gather);
+}
+
+uint64_t fast_path_store(struct wave *wave, const struct watched *it)
+{
+    return by_shape(wave, it, ACTION_STORE, scatter);
+}
+
+uint64_t fast_path_atomic(struct wave *wave, const struct watched *it)
+{
+    return by_window(wave, it, ACTION_ATOMIC);
 }
 
 bool fast_path_uniform_load(struct wave *wave, const struct watched *it, uint32_t lane)
 {
-    struct pass pass;
-    pass.base = pass.size = 0;
-    return run_passes(&pass, wave, it, ACTION_LOAD, it->address, lane, 1);
+    const enum action action = ACTION_LOAD;
+    return !BY_SPACE(it->address, by_rows, (struct rows){0, 0, it->access.size, lane, 1});
+}
+
+void fast_path_record(const struct checked_wave *state, const struct put_off_load *load)
+{
+    struct pass pass = enter(state, &state->workgroup->lds, ACTION_LOAD, true, 0, load->site);
+    pass.stamp = pass.past.me = load->stamp;
+    pass.minds_stores = false;
+    struct rows rows;
+    if (!find_rows(&rows, load->strides, state->dispatch->launch->wave_size, load->mask, load->size,
+                   true))
+        rows = (struct rows){.far = state->dispatch->launch->wave_size - 1, .count = 1};
+    uint32_t length = (rows.count - 1) * rows.step + load->size, lane = 0;
+    do {
+        uint32_t at = load->start + rows.first * rows.step;
+        FOR_EACH_LANE (bit, lane)
+            at += load->strides[bit];
+        if (load->mask >> (rows.first + lane) & 1)
+            history_passes(&pass,
+                           (struct row){at, at + length, rows.first + lane, shift_of(rows.step)});
+    } while ((lane = (lane - rows.far) & rows.far));
 }

@@ -41,6 +41,8 @@ struct event event_of(const struct wave *wave, uint32_t lane, enum action action
     const struct launch_record *launch = state->dispatch->launch;
     struct event event = {
         launch->kernel_object, {wave->entry + wave->pc}, action, launch->queue, launch->gpu};
+    if (launch->call)
+        event.host = *launch->call;
     for (uint32_t n = 1; n < DEVICE_FRAMES && n <= state->depth; n++)
         event.pcs[n] = state->returns[(state->depth - n) % LENGTH(state->returns)] - 4;
     memcpy(event.workgroup, current_worker->workgroup->id, sizeof event.workgroup);
@@ -56,6 +58,8 @@ struct event event_from_history(uint64_t stamp, uint32_t site, enum action actio
     int32_t distance = site - lane - (uint32_t)(launch->kernel_object >> 2 << SITE_PC);
     uint64_t pc = launch->kernel_object + (distance >> (SITE_PC - 2));
     struct event event = {launch->kernel_object, {pc}, action, launch->queue, launch->gpu};
+    if (launch->call)
+        event.host = *launch->call;
     split(serial - launch->first, launch->workgroups, event.workgroup);
     split((stamp >> STAMP_WAVE & 31) * launch->wave_size + lane, launch->size, event.workitem);
     return event;
@@ -104,7 +108,7 @@ bool finding_is_new(enum problem problem, uint64_t pc, uint64_t other_pc)
 }
 
 /* The mark shows `pumice test` where in the program's output the finding belongs. */
-static void send(struct finding *finding, uint64_t count)
+void finding_send(struct finding *finding, int64_t count)
 {
     finding->count = count;
     if (getrandom(&finding->mark, sizeof finding->mark, 0) < 0)
@@ -116,7 +120,7 @@ static void send(struct finding *finding, uint64_t count)
 
 void finding_report(struct finding *finding)
 {
-    send(finding, 1);
+    finding_send(finding, 1);
     HOLD(lock);
     if (newest)
         newest->finding = memcpy(allocate(sizeof *finding), finding, sizeof *finding);
@@ -127,7 +131,12 @@ void finding_report(struct finding *finding)
 void lapse_report(enum lapse lapse)
 {
     if (!(atomic_fetch_or(&lapses, 1 << lapse) >> lapse & 1) || getenv("PUMICE_MARK_FINDINGS"))
-        send(&(struct finding){PROBLEM_UNCHECKED, .lapse = lapse}, 1);
+        finding_send(&(struct finding){PROBLEM_UNCHECKED, .lapse = lapse}, 1);
+}
+
+bool lapse_is_known(enum lapse lapse)
+{
+    return lapses >> lapse & 1;
 }
 
 void findings_flush(void)
@@ -136,7 +145,7 @@ void findings_flush(void)
     for (size_t i = 0; has_repeats && i < BUCKETS; i++) {
         for (struct known *known = table[i]; known; known = known->next) {
             if (known->repeats && known->finding) {
-                send(known->finding, known->repeats);
+                finding_send(known->finding, known->repeats);
                 known->repeats = 0;
             }
         }

@@ -28,7 +28,7 @@ AFTER_FORK(forget_allocations)
 /* Far from all others and never used before, so that no stale or stray pointer finds memory. */
 void *heap_sparse_address(size_t size)
 {
-    static _Atomic uint64_t used;
+    static _Atomic uint64_t used = 1ull << 40; /* an index that wraps may go far below */
     size_t room = whole_pages(MIN(size, SPARSE_SIZE)) + GAP;
     return (void *)(SPARSE_START + atomic_fetch_add(&used, room) % SPARSE_SIZE);
 }
@@ -46,24 +46,26 @@ static size_t room_for(size_t size)
 
 static size_t shadow_size(size_t size)
 {
-    return 7 * room_for(size);
+    return 8 * room_for(size);
 }
 
 void region_create(struct region *region, uint64_t size, bool has_states)
 {
     size_t room = room_for(size);
-    char *shadows = reserve_pages(shadow_size(size), PROT_READ | PROT_WRITE);
+    char *lines = reserve_pages(shadow_size(size), PROT_READ | PROT_WRITE);
+    char *dwords = lines + 2 * room;
     if (size >= LEAST_FOR_HUGE_PAGES)
-        madvise(shadows, shadow_size(size), MADV_HUGEPAGE);
+        madvise(lines, shadow_size(size), MADV_HUGEPAGE);
     region->size = size;
-    region->stores = (struct history){(void *)shadows, (void *)(shadows + 2 * room)};
-    region->loads = (struct history){(void *)(shadows + 3 * room), (void *)(shadows + 5 * room)};
-    region->states = has_states ? (uint8_t *)shadows + 6 * room : NULL;
+    region->stores = (struct history){(void *)lines, (void *)dwords, (void *)(dwords + 2 * room)};
+    region->loads = (struct history){(void *)(lines + room / 4), (void *)(dwords + 3 * room),
+                                     (void *)(dwords + 5 * room)};
+    region->states = has_states ? (uint8_t *)lines + (room / 2 + LINE - 1) / LINE * LINE : NULL;
 }
 
 void region_destroy(struct region *region)
 {
-    munmap(region->stores.stamp, shadow_size(region->size));
+    munmap(region->stores.lines, shadow_size(region->size));
 }
 
 static struct allocation *_Atomic *slot_of(uint64_t address)
@@ -170,6 +172,20 @@ void note_stack(struct host_stack *stack)
     strncpy(stack->call, hip_call ?: "", sizeof stack->call - 1);
 }
 
+/* Without the frames inside `caller`. */
+void note_stack_from(struct host_stack *stack, const void *caller, const char *call)
+{
+    enum { MOST_OWN = 8 };
+    void *returns[MOST_OWN + HOST_FRAMES] = {0};
+    int count = backtrace(returns, LENGTH(returns)), first = 0;
+    while (first < MIN(count, MOST_OWN) && returns[first] != caller)
+        first++;
+    *stack = (struct host_stack){{(uintptr_t)caller}};
+    if (returns[first] == caller)
+        memcpy(stack->returns, returns + first, sizeof stack->returns);
+    strncpy(stack->call, call, sizeof stack->call - 1);
+}
+
 struct allocation *allocation_create(enum source source, void *address, size_t size, bool is_device)
 {
     struct allocation *it = allocate(sizeof *it);
@@ -193,6 +209,7 @@ void allocation_poison(struct allocation *it)
 
 void allocation_share(struct allocation *it)
 {
+    guards_drop(it);
     it->is_shared = true;
     if (it->region.states) /* which keeps loads on the fast path */
         memset(it->region.states, DEFINED, it->region.size);
@@ -200,7 +217,7 @@ void allocation_share(struct allocation *it)
 
 void allocation_drop_shadows(struct allocation *it)
 {
-    madvise(it->region.stores.stamp, shadow_size(it->region.size), MADV_DONTNEED);
+    madvise(it->region.stores.lines, shadow_size(it->region.size), MADV_DONTNEED);
 }
 
 static void link_in(struct allocation *it)
@@ -253,6 +270,7 @@ void heap_add(struct allocation *it)
 
 void heap_replace(struct allocation *old, struct allocation *it)
 {
+    guards_drop(old);
     it->padded_size = old->padded_size;
     it->older = old;
     it->made_in = epoch_begin();
@@ -265,6 +283,7 @@ void heap_replace(struct allocation *old, struct allocation *it)
 
 void heap_remove(struct allocation *it)
 {
+    guards_drop(it);
     if (!it->freed_in && it->area.made.returns[0])
         note_stack(&it->area.freed);
     struct area *ring = graves ? NULL : map_pages(MOST_GRAVES * sizeof *graves);

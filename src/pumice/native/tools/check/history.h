@@ -3,8 +3,24 @@
 
 #include "check.h"
 
-/* The bits of a stamp that name a wave. */
+/* The bits of a stamp that name a wave, and those of its step. */
 #define STAMP_IDENTITY ((uint64_t)UINT32_MAX << STAMP_WORKGROUP | 31 << STAMP_WAVE)
+#define STAMP_ANY_STEP ((uint64_t)MOST_STEPS << STAMP_STEP)
+
+INLINE uint32_t serial_of(uint64_t stamp)
+{
+    return stamp >> STAMP_WORKGROUP;
+}
+
+INLINE uint32_t step_of(uint64_t stamp)
+{
+    return (uint32_t)stamp >> STAMP_STEP;
+}
+
+INLINE bool is_of_launch(const struct launch_record *launch, uint64_t stamp)
+{
+    return serial_of(stamp) - launch->first < launch->end - launch->first;
+}
 
 /* The accesses that are plainly ordered before a wave's: its own, its workgroup's from
  * before the last barrier, and those of a range of other workgroups'. */
@@ -12,14 +28,18 @@ struct past {
     uint64_t me, mine, passed, others, others_span;
 };
 
+INLINE uint64_t stamp_of(const struct checked_wave *state)
+{
+    return state->identity | state->workgroup->step << STAMP_STEP;
+}
+
 /* What another workgroup left in the history of LDS does not count. */
 INLINE struct past past_of(const struct checked_wave *state, bool is_lds)
 {
     const struct checked_workgroup *workgroup = state->workgroup;
     uint64_t one = 1ull << STAMP_WORKGROUP, mine = workgroup->serial * one;
-    return (struct past){mine | workgroup->step << STAMP_STEP | state->index << STAMP_WAVE, mine,
-                         (uint64_t)workgroup->barrier_step << STAMP_STEP, is_lds ? mine + one : 0,
-                         is_lds ? -one : state->dispatch->horizon * one};
+    return (struct past){stamp_of(state), mine, (uint64_t)workgroup->barrier_step << STAMP_STEP,
+                         is_lds ? mine + one : 0, is_lds ? -one : state->dispatch->horizon * one};
 }
 
 /* a stamp may be a vector. */
@@ -32,18 +52,49 @@ INLINE uint32_t site_of(const struct wave *wave)
     return (wave->entry + wave->pc) >> 2 << SITE_PC;
 }
 
-/* Before a history gets an entry. A launch raises the bound once, so that its threads share it. */
-INLINE void history_open(struct history *history, const struct checked_wave *state, bool is_lds)
+/* One bound serves a whole launch, so that its threads do not keep writing it. */
+INLINE uint64_t bound_of(const struct checked_wave *state, bool is_lds)
 {
-    uint64_t bound = is_lds ? past_of(state, true).me
-                            : (uint64_t)state->dispatch->launch->end << STAMP_WORKGROUP;
+    return is_lds ? stamp_of(state)
+                  : ((uint64_t)state->dispatch->launch->end << STAMP_WORKGROUP) - 1;
+}
+
+INLINE bool bound_is_past(uint64_t bound, struct past past, bool is_lds)
+{
+    return bound < (is_lds ? past.mine + past.passed : past.others_span);
+}
+
+/* Before a history gets an entry. */
+INLINE void history_open(struct history *history, uint64_t bound)
+{
     if (history->bound < bound)
         history->bound = bound;
 }
 
-INLINE bool history_is_past(const struct history *history, struct past past, bool is_lds)
+/* Threads share lines, so each is read and written as one vector, which is never torn. */
+typedef uint64_t line_bits __attribute__((ext_vector_type(2)));
+
+INLINE struct line line_read(const struct history *history, uint64_t number)
 {
-    return is_lds ? history->bound < past.mine + past.passed : history->bound <= past.others_span;
+    line_bits bits = *(volatile line_bits *)&history->lines[number];
+    return __builtin_bit_cast(struct line, bits);
+}
+
+INLINE void line_write(const struct history *history, uint64_t number, struct line line)
+{
+    *(volatile line_bits *)&history->lines[number] = __builtin_bit_cast(line_bits, line);
+}
+
+/* history.c */
+void line_split(const struct history *history, uint64_t number, uint64_t bound);
+struct entry history_at(const struct history *history, uint64_t dword);
+
+/* Before one of its dwords gets an entry. */
+INLINE void line_open(const struct history *history, uint64_t number, uint64_t bound)
+{
+    const volatile struct line *line = &history->lines[number];
+    if (!line->is_split || line->stamp < bound)
+        line_split(history, number, bound);
 }
 
 INLINE void history_write(const struct history *history, uint64_t dword, uint64_t stamp,
@@ -65,23 +116,25 @@ INLINE uint64_t history_swap(const struct history *history, uint64_t dword, uint
     return old;
 }
 
+typedef uint64_t state_vector __attribute__((ext_vector_type(4), aligned(1)));
+
 INLINE bool states_are_defined(const uint8_t *first, size_t size)
 {
-    typedef uint64_t states __attribute__((ext_vector_type(4), aligned(1)));
     if (size == 4)
         return *(uint32_t *)first == UINT32_MAX;
-    states all = UINT64_MAX;
-    size_t at = 0;
-    for (; at + sizeof all <= size; at += sizeof all)
-        all &= *(states *)(first + at);
-    uint64_t rest = __builtin_reduce_and(all);
+    if (size >= sizeof(state_vector)) {
+        state_vector all = *(state_vector *)(first + size - sizeof all);
+#pragma clang loop unroll(disable)
+        for (size_t at = 0; at + sizeof all < size; at += sizeof all)
+            all &= *(state_vector *)(first + at);
+        return __builtin_reduce_and(all == UINT64_MAX);
+    }
+    uint64_t all = size >= 8 ? *(uint64_t *)(first + size - 8) : UINT64_MAX;
+    size_t step = size >= 8 ? 8 : 1;
 #pragma clang loop vectorize(disable) unroll(disable)
-    for (; at + sizeof rest <= size; at += sizeof rest)
-        rest &= *(uint64_t *)(first + at);
-#pragma clang loop vectorize(disable) unroll(disable)
-    for (; at < size; at++)
-        rest &= (int8_t)first[at];
-    return rest == UINT64_MAX;
+    for (size_t at = 0; at + step <= size; at += step)
+        all &= step == 8 ? *(uint64_t *)(first + at) : (uint64_t)(int8_t)first[at];
+    return all == UINT64_MAX;
 }
 
 /* Those of the dword at `at` that lie from there to `end`. */
@@ -90,13 +143,18 @@ INLINE uint64_t bytes_of_dword(uint64_t at, uint64_t end)
     return ((1 << (MIN((at | 3) + 1, end) - at)) - 1) << at % 4;
 }
 
-/* Whether an atomic is meant to meet plain loads. A loop around a compare-and-swap takes its first
- * guess from one, and in LDS an atomic load of a flag is the same instruction as a plain one. */
-INLINE bool signals(const struct watched *it, bool is_lds)
+/* A loop around a compare-and-swap takes its first guess from a plain load, and in LDS an atomic
+ * load of a flag is the same instruction as a plain one. */
+INLINE uint64_t flags_of(const struct watched *it, enum action action, bool is_lds)
 {
     enum atomic kind = it->access.atomic;
-    return kind == ATOMIC_COMPARE_SWAP || kind == ATOMIC_FCOMPARE_SWAP ||
-           (is_lds && (kind == ATOMIC_SWAP || kind == ATOMIC_OR));
+    bool is_flag = kind == ATOMIC_COMPARE_SWAP || kind == ATOMIC_FCOMPARE_SWAP ||
+                   kind == ATOMIC_SWAP || (is_lds && kind == ATOMIC_OR);
+    uint64_t flags = action == ACTION_ATOMIC ? STAMP_ATOMIC | is_flag * STAMP_SIGNALS : 0;
+    if (action != ACTION_LOAD && !is_lds)
+        flags |= (it->how & WATCH_SIGNALS ? STAMP_SIGNALS : 0) |
+                 (it->how & WATCH_NARROW ? STAMP_NARROW : 0);
+    return flags;
 }
 
 /* Atomics that can only read are how some libraries load a flag. */

@@ -2,32 +2,59 @@
  * nothing can race; so their history is written only if a store comes after all. */
 #include "history.h"
 
-enum { WIDEST_SPAN = 512 };
+typedef int64_t stride_vector __attribute__((ext_vector_type(4), aligned(8)));
+
+void lds_pass_barrier(struct checked_workgroup *workgroup)
+{
+    const struct region *lds = &workgroup->lds;
+    uint32_t at = workgroup->lds_defined;
+    while (at + LINE <= lds->size && states_are_defined(lds->states + at, LINE))
+        at += LINE;
+    while (at + 4 <= lds->size && states_are_defined(lds->states + at, 4))
+        at += 4;
+    workgroup->lds_defined = at;
+    workgroup->put_off_count = 0;
+}
+
+/* For a load that reaches past what is all defined, as in a tile with padding. */
+__attribute__((noinline)) static bool lanes_are_defined(const struct region *lds,
+                                                        const struct watched *it)
+{
+    uint64_t addresses[MAX_LANES];
+    lane_addresses(it, addresses);
+    FOR_EACH_LANE (lane, it->mask)
+        if (!is_within(lds->size, addresses[lane], it->access.size) ||
+            !states_are_defined(lds->states + addresses[lane], it->access.size))
+            return false;
+    return true;
+}
 
 bool lds_load_is_put_off(struct wave *wave, const struct watched *it)
 {
     const struct checked_wave *state = checked(wave);
     struct checked_workgroup *workgroup = state->workgroup;
-    struct past past = past_of(state, true);
     if (workgroup->put_off_count == LENGTH(workgroup->put_off) ||
-        !history_is_past(&workgroup->lds.stores, past, true))
+        !bound_is_past(workgroup->lds.stores.bound, past_of(state, true), true))
         return false;
     struct put_off_load *load = &workgroup->put_off[workgroup->put_off_count];
-    uint64_t span = it->access.size, all = 0;
-    for (int bit = 0; bit < 6; bit++) {
-        uint64_t stride = bit < 5 || wave->size == 64 ? it->strides[bit] : 0;
-        load->strides[bit] = stride;
-        span += stride;
-        all |= stride;
+    uint64_t end = (uint32_t)it->address + it->access.size, signs = 0;
+    if (it->strides) {
+        const int64_t *strides = it->strides;
+        int64_t last = wave->size == 64 ? strides[5] : 0;
+        *(stride_vector *)load->strides = *(stride_vector *)strides;
+        load->strides[4] = strides[4];
+        load->strides[5] = last;
+        end += strides[0] + strides[1] + strides[2] + strides[3] + strides[4] + last;
+        signs = strides[0] | strides[1] | strides[2] | strides[3] | strides[4] | last;
+    } else {
+        memset(load->strides, 0, sizeof load->strides);
     }
-    uint32_t start = it->address;
-    if ((all | span) >= WIDEST_SPAN || !is_within(workgroup->lds.size, start, span) ||
-        !states_are_defined(workgroup->lds.states + start, span))
+    if ((signs >> 32 || end > workgroup->lds_defined) && !lanes_are_defined(&workgroup->lds, it))
         return false;
-    load->stamp = past.me;
+    load->stamp = stamp_of(state);
     load->mask = it->mask;
     load->site = site_of(wave);
-    load->start = start;
+    load->start = it->address;
     load->size = it->access.size;
     workgroup->put_off_count++;
     return true;
@@ -36,21 +63,7 @@ bool lds_load_is_put_off(struct wave *wave, const struct watched *it)
 void lds_catch_up(const struct checked_wave *state)
 {
     struct checked_workgroup *workgroup = state->workgroup;
-    struct history *loads = &workgroup->lds.loads;
-    struct past past = past_of(state, true);
-    history_open(loads, state, true);
-    for (uint32_t n = 0; n < workgroup->put_off_count; n++) {
-        const struct put_off_load *load = &workgroup->put_off[n];
-        past.me = load->stamp;
-        FOR_EACH_LANE (lane, load->mask) {
-            uint32_t at = load->start;
-            FOR_EACH_LANE (bit, lane)
-                at += load->strides[bit];
-            for (uint32_t end = at + load->size; at < end; at = (at | 3) + 1)
-                if (IS_IN_PAST(loads->stamp[at / 4], past))
-                    history_write(loads, at / 4, load->stamp | bytes_of_dword(at, end),
-                                  load->site + lane);
-        }
-    }
+    for (uint32_t n = 0; n < workgroup->put_off_count; n++)
+        fast_path_record(state, &workgroup->put_off[n]);
     workgroup->put_off_count = 0;
 }

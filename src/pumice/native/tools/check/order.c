@@ -1,7 +1,8 @@
 /* Which launches are ordered: by their queue, by a barrier packet, or by the host, which waits for
- * one and then submits another. Queues, signals and the host each have a vector clock.
+ * one and then submits another. Queues, signals and the host each have a vector clock. The
+ * runtime learns of more ends than the program waits for, so the program has a clock of its own.
  */
-#include "check.h"
+#include "host/calls.h"
 
 enum { BUCKETS = 4096 };
 static const size_t MOST_LAUNCHES = 1 << 26, MOST_WORKGROUPS = UINT32_MAX;
@@ -10,6 +11,8 @@ static const size_t MOST_LAUNCHES = 1 << 26, MOST_WORKGROUPS = UINT32_MAX;
 struct submission {
     uint64_t index;
     struct clock clock;
+    const struct host_stack *call;
+    bool awaits_host;
     struct submission *next;
 };
 
@@ -18,6 +21,8 @@ struct holder {
     uint64_t address;
     struct clock clock;
     struct submission *first, *last;
+    uint64_t noticed; /* how many of its packets */
+    bool has_doorbell;
     struct holder *next;
 };
 
@@ -28,11 +33,12 @@ static int (*real_on_signal)(struct amd_signal *, uint32_t, int64_t, void *, voi
 
 LOCK(lock);
 static struct holder *holders[BUCKETS];
-static struct clock host, queue_clocks[CLOCKS];
+static struct clock host, program, queue_clocks[CLOCKS];
+static _Atomic bool has_callbacks;
+static __thread bool is_in_handler;
 static struct launch_record *launches;
 static _Atomic uint32_t launch_count;
 static uint32_t cursors[CLOCKS]; /* the first launch that is not known to precede each queue */
-uint32_t *published;
 
 static struct holder *holder_at(uint64_t address, bool creates)
 {
@@ -46,8 +52,26 @@ static struct holder *holder_at(uint64_t address, bool creates)
 
 static void join(struct clock *clock, const struct clock *other)
 {
-    for (int i = 0; i < CLOCKS; i++)
+    for (size_t i = 0; i < LENGTH(clock->tickets); i++)
         clock->tickets[i] = MAX(clock->tickets[i], other->tickets[i]);
+}
+
+bool clock_covers(const struct clock *clock, const struct clock *other)
+{
+    bool covers = true;
+    for (int i = 0; i < CLOCKS; i++)
+        covers &= clock->tickets[i] >= other->tickets[i];
+    return covers;
+}
+
+uint32_t launch_ticket(const struct launch_record *launch)
+{
+    return launch - launches + 1;
+}
+
+bool clock_has(const struct clock *clock, const struct launch_record *launch)
+{
+    return clock->tickets[launch->queue % CLOCKS] >= launch_ticket(launch);
 }
 
 static void join_signal(struct clock *clock, const struct amd_signal *signal)
@@ -57,10 +81,37 @@ static void join_signal(struct clock *clock, const struct amd_signal *signal)
         join(clock, &holder->clock);
 }
 
-static int64_t host_sees(const struct amd_signal *signal, int64_t value)
+void order_program_waited(void)
+{
+    pthread_mutex_lock(&lock);
+    struct clock known = program = host;
+    pthread_mutex_unlock(&lock);
+    guards_relax(&known);
+    accesses_forget();
+}
+
+/* A callback runs on the runtime's thread, and may tell any other that it has. */
+void order_expect_callbacks(void)
+{
+    has_callbacks = true;
+}
+
+void order_note_host_access(struct clock *known)
 {
     HOLD(lock);
+    host.tickets[HOST]++;
+    *known = has_callbacks ? host : program;
+    known->tickets[HOST] = host.tickets[HOST];
+    known->tickets[SUBMISSIONS] = host.tickets[SUBMISSIONS];
+}
+
+static int64_t host_sees(const struct amd_signal *signal, int64_t value)
+{
+    pthread_mutex_lock(&lock);
     join_signal(&host, signal);
+    pthread_mutex_unlock(&lock);
+    if (!current_call && !is_in_handler) /* in a call that is not known, which may be a wait */
+        order_program_waited();
     return value;
 }
 
@@ -83,6 +134,7 @@ struct handler {
 
 static bool handle(int64_t value, struct handler *handler)
 {
+    is_in_handler = true;
     bool stays = handler->function(host_sees(handler->signal, value), handler->argument);
     if (!stays)
         free(handler);
@@ -97,19 +149,52 @@ static int on_signal(struct amd_signal *signal, uint32_t condition, int64_t refe
     return real_on_signal(signal, condition, reference, function ? handle : NULL, handler);
 }
 
+static void submit(struct holder *queue, uint64_t index)
+{
+    const struct call *call = call_outermost();
+    struct submission *submission = allocate(sizeof *submission);
+    host.tickets[SUBMISSIONS]++;
+    *submission = (struct submission){index, host, call ? call->stack : NULL,
+                                      call && call->roles & AWAITS_HOST};
+    queue->last = *(queue->first ? &queue->last->next : &queue->first) = submission;
+}
+
 static void store(struct amd_signal *signal, int64_t value)
 {
     pthread_mutex_lock(&lock);
     if (signal->kind < 0) {
         struct holder *queue = holder_at(signal->queue_ptr + AMD_QUEUE_READ_INDEX, true);
-        struct submission *submission = allocate(sizeof *submission);
-        *submission = (struct submission){value, host};
-        queue->last = *(queue->first ? &queue->last->next : &queue->first) = submission;
+        queue->has_doorbell = true;
+        submit(queue, value);
     } else {
         join(&holder_at((uintptr_t)signal, true)->clock, &host);
     }
     pthread_mutex_unlock(&lock);
     real_store(signal, value);
+}
+
+/* The HSA runtime rings the doorbell of its own copies unheard. */
+static void notice_packets(struct queue *queue, void *unused)
+{
+    (void)unused;
+    uint64_t backlog = queue->ops->runs_kernels ? queue_backlog(queue) : 0;
+    if (!backlog)
+        return;
+    uint64_t first = *(_Atomic uint64_t *)queue->setup.read_index, end = first + backlog;
+    pthread_mutex_lock(&lock);
+    struct holder *holder = holder_at(queue->setup.read_index, true);
+    first = MAX(first, holder->noticed);
+    if (first < end && !holder->has_doorbell)
+        submit(holder, end - 1);
+    holder->noticed = end;
+    pthread_mutex_unlock(&lock);
+    while (first < end)
+        guards_submit(aql_packet(queue, first++));
+}
+
+void order_program_enqueued(void)
+{
+    queues_visit(notice_packets, NULL);
 }
 
 void order_load_runtime(void **core, void **amd)
@@ -123,23 +208,24 @@ void order_load_runtime(void **core, void **amd)
     core[SLOT_hsa_signal_wait_relaxed] = wait;
 }
 
-/* A packet whose doorbell has not rung yet is being submitted now. A client that does not use the
- * HSA runtime shows no waits, so for it all earlier launches count as done. */
-static struct clock *clock_for(const struct queue *queue, uint64_t index)
+/* NULL if its doorbell has not rung yet, and so it is being submitted now. */
+static const struct submission *submission_of(const struct queue *queue, uint64_t index)
 {
     struct holder *holder = holder_at(queue->setup.read_index, true);
     for (struct submission *old; (old = holder->first) && old->index < index; free(old))
         holder->first = old->next;
+    return holder->first;
+}
+
+/* A client that does not use the HSA runtime shows no waits, so for it all earlier launches count
+ * as done. */
+static struct clock *clock_for(const struct queue *queue, const struct submission *submission)
+{
     struct clock *clock = &queue_clocks[queue->id % CLOCKS];
-    join(clock, holder->first ? &holder->first->clock : &host);
+    join(clock, submission ? &submission->clock : &host);
     for (int i = 0; i < CLOCKS && !real_wait; i++)
         clock->tickets[i] = launch_count;
     return clock;
-}
-
-bool launch_precedes(const struct launch_record *launch, const struct checked_dispatch *dispatch)
-{
-    return dispatch->clock.tickets[launch->queue % CLOCKS] > launch - launches;
 }
 
 void order_start(struct dispatch *dispatch)
@@ -148,7 +234,7 @@ void order_start(struct dispatch *dispatch)
     HOLD(lock);
     if (!launches) {
         launches = reserve_pages(MOST_LAUNCHES * sizeof *launches, PROT_READ | PROT_WRITE);
-        published = reserve_pages(MOST_WORKGROUPS * sizeof *published, PROT_READ | PROT_WRITE);
+        flags_start();
     }
     uint32_t id = dispatch->queue->id, first = launch_count ? launches[launch_count - 1].end : 1;
     if (launch_count == MOST_LAUNCHES || dispatch->total > MOST_WORKGROUPS - first)
@@ -161,7 +247,10 @@ void order_start(struct dispatch *dispatch)
         launch->workgroups[axis] = dispatch->workgroups[axis];
         launch->size[axis] = dispatch->shape.size[axis];
     }
-    struct clock *clock = clock_for(dispatch->queue, index);
+    const struct submission *submission = submission_of(dispatch->queue, index);
+    struct clock *clock = clock_for(dispatch->queue, submission);
+    launch->host_tick = clock->tickets[HOST];
+    launch->call = submission ? submission->call : latest_stack;
     struct checked_dispatch *state = dispatch->observed = allocate(sizeof *state);
     *state = (struct checked_dispatch){
         launch,
@@ -171,16 +260,56 @@ void order_start(struct dispatch *dispatch)
         .kernarg = dispatch->launch.kernarg,
         .epoch = epoch};
     uint32_t *cursor = &cursors[id % CLOCKS];
-    while (*cursor < launch_count && launch_precedes(&launches[*cursor], state))
+    while (*cursor < launch_count && clock_has(&state->clock, &launches[*cursor]))
         ++*cursor;
     state->horizon = launches[*cursor].first;
     clock->tickets[id % CLOCKS] = ++launch_count;
 }
 
+/* The launch's queue may know of more by now than it did. */
+static void add_launch(struct clock *clock, const struct launch_record *launch, uint32_t ticket)
+{
+    struct clock its = queue_clocks[launch->queue % CLOCKS];
+    its.tickets[launch->queue % CLOCKS] = ticket;
+    join(clock, &its);
+}
+
+void order_add_launch(struct clock *clock, const struct launch_record *launch)
+{
+    HOLD(lock);
+    add_launch(clock, launch, launch_ticket(launch));
+}
+
+/* What came before that launch in its queue has ended. */
+void order_see(struct checked_dispatch *dispatch, const struct launch_record *launch)
+{
+    if (clock_has(&dispatch->seen, launch))
+        return;
+    HOLD(lock);
+    add_launch(&dispatch->clock, launch, launch_ticket(launch) - 1);
+    add_launch(&dispatch->seen, launch, launch_ticket(launch));
+}
+
+void order_end(struct dispatch *dispatch)
+{
+    struct checked_dispatch *state = dispatch->observed;
+    struct clock *clock = &queue_clocks[dispatch->queue->id % CLOCKS];
+    HOLD(lock);
+    join(clock, &state->seen);
+    if (state->launch->hears_host) {
+        join(clock, &host);
+        state->launch->heard_tick = host.tickets[HOST];
+    }
+    state->launch->has_ended = true;
+}
+
 void order_retire(struct queue *queue, uint64_t index, const struct packet_signals *signals)
 {
     HOLD(lock);
-    struct clock *clock = clock_for(queue, index);
+    const struct submission *submission = submission_of(queue, index);
+    struct clock *clock = clock_for(queue, submission);
+    if (submission && submission->awaits_host)
+        join(clock, &host);
     for (size_t i = 0; i < LENGTH(signals->awaited); i++)
         join_signal(clock, signals->awaited[i]);
     if (signals->completion)

@@ -1,129 +1,218 @@
 /* Races. Each dword remembers its last store and one load, and an access is held against those.
  *
- * A wave's own accesses are ordered, a barrier orders a workgroup's, and order.c knows which
- * launches are. Atomics order more loosely: a workgroup publishes its steps so far with any atomic,
- * or with a store that another wave loads coherently; and a wave that has seen another's value in
- * one of those ways acquires all that is published, by anyone.
+ * A wave's own accesses are ordered, a barrier orders a workgroup's, order.c knows which launches
+ * are, and flags.c what flags and counters add to that.
  */
 #include "history.h"
 
-static bool is_of_this_launch(const struct checked_wave *state, uint64_t stamp)
-{
-    const struct launch_record *ours = state->dispatch->launch;
-    return (uint32_t)(stamp >> STAMP_WORKGROUP) - ours->first < ours->end - ours->first;
-}
+/* One lane's access to one dword. */
+struct touch {
+    struct wave *wave;
+    const struct watched *it;
+    struct region *region;
+    struct past past;
+    uint64_t dword, bytes;
+    uint32_t lane;
+    bool is_atomic, stores;
+};
 
-static bool is_ordered(const struct checked_wave *state, uint64_t stamp, struct past past)
+static void report(const struct touch *touch, const struct history *history, enum cause cause)
 {
-    if (IS_IN_PAST(stamp, past))
-        return true;
-    uint32_t serial = stamp >> STAMP_WORKGROUP, step = (uint32_t)stamp >> STAMP_STEP;
-    if (step == MOST_STEPS ||
-        ((state->has_acquired || state->workgroup->has_acquired) && step < published[serial]))
-        return true;
-    return !is_of_this_launch(state, stamp) && launch_precedes(launch_of(serial), state->dispatch);
-}
-
-static void report(struct wave *wave, const struct watched *it, const struct region *region,
-                   const struct history *history, uint64_t dword, uint32_t lane)
-{
-    uint64_t stamp = history->stamp[dword], address = region->base + 4 * dword;
-    uint32_t site = history->site[dword];
-    if (!finding_is_new(PROBLEM_RACE, wave->entry + wave->pc, site >> SITE_PC))
+    struct wave *wave = touch->wave;
+    const struct region *region = touch->region;
+    struct entry other = history_at(history, touch->dword);
+    if (!finding_is_new(PROBLEM_RACE, wave->entry + wave->pc, other.site >> SITE_PC))
         return;
+    uint64_t address = region->base + 4 * touch->dword;
     enum space space = region->base ? SPACE_GLOBAL : SPACE_LDS;
-    enum action action = history == &region->loads ? ACTION_LOAD
-                         : stamp & STAMP_ATOMIC    ? ACTION_ATOMIC
-                                                   : ACTION_STORE;
-    finding_report(&(struct finding){
-        PROBLEM_RACE, space, it->access.size, is_of_this_launch(checked(wave), stamp),
-        .address = address, .event = event_of(wave, lane, action_of(it)),
-        .other = event_from_history(stamp, site, action), .area = area_of(wave, space, address)});
+    enum action action = history == &region->loads    ? ACTION_LOAD
+                         : other.stamp & STAMP_ATOMIC ? ACTION_ATOMIC
+                                                      : ACTION_STORE;
+    finding_report(&(struct finding){PROBLEM_RACE, space, touch->it->access.size,
+                                     is_of_launch(checked(wave)->dispatch->launch, other.stamp),
+                                     .cause = cause, .address = address,
+                                     .event = event_of(wave, touch->lane, action_of(touch->it)),
+                                     .other = event_from_history(other.stamp, other.site, action),
+                                     .area = area_of(wave, space, address)});
 }
 
-static void publish(uint32_t serial, uint32_t steps)
+/* What is missing between an earlier access and this one. */
+static enum cause gap_after(const struct touch *touch, uint64_t stamp, bool was_store)
 {
-    if (published[serial] < steps)
-        __atomic_fetch_max(&published[serial], steps, __ATOMIC_SEQ_CST);
+    const struct checked_dispatch *dispatch = checked(touch->wave)->dispatch;
+    if (!(stamp & touch->bytes) || IS_IN_PAST(stamp, touch->past))
+        return CAUSE_NONE;
+    if (is_of_launch(dispatch->launch, stamp)
+            ? step_of(stamp) == MOST_STEPS
+            : clock_has(&dispatch->clock, launch_of(serial_of(stamp))))
+        return CAUSE_NONE;
+    return flags_gap(touch->wave, stamp, was_store, !touch->stores && !touch->is_atomic);
 }
 
-static void acquire(struct checked_wave *state, uint64_t store, struct past past)
+/* Whether two that are meant to meet can: each one's scope must include the other. */
+static enum cause gap_in_scope(const struct touch *touch, uint64_t store)
 {
-    if (IS_IN_PAST(store, past))
-        return;
-    publish(store >> STAMP_WORKGROUP, ((uint32_t)store >> STAMP_STEP) + 1);
-    state->has_acquired = true;
+    const struct checked_wave *state = checked(touch->wave);
+    const struct launch_record *ours = state->dispatch->launch;
+    if (!touch->region->base || serial_of(store) == state->workgroup->serial)
+        return CAUSE_NONE;
+    enum cause cause = CAUSE_NONE;
+    if (touch->it->how & WATCH_NARROW || store & STAMP_NARROW)
+        cause = CAUSE_NARROW_SCOPE;
+    else if (store && !is_of_launch(ours, store) && launch_of(serial_of(store))->gpu != ours->gpu)
+        cause = touch->region->is_coarse         ? CAUSE_NON_COHERENT
+                : touch->it->how & WATCH_ONE_GPU ? CAUSE_NARROW_SCOPE
+                                                 : CAUSE_NONE;
+    return cause && gap_after(touch, store, true) ? cause : CAUSE_NONE;
 }
 
-/* An access is checked before it is made, so it may have seen a store that came in between. And a
- * workgroup that reads back its own atomic sees those before it in the result. */
-void races_settle(struct checked_wave *state)
+static enum cause gap_after_store(const struct touch *touch, uint64_t store)
 {
-    while (state->polled_count) {
-        const uint64_t *entry = state->polled[--state->polled_count];
-        acquire(state, __atomic_load_n(entry, __ATOMIC_SEQ_CST), past_of(state, false));
-        state->has_acquired |= entry == state->workgroup->counter;
+    const struct checked_wave *state = checked(touch->wave);
+    bool was_atomic = store & STAMP_ATOMIC, was_flag = store & STAMP_SIGNALS;
+    if (was_atomic ? touch->is_atomic || touch->it->how & WATCH_SIGNALS
+                   : was_flag && touch->is_atomic)
+        return CAUSE_NONE;
+    /* A plain load may poll a lock, and its holder may open it with a plain store. */
+    if (was_atomic && was_flag && is_of_launch(state->dispatch->launch, store) &&
+        (!touch->stores || state->seen_at))
+        return CAUSE_NONE;
+    return gap_after(touch, store, true);
+}
+
+static void check_dword(const struct touch *touch, const char *data)
+{
+    struct wave *wave = touch->wave;
+    struct checked_wave *state = checked(wave);
+    const struct watched *it = touch->it;
+    struct region *region = touch->region;
+    bool is_lds = !region->base, acquires = it->how & WATCH_ACQUIRES;
+    uint64_t dword = touch->dword, flags = flags_of(it, action_of(it), is_lds);
+    uint64_t store = history_at(&region->stores, dword).stamp;
+    uint64_t load = history_at(&region->loads, dword).stamp;
+    enum cause after_store = touch->is_atomic || acquires ? gap_in_scope(touch, store) : CAUSE_NONE;
+    if (acquires && it->how & WATCH_LOAD && !is_lds)
+        flags_poll(wave, it, region, dword);
+    if (is_lds && (acquires || (!touch->stores && store & STAMP_SIGNALS)))
+        flags_see_in_lds(wave, region, dword, store);
+    else if (acquires)
+        flags_see(state, region, dword, store);
+
+    bool only_polls = !touch->stores && (touch->is_atomic || acquires);
+    enum cause after_load = CAUSE_NONE;
+    state->polls_host |= only_polls && region->is_the_hosts && !region->is_coarse;
+    if (!only_polls) {
+        after_store = after_store ?: gap_after_store(touch, store);
+        bool sets_polled_flag = touch->is_atomic && flags & STAMP_SIGNALS &&
+                                is_of_launch(state->dispatch->launch, load);
+        if (touch->stores && !sets_polled_flag && !(load & STAMP_ATOMIC))
+            after_load = gap_after(touch, load, false);
     }
-}
+    uint64_t first = __builtin_ctz(touch->bytes);
+    bool changes_nothing =
+        touch->stores && !touch->is_atomic && (after_store || after_load) &&
+        !memcmp(region->memory + 4 * dword + first, data, __builtin_popcount(touch->bytes));
+    if ((after_store || after_load) && !changes_nothing)
+        report(touch, after_store ? &region->stores : &region->loads, after_store ?: after_load);
 
-static bool is_there_already(const struct region *region, uint64_t at, const char *data,
-                             size_t size)
-{
-    return !memcmp(region->memory + at, data, size);
+    /* A poll races with nothing here, but the host may set its flag in memory that is not coherent.
+     */
+    if (only_polls && !(region->is_the_hosts && region->is_coarse))
+        return;
+    struct history *history = touch->stores ? &region->stores : &region->loads;
+    uint64_t me = touch->past.me | touch->bytes | (only_polls ? STAMP_ATOMIC : flags);
+    uint32_t site = site_of(wave) + touch->lane;
+    history_open(history, bound_of(state, is_lds));
+    line_open(history, dword / LINE_DWORDS, bound_of(state, is_lds));
+    if (touch->stores && touch->is_atomic && !is_lds) {
+        store = history_swap(history, dword, me, site, state->workgroup, touch->past);
+        if (acquires)
+            flags_see(state, region, dword, store);
+    } else if (touch->stores || IS_IN_PAST(load, touch->past)) {
+        /* A load that is not ordered before this one is the better one to remember. */
+        history_write(history, dword, me, site);
+    }
 }
 
 void races_check(struct wave *wave, const struct watched *it, struct region *region,
                  uint64_t offset, uint32_t lane)
 {
-    struct checked_wave *state = checked(wave);
-    const struct past past = past_of(state, !region->base);
     size_t size = it->access.size;
-    bool is_atomic = it->how & WATCH_LOAD && it->how & WATCH_STORE;
-    bool stores = it->how & WATCH_STORE && !(is_atomic && only_reads(it, lane));
-    bool is_signal = is_atomic && signals(it, !region->base);
-    struct history *history = stores ? &region->stores : &region->loads;
-    history_open(history, state, !region->base);
-    for (uint64_t at = offset, end = offset + size, next; at < end; at = next) {
-        next = MIN((at | 3) + 1, end);
-        uint64_t dword = at / 4, bytes = bytes_of_dword(at, end);
-        uint64_t store = region->stores.stamp[dword], load = region->loads.stamp[dword];
-        if (it->how & WATCH_ACQUIRES || (!region->base && !stores && store & STAMP_SIGNALS))
-            acquire(state, store, past);
-        if (it->how & WATCH_ACQUIRES && it->how & WATCH_LOAD && region->base &&
-            state->polled_count < LENGTH(state->polled))
-            state->polled[state->polled_count++] = &region->stores.stamp[dword];
-        if (!stores && (is_atomic || it->how & WATCH_ACQUIRES))
-            continue;
-        bool are_both_atomic = is_atomic && store & STAMP_ATOMIC;
-        bool polls_flag = !stores && store & STAMP_SIGNALS && is_of_this_launch(state, store);
-        bool meets_store =
-            store & bytes && !are_both_atomic && !polls_flag && !is_ordered(state, store, past);
-        bool sets_polled_flag = is_signal && is_of_this_launch(state, load);
-        bool meets_load =
-            stores && load & bytes && !sets_polled_flag && !is_ordered(state, load, past);
-        const char *data = it->buffer + lane * size + (at - offset);
-        bool is_plain_store = stores && !is_atomic;
-        if ((meets_store || meets_load) &&
-            !(is_plain_store && is_there_already(region, at, data, next - at)))
-            report(wave, it, region, meets_store ? &region->stores : &region->loads, dword, lane);
-
-        /* A load that is not ordered before this one is the better one to remember. */
-        uint64_t me = past.me | is_atomic * STAMP_ATOMIC | is_signal * STAMP_SIGNALS;
-        uint32_t site = site_of(wave) + lane;
-        if (is_atomic && region->base) {
-            store = history_swap(history, dword, me | bytes, site, state->workgroup, past);
-            if (it->how & WATCH_ACQUIRES)
-                acquire(state, store, past);
-        } else if (stores || IS_IN_PAST(load, past)) {
-            history_write(history, dword, me | bytes, site);
-        }
+    bool is_atomic = action_of(it) == ACTION_ATOMIC;
+    struct touch touch = {wave,
+                          it,
+                          region,
+                          past_of(checked(wave), !region->base),
+                          .lane = lane,
+                          is_atomic,
+                          it->how & WATCH_STORE && !(is_atomic && only_reads(it, lane))};
+    for (uint64_t at = offset, end = offset + size; at < end; at = (at | 3) + 1) {
+        touch.dword = at / 4;
+        touch.bytes = bytes_of_dword(at, end);
+        check_dword(&touch, it->buffer + lane * size + (at - offset));
     }
 }
 
-/* Before an atomic, which another thread may see at once. The atomic is of the next step. */
-void races_publish(struct wave *wave)
+/* Lanes that store one value to one place do no harm, unless each has meant to add to what was
+ * there. Only the code shows that, so the driver is given the wave's load to decide on. */
+static void check_lanes(struct wave *wave, const struct watched *it, uint64_t address,
+                        uint32_t lane, uint32_t other_lane)
 {
-    struct checked_workgroup *workgroup = checked(wave)->workgroup;
-    workgroup->step = MIN(workgroup->step + 1, MOST_STEPS);
-    publish(workgroup->serial, workgroup->step);
+    size_t size = it->access.size;
+    enum space space = space_of(it->access, address);
+    bool is_astray = true;
+    address = space == SPACE_GLOBAL ? address : (uint32_t)address;
+    const struct region *region =
+        space == SPACE_PRIVATE ? NULL : region_of(wave, it, space, address, size, &is_astray);
+    if (is_astray)
+        return;
+    const char *data = it->buffer + lane * size;
+    struct entry load = {0};
+    if (!memcmp(data, it->buffer + other_lane * size, size)) {
+        if (!region || !memcmp(data, region->memory + (address - region->base), size))
+            return;
+        load = history_at(&region->loads, (address - region->base) / 4);
+        if ((load.stamp ^ checked(wave)->identity) & STAMP_IDENTITY)
+            return;
+    }
+    if (!finding_is_new(PROBLEM_RACE, wave->entry + wave->pc, load.site >> SITE_PC))
+        return;
+    struct finding finding = {PROBLEM_RACE,
+                              space,
+                              size,
+                              true,
+                              .cause = load.stamp ? CAUSE_LOST_UPDATE : CAUSE_LANES,
+                              .address = address,
+                              .event = event_of(wave, lane, ACTION_STORE),
+                              .other = event_of(wave, other_lane, ACTION_STORE),
+                              .area = area_of(wave, space, address)};
+    if (load.stamp)
+        finding.other = event_from_history(
+            load.stamp, load.site - load.site % MAX_LANES + other_lane, ACTION_LOAD);
+    finding_report(&finding);
+}
+
+void races_among_lanes(struct wave *wave, const struct watched *it)
+{
+    enum { SLOTS = 256 };
+    uint64_t addresses[MAX_LANES];
+    uint8_t slots[SLOTS] = {0}; /* a hash table of lanes, each plus one */
+    bool has_equals = false;
+    lane_addresses(it, addresses);
+    FOR_EACH_LANE (lane, it->mask) {
+        uint8_t slot = addresses[lane] * 0x9E3779B97F4A7C15 >> 56;
+        while (slots[slot] && addresses[slots[slot] - 1] != addresses[lane])
+            slot++;
+        if (!slots[slot]) {
+            slots[slot] = lane + 1;
+            continue;
+        }
+        uint32_t other = slots[slot] - 1, size = it->access.size;
+        bool differs = memcmp(it->buffer + lane * size, it->buffer + other * size, size);
+        if (differs || !has_equals)
+            check_lanes(wave, it, addresses[lane], lane, other);
+        if (differs)
+            return;
+        has_equals = true;
+    }
 }

@@ -128,39 +128,6 @@ INLINE void *move_dense(struct wave *wave, enum direction direction, enum space 
     return memory;
 }
 
-typedef uint32_t group __attribute__((ext_vector_type(8), aligned(4)));
-
-/* Lanes' offsets from one origin. An inactive lane stands in for the first active one. */
-struct window {
-    uint32_t offsets[MAX_LANES];
-    uint32_t least, most;
-    bool has_one_origin, is_even;
-};
-
-INLINE void survey(struct window *window, size_t lanes, uint64_t mask, const uint32_t *low,
-                   const uint32_t *high, uint32_t step)
-{
-    size_t first = __builtin_ctzll(mask);
-    group numbers = {0, 1, 2, 3, 4, 5, 6, 7},
-          expected = low[first] + (numbers - (uint32_t)first) * step;
-    group least = low[first], most = least, strays = 0, uneven = 0;
-#pragma unroll
-    for (size_t lane = 0; lane < lanes; lane += 8, expected += 8 * step) {
-        group bits = (group)1 << (numbers + (uint32_t)lane % 32);
-        group active = (group)(((uint32_t)(mask >> (lane & 32)) & bits) == bits);
-        group offsets = (*(group *)&low[lane] & active) | (low[first] & ~active);
-        strays |= (*(group *)&high[lane] ^ high[first]) & active;
-        uneven |= (offsets ^ expected) & active;
-        least = __builtin_elementwise_min(least, offsets);
-        most = __builtin_elementwise_max(most, offsets);
-        *(group *)&window->offsets[lane] = offsets;
-    }
-    window->least = __builtin_reduce_min(least);
-    window->most = __builtin_reduce_max(most);
-    window->has_one_origin = !__builtin_reduce_or(strays);
-    window->is_even = !__builtin_reduce_or(uneven);
-}
-
 /* Stored as one vector, which the caller can load at once. A gather instruction is slower. */
 INLINE void gather_group(char *buffer, const char *origin, const volatile uint32_t *offsets,
                          size_t start)

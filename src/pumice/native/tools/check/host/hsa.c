@@ -1,12 +1,13 @@
 /* The calls through which the HSA runtime gives out memory, to HIP, to OpenCL or to the program. */
-#include "tools/check/check.h"
+#include "calls.h"
 
-enum { SVM_ACCESSIBLE = 0x200, SVM_IN_PLACE };
+enum { SVM_GRAIN = 0, SVM_COARSE = 1, SVM_ACCESSIBLE = 0x200, SVM_IN_PLACE };
 enum { LEAST_PADDING = 8 << 10, MOST_PADDING = 1 << 20, QUARANTINE = 256 << 20 };
 
 struct registration {
     void *host;
     struct area area;
+    struct allocation *pages; /* those that it has to itself, if any */
     struct registration *next;
 };
 
@@ -72,6 +73,7 @@ static int allocate_padded(uint64_t pool, size_t size, uint32_t flags, void **ad
         return status;
     struct allocation *it = allocation_create(SOURCE_HSA, *address, size, is_device_pool(pool));
     it->padded_size = whole_pages(padded);
+    it->region.is_fine = !(it->region.is_coarse = is_coarse_pool(pool));
     it->region.has_holes = slabs_may_be_in(it);
     allocation_poison(it);
     heap_add(it);
@@ -140,64 +142,104 @@ static int note_managed(void *address, size_t size, uint64_t (*attributes)[2], s
 {
     int status = real_set(address, size, attributes, count);
     uint64_t start = (uintptr_t)address, kind = count ? attributes[0][0] : 0;
+    struct allocation *it = status ? NULL : heap_find(start);
+    for (size_t n = 0; it && it->source == SOURCE_MANAGED && n < count; n++)
+        if (attributes[n][0] == SVM_GRAIN)
+            it->region.is_fine = attributes[n][1] != SVM_COARSE && size >= it->region.size;
     if (status || !size || start % PAGE || (kind != SVM_ACCESSIBLE && kind != SVM_IN_PLACE) ||
         !heap_is_vacant(start, size))
         return status;
-    struct allocation *it = allocation_create(SOURCE_MANAGED, address, size, false);
+    it = allocation_create(SOURCE_MANAGED, address, size, false);
     it->can_leak = true;
     heap_add(it);
+    if (hip_is_loaded() && !(current_call && current_call->roles & ADVISES)) {
+        it->region.is_fine = true;
+        guards_adopt(it);
+    }
     return status;
 }
 
 /* Registered memory may share its first and last page with other data, and other registrations. */
-static void bound_page(uint64_t address)
+static void count_ends(const struct area *area, int change)
 {
-    struct allocation *page = heap_loose_page(address, true);
-    if (!page)
-        return;
-    uint64_t base = page->region.base, start = UINT64_MAX, end = 0;
-    for (struct registration *each = registrations; each; each = each->next) {
-        if (each->area.base < base + PAGE && base < each->area.base + each->area.size) {
-            start = MIN(start, each->area.base);
-            end = MAX(end, each->area.base + each->area.size);
-            page->area = each->area;
-        }
+    uint64_t ends[] = {area->base, area->base + area->size - 1};
+    for (size_t n = 0; n < LENGTH(ends); n++) {
+        struct allocation *page = heap_loose_page(ends[n], true);
+        if (page)
+            page->registered_ends += change;
     }
-    page->margins[0] = end ? MAX(start, base) - base : 0;
-    page->margins[1] = end ? base + PAGE - MIN(end, base + PAGE) : 0;
 }
 
-static void bound_ends(const struct area *area)
+bool hsa_is_registered(uint64_t address, size_t size, struct area *nearest)
 {
-    bound_page(area->base);
-    bound_page(area->base + area->size - 1);
+    uint64_t least = UINT64_MAX;
+    HOLD(lock);
+    for (const struct registration *it = registrations; it; it = it->next) {
+        if (is_within(it->area.size, address - it->area.base, size))
+            return true;
+        if (nearest && distance_from(&it->area, address) < least) {
+            *nearest = it->area;
+            least = distance_from(nearest, address);
+        }
+    }
+    return false;
+}
+
+/* Whether it starts a block of glibc's that has a mapping of its own. */
+static bool is_mapped_block(uint64_t address)
+{
+    enum { HEADER = 16, IS_MAPPED = 2 };
+    const uint64_t *header = (void *)(address - HEADER);
+    return address % PAGE == HEADER && !header[0] && header[1] % PAGE == IS_MAPPED;
+}
+
+/* A page that holds other data too cannot be closed, and nor can a thread's stack. */
+static struct allocation *own_pages(const struct area *area, bool is_coarse)
+{
+    enum { LARGEST_STACK = 8 << 20 };
+    uint64_t start = whole_pages(area->base), end = (area->base + area->size) & -PAGE;
+    if (is_mapped_block(area->base))
+        start -= PAGE, end = whole_pages(area->base + area->size);
+    if (start >= end || area->base - (uintptr_t)&start < LARGEST_STACK ||
+        !heap_is_vacant(start, end - start))
+        return NULL;
+    struct allocation *it = allocation_create(SOURCE_LOOSE, (void *)start, end - start, false);
+    it->area = *area;
+    it->region.has_holes = true;
+    it->region.is_fine = !(it->region.is_coarse = is_coarse);
+    heap_add(it);
+    guards_adopt(it);
+    return it;
 }
 
 /* HIP also pins the host's side of a copy, which only its own kernels touch. */
-static int note_registered(int status, void *host, size_t size, void **address)
+static int note_registered(int status, void *host, size_t size, void **address, bool is_coarse)
 {
     if (status || !size || (!hip_call && hip_is_loaded()))
         return status;
     struct registration *it = allocate(sizeof *it);
     *it = (struct registration){host, {(uintptr_t)*address, size}};
     note_stack(&it->area.made);
+    if (hip_call && *address == host)
+        it->pages = own_pages(&it->area, is_coarse);
     HOLD(lock);
     it->next = registrations;
     registrations = it;
-    bound_ends(&it->area);
+    count_ends(&it->area, 1);
     return status;
 }
 
 static int lock_memory(void *host, size_t size, void *agents, int count, void **address)
 {
-    return note_registered(real_lock(host, size, agents, count, address), host, size, address);
+    int status = real_lock(host, size, agents, count, address);
+    return note_registered(status, host, size, address, true);
 }
 
 static int lock_to_pool(void *host, size_t size, void *agents, int count, uint64_t pool,
                         uint32_t flags, void **address)
 {
     int status = real_lock_to_pool(host, size, agents, count, pool, flags, address);
-    return note_registered(status, host, size, address);
+    return note_registered(status, host, size, address, !status && is_coarse_pool(pool));
 }
 
 static int unlock_memory(void *host)
@@ -208,10 +250,12 @@ static int unlock_memory(void *host)
         link = &it->next;
     if (it) {
         *link = it->next;
-        bound_ends(&it->area);
-        free(it);
+        count_ends(&it->area, -1);
     }
     pthread_mutex_unlock(&lock);
+    if (it && it->pages)
+        heap_remove(it->pages);
+    free(it);
     return real_unlock(host);
 }
 

@@ -1,0 +1,40 @@
+/* From a line's one entry to an entry for each of its dwords. */
+#include "history.h"
+
+static struct entry entry_of(struct line line, uint32_t dword)
+{
+    if (!(line.dwords >> dword & 1))
+        return (struct entry){0};
+    uint32_t first = line.site % MAX_LANES, bytes = 4 * (dword - __builtin_ctz(line.dwords));
+    return (struct entry){line.stamp,
+                          line.site - first + MIN(first + (bytes >> line.shift), MAX_LANES - 1)};
+}
+
+struct entry history_at(const struct history *history, uint64_t dword)
+{
+    struct line line = line_read(history, dword / LINE_DWORDS);
+    if (!line.is_split)
+        return entry_of(line, dword % LINE_DWORDS);
+    return (struct entry){__atomic_load_n(&history->stamp[dword], __ATOMIC_SEQ_CST),
+                          history->site[dword]};
+}
+
+/* Of two threads that split a line at once, the second would overwrite the first's new entry. */
+void line_split(const struct history *history, uint64_t number, uint64_t bound)
+{
+    static struct {
+        alignas(LINE) atomic_flag is_taken;
+    } locks[64];
+    atomic_flag *lock = &locks[number % LENGTH(locks)].is_taken;
+    while (atomic_flag_test_and_set_explicit(lock, memory_order_acquire))
+        give_way();
+    struct line line = line_read(history, number);
+    for (uint32_t n = 0; n < LINE_DWORDS && !line.is_split; n++) {
+        struct entry entry = entry_of(line, n);
+        history->stamp[number * LINE_DWORDS + n] = entry.stamp;
+        history->site[number * LINE_DWORDS + n] = entry.site;
+    }
+    atomic_signal_fence(memory_order_release);
+    line_write(history, number, (struct line){MAX(line.stamp, bound), .is_split = true});
+    atomic_flag_clear_explicit(lock, memory_order_release);
+}
