@@ -63,9 +63,9 @@ def check(
     everything = fold(each for each in entries if isinstance(each, FindingEntry))
     findings = list(filter(filters.wants, everything))
     ran = {each.kernel for each in entries if isinstance(each, SpanEntry) and not each.is_internal}
-    counted = [each.library for each in everything if filters.only_counts(each)]
+    libraries = [each.library for each in everything if filters.only_counts(each)]
     checked = list(filter(filters.wants_kernel, ran))
-    hidden = len(everything) - len(findings) - len(counted)
+    hidden = len(everything) - len(findings) - len(libraries)
 
     for finding in findings:
         print(f"\n{reports.as_text(finding)}", file=sys.stderr)
@@ -75,11 +75,11 @@ def check(
         summary = f"nothing was checked: no kernel {which} ran"
     summary += f", and {hidden} left out" * bool(hidden)
     print("\n" * bool(findings) + f"pumice: {summary}", file=sys.stderr)
-    if counted:
-        names = ", ".join(sorted(set(counted)))
-        line = f"{len(counted)} more wholly inside {names}, which --check-libraries shows"
+    if libraries:
+        names = ", ".join(sorted(set(libraries)))
+        line = f"{len(libraries)} more wholly inside {names}, which --check-libraries shows"
         print(f"pumice: {line}", file=sys.stderr)
-    launch.write_json(json_file, reports.as_json(findings, hidden, len(counted)))
+    launch.write_json(json_file, reports.as_json(findings, hidden, len(libraries)))
     launch.write_json(sarif, reports.as_sarif(findings))
     could_not_start = run.status in (126, 127) and not ran
     # A program that has failed by itself keeps its status, unless a bug was found too.

@@ -14,6 +14,7 @@ class Entry(IntEnum):
     SPAN = auto()
     REACHES = auto()
     ARRAYS = auto()
+    ALLOCATOR = auto()
 
 
 class Problem(IntEnum):

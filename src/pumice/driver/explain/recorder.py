@@ -26,6 +26,7 @@ from pumice.native import journal as native
 from pumice.native.journal import Action, AreaKind, Cause, Entry, Lapse, Problem
 
 _SPACES = ("global", "lds", "scratch", "flat", "register")
+_ABOUT_UNITS = Entry.REACHES, Entry.ARRAYS, Entry.ALLOCATOR
 _HEADER_LIBRARY = re.compile(r"(?:void )?(rocprim|hipcub)::")
 _DEVICE_RUNTIMES = {
     "libgomp": r"^(gomp|GOMP)_|/libgomp/|/newlib/",
@@ -156,6 +157,9 @@ class _Recorder:
         key.code_epoch = message.address
         if message.value == Entry.ARRAYS:
             return b"".join(map(bytes, self._arrays.sites(call, key)))
+        if message.value == Entry.ALLOCATOR:
+            address = self._variables.allocator(call, key.address)
+            return address.to_bytes(8, "little") if address else b""
         source = partial(self._stacks.source, call, key.code_epoch)
         return b"".join(map(bytes, self._variables.reaches(call, key, source)))
 
@@ -186,9 +190,7 @@ def _recorder(process: int) -> _Recorder:
 
 def record(call: Call, message: abi.Message, payload: bytes) -> bytes:
     config, recorder = call.system.config, _recorder(call.process.number)
-    if message.value in (Entry.REACHES, Entry.ARRAYS) and len(payload) == ctypes.sizeof(
-        abi.CodeKey
-    ):
+    if message.value in _ABOUT_UNITS and len(payload) == ctypes.sizeof(abi.CodeKey):
         return recorder.about_unit(call, message, payload)
     if message.value not in (Entry.FINDING, Entry.SPAN) or not config.journal:
         raise OSError(errno.EINVAL, "no tool wants that")

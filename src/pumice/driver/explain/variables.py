@@ -14,17 +14,23 @@ from pumice.native.journal import Reach
 from pumice.translate.requests import Machine, Source
 
 _SECTIONS, _LEAST_ARRAY = (".data", ".bss", ".rodata"), 12
+_MALLOC = "__ockl_dm_alloc"
 _FARTHEST = 1 << 16  # that a constant index takes an address from its variable
+
+
+def _symbols(code_object: bytes) -> tuple[list[Symbol], dict[int, str]]:
+    """With the names of the sections."""
+    try:
+        elf = Elf(memoryview(code_object))
+        symbols = elf.symbols(elf.first(SectionType.SYMBOLS), labels=False)
+        return list(symbols), dict(enumerate(each.name for each in elf.sections))
+    except Error:
+        return [], {}
 
 
 def _variables(code_object: bytes) -> list[Symbol]:
     """By their addresses. Kernels' descriptors and HIP's mark of the source file are none."""
-    try:
-        elf = Elf(memoryview(code_object))
-        symbols = elf.symbols(elf.first(SectionType.SYMBOLS), labels=False)
-        names = dict(enumerate(each.name for each in elf.sections))
-    except Error:
-        return []
+    symbols, names = _symbols(code_object)
     objects = (e for e in symbols if e.type == STT_OBJECT and names.get(e.section) in _SECTIONS)
     own = (e for e in objects if not (e.name.endswith(".kd") or e.name.startswith("__hip_cuid")))
     return sorted((each for each in own if each.size), key=lambda each: each.address)
@@ -68,6 +74,18 @@ class Variables:
 
     def __init__(self) -> None:
         self._modules: dict[int, list[Symbol]] = {}  # by allocation
+        self._allocators: dict[int, int] = {}
+
+    def allocator(self, call: Call, address: int) -> int:
+        """Where the module has the device library's malloc, or zero."""
+        if not (allocation := call.process.memory.containing(address)):
+            return 0
+        if allocation.handle not in self._allocators:
+            code_object = Locations(call).code_object(allocation.address)
+            symbols = _symbols(code_object)[0] if _MALLOC.encode() in code_object else []
+            found = (allocation.address + each.address for each in symbols if each.name == _MALLOC)
+            self._allocators[allocation.handle] = next(found, 0)
+        return self._allocators[allocation.handle]
 
     def name_at(self, call: Call, address: int) -> str:
         base, variables = self._module(call, address)

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-enum { ENTRY_FINDING, ENTRY_SPAN, ENTRY_REACHES, ENTRY_ARRAYS };
+enum { ENTRY_FINDING, ENTRY_SPAN, ENTRY_REACHES, ENTRY_ARRAYS, ENTRY_ALLOCATOR };
 enum { HOST_FRAMES = 32, DEVICE_FRAMES = 8, INSTRUCTION_CLASSES = 8 };
 
 enum problem {
@@ -114,8 +114,9 @@ struct span {
     struct tally tally;
 };
 
-/* ENTRY_REACHES takes a code_key. The answer is these: an instruction, the addresses that it may
- * touch, and the variable that it starts from. */
+/* ENTRY_ALLOCATOR takes a code_key, and gives the address of its module's malloc, if it has one.
+ * ENTRY_REACHES takes a code_key too. The answer is these: an instruction, the addresses that it
+ * may touch, and the variable that it starts from. */
 struct reach {
     uint64_t pc, low, high, base, size;
 };

@@ -14,6 +14,8 @@ struct marked {
     struct region own;
     uint64_t made_in, freed_in, gone_in;
     bool is_written, is_touched; /* earlier launches use the states until its own first does */
+    bool is_overrun;             /* by its last user */
+    const struct launch_record *last_user;
     struct marked *next;
 };
 
@@ -105,7 +107,7 @@ static struct marked *find(uint64_t epoch, uint64_t address)
 static const struct marked *nearer(const struct marked *best, const struct marked *other,
                                    uint64_t epoch, uint64_t address)
 {
-    if (!is_seen_in(epoch, other) || is_free_in(epoch, other))
+    if (!is_seen_in(epoch, other) || is_free_in(epoch, other) || other->is_overrun)
         return best;
     return best && distance_from(&best->area, address) <= distance_from(&other->area, address)
                ? best
@@ -124,36 +126,46 @@ static const struct marked *nearest(uint64_t epoch, uint64_t address)
     return best;
 }
 
-static bool points_into(const uint64_t *words, size_t count, const struct area *area)
+static bool has_pointers(const struct area *area)
 {
-    for (size_t n = 0; n < count; n++)
-        if (!distance_from(area, words[n]))
+    for (uint64_t at = (area->base + 7) & -8; at + 8 <= area->base + area->size; at += 8)
+        if (heap_find(*(uint64_t *)at))
             return true;
     return false;
 }
 
-/* With no redzone an overrun lands in the next block. That shows if the launch was given the first
- * and has no pointer to the second, among its arguments or in the memory that they point to. */
-static bool is_overrun(const struct checked_dispatch *dispatch, const struct area *from,
-                       const struct marked *into)
+static bool uses_variables(const struct unit *unit)
 {
-    uint64_t words[MOST_ARGUMENTS], scanned = 0;
-    const struct area *area = &into->area;
-    if (area->base - (from->base + from->size) >= REDZONE &&
-        from->base - (area->base + area->size) >= REDZONE)
-        return false;
+    size_t length;
+    unit_answer(unit, ENTRY_REACHES, &length);
+    return length;
+}
+
+/* With no redzone an overrun lands in the next block. That shows if the launch was given the
+ * neighbour and not this block, and has nowhere to load another pointer from. */
+static bool is_overrun(const struct wave *wave, const struct marked *into)
+{
+    const struct checked_dispatch *dispatch = checked(wave)->dispatch;
+    const struct area *area = &into->area, *given[MOST_ARGUMENTS];
+    uint64_t words[MOST_ARGUMENTS], size = 0;
     size_t length = read_arguments(dispatch->launch->kernel_object, dispatch->kernarg, words);
-    if (!points_into(words, length, from) || points_into(words, length, area))
-        return false;
+    bool has_neighbour = false;
     for (size_t n = 0; n < length; n++) {
         const struct marked *block = find(dispatch->epoch, words[n]);
         const struct allocation *whole = heap_find_in(dispatch->epoch, words[n]);
-        const struct area *table = block ? &block->area : whole ? &whole->area : NULL;
-        if (table && is_mapped(table->base) &&
-            ((scanned += table->size) > MOST_SCANNED ||
-             points_into((void *)(table->base & -8), table->size / 8, area)))
+        if (words[n] - area->base <= area->size && !(block && block != into))
             return false;
+        given[n] = block ? &block->area : whole ? &whole->area : NULL;
+        size += given[n] ? given[n]->size : 0;
+        has_neighbour |= block && (area->base - (given[n]->base + given[n]->size) < REDZONE ||
+                                   given[n]->base - (area->base + area->size) < REDZONE);
     }
+    if (!has_neighbour || size > MOST_SCANNED || uses_variables(wave->variant->unit) ||
+        uses_variables(current_worker->dispatch->variant->unit))
+        return false;
+    for (size_t n = 0; n < length; n++)
+        if (given[n] && is_mapped(given[n]->base) && has_pointers(given[n]))
+            return false;
     return true;
 }
 
@@ -173,10 +185,13 @@ struct region *blocks_region(const struct wave *wave, uint64_t address, size_t s
         last->launch == dispatch->launch && last->pc == wave->pc ? last->block : NULL;
     if (!it || distance_from(&it->area, address)) {
         HOLD(lock);
-        const struct marked *previous = it;
         it = find(dispatch->epoch, address);
-        if (!it || is_free_in(dispatch->epoch, it) ||
-            (previous && is_overrun(dispatch, &previous->area, it)))
+        if (!it || is_free_in(dispatch->epoch, it))
+            return NULL;
+        if (it->last_user != dispatch->launch)
+            it->is_overrun = it->pool && is_overrun(wave, it);
+        it->last_user = dispatch->launch;
+        if (it->is_overrun)
             return NULL;
         if (!it->is_touched && it->pool && it->pool->region.states)
             memset(it->pool->region.states + (it->area.base - it->pool->region.base),
@@ -194,11 +209,9 @@ bool blocks_describe(uint64_t epoch, uint64_t address, uint64_t reach, struct ar
     if (!count && !oldest_gone)
         return false;
     HOLD(lock);
-    const struct marked *it = find(epoch, address), *near = nearest(epoch, address);
-    /* A freed block just after one that is in use is more likely met by an overrun. */
-    if (!it ||
-        (near && address - (near->area.base + near->area.size) < REDZONE && is_free_in(epoch, it)))
-        it = near;
+    const struct marked *it = find(epoch, address);
+    if (!it || (it->is_overrun && !is_free_in(epoch, it)))
+        it = nearest(epoch, address);
     if (!it || distance_from(&it->area, address) > reach)
         return false;
     *area = it->area;

@@ -93,9 +93,9 @@ static void start_wave(struct wave *wave, uint32_t index)
     state->dispatch = current_worker->dispatch->observed;
     state->workgroup = current_worker->workgroup->observed;
     state->index = index;
-    state->polled_count = state->scratch.known = 0;
+    state->polled_count = state->scratch.known = state->request.lanes = state->polls_host = 0;
     state->identity = (uint64_t)state->workgroup->serial << STAMP_WORKGROUP | index << STAMP_WAVE;
-    state->seen_at = state->acquired_at = state->has_seen_neighbour = 0;
+    state->seen_at = state->acquired_at = state->has_seen_neighbour = state->has_polled = 0;
     wave->counters[COUNTER_RELEASES] = wave->counters[COUNTER_INVALIDATIONS] = 0;
     state->depth = state->must_redo = wave->is_tainted = false;
 }
@@ -108,6 +108,10 @@ static void follow_calls(struct wave *wave, enum exit exit, uint64_t target)
         state->returns[state->depth++ % room] = wave->entry + wave->pc + 4;
     else if (state->depth && (state->depth > room || state->returns[state->depth - 1] == target))
         state->depth--;
+    if (exit == EXIT_CALL && !state->request.lanes && has_runtime)
+        slabs_note_call(wave, target);
+    else if (state->request.lanes && state->depth < state->request.depth)
+        slabs_note_return(wave);
 }
 
 static void end_wave(struct wave *wave)

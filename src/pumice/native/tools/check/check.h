@@ -145,13 +145,17 @@ struct checked_wave {
     uint32_t seen_at, acquired_at; /* the ticks of flags.c at its last sighting, and at the last
                                       that an invalidation has followed; zero for none */
     bool has_seen_neighbour;       /* a flag of its own workgroup, since the last barrier */
-    bool acquires_at_once, polls_host, must_redo;
+    bool has_polled, acquires_at_once, polls_host, must_redo;
     uint32_t polled_count; /* the dwords that its last access may have seen a flag in */
     struct polled {
         const struct region *region;
         uint64_t dword;
     } polled[5 * MAX_LANES];
     uint64_t returns[64];
+    struct {
+        uint64_t lanes;
+        uint32_t depth, sizes[MAX_LANES];
+    } request;                             /* to the device's malloc, while the wave is in that */
     const struct unit *unit, *shadow_unit; /* the same code with shadows, once it is tainted */
     struct scratch_shadow scratch;
     struct place {
@@ -274,6 +278,8 @@ void accesses_judge(void);
 void accesses_forget(void);
 
 /* slabs.c */
+void slabs_note_call(struct wave *wave, uint64_t target);
+void slabs_note_return(struct wave *wave);
 bool slabs_may_be_in(const struct allocation *it);
 bool slabs_allow(struct allocation *it, const struct watched *access, uint64_t address,
                  size_t size);
@@ -293,7 +299,6 @@ bool clock_covers(const struct clock *clock, const struct clock *other);
 void order_add_launch(struct clock *clock, const struct launch_record *launch);
 void order_program_enqueued(void);
 void order_program_waited(void);
-void order_expect_callbacks(void);
 void order_note_host_access(struct clock *known);
 void order_see(struct checked_dispatch *dispatch, const struct launch_record *launch);
 void order_end(struct dispatch *dispatch);

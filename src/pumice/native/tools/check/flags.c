@@ -151,6 +151,7 @@ void flags_poll(struct wave *wave, const struct watched *it, const struct region
 {
     struct checked_wave *state = checked(wave);
     note_invalidation(wave);
+    state->has_polled = true;
     state->acquires_at_once = it->how & WATCH_POLLS;
     if (state->polled_count < LENGTH(state->polled))
         state->polled[state->polled_count++] = (struct polled){region, dword};
@@ -208,7 +209,8 @@ enum cause flags_gap(struct wave *wave, uint64_t stamp, bool was_store, bool is_
         return CAUSE_NO_RELEASE;
     note_invalidation(wave);
     uint64_t news = __atomic_load_n(&it->news, __ATOMIC_SEQ_CST);
-    uint32_t wanted = is_cached && step >= (uint32_t)news ? MAX(news >> 32, 1) : 1;
+    bool is_news = !(stamp & STAMP_ATOMIC) && step >= (uint32_t)news && step < it->released;
+    uint32_t wanted = is_news ? MAX(news >> 32, 1) : 1;
     bool is_stale = MAX(state->acquired_at, workgroup->acquired_at) < wanted;
     return is_cached_load && is_stale ? CAUSE_NO_ACQUIRE : CAUSE_NONE;
 }

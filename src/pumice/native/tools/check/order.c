@@ -34,7 +34,6 @@ static int (*real_on_signal)(struct amd_signal *, uint32_t, int64_t, void *, voi
 LOCK(lock);
 static struct holder *holders[BUCKETS];
 static struct clock host, program, queue_clocks[CLOCKS];
-static _Atomic bool has_callbacks;
 static __thread bool is_in_handler;
 static struct launch_record *launches;
 static _Atomic uint32_t launch_count;
@@ -90,12 +89,6 @@ void order_program_waited(void)
     accesses_forget();
 }
 
-/* A callback runs on the runtime's thread, and may tell any other that it has. */
-void order_expect_callbacks(void)
-{
-    has_callbacks = true;
-}
-
 void order_note_host_access(struct clock *known)
 {
     HOLD(lock);
@@ -110,7 +103,7 @@ static int64_t host_sees(const struct amd_signal *signal, int64_t value)
     pthread_mutex_lock(&lock);
     join_signal(&host, signal);
     pthread_mutex_unlock(&lock);
-    if (!current_call && !is_in_handler) /* in a call that is not known, which may be a wait */
+    if (has_made_calls && !current_call && !is_in_handler) /* in another, which may be a wait */
         order_program_waited();
     return value;
 }

@@ -71,11 +71,12 @@ static enum cause gap_after_store(const struct touch *touch, uint64_t store)
     const struct checked_wave *state = checked(touch->wave);
     bool was_atomic = store & STAMP_ATOMIC, was_flag = store & STAMP_SIGNALS;
     if (was_atomic ? touch->is_atomic || touch->it->how & WATCH_SIGNALS
-                   : was_flag && touch->is_atomic)
+                   : touch->is_atomic &&
+                         (was_flag || (touch->it->how & WATCH_ACQUIRES && touch->region->base)))
         return CAUSE_NONE;
     /* A plain load may poll a lock, and its holder may open it with a plain store. */
     if (was_atomic && was_flag && is_of_launch(state->dispatch->launch, store) &&
-        (!touch->stores || state->seen_at))
+        (!touch->stores || state->has_polled))
         return CAUSE_NONE;
     return gap_after(touch, store, true);
 }

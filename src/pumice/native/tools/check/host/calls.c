@@ -9,8 +9,9 @@ enum { BUCKETS = 4096 };
 
 __thread const char *hip_call;
 __thread const struct call *current_call;
+__thread bool has_made_calls;
 const struct host_stack *_Atomic latest_stack;
-static _Atomic bool has_callbacks;
+_Atomic bool has_callbacks;
 
 static int note_path(struct dl_phdr_info *library, size_t size, void *path)
 {
@@ -82,6 +83,9 @@ void call_begin(struct call *call)
     call->outer = current_call;
     call->outer_name = hip_call;
     current_call = call;
+    has_made_calls = true;
+    if (call->roles == AWAITS_HOST)
+        has_callbacks = true;
     if (call->roles & NAMES)
         hip_call = call->name;
     if (call->roles & ENQUEUES && !call->outer && pumice_is_checking()) {
@@ -214,8 +218,6 @@ struct words {
     EXPORT int name(long a, long b, long c, long d, long e, long f, struct words rest)             \
     {                                                                                              \
         ENTER(name, roles);                                                                        \
-        if ((roles) & AWAITS_HOST)                                                                 \
-            order_expect_callbacks(), has_callbacks = true;                                        \
         int status = real(a, b, c, d, e, f, rest);                                                 \
         __attribute__((unused)) long arg[] = {a, b, c, d, e, f, rest.words[0], rest.words[1]};     \
         if (!status && pumice_is_checking()) {                                                     \

@@ -22,7 +22,11 @@ struct call {
 };
 
 extern HIDDEN __thread const struct call *current_call; /* the innermost */
+extern HIDDEN __thread bool has_made_calls;             /* unlike the runtime's own threads */
 extern HIDDEN const struct host_stack *_Atomic latest_stack;
+
+/* A callback runs on the runtime's thread, and may tell any other that it has. */
+extern HIDDEN _Atomic bool has_callbacks;
 
 void *hip_find(const char *name, void *_Atomic found[2]);
 void call_begin(struct call *call);

@@ -1,0 +1,46 @@
+"""The memory model, the host's own accesses and HIP's errors."""
+
+import re
+
+import pytest
+
+from tests.check.test_findings import check
+from tests.conftest import PROGRAMS
+from tests.rocm import CDNA, CHECKOUT
+
+SOURCE = PROGRAMS / "host_bugs.hip"
+MARK = re.compile(r"; // ([a-z-]+)(?: on (.*))?$")
+
+
+@pytest.fixture
+def program(rocm, once):
+    targets = (f"--offload-arch={each}" for each in rocm.TARGETS)
+    flags = ["-std=c++17", "-w", "-O2", "-g", f"-I{CHECKOUT}/src/pumice/include", *targets]
+    return once("host_bugs", lambda path: rocm.tool("hipcc", SOURCE, *flags, "-o", path))
+
+
+def places(finding):
+    """A race may be found from either side."""
+    events = [finding, *[finding["other"]] * (finding["kind"] == "race")]
+    return {(finding["kind"], each["line"]) for each in events if each["file"] == str(SOURCE)}
+
+
+def test_bugs_are_found_and_their_twins_are_clean(rocm, program, target, tmp_path):
+    lines = enumerate(SOURCE.read_text().splitlines(), 1)
+    marks = ((number, mark) for number, line in lines if (mark := MARK.search(line)))
+    planted = {(mark[1], number) for number, mark in marks if target in (mark[2] or target)}
+    result, findings = check(rocm, tmp_path, target, program, "bad")
+    missed = planted.difference(*map(places, findings))
+    unwanted = [(e["line"], e["message"]) for e in findings if not places(e) & planted]
+    assert not missed and not unwanted, (missed, unwanted, result.stderr[-300:])
+    result, findings = check(rocm, tmp_path, target, program, "good")
+    assert (result.returncode, findings) == (0, []), result.stderr
+
+
+def test_the_host_is_watched_with_no_protection_keys(rocm, program, tmp_path):
+    options = {"environment": {"NO_KEYS": "1"}}
+    _, (finding,) = check(rocm, tmp_path, CDNA, program, "bad", "early_result", **options)
+    assert (finding["kind"], finding["action"]) == ("host-race", "load")
+    assert finding["other"]["host_stack"][0]["function"] == "hipMemcpyAsync"
+    result, findings = check(rocm, tmp_path, CDNA, program, "good", **options)
+    assert (result.returncode, findings) == (0, []), result.stderr
