@@ -33,13 +33,19 @@ class Batch:
     def __init__(self, directory, number, count=BATCH):
         self.number, self.count = number, count
         self.source = directory / f"batch{number}.cpp"
-        self.library = self.source.with_suffix(".so")
-        if not self.library.exists():
+        if not self.source.exists():
             kernels = (Kernel(number * BATCH + n).source() for n in range(count))
             self.source.write_text('#include "prelude.h"\n' + "\n".join(kernels))
+
+    @property
+    def library(self):
+        """For the host."""
+        path = self.source.with_suffix(".so")
+        if not path.exists():
             host = ["-O0", "-fPIC", "-Xclang", "-ffloat16-excess-precision=none"]
             self.build("clang", *STRICT, *host, "-c", self.source, "-o", f"{self.source}.o")
-            self.build("cc", "-shared", "-s", f"{self.source}.o", "-o", self.library)
+            self.build("cc", "-shared", "-s", f"{self.source}.o", "-o", path)
+        return path
 
     def build(self, *command):
         clang.run(*command, directory=self.source.parent)

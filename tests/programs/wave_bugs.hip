@@ -158,6 +158,12 @@ TWINS(first_vote)
     out[t] = bad ? __popc((unsigned)votes) : __popcll(votes); // lane
 }
 
+TWINS(lanes_below)
+{
+    unsigned long long below = bad ? (1 << t % 64) - 1 : (1ull << t % 64) - 1;
+    out[t] = __popcll(__ballot(in[t] % 3) & below); // lane
+}
+
 CORRECT(halves_of_a_ballot)
 {
     unsigned long long votes = __ballot(in[t] % 3);

@@ -24,6 +24,11 @@ _ROLES = {
 }
 
 
+def _role(finding: Finding) -> str:
+    is_cut = finding.other and finding.other.action == "cut"
+    return "the mask was made" if is_cut else _ROLES[finding.kind]
+
+
 def _frame_text(frame: Frame) -> str:
     if frame.file:
         return f"{frame.function} at {frame.file}:{frame.line}".lstrip()
@@ -62,7 +67,7 @@ def _lines(finding: Finding) -> Iterator[str]:
     if finding.event:
         yield from _event_lines(finding.event, "by")
     if finding.other and finding.other.frame and finding.other.action != "skip":
-        yield from _event_lines(finding.other, f"{_ROLES[finding.kind]}: by")
+        yield from _event_lines(finding.other, f"{_role(finding)}: by")
     if allocation := finding.allocation:
         for title, stack in (("allocated", allocation.stack), ("freed", allocation.freed_stack)):
             if stack:
@@ -140,7 +145,7 @@ def _sarif_location(frame: Frame | None, role: str = "") -> dict[str, Any]:
 def _sarif_result(finding: Finding) -> dict[str, Any]:
     related, stacks = [], []
     if finding.other and finding.other.frame:
-        related.append(_sarif_location(finding.other.frame, _ROLES[finding.kind]))
+        related.append(_sarif_location(finding.other.frame, _role(finding)))
     titled = [("called", each.call.frames) for each in finding.events]
     if allocation := finding.allocation:
         titled += [("allocated", allocation.stack), ("freed", allocation.freed_stack)]

@@ -9,10 +9,6 @@ USES = {
     "store": "goes into a value that is stored to global memory",
     "atomic": "is updated by an atomic",
 }
-_ORIGINS = {
-    "shuffle": "a value that is read from an inactive lane",
-    "cut": "a mask of 64 lanes that is cut to 32 bits",
-}
 _NAMED = {VCC: "vcc_lo", VCC + 1: "vcc_hi", M0: "m0", EXEC: "exec_lo", EXEC + 1: "exec_hi"}
 _V0 = 256
 
@@ -42,7 +38,9 @@ def _hazard(entry: FindingEntry, event: Event, other: Event) -> str:
 
 
 def _lane(entry: FindingEntry, event: Event, other: Event) -> str:
-    return f"{_ORIGINS[event.action]} {USES[other.action]}"
+    if event.action == "cut":
+        return "a mask of 64 lanes is used as 32 bits, which loses lanes that are set"
+    return f"a value that is read from an inactive lane {USES[other.action]}"
 
 
 def _nan(entry: FindingEntry, event: Event, other: Event) -> str:

@@ -40,7 +40,7 @@ enum note {
     NOTE_INDEXED_READ, /* the index */
     NOTE_UNWRITTEN,    /* here and below, which of its bits */
     NOTE_INACTIVE_LANE,
-    NOTE_CUT_MASK,
+    NOTE_CUT_MASK, /* above the register's ten bits, the dword at which the mask was made */
     NOTE_NOT_FINITE,
 };
 

@@ -104,12 +104,24 @@ def _is_addition(shape: Shape) -> bool:
     return any(f"_{each}" in shape.name for each in ("add", "sub")) and "lshl" not in shape.name
 
 
+def _unskipped(code: Code) -> set[int]:
+    """The blocks that only some lanes run, and that have no branch around them to show it."""
+    found, is_narrowed = set(), False
+    for block, steps in zip(code.unit.blocks, code.blocks, strict=True):
+        if is_narrowed:
+            found.add(block.index)
+        if block.writes_exec or block.exit is Exit.BRANCH:
+            is_narrowed = block.writes_exec and not steps[-1].shape.name.startswith("s_or_b")
+    return found
+
+
 class _Analysis:
     def __init__(self, code: Code) -> None:
         self.found: dict[Site, Sum | None] = {}
         self._liveness = Liveness(code.unit)
         edges = [(each.index, to) for each in code.unit.blocks for to in each.successors]
         self._looping = {index for end, start in edges for index in range(start, end + 1)}
+        self._unskipped = _unskipped(code)
         ids = dict.fromkeys(range(V0, V0 + code.unit.source.given[0]), _INDEX)
         code.forward(ids, self._follow, _join)
 
@@ -125,7 +137,7 @@ class _Analysis:
             written |= step.writes
         if block.is_indirect or block.exit is Exit.CALL:
             return {}
-        # Lanes that are inactive now keep what they had.
+        written *= block.index in self._unskipped  # there, inactive lanes keep what they had
         for register in members(written & VECTORS & self._liveness.at_end(block).inactive << V0):
             if merged := _either(registers.pop(register, None), before.get(register)):
                 registers[register] = merged

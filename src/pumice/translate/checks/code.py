@@ -101,10 +101,10 @@ class Code:
     def __iter__(self) -> Iterator[Step]:
         return (step for steps in self.blocks for step in steps)
 
-    def allocate(self, count: int) -> int | None:
-        """The first of some registers for probes, unless all are taken."""
+    def allocate(self, count: int) -> int:
+        """The first of some registers for probes, or zero if all are taken."""
         taken, self._free = self._free[:count], self._free[count:]
-        return taken.start if len(taken) == count else None
+        return taken.start if len(taken) == count else 0
 
     def at_entries(self, make: Callable[..., Instruction], *operands: int) -> None:
         """Add a probe wherever a wave comes from other code, which uses the same registers."""

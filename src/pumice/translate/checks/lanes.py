@@ -4,10 +4,11 @@ DPP and v_permlane are left alone: they say what a lane gets if its source is in
 """
 
 import re
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 from typing import NamedTuple
 
-from pumice.isa.instruction import EXEC, Instruction, Kind, Slot
+from pumice.isa.instruction import EXEC, Kind, Slot
 from pumice.semantics.ssa import Exit, Op
 from pumice.semantics.state import SCC
 from pumice.translate.checks.code import (
@@ -29,6 +30,8 @@ _LOWS = SCALARS // 3
 _HIGHS = _LOWS << 1
 _LOGIC = re.compile(r"s_(mov|cselect|not|n?and|n?or|xn?or|andn2|orn2)_b64")
 _SHIFT = re.compile(r"._(lsh[lr]|ashr|bfe).*64")
+_LANE_SHIFTS = "v_lshlrev_b32", "v_bfm_b32"
+_KEEPS_SHIFT = "v_not_b32", "v_add_u32", "v_add_nc_u32", "v_add_co_u32"
 _PICKS_BITS = re.compile(r"._(and|bfe|bitcmp.|lsh[lr]|lsh[lr]rev|sext)_")
 
 
@@ -88,61 +91,76 @@ def _handling(shape: Shape) -> _Handling:
     )
 
 
-def _halves_before(step: Step, wanted: int) -> int:
-    """The halves of pairs that are yet to be read on their own."""
-    handling = _handling(step.shape)
-    before = wanted & ~step.writes | named(handling.singles, step.instruction.operands)
-    if handling.is_logic:
-        for half in (_LOWS, _HIGHS):
-            before |= step.reads & half if step.writes & wanted & half else 0
-    return before | step.reads & _HIGHS if handling.is_shift else before
+def _sign_extensions(code: Code) -> set[Step]:
+    """Where an upper half meets only the sign of a shift in 32 bits, as in `votes & 1 << lane`."""
+    found: set[Step] = set()
+
+    def follow(block: Block, steps: list[Step], state: tuple[int, int]) -> tuple[int, int]:
+        shifted, signs = state
+        for step in steps:
+            name, first = step.shape.name, step.instruction.operands[Slot.SRC0]
+            if name == "v_and_b32":
+                (found.add if step.reads & signs else found.discard)(step)
+            is_shift = name in _LANE_SHIFTS and step.operands(Slot.SRC0) & VECTORS
+            is_sign = name == "v_ashrrev_i32" and first == 31 and step.reads & shifted
+            is_kept = name in _KEEPS_SHIFT and step.reads & shifted
+            shifted = shifted | step.writes if is_shift or is_kept else shifted & ~step.writes
+            signs = signs | step.writes if is_sign else signs & ~step.writes
+        return shifted, signs
+
+    if any(shape.name == "v_ashrrev_i32" for shape in code.shapes):
+        code.forward((0, 0), follow, lambda old, new: (old[0] & new[0], old[1] & new[1]))
+    return found
 
 
 def _watch_masks(code: Code) -> None:
-    wanted = code.backward(_halves_before, at_jumps=0)
+    senseless = _sign_extensions(code)
+
+    def halves_before(step: Step, wanted: int) -> int:
+        """The halves of pairs that are yet to be read on their own."""
+        handling, before = _handling(step.shape), wanted & ~step.writes
+        if handling.singles and step not in senseless:
+            before |= named(handling.singles, step.instruction.operands)
+        for half in (_LOWS, _HIGHS) if handling.is_logic else ():
+            before |= step.reads & half if step.writes & wanted & half else 0
+        return before | step.reads & _HIGHS if handling.is_shift else before
+
+    wanted = code.backward(halves_before, at_jumps=0)
     makers, cuts = dict[Step, int](), dict[Step, int]()
 
     def follow(block: Block, steps: list[Step], state: int) -> int:
         """A pair's low bit says that it is a mask, and its high one that the upper half is lost."""
         for step in steps:
             handling = _handling(step.shape)
-            if handling.singles and not handling.picks_bits:
-                lows = named(handling.singles, step.instruction.operands) & _LOWS & state >> 1
-                cuts[step] = 0 if step.writes & EXEC_BITS else lows
+            if handling.singles and not handling.picks_bits and not step.writes & EXEC_BITS:
+                cuts[step] = named(handling.singles, step.instruction.operands) & _LOWS & state >> 1
             if written := (step.writes | step.writes >> 1) & _LOWS:
                 is_mask = handling.is_ballot or (handling.is_logic and step.reads & state & _LOWS)
                 made = written if is_mask else written & EXEC_BITS
-                makers[step] = lost = made & wanted[step] & ~(wanted[step] >> 1)
-                lost &= EXEC_BITS if step.writes & EXEC_BITS else -1  # no probe can follow that
-                state = state & ~(3 * written) | made | lost << 1
+                lost = made & wanted[step] & ~(wanted[step] >> 1)
+                makers[step] = lost & ~EXEC_BITS if not step.writes & EXEC_BITS else 0
+                state = state & ~(3 * written) | made | (makers[step] | lost & EXEC_BITS) << 1
         return 1 << EXEC if block.exit is Exit.CALL else state
 
     first = code.blocks[code.unit.entry][0]
-    is_exec_lost = not _halves_before(first, wanted[first]) >> EXEC + 1 & 1
+    is_exec_lost = not halves_before(first, wanted[first]) >> EXEC + 1 & 1
     code.forward(1 << EXEC | is_exec_lost << EXEC + 1, follow, int.__and__)
+    _add_cuts(code, makers, cuts)
 
-    uppers = {EXEC: EXEC + 1}
+
+def _add_cuts(code: Code, makers: dict[Step, int], cuts: dict[Step, int]) -> None:
+    """The upper half may be overwritten before the lower is used, so a probe keeps it."""
+    kept = {low: code.allocate(2) for low in members(reduce(or_, cuts.values(), 0))}
+    entry = code.unit.source.entry
     for step, lows in cuts.items():
-        for low in members(lows):
-            if upper := uppers.setdefault(low, 0 if low in uppers else code.allocate(1) or 0):
-                step.after += _spoil(step, upper)
-                if low != EXEC:
-                    code.at_entries(probes.assign, upper, 0)
-    for step, lost in makers.items():
-        for low in members(lost & ~EXEC_BITS):
-            if uppers.get(low) and not step.writes & EXEC_BITS:
-                step.after.append(probes.copy(step.instruction, uppers[low], low + 1))
-
-
-def _spoil(step: Step, upper: int) -> list[Instruction]:
-    is_mask = Op.BALLOT in step.shape.template.ops
-    return [
-        probes.after_cut(
-            step.instruction,
-            upper,
-            each,
-            1 if each == SCC else -1,
-            (each % 2 + 1) * (is_mask and each < SCC),
-        )
-        for each in members(step.writes if step.shape.template.exit is Exit.NEXT else 0)
-    ]
+        at, is_mask = step.instruction, Op.BALLOT in step.shape.template.ops
+        for low in filter(kept.get, members(lows * (step.shape.template.exit is Exit.NEXT))):
+            if low == EXEC:
+                step.before.append(probes.keep_upper_half(at, kept[low], low, at.offset - entry))
+            for each in members(step.writes):
+                half = (each % 2 + 1) * (is_mask and each < SCC)
+                step.after.append(probes.after_cut(at, kept[low], each, each == SCC, half))
+    for step, lows in makers.items():
+        for low in filter(kept.get, members(lows)):
+            at = step.instruction
+            step.after.append(probes.keep_upper_half(at, kept[low], low, at.offset - entry))

@@ -134,7 +134,7 @@ def add_probes(code: Code) -> None:
     to_lds = {queue for step in suspects.late if (queue := _lds_queue(step.shape))}
     queues: dict[Queue, int] = {}
     for queue in sorted(to_lds | {queue for _, queue in suspects.early}, key=str):
-        queues[queue] = code.allocate(2) or 0  # these come first, so there is room
+        queues[queue] = code.allocate(2)  # these come first, so there is room
     tickets: dict[tuple[Step, Queue], int] = {}
     for (load, queue), uses in suspects.early.items():
         if ticket := code.allocate(3):

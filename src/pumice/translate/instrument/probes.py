@@ -265,16 +265,18 @@ def after_shuffle(wave: Operands, result: Value) -> None:
 
 
 @_probe
-def copy(wave: Operands, register: Value, source: Value) -> None:
-    wave.set_scalar(register, wave.scalar(source))
+def keep_upper_half(wave: Operands, kept: Value, mask: Value, place: Value) -> None:
+    wave.set_scalar(kept, wave.scalar(mask + 1))
+    wave.set_scalar(kept + 1, place)
 
 
 @_probe
-def after_cut(wave: Operands, upper_half: Value, result: Value, bits: Value, half: Value) -> None:
+def after_cut(wave: Operands, kept: Value, result: Value, is_scc: Value, half: Value) -> None:
     """If the result is a mask again, `half` is 1 or 2, and only its active lanes are wrong."""
     active = (wave.exec.to(U64) >> (half - 1) * 32).to(U32)
-    lanes = select(wave.scalar(upper_half).ne(0), wave.exec, 0)
-    _note(wave, Op.TAINT, Note.CUT_MASK, lanes, result, select(half.eq(0), bits, active))
+    bits = select(half.ne(0), active, select(is_scc.ne(0), 1, -1))
+    lanes = select(wave.scalar(kept).ne(0), wave.exec, 0)
+    _note(wave, Op.TAINT, Note.CUT_MASK, lanes, wave.scalar(kept + 1) << 8 | result, bits)
 
 
 @_probe

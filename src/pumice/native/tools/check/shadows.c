@@ -150,6 +150,10 @@ void shadows_report_use(struct wave *wave, uint32_t lane, enum action action, ui
                               .area.size = origin->size};
     if (!number)
         finding = use_of_memory(wave, lane, use);
+    if (origin->ballot) { /* no instruction drops the upper half, so the mistake may be there */
+        finding.other = origin->event;
+        finding.other.pcs[0] = origin->ballot;
+    }
     finding_report(&finding);
 }
 

@@ -71,9 +71,10 @@ int32_t take_note(struct wave *wave, enum note note, uint64_t mask, uint32_t a, 
         return spoil(wave, mask, a, b, ACTION_LOAD,
                      (struct origin){PROBLEM_UNINITIALIZED, SPACE_REGISTER, .address = a});
     case NOTE_INACTIVE_LANE:
+        return spoil(wave, mask, a, b, ACTION_SHUFFLE, (struct origin){PROBLEM_LANE});
     case NOTE_CUT_MASK:
-        return spoil(wave, mask, a, b, note == NOTE_CUT_MASK ? ACTION_CUT : ACTION_SHUFFLE,
-                     (struct origin){PROBLEM_LANE});
+        return spoil(wave, mask, a % 1024, b, ACTION_CUT,
+                     (struct origin){PROBLEM_LANE, .ballot = wave->entry + 4 * ((int32_t)a >> 10)});
     case NOTE_NOT_FINITE:
         return spoil(wave, mask, a, b, ACTION_COMPUTE, (struct origin){PROBLEM_NAN});
     }

@@ -11,6 +11,7 @@ struct origin {
     uint32_t space, size;
     uint64_t address;
     struct event event;
+    uint64_t ballot; /* the instruction that made a mask, if that was cut */
 };
 
 /* One for each workgroup. */
