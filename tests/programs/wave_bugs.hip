@@ -79,6 +79,20 @@ CORRECT(store_to_another_tile_across_a_barrier)
     out[t] = tiles[0][127 - t];
 }
 
+CORRECT(barrier_at_the_head_of_a_loop)
+{
+    __shared__ int tile[128];
+    tile[t] = t;
+    __syncthreads();
+    for (int i = 0; i < n; i++) {
+        __syncthreads();
+        int other = tile[t ^ 3 * i];
+        __syncthreads();
+        tile[t] = other + 1;
+    }
+    out[t] = tile[t];
+}
+
 #ifdef __GFX9__
 CORRECT(flat_load_of_global_memory)
 {

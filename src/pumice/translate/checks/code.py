@@ -117,14 +117,31 @@ class Code:
         first: State,
         transfer: Callable[[Block, list[Step], State], State],
         join: Callable[[State, State], State],
-    ) -> dict[int, State]:
-        """The state at the start of each block."""
+        goes_round: bool = True,
+    ) -> None:
+        """Follow a state through all paths, or through those that repeat no loop."""
+        left_out = set() if goes_round else self._back_edges()
 
         def flow(index: int, state: State) -> dict[int, State]:
             block = self.unit.blocks[index]
-            return dict.fromkeys(block.successors, transfer(block, self.blocks[index], state))
+            successors = (each for each in block.successors if (index, each) not in left_out)
+            return dict.fromkeys(successors, transfer(block, self.blocks[index], state))
 
-        return solve({self.unit.entry: first}, flow, join)
+        solve({self.unit.entry: first}, flow, join)
+
+    def _back_edges(self) -> set[tuple[int, int]]:
+        blocks, entry = self.unit.blocks, self.unit.entry
+        edges, seen, path = set(), {entry}, {entry: iter(blocks[entry].successors)}
+        while path:
+            index = next(reversed(path))
+            if (successor := next(path[index], None)) is None:
+                del path[index]
+            elif successor in path:
+                edges.add((index, successor))
+            elif successor not in seen:
+                seen.add(successor)
+                path[successor] = iter(blocks[successor].successors)
+        return edges
 
     def backward(self, transfer: Callable[[Step, int], int], at_jumps: int) -> dict[Step, int]:
         """For each instruction, a set of registers that a later one on some path asks for."""

@@ -8,7 +8,7 @@ from functools import cache, reduce
 from operator import or_
 from typing import NamedTuple
 
-from pumice.isa.instruction import EXEC, Kind, Slot
+from pumice.isa.instruction import EXEC, Slot
 from pumice.semantics.ssa import Exit, Op
 from pumice.semantics.state import SCC
 from pumice.translate.checks.code import (
@@ -80,14 +80,13 @@ class _Handling(NamedTuple):
 
 @cache
 def _handling(shape: Shape) -> _Handling:
-    kinds, name = shape.form.kinds, shape.name
-    has_constant = {kinds[Slot.SRC0], kinds[Slot.SRC1]} & {Kind.INTEGER, Kind.LITERAL}
+    name, sources = shape.name, [slot for slot, _ in shape.reads if slot not in (None, Slot.DST)]
     return _Handling(
         singles=tuple((slot, bits) for slot, bits in shape.reads if slot is not None and bits == 1),
         is_logic=bool(_LOGIC.match(name)),
         is_shift=bool(_SHIFT.match(name)),
         is_ballot=shape.is_valu and "cmp" in name,
-        picks_bits=bool(_PICKS_BITS.match(name) and (has_constant or "sext" in name)),
+        picks_bits=bool(_PICKS_BITS.match(name) and len(sources) == 1),
     )
 
 

@@ -79,8 +79,14 @@ class Suspects:
     def __init__(self, code: Code) -> None:
         # By an access and its queue: the instructions that come too early, and for which registers.
         self.early = defaultdict[tuple[Step, Queue], dict[Step, int]](dict)
-        self.late = {step for step in code if _is_copy(step.shape)}  # accesses to LDS
+        self._at_barriers: dict[int, set[Step]] = {}
         code.forward(_Flights(), self._follow, _join)
+        self.late = {step for step in code if _is_copy(step.shape)}  # accesses to LDS
+        # clang 22 drops the wait of a __syncthreads() in a loop if the first round needs none.
+        # Nobody can mend that in their source, and most such programs never show it.
+        if any((in_any_round := dict(self._at_barriers)).values()):
+            code.forward(_Flights(), self._follow, _join, goes_round=False)
+            self.late.update(*(each for n, each in in_any_round.items() if self._at_barriers[n]))
 
     def _follow(self, block: Block, steps: list[Step], before: _Flights) -> _Flights:
         flights, busy = dict(before), 0
@@ -101,7 +107,8 @@ class Suspects:
                 self._issue(step, queue, flights)
                 busy |= step.writes
         if block.exit is Exit.BARRIER:
-            self.late.update(step for step, queue in flights if queue == _lds_queue(step.shape))
+            to_lds = {step for step, queue in flights if queue == _lds_queue(step.shape)}
+            self._at_barriers[block.index] = to_lds
         return flights
 
     def _touch(self, step: Step, flights: _Flights) -> None:
