@@ -35,7 +35,7 @@ class Grouped(Adder):
 class Wide(Adder):
     """Products of 22 bits, whose sum in f32 would have half as much error again as a card's."""
 
-    widens = True
+    _widens = True
 
     def __call__(self, a: Factors, b: Factors, c: Value) -> Value:
         return c + _dot(a, b).to(F32)
@@ -43,7 +43,7 @@ class Wide(Adder):
 
 @dataclass(frozen=True)
 class NearlyExact(Adder):
-    widens = True
+    _widens = True
 
     def __call__(self, a: Factors, b: Factors, c: Value) -> Value:
         return (c.to(a[0].carrier) + _dot(a, b)).to(F32)

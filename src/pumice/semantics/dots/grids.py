@@ -25,9 +25,18 @@ def binade(value: Value, least: float = 0) -> Value:
     return largest(power, value.like(least)) if least else power
 
 
+def usable(grid: Value) -> Value:
+    """That of terms which are all zero is zero, and has no inverse."""
+    return largest(grid, grid.like(_FINEST[grid.carrier]))
+
+
+def units(grid: Value, term: Value, rounding: Op) -> Value:
+    """The term as a whole number of steps of a usable grid."""
+    inverse = (grid.like(2.0**grid.carrier.bias).bits - grid.bits).view(grid.carrier)
+    return (term * inverse).apply(rounding)
+
+
 def sum_on(grid: Value, terms: Iterable[Value], rounding: Op = Op.FLOOR) -> Value:
-    """The exact sum of the terms, each of which has first been rounded to the grid."""
-    format = grid.carrier
-    grid = largest(grid, grid.like(_FINEST[format]))
-    inverse = (grid.like(2.0**format.bias).bits - grid.bits).view(format)
-    return total((term * inverse).apply(rounding) for term in terms) * grid
+    """The sum of the terms, each of which has first been rounded to the grid."""
+    grid = usable(grid)
+    return total(units(grid, term, rounding) for term in terms) * grid

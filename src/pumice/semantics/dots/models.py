@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from pumice.semantics.dots.grids import binade, largest, sum_on, total
+from pumice.semantics.dots.grids import binade, largest, sum_on, total, units, usable
 from pumice.semantics.mode import INVALID, flush, narrow_to_odd, quieted, sum_to_odd, two_sum
 from pumice.semantics.ssa import Op
-from pumice.semantics.values import F32, F64, Format, Value, copy_sign, select
+from pumice.semantics.values import F32, F64, I32, Format, Value, select
 
 Factors = Sequence[Value]
 LEAST_SINGLE = 2.0**-126  # that is normal
@@ -27,7 +27,12 @@ class Adder:
     """
 
     length: int
-    widens: ClassVar[bool] = False  # it takes its factors as F64s
+    _widens: ClassVar[bool] = False
+
+    @property
+    def widens(self) -> bool:
+        """Whether it takes its factors as F64s."""
+        return self._widens
 
     def __call__(self, a: Factors, b: Factors, c: Value) -> Value:
         for x, y in zip(a, b, strict=True):
@@ -47,7 +52,7 @@ def _is_finite(value: Value) -> Value:
 class Cdna1(Adder):
     """The exact sum, rounded once."""
 
-    widens = True
+    _widens = True
 
     def __call__(self, a: Factors, b: Factors, c: Value) -> Value:
         terms = [*products(a, b), c.to(F64)]
@@ -76,7 +81,7 @@ class Cdna2(Adder):
 @dataclass(frozen=True)
 class _Aligning(Adder):
     least: tuple[float, float]  # the least normal number of each factor's format
-    widens = True
+    _widens = True
 
     def _scales(self, a: Factors, b: Factors) -> list[Value]:
         """What each product is aligned by: two to the sum of its factors' exponents."""
@@ -140,7 +145,7 @@ class Cdna4Narrow(Cdna4):
     """Products of 8 bits and fewer are cut to 13. A further pair of factors is a block's scale."""
 
     is_scaled: bool = False
-    widens = False
+    _widens = False
     _product_bits = 13
 
     def _groups(self) -> list[slice]:
@@ -154,59 +159,78 @@ class Cdna4Narrow(Cdna4):
         return dot * scale, top * scale
 
 
-def _rdna_special(a: Factors, b: Factors, c: Value, invalid: int, finite: Value) -> Value:
-    """A NaN factor comes first, then an invalid product, and then a NaN accumulator."""
-    dot = total(products(a, b))
-    plain = dot + c.to(F64)
-    nan = select(c.is_nan & ~dot.is_nan, quieted(c).bits, invalid)
-    for x, y in zip(a, b, strict=True):
-        nan = select(x.compare("uno", y), _NAN_FACTOR, nan)
-    return select(_is_finite(plain), finite, select(plain.is_nan, nan.view(F32), plain.to(F32)))
+@dataclass(frozen=True)
+class _Rdna(_Aligning):
+    """The sum is an integer, on a grid 24 bits below the products or 26 below the accumulator."""
 
+    result: Format
 
-def _rounded(exact: Value, result: Format) -> Value:
-    """To f32, or ready for one more rounding to f16. What will round to zero has no sign."""
-    least = 2.0 ** -(result.bias + result.mantissa_bits)
-    exact = select(abs(exact) > least, exact, 0)
-    return exact.to(F32) if result is F32 else narrow_to_odd(exact)
+    @property
+    def widens(self) -> bool:
+        """F32 will do if it holds every product, and rounds the integer as the result should be."""
+        return self.least[0] == LEAST_SINGLE or self.result is not F32
+
+    def _grid(self, scales: Factors, start: Value) -> Value:
+        least = 2.0 ** (1 - self.result.bias) if self.widens else 2.0**-50  # any product is above
+        return largest(largest(*scales) * 2.0**-24, binade(start, least) * 2.0**-26)
+
+    def _rounded(self, exact: Value) -> Value:
+        """To f32, or ready for one more rounding to f16. What will round to zero has no sign."""
+        if self.widens:
+            least = 2.0 ** -(self.result.bias + self.result.mantissa_bits)
+            exact = select(abs(exact) > least, exact, 0)
+        return exact.to(F32) if self.result is F32 else narrow_to_odd(exact)
+
+    def _finish(self, a: Factors, b: Factors, c: Value, exact: Value, invalid: int) -> Value:
+        """A NaN factor comes first, then an invalid product, and then a NaN accumulator."""
+        dot = total(products(a, b))
+        plain = dot + c.to(dot.carrier)
+        nan = select(c.is_nan & ~dot.is_nan, quieted(c).bits, invalid)
+        for x, y in zip(a, b, strict=True):
+            nan = select(x.compare("uno", y), _NAN_FACTOR, nan)
+        special = select(plain.is_nan, nan.view(F32), plain.to(F32))
+        return select(_is_finite(plain), self._rounded(exact), special)
 
 
 @dataclass(frozen=True)
-class Rdna3(_Aligning):
+class Rdna3(_Rdna):
     """A term whose sign is not the accumulator's is added in ones' complement, so one unit off."""
-
-    result: Format
 
     def __call__(self, a: Factors, b: Factors, c: Value) -> Value:
         if self.least[0] == LEAST_SINGLE:
             a, b = ([flush(each, F32) for each in factors] for factors in (a, b))
-        start, terms = flush(c, F32).to(F64), products(a, b)
-        own = binade(start, 2.0 ** (1 - self.result.bias))
-        grid = largest(largest(*self._scales(a, b)) * 2.0**-24, own * 2.0**-26)
-        exact = sum_on(grid, [start, *terms], Op.TRUNC)
+        format = a[0].carrier
+        start, terms, scales = flush(c, F32).to(format), products(a, b), self._scales(a, b)
+        grid = self._grid(scales, start)
+        whole = total(units(grid, each, Op.TRUNC).to(I32) for each in (start, *terms))
         for term in terms:
-            exact += select((term.bits ^ start.bits).bit(63), copy_sign(grid, term), 0)
-        # It rounds to 24 bits first, and flushes only what is then a denormal.
-        exact = select(abs(exact) < LEAST_SINGLE * (1 - 2.0**-25), 0, exact)
-        exact = select(total(map(abs, terms)).eq(0), start, exact)
-        return _rdna_special(a, b, c, _INVALID_BITS, _rounded(exact, self.result))
+            whole += (_signs(term) ^ _signs(start)) & (_signs(term) | 1)
+        exact = select(largest(*scales).eq(0), start + 0.0, whole.to(format) * grid)
+        if self.widens:  # it rounds to 24 bits first, and flushes only what is then a denormal
+            exact = select(abs(exact) < LEAST_SINGLE * (1 - 2.0**-25), 0, exact)
+        return self._finish(a, b, c, exact, _INVALID_BITS)
 
 
 @dataclass(frozen=True)
-class Rdna4(_Aligning):
+class Rdna4(_Rdna):
     """Products are aligned in twos, or in fours if of 8 bits. Everything is rounded down."""
 
-    result: Format
     is_8_bit: bool
 
     def __call__(self, a: Factors, b: Factors, c: Value) -> Value:
-        start, terms, scales = c.to(F64), products(a, b), self._scales(a, b)
-        least, size = 2.0 ** (1 - self.result.bias), 4 if self.is_8_bit else 2
-        sums = [
-            sum_on(largest(*scales[n : n + size]) * 2.0**-24, terms[n : n + size])
-            for n in range(0, self.length, size)
-        ]
-        grid = largest(largest(*scales) * 2.0**-24, binade(start, least) * 2.0**-26)
-        start = select((abs(start) < grid) & (grid > least), 0, start)
-        invalid = _NAN_FACTOR if self.is_8_bit else _INVALID_BITS
-        return _rdna_special(a, b, c, invalid, _rounded(sum_on(grid, [start, *sums]), self.result))
+        format, size = a[0].carrier, 4 if self.is_8_bit else 2
+        start, terms, scales = c.to(format), products(a, b), self._scales(a, b)
+        grid = self._grid(scales, start)
+        is_lost = (abs(start) < grid) & (grid > 2.0 ** (1 - self.result.bias))
+        whole = select(is_lost, 0, units(grid, start, Op.FLOOR).to(I32))
+        for n in range(0, self.length, size):
+            own = usable(largest(*scales[n : n + size]) * 2.0**-24)
+            group = total(units(own, each, Op.FLOOR).to(I32) for each in terms[n : n + size])
+            whole += group >> ((grid.bits - own.bits) >> format.mantissa_bits).min(31).to(I32)
+        exact = select(largest(*scales).eq(0), start + 0.0, whole.to(format) * grid)
+        return self._finish(a, b, c, exact, _NAN_FACTOR if self.is_8_bit else _INVALID_BITS)
+
+
+def _signs(value: Value) -> Value:
+    """All ones if it is negative."""
+    return value.dwords[-1].view(I32) >> 31
