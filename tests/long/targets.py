@@ -14,7 +14,7 @@ from tests.rocm import TIERS
 from tests.test_programs import FEATURES, assert_passes
 from tests.test_targets import KEEP_DENORMALS
 
-NEWER = ["gfx950", "gfx1150", "gfx1151", "gfx1152", "gfx1200", "gfx1201"]
+NEWER = ["gfx950", "gfx1150", "gfx1151", "gfx1152", "gfx1153", "gfx1200", "gfx1201"]
 
 
 @pytest.mark.parametrize("program", FEATURES)

@@ -162,6 +162,7 @@ _CHIPS = {
     "gfx1150": (150, 0x01, _RDNA2 | _APU),
     "gfx1151": (150, 0xC1, _RDNA2 | _APU),
     "gfx1152": (150, 0x40, _RDNA2 | _APU),
+    "gfx1153": (150, 0x50, _RDNA2 | _APU),
     "gfx1200": (152, 0x40, _RDNA2 | Feature.OCP_FP8),
     "gfx1201": (152, 0x50, _RDNA2 | Feature.OCP_FP8),
 }
