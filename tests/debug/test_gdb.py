@@ -13,14 +13,17 @@ from tests.conftest import PROGRAMS
 from tests.rocm import CDNA, PUMICE, RDNA, ROCM
 from tests.test_programs import UNOPTIMISED
 
-SOURCE = (PROGRAMS / "counted.hip").read_text().splitlines()
+
+def line(mark, source="counted.hip"):
+    lines = enumerate((PROGRAMS / source).read_text().splitlines(), 1)
+    return next(n for n, text in lines if text.endswith(f"// {mark}"))
 
 
-def line(mark):
-    return next(n for n, text in enumerate(SOURCE, 1) if text.endswith(f"// {mark}"))
+def place(mark):
+    return f"debugged.hip:{line(mark, 'debugged.hip')}"
 
 
-def command_line(target, commands, *program):
+def command_line(target, commands, *program, flags=()):
     options = [word for each in commands for word in ("-ex", f"echo >{each}\\n", "-ex", each)]
     gdb = shlex.join([*ROCM, "gdb", "-nx"])
     return [
@@ -31,6 +34,7 @@ def command_line(target, commands, *program):
         "--gdb",
         gdb,
         "--batch",
+        *flags,
         *options,
         "--",
         *map(str, program),
@@ -42,9 +46,9 @@ def answers(output):
     return [part.partition("\n")[2] for part in re.split(r"^>", output, flags=re.MULTILINE)[1:]]
 
 
-def converse(target, script, *program):
+def converse(target, script, *program, flags=()):
     """`script` has pairs of a command and what its answer must match."""
-    command = command_line(target, [each for each, _ in script], *program)
+    command = command_line(target, [each for each, _ in script], *program, flags=flags)
     output = subprocess.run(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     ).stdout
@@ -103,6 +107,60 @@ def test_it_stops_at_a_fault(rocm, hipcc):
         ("continue", f"pumice: kernel reverse.*{end}"),
     ]
     converse(CDNA, script, hipcc("counted.hip", "-g", "-O2"), "fault")
+
+
+def test_registers_ties_and_watchpoints_in_optimised_code(hipcc, target):
+    thread = r"workgroup \(2, 0, 0\), wave \d, lane \d+: thread \({}, 0, 0\)".format
+    script = [
+        (f"gpu break {place('in weigh')} workgroup 2 thread 70", "Breakpoint 2"),
+        (f"gpu break {place('to memory')} workgroup 2,0,0 thread 5 if id > 0", "Breakpoint 3"),
+        ("run", f"in weigh.*{thread(70)}"),
+        ("print product", f"= {3 * 10 * (256 + 70)}\n"),
+        ("backtrace", r"#0 +weigh.*#1 .* in mix"),
+        ("gpu watch ((int *)$_lds())[100]", r"GPU watchpoint 4: \(\(int"),
+        ("continue", rf"watchpoint 4.*New value = {30 * 356}\n.*to LDS.*{thread(100)}"),
+        ("continue", f"to memory.*{thread(5)}"),
+        ("info locals", f"mirrored = {30 * (256 + 122)}\n"),
+        ("print id", "= 261\n"),
+        ("gpu lane 9", thread(9)),
+        ("print id", "= 265\n"),
+        ("print mirrored = 7", "= 7\n"),
+        ("delete 2 3 4", ""),
+        ('watch $_argument("out")[265]', "GPU watchpoint 6"),
+        ('watch $_argument("out")[1024 + 300]@4', "GPU watchpoint 8"),
+        ("watch launches", "GPU watchpoint 10"),
+        ("watch id", "only global memory and LDS"),
+        ("continue", rf"Old value = 0\nNew value = 2657\n.*to memory.*{thread(9)}"),
+        ("next", r"mix \(.*debugged.hip:3\d\n"),
+        ("continue", f"element 0\n\nOld value = 0.*{thread(44)}"),
+        ("continue", r"New value = 41\n.*workgroup \(7, 0, 0\).*thread \(104, 0, 0\)"),
+        ("continue", "1 checks, 0 failed.*exited normally"),
+    ]
+    converse(target, script, hipcc("debugged.hip", "-g", "-O2"))
+
+
+def test_only_a_kernel_with_no_breakpoint_is_compiled(hipcc, monkeypatch):
+    """A fault after its long loop shows how a wave has run, and that its stack is still right."""
+    monkeypatch.setenv("PUMICE_TIER", "compiled")  # so that nothing depends on the compiler's speed
+    arguments = hipcc("debugged.hip", "-g", "-O2"), 600_000, "fault"
+    script = [
+        (f"break {place('to memory')}", ""),
+        ("run", "not mapped for the GPU.*after the rounds.*has run compiled"),
+        ("backtrace", r"#1 .*churn.*#2 .* in warm_up"),
+    ]
+    converse(CDNA, script, *arguments)
+    script = [(f"break {place('after the rounds')}", ""), ("run", r"thread \(0, 0, 0\)]\n$")]
+    converse(CDNA, script, *arguments)
+
+
+def test_check_stops_at_a_finding(hipcc):
+    script = [
+        ("run", r"hip:\d+: (race|uninitialized): .*in mix .*// .*workgroup \(0, 0, 0\)"),
+        ("next", r"mix \(.*debugged.hip:3\d\n"),
+    ]
+    converse(RDNA, script, hipcc("debugged.hip", "-g", "-O2"), 10, "race", flags=["--check"])
+    script = [("run", "^(?!.*race).*1 checks, 0 failed.*exited normally")]
+    converse(RDNA, script, hipcc("debugged.hip", "-g", "-O2"), flags=["--check"])
 
 
 def processes_running(program):

@@ -17,7 +17,8 @@ NATIVE = Path(native.__file__).parent
 
 def constant(name):
     """The extension can be imported only inside gdb."""
-    nodes = (each for each in ast.parse(EXTENSION.read_text()).body if isinstance(each, ast.Assign))
+    source = EXTENSION.with_name("inferior.py").read_text()
+    nodes = (each for each in ast.parse(source).body if isinstance(each, ast.Assign))
     return ast.literal_eval(next(each.value for each in nodes if each.targets[0].id == name))
 
 
@@ -31,14 +32,13 @@ def words_of(variable, names):
 
 
 def test_the_extension_and_the_c_agree_on_their_structs(tmp_path):
-    facts = words_of("pumice_debug", constant("_STATE_FIELDS").split())
-    facts += words_of("pumice_debug_waves[0]", constant("_WAVE_FIELDS").split())
-    facts += ["sizeof(pumice_debug_wave_count) == 8"]
-    (tmp_path / "debug.c").write_text(layouts.program(NATIVE.rglob("debug.c"), facts))
+    facts = words_of("pumice_debug", constant("STATE").split())
+    facts += words_of("pumice_debug_waves[0]", constant("WAVE").split())
+    (tmp_path / "debug.c").write_text(layouts.program(NATIVE.rglob("debug.h"), facts))
     command = [sys.executable, "-m", "ziglang", "cc", "-D_GNU_SOURCE", f"-I{NATIVE}", "-c"]
     result = subprocess.run([*command, "debug.c"], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
 
 
 def test_the_extension_knows_the_special_registers():
-    assert constant("_SPECIAL") == {"vcc": VCC, "m0": M0, "exec": EXEC, "scc": SCC}
+    assert constant("SPECIAL") == {"vcc": VCC, "m0": M0, "exec": EXEC, "scc": SCC}

@@ -12,7 +12,7 @@ from scripts.build_native import FLAGS, NATIVE
 
 LAYERS = ["abi", "os", "client", "memory", "code", "wave", "wave/routines", "queues"]
 CORE = LAYERS.copy()
-LAYERS += ["cuda", "tools", "tools/check", "preload"]
+LAYERS += ["cuda", "tools", "tools/debug", "tools/check", "preload"]
 
 
 def layer_of(path):

@@ -19,7 +19,7 @@ from pumice.errors import Error
 
 # What reading damaged DWARF raises.
 FAILURES = Error, LookupError, TypeError, ValueError, zlib.error, zstandard.ZstdError
-_SHF_COMPRESSED, _COMPRESSION_HEADER, _LARGEST_SECTION = 0x800, 24, 1 << 31
+SHF_COMPRESSED, _COMPRESSION_HEADER, _LARGEST_SECTION = 0x800, 24, 1 << 31
 
 
 class Tag(IntEnum):
@@ -182,7 +182,7 @@ class Dwarf:
             self._sections[name] = b""
             for section in self._elf.named(f".debug_{name}")[:1]:
                 data = bytes(section.data)
-                self._sections[name] = _expand(data) if section.flags & _SHF_COMPRESSED else data
+                self._sections[name] = _expand(data) if section.flags & SHF_COMPRESSED else data
         return self._sections[name]
 
     def entry_at(self, offset: int) -> Entry:

@@ -147,7 +147,7 @@ def run_program(
     config: Config, command: Sequence[str], variables: Mapping[str, str] = {}
 ) -> tuple[int, Outcome]:
     """The program's status, or minus its signal, and what the driver has to say."""
-    if config.nvidia_gpu and (config.tool or config.tallies):
+    if config.nvidia_gpu and (config.tool or config.tallies or config.debugs):
         raise Error("check, debug and trace need --backend cpu, as do profile and --coverage")
     if config.tallies:  # with its cache on, comgr would embed the preprocessor's output
         embedding = opencl_debug_variables("-Wf,-gembed-source")

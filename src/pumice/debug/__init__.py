@@ -1,4 +1,7 @@
-"""`pumice debug`: what stock gdb needs to follow kernels."""
+"""`pumice debug`: what stock gdb needs to follow kernels.
+
+The modules here run in gdb's own Python, which may be as old as 3.9, and import no other of ours.
+"""
 
 from pathlib import Path
 

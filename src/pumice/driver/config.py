@@ -1,12 +1,16 @@
 """What one driver is asked to be."""
 
 import os
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from pumice.driver.limits import usable_cpus, usable_memory
 from pumice.errors import Error
 from pumice.isa.targets import find_target
 from pumice.native.abi import MOST_GPUS, Tier, Tool
+
+if TYPE_CHECKING:
+    from pumice.driver.journal import FindingEntry
 
 LEAST_VRAM, MOST_VRAM = 64 << 20, 1 << 40  # ROCr takes no larger bank
 _MOST_DEFAULT_VRAM = 64 << 30
@@ -29,6 +33,9 @@ class Config(NamedTuple):
     tallies: bool = False  # waves count, for coverage or a profile
     counts: str = ""  # the file to which those counts go when the program has ended
     plugs: bool = False  # whether the Python API may add the GPUs that it asks for
+    debugs: bool = False
+    # For the debugger: what to stop with at a process's finding, or nothing to go on.
+    word_finding: "Callable[[FindingEntry, int], str] | None" = None
     # The rest serve Pumice's own tests; docs/development.md describes them.
     tier: int = Tier.AUTO.value
     stress: int = 0

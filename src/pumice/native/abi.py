@@ -42,7 +42,7 @@ class Wave(Structure):
         *fields(c_uint64, "pages scratch scratch_capacity next_free"),
         ("counters", c_uint64 * 16),
         *fields(c_uint32, "at_semaphore patience"),
-        *fields(c_uint64, "observed is_tainted last_addresses tallies"),
+        *fields(c_uint64, "observed debugged is_tainted last_addresses tallies"),
     )
 
 
@@ -156,7 +156,6 @@ class Tool(IntEnum):
     CHECK = auto()
     CHECK_LEAKS = auto()
     TRACE = auto()
-    DEBUG = auto()
     PROFILE = auto()
 
 
@@ -164,7 +163,7 @@ class Settings(Structure):
     _fields_ = (
         *fields(c_uint32, "process threads tier stress"),
         ("timeout", c_uint64),
-        *fields(c_uint32, "uses_cuda tool shuffles tallies"),
+        *fields(c_uint32, "uses_cuda tool shuffles tallies debugs"),
         ("seed", c_uint64),
     )
 

@@ -123,6 +123,8 @@ def version(call: Call, message: abi.Message, payload: bytes) -> bytes:
     layout = tuple(tuple(strides[:lane_bits]) for strides in ids)
 
     config, translator = call.system.config, call.system.translator
+    if config.debugs and not config.tool:  # the debugger watches only the first tier
+        source = source._replace(machine=source.machine._replace(hook=""))
     if config.tier == abi.Tier.COMPILED:
         assumed = speculation.unprofiled(profile, head.unit.entry_block, config.stress)
         return translator.version_with(source, layout, assumed)

@@ -1,7 +1,7 @@
 """Showing gdb the code objects that a process has loaded.
 
-Each dword of machine code becomes an x86 stub of four bytes. `native/tools/debug.c` says how a wave
-goes through them.
+Each dword of machine code becomes an x86 stub of four bytes. `native/tools/debug/debug.h` says how
+a wave goes through them.
 """
 
 import json
@@ -11,8 +11,9 @@ from typing import Any
 from weakref import WeakSet
 
 from pumice.binary.code_object import CodeObject
+from pumice.binary.dwarf import FAILURES
 from pumice.binary.elf import Elf
-from pumice.binary.gdb_image import gdb_image
+from pumice.binary.gdb.image import gdb_image
 from pumice.driver.explain.locations import Locations
 from pumice.driver.state.memory import Allocation
 from pumice.driver.state.process import Call
@@ -77,8 +78,8 @@ def new_images(call: Call) -> bytes:
             elf = Elf(memoryview(code_object))
             text = elf.named(".text")[0]
             stubs = _stubs(allocation.buffer.gpu.target, text.data)
-            image = gdb_image(elf, text, stubs)
-        except Exception as error:  # pyelftools fails in many ways on a damaged file
+            image = gdb_image(elf, text, stubs, base)
+        except (*FAILURES, struct.error, OverflowError) as error:
             call.system.warn(f"gdb cannot be shown the code object at {base:#x}: {error}")
             continue
         path.write_bytes(image)

@@ -201,6 +201,9 @@ def record(call: Call, message: abi.Message, payload: bytes) -> bytes:
             entry = recorder.finding(call, message.address, payload)
             if entry and (entry.lapse != "stopped" or not is_in_death_test(call.process.pid)):
                 _append(config, entry)
+            word = config.word_finding
+            if entry and word and (text := word(entry, call.process.number)):
+                return text.encode(errors="replace") + b"\0"
     except (ValueError, IndexError):
         raise OSError(errno.EINVAL, "not an entry") from None
     except OSError as error:

@@ -110,7 +110,7 @@ def _unit(call: Call, message: Message, payload: bytes) -> bytes:
 
 
 def _loaded(call: Call, message: Message, payload: bytes) -> bytes:
-    if call.system.config.tool == abi.Tool.DEBUG:
+    if call.system.config.debugs:
         from pumice.driver.explain.gdb_images import new_images
 
         return new_images(call)

@@ -184,7 +184,7 @@ class Server:
         settings = abi.Settings(process.number, config.threads, config.tier, config.stress, timeout)
         settings.uses_cuda, settings.tool = bool(config.nvidia_gpu), config.tool
         settings.shuffles, settings.seed = config.shuffle is not None, config.shuffle or 0
-        settings.tallies = config.tallies
+        settings.tallies, settings.debugs = config.tallies, config.debugs
         page = None if number else process.page.theirs
         try:
             if not number:

@@ -119,7 +119,7 @@ struct wave {
     uint64_t counters[16];
     uint32_t at_semaphore;
     uint32_t patience; /* if it waits for others to catch up, through how many more yields */
-    void *observed;
+    void *observed, *debugged;
     uint64_t is_tainted;         /* it holds an undefined value, so it stays in the first tier */
     uint64_t *last_addresses;    /* where each access last was, for waves with this number, for
                                     prefetching */
@@ -243,13 +243,13 @@ struct message {
 enum { KFD_NODE = 1 }; /* a render node is known by its minor number */
 enum { MOST_GPUS = 32, MOST_QUEUES = 1024 };
 enum { TIER_AUTO, TIER_THREADED, TIER_COMPILED };
-enum { TOOL_NONE, TOOL_CHECK, TOOL_CHECK_LEAKS, TOOL_TRACE, TOOL_DEBUG, TOOL_PROFILE };
+enum { TOOL_NONE, TOOL_CHECK, TOOL_CHECK_LEAKS, TOOL_TRACE, TOOL_PROFILE };
 
 struct settings {
     uint32_t process, threads, tier;
     uint32_t stress;  /* a seed for random yields and failed guards, or zero */
     uint64_t timeout; /* of a kernel, in nanoseconds, or zero */
-    uint32_t uses_cuda, tool, shuffles, tallies;
+    uint32_t uses_cuda, tool, shuffles, tallies, debugs;
     uint64_t seed;
 };
 

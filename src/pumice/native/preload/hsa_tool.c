@@ -56,7 +56,7 @@ EXPORT bool OnLoad(struct api_table *tables, uint64_t version, uint64_t failures
 {
     (void)version, (void)failures, (void)names;
     void **core = ((struct api_table *)tables->entries[0])->entries;
-    if (core[SLOT_hsa_signal_store_screlease] != store && !(real_store && settings.tool)) {
+    if (core[SLOT_hsa_signal_store_screlease] != store && !(real_store && observer.access)) {
         real_store = core[SLOT_hsa_signal_store_screlease];
         real_wait = core[SLOT_hsa_signal_wait_scacquire];
         core[SLOT_hsa_signal_store_relaxed] = core[SLOT_hsa_signal_store_screlease] = store;

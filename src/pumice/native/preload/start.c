@@ -26,11 +26,15 @@ void start_library(void)
 void start_tools(void)
 {
     static const struct observer *const observers[] = {
-        [TOOL_CHECK] = &checker,  [TOOL_CHECK_LEAKS] = &checker, [TOOL_TRACE] = &tracer,
-        [TOOL_DEBUG] = &debugger, [TOOL_PROFILE] = &profiler,
+        [TOOL_CHECK] = &checker,
+        [TOOL_CHECK_LEAKS] = &checker,
+        [TOOL_TRACE] = &tracer,
+        [TOOL_PROFILE] = &profiler,
     };
     if (settings.tool && !observer.access)
         observer = *observers[settings.tool];
+    if (settings.debugs && !observer.holds_back)
+        debugger_attach();
     if (settings.tallies)
         observer.unit_entered = tallies_enter;
     if (settings.shuffles && !scheduler.delays)

@@ -8,7 +8,7 @@ static int (*real_freeze)(uint64_t executable, const char *options);
 
 void pumice_code_loaded(void)
 {
-    if (!settings.tallies && settings.tool != TOOL_DEBUG)
+    if (!settings.tallies && !settings.debugs)
         return;
     struct reply reply = ask_driver(CONNECTION_REPORT, (struct message){REQUEST_LOADED}, NULL);
     OBSERVE(code_loaded, reply.data, reply.length);
@@ -44,8 +44,12 @@ bool is_coarse_pool(uint64_t pool)
 
 void journal_write(uint32_t kind, const void *entry, size_t size)
 {
-    tell_driver(CONNECTION_REPORT,
-                (struct message){REQUEST_JOURNAL, kind, code_epoch(), .length = size}, entry);
+    struct reply reply =
+        ask_driver(CONNECTION_REPORT,
+                   (struct message){REQUEST_JOURNAL, kind, code_epoch(), .length = size}, entry);
+    if (reply.length)
+        OBSERVE(finding_worded, entry, reply.data);
+    free(reply.data);
 }
 
 /* Up to the last active lane, at least. Only a flat or global address has an upper half. */

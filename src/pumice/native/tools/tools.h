@@ -7,7 +7,7 @@
 #include "wave/routines/routines.h"
 #include "wave/routines/spaces.h"
 
-extern HIDDEN const struct observer checker, tracer, profiler, debugger;
+extern HIDDEN const struct observer checker, tracer, profiler;
 extern HIDDEN const struct scheduler shuffler;
 
 /* Put our function into one of HSA's tables, and keep the one that was there. */
@@ -26,6 +26,9 @@ void lane_addresses(const struct watched *watched, uint64_t addresses[MAX_LANES]
 void python_notice_cupy(void);
 bool hip_is_wrapped(const char *name);
 void *hip_symbol(void *library, const char *name);
+
+/* debug/debug.c. It keeps the observer that there is. */
+void debugger_attach(void);
 
 /* tallies.c */
 void tallies_enter(struct wave *wave, enum exit exit);

@@ -74,6 +74,7 @@ struct observer {
     void *(*address_for)(size_t size, int protection);    /* a hint for an anonymous mapping */
     void (*foreign_queue_created)(void);                  /* by other code than the Python API */
     void (*code_loaded)(const char *answer, size_t size); /* the driver's */
+    void (*finding_worded)(const void *finding, const char *text);
     void (*unmapped)(uint64_t address, uint64_t size);
     void (*freed)(void *block); /* by the program, just before libc hears of it */
     void (*dispatch_started)(struct dispatch *);
@@ -89,6 +90,7 @@ struct observer {
     void (*unit_entered)(struct wave *, enum exit); /* EXIT_NEXT at its start */
     void (*wave_ended)(struct wave *);
     void (*wave_failed)(struct wave *, const struct report *);
+    bool (*holds_back)(struct wave *);                     /* from compiled code */
     enum exit (*run_op)(struct wave *, const struct op *); /* in the first tier's place */
     enum verdict (*access)(struct wave *, struct watched *);
     /* Gives the number of an origin, or -1 for what VERDICT_REDO means. */

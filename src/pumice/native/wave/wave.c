@@ -69,8 +69,8 @@ static enum exit run_threaded(struct worker *worker, struct wave *wave, bool may
     const struct unit *unit = variant->unit;
     for (;; may_enter = true) {
         struct version *version = atomic_load_explicit(&variant->version, memory_order_acquire);
-        bool has_entry =
-            version && may_enter && !wave->is_tainted && version->entries[wave->block].enterable;
+        bool has_entry = version && may_enter && !wave->is_tainted &&
+                         version->entries[wave->block].enterable && !OBSERVE(holds_back, wave);
         if (has_entry && version_enter(version, wave))
             return EXIT_NEXT;
         struct block_profile *profile = &variant->blocks[wave->block];
@@ -116,7 +116,8 @@ static void account(struct wave *wave, enum exit exit)
     if (exit == EXIT_DEOPTIMIZE && wave->guard_site >= 0 &&
         variant->guard_failures[wave->guard_site] < ENOUGH_RUNS)
         variant->guard_failures[wave->guard_site]++;
-    if (exit == EXIT_DEOPTIMIZE || (exit == EXIT_YIELD && wave->version != variant->version))
+    if (exit == EXIT_DEOPTIMIZE || (exit == EXIT_YIELD && wave->version != variant->version) ||
+        ((exit == EXIT_YIELD || exit == EXIT_SLEEP) && OBSERVE(holds_back, wave)))
         version_leave(wave);
 }
 

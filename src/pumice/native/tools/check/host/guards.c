@@ -101,7 +101,8 @@ static bool let_through(uint64_t address, ucontext_t *context)
         return is_the_programs;
     }
     protect(address & -PAGE, PAGE, false);
-    if (context && it->steps && stepping.count < LENGTH(stepping.pages)) {
+    /* gdb would take the step's trap for its own. */
+    if (context && !settings.debugs && it->steps && stepping.count < LENGTH(stepping.pages)) {
         it->steps--;
         stepping.pages[stepping.count++] = address & -PAGE;
         context->uc_mcontext.gregs[REG_EFL] |= TRAP_FLAG;

@@ -1,0 +1,1 @@
+"""A code object, made over for stock gdb."""
