@@ -6,7 +6,8 @@ that may become EXEC, the registers that are surely written in all of that mask'
 
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 from typing import NamedTuple
 
 from pumice.isa.instruction import EXEC, FLAT_SCRATCH, VECTOR_REGISTERS, Slot
@@ -33,6 +34,7 @@ _WRITES = Op.WRITE_SCALAR, Op.WRITE_VECTOR
 _ACCUMULATES = re.compile(r"mac|dot.c_|swap|s_(add|mul)k|s_cmpk|s_setreg|s_store")
 # Compilers keep lane masks in registers whose other bits are never written, and spill any register.
 _CARRIES_ANYTHING = re.compile(r"s_(and|or|xor)(n.)?_b|v_(read|write)lane")
+_SPECIAL = ~VECTORS & -1 << FLAT_SCRATCH
 _ALL_LANES = -1  # the key of what holds whatever the mask is
 
 
@@ -125,16 +127,32 @@ def _carries_anything(shape: Shape) -> int:
     return 0 if not _CARRIES_ANYTHING.match(shape.name) else SCALARS if shape.is_salu else -1
 
 
+@cache
+def _copies(shape: Shape) -> list[tuple[Pattern, Pattern]]:
+    """Each register that it only copies to, and the one that it copies from."""
+    writes = (node for node in shape.template.nodes if node.op in _WRITES)
+    pairs = ((node, node.args[1]) for node in writes if node.args[1].op in READS)
+    uses = ((use_of(to), use_of(source)) for to, source in pairs)
+    return [(pattern_of([to]), pattern_of([source])) for to, source in uses if to and source]
+
+
+class _First(NamedTuple):
+    """Those of an instruction's registers that may not have been written before."""
+
+    reads: int
+    writes: int
+    copies: dict[int, int]  # from these, which leaves the others as unwritten as they are
+
+
 class _Analysis:
     def __init__(self, code: Code) -> None:
         self._entry = code.unit.entry
         self._live = code.backward(_live_before, at_jumps=-1)
         vgprs, sgprs = code.unit.source.given
-        self.given = (1 << vgprs) - 1 << V0 | (1 << sgprs) - 1 | ~VECTORS & -1 << FLAT_SCRATCH
+        self.given = (1 << vgprs) - 1 << V0 | (1 << sgprs) - 1 | _SPECIAL
         if any(_indexed(shape, Op.WRITE_SCALAR) for shape in code.shapes):
             self.given |= SCALARS
-        # For each instruction, those of its reads and writes that may be the register's first.
-        self.firsts: dict[Step, tuple[int, int]] = {}
+        self.firsts: dict[Step, _First] = {}
         code.forward({_ALL_LANES: self.given}, self._follow, _join)
 
     def _follow(self, block: Block, steps: list[Step], before: _Written) -> _Written:
@@ -142,15 +160,21 @@ class _Analysis:
         everywhere = written[_ALL_LANES]
         active = written.get(EXEC, 0) | everywhere
         for step in steps:
-            reads, operands = 0, step.instruction.operands
+            reads, operands, copies = 0, step.instruction.operands, {}
             if step.reads & ~active:
                 reads = _needed(step, self._live[step]) & ~active & ~_carries_anything(step.shape)
-            array = _array(step) & ~active if block.is_indirect else 0
-            if (writes := step.writes & ~active) or reads or array:
-                self.firsts[step] = reads | array, writes
-            active |= reads | step.writes
+                pairs = ((named(a, operands), named(b, operands)) for a, b in _copies(step.shape))
+                copies = {to: source for to, source in pairs if source & reads and to & ~_SPECIAL}
+                reads &= ~sum(set(copies.values()))
+            array, copied = _array(step) & ~active if block.is_indirect else 0, sum(copies)
+            if (writes := step.writes & ~active & ~copied) or reads or array or copies:
+                self.firsts[step] = _First(reads | array, writes, copies)
             is_whole = block.index == self._entry or step.shape.name == "v_writelane_b32"
             everywhere |= (reads | step.writes) & (-1 if is_whole else SCALARS)
+            active |= reads | step.writes
+            if copied:
+                written = {key: each & ~copied for key, each in written.items()}
+                everywhere, active = everywhere & ~copied, active & ~copied
             if step.writes & SCALARS:
                 written[EXEC] = active
                 new = [(use.number(operands), bound) for use, bound in _masks(step.shape)]
@@ -177,19 +201,24 @@ def add_probes(code: Code) -> None:
 
 def _track(code: Code, analysis: _Analysis) -> None:
     tracked = 0
-    for reads, _ in analysis.firsts.values():
-        tracked |= reads
-    for step, (reads, writes) in analysis.firsts.items() if tracked else ():
+    for reads, _, copies in analysis.firsts.values():
+        tracked |= reads | reduce(or_, (*copies, *copies.values()), 0)
+    for step, (reads, writes, copies) in analysis.firsts.items() if tracked else ():
         at, is_whole = step.instruction, step.shape.name == "v_writelane_b32"
         for each in members(reads & step.reads):
             step.before.append(probes.read(at, UNWRITTEN + 2 * each, each < V0, each))
+        for pair in copies.items():
+            to, source = (each.bit_length() - 1 for each in pair)
+            homes = UNWRITTEN + 2 * to, UNWRITTEN + 2 * source
+            step.before.append(probes.copy(at, *homes, to < V0, source < V0))
         for each in members(writes & tracked):
             step.before.append(probes.write(at, UNWRITTEN + 2 * each, each < V0 or is_whole))
     known = tracked
     for block, (step, *_) in zip(code.unit.blocks, code.blocks, strict=True):
         known |= _array(step) if block.is_indirect else 0
     for index in (code.unit.entry, *code.unit.return_points):
-        step, unwritten = code.blocks[index][0], tracked * (index == code.unit.entry)
+        step, unwritten = code.blocks[index][0], tracked & ~analysis.given
+        unwritten *= index == code.unit.entry
         step.before[:0] = [
             probes.mark_unwritten(step.instruction, UNWRITTEN + 2 * each, unwritten >> each & 1)
             for each in members(known & (1 << V0 + VECTOR_REGISTERS) - 1)

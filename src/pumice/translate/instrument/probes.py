@@ -208,6 +208,14 @@ def write(wave: Operands, lanes: Value, is_scalar: Value) -> None:
 
 
 @_probe
+def copy(wave: Operands, lanes: Value, source: Value, to_scalar: Value, is_scalar: Value) -> None:
+    """Compilers copy what they know to be unwritten, which need not taint the wave."""
+    written, unwritten = _active_or_all(wave, to_scalar), _lanes(wave, source)
+    unwritten = select(is_scalar.ne(0) & unwritten.ne(0), -1, unwritten)
+    wave.set_scalar(lanes, _lanes(wave, lanes) & ~written | unwritten & written)
+
+
+@_probe
 def read(wave: Operands, lanes: Value, is_scalar: Value, register: Value) -> None:
     """From here on, the register's shadow knows of those lanes."""
     unwritten, wanted = _lanes(wave, lanes), _active_or_all(wave, is_scalar)
