@@ -178,6 +178,13 @@ TWINS(lanes_below)
     out[t] = __popcll(__ballot(in[t] % 3) & below); // lane
 }
 
+CORRECT(ballot_in_a_pair_of_vgprs)
+{
+    unsigned long long votes = __ballot(in[t] % 3);
+    asm("" : "+v"(votes));
+    out[t] = __popcll(votes);
+}
+
 CORRECT(halves_of_a_ballot)
 {
     unsigned long long votes = __ballot(in[t] % 3);

@@ -82,7 +82,7 @@ class _Handling(NamedTuple):
 def _handling(shape: Shape) -> _Handling:
     name, sources = shape.name, [slot for slot, _ in shape.reads if slot not in (None, Slot.DST)]
     return _Handling(
-        singles=tuple((slot, bits) for slot, bits in shape.reads if slot is not None and bits == 1),
+        singles=tuple(each for each in shape.reads if each[0] is not None and each[1] in (1, 2)),
         is_logic=bool(_LOGIC.match(name)),
         is_shift=bool(_SHIFT.match(name)),
         is_ballot=shape.is_valu and "cmp" in name,
