@@ -340,7 +340,7 @@ static uint64_t check_update(struct wave *wave, const struct watched *it)
     return fast_path_store(wave, it);
 }
 
-enum verdict check_access(struct wave *wave, struct watched *it)
+__attribute__((noinline)) static enum verdict check_any(struct wave *wave, struct watched *it)
 {
     struct checked_wave *state = checked(wave);
     if (it->how & WATCH_STATES) {
@@ -354,19 +354,30 @@ enum verdict check_access(struct wave *wave, struct watched *it)
     if (state->polled_count)
         flags_settle(state, it);
     uint64_t lanes;
-    if (it->access.space == SPACE_PRIVATE) {
+    if (it->access.space == SPACE_PRIVATE)
         lanes = scratch_passes(wave, it) ? 0 : it->mask;
-    } else if (it->how & WATCH_STORE) {
+    else if (it->how & WATCH_STORE)
         lanes = check_update(wave, it);
-    } else if (it->access.space == SPACE_LDS && !it->low && !(it->how & WATCH_ACQUIRES) &&
-               lds_load_is_put_off(wave, it)) {
-        return VERDICT_PERFORM;
-    } else if (it->strides || it->low) {
+    else if (it->strides || it->low)
         lanes = it->how & WATCH_ACQUIRES ? it->mask : fast_path_load(wave, it);
-    } else if (it->how & WATCH_SCALAR && (it->address ^ state->dispatch->kernarg) < PAGE) {
-        return VERDICT_PERFORM;
-    } else if (!(lanes = check_uniform(wave, it)) && it->how & WATCH_SCALAR) {
+    else if (!(lanes = check_uniform(wave, it)) && it->how & WATCH_SCALAR)
         return is_open(it->address) ? VERDICT_PERFORM : VERDICT_DONE;
-    }
     return lanes ? check_fully(wave, it, lanes) : VERDICT_PERFORM;
+}
+
+enum verdict check_access(struct wave *wave, struct watched *it)
+{
+    const struct checked_wave *state = checked(wave);
+    if (it->access.space == SPACE_LDS) {
+        if ((it->how & ~(WATCH_SECOND | WATCH_IN_PLACE)) == WATCH_LOAD && !it->low &&
+            lds_load_is_put_off(wave, it))
+            return VERDICT_PERFORM;
+    } else if (it->how & WATCH_SCALAR && !(it->how & WATCH_STATES) &&
+               (it->address ^ state->dispatch->kernarg) < PAGE) {
+        if (!are_mapped(it->address, it->address + it->access.size - 1))
+            return VERDICT_PERFORM;
+        it->buffer = (char *)it->address;
+        return VERDICT_DONE;
+    }
+    return check_any(wave, it);
 }

@@ -134,6 +134,11 @@ struct checked_workgroup {
     uint32_t ended;          /* one more than the number of a wave that has, or zero */
     uint32_t put_off_count;
     struct put_off_load put_off[1024];
+    struct known_site {
+        uint64_t place;
+        const struct launch_record *launch;
+        const struct array_site *site;
+    } sites[512];
     struct wave_checks checks;
 };
 

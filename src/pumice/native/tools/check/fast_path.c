@@ -208,6 +208,7 @@ INLINE bool line_passes(const struct pass *pass, struct row row)
 
 INLINE bool history_passes(const struct pass *pass, struct row row)
 {
+#pragma clang loop unroll(disable)
     for (uint64_t at = row.at, next; at < row.end; at = next) {
         next = MIN((at | (LINE - 1)) + 1, row.end);
         uint32_t lane = MIN(row.lane + ((uint32_t)(at - row.at) >> row.shift), MAX_LANES - 1);
@@ -226,6 +227,8 @@ INLINE void define(uint8_t *states, size_t size)
         *(uint32_t *)states = UINT32_MAX;
     else if (size == LINE)
         memset(states, DEFINED, LINE);
+    else if (size == 2 * LINE)
+        memset(states, DEFINED, 2 * LINE);
     else
         memset(states, DEFINED, size);
 }
@@ -250,9 +253,9 @@ INLINE void look_ahead(const struct pass *pass, struct row row)
     const struct region *region = pass->region;
     const struct history *history = pass->action == ACTION_LOAD ? &region->loads : &region->stores;
     __builtin_prefetch(&history->lines[(2 * row.end - row.at) / LINE]);
-    for (uint64_t at = row.end; at < 2 * row.end - row.at; at += LINE) {
-        __builtin_prefetch((void *)((uintptr_t)region->states + at));
-        __builtin_prefetch((void *)(region->base + at));
+    for (uint64_t at = 0; at <= LINE; at += LINE) {
+        __builtin_prefetch((void *)((uintptr_t)region->states + row.end + at));
+        __builtin_prefetch((void *)(region->base + row.end + at));
     }
 }
 
@@ -348,15 +351,33 @@ INLINE uint64_t lanes_not_summarized(const struct pass *pass, uint64_t mask, uin
                                      const uint32_t *offsets, uint32_t size)
 {
     const struct history *loads = &pass->region->loads;
+    const uint8_t *states = pass->region->states;
     uint64_t rest = 0;
-    uint32_t dwords = (1 << (size + 3) / 4) - 1;
     FOR_EACH_LANE (lane, mask) {
         uint64_t at = start + offsets[lane];
         const struct line *line = &loads->lines[at / LINE];
-        bool is_known = is_of_this_launch(pass, line->stamp) &
-                        !(dwords << (at % LINE / 4) & ~(uint32_t)line->dwords) &
-                        (at % MIN(size, 4) == 0);
-        rest |= (uint64_t)!is_known << lane;
+        uint32_t dwords = ((1 << (size + 3) / 4) - 1) << (at % LINE / 4);
+        bool is_aligned = at % MIN(size, 4) == 0;
+        if (is_of_this_launch(pass, line->stamp) && !(dwords & ~line->dwords) && is_aligned)
+            continue;
+        struct line new = {pass->stamp | STAMP_BYTES, pass->site + lane, dwords, NO_SHIFT};
+        if (size != 4 || !is_aligned || (states && !states_are_defined(states + at, 4)) ||
+            !line_takes_load(pass, at / LINE, new, dwords))
+            rest |= 1ull << lane;
+    }
+    return rest;
+}
+
+/* A counter in LDS needs only the first of its atomics since the last barrier. */
+INLINE uint64_t lanes_not_counted(const struct pass *pass, uint64_t mask, uint64_t start,
+                                  const uint32_t *offsets)
+{
+    const struct history *stores = &pass->region->stores;
+    uint64_t rest = 0, since = pass->bound, span = (uint64_t)UINT32_MAX - (uint32_t)since;
+    FOR_EACH_LANE (lane, mask) {
+        uint64_t at = start + offsets[lane], stamp = stores->stamp[at / 4];
+        if (!stores->lines[at / LINE].is_split || !(stamp & STAMP_ATOMIC) || stamp - since > span)
+            rest |= 1ull << lane;
     }
     return rest;
 }
@@ -378,6 +399,9 @@ INLINE uint64_t by_lanes(struct wave *wave, const struct watched *it, enum actio
     if (pass.summarizes && !is_row)
         left = size == 4 ? lanes_not_summarized(&pass, left, start, offsets, 4)
                          : lanes_not_summarized(&pass, left, start, offsets, size);
+    if (action == ACTION_ATOMIC && is_lds && size == 4 && !pass.minds_loads &&
+        !(pass.stamp & STAMP_SIGNALS))
+        left = lanes_not_counted(&pass, left, start, offsets);
     for (failed = 0; left;) {
         uint32_t lane = __builtin_ctzll(left), end = is_row ? 64 - __builtin_clzll(left) : lane + 1;
         while (action != ACTION_ATOMIC && end < MAX_LANES && left >> end & 1 &&

@@ -52,10 +52,12 @@ INLINE uint32_t site_of(const struct wave *wave)
     return (wave->entry + wave->pc) >> 2 << SITE_PC;
 }
 
-/* One bound serves a whole launch, so that its threads do not keep writing it. */
+/* One bound serves a whole launch, or in LDS the time between two barriers, so that it is seldom
+ * written. */
 INLINE uint64_t bound_of(const struct checked_wave *state, bool is_lds)
 {
-    return is_lds ? stamp_of(state)
+    struct past past = past_of(state, is_lds);
+    return is_lds ? past.mine + past.passed
                   : ((uint64_t)state->dispatch->launch->end << STAMP_WORKGROUP) - 1;
 }
 

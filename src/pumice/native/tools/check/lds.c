@@ -29,6 +29,18 @@ __attribute__((noinline)) static bool lanes_are_defined(const struct region *lds
     return true;
 }
 
+/* The array that the instruction counts from, which takes a search to find. */
+INLINE const struct array_site *site_of_load(struct wave *wave, const struct watched *it)
+{
+    const struct checked_wave *state = checked(wave);
+    uint64_t place = wave->entry + wave->pc + (it->how & WATCH_SECOND ? 2 : 0);
+    struct known_site *known =
+        &state->workgroup->sites[place / 2 % LENGTH(state->workgroup->sites)];
+    if (known->place != place || known->launch != state->dispatch->launch)
+        *known = (struct known_site){place, state->dispatch->launch, arrays_site(wave, it)};
+    return known->site;
+}
+
 bool lds_load_is_put_off(struct wave *wave, const struct watched *it)
 {
     const struct checked_wave *state = checked(wave);
@@ -51,6 +63,10 @@ bool lds_load_is_put_off(struct wave *wave, const struct watched *it)
     }
     if ((signs >> 32 || end > workgroup->lds_defined) && !lanes_are_defined(&workgroup->lds, it))
         return false;
+    const struct array_site *site = site_of_load(wave, it);
+    if (site && (signs >> 32 || (uint32_t)it->address < site->base ||
+                 end > site->base + site->size || !site->has_hit || site->outside))
+        arrays_check(wave, it);
     load->stamp = stamp_of(state);
     load->mask = it->mask;
     load->site = site_of(wave);

@@ -1,7 +1,7 @@
 /* The accesses of code that was translated for an observer, which sees each one first. */
 #include "routines.h"
 
-static void *perform(struct wave *wave, const struct watched *it)
+INLINE void *perform(struct wave *wave, const struct watched *it)
 {
     uint32_t how = it->how & (WATCH_LOAD | WATCH_STORE);
     if (it->strides && how == WATCH_LOAD)
@@ -20,7 +20,7 @@ static void *perform(struct wave *wave, const struct watched *it)
     return it->buffer;
 }
 
-static void *watch(struct wave *wave, struct watched *watched)
+INLINE void *watch(struct wave *wave, struct watched *watched)
 {
     enum verdict verdict = watched->mask ? observer.access(wave, watched) : VERDICT_DONE;
     return verdict == VERDICT_REDO                                    ? NULL
@@ -51,7 +51,7 @@ void *watch_update(struct wave *wave, struct access access, uint64_t mask, char 
 void *watch_uniform(struct wave *wave, struct access access, uint64_t mask, char *buffer,
                     uint64_t address, uint32_t how)
 {
-    memset(buffer, 0, access.size);
+    memset(buffer, 0, 64); /* generated code gives no shorter one, and no load is longer */
     return watch(wave, &(struct watched){access, how, mask, buffer, address});
 }
 

@@ -28,7 +28,7 @@ uint32_t arrays_room_in_registers(struct wave *wave)
     return is_known ? checks->sites->size : LARGEST_TUPLE;
 }
 
-static struct array_site *site_of_access(struct wave *wave, const struct watched *it)
+struct array_site *arrays_site(struct wave *wave, const struct watched *it)
 {
     const struct wave_checks *checks = checks_with_sites(wave);
     struct array_site *site = checks->sites;
@@ -77,7 +77,7 @@ static void report_outside(struct array_site *site)
 
 void arrays_check(struct wave *wave, const struct watched *it)
 {
-    struct array_site *site = site_of_access(wave, it);
+    struct array_site *site = arrays_site(wave, it);
     if (!site)
         return;
     bool hits = is_ramp_inside(wave, it, site);

@@ -49,6 +49,7 @@ void flights_land(struct wave *wave, uint32_t queue, uint32_t ticket);
 void flights_pass_barrier(const struct workgroup *workgroup);
 
 /* arrays.c */
+struct array_site *arrays_site(struct wave *wave, const struct watched *it); /* or NULL */
 void arrays_check(struct wave *wave, const struct watched *it);
 uint32_t arrays_room_in_registers(struct wave *wave); /* in bytes */
 
