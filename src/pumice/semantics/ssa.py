@@ -187,6 +187,7 @@ class Watch(IntFlag):
     ALIGNS = auto()
     RELEASES = auto()
     INVALIDATES = auto()
+    FIXED = auto()
 
 
 class Note(IntEnum):

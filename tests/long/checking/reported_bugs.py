@@ -39,7 +39,12 @@ class Program(NamedTuple):
             return [CHECKOUT / "scripts/frameworks", "run", "python", self.source]
         path = directory / f"{self.source.stem}-{self.rocm}-{self.target}"
         compiler = {
-            ".hip": ["hipcc", self.source, "-std=c++17", f"--offload-arch={self.target}"],
+            ".hip": [
+                "hipcc",
+                self.source,
+                "-std=c++17",
+                f"--offload-arch={self.target.split(',')[0]}",
+            ],
             ".cpp": ["g++", self.source, *LIBRARIES],
             ".f90": [
                 "gfortran",

@@ -165,6 +165,8 @@ class Accesses:
         form, address = self._routine_address(node)
         if not access.watch:
             return ir.call(f"pumice_{node.op}_{form}", "ptr", *common, *address)
+        if form == "ramp" and all(isinstance(each, int) for each in self._address(node)[1]):
+            flags |= Watch.FIXED
         how = integer(access.watch | int(flags))
         result = ir.call(f"pumice_watch_{form}", "ptr", *common, *address, how)
         if node.op is Op.LOAD:

@@ -369,7 +369,9 @@ enum verdict check_access(struct wave *wave, struct watched *it)
 {
     const struct checked_wave *state = checked(wave);
     if (it->access.space == SPACE_LDS) {
-        if ((it->how & ~(WATCH_SECOND | WATCH_IN_PLACE)) == WATCH_LOAD && !it->low &&
+        uint32_t how = it->how & ~(WATCH_SECOND | WATCH_IN_PLACE);
+        if ((how == (WATCH_LOAD | WATCH_FIXED) ||
+             (how == WATCH_LOAD && !it->low && !it->strides)) &&
             lds_load_is_put_off(wave, it))
             return VERDICT_PERFORM;
     } else if (it->how & WATCH_SCALAR && !(it->how & WATCH_STATES) &&

@@ -120,7 +120,7 @@ struct checked_dispatch {
 
 struct put_off_load {
     uint64_t stamp, mask;
-    int64_t strides[LANE_BITS];
+    const int64_t *strides;
     uint32_t site, start, size;
 };
 
@@ -135,9 +135,9 @@ struct checked_workgroup {
     uint32_t put_off_count;
     struct put_off_load put_off[1024];
     struct known_site {
-        uint64_t place;
         const struct launch_record *launch;
-        const struct array_site *site;
+        const int64_t *strides;
+        uint32_t site, span, first, starts;
     } sites[512];
     struct wave_checks checks;
 };

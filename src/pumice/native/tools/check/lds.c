@@ -2,8 +2,6 @@
  * nothing can race; so their history is written only if a store comes after all. */
 #include "history.h"
 
-typedef int64_t stride_vector __attribute__((ext_vector_type(4), aligned(8)));
-
 void lds_pass_barrier(struct checked_workgroup *workgroup)
 {
     const struct region *lds = &workgroup->lds;
@@ -29,50 +27,45 @@ __attribute__((noinline)) static bool lanes_are_defined(const struct region *lds
     return true;
 }
 
-/* The array that the instruction counts from, which takes a search to find. */
-INLINE const struct array_site *site_of_load(struct wave *wave, const struct watched *it)
+/* Where a ramp may start with no word to arrays.c, which needs to hear of one that is inside. */
+__attribute__((noinline)) static void learn_site(struct wave *wave, const struct watched *it,
+                                                 const int64_t *strides, struct known_site *known)
 {
-    const struct checked_wave *state = checked(wave);
-    uint64_t place = wave->entry + wave->pc + (it->how & WATCH_SECOND ? 2 : 0);
-    struct known_site *known =
-        &state->workgroup->sites[place / 2 % LENGTH(state->workgroup->sites)];
-    if (known->place != place || known->launch != state->dispatch->launch)
-        *known = (struct known_site){place, state->dispatch->launch, arrays_site(wave, it)};
-    return known->site;
+    arrays_check(wave, it);
+    const struct array_site *site = arrays_site(wave, it);
+    uint64_t span = it->access.size;
+    for (uint32_t bit = 0; 1u << bit < wave->size; bit++)
+        span += (uint64_t)strides[bit] < MAX_LDS ? strides[bit] : MAX_LDS;
+    uint32_t base = site ? site->base : 0, size = site ? site->size : MAX_LDS;
+    bool is_quiet = span <= size && (!site || (site->has_hit && !site->outside));
+    *known = (struct known_site){checked(wave)->dispatch->launch,
+                                 strides,
+                                 site_of(wave) | !!(it->how & WATCH_SECOND),
+                                 span,
+                                 base,
+                                 is_quiet ? size - span + 1 : 0};
 }
 
 bool lds_load_is_put_off(struct wave *wave, const struct watched *it)
 {
+    static const int64_t uniform[LANE_BITS];
     const struct checked_wave *state = checked(wave);
     struct checked_workgroup *workgroup = state->workgroup;
     if (workgroup->put_off_count == LENGTH(workgroup->put_off) ||
         !bound_is_past(workgroup->lds.stores.bound, past_of(state, true), true))
         return false;
-    struct put_off_load *load = &workgroup->put_off[workgroup->put_off_count];
-    uint64_t end = (uint32_t)it->address + it->access.size, signs = 0;
-    if (it->strides) {
-        const int64_t *strides = it->strides;
-        int64_t last = wave->size == 64 ? strides[5] : 0;
-        *(stride_vector *)load->strides = *(stride_vector *)strides;
-        load->strides[4] = strides[4];
-        load->strides[5] = last;
-        end += strides[0] + strides[1] + strides[2] + strides[3] + strides[4] + last;
-        signs = strides[0] | strides[1] | strides[2] | strides[3] | strides[4] | last;
-    } else {
-        memset(load->strides, 0, sizeof load->strides);
-    }
-    if ((signs >> 32 || end > workgroup->lds_defined) && !lanes_are_defined(&workgroup->lds, it))
+    const int64_t *strides = it->strides ?: uniform;
+    uint32_t site = site_of(wave), start = it->address, is_second = !!(it->how & WATCH_SECOND);
+    struct known_site *known =
+        &workgroup->sites[((site >> SITE_PC) + is_second) % LENGTH(workgroup->sites)];
+    if (known->site != (site | is_second) || known->launch != state->dispatch->launch ||
+        known->strides != strides || start - known->first >= known->starts)
+        learn_site(wave, it, strides, known);
+    if ((uint64_t)start + known->span > workgroup->lds_defined &&
+        !lanes_are_defined(&workgroup->lds, it))
         return false;
-    const struct array_site *site = site_of_load(wave, it);
-    if (site && (signs >> 32 || (uint32_t)it->address < site->base ||
-                 end > site->base + site->size || !site->has_hit || site->outside))
-        arrays_check(wave, it);
-    load->stamp = stamp_of(state);
-    load->mask = it->mask;
-    load->site = site_of(wave);
-    load->start = it->address;
-    load->size = it->access.size;
-    workgroup->put_off_count++;
+    workgroup->put_off[workgroup->put_off_count++] =
+        (struct put_off_load){stamp_of(state), it->mask, strides, site, start, it->access.size};
     return true;
 }
 
