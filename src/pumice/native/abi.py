@@ -9,7 +9,8 @@ FIRST_VGPR, FIRST_NAN_ORIGIN = 256, 64
 LDS_MARGIN, PAGE_BITS, ADDRESS_BITS = 3 << 18, 12, 47
 PAGE = 1 << PAGE_BITS
 PAGE_IS_SHARED, PREFETCHERS = 0x80, 24
-COUNTER_RELEASES, COUNTER_INVALIDATIONS = 14, 15
+COUNTER_WAITS, COUNTER_RELEASES, COUNTER_INVALIDATIONS = 13, 14, 15
+POLL_COST = 10_000
 SCALAR_SHADOWS, MODE_SHADOWED = 256, 1 << 28
 INFO_WAVE_SHIFT, INFO_FIRST_SHIFT, PACKED_ID_BITS, LDS_GRANULE = 6, 31, 10, 512
 NO_GUARD, EXEC_GUARD = -1, -2
@@ -67,7 +68,8 @@ class Op(Structure):
 class Block(Structure):
     _fields_ = (
         *fields(c_uint32, "first count next target"),
-        *fields(c_uint16, "is_return_point awaits_others"),
+        ("is_return_point", c_uint16),
+        *fields(c_uint8, "awaits_others polls"),
     )
 
 

@@ -187,6 +187,8 @@ class Watch(IntFlag):
     ALIGNS = auto()
     RELEASES = auto()
     INVALIDATES = auto()
+    WAITS = auto()
+    SCOPED = auto()
     FIXED = auto()
 
 

@@ -21,6 +21,8 @@ from pumice.translate.template import FixedMode, Template, template
 
 _LONGEST_BLOCK = 256  # LLVM's scheduler is quadratic in a block's length
 _MOST_REMEMBERED = 100_000
+_LONGEST_POLL = 12  # in blocks
+_LOOKING = "v_cmp", "v_mov", "v_dual_mov", "v_cndmask", "v_and_", "v_mbcnt", "v_readfirst"
 _NO_RETURN = {Exit.JUMP, Exit.END, Exit.TRAP, Exit.UNSUPPORTED}
 
 
@@ -34,6 +36,7 @@ class Block:
     is_indirect: bool = False  # its instruction names a register through another
     is_coherent: bool = False  # with other workgroups: a fence, or a load or atomic that may poll
     awaits_others: bool = False  # of the workgroup's waves, before it starts
+    polls: bool = False  # it heads a loop that only looks at what others write
     next: int | None = None
     target: int | None = None
 
@@ -75,6 +78,12 @@ def _is_coherent(effects: Template) -> bool:
         or (node.op is Op.ATOMIC and returns and node.detail.space is not Space.LDS)
         for node in effects.nodes
     )
+
+
+def _works(step: _Step) -> bool:
+    form = step.instruction.form
+    computes = form.encoding in VECTOR_ALU and not form.name.startswith(_LOOKING)
+    return computes or Op.STORE in step.effects.ops or step.effects.exit is Exit.BARRIER
 
 
 class _Steps:
@@ -121,6 +130,11 @@ class Unit:
             self._cut_all()
             for offset in stores:
                 self.blocks[self._indices[offset]].awaits_others = True
+        for end in self.blocks:
+            if end.target is not None and end.index - _LONGEST_POLL < end.target <= end.index:
+                self.blocks[end.target].polls |= self._polls(
+                    self.blocks[end.target : end.index + 1]
+                )
 
     def template(self, instruction: Instruction) -> Template:
         return template(self.machine, instruction.form, self.fixed_mode)
@@ -175,6 +189,10 @@ class Unit:
                 self._starts.add(offset)
         self._starts.add(offset)
         return targets
+
+    def _polls(self, loop: list[Block]) -> bool:
+        steps = (self._steps[each.offset] for block in loop for each in block.instructions)
+        return any(block.is_coherent for block in loop) and not any(map(_works, steps))
 
     def _index(self, instruction: Instruction, indexed: int) -> Instruction:
         """Mark an instruction under s_set_gpr_idx_on, which is followed in straight code only."""

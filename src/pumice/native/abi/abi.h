@@ -36,7 +36,8 @@ enum { PACKED_ID_BITS = 10, LDS_GRANULE = 512 };
 enum { PAGE_IS_SHARED = 0x80 }; /* in the page table: shared memory, which the process may unmap */
 enum { LDS_MARGIN = 3 << 18, PAGE_BITS = 12, ADDRESS_BITS = 47 };
 enum { PREFETCHERS = 24 };
-enum { COUNTER_RELEASES = 14, COUNTER_INVALIDATIONS = 15 }; /* a wave's, under the checker */
+enum { COUNTER_WAITS = 13, COUNTER_RELEASES, COUNTER_INVALIDATIONS }; /* under the checker */
+enum { POLL_COST = 10000 }; /* of a wave's budget, for each round of a loop that polls */
 enum { NO_GUARD = -1, EXEC_GUARD = -2 };
 
 enum exit {
@@ -149,7 +150,8 @@ struct op {
 
 struct block {
     uint32_t first, count, next, target;
-    uint16_t is_return_point, awaits_others;
+    uint16_t is_return_point;
+    uint8_t awaits_others, polls;
 };
 
 /* The second tier: a version is a version_header, a block_entry for each block, the facts, then a

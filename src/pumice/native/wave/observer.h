@@ -24,7 +24,9 @@ enum {
     WATCH_ALIGNS = 1 << 25,       /* a scalar load, with ~(the bits that it drops << 1) as mask */
     WATCH_RELEASES = 1 << 26,     /* these two are no accesses, and raise a counter of the wave */
     WATCH_INVALIDATES = 1 << 27,
-    WATCH_FIXED = 1 << 28, /* its strides are constants, which last as long as the code */
+    WATCH_WAITS = 1 << 28,  /* likewise, for its stores and atomics */
+    WATCH_SCOPED = 1 << 29, /* its encoding has the scope of a device or more */
+    WATCH_FIXED = 1 << 30,  /* its strides are constants, which last as long as the code */
 };
 
 /* What generated code tells the checker of some lanes, with two numbers. A distance is to an

@@ -99,10 +99,11 @@ static enum exit run_threaded(struct worker *worker, struct wave *wave, bool may
             worker->heat = 0;
         }
         wave->block = exit == EXIT_BRANCH ? block->target : block->next;
-        wave->budget -= block->count;
+        const struct block *next = &unit->blocks[wave->block];
+        wave->budget -= block->count + (next <= block && next->polls ? POLL_COST : 0);
         if (exit > EXIT_BRANCH)
             return exit;
-        if (unit->blocks[wave->block].awaits_others)
+        if (next->awaits_others)
             return EXIT_CATCH_UP;
         if (wave->budget <= 0)
             return EXIT_YIELD;
@@ -171,6 +172,8 @@ enum exit wave_go_on(struct worker *worker, struct wave *wave, enum exit exit)
     for (;;) {
         if (wave->version)
             account(wave, exit);
+        if (exit == EXIT_YIELD && wave->variant->unit->blocks[wave->block].polls)
+            return EXIT_SLEEP; /* so that the workgroups that it waits for are started */
         if (exit == EXIT_END || exit == EXIT_BARRIER || exit == EXIT_YIELD)
             return exit;
         if (exit == EXIT_SLEEP && !waits_for_host(worker, wave))

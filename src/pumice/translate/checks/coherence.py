@@ -20,7 +20,11 @@ _FLOAT_ATOMICS = {
     *(Atomic.FADD, Atomic.FMIN, Atomic.FMAX, Atomic.FCOMPARE_SWAP),
     *(Atomic.PACKED_HALF_ADD, Atomic.PACKED_BFLOAT_ADD),
 }
-_SCOPES: dict[Scope | None, Watch] = {Scope.WORKGROUP: Watch.NARROW, Scope.DEVICE: Watch.ONE_GPU}
+_SCOPES: dict[Scope | None, Watch] = {
+    Scope.WORKGROUP: Watch.NARROW,
+    Scope.DEVICE: Watch.SCOPED | Watch.ONE_GPU,
+    Scope.SYSTEM: Watch.SCOPED,
+}
 _NEAR = 24  # instructions
 
 
@@ -51,10 +55,8 @@ def _role(machine: Machine, form: Form) -> _Role:
         watch = Watch.ALIGNS
     elif access:
         watch = _SCOPES.get(scope, watch)
-        if access.op is Op.STORE and scope and scope > Scope.WORKGROUP:
-            watch |= Watch.SIGNALS
-        if access.op is Op.ATOMIC and scope is Scope.SYSTEM:
-            watch |= Watch.SIGNALS
+        if scope is Scope.SYSTEM or (scope is Scope.DEVICE and access.op is Op.STORE):
+            watch |= Watch.SIGNALS if access.op is not Op.LOAD else 0
         is_whole = target.generation >= Generation.GFX12 or Feature.CDNA3 in target.features
         if access.op is Op.ATOMIC and access.detail.atomic in _FLOAT_ATOMICS and not is_whole:
             watch |= Watch.NEEDS_COARSE
@@ -75,10 +77,10 @@ def mark(unit: Unit) -> None:
     target = find_target(machine.target)
     roles = [_role(machine, each.form) for each in code]
     marks = [role.watch for role in roles]
-    if Feature.CDNA3 not in target.features:
-        for n, (each, role) in enumerate(zip(code, roles, strict=True)):
-            if role.waits and _waits_for_stores(machine, each.form, each.operands):
-                marks[n] |= Watch.RELEASES
+    waits = Watch.WAITS if Feature.CDNA3 in target.features else Watch.WAITS | Watch.RELEASES
+    for n, (each, role) in enumerate(zip(code, roles, strict=True)):
+        if role.waits and _waits_for_stores(machine, each.form, each.operands):
+            marks[n] |= waits
     has_scopes = target.generation >= Generation.GFX12 or Feature.CDNA3 in target.features
     for n in _signals(roles, marks, target.generation, has_scopes):
         marks[n] |= Watch.SIGNALS

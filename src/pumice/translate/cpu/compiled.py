@@ -124,6 +124,7 @@ class CompiledUnit:
         elif successor <= block.index:
             self._entries.add(successor)
             length = block.first + len(block.instructions) - self._unit.blocks[successor].first
+            length += abi.POLL_COST * self._unit.blocks[successor].polls
             budget = self._frame.field("budget")
             left = ir.op("sub", ir.load("i32", budget, align=4), length)
             ir.store(left, budget, align=4)

@@ -64,6 +64,7 @@ def encode(source: Source) -> tuple[bytes, dict[int, Handler]]:
                 target=block.target or 0,
                 is_return_point=block.index in returns,
                 awaits_others=block.awaits_others,
+                polls=block.polls,
             )
         )
     extent = unit.extent.start - entry, len(unit.extent)

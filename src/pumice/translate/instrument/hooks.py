@@ -37,6 +37,7 @@ _CLASSES = {
     Encoding.DS: Counter.LDS,
 }
 _FENCE_COUNTERS = {
+    Watch.WAITS: abi.COUNTER_WAITS,
     Watch.RELEASES: abi.COUNTER_RELEASES,
     Watch.INVALIDATES: abi.COUNTER_INVALIDATIONS,
 }

@@ -330,10 +330,9 @@ static uint64_t check_update(struct wave *wave, const struct watched *it)
     bool is_atomic = it->how & WATCH_LOAD;
     if (workgroup->put_off_count && it->access.space != SPACE_GLOBAL)
         lds_catch_up(checked(wave));
-    if (wave->counters[COUNTER_RELEASES])
-        flags_note_release(wave);
+    flags_catch_up(wave);
     if (is_atomic || it->how & WATCH_SIGNALS)
-        flags_signal(wave, is_atomic);
+        flags_signal(wave, it);
     if (is_atomic)
         return it->how & WATCH_ACQUIRES ? it->mask : fast_path_atomic(wave, it);
     workgroup->has_stored |= it->access.space != SPACE_LDS;
@@ -352,7 +351,7 @@ __attribute__((noinline)) static enum verdict check_any(struct wave *wave, struc
     if (it->access.space == SPACE_LDS || it->access.space == SPACE_PRIVATE)
         arrays_check(wave, it);
     if (state->polled_count)
-        flags_settle(state, it);
+        flags_settle(wave, it);
     uint64_t lanes;
     if (it->access.space == SPACE_PRIVATE)
         lanes = scratch_passes(wave, it) ? 0 : it->mask;

@@ -76,6 +76,7 @@ static void start_workgroup(struct dispatch *dispatch, struct workgroup *workgro
     state->serial = its->launch->first + id[0] + counts[0] * (id[1] + counts[1] * id[2]);
     state->step = state->barrier_step = state->put_off_count = 0;
     state->seen_at = state->acquired_at = state->lds_defined = state->has_stored = 0;
+    state->waited = 0;
     state->counter = NULL;
     state->ended = 0;
     wave_checks_start(&state->checks);
@@ -96,7 +97,8 @@ static void start_wave(struct wave *wave, uint32_t index)
     state->polled_count = state->scratch.known = state->request.lanes = state->polls_host = 0;
     state->identity = (uint64_t)state->workgroup->serial << STAMP_WORKGROUP | index << STAMP_WAVE;
     state->seen_at = state->acquired_at = state->has_seen_neighbour = state->has_polled = 0;
-    wave->counters[COUNTER_RELEASES] = wave->counters[COUNTER_INVALIDATIONS] = 0;
+    wave->counters[COUNTER_WAITS] = wave->counters[COUNTER_RELEASES] =
+        wave->counters[COUNTER_INVALIDATIONS] = 0;
     state->depth = state->must_redo = wave->is_tainted = false;
 }
 
@@ -118,9 +120,8 @@ static void end_wave(struct wave *wave)
 {
     struct checked_workgroup *state = checked(wave)->workgroup;
     if (checked(wave)->polled_count)
-        flags_settle(checked(wave), NULL);
-    if (wave->counters[COUNTER_RELEASES])
-        flags_note_release(wave);
+        flags_settle(wave, NULL);
+    flags_catch_up(wave);
     state->ended = state->ended ? state->ended : checked(wave)->index + 1;
 }
 

@@ -129,6 +129,7 @@ struct checked_workgroup {
     uint32_t serial, step, barrier_step;
     uint32_t seen_at, acquired_at; /* as for a wave, but before the last barrier */
     uint32_t lds_defined;          /* all of LDS below this is */
+    uint32_t waited;               /* the steps whose atomics a wait has followed */
     bool has_stored;               /* to global memory, since its last release */
     const uint64_t *counter; /* the last entry in which its atomic replaced another's access */
     uint32_t ended;          /* one more than the number of a wave that has, or zero */
@@ -150,12 +151,15 @@ struct checked_wave {
     uint32_t seen_at, acquired_at; /* the ticks of flags.c at its last sighting, and at the last
                                       that an invalidation has followed; zero for none */
     bool has_seen_neighbour;       /* a flag of its own workgroup, since the last barrier */
-    bool has_polled, acquires_at_once, polls_host, must_redo;
+    bool has_polled, polls_host, must_redo;
     uint32_t polled_count; /* the dwords that its last access may have seen a flag in */
     struct polled {
-        const struct region *region;
+        struct region *region;
         uint64_t dword;
+        uint32_t lane;
     } polled[5 * MAX_LANES];
+    struct watched poll; /* what that access was, and where */
+    uint64_t poll_pc;
     uint64_t returns[64];
     struct {
         uint64_t lanes;
@@ -310,21 +314,31 @@ void order_end(struct dispatch *dispatch);
 
 /* flags.c */
 void flags_start(void);
-void flags_note_release(struct wave *wave);
-void flags_signal(struct wave *wave, bool is_atomic);
-void flags_poll(struct wave *wave, const struct watched *it, const struct region *region,
-                uint64_t dword);
+void flags_note_waits(struct wave *wave);
+void flags_signal(struct wave *wave, const struct watched *access);
+bool flags_are_local(uint32_t site);
+bool flags_have_release(uint32_t serial);
+void flags_poll(struct wave *wave, const struct watched *it, struct region *region, uint64_t dword,
+                uint32_t lane);
 void flags_see(struct checked_wave *state, const struct region *region, uint64_t dword,
                uint64_t stamp);
 void flags_see_in_lds(struct wave *wave, const struct region *region, uint64_t dword,
                       uint64_t stamp);
-void flags_settle(struct checked_wave *state, const struct watched *next /* or NULL */);
+void flags_settle(struct wave *wave, const struct watched *next /* or NULL */);
 void flags_reach_barrier(struct wave *wave);
 enum cause flags_gap(struct wave *wave, uint64_t stamp, bool was_store, bool is_cached_load);
+
+/* Generated code only counts waits and releases, so they are noted at what comes next. */
+INLINE void flags_catch_up(struct wave *wave)
+{
+    if (wave->counters[COUNTER_WAITS] | wave->counters[COUNTER_RELEASES])
+        flags_note_waits(wave);
+}
 
 /* races.c. `offset` is within the region. */
 void races_check(struct wave *wave, const struct watched *it, struct region *region,
                  uint64_t offset, uint32_t lane);
+void races_check_poll(struct wave *wave, struct polled polled, struct entry store);
 void races_among_lanes(struct wave *wave, const struct watched *it);
 
 /* lds.c */

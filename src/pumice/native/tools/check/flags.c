@@ -15,6 +15,7 @@ struct progress {
     uint32_t serial, steps;
     uint32_t waves, wave_steps; /* these waves have published this many */
     uint32_t released;          /* and the stores of this many */
+    uint32_t waited;            /* and the atomics that return nothing of this many */
     uint32_t releases[2];       /* the steps that its last two releases began, the later first */
     uint64_t news;              /* the tick at which `released` last rose, and from what */
 };
@@ -69,17 +70,38 @@ static void publish_stores(struct progress *it, uint32_t steps)
         __atomic_store_n(&it->news, tick << 32 | before, __ATOMIC_SEQ_CST);
 }
 
+/* A stamp has no room to say that its signal has one device's scope, so such sites are kept. */
+static uint32_t *local_site(uint32_t site)
+{
+    static uint32_t sites[4096];
+    return &sites[(site >> SITE_PC) % LENGTH(sites)];
+}
+
+bool flags_are_local(uint32_t site)
+{
+    return *local_site(site) >> SITE_PC == site >> SITE_PC;
+}
+
+bool flags_have_release(uint32_t serial)
+{
+    return progress_of(serial)->serial > serial ||
+           (progress_of(serial)->serial == serial && progress_of(serial)->releases[0]);
+}
+
 static void take_step(struct checked_workgroup *workgroup)
 {
     workgroup->step = MIN(workgroup->step + 1, MOST_STEPS);
 }
 
 /* Half of the steps are kept for barriers. After those, every store counts as released. */
-void flags_note_release(struct wave *wave)
+void flags_note_waits(struct wave *wave)
 {
     struct checked_workgroup *workgroup = checked(wave)->workgroup;
-    wave->counters[COUNTER_RELEASES] = 0;
-    if (!workgroup->has_stored)
+    bool releases = wave->counters[COUNTER_RELEASES];
+    if (wave->counters[COUNTER_WAITS])
+        workgroup->waited = workgroup->step + 1;
+    wave->counters[COUNTER_WAITS] = wave->counters[COUNTER_RELEASES] = 0;
+    if (!releases || !workgroup->has_stored)
         return;
     workgroup->has_stored = false;
     if (workgroup->step < MOST_STEPS / 2)
@@ -98,8 +120,9 @@ static void note_invalidation(struct wave *wave)
 }
 
 /* Before the access, which another thread may see at once. An atomic is of the next step. */
-void flags_signal(struct wave *wave, bool is_atomic)
+void flags_signal(struct wave *wave, const struct watched *access)
 {
+    bool is_atomic = action_of(access) == ACTION_ATOMIC;
     struct checked_wave *state = checked(wave);
     struct checked_workgroup *workgroup = state->workgroup;
     struct progress *it = own_progress(workgroup->serial);
@@ -109,20 +132,23 @@ void flags_signal(struct wave *wave, bool is_atomic)
     raise_to(&it->steps, state->has_seen_neighbour ? steps : workgroup->barrier_step);
     publish_wave(it, state->identity, steps);
     publish_stores(it, it->releases[0]);
+    raise_to(&it->waited, workgroup->waited);
+    if (access->how & WATCH_ACQUIRES && access->access.space != SPACE_LDS) /* its result is used */
+        workgroup->waited = workgroup->step + 1;
+    if (access->how & WATCH_ONE_GPU && *local_site(site_of(wave)) != site_of(wave))
+        *local_site(site_of(wave)) = site_of(wave);
     note_invalidation(wave);
     workgroup->acquired_at = MAX(workgroup->acquired_at, state->acquired_at);
 }
 
 /* A plain store turns out to have been a signal. When its barriers were is no longer known. */
-static void publish_late(const struct history *stores, uint64_t dword, uint64_t stamp)
+static void publish_late(uint64_t stamp)
 {
     struct progress *it = own_progress(serial_of(stamp));
     uint32_t step = step_of(stamp), last = it->releases[0], previous = it->releases[1];
     raise_to(&it->steps, step + 1);
+    raise_to(&it->waited, step + 1);
     publish_stores(it, last <= step || last == UINT32_MAX ? last : MIN(previous, step));
-    line_open(stores, dword / LINE_DWORDS, 0);
-    __atomic_compare_exchange_n(&stores->stamp[dword], &stamp, stamp | STAMP_SIGNALS, false,
-                                __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
 }
 
 void flags_see(struct checked_wave *state, const struct region *region, uint64_t dword,
@@ -131,7 +157,13 @@ void flags_see(struct checked_wave *state, const struct region *region, uint64_t
     if (IS_IN_PAST(stamp, past_of(state, !region->base)))
         return;
     if (!(stamp & (STAMP_ATOMIC | STAMP_SIGNALS)))
-        publish_late(&region->stores, dword, stamp);
+        publish_late(stamp);
+    if (!(stamp & STAMP_SIGNALS) && (region->base || !(stamp & STAMP_ATOMIC))) {
+        uint64_t expected = stamp; /* a flag itself needs no release */
+        line_open(&region->stores, dword / LINE_DWORDS, 0);
+        __atomic_compare_exchange_n(&region->stores.stamp[dword], &expected, stamp | STAMP_SIGNALS,
+                                    false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+    }
     publish_wave(own_progress(serial_of(stamp)), stamp, step_of(stamp) + 1);
     if (!is_of_launch(state->dispatch->launch, stamp))
         order_see(state->dispatch, launch_of(serial_of(stamp)));
@@ -146,21 +178,23 @@ void flags_see_in_lds(struct wave *wave, const struct region *region, uint64_t d
     flags_see(checked(wave), region, dword, stamp);
 }
 
-void flags_poll(struct wave *wave, const struct watched *it, const struct region *region,
-                uint64_t dword)
+void flags_poll(struct wave *wave, const struct watched *it, struct region *region, uint64_t dword,
+                uint32_t lane)
 {
     struct checked_wave *state = checked(wave);
     note_invalidation(wave);
     state->has_polled = true;
-    state->acquires_at_once = it->how & WATCH_POLLS;
+    state->poll = (struct watched){it->access, it->how};
+    state->poll_pc = wave->entry + wave->pc;
     if (state->polled_count < LENGTH(state->polled))
-        state->polled[state->polled_count++] = (struct polled){region, dword};
+        state->polled[state->polled_count++] = (struct polled){region, dword, lane};
 }
 
 /* An access is checked before it is made, so it may have seen a store that came in between. And a
  * workgroup that reads back its own atomic sees those before it in the result. */
-void flags_settle(struct checked_wave *state, const struct watched *next)
+void flags_settle(struct wave *wave, const struct watched *next)
 {
+    struct checked_wave *state = checked(wave);
     bool was_guess =
         next && action_of(next) == ACTION_ATOMIC && next->access.atomic == ATOMIC_COMPARE_SWAP;
     if (state->polls_host && !was_guess)
@@ -169,10 +203,12 @@ void flags_settle(struct checked_wave *state, const struct watched *next)
     while (state->polled_count) {
         struct polled it = state->polled[--state->polled_count];
         const struct history *stores = &it.region->stores;
-        flags_see(state, it.region, it.dword, history_at(stores, it.dword).stamp);
+        struct entry store = history_at(stores, it.dword);
+        races_check_poll(wave, it, store);
+        flags_see(state, it.region, it.dword, store.stamp);
         if (&stores->stamp[it.dword] == state->workgroup->counter)
             state->seen_at = ticks;
-        if (state->acquires_at_once)
+        if (state->poll.how & WATCH_POLLS)
             state->acquired_at = MAX(state->acquired_at, state->seen_at);
     }
 }
@@ -181,10 +217,9 @@ void flags_reach_barrier(struct wave *wave)
 {
     struct checked_wave *state = checked(wave);
     struct checked_workgroup *workgroup = state->workgroup;
-    flags_settle(state, NULL);
+    flags_settle(wave, NULL);
     note_invalidation(wave);
-    if (wave->counters[COUNTER_RELEASES])
-        flags_note_release(wave);
+    flags_catch_up(wave);
     workgroup->acquired_at = MAX(workgroup->acquired_at, state->acquired_at);
     state->has_seen_neighbour = false;
 }
@@ -205,7 +240,8 @@ enum cause flags_gap(struct wave *wave, uint64_t stamp, bool was_store, bool is_
     if (!was_store || serial == workgroup->serial)
         return CAUSE_NONE;
     bool is_cached = !(stamp & (STAMP_ATOMIC | STAMP_SIGNALS));
-    if (is_cached && step >= it->released)
+    bool is_posted = (stamp & (STAMP_ATOMIC | STAMP_SIGNALS)) == STAMP_ATOMIC && is_cached_load;
+    if ((is_cached && step >= it->released) || (is_posted && step >= it->waited))
         return CAUSE_NO_RELEASE;
     note_invalidation(wave);
     uint64_t news = __atomic_load_n(&it->news, __ATOMIC_SEQ_CST);

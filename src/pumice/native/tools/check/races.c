@@ -50,20 +50,24 @@ static enum cause gap_after(const struct touch *touch, uint64_t stamp, bool was_
 }
 
 /* Whether two that are meant to meet can: each one's scope must include the other. */
-static enum cause gap_in_scope(const struct touch *touch, uint64_t store)
+static enum cause gap_in_scope(const struct touch *touch, struct entry store)
 {
     const struct checked_wave *state = checked(touch->wave);
     const struct launch_record *ours = state->dispatch->launch;
-    if (!touch->region->base || serial_of(store) == state->workgroup->serial)
+    uint32_t how = touch->it->how, serial = serial_of(store.stamp);
+    if (!touch->region->base || !serial || serial == state->workgroup->serial)
         return CAUSE_NONE;
-    enum cause cause = CAUSE_NONE;
-    if (touch->it->how & WATCH_NARROW || store & STAMP_NARROW)
-        cause = CAUSE_NARROW_SCOPE;
-    else if (store && !is_of_launch(ours, store) && launch_of(serial_of(store))->gpu != ours->gpu)
-        cause = touch->region->is_coarse         ? CAUSE_NON_COHERENT
-                : touch->it->how & WATCH_ONE_GPU ? CAUSE_NARROW_SCOPE
-                                                 : CAUSE_NONE;
-    return cause && gap_after(touch, store, true) ? cause : CAUSE_NONE;
+    bool is_narrow = how & WATCH_NARROW || store.stamp & STAMP_NARROW, is_incoherent = false;
+    if (is_of_launch(ours, store.stamp)) { /* a plain store has no scope, but may follow a fence */
+        is_narrow |= how & WATCH_SCOPED && !(how & WATCH_POLLS) &&
+                     !(store.stamp & (STAMP_ATOMIC | STAMP_SIGNALS)) && !flags_have_release(serial);
+    } else if (launch_of(serial)->gpu != ours->gpu) {
+        is_narrow |= how & WATCH_ONE_GPU || flags_are_local(store.site);
+        is_incoherent = touch->region->is_coarse;
+    }
+    if (!(is_narrow || is_incoherent) || !gap_after(touch, store.stamp, true))
+        return CAUSE_NONE;
+    return is_incoherent ? CAUSE_NON_COHERENT : CAUSE_NARROW_SCOPE;
 }
 
 static enum cause gap_after_store(const struct touch *touch, uint64_t store)
@@ -89,11 +93,13 @@ static void check_dword(const struct touch *touch, const char *data)
     struct region *region = touch->region;
     bool is_lds = !region->base, acquires = it->how & WATCH_ACQUIRES;
     uint64_t dword = touch->dword, flags = flags_of(it, action_of(it), is_lds);
-    uint64_t store = history_at(&region->stores, dword).stamp;
+    struct entry stored = history_at(&region->stores, dword);
+    uint64_t store = stored.stamp;
     uint64_t load = history_at(&region->loads, dword).stamp;
-    enum cause after_store = touch->is_atomic || acquires ? gap_in_scope(touch, store) : CAUSE_NONE;
+    enum cause after_store =
+        touch->is_atomic || acquires ? gap_in_scope(touch, stored) : CAUSE_NONE;
     if (acquires && it->how & WATCH_LOAD && !is_lds)
-        flags_poll(wave, it, region, dword);
+        flags_poll(wave, it, region, dword, touch->lane);
     if (is_lds && (acquires || (!touch->stores && store & STAMP_SIGNALS)))
         flags_see_in_lds(wave, region, dword, store);
     else if (acquires)
@@ -152,6 +158,21 @@ void races_check(struct wave *wave, const struct watched *it, struct region *reg
         touch.bytes = bytes_of_dword(at, end);
         check_dword(&touch, it->buffer + lane * size + (at - offset));
     }
+}
+
+/* For a store that has come since the poll was checked. */
+void races_check_poll(struct wave *wave, struct polled polled, struct entry store)
+{
+    const struct checked_wave *state = checked(wave);
+    const struct touch touch = {wave,         &state->poll, polled.region, past_of(state, false),
+                                polled.dword, STAMP_BYTES,  polled.lane,   true};
+    enum cause cause = gap_in_scope(&touch, store);
+    if (!cause)
+        return;
+    int32_t pc = wave->pc;
+    wave->pc = state->poll_pc - wave->entry;
+    report(&touch, &polled.region->stores, cause);
+    wave->pc = pc;
 }
 
 /* Lanes that store one value to one place do no harm, unless each has meant to add to what was

@@ -115,6 +115,16 @@ static void adopt(long result)
     guards_adopt(heap_find(*(uint64_t *)result));
 }
 
+/* HIP takes fine-grained memory from the coarse pool, if the GPU shows no other. */
+static void adopt_with(long result, unsigned flags)
+{
+    enum { FINE_OR_UNCACHED = 1 };
+    struct allocation *it = heap_find(*(uint64_t *)result);
+    if (it && flags & FINE_OR_UNCACHED)
+        it->region.is_coarse = !(it->region.is_fine = true);
+    guards_adopt(it);
+}
+
 /* Whatever else a function has on the stack, such as a hipIpcMemHandle_t. */
 struct words {
     long words[8];
@@ -128,7 +138,7 @@ struct words {
 #define COPY(each, name, to, from, stream)                                                         \
     each(name, ENQUEUES, graphs_capture_copy(arg[stream], to, from))
 #define ALLOCATORS(each)                                                                           \
-    each(hipMalloc, NAMES, adopt(a)) each(hipExtMallocWithFlags, NAMES, adopt(a))                  \
+    each(hipMalloc, NAMES, adopt(a)) each(hipExtMallocWithFlags, NAMES, adopt_with(a, c))             \
     each(hipMallocPitch, NAMES, adopt(a)) each(hipMemAllocPitch, NAMES, adopt(a))                  \
     each(hipMalloc3D, NAMES, adopt(a)) each(hipMallocManaged, NAMES, )                             \
     each(hipHostMalloc, NAMES, adopt(a)) each(hipHostAlloc, NAMES, adopt(a))                       \
