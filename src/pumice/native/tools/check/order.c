@@ -2,7 +2,7 @@
  * one and then submits another. Queues, signals and the host each have a vector clock. The
  * runtime learns of more ends than the program waits for, so the program has a clock of its own.
  */
-#include "host/calls.h"
+#include "tools/check/host/calls.h"
 
 enum { BUCKETS = 4096 };
 static const size_t MOST_LAUNCHES = 1 << 26, MOST_WORKGROUPS = UINT32_MAX;
