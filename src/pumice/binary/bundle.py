@@ -7,8 +7,6 @@ import zlib
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
-import zstandard
-
 from pumice.binary.elf import DamagedError, Elf, Strings, cut, table, unpack
 from pumice.binary.expansion import LARGEST_BUNDLE, Allowance
 from pumice.errors import Error
@@ -124,6 +122,8 @@ def _index(data: memoryview) -> tuple[list[tuple[str, int, int]], int]:
 
 def _decompress(data: memoryview, allowance: Allowance, enough: int = 0) -> tuple[memoryview, int]:
     """The plain bundle, or `enough` of it, and the size of the compressed data that was read."""
+    import zstandard
+
     what = "a compressed bundle"
     version, method = unpack(_METHOD, data, 0, what)
     if version not in _COMPRESSED_HEADERS or method > 1:

@@ -3,7 +3,6 @@
 One test of rocPRIM has a million entries, over which pyelftools takes minutes.
 """
 
-import zlib
 from bisect import bisect_right
 from collections.abc import Container, Iterator
 from enum import IntEnum
@@ -12,13 +11,11 @@ from itertools import pairwise
 from os.path import join, normpath
 from typing import Any, NamedTuple
 
-import zstandard
-
 from pumice.binary.elf import DamagedError, Elf
 from pumice.errors import Error
 
 # What reading damaged DWARF raises.
-FAILURES = Error, LookupError, TypeError, ValueError, zlib.error, zstandard.ZstdError
+FAILURES = Error, LookupError, TypeError, ValueError
 SHF_COMPRESSED, _COMPRESSION_HEADER, _LARGEST_SECTION = 0x800, 24, 1 << 31
 
 
@@ -191,12 +188,21 @@ class Dwarf:
 
 
 def _expand(data: bytes) -> bytes:
+    import zlib
+
+    import zstandard
+
     size, packed = Cursor(data, 8).fixed(8), data[_COMPRESSION_HEADER:]
     if not 0 < size <= _LARGEST_SECTION:
         raise DamagedError("a compressed section is too large")
-    if data[0] == 1:
-        return zlib.decompressobj().decompress(packed, size)
-    return zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True).read(size)
+    try:
+        if data[0] == 1:
+            return zlib.decompressobj().decompress(packed, size)
+        return (
+            zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True).read(size)
+        )
+    except (zlib.error, zstandard.ZstdError) as error:
+        raise DamagedError(f"a section does not unpack ({error})") from None
 
 
 class Unit:

@@ -1,5 +1,6 @@
 """Having a run counted, for `--coverage` and `pumice profile`."""
 
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from pumice.cli import launch
 from pumice.driver.config import Config
-from pumice.errors import on_os_error
+from pumice.driver.directory import make_directory, remove_directory
 
 
 def counted(config: Config, counts: str) -> Config:
@@ -17,12 +18,12 @@ def counted(config: Config, counts: str) -> Config:
 
 @contextmanager
 def counts_file() -> Iterator[str]:
-    import tempfile
-
-    with on_os_error("cannot create a temporary file; set TMPDIR"):
-        file = tempfile.NamedTemporaryFile(prefix="pumice-counts-")  # noqa: SIM115
-    with file:
-        yield file.name
+    directory = make_directory(f"pumice-counts-{os.urandom(6).hex()}", False)
+    try:
+        (directory / "counts").touch()
+        yield str(directory / "counts")
+    finally:
+        remove_directory(directory)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import json
 import os
 import zlib
-from base64 import b64decode, b64encode
+from binascii import a2b_base64, b2a_base64
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -61,10 +61,10 @@ class Coverage:
     def packed(self) -> str:
         """For another process, or for the file of `pumice test --resume`."""
         rows = [list(each.items()) for each in (self.lines, self.functions, self.branches)]
-        return b64encode(zlib.compress(json.dumps([*rows, self.texts]).encode())).decode()
+        return b2a_base64(zlib.compress(json.dumps([*rows, self.texts]).encode())).decode()
 
     def add(self, packed: str) -> None:
-        *rows, texts = json.loads(zlib.decompress(b64decode(packed)))
+        *rows, texts = json.loads(zlib.decompress(a2b_base64(packed)))
         for counts, each in zip((self.lines, self.functions, self.branches), rows, strict=True):
             counts.update({tuple(key): count for key, count in each})
         self.texts |= texts
@@ -83,7 +83,8 @@ class Coverage:
             records = (_record(file, *counts) for file, counts in by_file.items())
             path.write_bytes(os.fsencode("".join(f"{row}\n" for each in records for row in each)))
         if not by_file:
-            return [f"pumice: warning: {path} is empty, as no kernel has lines; build them with -g"]
+            cause = "no kernel with lines was loaded; build them with -g"
+            return [f"pumice: warning: {path} is empty, as {cause}"]
         if missing := [file for file in by_file if not os.path.exists(file)]:  # noqa: PTH110
             others = f" and {len(missing) - 1} more" * (len(missing) > 1)
             return [

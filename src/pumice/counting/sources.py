@@ -1,4 +1,4 @@
-"""Finding source files. One that is not where the DWARF says is looked for by its checksum."""
+"""Finding source files. One that is not where the DWARF says is looked for nearby."""
 
 import hashlib
 import os
@@ -53,6 +53,15 @@ class SourceFinder:
             self._found[file] = self._find(file)
         return self._found[file]
 
+    def _by_name(self, path: Path) -> Path:
+        """The one file whose path ends most like it, in a directory of the same name at least."""
+        namesakes = {each.resolve() for each in self._nearby if each.name == path.name}
+        for length in range(len(path.parts), 1, -1):
+            alike = [each for each in namesakes if each.parts[-length:] == path.parts[-length:]]
+            if alike:
+                return alike[0] if len(alike) == 1 else path
+        return path
+
     def _find(self, file: File) -> File:
         path = Path(file.path)
         is_temporary = any(part.startswith("comgr-") for part in path.parts)
@@ -66,8 +75,10 @@ class SourceFinder:
                 return b"{" not in text[len(data) :]
             return _md5(data) == checksum
 
-        if not checksum or (matches(path) if text else os.path.exists(path)):  # noqa: PTH110
+        if matches(path) if text else os.path.exists(path):  # noqa: PTH110
             return File(file.path)
+        if not checksum:
+            return File(str(self._by_name(path)))
         is_nameless = is_temporary or bool(text)
         for each in self._nearby:
             if (each.name == path.name or (is_nameless and each.suffix in _KERNELS)) and matches(

@@ -42,7 +42,7 @@ def test_the_source_and_the_options_are_in_the_key(recall):
         ["", "-Wp,-imacros,a"],
         ["", "-Xclang", "-mlink-builtin-bitcode", "-Xclang", "a"],
         ["", "@options"],
-        ["", "-g"],
+        ["", "-gsplit-dwarf"],
     ],
 )
 def test_a_call_that_can_see_more_is_left_to_comgr(recall, call):

@@ -14,9 +14,11 @@ _LARGEST_RESULT = 1 << 20  # larger ones only add comgr's own headers and librar
 # What lets a compilation read files or see the time, and what can spell those in other ways.
 _OPEN_TEXT = re.compile(rb"include|embed|import|asm|__DATE__|__TIME|##|%:|\?\?")
 _SPLICE = re.compile(rb"\\\s*\n")
-# Options that are known to name no file, and not to record the working directory.
+# Options that are known to name no file. -g records the working directory, but the tools add it to
+# every compilation, and nothing reads the lines of ROCm's own kernels.
 _CLOSED_OPTION = re.compile(
-    rb"(-[DUO].*|-[Ww][\w=-]*|-cl-.*|-Xclang|-(?!mlink|fprofile)(amdgpu|f|m)[\w=-]+|\w*)\0"
+    rb"(-[DUO].*|-[Ww][\w=-]*|-g(embed-source)?|-cl-.*|-Xclang"
+    rb"|-(?!mlink|fprofile)(amdgpu|f|m)[\w=-]+|\w*)\0"
 )
 
 

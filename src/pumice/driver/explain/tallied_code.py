@@ -7,7 +7,6 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from pumice.binary.bundle import bundles_in, mapped
-from pumice.binary.dwarf import FAILURES, At, Dwarf
 from pumice.binary.elf import Elf, is_elf
 from pumice.driver.counts import Context
 from pumice.driver.explain.locations import Locations
@@ -18,6 +17,7 @@ from pumice.errors import Error
 from pumice.native import abi
 
 _RUNTIMES_KERNELS = b"__amd_rocclr_"
+_SYSTEM = "/usr/lib/x86_64-linux-gnu/", "/usr/lib64/", "/opt/rocm"
 _codes: WeakKeyDictionary[Allocation, bytes] = WeakKeyDictionary()
 
 
@@ -67,10 +67,13 @@ def _has_lines(data: bytes | memoryview) -> bool:
 def _is_the_users(tallies: Tallies, data: bytes) -> bool:
     if not _has_lines(data) or _RUNTIMES_KERNELS in data:
         return False
+    if tallies.has_code(data):
+        return True
+    from pumice.binary.dwarf import FAILURES, At, Dwarf
+
     with suppress(*FAILURES):
         # Debian strips only the host's part of its libraries, which it builds under this name.
-        is_debians = Dwarf(Elf(memoryview(data))).units[0].top.text(At.COMP_DIR).startswith("./")
-        return not is_debians or tallies.has_code(data)
+        return not Dwarf(Elf(memoryview(data))).units[0].top.text(At.COMP_DIR).startswith("./")
     return False
 
 
@@ -97,5 +100,6 @@ def _executables(process: Path) -> Iterator[tuple[Path, bool]]:
         root, maps = process / "root", os.fsdecode((process / "maps").read_bytes())
         code = (line for line in maps.splitlines() if " r-xp " in line and "/" in line)
         outside = str(root.readlink()).rstrip("/")
-        for path in {line[line.index("/") :] for line in code}:
-            yield Path(f"{root}{path.removeprefix(outside)}"), False
+        for path in {line[line.index("/") :].removeprefix(outside) for line in code}:
+            if not path.startswith(_SYSTEM):
+                yield Path(f"{root}{path}"), False

@@ -160,7 +160,8 @@ static bool add_settings(const struct comgr *comgr, struct parts *parts, int act
     add_build(parts, comgr->clang);
     add_variables(parts);
     for (char **variable = environ; *variable; variable++)
-        if (!strncmp(*variable, "AMD_COMGR_", 10) || !strcmp(*variable, "PUMICE_COMGR_CACHE=0"))
+        if ((!strncmp(*variable, "AMD_COMGR_", 10) && strcmp(*variable, "AMD_COMGR_CACHE=0")) ||
+            !strcmp(*variable, "PUMICE_COMGR_CACHE=0"))
             return false;
     bool is_whole = ADD_FROM(parts, PART_SETTING, comgr->action_info_get_isa_name, info);
     for (size_t i = 0; i < count; i++)
