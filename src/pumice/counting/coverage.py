@@ -20,6 +20,7 @@ from pumice.counting.sources import SourceFinder
 from pumice.driver.counts import Block, Code, read_counts
 from pumice.errors import on_os_error
 
+START = b"TN:\nSF:"  # of its files
 _MAKERS = "counting/line_map.py counting/steps.py binary/lines.py binary/dwarf.py isa/decoder.py"
 _Counts = Counter[tuple[Any, ...]]  # by file and line, and then as the field says
 

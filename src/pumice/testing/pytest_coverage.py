@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pumice.counting.coverage import Coverage
+from pumice.counting.coverage import START, Coverage
 from pumice.errors import Error, on_os_error
 from pumice.testing import pytest_restart
 
@@ -28,8 +28,9 @@ def _lead(config: pytest.Config, output: Path) -> None:
             "give --coverage to `pumice run`, `test` or `stop` instead"
         )
     try:
-        with on_os_error(f"cannot write {output}"):
-            output.open("a").close()
+        with on_os_error(f"cannot write {output}"), output.open("a+b") as file:
+            if file.seekable() and not file.seek(0) and file.read(len(START)) == START:
+                file.truncate(0)  # an older report must not outlast a crash
     except Error as error:
         raise pytest.UsageError(f"--pumice-coverage: {error}") from None
     scratch, patch = tempfile.TemporaryDirectory(prefix="pumice-counts-"), pytest.MonkeyPatch()

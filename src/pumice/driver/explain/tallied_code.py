@@ -83,7 +83,7 @@ def _embedded(call: Call) -> Iterator[bytes]:
     for path, is_program in _executables(Path(f"/proc/{call.process.pid}")):
         with suppress(OSError, Error), path.open("rb") as file:
             status = os.fstat(file.fileno())
-            identity = status.st_dev, status.st_ino, status.st_ctime_ns, len(targets)
+            identity = status.st_dev, status.st_ino, status.st_ctime_ns, *targets
             if identity in tallies.searched:
                 continue
             if _has_lines(data := mapped(file)) or is_program:

@@ -52,6 +52,13 @@ void start_queue(uint32_t id, const struct queue_setup *setup)
     queue_start(id, setup, kinds[setup->kind]);
 }
 
+/* For the Python runtime, which may load code before it has a queue. */
+EXPORT void pumice_code_loaded(void)
+{
+    start_tools();
+    tools_code_loaded();
+}
+
 /* For the Python runtime, whose own copies would fault VRAM in piece by piece. */
 EXPORT void pumice_copy(void *to, const void *from, size_t size)
 {

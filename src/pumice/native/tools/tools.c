@@ -6,7 +6,7 @@ enum { POOL_FLAGS = 1, POOL_IS_ACCESSIBLE_BY_ALL = 15, COARSE_GRAINED = 1 << 2 }
 static int (*pool_info)(uint64_t pool, int attribute, void *value);
 static int (*real_freeze)(uint64_t executable, const char *options);
 
-void pumice_code_loaded(void)
+void tools_code_loaded(void)
 {
     if (!settings.tallies && !settings.debugs)
         return;
@@ -18,7 +18,7 @@ void pumice_code_loaded(void)
 static int freeze(uint64_t executable, const char *options)
 {
     int status = real_freeze(executable, options);
-    pumice_code_loaded();
+    tools_code_loaded();
     return status;
 }
 

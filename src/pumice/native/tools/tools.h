@@ -16,7 +16,7 @@ extern HIDDEN const struct scheduler shuffler;
 
 /* tools.c */
 void tools_load_runtime(void **core, void **amd);
-EXPORT void pumice_code_loaded(void);
+void tools_code_loaded(void);
 bool is_device_pool(uint64_t pool);
 bool is_coarse_pool(uint64_t pool);
 void journal_write(uint32_t kind, const void *entry, size_t size);
