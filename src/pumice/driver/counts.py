@@ -31,7 +31,7 @@ class Context(NamedTuple):
 class Unit(NamedTuple):
     context: Context
     launches: int  # that started here
-    waves: int  # that came in at its entry
+    waves: int  # that came in at its entry, in a profile
     blocks: list[Block]  # those that ran
     traffic: dict[int, tuple[int, ...]]  # the fields of a `Traffic`, by instruction
 

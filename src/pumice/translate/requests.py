@@ -24,7 +24,7 @@ class Source(NamedTuple):
         0,
         0,
     )  # for the checker: how many VGPRs and SGPRs a kernel starts with
-    is_tallied: bool = False  # compiled code is to count its blocks
+    tallies: tuple[str, ...] = ()  # the fields of `BlockTally` that compiled code is to count
 
 
 class Host(NamedTuple):

@@ -118,11 +118,14 @@ def version(call: Call, message: abi.Message, payload: bytes) -> bytes:
     code = payload[-head.unit.code_size :]
     source = Source(
         _machine(call, key), code, -head.unit.code_offset, key.mode, tuple(head.unit.given)
-    )._replace(is_tallied=bool(head.unit.tally))
+    )
     lane_bits, ids = key.wave_size.bit_length() - 1, head.layout.strides[: head.layout.count]
     layout = tuple(tuple(strides[:lane_bits]) for strides in ids)
 
     config, translator = call.system.config, call.system.translator
+    if head.unit.tally:
+        for_profile = ("waves", "splits") * (config.tool == abi.Tool.PROFILE)
+        source = source._replace(tallies=("lanes", "diverted", *for_profile))
     if config.debugs and not config.tool:  # the debugger watches only the first tier
         source = source._replace(machine=source.machine._replace(hook=""))
     if config.tier == abi.Tier.COMPILED:

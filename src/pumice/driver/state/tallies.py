@@ -137,6 +137,6 @@ def _counted(unit: _Unit, context: counts.Context, launches: int, total: int) ->
         context,
         launches,
         blocks[unit.entry_block].waves,
-        [block for block in blocks if block.waves],
+        [block for block in blocks if block.waves or block.lanes],
         {address: row for address, row in traffic if any(row)},
     )

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 /* A lane is diverted if it takes the block's branch, or if the block's last instruction turns it
- * off. A wave is split if only some of its lanes are. */
+ * off. A wave is split if only some of its lanes are. Only a profile counts all four. */
 struct block_tally {
     uint64_t waves, lanes, diverted, splits;
 };

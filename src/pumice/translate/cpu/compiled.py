@@ -87,7 +87,8 @@ class CompiledUnit:
     def _write(self, block: Block, body: Body) -> None:
         ir, condition = self._ir, body.evaluation.condition
         writer = BlockWriter(self._frame, body.evaluation, partial(self._deoptimize, block.index))
-        finish_tally = start_tally(self._frame, block) if self._unit.source.is_tallied else None
+        tallies = self._unit.source.tallies
+        finish_tally = start_tally(self._frame, block, tallies) if tallies else None
         writer.write()
         if finish_tally:
             is_branch = block.exit is Exit.BRANCH

@@ -11,7 +11,9 @@ from pumice.translate.flow import Block
 from pumice.translate.llvm import Typed, integer
 
 
-def start_tally(frame: Frame, block: Block) -> Callable[[Typed | None], None]:
+def start_tally(
+    frame: Frame, block: Block, fields: tuple[str, ...]
+) -> Callable[[Typed | None], None]:
     """Gives what ends it, after the block's last guard. That takes the branch's condition."""
     ir, before = frame.ir, _exec(frame)
 
@@ -19,20 +21,22 @@ def start_tally(frame: Frame, block: Block) -> Callable[[Typed | None], None]:
         return ir.call("llvm.ctpop.i64", "i64", mask)
 
     def finish(branches: Typed | None) -> None:
-        amounts = {BlockTally.waves: integer(1, "i64"), BlockTally.lanes: count(before)}
+        amounts = {"waves": integer(1, "i64"), "lanes": count(before)}
         if block.writes_exec:
             after = _exec(frame)
             diverted = count(ir.op("and", before, ir.op("xor", after, -1)))
             parts = (ir.op("icmp ne", each, 0) for each in (diverted, ir.op("and", before, after)))
-            amounts[BlockTally.diverted] = diverted
-            amounts[BlockTally.splits] = ir.cast("zext", ir.op("and", *parts), "i64")
+            amounts["diverted"] = diverted
+            amounts["splits"] = ir.cast("zext", ir.op("and", *parts), "i64")
         elif branches:
-            lanes = amounts[BlockTally.lanes]
-            amounts[BlockTally.diverted] = ir.select(branches, lanes, integer(0, "i64"))
+            lanes = amounts["lanes"]
+            amounts["diverted"] = ir.select(branches, lanes, integer(0, "i64"))
         tallies = ir.load("ptr", frame.field("tallies"), align=8)
-        for field, amount in amounts.items():
-            counter = ir.at(tallies, block.index * sizeof(BlockTally) + field.offset)
-            ir.store(ir.op("add", ir.load("i64", counter), amount), counter)
+        for name in filter(amounts.__contains__, fields):
+            counter = ir.at(
+                tallies, block.index * sizeof(BlockTally) + getattr(BlockTally, name).offset
+            )
+            ir.store(ir.op("add", ir.load("i64", counter), amounts[name]), counter)
 
     return finish
 
