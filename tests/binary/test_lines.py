@@ -4,9 +4,10 @@ from os.path import normpath
 
 import pytest
 
-from pumice.binary.bundle import embedded_bundles
 from pumice.binary.elf import Elf
+from pumice.binary.files import code_objects_for
 from pumice.binary.lines import Origin, Sources, origin_of
+from tests.rocm import RDNA
 
 
 @pytest.mark.parametrize(
@@ -44,8 +45,8 @@ def assert_it_agrees_with_llvm(rocm, file):
 
 
 def test_a_kernels_inlined_lines_are_llvms(rocm, hipcc, tmp_path):
-    with hipcc("counted.hip", "-g", "-O2").open("rb") as program:
-        (tmp_path / "code").write_bytes(next(embedded_bundles(program)).data)
+    (code,) = code_objects_for(RDNA, hipcc("counted.hip", "-g", "-O2"))
+    (tmp_path / "code").write_bytes(code.data)
     assert_it_agrees_with_llvm(rocm, tmp_path / "code")
 
 
@@ -59,8 +60,7 @@ def test_gccs_inlined_lines_are_llvms(rocm, tmp_path, flags):
 
 
 def test_damaged_dwarf_gives_no_error(rocm, hipcc):
-    with hipcc("counted.hip", "-g", "-O2").open("rb") as program:
-        data = next(embedded_bundles(program)).code_object
+    data = code_objects_for(RDNA, hipcc("counted.hip", "-g", "-O2"))[0].data
     elf, dice = Elf(memoryview(data)), random.Random(0)
     (text,) = elf.named(".text")
     for section in 4 * [each for each in elf.sections if each.name.startswith(".debug")]:

@@ -2,16 +2,15 @@
 
 import pytest
 
-from pumice.binary.bundle import embedded_bundles
+from pumice.binary.files import code_objects_for
 from pumice.isa.targets import TARGETS, find_target
 from tests.isa import listings
 
 
 @pytest.mark.parametrize("program", ["integers", "floats", "workgroups", "runtime"])
 def test_compiled_code_is_decoded_as_llvm_does(rocm, hipcc, target, program, tmp_path):
-    with hipcc(f"{program}.hip", "-O3").open("rb") as file:
-        (entry,) = (each for each in embedded_bundles(file) if each.target == target)
-    (tmp_path / "code").write_bytes(entry.code_object)
+    (code,) = code_objects_for(target, hipcc(f"{program}.hip", "-O3"))
+    (tmp_path / "code").write_bytes(code.data)
     lines = listings.disassemble(tmp_path / "code", target)
     assert len(lines) > 300
     assert listings.disagreements(find_target(target), lines) == []

@@ -7,7 +7,8 @@ import random
 
 import pytest
 
-from pumice.binary.bundle import embedded_bundles
+from pumice.binary.bundle import bundles_in, mapped
+from pumice.binary.elf import Elf
 from pumice.isa.targets import TARGETS
 from tests.isa import listings
 
@@ -32,7 +33,8 @@ def test_a_sample_of_debians_kernels(rocm, name, tmp_path):
     ]
     for library in LIBRARIES:
         with (directory / library).open("rb") as file:
-            objects = [each.code_object for each in embedded_bundles(file) if each.target == name]
+            entries = bundles_in(Elf(mapped(file)))
+            objects = [each.code_object for each in entries if each.target == name]
         sample += random.Random(name).sample(objects, min(SAMPLE, len(objects)))
     for code in sample:
         (tmp_path / "code").write_bytes(code)

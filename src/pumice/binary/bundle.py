@@ -191,7 +191,3 @@ def mapped(file: BinaryIO) -> memoryview:
         return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
     except ValueError:  # it is empty
         return memoryview(b"")
-
-
-def embedded_bundles(program: BinaryIO) -> Iterator[Entry]:
-    return bundles_in(Elf(mapped(program)))
