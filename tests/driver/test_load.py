@@ -130,6 +130,20 @@ def test_a_library_that_prefers_its_own_symbols_finds_the_gpus(rocm, tmp_path):
     assert result.stdout == "2 GPUs, and the library's own function\n"
 
 
+def test_each_of_two_hips_keeps_its_own_clients(rocm, tmp_path):
+    """As when Debian's hipBLAS 6.4 opens rocSOLVER 7.2."""
+    gcc = "gcc", PROGRAMS / "driver/two_hips.c", "-fPIC", "-o"
+    for version in 6, 7:
+        hip = tmp_path / f"libamdhip64.so.{version}"
+        rocm.tool(*gcc, hip, "-shared", f"-DVERSION={version}")
+        rocm.tool(*gcc, tmp_path / f"client{version}.so", "-shared", "-DCLIENT", hip)
+    rocm.tool(*gcc, tmp_path / "opener")
+    script = "for a in local global; do for b in local global; do ./opener $a $b; echo; done; done"
+    without_pumice = rocm.tool("sh", "-c", script, cwd=tmp_path)
+    assert without_pumice.split() == ["66776", "66776", "66666", "66666"]
+    assert rocm.on_gpu(rocm.RDNA, "sh", "-c", script, cwd=tmp_path).stdout == without_pumice
+
+
 def test_a_stream_goes_on_while_anothers_kernel_is_translated():
     with pumice.Device() as gpu:
         module = gpu.compile((PROGRAMS / "new_kernel.hip").read_text())

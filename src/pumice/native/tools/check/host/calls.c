@@ -1,8 +1,6 @@
 /* What only HIP's own calls show: who has asked for work or memory, whether a call has failed, and
  * when the program has waited. Under `run` they pass through.
  */
-#include <link.h>
-
 #include "calls.h"
 
 enum { BUCKETS = 4096 };
@@ -12,42 +10,6 @@ __thread const struct call *current_call;
 __thread bool has_made_calls;
 const struct host_stack *_Atomic latest_stack;
 _Atomic bool has_callbacks;
-
-static int note_path(struct dl_phdr_info *library, size_t size, void *path)
-{
-    (void)size;
-    const char *name = strrchr(library->dlpi_name, '/') ?: library->dlpi_name;
-    if (strstr(name, "libamdhip64"))
-        *(const char **)path = library->dlpi_name;
-    return *(const char **)path != NULL;
-}
-
-static void *hip_library(void)
-{
-    static void *_Atomic library;
-    const char *path = NULL;
-    if (!library && dl_iterate_phdr(note_path, &path))
-        library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
-    return library;
-}
-
-bool hip_is_loaded(void)
-{
-    return hip_library();
-}
-
-/* HIP may have been opened privately. A library that stands in for it, or before it, calls us again
- * when it means HIP itself. */
-void *hip_find(const char *name, void *_Atomic found[2])
-{
-    if (!found[0] && !found[1])
-        found[0] = real_dlsym(RTLD_NEXT, name);
-    if (found[0] && !(current_call && !strcmp(current_call->name, name)))
-        return found[0];
-    if (!found[1] && !(hip_library() && (found[1] = real_dlsym(hip_library(), name))))
-        fatal("%s was called, but no HIP that has it is loaded", name);
-    return found[1];
-}
 
 LOCK(lock);
 
@@ -264,7 +226,8 @@ static void *wrapper_of(void *found, const char *name)
 
 EXPORT int hipGetProcAddress(const char *name, void **found, int version, uint64_t flags, void *how)
 {
-    int status = HIP(hipGetProcAddress)(name, found, version, flags, how);
+    __typeof__(&hipGetProcAddress) real = HIP_FOR(__builtin_return_address(0), hipGetProcAddress);
+    int status = real(name, found, version, flags, how);
     if (!status && *found && hip_is_wrapped(name))
         *found = wrapper_of(*found, name);
     return status;

@@ -28,20 +28,24 @@ extern HIDDEN const struct host_stack *_Atomic latest_stack;
 /* A callback runs on the runtime's thread, and may tell any other that it has. */
 extern HIDDEN _Atomic bool has_callbacks;
 
-void *hip_find(const char *name, void *_Atomic found[2]);
 void call_begin(struct call *call);
 int call_end(const struct call *call, int status);
 const struct call *call_outermost(void);
 
-#define HIP(name)                                                                                  \
+/* libraries.c */
+void *hip_library(void); /* the first that was loaded */
+void *hip_find(const char *name, const void *caller, void *_Atomic found[2]);
+
+#define HIP_FOR(caller, name)                                                                      \
     ({                                                                                             \
         static void *_Atomic found[2];                                                             \
-        (__typeof__(&name))hip_find(#name, found);                                                 \
+        (__typeof__(&name))hip_find(#name, caller, found);                                         \
     })
+#define HIP(name) HIP_FOR(current_call ? current_call->caller : NULL, name)
 
 /* Declares `real` and `call`. The function must return `call_end(&call, status)`. */
 #define ENTER(name, roles)                                                                         \
-    __typeof__(&name) real = HIP(name);                                                            \
+    __typeof__(&name) real = HIP_FOR(__builtin_return_address(0), name);                           \
     struct call call = {#name, roles, __builtin_return_address(0)};                                \
     call_begin(&call)
 
