@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.long import debian
 from tests.manual import first_steps
-from tests.rocm import CHECKOUT, pumice, tool
+from tests.rocm import CHECKOUT, ROCM, pumice, tool
 
 pytestmark = pytest.mark.timeout(3600)
 HERE, FRAMEWORKS = Path(__file__).parent, CHECKOUT / "scripts/frameworks"
@@ -107,6 +108,20 @@ def test_an_overrun_is_found(tmp_path, name, size):
     (finding,) = json.loads(report.read_text())["findings"]
     assert (result.returncode, finding["kind"]) == (1, "out-of-bounds")
     assert (finding["kernel"], finding["allocation"]["size"]) == ("fill", size)
+
+
+def test_amdsmi_gives_pytorch_what_it_asks_for():
+    debian.install("amd-smi")
+    program = [*ROCM, "python3", HERE / "pytorch_start.py"]
+    result = pumice("run", "--gpu", "mi300x,mi355x", "--", *program)
+    assert (result.returncode, result.stdout) == (0, "gfx942 304\ngfx950 256\n"), result.stderr
+
+
+@pytest.mark.parametrize("mode", ["run", "check"])
+def test_pytorchs_expandable_segments(hipcc, mode):
+    program = hipcc("segments.hip", targets=["gfx942"])
+    result = pumice(mode, "--gpu", "mi300x", "--", *ROCM, program)
+    assert (result.returncode, result.stdout) == (0, "2 checks, 0 failed\n"), result.stderr
 
 
 @pytest.mark.parametrize("arguments", [["graphs", "16"], ["stream"]], ids=["graphs", "stream"])
