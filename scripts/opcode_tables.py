@@ -1,6 +1,6 @@
 """Derive src/pumice/isa/opcodes/ from LLVM's disassembler.
 
-    python scripts/opcode_tables.py
+    python scripts/opcode_tables.py [GENERATION...]
 
 Every opcode number of every encoding is tried with several fillings of its operand fields, since
 LLVM rejects an instruction whose unused fields are not zero. Each slot is filled with a register
@@ -9,18 +9,23 @@ number of its own, so the text shows which slots an instruction has.
 
 import re
 import subprocess
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 from itertools import combinations
 from pathlib import Path
 
-from pumice.isa.encodings import LAYOUTS, Encoding, Layout
+from pumice.isa.encodings import DUAL_ISSUE, LAYOUTS, Encoding, Layout
 from pumice.isa.targets import TARGETS, Generation, Target
 
 ROOT = Path(__file__).resolve().parent.parent
 LLVM_MC = [str(ROOT / "scripts/rocm"), "run", "llvm-mc-22"]
 LITERAL = 0xBF801234  # an s_nop, for the instructions that do not take it
+MOVE = 8  # in both dual-issue encodings
+TENSOR_BITS = 0x7C00_0000_0040_0001  # those of an image instruction, which never change
+# LLVM decodes these of gfx12 for gfx1250 too, whose manual has none of them.
+NOT_ON_GFX125 = r"v_s?wmmac?_\w+iu4|v_wmma_\w+x16x16_\w+|v_swmmac_\w+x32_\w+|v_dual_dot2acc_\w+"
 DST, SRC0, SRC1, SRC2, BASE, EXTRA = 16, 48, 64, 96, 40, 36
 SLOTS = {DST: "dst", SRC0: "src0", SRC1: "src1", SRC2: "src2", BASE: "base", EXTRA: "extra"}
 REGISTER = re.compile(r"(?<![\w:])[sva](?:(\d+)(\.[lh])?\b|\[(\d+):(\d+)\])|\bvcc(?:_lo)?\b")
@@ -57,7 +62,14 @@ def fillings(encoding: Encoding, generation: Generation) -> list[Filling]:
             usual = sources("vvv vv v vss vvs vs ss s", dst=DST)
             return [*usual, *sources("vv", dst=126), {}]
         case Encoding.VOP3P:
-            return product(sources("vvv vv v s", dst=DST) + sources("vv"), subsets(op_sel_hi=7))
+            usual = sources("vvv vv v s", dst=DST) + sources("vv") + sources("vv", src2=256)
+            return product(usual, [{"op_sel_hi": 7}, {}, {"op_sel_hi": 3}])
+        case Encoding.VOPD3:
+            other = {"op_y": MOVE, "dst_y": 1, "src0_y": 257, "dst": DST, "src0": 256 + SRC0}
+            return product([other], subsets(src1=SRC1, src2=SRC2))
+        case Encoding.TENSOR:
+            groups = {"group0": SRC0, "group1": SRC1, "group2": BASE, "group3": EXTRA}
+            return [groups, groups | {"group2": null, "group3": null}]
         case Encoding.VOPD:
             other = {"op_y": 16, "dst_y": 1, "src0_y": 257, "src1_y": 1}
             mine = {"dst": DST, "src0": 256 + SRC0}
@@ -86,12 +98,14 @@ def candidates(generation: Generation) -> list[tuple[Layout, int, bytes]]:
         words = dict.fromkeys(fields.pack(**each) for each in fillings(layout.encoding, generation))
         for number in range(1 << fields.width("op")):
             start = layout.pattern | fields.pack(op=number)
+            start |= TENSOR_BITS * (layout.encoding is Encoding.TENSOR)
             if next(each for each in LAYOUTS[generation] if each.matches(start)) is layout:
                 yield from ((number, start | word) for word in words)
-        if layout.encoding is Encoding.VOPD:  # the opcodes that only the second half has
+        if layout.encoding in DUAL_ISSUE:  # the opcodes that only the second half has
             for number in range(16, 32):
-                second = {"op_y": number, "dst_y": DST // 2, "src0_y": 256 + SRC0, "src1_y": SRC1}
-                yield number, layout.pattern | fields.pack(op=8, dst=1, src0=257, **second)
+                dst = DST >> (layout.encoding is Encoding.VOPD)
+                second = {"op_y": number, "dst_y": dst, "src0_y": 256 + SRC0, "src1_y": SRC1}
+                yield number, layout.pattern | fields.pack(op=MOVE, dst=1, src0=257, **second)
 
     return [
         (layout, number, word.to_bytes(layout.size, "little"))
@@ -100,12 +114,20 @@ def candidates(generation: Generation) -> list[tuple[Layout, int, bytes]]:
     ]
 
 
+def crashes_llvm(code: bytes) -> bool:
+    """It narrows the factors of gfx1250's f8f6f4 product before it sees that they are no VGPRs."""
+    word = int.from_bytes(code, "little")
+    factors = word >> 32 & 511, word >> 41 & 511
+    return code[2:4] == b"\x33\xcc" and not all(each in range(256, 497, 2) for each in factors)
+
+
 def disassemble(target: Target, codes: list[bytes]) -> list[str | None]:
     """LLVM's text for each code, or None where it is no instruction."""
     separator = (0xBF807777).to_bytes(4, "little")
     lines = []
     for code in codes:
-        for group in (code + LITERAL.to_bytes(4, "little"), separator):
+        padded = b"\xff" * 4 if crashes_llvm(code) else code + 2 * LITERAL.to_bytes(4, "little")
+        for group in (padded, separator):
             lines.append("[" + " ".join(map(hex, group)) + "]")
     command = [*LLVM_MC, "-triple=amdgcn-amd-amdhsa", f"-mcpu={target.name}", "--disassemble"]
     if target.generation >= Generation.GFX11:
@@ -134,6 +156,8 @@ def operands(encoding: Encoding, text: str, wave_size: int) -> list[str]:
 
 
 def trait(encoding: Encoding, text: str, signature: list[str]) -> str:
+    if f"{LITERAL:x}" * 2 in text:
+        return "literal64"
     if hex(LITERAL) in text or (encoding is Encoding.VOP2 and "0x1234" in text):
         return "literal"
     if encoding in (Encoding.VOP1, Encoding.VOP3) and re.match(rf"\w+ s\[?{DST}", text):
@@ -150,8 +174,11 @@ def rows(target: Target) -> dict[tuple[Encoding, int], str]:
         if text is None:
             continue
         encoding = layout.encoding
-        text = text.split(" :: ")[number >= 16] if encoding is Encoding.VOPD else text
+        if encoding in DUAL_ISSUE:
+            text = next(half for half in text.split(" :: ") if re.match(rf"\w+ v\[?{DST}", half))
         name = re.sub(r"_e(32|64)$", "", text.split()[0])
+        if target.generation is Generation.GFX125 and re.fullmatch(NOT_ON_GFX125, name):
+            continue
         signature = operands(encoding, text, target.wave_sizes[0])
         score = "invalid" not in text.lower(), sum(each[:4] != "sdst" for each in signature)
         if (encoding, number) not in best or score > best[encoding, number][0]:
@@ -174,5 +201,5 @@ def table(generation: Generation) -> str:
 
 
 if __name__ == "__main__":
-    for each in Generation:
+    for each in [Generation(int(number)) for number in sys.argv[1:]] or Generation:
         (ROOT / "src/pumice/isa/opcodes" / f"gfx{each.value}.txt").write_text(table(each))

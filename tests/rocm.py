@@ -22,7 +22,7 @@ TARGETS = RDNA, CDNA = ["gfx1100", "gfx942"] if VERSION == "7.2" else ["gfx1030"
 FAULT_STATUS = 2 if VERSION == "7.2" else -signal.SIGABRT
 # One of each instruction set. The other targets have a part of one of these.
 INSTRUCTION_SETS = ["gfx803", "gfx900", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950"]
-INSTRUCTION_SETS += ["gfx1010", "gfx1030", "gfx1100", "gfx1151", "gfx1200"]
+INSTRUCTION_SETS += ["gfx1010", "gfx1030", "gfx1100", "gfx1151", "gfx1200", "gfx1250"]
 # How each way of running a kernel is asked for.
 TIERS = {
     "threaded": {"PUMICE_TIER": "threaded"},

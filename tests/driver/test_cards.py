@@ -75,7 +75,7 @@ def test_libdrm_knows_each_card_by_its_identifiers(rocm):
 
 @pytest.mark.parametrize("half", [0, 1])
 def test_rocr_takes_every_card_whose_chip_it_knows(rocm, half, tmp_path):
-    unknown = ("gfx803",) if VERSION == "7.2" else ("gfx950", "gfx115", "gfx12")
+    unknown = ("gfx803", "gfx125") if VERSION == "7.2" else ("gfx950", "gfx115", "gfx12")
     cards = [card for card in CARDS[half::2] if not card.chip.target.startswith(unknown)]
     rocm.tool("gcc", PROGRAMS / "driver/agents.c", "-lhsa-runtime64", "-o", tmp_path / "agents")
     result = rocm.on_gpu(",".join(card.name for card in cards), tmp_path / "agents")

@@ -9,10 +9,13 @@ from pumice.isa.targets import TARGETS
 from tests.isa import listings
 
 # What docs/inspect.md lists as not spelled out, and bits that LLVM takes from other chips.
-APART = re.compile(r"^(v_interp|image_bvh|exp|lds_|ds_(param|direct|gws))|\b(nv|scale_offset)\b")
+APART = re.compile(
+    r"^(v_interp|image_bvh|exp|lds_|ds_(param|direct|gws)|tensor_(save|stop))|\b(nv|scale_offset)\b"
+    r"|^v_cvt_sr_.f8_f16 .*op_sel:\[.,1"
+)
 
 
-@pytest.mark.parametrize("name", ["gfx803", "gfx950", "gfx1200"])
+@pytest.mark.parametrize("name", ["gfx803", "gfx950", "gfx1200", "gfx1250"])
 def test_the_text_is_llvms_or_assembles_to_the_same_bytes(rocm, name):
     target = TARGETS[name]
     printer = Printer(target, target.wave_sizes[0])

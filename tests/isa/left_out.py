@@ -12,11 +12,12 @@ REASONS = {
         r"|ds_ordered_count|global_atomic_ordered_add_b64|s_alloc_vgpr|s_endpgm_ordered_ps_done"
         r"|v_(interp_\w+|cube\w+|mullit_f32|screen_partition_4se_b32)"
     ),
-    "privileged": r"s_(rfe\w+|sethalt|setkill|sendmsghalt|endpgm_saved)",
+    "privileged": r"s_(rfe\w+|sethalt|setkill|sendmsghalt|endpgm_saved)|tensor_(save|stop)",
     "missing": r"s_setvskip|s_barrier_(init|join|leave)|s_get_barrier_state",
 }
-# Two mean "illegal instruction", and the decoder joins the third to the product that follows it.
+# Two mean "illegal instruction", and the decoder joins the others to the product that follows.
 NEED_NO_MEANING = {"s_code_end", "v_illegal", "v_mfma_ld_scale_b32"}
+NEED_NO_MEANING |= {"v_wmma_ld_scale_paired_b32", "v_wmma_ld_scale16_paired_b64"}
 
 
 def opcodes(target):

@@ -15,6 +15,10 @@ LINE = re.compile(r"^\t(\w.*?)\s*// \w+:((?: [0-9A-F]{8})+)", re.MULTILINE)
 REGISTER = re.compile(r"(?<![\w:])([sva])\[?(\d+)\b(\.h)?")
 NAME = re.compile(r"(?:^|:: )(\w+?)(?:_e32|_e64)?(?:_sdwa|_dpp)?\b")
 NUMBER = re.compile(r"\b(offset|dmask|cbsz|abid|blgp):(-?(?:0x[0-9a-f]+|\d+))")
+# What may follow the load of a WMMA's scales.
+SCALED_PRODUCTS = [
+    bytes.fromhex(each) for each in ("100033cc30818205", "102433cc30818295", "104088cc3081821d")
+]
 
 
 def _features(target):
@@ -42,7 +46,7 @@ def of_every_opcode(target):
     plain = [code for codes in by_opcode.values() for code in codes]
     valid = dict(zip(plain, opcode_tables.disassemble(target, plain), strict=True))
     codes = []
-    for (layout, _), tried in by_opcode.items():
+    for (layout, number), tried in by_opcode.items():
         fields = layout.fields
         fixed = fields.pack(op=-1) | (1 << len(layout.prefix)) - 1 << 32 - len(layout.prefix)
         for code in [each for each in tried if valid[each]][:3]:
@@ -50,7 +54,9 @@ def of_every_opcode(target):
             flips = [sum(1 << n for n in dice.sample(range(8 * layout.size), 3)) for _ in range(3)]
             for flip in (0, *flips):
                 codes.append((word ^ flip & ~fixed).to_bytes(layout.size, "little"))
-            for marker in (0xF9, 0xFA, 0xE9) if "vop" in layout.encoding else ():
+            if "ld_scale" in table[layout.encoding, number].name:
+                codes += [each + product for each in codes[-4:] for product in SCALED_PRODUCTS]
+            for marker in (0xF9, 0xFA, 0xE9, 0xFE) if "vop" in layout.encoding else ():
                 marked = word & ~fields.pack(src0=-1) | fields.pack(src0=marker)
                 codes.append(marked.to_bytes(layout.size, "little") + b"\x22\x01\x01\x01")
     texts = {text for text in opcode_tables.disassemble(target, codes) if text}

@@ -16,7 +16,7 @@ def test_compiled_code_is_decoded_as_llvm_does(rocm, hipcc, target, program, tmp
     assert listings.disagreements(find_target(target), lines) == []
 
 
-@pytest.mark.parametrize("name", ["gfx803", "gfx950", "gfx1030", "gfx1151", "gfx1200"])
+@pytest.mark.parametrize("name", ["gfx803", "gfx950", "gfx1030", "gfx1151", "gfx1200", "gfx1250"])
 def test_every_opcode_is_decoded_as_llvm_does(rocm, name):
     lines = listings.of_every_opcode(TARGETS[name])
     assert len(lines) > 3000

@@ -20,6 +20,8 @@ NEWER = ["gfx950", "gfx1150", "gfx1151", "gfx1152", "gfx1153", "gfx1200", "gfx12
 @pytest.mark.parametrize("program", FEATURES)
 @pytest.mark.parametrize("name", TARGETS)
 def test_a_feature_program(rocm, name, program, tmp_path, monkeypatch):
+    if name == "gfx1250":
+        pytest.skip("no ROCm of Debian's knows it")
     if name in NEWER:
         monkeypatch.setenv("PUMICE_ROCM", "7.2")
         subprocess.run([rocm.ROCM[0], "install"], check=True)

@@ -11,6 +11,14 @@ __device__ void copy(unsigned *to, const unsigned *from)
         to[i] = from[i];
 }
 
+#ifdef __gfx1250__ // for a tensor descriptor
+#define MORE                                                                                       \
+    , "s40", "s41", "s42", "s43", "s44", "s45", "s46", "s47", "s48", "s49", "s50", "s51", "s52",   \
+        "s53", "s54", "s55"
+#else
+#define MORE
+#endif
+
 // LLVM cannot have both kinds of register as outputs, so the scalars travel in v64 to v71.
 #define EACH_SCALAR(text) ".irp n,0,1,2,3,4,5,6,7\n" text "\n.endr\n"
 #define SNIPPET(name, assembly)                                                                    \
@@ -25,7 +33,7 @@ __device__ void copy(unsigned *to, const unsigned *from)
                      : "+{v[0:31]}"(low), "+{v[32:63]}"(high), "+{v[64:71]}"(scalars)              \
                      : "{s[32:33]}"(memory), "v"(shared)                                           \
                      : "vcc", "scc", "memory", "s0", "s1", "s2", "s3", "s24", "s25", "s26", "s27", \
-                       "s28", "s29", "s30", "s31", "s36", "s37", "s38", "s39");                    \
+                       "s28", "s29", "s30", "s31", "s36", "s37", "s38", "s39" MORE);               \
         mine[0] = low, mine[1] = high, *(Scalars *)sgprs = scalars;                                \
         copy(lds, shared);                                                                         \
     }

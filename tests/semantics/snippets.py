@@ -101,4 +101,6 @@ def compile_all(name, target, wave64, exact, assemblies):
     options = ["-O1", "-w", "-fno-gpu-flush-denormals-to-zero", *["-mwavefrontsize64"] * wave64]
     if find_target(target).generation >= Generation.GFX11:
         options += ["-Xclang", "-target-feature", "-Xclang", "+real-true16"]
+    if find_target(target).generation >= Generation.GFX125:
+        options += ["-Xclang", "-target-feature", "-Xclang", "+bf16-pk-insts"]
     return gpu, gpu.compile((PROGRAMS / f"{name}.hip").read_text() + source, options=options)

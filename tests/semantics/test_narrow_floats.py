@@ -14,6 +14,7 @@ SNIPPETS = Snippets()
 OCP = {"fp8": "float8_e4m3fn", "bf8": "float8_e5m2", "fp6": "float6_e2m3fn", "bf6": "float6_e3m2fn"}
 OCP |= {"fp4": "float4_e2m1fn", "bf16": "bfloat16"}
 FNUZ = {"fp8": "float8_e4m3fnuz", "bf8": "float8_e5m2fnuz"}
+COUNTS = {"pk": 2, "pk8": 8, "pk16": 16, "pk32": 32, "2xpk16": 32}
 RESULT, FIRST, SECOND, RANDOM, SCALE = 32, 0, 16, 62, 63
 
 
@@ -33,8 +34,8 @@ def values_in(state, target, first, name, count):
 
 def add(target, opcode, result, source):
     how = opcode.name.split("_")
-    count = 32 if "pk32" in how or "2xpk16" in how else 2 if "pk" in how else 1
-    is_split = source == "f32" and count > 1 and "sr" not in how
+    count = next((COUNTS[each] for each in how if each in COUNTS), 1)
+    is_split = source == "f32" and count in (2, 32) and ("sr" not in how or width(result) == 16)
     to, of = np.dtype(dtype_of(target, result)), np.dtype(dtype_of(target, source))
     is_narrowing = width(result) < width(source)
     # A result of 32 registers changes places with the source.
@@ -86,11 +87,58 @@ def add(target, opcode, result, source):
     SNIPPETS.add(target, f"{opcode.name} {', '.join(operands)}", expect, prepare)
 
 
-for target in ("gfx942", "gfx950", "gfx1200"):
+for target in ("gfx942", "gfx950", "gfx1200", "gfx1250"):
     for name, opcode in {each.name: each for each in opcode_table(target).values()}.items():
         match = re.fullmatch(r"v_cvt_(?:\w+_)?(b?f16|f32|[bf][fp]\d)_(b?f16|f32|[bf][fp]\d)", name)
+        if target == "gfx1250" and re.search("_scale_|bf[68]|pk(8|16)_fp._f16", name):
+            continue  # the first are below, and the others differ only in a format
         if match and (set(match.groups()) - {"f16", "f32"} or re.search("_(pk|sr)_f16", name)):
             add(target, opcode, *match.groups())
+
+
+def add_scaled(result, source, selector, lanes, lower, upper):
+    """The scales are in the 16 lanes from `lanes` on, in one byte for each half of the wave."""
+    count = 16 if width(source) == 6 else 8
+
+    def prepare(state, random):
+        codes = random.integers(1 << width(source), size=(count, 32))
+        state.set_fields(FIRST, width(source), codes & ~4 if width(source) == 8 else codes)
+        state.set_fields(SCALE, 8, random.integers(125, 130, (4, 32)))
+
+    def expect(state):
+        scales = state.fields(SCALE, 8, 4)[[lower, upper], lanes : lanes + 16].ravel()
+        values = values_in(state, "gfx1250", FIRST, source, count).astype("f8")
+        scaled = (values * 2.0 ** (scales - 127.0)).astype(dtype_of("gfx1250", result))
+        state.set_fields(RESULT, width(result), scaled.view(f"u{scaled.itemsize}"))
+
+    def registers(first, name):
+        last = first + count * width(name) // 32 - 1
+        return f"v[{first}:{last}]" if last > first else f"v{first}"
+
+    operands = f"{registers(RESULT, result)}, {registers(FIRST, source)}, v{SCALE}"
+    assembly = f"v_cvt_scale_pk{count}_{result}_{source} {operands} scale_sel:{selector}"
+    SNIPPETS.add("gfx1250", assembly, expect, prepare)
+
+
+# Tables 36 and 37 of the CDNA 5 manual.
+add_scaled("f32", "fp4", 0, 0, 0, 1)
+add_scaled("bf16", "fp4", 1, 16, 0, 1)
+add_scaled("f16", "fp6", 2, 0, 2, 3)
+add_scaled("f32", "bf6", 4, 0, 0, 2)
+add_scaled("f16", "fp4", 7, 16, 1, 3)
+add_scaled("f32", "fp8", 1, 16, 0, 0)
+add_scaled("f16", "fp8", 4, 0, 1, 1)
+add_scaled("bf16", "fp8", 8, 0, 0, 1)
+
+
+def nearly_halfway(state, random):
+    state.v[:2] = np.float32(1 + 3 / 1024).view("u4")
+
+
+@SNIPPETS.of("gfx1250", "v_cvt_sr_pk_bf16_f32 v3, v0, v1, v2", nearly_halfway)
+def _(state):
+    low, high = state.v[0] + (state.v[2] & 0xFFFF), state.v[1] + (state.v[2] >> 16)
+    state.v[3] = low >> 16 | high & 0xFFFF0000
 
 
 def every_byte(state, random):

@@ -4,7 +4,7 @@ import struct
 from enum import IntFlag
 from typing import NamedTuple, Self
 
-from pumice.isa.targets import Feature, Target
+from pumice.isa.targets import Feature, Generation, Target
 
 _LAYOUT = struct.Struct("<III4xq20xIIIHH4x")
 DESCRIPTOR_SIZE = _LAYOUT.size
@@ -69,11 +69,18 @@ class Descriptor(NamedTuple):
     def vgprs(self, target: Target) -> int:
         """How many a wave is given."""
         granule = 8 if self.wave_size == 32 or Feature.CDNA2 in target.features else 4
+        granule <<= target.generation >= Generation.GFX125
         return ((self.rsrc1 & 63) + 1) * granule
+
+    def named_barriers(self, target: Target) -> int:
+        return min(4 * (self.rsrc3 >> 14 & 7), 16) if target.generation >= Generation.GFX125 else 0
+
+    def user_sgpr_count(self, target: Target) -> int:
+        return self.rsrc2 >> 1 & (63 if target.generation >= Generation.GFX125 else 31)
 
     def given(self, target: Target) -> tuple[int, int]:
         """How many VGPRs and SGPRs a wave starts with. The last may be its offset into scratch."""
-        sgprs = (self.rsrc2 >> 1 & 31) + (self.rsrc2 & 0x781).bit_count()
+        sgprs = self.user_sgpr_count(target) + (self.rsrc2 & 0x781).bit_count()
         return 1 if target.packed_workitem_ids else self.workitem_ids, sgprs
 
     def user_sgprs(self) -> tuple[dict[Property, int], int]:
@@ -85,8 +92,8 @@ class Descriptor(NamedTuple):
                 free += size
         return places, free
 
-    def system_sgprs(self) -> list[int | None]:
+    def system_sgprs(self, target: Target) -> list[int | None]:
         """The SGPRs of the workgroup's three ids and of its info word."""
-        first, wanted = self.rsrc2 >> 1 & 31, self.rsrc2 >> 7 & 15
+        first, wanted = self.user_sgpr_count(target), self.rsrc2 >> 7 & 15
         below = ((wanted & (1 << bit) - 1).bit_count() for bit in range(4))
         return [first + n if wanted >> bit & 1 else None for bit, n in enumerate(below)]

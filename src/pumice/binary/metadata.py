@@ -45,6 +45,7 @@ class KernelMetadata:
     kernarg_size: int
     max_workgroup_size: int
     required_workgroup_size: tuple[int, ...] | None
+    cluster_size: tuple[int, ...] | None  # in workgroups, if the code is for one size
     wave_size: int
     vgprs: int  # on gfx90a and later, with the accumulation registers
     agprs: int
@@ -130,18 +131,23 @@ def kernel_name(entry: object) -> str:
     return _field(entry, ".name", str)
 
 
+def _shape(entry: object, key: str) -> tuple[int, ...] | None:
+    sizes = _field(entry, key, list, [])
+    if not all(isinstance(size, int) and size >= 0 for size in sizes) or len(sizes) > 3:
+        raise DamagedError(f"its metadata has no valid {key}")
+    return tuple(sizes) if any(sizes) else None
+
+
 def kernel(entry: object) -> KernelMetadata:
     """One entry of amdhsa.kernels."""
-    required = _field(entry, ".reqd_workgroup_size", list, [])
-    if not all(isinstance(size, int) and size >= 0 for size in required) or len(required) > 3:
-        raise DamagedError("its metadata has no valid .reqd_workgroup_size")
     return KernelMetadata(
         name=kernel_name(entry),
         descriptor_symbol=_field(entry, ".symbol", str),
         arguments=tuple(map(_argument, _field(entry, ".args", list, []))),
         kernarg_size=_field(entry, ".kernarg_segment_size", int),
         max_workgroup_size=_field(entry, ".max_flat_workgroup_size", int),
-        required_workgroup_size=tuple(required) if any(required) else None,
+        required_workgroup_size=_shape(entry, ".reqd_workgroup_size"),
+        cluster_size=_shape(entry, ".cluster_dims"),
         wave_size=_field(entry, ".wavefront_size", int),
         vgprs=_field(entry, ".vgpr_count", int),
         agprs=_field(entry, ".agpr_count", int, 0),

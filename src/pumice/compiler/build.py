@@ -15,10 +15,12 @@ from pumice.cache import Cache, cache_directory, digest
 from pumice.compiler import clang, debug_info, device_libraries, inputs, prelude
 from pumice.compiler.clang import CompileError
 from pumice.errors import Error
-from pumice.isa.targets import Target
+from pumice.isa.targets import Generation, Target
 
 _SUFFIXES = {"hip": "hip", "opencl": "cl"}
-_BOTH_ENDS = "-O3", "-nogpulib", "-mcode-object-version=5", "-fno-crash-diagnostics"
+_BOTH_ENDS = "-O3", "-nogpulib", "-fno-crash-diagnostics"
+# clang 22 gives gfx1250's packed bfloat16 instructions the wrong half of an inline constant.
+_NO_PACKED_BFLOATS = "-Xclang", "-target-feature", "-Xclang", "-bf16-pk-insts"
 # Options that the code generator must see again, after the front end has had all of them.
 _BACK_END_OPTION = re.compile(
     r"-O.*|-mcpu=.*|-m(no-)?(wavefrontsize64|cumode|xnack|sram-ecc)|-mcode-object-version=[56]"
@@ -81,6 +83,9 @@ class _Build:
         sizes = [option for option in program.options if option.endswith("wavefrontsize64")]
         is_wide = sizes[-1:] == ["-mwavefrontsize64"]
         self._wave_size = 64 if is_wide else program.target.wave_sizes[0]
+        self._is_gfx125 = program.target.generation >= Generation.GFX125
+        version = 6 if self._is_gfx125 else 5  # only the later records a kernel's cluster size
+        self._both_ends = *_BOTH_ENDS, f"-mcode-object-version={version}"
         self._libraries = device_libraries.find(program.target, self._wave_size)
 
     @cached_property
@@ -134,7 +139,8 @@ class _Build:
         )
         flags = [
             *self._language_flags(),
-            *_BOTH_ENDS,
+            *self._both_ends,
+            *_NO_PACKED_BFLOATS * self._is_gfx125,
             *("-nostdinc", f"-I{directory}", f"-idirafter{directory}/standard"),
             f"-ffile-prefix-map={directory}/=",
             *("-include", str(prelude.INCLUDE / f"{program.language}.h")),
@@ -174,7 +180,7 @@ class _Build:
 
     def _back_end(self, ir: str) -> bytes:
         directory, options = self._directory, self._program.options
-        flags = ["-target", "amdgcn-amd-amdhsa", f"-mcpu={self._target_id}", *_BOTH_ENDS]
+        flags = ["-target", "amdgcn-amd-amdhsa", f"-mcpu={self._target_id}", *self._both_ends]
         for before, option in pairwise(["", *options]):
             if _BACK_END_OPTION.fullmatch(option) or "-mllvm" in (before, option):
                 flags.append(option)

@@ -21,7 +21,7 @@ from pumice.counting.steps import Reader, Step
 from pumice.driver.counts import Code, Context, Unit, read_counts
 from pumice.inspection.functions import Functions
 from pumice.inspection.occupancy import occupancy
-from pumice.isa.encodings import Encoding
+from pumice.isa.encodings import DUAL_ISSUE
 from pumice.isa.instruction import Form
 from pumice.isa.targets import find_target
 from pumice.translate.instrument.hooks import class_of
@@ -45,7 +45,7 @@ def _weights(machine: Machine, form: Form) -> _Weights:
     weights = _Weights(
         *(Counter({f"{kind}_flops": n for kind, n in each.items()}) for each in reversed(flops))
     )
-    weights.per_wave[kind] = 2 if form.encoding is Encoding.VOPD else 1
+    weights.per_wave[kind] = 2 if form.encoding in DUAL_ISSUE else 1
     if kind in _USE_LANES:
         weights.per_wave["lanes"], weights.per_lane["active_lanes"] = machine.wave_size, 1
     return weights

@@ -18,6 +18,7 @@ class _Chip(NamedTuple):
     vgpr_granule: int
     lds_size: int = 64 << 10  # of a compute unit
     has_wave32: bool = False
+    simds: int = 0  # of a compute unit that is never one of a pair
 
 
 _CHIPS = {
@@ -26,6 +27,7 @@ _CHIPS = {
     "gfx[89]..|gfx9-generic": _Chip(10, 256, 4),
     "gfx10(1.|-1-generic)": _Chip(20, 1024, 8, has_wave32=True),
     "gfx(110[01]|1151|120[01])": _Chip(16, 1536, 24, has_wave32=True),
+    "gfx125.": _Chip(16, 1024, 16, 320 << 10, has_wave32=True, simds=4),
     "gfx(103.|11..|(10-3|11|12)-generic)": _Chip(16, 1024, 16, has_wave32=True),
 }
 _WAVES_BY_SGPRS = ((80, 10), (88, 9), (100, 8))
@@ -54,8 +56,8 @@ def occupancy(target: str, kernel: KernelMetadata, spans_two_units: bool) -> Occ
     chip = _chip(target)
     if not chip or kernel.wave_size not in (32, 64):
         return None
-    units = 2 if chip.has_wave32 and spans_two_units else 1
-    simds = 2 * units if chip.has_wave32 else 4
+    units = 2 if chip.has_wave32 and spans_two_units and not chip.simds else 1
+    simds = chip.simds or (2 * units if chip.has_wave32 else 4)
     halves = kernel.wave_size // 32 if chip.has_wave32 else 1
     group = max(1, _round_up(kernel.max_workgroup_size, kernel.wave_size) // kernel.wave_size)
 

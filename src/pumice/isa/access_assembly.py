@@ -42,11 +42,14 @@ def _cache_policy(text: Statement) -> None:
     if text.generation >= Generation.GFX12:
         is_scalar = text.encoding is Encoding.SMEM
         policy = text.word >> 21 & 15 if is_scalar else text.word >> 50 & 31
+        text.flag("scale_offset", text.modifiers.scale_offset)
         kind = "ATOMIC" if "atomic" in text.name else "STORE" if "store" in text.name else "LOAD"
         hint, scope = _HINTS[kind][policy >> 2], _SCOPES[policy & 3]
         hint = "BYPASS" if policy == 15 and kind != "ATOMIC" else hint
         text.flag(f"th:TH_{kind}_{hint}", hint)
         text.flag(f"scope:SCOPE_{scope}", scope)
+        is_not_volatile = text.word >> (20 if is_scalar else 7) & 1
+        text.flag("nv", is_not_volatile and text.generation >= Generation.GFX125)
         return
     by_generation = _POLICIES[text.encoding]
     bits = by_generation[max(each for each in by_generation if each <= text.generation)]
@@ -76,7 +79,7 @@ def scalar(text: Statement) -> None:
         return
     if text.has(Slot.EXTRA):
         text.operands.append(text.operand(Slot.EXTRA))
-        shows_zero = text.generation in (Generation.GFX9, Generation.GFX12)
+        shows_zero = text.generation is Generation.GFX9 or text.generation >= Generation.GFX12
         has_both = text.has(Slot.IMMEDIATE) and shows_zero
         text.flag(f"offset:{offset}", has_both or _offset(text))
     else:
@@ -102,7 +105,10 @@ def flat(text: Statement) -> None:
         text.widths.pop(Slot.DST, None)
     if text.modifiers.lds:
         text.widths.pop(Slot.DST, None)
-    is_global = text.name.startswith("global")
+    is_global = not text.name.startswith("flat") or text.has(Slot.BASE)
+    if not is_global:
+        text.widths.pop(Slot.BASE, None)
+        text.widths[Slot.SRC0] = 64
     if text.name.startswith("scratch"):
         text.widths[Slot.SRC0] = 32
     elif is_global and Slot.SRC0 in text.widths:
@@ -113,6 +119,12 @@ def flat(text: Statement) -> None:
     text.flag(f"offset:{_offset(text)}", _offset(text))
     _cache_policy(text)
     text.flag("lds", text.modifiers.lds)
+
+
+def tensor(text: Statement) -> None:
+    has_four = text.has(Slot.BASE) or text.has(Slot.EXTRA)
+    text.operands = list(map(text.operand, text.widths))[: 4 if has_four else 2]
+    _cache_policy(text)
 
 
 def buffer(text: Statement) -> None:

@@ -1,6 +1,16 @@
 """Decoding the operands and modifiers of instructions that reach memory."""
 
-from pumice.isa.instruction import AGPR0, IMAGE_ADDRESS, NULL, Image, Kind, Scope, Slot, signed
+from pumice.isa.instruction import (
+    AGPR0,
+    IMAGE_ADDRESS,
+    NULL,
+    TENSOR_GROUPS,
+    Image,
+    Kind,
+    Scope,
+    Slot,
+    signed,
+)
 from pumice.isa.parts import Parts
 from pumice.isa.targets import Feature, Generation
 
@@ -18,7 +28,7 @@ def scalar(parts: Parts, fields: dict[str, int]) -> None:
         parts.source(Slot.EXTRA, fields["offset"] & 0x7F)
     if fields.get("has_soffset", "soffset" in fields):
         parts.source(Slot.EXTRA, fields["soffset"])
-    parts.modify(glc=bool(fields.get("glc")))
+    parts.modify(glc=bool(fields.get("glc")), scale_offset=bool(fields.get("scale_offset")))
 
 
 def _scope(parts: Parts, fields: dict[str, int]) -> Scope | None:
@@ -49,7 +59,7 @@ def _access(parts: Parts, fields: dict[str, int], data: dict[Slot, str]) -> None
         glc=bool(glc),
         scope=_scope(parts, fields),
         rare=next((flag for flag in ("gds", "tfe", "lwe", "r128") if fields.get(flag)), ""),
-        **{flag: bool(fields.get(flag)) for flag in ("lds", "offen", "idxen")},
+        **{flag: bool(fields.get(flag)) for flag in ("lds", "offen", "idxen", "scale_offset")},
     )
 
 
@@ -67,7 +77,8 @@ def flat(parts: Parts, fields: dict[str, int]) -> None:
     if segment != _FLAT_SEGMENT or parts.generation >= Generation.GFX12:
         offset = signed(fields["offset"], parts.layout.fields.width("offset"))
         parts.put(Slot.IMMEDIATE, Kind.INTEGER, offset)
-    if segment != _FLAT_SEGMENT and fields["base"] != _NO_BASE:
+    has_base = segment != _FLAT_SEGMENT or parts.generation >= Generation.GFX125
+    if has_base and fields["base"] != _NO_BASE:
         parts.source(Slot.BASE, fields["base"])
     if segment == _SCRATCH_SEGMENT:
         # With no bit to say so, it has a VGPR address only in the place of an SGPR one.
@@ -100,3 +111,8 @@ def image(parts: Parts, fields: dict[str, int]) -> None:
         parts.modify(rare="nsa")  # more separate registers than there are slots
     flags = (bool(fields.get(flag)) for flag in ("unorm", "a16", "d16"))
     parts.modify(image=Image(fields["dmask"], fields.get("dim"), *flags))
+
+
+def tensor(parts: Parts, fields: dict[str, int]) -> None:
+    for number, slot in enumerate(TENSOR_GROUPS):
+        parts.source(slot, fields[f"group{number}"] & 0x7F)

@@ -9,6 +9,7 @@ from pumice.isa.instruction import (
     Dpp,
     Kind,
     Matrix,
+    Scales,
     Sdwa,
     Shuffle,
     Slot,
@@ -36,6 +37,7 @@ _SHUFFLES = (
 )
 # Their 16-bit immediate says what the instruction does, so it belongs to the form.
 _SELECTING = {"s_getreg_b32", "s_setreg_b32", "s_setreg_imm32_b32", "s_sendmsg", "s_trap"}
+_SELECTING |= {"s_barrier_wait"}
 _SOURCES = {"src0": Slot.SRC0, "src1": Slot.SRC1, "src2": Slot.SRC2}
 _OP_SEL_BITS = {Slot.SRC0: 1, Slot.SRC1: 2, Slot.DST: 8}
 _HIGH_HALF = 0x80
@@ -48,6 +50,8 @@ def scalar(parts: Parts, fields: dict[str, int]) -> None:
     for field, slot in (("dst", Slot.DST), *_SOURCES.items()):
         if field in fields:
             parts.source(slot, fields[field])
+    if name.startswith("s_barrier_signal") and parts.kinds[Slot.SRC0] is Kind.INTEGER:
+        parts.modify(selector=parts.operands[Slot.SRC0] & 0xFFFF)
     if "immediate" in fields:
         parts.put(Slot.IMMEDIATE, Kind.INTEGER, signed(fields["immediate"], 16))
         if name in _SELECTING:
@@ -129,6 +133,8 @@ def long_vector(parts: Parts, fields: dict[str, int]) -> None:
     parts.modify(clamp=bool(fields["clamp"]), **{name: fields.get(name, 0) for name in masks})
     if parts.opcode.name == "v_mfma_ld_scale_b32":
         _scaled_matrix(parts, fields)
+    elif parts.opcode.name.startswith("v_wmma_ld_scale"):
+        _scaled_wmma(parts, fields)
 
 
 def _matrix(parts: Parts, word: int) -> None:
@@ -146,35 +152,70 @@ def _matrix(parts: Parts, word: int) -> None:
     parts.modify(matrix=Matrix(fields["cbsz"], fields["abid"], fields["blgp"]))
 
 
-def _scaled_matrix(parts: Parts, scales: dict[str, int]) -> None:
-    """The load of two scales and the MFMA after it are one instruction."""
+def _join_product(parts: Parts, scales: dict[str, int]) -> dict[str, int]:
+    """The load of two scales and the product after it are one instruction. This gives the
+    product's fields, or none if something else follows."""
     word = parts.word >> 64
     fields = parts.layout.fields.unpack(word)
     opcode = opcode_table(parts.target.name).get((Encoding.VOP3P, fields["op"]))
-    if not (parts.layout.matches(word) and opcode and opcode.name.endswith("f8f6f4")):
-        return
+    if not (parts.layout.matches(word) and opcode and opcode.name.endswith("f4")):
+        return {}
     parts.size += 8
-    parts.opcode = opcode._replace(name=opcode.name.replace("v_mfma", "v_mfma_scale"))
+    scale = "_scale16" if "scale16" in parts.opcode.name else "_scale"
+    parts.opcode = opcode._replace(name=opcode.name.replace("ma_", f"ma{scale}_"))
     parts.source(Slot.BASE, scales["src0"])
     parts.source(Slot.EXTRA, scales["src1"])
     parts.vector_destination(fields["dst"])
     for field, slot in _SOURCES.items():
         parts.source(slot, fields[field])
-    _matrix(parts, word)
+    return fields
+
+
+def _scaled_matrix(parts: Parts, scales: dict[str, int]) -> None:
+    if _join_product(parts, scales):
+        _matrix(parts, parts.word >> 64)
+
+
+def _scaled_wmma(parts: Parts, scales: dict[str, int]) -> None:
+    if fields := _join_product(parts, scales):
+        how = encodings.WMMA_SCALES.unpack(parts.word)
+        parts.modify(
+            scales=Scales((how["format_a"], how["format_b"]), (how["row_a"], how["row_b"])),
+            **{name: fields[name] for name in ("neg", "neg_hi", "op_sel", "op_sel_hi")},
+        )
 
 
 def dual(parts: Parts, fields: dict[str, int]) -> None:
     """Two operations of VOP2, whose destinations are an even and an odd register."""
+    fields["dst_y"] = fields["dst_y"] << 1 | ~fields["dst"] & 1
+    _two_operations(parts, fields)
+
+
+def long_dual(parts: Parts, fields: dict[str, int]) -> None:
+    """`neg_hi` negates the second operation's sources, and `selector` is its truth table."""
+    _two_operations(parts, fields)
+    parts.modify(neg=fields["neg"], neg_hi=fields["neg_y"])
+    if parts.opcode.name.endswith("bitop2_b32"):
+        parts.modify(selector=fields["src2_y"])
+
+
+def _two_operations(parts: Parts, fields: dict[str, int]) -> None:
     first = parts.opcode
-    second = opcode_table(parts.target.name).get((Encoding.VOPD, fields["op_y"]))
+    second = opcode_table(parts.target.name).get((parts.layout.encoding, fields["op_y"]))
     if second is None:
         parts.opcode = Opcode("unknown", "-")
         return
-    fields["dst_y"] = fields["dst_y"] << 1 | ~fields["dst"] & 1
     for opcode, suffix, slots in ((first, "", {}), (second, "_y", SECOND_OPERATION)):
         dst, src0, src1, src2 = (slots.get(slot, slot) for slot in SECOND_OPERATION)
         parts.put(dst, Kind.VGPR, fields[f"dst{suffix}"])
         parts.source(src0, fields[f"src0{suffix}"])
         parts.put(src1, Kind.VGPR, fields[f"src1{suffix}"])
-        parts.put(src2, *((Kind.LITERAL, 0) if opcode.trait == "literal" else (Kind.SGPR, VCC)))
+        if opcode.trait == "literal":
+            parts.put(src2, Kind.LITERAL, 0)
+        elif "_fma_" in opcode.name:
+            parts.put(src2, Kind.VGPR, fields[f"src2{suffix}"])
+        else:
+            parts.source(
+                src2, fields.get(f"src2{suffix}", VCC) if "cndmask" in opcode.name else VCC
+            )
     parts.opcode = Opcode(f"{first.name} :: {second.name}", "-")

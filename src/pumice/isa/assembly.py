@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pumice.isa import access_assembly, notation
 from pumice.isa.decoder import UNKNOWN, Decoder
-from pumice.isa.encodings import Encoding
+from pumice.isa.encodings import DUAL_ISSUE, WMMA_SCALES, Encoding
 from pumice.isa.instruction import AGPR0, SECOND_OPERATION, Instruction, Kind, Shuffle, Slot, signed
 from pumice.isa.opcodes import Opcode, opcode_table
 from pumice.isa.statement import Statement
@@ -15,11 +15,13 @@ from pumice.isa.targets import Feature, Generation, Target
 
 _SOURCES = (Slot.SRC0, Slot.SRC1, Slot.SRC2)
 _SHORT = (Encoding.VOP1, Encoding.VOP2, Encoding.VOPC)
-_CONSTANTS = (Kind.INTEGER, Kind.FLOAT, Kind.LITERAL)
+_CONSTANTS = (Kind.INTEGER, Kind.FLOAT, Kind.LITERAL, Kind.LITERAL64)
 _READS_A_MASK = re.compile(r"cndmask|addc_|subb|_co_ci_")
 _SELECTS = ("BYTE_0", "BYTE_1", "BYTE_2", "BYTE_3", "WORD_0", "WORD_1", "DWORD", "RESERVED")
 _UNUSED = ("PAD", "SEXT", "PRESERVE", "RESERVED")
 _OUTPUT_MODIFIERS = ("", "mul:2", "mul:4", "div:2")
+_FORMATS = ("FP8", "BF8", "FP6", "BF6", "FP4")
+_SCALE_FORMATS = ("", "MATRIX_SCALE_FMT_E5M3", "MATRIX_SCALE_FMT_E4M3", "3")
 # The decoder does not give all the operands of graphics and ray tracing.
 _NOT_SPELLED = ("v_interp", "image_bvh")
 # These keep a part of their result, which counts as a third source.
@@ -79,8 +81,16 @@ def _vector_operand(text: Statement, slot: Slot) -> str:
     if (modifiers.abs | modifiers.neg_hi) >> index & 1:
         return "-" * (modifiers.neg >> index & 1) + f"|{written}|"
     if modifiers.neg >> index & 1:
-        return f"neg({written})" if kind in _CONSTANTS else f"-{written}"
+        return _negated(written, kind)
     return written
+
+
+def _negated(written: str, kind: Kind) -> str:
+    return f"neg({written})" if kind in _CONSTANTS else f"-{written}"
+
+
+def _truth_table(text: Statement, table: int) -> None:
+    text.flag(f"bitop3:{table if table <= 10 else hex(table)}", table)
 
 
 def _vector(text: Statement, wave_size: int, has_twin: bool) -> None:
@@ -91,6 +101,9 @@ def _vector(text: Statement, wave_size: int, has_twin: bool) -> None:
             text.widths[slot] = wave_size
     if modifiers.matrix:
         _matrix(text)
+        return
+    if "wmma" in text.name and text.generation >= Generation.GFX125:
+        _wide_wmma(text)
         return
     operands = [_vector_operand(text, slot) for slot in text.widths]
     text.operands = _with_literal(text.name, operands, text.operand(Slot.SRC2))
@@ -129,10 +142,13 @@ def _selections(text: Statement) -> None:
     modifiers, name = text.modifiers, text.name
     count = sum(slot in text.widths for slot in _SOURCES)
     if text.generation >= Generation.GFX12 and re.search(
-        r"v_cvt_(sr_)?(f32_)?(bf|fp)8(_f32)?$|swmmac", name
+        r"v_cvt_(sr_)?(f32_|f16_)?(bf|fp)8(_f32|_f16)?$|swmmac", name
     ):
         _byte_selection(text)
         modifiers = modifiers._replace(op_sel=0)
+    elif name.startswith("v_cvt_scale_"):
+        text.flag(f"scale_sel:{modifiers.op_sel}", modifiers.op_sel)
+        return
     elif _INSERTING.match(name):
         count = 3
     elif "_swap_" in name:
@@ -144,7 +160,7 @@ def _selections(text: Statement) -> None:
         table = modifiers.omod << 6 | modifiers.abs << 3 | modifiers.neg
         text.modifiers = modifiers._replace(omod=0, abs=0, neg=0)
         text.operands = [_vector_operand(text, slot) for slot in text.widths]
-        text.flag(f"bitop3:{table if table <= 10 else hex(table)}", table)
+        _truth_table(text, table)
     if text.encoding is Encoding.VOP3:
         selected = modifiers.op_sel & every | (modifiers.op_sel >> 3) << count
         length = 2 if "permlane" in name else count + (Slot.DST in text.widths)
@@ -192,6 +208,35 @@ def _matrix(text: Statement) -> None:
             text.flag(f"{name}:{value}", value)
 
 
+def _wide_wmma(text: Statement) -> None:
+    modifiers, is_load = text.modifiers, "_ld_" in text.name
+    has_formats = text.name.endswith("f8f6f4")
+    for slot, letter, format in (
+        (Slot.SRC0, "a", modifiers.op_sel),
+        (Slot.SRC1, "b", modifiers.op_sel_hi),
+    ):
+        if has_formats:
+            text.widths[slot] = 512 if format < 2 else 384 if format < 4 else 256
+            shown = f"MATRIX_FMT_{_FORMATS[format]}" if format < len(_FORMATS) else format
+            text.flag(f"matrix_{letter}_fmt:{shown}", format)
+    text.operands = list(map(text.operand, text.widths))
+    text.flag("index_key:1", "swmmac" in text.name and modifiers.op_sel & 1)
+    first = WMMA_SCALES.unpack(text.word)  # of a pair of instructions, the load of the scales
+    if modifiers.scales:
+        bits = 64 if "scale16" in text.name else 32
+        text.operands += [text.operand(Slot.BASE, bits), text.operand(Slot.EXTRA, bits)]
+    for letter in "ab" * bool(modifiers.scales or is_load):
+        text.flag(f"matrix_{letter}_scale:MATRIX_SCALE_ROW1", first[f"row_{letter}"])
+    for letter in "ab" * bool(modifiers.scales or is_load):
+        format = first[f"format_{letter}"]
+        text.flag(f"matrix_{letter}_scale_fmt:{_SCALE_FORMATS[format]}", format)
+    for letter in "ab" * bool(modifiers.scales or not text.name.endswith("f4")):
+        text.flag(f"matrix_{letter}_reuse", first[f"reuse_{letter}"])
+    for flag, value in () if is_load else (("neg_lo", modifiers.neg), ("neg_hi", modifiers.neg_hi)):
+        text.flag(f"{flag}:{notation.bit_list(value, 3)}", value)
+    text.flag("clamp", modifiers.clamp)
+
+
 class Printer:
     def __init__(self, target: Target, wave_size: int) -> None:
         self._target = target
@@ -222,12 +267,14 @@ class Printer:
             return instruction, f".long 0x{own[::-1].hex()}"
         if len(self._known) > _MOST_REMEMBERED:
             self._known.clear()
-        self._known[own] = instruction, self._text(instruction, int.from_bytes(own, "little"))
-        return self._known[own]
+        known = instruction, self._text(instruction, int.from_bytes(own, "little"))
+        if "_ld_scale" not in instruction.form.name:  # whose bytes also start a longer one
+            self._known[own] = known
+        return known
 
     def _text(self, instruction: Instruction, word: int) -> str:
         name, encoding = instruction.form.name, instruction.form.encoding
-        if encoding is Encoding.VOPD:
+        if encoding in DUAL_ISSUE:
             return self._dual(instruction)
         if name.startswith(_NOT_SPELLED) or instruction.form.modifiers.rare == "nsa":
             dwords = (
@@ -236,7 +283,7 @@ class Printer:
             return f".long {', '.join(dwords)} ; {name}"
         opcode = (
             self._opcodes.get((encoding, name))
-            or self._opcodes[encoding, name.replace("_scale_", "_")]
+            or self._opcodes[encoding, re.sub("_scale(16)?_", "_", name)]
         )
         text = Statement(self._target, instruction, opcode, word)
         others = (Encoding.VOP3,) if encoding in _SHORT else _SHORT
@@ -245,11 +292,20 @@ class Printer:
         return str(text)
 
     def _dual(self, instruction: Instruction) -> str:
-        halves, names = [], instruction.form.name.split(" :: ")
-        for name, slots in zip(names, ({}, SECOND_OPERATION), strict=True):
+        form, halves = instruction.form, []
+        negations = form.modifiers.neg, form.modifiers.neg_hi
+        for name, slots, neg in zip(
+            form.name.split(" :: "), ({}, SECOND_OPERATION), negations, strict=True
+        ):
             text = Statement(self._target, instruction, Opcode(name, "-"), 0)
-            used = (slot for slot, _ in self._opcodes[Encoding.VOPD, name].operands)
-            operands = [text.operand(slots.get(slot, slot)) for slot in used]
+            operands = []
+            for n, (slot, bits) in enumerate(self._opcodes[form.encoding, name].operands):
+                slot = slots.get(slot, slot)
+                written = text.operand(slot, bits)
+                operands.append(
+                    _negated(written, text.kinds[slot]) if neg << 1 >> n & 1 else written
+                )
+            _truth_table(text, form.modifiers.selector * ("bitop" in name))
             text.name = name
             literal = text.operand(slots.get(Slot.SRC2, Slot.SRC2))
             text.operands = _with_literal(name, operands, literal)
@@ -268,4 +324,5 @@ _WRITERS: dict[Encoding, Callable[[Statement], None]] = {
     Encoding.MTBUF: access_assembly.buffer,
     Encoding.MIMG: access_assembly.image,
     Encoding.VSAMPLE: access_assembly.image,
+    Encoding.TENSOR: access_assembly.tensor,
 }

@@ -66,8 +66,9 @@ _KRACKAN = Chip("gfx1152", 2, 4, 16, 32, 1, 36, 16, "11.5.2 6.1.2 7.11.0")
 _KRACKAN2 = Chip("gfx1153", 1, 4, 16, 32, 1, 36, 16, "11.5.3 6.1.3 7.11.0")
 _NAVI44 = Chip("gfx1200", 2, 8, 16, 32, 4, 3450, 7966358, "12.0.0 7.0.0 6.3.1")
 _NAVI48 = Chip("gfx1201", 2, 8, 16, 32, 8, 3450, 7966358, "12.0.1 7.0.1 6.3.1")
+_MI450 = Chip("gfx1250", 2, 8, 16, 64, 24, 1, 1, "12.1.0 7.1.0")
 
-_HOSTS = Memory(0, 128, 1000)
+_HOSTS, _HBM4 = Memory(0, 128, 1000), Memory(432, 24576, 1600)
 _HBM, _HBM2E = Memory(4, 4096, 500), Memory(64, 4096, 1600)
 
 # A target's usual card comes first. An MI250 or MI250X is two GPUs, and this is one of them.
@@ -139,5 +140,7 @@ CARDS = (
     Card("Radeon RX 9060 XT",  _NAVI44, 0x7590, 0xC0, 32, 2, 3130,  32, Memory(16, 128, 1259)),
     Card("Radeon RX 9070 XT",  _NAVI48, 0x7550, 0xC0, 64, 4, 2970,  64, Memory(16, 256, 1259)),
     Card("Radeon RX 9070",     _NAVI48, 0x7550, 0xC3, 56, 4, 2520,  64, Memory(16, 256, 1259)),
+
+    Card("Instinct MI455X", _MI450, 0x75C1, 0, 256, 16, 2700, 0, _HBM4, "mi450", xccs=8),
 )
 # fmt: on

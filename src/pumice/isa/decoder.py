@@ -24,6 +24,7 @@ _RULES: dict[Encoding, Callable[[Parts, dict[str, int]], None]] = {
     Encoding.VOP3: alu.long_vector,
     Encoding.VOP3P: alu.long_vector,
     Encoding.VOPD: alu.dual,
+    Encoding.VOPD3: alu.long_dual,
     Encoding.SMEM: accesses.scalar,
     Encoding.DS: accesses.data_share,
     Encoding.FLAT: accesses.flat,
@@ -31,7 +32,21 @@ _RULES: dict[Encoding, Callable[[Parts, dict[str, int]], None]] = {
     Encoding.MTBUF: accesses.buffer,
     Encoding.MIMG: accesses.image,
     Encoding.VSAMPLE: accesses.image,
+    Encoding.TENSOR: accesses.tensor,
 }
+
+
+def _literal(parts: Parts) -> None:
+    """An instruction has one at most, however many of its operands name it."""
+    kind = Kind.LITERAL64 if Kind.LITERAL64 in parts.kinds else Kind.LITERAL
+    literal = parts.next_dword()
+    for slot, each in zip(Slot, parts.kinds, strict=True):
+        if each in (Kind.LITERAL, Kind.LITERAL64):
+            parts.put(slot, kind, literal)
+    if kind is Kind.LITERAL64:
+        if parts.layout.size > 4:  # only the short encodings have room for it
+            parts.modify(rare="lit64")
+        parts.put(Slot.BASE, Kind.INTEGER, parts.next_dword())
 
 
 class Decoder:
@@ -56,13 +71,10 @@ class Decoder:
             return unknown
         parts = Parts(self._target, layout, opcode, word)
         _RULES[layout.encoding](parts, fields)
-        if parts.opcode.trait == "literal":
-            parts.put(Slot.SRC2, Kind.LITERAL, 0)
-        if Kind.LITERAL in parts.kinds:
-            literal = parts.next_dword()
-            for slot, kind in enumerate(parts.kinds):
-                if kind is Kind.LITERAL:
-                    parts.operands[slot] = literal
+        if parts.opcode.trait.startswith("literal"):
+            parts.put(Slot.SRC2, Kind(parts.opcode.trait), 0)
+        if Kind.LITERAL in parts.kinds or Kind.LITERAL64 in parts.kinds:
+            _literal(parts)
         if offset + parts.size > len(code) or parts.opcode.name == UNKNOWN.name:
             return unknown
         form = Form(parts.opcode.name, layout.encoding, tuple(parts.kinds), parts.modifiers)

@@ -23,16 +23,19 @@ class Encoding(StrEnum):
     VOP3 = auto()
     VOP3P = auto()
     VOPD = auto()
+    VOPD3 = auto()
     DS = auto()
     FLAT = auto()
     MUBUF = auto()
     MTBUF = auto()
     MIMG = auto()
     VSAMPLE = auto()
+    TENSOR = auto()
     UNKNOWN = auto()
 
 
 VECTOR_ALU = frozenset(each for each in Encoding if each.startswith("vop"))
+DUAL_ISSUE = frozenset({Encoding.VOPD, Encoding.VOPD3})
 
 
 class Fields:
@@ -88,8 +91,13 @@ def _layout(encoding: Encoding, prefix: str, size: int, fields: str) -> Layout:
 
 _SOURCES = "src0=40:32 src1=49:41 src2=58:50 neg=63:61 clamp=15 dst=7:0"
 _VOP3 = f"op=25:16 abs=10:8 sdst=14:8 omod=60:59 {_SOURCES}"
-_VOP3P = f"op=22:16 neg_hi=10:8 op_sel=13:11 op_sel_hi=14+60:59 {_SOURCES}"
+_PACKED = f"neg_hi=10:8 op_sel=13:11 op_sel_hi=14+60:59 {_SOURCES}"
+_VOP3P = f"op=22:16 {_PACKED}"
 _VOPD = "op=25:22 src0=8:0 src1=16:9 dst=63:56 op_y=21:17 src0_y=40:32 src1_y=48:41 dst_y=55:49"
+_VOPD3 = (
+    "op=23:18 src0=8:0 src1=55:48 src2=63:56 dst=71:64 neg=43:41 "
+    "op_y=17:12 src0_y=40:32 src1_y=79:72 src2_y=87:80 dst_y=95:88 neg_y=46:44"
+)
 _SMEM = "base=5:0 data=12:6"
 _DS = "offset=15:0 address=39:32 data0=47:40 data1=55:48 dst=63:56"
 _FLAT = "address=39:32 data=47:40 dst=63:56"
@@ -101,6 +109,8 @@ _OLD_IMAGE = f"{_IMAGE} unorm=12 glc=13 tfe=16 lwe=17 sampler=57:53 d16=63"
 _MORE_ADDRESSES = "address1=71:64 address2=79:72 address3=87:80 address4=95:88"
 # On gfx12 `glc` is the low bit of the temporal hint.
 _GFX12 = "scope=51:50 glc=52 address=71:64"
+_GFX12_SMEM = f"{_SMEM} op=18:13 offset=55:32 soffset=63:57"
+_GFX12_FLAT = f"{_GFX12} op=25:24+20:14 base=6:0 dst=39:32 has_address=49 data=62:55 offset=95:72"
 _GFX12_IMAGE = (
     f"{_GFX12} op=21:14 dim=2:0 r128=4 d16=5 a16=6 dmask=25:22 data=39:32 base=49:43 "
     "address1=79:72 address2=87:80 address3=95:88"
@@ -166,14 +176,23 @@ _CHANGES: dict[Generation, tuple[tuple[Encoding, str, int, str], ...]] = {
                                      f"{_MORE_ADDRESSES}"),
     ),
     Generation.GFX12: (
-        (Encoding.SMEM, "111101", 8, f"{_SMEM} op=18:13 offset=55:32 soffset=63:57"),
-        (Encoding.FLAT, "111011", 12, f"{_GFX12} op=25:24+20:14 base=6:0 dst=39:32 "
-                                      "has_address=49 data=62:55 offset=95:72"),
+        (Encoding.SMEM, "111101", 8, _GFX12_SMEM),
+        (Encoding.FLAT, "111011", 12, _GFX12_FLAT),
         (Encoding.MUBUF, "110001", 12, f"{_GFX12} op=21:14 soffset=6:0 tfe=22 data=39:32 "
                                        "base=49:43 format=61:55 offen=62 idxen=63 offset=95:72"),
         (Encoding.MTBUF, "", 0, ""),  # now among MUBUF's opcodes
         (Encoding.MIMG, "110100", 12, f"{_GFX12_IMAGE} tfe=55 address4=63:56"),
         (Encoding.VSAMPLE, "111001", 12, f"{_GFX12_IMAGE} tfe=3 unorm=13 lwe=40 sampler=63:57"),
+    ),
+    Generation.GFX125: (
+        (Encoding.SMEM, "111101", 8, f"{_GFX12_SMEM} scale_offset=56"),
+        (Encoding.VOP3P, "11001100", 8, f"op=23:16 {_PACKED}"),
+        (Encoding.VOPD3, "11001111", 12, _VOPD3),
+        (Encoding.FLAT, "111011", 12, f"{_GFX12_FLAT} scale_offset=48"),
+        (Encoding.MIMG, "", 0, ""),
+        (Encoding.VSAMPLE, "", 0, ""),
+        (Encoding.TENSOR, "110100", 12, "op=21:14 group0=71:64 group1=79:72 group2=87:80 "
+                                        "group3=95:88"),
     ),
 }
 # fmt: on
@@ -200,3 +219,5 @@ DPP = Fields(
 DPP8 = Fields("src0=7:0 control=31:8")
 # What VOP3P's modifiers mean in a matrix instruction of gfx9.
 MATRIX = Fields("cbsz=10:8 abid=14:11 acc_cd=15 acc=60:59 blgp=63:61")
+# And in gfx1250's load of a product's scales.
+WMMA_SCALES = Fields("format_a=62:61 format_b=9:8 row_a=11 row_b=59 reuse_a=13 reuse_b=14")

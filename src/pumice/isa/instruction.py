@@ -7,9 +7,9 @@ from pumice.isa.encodings import Encoding
 
 # Scalar register numbers, as instructions encode them.
 FLAT_SCRATCH, VCC, M0, NULL, EXEC = 102, 106, 124, 125, 126
-# Accumulation registers follow the 256 VGPRs.
+# Accumulation registers follow the 256 VGPRs, on a target that has no more of those.
 AGPR0 = 256
-VECTOR_REGISTERS = 512
+VECTOR_REGISTERS = 1024
 
 
 class Slot(IntEnum):
@@ -34,6 +34,8 @@ SECOND_OPERATION = {
 }
 # An image's address is in up to five separate registers, and goes on upward from the last.
 IMAGE_ADDRESS = (Slot.SRC0, Slot.SRC1, Slot.SRC2, Slot.SDST, Slot.IMMEDIATE)
+# The four groups of SGPRs that describe a tensor copy.
+TENSOR_GROUPS = (Slot.SRC0, Slot.SRC1, Slot.BASE, Slot.EXTRA)
 
 
 class Kind(StrEnum):
@@ -45,10 +47,13 @@ class Kind(StrEnum):
     INTEGER = auto()  # sign-extended to the operand's width
     FLOAT = auto()  # an f32's bits, converted to the operand's width
     LITERAL = auto()
+    LITERAL64 = auto()  # whose upper dword is in BASE
     SHARED_BASE = auto()
     SHARED_LIMIT = auto()
     PRIVATE_BASE = auto()
     PRIVATE_LIMIT = auto()
+    FLAT_SCRATCH_BASE_LO = auto()
+    FLAT_SCRATCH_BASE_HI = auto()
     VCCZ = auto()
     EXECZ = auto()
     SCC = auto()
@@ -99,6 +104,13 @@ class Matrix(NamedTuple):
     blgp: int
 
 
+class Scales(NamedTuple):
+    """Of a scaled WMMA, each for A and then for B."""
+
+    formats: tuple[int, int]
+    rows: tuple[int, int]  # which 16 lanes hold them
+
+
 class Image(NamedTuple):
     dmask: int
     dim: int | None  # before gfx10 the descriptor says
@@ -128,11 +140,13 @@ class Modifiers(NamedTuple):
     sdwa: Sdwa | None = None
     dpp: Dpp | None = None
     matrix: Matrix | None = None
+    scales: Scales | None = None
     image: Image | None = None
     glc: bool = False  # an atomic returns the old value; a load must see other waves' stores
     lds: bool = False  # a load goes to LDS
     offen: bool = False
     idxen: bool = False
+    scale_offset: bool = False  # the offset in a register counts elements
     rare: str = ""  # the name of a set flag that few instructions honour, such as gds or tfe
     selector: int = 0  # an immediate that picks a behaviour: a register, message, format or scope
     indexed: int = 0  # which of src0, src1, src2 and dst move by M0 (s_set_gpr_idx_on)

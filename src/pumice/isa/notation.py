@@ -17,6 +17,7 @@ _HARDWARE_REGISTERS = {
     Generation.GFX11: "- MODE STATUS TRAPSTS - GPR_ALLOC LDS_ALLOC IB_STS - - - - - - - "
     "SH_MEM_BASES - - - - FLAT_SCR_LO FLAT_SCR_HI - HW_ID1 HW_ID2 - - - - SHADER_CYCLES",
     Generation.GFX12: "- WAVE_MODE WAVE_STATUS",
+    Generation.GFX125: "- WAVE_MODE WAVE_STATUS",
 }
 _RETURNING_MESSAGES = (
     "GET_DOORBELL",
@@ -162,7 +163,7 @@ def control_immediate(target: Target, name: str, value: int) -> str:
     ) or name.endswith(("perflevel", "_mode")):
         return str(value) if value <= 64 and name != "s_round_mode" else hex(value)
     if (
-        name.startswith(("s_clause", "s_wait_", "s_barrier_wait"))
+        name.startswith(("s_clause", "s_wait_", "s_barrier_wait", "s_set_vgpr", "s_monitor"))
         or "prefetch" in name
         or name.endswith("_imm")
     ):

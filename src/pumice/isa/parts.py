@@ -21,6 +21,11 @@ _SPECIAL_SOURCES = {
     253: Kind.SCC,
     255: Kind.LITERAL,
 }
+_SPECIAL_SOURCES_FROM_GFX125 = _SPECIAL_SOURCES | {
+    230: Kind.FLAT_SCRATCH_BASE_LO,
+    231: Kind.FLAT_SCRATCH_BASE_HI,
+    254: Kind.LITERAL64,
+}
 
 
 class Parts:
@@ -63,6 +68,8 @@ class Parts:
             self.put(slot, Kind.INTEGER, code - 128 if code <= 192 else 192 - code)
         elif 240 <= code <= 248:
             self.put(slot, Kind.FLOAT, _INLINE_FLOATS[code - 240])
+        elif self.generation >= Generation.GFX125:
+            self.put(slot, _SPECIAL_SOURCES_FROM_GFX125.get(code, Kind.RESERVED), code)
         else:
             self.put(slot, _SPECIAL_SOURCES.get(code, Kind.RESERVED), code)
 

@@ -23,6 +23,8 @@ class Statement:
 
     def operand(self, slot: Slot, bits: int | None = None) -> str:
         width = bits or self.widths.get(slot, 32)
+        if self.kinds[slot] is Kind.LITERAL64:
+            return f"lit64({self.numbers[Slot.BASE] << 32 | self.numbers[slot]:#x})"
         return notation.operand(self.generation, self.kinds[slot], self.numbers[slot], width)
 
     def has(self, slot: Slot) -> bool:

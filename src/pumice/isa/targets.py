@@ -15,6 +15,7 @@ class Generation(IntEnum):
     GFX10 = 10
     GFX11 = 11
     GFX12 = 12
+    GFX125 = 125  # LLVM's name for gfx1250's, which has grown out of gfx12
 
 
 class Feature(Flag):
@@ -50,7 +51,7 @@ class Target:
 
     @property
     def generation(self) -> Generation:
-        return Generation(int(self.name[3:-2]))
+        return Generation(int(self.name[3 : -1 if self.name.startswith("gfx125") else -2]))
 
     @property
     def card(self) -> str:
@@ -67,6 +68,8 @@ class Target:
     @property
     def wave_sizes(self) -> tuple[int, ...]:
         """The default comes first."""
+        if self.generation >= Generation.GFX125:
+            return (32,)
         return (32, 64) if self.generation >= Generation.GFX10 else (64,)
 
     @property
@@ -75,6 +78,8 @@ class Target:
 
     @property
     def lds_size(self) -> int:
+        if self.generation >= Generation.GFX125:
+            return 320 << 10
         return 160 << 10 if Feature.LARGE_LDS in self.features else 64 << 10
 
     @property
@@ -165,6 +170,7 @@ _CHIPS = {
     "gfx1153": (150, 0x50, _RDNA2 | _APU),
     "gfx1200": (152, 0x40, _RDNA2 | Feature.OCP_FP8),
     "gfx1201": (152, 0x50, _RDNA2 | Feature.OCP_FP8),
+    "gfx1250": (152, 0x46, _SERVER | _RDNA2 | Feature.OCP_FP8 | Feature.LARGE_LDS),
 }
 
 

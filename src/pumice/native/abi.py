@@ -4,9 +4,9 @@ from ctypes import Structure, c_char, c_int32, c_uint8, c_uint16, c_uint32, c_ui
 from enum import IntEnum, auto
 from typing import Any
 
-STRESS_BITS, RAMPS, RAMP_REGISTERS, PROBES, SCALAR_FILE, LANE_BITS = 136, 144, 8, 4240, 8336, 6
+STRESS_BITS, RAMPS, RAMP_REGISTERS, PROBES, SCALAR_FILE, LANE_BITS = 136, 144, 8, 8336, 13456, 6
 FIRST_VGPR, FIRST_NAN_ORIGIN = 256, 64
-LDS_MARGIN, PAGE_BITS, ADDRESS_BITS = 3 << 18, 12, 47
+LDS_MARGIN, PAGE_BITS, ADDRESS_BITS = 3 << 19, 12, 47
 PAGE = 1 << PAGE_BITS
 PAGE_IS_SHARED, PREFETCHERS = 0x80, 24
 COUNTER_WAITS, COUNTER_RELEASES, COUNTER_INVALIDATIONS = 13, 14, 15
@@ -17,7 +17,7 @@ NO_GUARD, EXEC_GUARD = -1, -2
 FACT_CONSTANT, FACT_RAMP, FACT_ACTIVE_RAMP, FACT_STORED_RAMP = range(4)
 KFD_NODE = 1
 MOST_GPUS, MOST_QUEUES = 32, 1024
-NO_SGPR, NO_LANE = 24, 64
+NO_SGPR, NO_LANE = 36, 64
 PART_SETTING, PART_OPTION, PART_NAME = range(0x100, 0x103)
 
 
@@ -42,7 +42,7 @@ class Wave(Structure):
         *fields(c_uint32, "lds_size scratch_size size pc block budget guard_site at_barrier"),
         *fields(c_uint64, "pages scratch scratch_capacity next_free"),
         ("counters", c_uint64 * 16),
-        *fields(c_uint32, "at_semaphore patience"),
+        *fields(c_uint32, "awaits patience"),
         *fields(c_uint64, "observed debugged is_tainted last_addresses tallies"),
     )
 
@@ -200,6 +200,7 @@ class Kernel(Structure):
         *fields(c_uint32, "wave_size mode"),
         *fields(c_uint16, "vgprs preload_offset"),
         *fields(c_uint8, "preload_count id_count packs_ids is_internal has_ids_in_ttmps"),
+        ("named_barriers", c_uint8),
         *fields(
             c_uint8, "scratch_descriptor dispatch_pointer queue_pointer kernarg_pointer dispatch_id"
         ),

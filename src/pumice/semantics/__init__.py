@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from pumice.isa.instruction import SECOND_OPERATION, Form
+from pumice.isa.instruction import Form
 from pumice.isa.targets import Target
 from pumice.semantics import instructions as instructions  # fills the registry
 from pumice.semantics.operands import Operands, UnsupportedError
@@ -18,7 +18,7 @@ def meaning(target: Target, wave_size: int, form: Form, is_exact: bool = False) 
     try:
         for number, name in enumerate(form.name.split(" :: ")):
             if number:
-                wave.move_slots(SECOND_OPERATION)
+                wave.begin_second_operation()
             perform = find_meaning(spelling(target.generation, name))
             if not perform or form.modifiers.rare:
                 raise UnsupportedError

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from pumice.semantics.mode import from_half, to_half
 from pumice.semantics.ssa import Atomic
-from pumice.semantics.values import Value, halves, select
+from pumice.semantics.values import Value, halves, pair, select
 
 TWO_OPERANDS = (Atomic.COMPARE_SWAP, Atomic.FCOMPARE_SWAP, Atomic.MASKED_OR, Atomic.WRAP)
 
@@ -28,6 +28,13 @@ def _in_halves(add: Callable[[Value, Value], Value]) -> Callable[[Value, Value],
     return lambda old, data: halves(add(old, data), add(old >> 16, data >> 16))
 
 
+def _arrive(old: Value, count: Value) -> Value:
+    """The low dword has a phase above 29 bits of missing arrivals. When those go below zero they
+    borrow from the phase, and start again from the number in the high dword."""
+    state, pending = old.low - count.low, (1 << 29) - 1
+    return pair(select(state.bit(28), state & ~pending | old.high & 0xFFFF, state), old.high)
+
+
 # The new value, from the old one and the data.
 COMPOSITES: dict[Atomic, Callable[..., Value]] = {
     Atomic.REVERSE_SUB: lambda old, data: data - old,
@@ -42,4 +49,5 @@ COMPOSITES: dict[Atomic, Callable[..., Value]] = {
     Atomic.FCOMPARE_SWAP: lambda old, x, expected: select(_real(old).eq(_real(expected)), x, old),
     Atomic.PACKED_HALF_ADD: _in_halves(lambda a, b: to_half(from_half(a) + from_half(b))),
     Atomic.PACKED_BFLOAT_ADD: _in_halves(_add_bfloats),
+    Atomic.ARRIVE: _arrive,
 }

@@ -21,6 +21,7 @@ class Queue(NamedTuple):
     counter: WaitCounter
     is_ordered: bool  # else only a wait for zero says that any of them is done
     depth: int  # the wave stalls rather than have more outstanding
+    leaves_lds: bool = False  # asynchronous stores end in no order with such loads
 
 
 def store_counter(generation: Generation) -> WaitCounter:
@@ -30,6 +31,8 @@ def store_counter(generation: Generation) -> WaitCounter:
 
 def counters_of(generation: Generation, form: Form, op: Op, space: Space) -> WaitCounter:
     match form.encoding:
+        case _ if "_async_" in form.name:
+            return WaitCounter.ASYNC
         case Encoding.SMEM if generation >= Generation.GFX12:
             return WaitCounter.KM
         case Encoding.SMEM | Encoding.DS:
@@ -47,7 +50,11 @@ def queues_of(generation: Generation, form: Form, nodes: Sequence[Node]) -> list
     if form.encoding is Encoding.SMEM or form.name.startswith("s_sendmsg_rtn"):
         counter = WaitCounter.KM if generation >= Generation.GFX12 else WaitCounter.LGKM
         return [Queue(counter, False, 1 << 30)]
-    if form.encoding is not Encoding.DS and form.encoding not in _VECTOR_MEMORY:
+    if form.encoding is Encoding.TENSOR:
+        return [Queue(WaitCounter.TENSOR, True, 63)]
+    if "_store_async_" in form.name:
+        return [Queue(WaitCounter.ASYNC, True, 63, leaves_lds=True)]
+    if form.encoding not in {Encoding.DS, *_VECTOR_MEMORY} or "prefetch" in form.name:
         return []
     raised = [node.detail.counters for node in nodes if node.op in ACCESSES]
     counters = reduce(or_, raised or [counters_of(generation, form, Op.LOAD, Space.GLOBAL)])

@@ -21,14 +21,15 @@ class Minifloat(NamedTuple):
     exponent_bits: int
     mantissa_bits: int
     specials: Specials
+    is_signed: bool = True
 
     @property
     def bits(self) -> int:
-        return 1 + self.exponent_bits + self.mantissa_bits
+        return self.is_signed + self.exponent_bits + self.mantissa_bits
 
     @property
     def _sign(self) -> int:
-        return 1 << self.bits - 1
+        return 1 << self.exponent_bits + self.mantissa_bits
 
     @property
     def _bias(self) -> int:
@@ -98,10 +99,16 @@ _FORMATS = {
     "bf16": BFLOAT,
     "fp8": Minifloat(4, 3, Specials.ONE_NAN),
     "bf8": Minifloat(5, 2, Specials.IEEE),
+    "e5m3": Minifloat(5, 3, Specials.ONE_NAN, is_signed=False),
     "fp6": Minifloat(2, 3, Specials.NONE),
     "bf6": Minifloat(3, 2, Specials.NONE),
     "fp4": Minifloat(2, 1, Specials.NONE),
 }
+
+
+def power_of_e8m0(byte: Value) -> Value:
+    """A block's scale, which is only an exponent."""
+    return select(byte.eq(0xFF), math.nan, (byte << 23).max(1 << 22).view(F32))
 
 
 def minifloat(target: Target, name: str) -> Minifloat:

@@ -90,10 +90,13 @@ class Arithmetic:
         if omod:
             value = select(self._scales, self._scaled(value, omod), value)
         if clamp:
-            clamped = select(value > 0, select(value < 1, value, 1), 0)
-            value = select(value.is_nan & ~self._clamps_nan, value, clamped)
+            value = self.clamped(value)
         value = self._flushed(value, value)
         return self._half(value) if self.format is F16 else value.bits
+
+    def clamped(self, value: Value) -> Value:
+        clamped = select(value > 0, select(value < 1, value, 1), 0)
+        return select(value.is_nan & ~self._clamps_nan, value, clamped)
 
     def _half(self, value: Value) -> Value:
         bits = to_half(value)

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from functools import cached_property
 
-from pumice.isa.instruction import M0, VCC, Form, Kind, Slot
+from pumice.isa.instruction import M0, SECOND_OPERATION, VCC, Form, Kind, Slot
 from pumice.isa.targets import Generation, Target
 from pumice.semantics import dpp
 from pumice.semantics.counters import counters_of
 from pumice.semantics.mode import Arithmetic, from_half
 from pumice.semantics.ssa import Access, Lanes, Op, Type
-from pumice.semantics.state import PRIVATE_APERTURE, SHARED_APERTURE
+from pumice.semantics.state import FLAT_SCRATCH_APERTURE, PRIVATE_APERTURE, SHARED_APERTURE
 from pumice.semantics.values import (
     BF16_BITS,
     F16,
@@ -33,6 +33,8 @@ _APERTURES = {
     Kind.SHARED_LIMIT: SHARED_APERTURE | 0xFFFFFFFF,
     Kind.PRIVATE_BASE: PRIVATE_APERTURE,
     Kind.PRIVATE_LIMIT: PRIVATE_APERTURE | 0xFFFFFFFF,
+    Kind.FLAT_SCRATCH_BASE_LO: FLAT_SCRATCH_APERTURE,
+    Kind.FLAT_SCRATCH_BASE_HI: FLAT_SCRATCH_APERTURE >> 32,
 }
 _INVERSE_2PI = {16: 0x3118, 32: 0x3E22F983, 64: 0x3FC45F306DC9C882}
 _SDWA_DWORD = 6
@@ -58,9 +60,10 @@ class Operands(Wave):
         self.modifiers = form.modifiers
         self._slots: dict[Slot, Slot] = {}
 
-    def move_slots(self, slots: dict[Slot, Slot]) -> None:
-        """From here on, find each of these operands in another slot."""
-        self._slots = slots
+    def begin_second_operation(self) -> None:
+        """Of a dual-issue instruction, which has its operands and negations in other places."""
+        self._slots = slots = SECOND_OPERATION
+        self.modifiers = self.modifiers._replace(neg=self.modifiers.neg_hi, neg_hi=0)
         kinds = tuple(self.form.kinds[slots.get(slot, slot)] for slot in Slot)
         self.form = self.form._replace(kinds=kinds)
 
@@ -104,6 +107,8 @@ class Operands(Wave):
                 return pair(self.const(0), number)
             case Kind.LITERAL:
                 return number.view(I32 if format is I64 else U32).to(whole)
+            case Kind.LITERAL64:
+                return pair(number, self.operand(Slot.BASE)) if wide else number
             case Kind.VCCZ:
                 return self.scalar(VCC, self.wave_size).eq(0).to(whole)
             case Kind.EXECZ:
@@ -137,8 +142,9 @@ class Operands(Wave):
             power = pair(self.const(0), sign | exponent + (1023 - 127) << 20)
         elif format in (F16, F16_BITS):
             power = sign >> 16 | exponent - (127 - 15) << 10
-        else:
-            return single >> 16 if format is BF16_BITS else single
+        else:  # on gfx1250, op_sel must pick a bfloat16 from the single's upper half
+            is_narrowed = format is BF16_BITS and self.target.generation < Generation.GFX125
+            return single >> 16 if is_narrowed else single
         return select(single.eq(_INVERSE_2PI[32]), _INVERSE_2PI[format.bits], power)
 
     def read(self, slot: Slot, format: Format, flush: bool = True, signals: bool = False) -> Value:

@@ -52,6 +52,7 @@ class Lanewise:
     function: Callable[..., Value]
     slots: tuple[Slot, ...] = SOURCES
     saturates: bool = False  # an integer instruction that honours `clamp`
+    clamped: Callable[..., Value] | None = None  # or one that has another function for it
     keeps_high_half: bool = False
     flushes: bool | None = None  # whatever MODE says; see `Arithmetic`
 
@@ -66,6 +67,8 @@ class Lanewise:
             return self.function(fp, *(map(fp.input, values) if self.flushes else values))
         if not wave.modifiers.clamp or any(source.floating for source in self.sources):
             return self.function(*values)
+        if self.clamped:
+            return self.clamped(*values)
         if not self.saturates:
             raise UnsupportedError
         exact = self.function(*(value.to(I64) for value in values))

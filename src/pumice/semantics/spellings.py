@@ -50,7 +50,7 @@ _FROM_GFX11: _Rules = (
     (r"_2addr(_stride64)?", lambda match: "2st64" if match[1] else "2"),
     (r"^ds_cmpstore", "ds_cmpst"),
     (r"_sub_clamp", "_csub"),
-    (r"_atomic_(\w+)_([biu])(32|64|int|nt)$", _atomic),
+    (r"(?<!^ds)_atomic_(\w+)_([biu])(32|64|int|nt)$", _atomic),
     (r"_atomic_(\w+)_flt$", r"_atomic_f\1"),
     (r"_atomic_cmpswap_f32", "_atomic_fcmpswap"),
     (rf"{_ACCESS}addtid_b32", r"\1dword_addtid"),
@@ -59,7 +59,19 @@ _FROM_GFX11: _Rules = (
     (rf"{_ACCESS}([biu](?:8|16))", lambda match: match[1] + _SHORT[match[2]]),
     (r"_d16(_hi)?_format_", r"_format_d16\1_"),
 )
-_RULES = {Generation.GFX8: _GFX8, Generation.GFX11: _FROM_GFX11, Generation.GFX12: _FROM_GFX11}
+_GFX125: _Rules = (
+    (r"^s_(get|set|swap)_pc_i64", r"s_\1pc_b64"),
+    (r"^s_call_i64", "s_call_b64"),
+    (r"^s_(get_)?barrier_(init|join|leave|state)", r"s_\1named_barrier_\2"),
+    (r"^cluster_load_", "global_load_"),  # each workgroup that shares in one asks for it too
+    *_FROM_GFX11,
+)
+_RULES = {
+    Generation.GFX8: _GFX8,
+    Generation.GFX11: _FROM_GFX11,
+    Generation.GFX12: _FROM_GFX11,
+    Generation.GFX125: _GFX125,
+}
 
 
 def spelling(generation: Generation, name: str) -> str:

@@ -107,6 +107,7 @@ class Op(StrEnum):
     PART = auto()  # (load or atomic) [which dword]; a byte or short is zero-extended
     FENCE = auto()  # ["workgroup" if it concerns no other]
     CLOCK = auto()  # ticks at 100 MHz
+    ROUTINE = auto()  # (uniform dwords) [its name in C]: work that takes loops or locks
     COUNT = auto()  # (amount) [counter]: instrumentation
     # (mask, a, b) [Note]: unless the mask is zero, these tell the checker.
     REPORT = auto()  # in the order of the stores
@@ -120,6 +121,7 @@ class Op(StrEnum):
     # These compute nothing. They are for analyses, and their arguments depend on no register.
     WAIT = auto()  # (count) [WaitCounter]: until no more than that many accesses are outstanding
     INDEXING = auto()  # (`Modifiers.indexed` for what follows) [only if indexing is on already]
+    VGPR_MSBS = auto()  # (the upper bits of VGPRs' numbers in what follows)
 
     # Only translation makes these.
     RAMP = auto()  # (base, a stride for each bit of the lane number)
@@ -166,6 +168,7 @@ class Atomic(IntEnum):
     PACKED_BFLOAT_ADD = auto()
     CONDITIONAL_SUB = auto()  # unless that would wrap
     WRAP = auto()  # subtracts the first datum if it can, and otherwise adds the second
+    ARRIVE = auto()  # at a barrier in LDS
 
 
 class Watch(IntFlag):
@@ -179,7 +182,8 @@ class Watch(IntFlag):
     IN_FLIGHT = auto()
     SECOND = auto()
     IN_PLACE = auto()
-    SIGNALS = 1 << 20
+    OF_TENSOR = 1 << 19
+    SIGNALS = auto()
     POLLS = auto()
     NARROW = auto()
     ONE_GPU = auto()
@@ -218,6 +222,8 @@ class WaitCounter(Flag):
     LGKM = auto()  # dscnt on gfx12
     KM = auto()
     SAMPLE = auto()
+    ASYNC = auto()
+    TENSOR = auto()
 
 
 class Access(NamedTuple):
@@ -274,6 +280,8 @@ class Exit(IntEnum):
     GWS_GIVE = auto()  # a count of -1 releases all that wait
     GWS_TAKE = auto()
     CATCH_UP = auto()  # before a block that `lockstep.py` names
+    NAMED_BARRIER = auto()  # to wait at the one that the wave has joined
+    CLUSTER_BARRIER = auto()
 
 
 GWS_EXITS = frozenset({Exit.GWS_INIT, Exit.GWS_BARRIER, Exit.GWS_GIVE, Exit.GWS_TAKE})
@@ -315,13 +323,14 @@ _VARYING = frozenset(
 _UNIFORM = frozenset({Op.BALLOT, Op.READ_LANE})
 ACCESSES = frozenset({Op.LOAD, Op.STORE, Op.ATOMIC})
 # What cannot be undone or done twice.
-IRREVERSIBLE = frozenset({Op.STORE, Op.ATOMIC})
-ANNOTATIONS = frozenset({Op.WAIT, Op.INDEXING})
+IRREVERSIBLE = frozenset({Op.STORE, Op.ATOMIC, Op.ROUTINE})
+ANNOTATIONS = frozenset({Op.WAIT, Op.INDEXING, Op.VGPR_MSBS})
 NOTES = frozenset({Op.REPORT, Op.TAINT})
 EFFECTS = (
     ACCESSES
     | NOTES
     | ANNOTATIONS
+    | IRREVERSIBLE
     | {Op.WRITE_SCALAR, Op.WRITE_VECTOR, Op.COUNT, Op.FENCE, Op.CLOCK, Op.REQUIRE, Op.LEAVE}
 )
 

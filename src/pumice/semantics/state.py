@@ -15,6 +15,9 @@ SHARED_APERTURE = 1 << 48
 PRIVATE_APERTURE = 2 << 48
 # Dwords 1 and 3 of the scratch descriptor that waves start with: swizzled, at address zero.
 SCRATCH_DESCRIPTOR, SCRATCH_ADDS_LANE = 1 << 31, 1 << 23
+# gfx1250's code tells scratch by an address's upper six bits, and puts the lane's number below.
+FLAT_SCRATCH_APERTURE = 1 << 58 | PRIVATE_APERTURE
+TTMP6 = 114  # where the workgroup lies in its cluster
 TTMP7, TTMP8, TTMP9, WAVE_NUMBER_SHIFT = 115, 116, 117, 25  # they start with the wave's ids
 
 

@@ -100,6 +100,10 @@ class Wave:
         parts = range(0 if op is Op.STORE else (access.size + 3) // 4)
         return [self.make(Op.PART, Type.I32, done, detail=part) for part in parts]
 
+    def routine(self, name: str, *dwords: Value) -> Value:
+        """It runs after the instruction's other work, so its result can only go to a register."""
+        return self.make(Op.ROUTINE, Type.I32, *dwords, detail=name)
+
     def require(self, condition: Value) -> None:
         self.make(Op.REQUIRE, Type.VOID, condition)
 

@@ -82,7 +82,7 @@ class Evaluation:
                 self.condition = args[0]
             else:
                 node = graph.make(op, node.type, *args, detail=node.detail)
-                if place and (op in ACCESSES or op in NOTES):
+                if place and (op in ACCESSES or op in NOTES or op is Op.ROUTINE):
                     self.places[node] = place.start
             return node
 

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from pumice.isa.decoder import LONGEST_INSTRUCTION, UNKNOWN, Decoder
 from pumice.isa.encodings import VECTOR_ALU
-from pumice.isa.instruction import EXEC, Instruction
+from pumice.isa.high_registers import LOW_REGISTERS, Msbs, unpack_msbs, with_msbs
+from pumice.isa.instruction import EXEC, Instruction, Slot
 from pumice.isa.targets import find_target
 from pumice.semantics.ssa import IRREVERSIBLE, Exit, Op, Space
 from pumice.semantics.state import split_mode
@@ -64,11 +65,23 @@ def _step(machine: Machine, instruction: Instruction) -> _Step:
     written = frozenset(use.number(instruction.operands) for use in uses)
     writes_exec = EXEC in written or EXEC + 1 in written
     # Compiled code reorders a block's loads, and cannot follow indirect registers.
-    alone = effects.indirect or Op.FENCE in effects.ops or Op.ATOMIC in effects.ops
+    alone = effects.indirect or not effects.ops.isdisjoint((Op.FENCE, Op.ATOMIC, Op.ROUTINE))
     ends = alone or writes_exec or effects.exit is not Exit.NEXT or bool(effects.ops & IRREVERSIBLE)
     goes_on = effects.conditional if effects.exit is Exit.BRANCH else effects.exit not in _NO_RETURN
     lds = lockstep.accesses(machine, instruction)
     return _Step(instruction, effects, written, writes_exec, alone, ends, goes_on, lds)
+
+
+def _under_msbs(machine: Machine, step: _Step, msbs: Msbs) -> _Step:
+    """The upper bits of VGPRs' numbers must not depend on the way that a wave has come, and other
+    code starts with none."""
+    instruction, effects = step.instruction, step.effects
+    used = {use.slot for use in effects.uses} | set(Slot if effects.indirect else ())
+    moved = with_msbs(instruction, msbs, used)
+    if not moved or effects.exit in (Exit.JUMP, Exit.CALL):
+        modifiers = instruction.form.modifiers._replace(rare="vgpr_msb")
+        moved = instruction._replace(form=instruction.form._replace(modifiers=modifiers))
+    return _step(machine, moved)
 
 
 def _is_coherent(effects: Template) -> bool:
@@ -119,9 +132,10 @@ class Unit:
         self._starts = {source.entry}
         self._written: set[int] = set()
         self._steps: dict[int, _Step] = {}
-        pending = [source.entry]
+        self._msbs: dict[int, Msbs] = {}  # where they are not LOW_REGISTERS
+        pending = [(source.entry, LOW_REGISTERS)]
         while pending:
-            pending += self._walk(pending.pop())
+            pending += self._walk(*pending.pop())
         mode = split_mode(source.mode).items()
         self.fixed_mode: FixedMode = tuple(each for each in mode if each[0] not in self._written)
         self._cut_all()
@@ -160,26 +174,36 @@ class Unit:
                 return True
         return False
 
-    def _walk(self, offset: int) -> list[int]:
+    def _walk(self, offset: int, msbs: Msbs) -> list[tuple[int, Msbs]]:
         """Decode straight on from `offset`, and give the branch targets that were met."""
         steps, code = _steps(self.machine), self.source.code
-        targets: list[int] = []
+        targets: list[tuple[int, Msbs]] = []
         indexed = length = 0
-        while offset not in self._steps:
+        while True:
+            if offset in self._steps:  # which is done again if less is now known
+                self._starts.add(offset)
+                known = self._msbs.get(offset, LOW_REGISTERS)
+                msbs = tuple(a if a == b else None for a, b in zip(known, msbs, strict=True))
+                if msbs == known:
+                    return targets
             step = steps.at(code, offset)
+            if msbs != LOW_REGISTERS:
+                self._msbs[offset], step = msbs, _under_msbs(self.machine, step, msbs)
             if indexed:
                 step = _step(self.machine, self._index(step.instruction, indexed))
             _, size, form, operands = step.instruction
             if Op.INDEXING in step.effects.ops:
                 ((only_if_on, which),) = step.effects.annotated(Op.INDEXING, operands).items()
                 indexed = which if indexed or not only_if_on else 0
+            if Op.VGPR_MSBS in step.effects.ops:
+                msbs = unpack_msbs(step.effects.annotated(Op.VGPR_MSBS, operands)[None])
             self._steps[offset] = step
             self._instructions[offset] = instruction = Instruction(offset, size, form, operands)
             self._written |= step.written
             if step.is_alone:
                 self._starts.add(offset)
             if step.effects.exit is Exit.BRANCH:
-                targets.append(instruction.branch_target)
+                targets.append((instruction.branch_target, msbs))
                 self._starts.add(instruction.branch_target)
             if not step.falls_through:
                 return targets
@@ -187,8 +211,6 @@ class Unit:
             offset += size
             if step.ends_block or length == _LONGEST_BLOCK:
                 self._starts.add(offset)
-        self._starts.add(offset)
-        return targets
 
     def _polls(self, loop: list[Block]) -> bool:
         steps = (self._steps[each.offset] for block in loop for each in block.instructions)

@@ -13,7 +13,6 @@ from pumice.native.uapi import MemoryFlag
 from pumice.translate.cpu.analysis import speculation
 from pumice.translate.requests import Machine, Source
 
-_MOST_USER_SGPRS = 16
 _USES_SCRATCH = 1  # in RSRC2
 _BARE_WINDOWS = (1 << 12, 1 << 18, 1 << 24)
 
@@ -50,14 +49,16 @@ def _descriptor_for(shader: abi.Shader, target: Target) -> Descriptor:
 
 def digest_descriptor(descriptor: Descriptor, address: int, target: Target) -> abi.Kernel:
     user, free = descriptor.user_sgprs()
-    preloaded, system = descriptor.preloaded_dwords, descriptor.system_sgprs()
-    if free + len(preloaded) > _MOST_USER_SGPRS or descriptor.rsrc2 >> 1 & 31 > _MOST_USER_SGPRS:
+    preloaded, system = descriptor.preloaded_dwords, descriptor.system_sgprs(target)
+    always_preloads = target.generation >= Generation.GFX125  # and has twice the room
+    if max(free + len(preloaded), descriptor.user_sgpr_count(target)) > 16 << always_preloads:
         raise OSError(errno.EFAULT, "not a kernel descriptor")
     if descriptor.wave_size not in target.wave_sizes:
         raise Error(f"{target.name} has no waves of {descriptor.wave_size} lanes")
     *ids, info = (abi.NO_SGPR if number is None else number for number in system)
+    has_prologue = bool(preloaded) and not always_preloads
     return abi.Kernel(
-        entry=address + descriptor.entry_offset + PRELOAD_PROLOGUE * bool(preloaded),
+        entry=address + descriptor.entry_offset + PRELOAD_PROLOGUE * has_prologue,
         wave_size=descriptor.wave_size,
         mode=descriptor.mode,
         vgprs=descriptor.vgprs(target),
@@ -67,6 +68,7 @@ def digest_descriptor(descriptor: Descriptor, address: int, target: Target) -> a
         id_count=descriptor.workitem_ids,
         packs_ids=target.packed_workitem_ids,
         has_ids_in_ttmps=target.generation >= Generation.GFX12,
+        named_barriers=descriptor.named_barriers(target),
         scratch_descriptor=user.get(Property.SCRATCH_DESCRIPTOR, abi.NO_SGPR),
         dispatch_pointer=user.get(Property.DISPATCH_POINTER, abi.NO_SGPR),
         queue_pointer=user.get(Property.QUEUE_POINTER, abi.NO_SGPR),

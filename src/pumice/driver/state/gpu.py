@@ -17,7 +17,7 @@ class Gpu:
         self.node = index + 1  # node 0 is the CPU
         self.gpu_id = FIRST_GPU_ID + index
         self.render_minor = FIRST_RENDER_MINOR + index
-        self.simds_per_unit = 2 if target.generation >= Generation.GFX10 else 4
+        self.simds_per_unit = 2 if Generation.GFX10 <= target.generation <= Generation.GFX12 else 4
         self.card = target.model if target.is_card else _small(target.model, self.simds_per_unit)
         if config.nvidia_gpu:
             # A multiprocessor holds as many waves as two units. A cooperative grid must fit, and

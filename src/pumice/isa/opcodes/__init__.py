@@ -2,9 +2,10 @@
 
 A generation has one file. A line is `encoding number name operands [trait] [@targets]`, where the
 operands are `slot/bits` in assembly order, and no list of targets means all. The traits:
-    literal  a literal always follows
-    carry    the VOP3B layout, with a lane mask as a second result
-    scalar   the destination field names an SGPR
+    literal    a literal always follows
+    literal64  likewise, of two dwords
+    carry      the VOP3B layout, with a lane mask as a second result
+    scalar     the destination field names an SGPR
 """
 
 from functools import cache

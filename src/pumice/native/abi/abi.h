@@ -14,9 +14,9 @@ enum {
     STRESS_BITS = 136,
     RAMPS = 144, /* for each VGPR, a base and a stride for each bit of the lane number */
     RAMP_REGISTERS = 8,
-    VECTOR_REGISTERS = 512,
+    VECTOR_REGISTERS = 1024,
     PROBES = RAMPS + RAMP_REGISTERS * VECTOR_REGISTERS, /* instrument/probes.py has these */
-    SCALAR_FILE = PROBES + 4096,
+    SCALAR_FILE = PROBES + 5120,
     FIRST_VGPR = 256, /* as a source operand */
     MAX_LANES = 64,
     /* Shadow units keep three shadows of each register, this far apart among the scalars. */
@@ -28,13 +28,13 @@ enum {
 };
 
 /* What a wave starts with, on every back end. */
-enum { TTMP7 = 115, TTMP8, TTMP9, WAVE_NUMBER_SHIFT = 25 /* in TTMP8, above the XCC */ };
+enum { TTMP6 = 114, TTMP7, TTMP8, TTMP9, WAVE_NUMBER_SHIFT = 25 /* in TTMP8, above the XCC */ };
 enum { INFO_WAVE_SHIFT = 6, INFO_FIRST_SHIFT = 31 }; /* in the workgroup's info, above its waves */
 enum { SCRATCH_DESCRIPTOR = 1u << 31, SCRATCH_ADDS_LANE = 1 << 23 }; /* its dwords 1 and 3 */
 enum { PACKED_ID_BITS = 10, LDS_GRANULE = 512 };
 
 enum { PAGE_IS_SHARED = 0x80 }; /* in the page table: shared memory, which the process may unmap */
-enum { LDS_MARGIN = 3 << 18, PAGE_BITS = 12, ADDRESS_BITS = 47 };
+enum { LDS_MARGIN = 3 << 19, PAGE_BITS = 12, ADDRESS_BITS = 47 };
 enum { PREFETCHERS = 24 };
 enum { COUNTER_WAITS = 13, COUNTER_RELEASES, COUNTER_INVALIDATIONS }; /* under the checker */
 enum { POLL_COST = 10000 }; /* of a wave's budget, for each round of a loop that polls */
@@ -58,6 +58,8 @@ enum exit {
     EXIT_GWS_GIVE,
     EXIT_GWS_TAKE,
     EXIT_CATCH_UP,
+    EXIT_NAMED_BARRIER,
+    EXIT_CLUSTER_BARRIER,
 };
 
 enum space { SPACE_GLOBAL, SPACE_LDS, SPACE_PRIVATE, SPACE_FLAT };
@@ -87,6 +89,7 @@ enum atomic {
     ATOMIC_PACKED_BFLOAT_ADD,
     ATOMIC_CONDITIONAL_SUB,
     ATOMIC_WRAP,
+    ATOMIC_ARRIVE,
 };
 
 /* Generated code for the new value, of an atomic in semantics/atomics.py. The others have NULL. */
@@ -118,7 +121,7 @@ struct wave {
     uint64_t scratch_capacity;
     struct wave *next_free;
     uint64_t counters[16];
-    uint32_t at_semaphore;
+    uint32_t awaits;   /* the exit by which it waits for a semaphore or a further barrier, or 0 */
     uint32_t patience; /* if it waits for others to catch up, through how many more yields */
     void *observed, *debugged;
     uint64_t is_tainted;         /* it holds an undefined value, so it stays in the first tier */
@@ -286,7 +289,7 @@ struct shader {
 };
 
 /* A kernel descriptor, digested. An SGPR that the kernel does not ask for is NO_SGPR. */
-enum { NO_SGPR = 24, START_SGPRS = 28 };
+enum { NO_SGPR = 36, START_SGPRS = 40 };
 
 struct kernel {
     uint64_t entry;
@@ -294,6 +297,7 @@ struct kernel {
     uint16_t vgprs, preload_offset;
     uint8_t preload_count, id_count, packs_ids, is_internal;
     uint8_t has_ids_in_ttmps; /* gfx12 puts the workgroup's and the wave's there */
+    uint8_t named_barriers;
     uint8_t scratch_descriptor, dispatch_pointer, queue_pointer, kernarg_pointer, dispatch_id;
     uint8_t scratch_size, preload, workgroup_id[3], workgroup_info;
 };

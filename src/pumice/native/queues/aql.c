@@ -21,6 +21,8 @@ static void show_retiring(struct queue *queue, const struct packet *packet)
             signals.awaited[i] = packet->dependencies[i];
     else if (type == PACKET_VENDOR && (packet->setup & 0xFF) == FORMAT_BARRIER_VALUE)
         signals.awaited[0] = packet->signal;
+    else if (is_cluster_dispatch(packet))
+        signals.awaited[0] = packet->dependency;
     observer.packet_retired(queue, queue->read, &signals);
 }
 
@@ -121,6 +123,22 @@ bool aql_has_packet(const struct queue *queue)
            aql_is_submitted(queue, index);
 }
 
+/* The packet counts clusters, and their size in workgroups. */
+static bool read_clusters(struct launch *launch, const struct packet *packet, unsigned dimensions)
+{
+    uint32_t counts[] = {packet->clusters_x, packet->clusters_y, packet->clusters_z};
+    bool fits = true;
+    for (unsigned axis = 0; axis < dimensions; axis++) {
+        launch->cluster[axis] = packet->cluster_size[axis];
+        fits &= launch->cluster[axis] &&
+                !__builtin_mul_overflow(counts[axis], launch->cluster[axis] * launch->size[axis],
+                                        &launch->grid[axis]);
+    }
+    for (unsigned axis = dimensions; axis < 3; axis++)
+        launch->cluster[axis] = 1;
+    return fits && cluster_members(launch) <= MAX_CLUSTER;
+}
+
 static enum step launch(struct dispatch *dispatch, const struct packet *packet, uint64_t index)
 {
     struct launch *launch = &dispatch->launch;
@@ -131,13 +149,26 @@ static enum step launch(struct dispatch *dispatch, const struct packet *packet, 
                               index,
                               .lds_size = packet->group_segment_size,
                               .scratch_size = packet->private_segment_size};
-    unsigned dimensions = packet->setup & 3;
+    bool has_clusters = is_cluster_dispatch(packet);
+    unsigned dimensions = packet->setup >> 8 * has_clusters & 3;
     for (unsigned axis = 0; axis < 3; axis++) {
         launch->size[axis] = axis < dimensions ? packet->workgroup_size[axis] : 1;
         launch->grid[axis] = axis < dimensions ? packet->grid_size[axis] : 1;
     }
     dispatch->report = (struct report){FAULT_DIMENSIONS, .kernel_object = launch->kernel_object};
-    return dimensions ? dispatch_prepare(dispatch) : STEP_BAD;
+    if (!dimensions || (has_clusters && !read_clusters(launch, packet, dimensions)))
+        return STEP_BAD;
+    return dispatch_prepare(dispatch);
+}
+
+static enum step launch_clusters(struct dispatch *dispatch, const struct packet *packet,
+                                 uint64_t index)
+{
+    if (dispatch->queue->setup.generation < GFX125 || !aql_is_signal(packet->dependency))
+        return STEP_BAD;
+    if (packet->dependency && packet->dependency->value)
+        return STEP_BLOCKED;
+    return launch(dispatch, packet, index);
 }
 
 enum step aql_step(struct queue *queue, struct dispatch *dispatch)
@@ -148,13 +179,15 @@ enum step aql_step(struct queue *queue, struct dispatch *dispatch)
     const struct packet *packet = aql_packet(queue, index);
     unsigned type = packet->header & 0xFF;
     if (queue->running &&
-        (type != PACKET_DISPATCH || packet->header & BARRIER_BIT || queue->pm4.depth))
+        (!is_dispatch(packet) || packet->header & BARRIER_BIT || queue->pm4.depth))
         return STEP_EMPTY;
     dispatch->report = (struct report){FAULT_PACKET, .address = (uintptr_t)packet};
     if (!aql_is_signal(packet->completion_signal))
         return STEP_BAD;
     if (type == PACKET_DISPATCH)
         return launch(dispatch, packet, index);
+    if (is_cluster_dispatch(packet))
+        return launch_clusters(dispatch, packet, index);
     const uint32_t *jump = jump_in(packet, type);
     if (jump)
         return take_command(queue, dispatch, jump);

@@ -77,6 +77,7 @@ enum step dispatch_prepare(struct dispatch *dispatch)
     dispatch->lds_size = round_up(launch->lds_size, LDS_GRANULE);
     dispatch->total = total;
     dispatch->next = 0;
+    clusters_start(dispatch);
     dispatch->started_at = nanoseconds();
     dispatch->evicted_time = process_page->evicted_time;
     if (!kernel->is_internal)

@@ -5,6 +5,8 @@
 #include "pm4.h"
 #include "wave/wave.h"
 
+enum { GFX125 = 125 }; /* gfx1250's generation */
+
 struct queue {
     struct queue_setup setup;
     const struct queue_ops *ops;

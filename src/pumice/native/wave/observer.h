@@ -11,10 +11,11 @@ enum {
     WATCH_SCALAR = 1 << 2,
     WATCH_ACQUIRES = 1 << 3, /* the wave may learn from it what other waves have done */
     /* These two reach no memory. */
-    WATCH_STATES = 1 << 4,    /* moves the complements of the bytes' states */
-    WATCH_IN_FLIGHT = 1 << 5, /* announces an access to LDS, and its place in its queue */
-    WATCH_SECOND = 1 << 6,    /* of an instruction's two accesses to LDS */
-    WATCH_IN_PLACE = 1 << 7,  /* a load that generated code makes itself */
+    WATCH_STATES = 1 << 4,     /* moves the complements of the bytes' states */
+    WATCH_IN_FLIGHT = 1 << 5,  /* announces an access to LDS, and its place in its queue */
+    WATCH_SECOND = 1 << 6,     /* of an instruction's two accesses to LDS */
+    WATCH_IN_PLACE = 1 << 7,   /* a load that generated code makes itself */
+    WATCH_OF_TENSOR = 1 << 19, /* a part of a tensor copy, which cannot be redone */
     /* translate/checks/coherence.py adds these. */
     WATCH_SIGNALS = 1 << 20,      /* a store or an atomic that looks like a flag */
     WATCH_POLLS = 1 << 21,        /* a load that acquires what it sees */
@@ -88,6 +89,8 @@ struct observer {
     void (*copy_ended)(struct queue *);
     void (*workgroup_started)(struct dispatch *, struct workgroup *);
     void (*barrier_reached)(struct workgroup *);
+    void (*barrier_signalled)(struct wave *); /* these two are of named and clusters' barriers */
+    void (*barrier_passed)(struct wave *);
     void (*wave_started)(struct wave *, uint32_t index);
     void (*wave_jumped)(struct wave *, enum exit, uint64_t target);
     void (*unit_entered)(struct wave *, enum exit); /* EXIT_NEXT at its start */

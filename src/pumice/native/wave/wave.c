@@ -204,6 +204,11 @@ enum exit wave_go_on(struct worker *worker, struct wave *wave, enum exit exit)
         } else if (exit == EXIT_GWS_TAKE) {
             wave->scalars[TARGET] = gws_take(worker, wave->scalars[TARGET + 1]);
             return exit;
+        } else if (exit == EXIT_NAMED_BARRIER || exit == EXIT_CLUSTER_BARRIER) {
+            if (!barrier_lets_pass(wave, exit))
+                return exit;
+            if ((wave->budget -= JUMP_COST) <= 0)
+                return EXIT_YIELD;
         } else if (exit == EXIT_TRAP || exit == EXIT_UNSUPPORTED) {
             wave_fail(exit == EXIT_TRAP ? FAULT_TRAP : FAULT_INSTRUCTION, 0);
         }

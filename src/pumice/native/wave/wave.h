@@ -6,7 +6,8 @@
 #include "abi/tallies.h"
 #include "code/code.h"
 
-enum { MAX_WORKGROUP = 1024, MAX_WAVES = MAX_WORKGROUP / 32, MAX_LDS = 160 << 10 };
+enum { MAX_WORKGROUP = 1024, MAX_WAVES = MAX_WORKGROUP / 32, MAX_LDS = 320 << 10 };
+enum { MAX_CLUSTER = 16, NAMED_BARRIERS = 16 };
 
 /* The workitem ids that the waves of a workgroup start with. */
 struct shape {
@@ -22,6 +23,7 @@ struct launch {
     uint64_t kernel_object, kernarg;
     uint64_t packet, queue, id; /* as the kernel may ask for them */
     uint32_t grid[3], size[3];  /* in workitems: of the whole, and of a workgroup */
+    uint32_t cluster[3];        /* in workgroups, or zeros */
     uint32_t lds_size, scratch_size;
     struct shader shader;       /* from PM4, whose `kernel_object` is the code itself */
     const uint32_t *user_sgprs; /* with that */
@@ -32,6 +34,23 @@ struct gws_resource {
     uint32_t missing; /* as a barrier: waves that must come before the one that opens it */
     _Atomic uint32_t round;
     _Atomic uint32_t given, taken; /* as a semaphore */
+};
+
+/* A named barrier or a cluster's. A round ends with as many signals as it has members. */
+struct barrier {
+    uint32_t members, signals;
+    _Atomic uint32_t round;
+};
+
+/* A workgroup's part in those. Barrier 0 is the one that does nothing. */
+struct barriers {
+    bool is_in_use; /* else the rest is zero */
+    struct barrier named[1 + NAMED_BARRIERS], *cluster;
+    uint32_t cluster_members;
+    uint32_t cluster_signals; /* the round after the one that it last signalled in */
+    struct {
+        uint32_t joined, named_round, cluster_round; /* the rounds that it has seen end */
+    } waves[MAX_WAVES];
 };
 
 enum { BUDGET = 100000 }; /* the instructions in a wave's turn, at most */
@@ -45,6 +64,8 @@ struct dispatch {
     struct loaded_kernel *kernel;
     struct variant *variant;
     uint32_t workgroups[3], xccs;
+    struct barrier *clusters; /* a barrier for each, if they have several workgroups */
+    size_t cluster_count;
     uint32_t entry_block, lds_size, scratch_size; /* the sizes are rounded up */
     uint32_t sgprs[START_SGPRS];
     struct shape shape;
@@ -68,6 +89,7 @@ struct workgroup {
     char *lds;
     uint32_t lds_used; /* it is zero from here on */
     uint32_t id[3], xcc;
+    uint32_t cluster_id[3], place_in_cluster; /* on its own, it is a cluster of one */
     uint32_t started, live;
     uint32_t waiting;       /* how many of its waves wait for others to catch up */
     uint32_t after_barrier; /* the block at which they last went on together */
@@ -79,6 +101,7 @@ struct workgroup {
     uint64_t seed;              /* the scheduler's */
     uint8_t detours[MAX_WAVES]; /* for wave_in_turn; zero unless a tool sets it */
     struct shape edge;          /* its shape, if the grid cuts it short */
+    struct barriers barriers;
 };
 
 struct worker {
@@ -129,6 +152,25 @@ extern struct counters *counters;
 void dispatch_fail(struct dispatch *dispatch, struct report report);
 signal_handler wave_catch_fault;
 _Noreturn void wave_fail(enum fault fault, uint64_t address);
+
+/* clusters.c */
+INLINE uint32_t cluster_members(const struct launch *launch)
+{
+    return launch->cluster[0] * launch->cluster[1] * launch->cluster[2];
+}
+
+void clusters_start(struct dispatch *dispatch);
+void cluster_enter(const struct dispatch *dispatch, struct workgroup *workgroup);
+
+/* What an Op.ROUTINE calls. Its arguments are dwords. */
+typedef uint32_t routine(struct wave *wave, const uint64_t *arguments);
+
+/* barriers.c */
+routine barrier_init, barrier_signal; /* a barrier's number, and its members or zero */
+routine barrier_join, barrier_state;  /* its number */
+routine barrier_leave;                /* gives whether that was the last member */
+bool barrier_lets_pass(struct wave *wave, enum exit exit);
+void barriers_end(struct barriers *barriers);
 
 /* gws.c */
 void gws_init(struct worker *worker, uint32_t id, uint32_t value);

@@ -3,7 +3,7 @@
 
 enum { BARRIER_COST = 8 };
 enum { PATIENCE = 3 }; /* a wave that yields this often may be waiting for the one that is ahead */
-enum { IN_TTMPS = TTMP8 };
+enum { IN_TTMPS = TTMP8, USUAL_SGPRS = 24 /* that a wave can start with, before gfx12 */ };
 
 struct observer observer;
 struct scheduler scheduler;
@@ -67,6 +67,10 @@ struct workgroup *workgroup_create(struct worker *worker, struct dispatch *dispa
     const struct kernel *kernel = &dispatch->kernel->kernel;
     memcpy(workgroup->id, id, sizeof workgroup->id);
     SCHEDULE(choose_workgroup, dispatch, workgroup);
+    memcpy(workgroup->cluster_id, workgroup->id, sizeof workgroup->id);
+    workgroup->place_in_cluster = 0;
+    if (dispatch->clusters)
+        cluster_enter(dispatch, workgroup);
     workgroup->xcc = dispatch->xccs > 1 ? xcc_of(dispatch, workgroup->id) : 0;
     uint32_t size[3];
     bool is_whole = true;
@@ -123,14 +127,16 @@ INLINE void start_wave(struct wave *wave, const struct workgroup *workgroup,
                        const struct shape *shape, uint32_t index, uint32_t info_sgpr)
 {
     memcpy(wave, workgroup->first_fields, sizeof workgroup->first_fields);
-    uint32_t *scalars = memcpy(wave->scalars, workgroup->sgprs, 4 * NO_SGPR);
+    uint32_t *scalars = memcpy(wave->scalars, workgroup->sgprs, 4 * USUAL_SGPRS);
     scalars[info_sgpr] =
         (uint32_t)(index == 0) << INFO_FIRST_SHIFT | index << INFO_WAVE_SHIFT | shape->waves;
     /* Before gfx12, for s_get_waveid_in_workgroup and XCC_ID. */
     scalars[TTMP8] = index << WAVE_NUMBER_SHIFT | workgroup->xcc;
     if (info_sgpr == IN_TTMPS) {
-        scalars[TTMP7] = workgroup->id[2] << 16 | (uint16_t)workgroup->id[1];
-        scalars[TTMP9] = workgroup->id[0];
+        memcpy(scalars + USUAL_SGPRS, workgroup->sgprs + USUAL_SGPRS, 4 * (NO_SGPR - USUAL_SGPRS));
+        scalars[TTMP6] = workgroup->place_in_cluster;
+        scalars[TTMP7] = workgroup->cluster_id[2] << 16 | (uint16_t)workgroup->cluster_id[1];
+        scalars[TTMP9] = workgroup->cluster_id[0];
     }
     uint64_t exec =
         index + 1 == shape->waves ? shape->last_exec : UINT64_MAX >> (64 - shape->wave_size);
@@ -148,7 +154,7 @@ INLINE bool pause_wave(struct worker *worker, struct wave *wave, enum exit exit)
 {
     wave->at_barrier = exit == EXIT_BARRIER;
     if (!wave->at_barrier) {
-        wave->at_semaphore = exit == EXIT_GWS_TAKE;
+        wave->awaits = exit == EXIT_GWS_TAKE || exit >= EXIT_NAMED_BARRIER ? exit : 0;
         wave->patience = exit == EXIT_CATCH_UP ? PATIENCE : 0;
         worker->workgroup->waiting += exit == EXIT_CATCH_UP;
     }
@@ -229,6 +235,13 @@ INLINE bool resume_wave(struct worker *worker, struct workgroup *workgroup, stru
     return false;
 }
 
+static bool may_go_on(struct worker *worker, struct wave *wave)
+{
+    if (wave->awaits == EXIT_GWS_TAKE)
+        return gws_grants(worker, wave->scalars[TARGET + 1], wave->scalars[TARGET]);
+    return !wave->awaits || barrier_lets_pass(wave, wave->awaits);
+}
+
 /* Of the waves that are not at the barrier, runs those that are furthest behind. */
 static bool resume_waves(struct worker *worker, struct workgroup *workgroup)
 {
@@ -240,8 +253,7 @@ static bool resume_waves(struct worker *worker, struct workgroup *workgroup)
         if (!wave || wave->at_barrier || lead(workgroup, wave) > least)
             continue;
         workgroup->waiting -= wave->patience != 0;
-        if (wave->at_semaphore &&
-            !gws_grants(worker, wave->scalars[TARGET + 1], wave->scalars[TARGET]))
+        if (!may_go_on(worker, wave))
             has_yielded = worker->has_slept = true;
         else
             has_yielded |= resume_wave(worker, workgroup, slot);
@@ -294,6 +306,8 @@ void workgroup_release(struct worker *worker, struct workgroup *workgroup)
             release_wave(worker, workgroup->waves[i]);
         workgroup->waves[i] = NULL;
     }
+    if (workgroup->barriers.is_in_use)
+        barriers_end(&workgroup->barriers);
     workgroup->next = worker->free_workgroups;
     worker->free_workgroups = workgroup;
 }

@@ -10,6 +10,7 @@ from pumice.binary.code_object import CodeObject
 from pumice.binary.descriptor import Property
 from pumice.binary.names import demangle
 from pumice.errors import Error
+from pumice.isa.targets import Generation, find_target
 from pumice.runtime.api.arguments import Parameter
 from pumice.runtime.api.array import Array
 from pumice.runtime.api.context import Owner, Resource
@@ -21,6 +22,7 @@ from pumice.runtime.hsa.memory import Buffer
 from pumice.runtime.hsa.queue import KERNARG_SIZE, LDS_APERTURE, SCRATCH_APERTURE, Queue
 
 Size = int | Sequence[int]
+_MOST_MEMBERS = 16  # of a cluster
 _MOST_WORKITEMS = 1024
 _DYNAMIC_STACK = 16 << 10  # for recursion and indirect calls, whose depth no compiler knows
 
@@ -80,6 +82,7 @@ class Kernel(Resource):
         *arguments: Any,
         lds: int = 0,
         stream: Stream | None = None,
+        cluster: Size | None = None,
     ) -> None:
         gpu = self._context.check_open()
         if stream is None:
@@ -93,6 +96,7 @@ class Kernel(Resource):
         dimensions = max(len(counts), len(sizes))
         counts, sizes = [*counts, 1, 1][:3], [*sizes, 1, 1][:3]
         grid = self._check_shape(counts, sizes)
+        members = self._check_cluster(counts, cluster)
         kernarg, lds_size = self._lay_out(arguments, _sizes([lds], "the dynamic LDS")[0])
         if not all(grid):
             return
@@ -117,7 +121,11 @@ class Kernel(Resource):
                 own_kernarg.view()[:] = kernarg
             address = own_kernarg.address if own_kernarg else queue.place_kernarg(bytes(kernarg))
             scratch, descriptor = self._scratch_size(), self._image.address + self._info.address
-            return packets.dispatch(dimensions, grid, sizes, scratch, lds_size, descriptor, address)
+            rest = sizes, scratch, lds_size, descriptor, address
+            if math.prod(members) == 1:
+                return packets.dispatch(dimensions, grid, *rest)
+            clusters = [count // each for count, each in zip(counts, members, strict=True)]
+            return packets.dispatch_clusters(clusters, members, *rest)
 
         timeline.submit(work, packet)
 
@@ -125,6 +133,26 @@ class Kernel(Resource):
         descriptor = self._info.descriptor
         is_dynamic = descriptor.properties & Property.DYNAMIC_STACK
         return descriptor.scratch_size + (_DYNAMIC_STACK if is_dynamic else 0)
+
+    def _check_cluster(self, counts: list[int], cluster: Size | None) -> list[int]:
+        """A cluster's size, which by default is the one that the kernel was compiled for."""
+        required = self._info.cluster_size
+        given = (required or ()) if cluster is None else _sizes(cluster, "the cluster's size")
+        sizes = [*given, 1, 1, 1][:3]
+        if required and tuple(sizes) != required:
+            raise Error(f"{self.name} needs a cluster of size {required}, not {tuple(sizes)}")
+        if math.prod(sizes) == 1:
+            return sizes
+        target = find_target(self._context.gpu.agent.target)
+        if target.generation < Generation.GFX125:
+            raise Error(f"{target.name} has no clusters")
+        if not 0 < math.prod(sizes) <= _MOST_MEMBERS:
+            raise Error(f"a cluster has 1 to {_MOST_MEMBERS} workgroups, not {math.prod(sizes)}")
+        if any(count % size for count, size in zip(counts, sizes, strict=True)):
+            raise Error(f"{tuple(counts)} workgroups are not whole clusters of {tuple(sizes)}")
+        if max(counts[1] // sizes[1], counts[2] // sizes[2]) >> 16:
+            raise Error("a grid has at most 65,535 clusters along y and along z")
+        return sizes
 
     def _check_shape(self, counts: list[int], sizes: list[int]) -> list[int]:
         """The grid, in workitems."""

@@ -8,9 +8,11 @@ _VENDOR, _DISPATCH, _BARRIER_AND = 0, 2, 3
 # Wait for the packet before, and make all writes visible to the whole system on both sides.
 _IN_ORDER = 1 << 8 | 2 << 9 | 2 << 11
 _DISPATCH_LAYOUT = struct.Struct("<HH3H2x3IIIQQ8x")
+_CLUSTER_LAYOUT = struct.Struct("<HBB3H2xIHH3BxIIQQ8x")
 _BARRIER_LAYOUT = struct.Struct("<H6xQ40x")
 _PM4_LAYOUT = struct.Struct("<HHIQII32x")
 _PM4_FORMAT, _INDIRECT_BUFFER, _ACQUIRE_MEM = 1, 0x3F, 0x58
+_CLUSTER_FORMAT = 3
 
 
 def dispatch(
@@ -25,6 +27,22 @@ def dispatch(
     """The grid counts workitems."""
     return _DISPATCH_LAYOUT.pack(
         _DISPATCH | _IN_ORDER, dimensions, *workgroup, *grid, scratch, lds, kernel, kernarg
+    )
+
+
+def dispatch_clusters(
+    clusters: Sequence[int],
+    cluster: Sequence[int],
+    workgroup: Sequence[int],
+    scratch: int,
+    lds: int,
+    kernel: int,
+    kernarg: int,
+) -> bytes:
+    """gfx1250's vendor packet. A cluster's size counts workgroups."""
+    head = _VENDOR | _IN_ORDER, _CLUSTER_FORMAT, 3
+    return _CLUSTER_LAYOUT.pack(
+        *head, *workgroup, *clusters, *cluster, scratch, lds, kernel, kernarg
     )
 
 

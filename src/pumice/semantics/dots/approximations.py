@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from pumice.semantics.dots.grids import binade, sum_on, total
 from pumice.semantics.dots.models import Adder, Factors
-from pumice.semantics.values import F32, Value, select
+from pumice.semantics.values import F32, F64, Value, select
 
 _UNIT = 2.0**-26  # RDNA's grid, as a share of the accumulator
 
@@ -29,6 +29,15 @@ class Grouped(Adder):
 
     def __call__(self, a: Factors, b: Factors, c: Value) -> Value:
         return c + _dot(a, b)
+
+
+@dataclass(frozen=True)
+class Scaled(Adder):
+    """A block of narrow products. A further pair of factors is its scale."""
+
+    def __call__(self, a: Factors, b: Factors, c: Value) -> Value:
+        scale = a[-1].to(F64) * b[-1].to(F64)
+        return (c.to(F64) + _dot(a[:-1], b[:-1]).to(F64) * scale).to(F32)
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,9 @@ def matrix_adder(wave: Operands, result: str, sources: Sources, depth: int) -> A
     target, name, is_exact = wave.target, wave.form.name, wave.is_exact
     if sources[0] in ("f32", "f64") or result == "i32":
         return Adder(min(depth, _LONGEST_STEP))
+    if target.generation >= Generation.GFX125:  # of which no model has been published
+        block = 16 if "scale16" in name else 32
+        return fast.Scaled(block + 1) if "scale" in name else fast.Grouped(_LONGEST_STEP)
     if target.generation >= Generation.GFX11:
         return _rdna(target, result, sources, is_exact)
     version, source, least = cdna_version(target), sources[0], _least(target, sources)

@@ -2,19 +2,21 @@
 
 from collections.abc import Callable
 
-from pumice.isa.instruction import EXEC, M0, VCC, Slot
+from pumice.isa.instruction import EXEC, M0, VCC, Kind, Slot, signed
 from pumice.isa.targets import Feature, Generation
 from pumice.semantics import state
 from pumice.semantics.operands import Operands, UnsupportedError
 from pumice.semantics.registry import define, instruction
 from pumice.semantics.ssa import Exit, Lanes, Op, Type, WaitCounter
-from pumice.semantics.values import I32, U32, U64, Format, Value, select
+from pumice.semantics.values import I32, I64, U32, U64, Format, Value, select
 
 _MODE, _TRAP_STATUS, _HW_ID, _MEMORY_BASES = 1, 3, 4, 15
 _FLAT_SCRATCH_LOW, _FLAT_SCRATCH_HIGH, _HW_ID1, _HW_ID2 = 20, 21, 23, 24
-_XCC_ID, _CYCLES, _CYCLES_HIGH = 20, 29, 30
+_XCC_ID, _SCHEDULING_MODE, _IB_STS2, _CYCLES, _CYCLES_HIGH = 20, 26, 28, 29, 30
+# In gfx1250's MODE: the upper bits of VGPRs' numbers, and how accesses are retried.
+_MSBS, _REPLAY_MODE = 0xFF << 12, 1 << 25
 _INTERRUPT_MESSAGE, _RELEASE_VGPRS, _GET_REALTIME = 1, 3, 131
-_WORKGROUP_BARRIER = -1
+_WORKGROUP_BARRIER, _CLUSTER_BARRIER, _NAMED_BARRIERS = -1, -3, 16
 _DEBUG_TRAP = 3
 _STACK_TOP = 29
 
@@ -26,7 +28,8 @@ define(
     "s_ttracedata_imm s_dcache_discard s_dcache_discard_x2 s_atc_probe s_atc_probe_buffer "
     "s_set_inst_prefetch_distance s_delay_alu s_wait_alu s_wait_event s_wait_bvhcnt s_wait_expcnt "
     "s_prefetch_inst s_prefetch_inst_pc_rel s_prefetch_data s_prefetch_data_pc_rel "
-    "s_buffer_prefetch_data",
+    "s_buffer_prefetch_data flat_prefetch_b8 global_prefetch_b8 s_wait_xcnt s_setprio_inc_wg "
+    "s_wakeup_barrier",
     lambda wave: None,
 )
 define("buffer_gl0_inv", lambda wave: wave.make(Op.FENCE, Type.VOID, detail="workgroup"))
@@ -37,9 +40,9 @@ define(
 define("s_endpgm", Operands.leave, exit=Exit.END)
 define("s_branch", Operands.leave, exit=Exit.BRANCH)
 define("s_barrier", Operands.leave, exit=Exit.BARRIER)
-define("s_sleep s_sleep_var", Operands.leave, exit=Exit.SLEEP)
+define("s_sleep s_sleep_var s_monitor_sleep", Operands.leave, exit=Exit.SLEEP)
 define("s_memrealtime", lambda wave: wave.write_raw(wave.make(Op.CLOCK, Type.I64)))
-define("s_memtime", lambda wave: wave.write_raw(_cycles(wave)))
+define("s_memtime s_get_shader_cycles_u64", lambda wave: wave.write_raw(_cycles(wave)))
 
 _CONDITIONS: dict[str, Callable[[Operands], Value]] = {
     "scc0": lambda wave: ~wave.scc,
@@ -82,6 +85,8 @@ define("s_waitcnt_vscnt s_wait_storecnt", _wait_for_fields, VS=0)
 define("s_waitcnt_lgkmcnt s_wait_dscnt", _wait_for_fields, LGKM=0)
 define("s_wait_kmcnt", _wait_for_fields, KM=0)
 define("s_wait_samplecnt", _wait_for_fields, SAMPLE=0)
+define("s_wait_asynccnt", _wait_for_fields, ASYNC=0)
+define("s_wait_tensorcnt", _wait_for_fields, TENSOR=0)
 define("s_wait_loadcnt_dscnt", _wait_for_fields, VM=8, LGKM=0)
 define("s_wait_storecnt_dscnt", _wait_for_fields, VS=8, LGKM=0)
 define(
@@ -108,18 +113,62 @@ define("buffer_inv", _scoped_fence, device_scope=1)
 define("global_inv global_wb global_wbinv", _scoped_fence, device_scope=2)
 
 
+def _barrier(wave: Operands) -> Value:
+    """A barrier's number. M0 has it in five bits, and a count of members may stand above."""
+    source = wave.raw(Slot.SRC0)
+    return source if wave.form.kinds[Slot.SRC0] is Kind.INTEGER else source & 31
+
+
+def _members(wave: Operands) -> Value:
+    is_constant = wave.form.kinds[Slot.SRC0] is Kind.INTEGER
+    return wave.const(0) if is_constant else wave.raw(Slot.SRC0).field(16, 7)
+
+
+def _has_other_barriers(wave: Operands) -> bool:
+    """Whether the instruction may be about another than the workgroup's own."""
+    is_own = signed(wave.modifiers.selector, 16) == _WORKGROUP_BARRIER
+    return wave.target.generation >= Generation.GFX125 and not is_own
+
+
 @instruction("s_barrier_signal s_barrier_signal_isfirst")
 def _signal_barrier(wave: Operands) -> None:
-    """The wait does the work of both halves, so the first wave is as good a first as any."""
-    wave.require(wave.raw(Slot.SRC0).eq(_WORKGROUP_BARRIER))
+    """At the workgroup's barrier the wait does the work of both halves, so the first wave is as
+    good a first as any. `native/wave/barriers.c` keeps the others."""
+    if _has_other_barriers(wave):
+        is_first = wave.routine("barrier_signal", _barrier(wave), _members(wave))
+    else:
+        wave.require(wave.raw(Slot.SRC0).eq(_WORKGROUP_BARRIER))
+        is_first = _wave_number(wave).eq(0).to(U32)
     if wave.form.name.endswith("isfirst"):
-        wave.scc = _wave_number(wave).eq(0)
+        wave.set_scalar(state.SCC, is_first)
 
 
 @instruction("s_barrier_wait")
 def _wait_at_barrier(wave: Operands) -> None:
-    wave.require(wave.immediate.eq(_WORKGROUP_BARRIER))
-    wave.leave(Exit.BARRIER)
+    number = signed(wave.modifiers.selector, 16)
+    if not _has_other_barriers(wave):
+        wave.require(wave.immediate.eq(_WORKGROUP_BARRIER))
+        wave.leave(Exit.BARRIER)
+    elif number == _CLUSTER_BARRIER:
+        wave.leave(Exit.CLUSTER_BARRIER)
+    elif 0 <= number <= _NAMED_BARRIERS:
+        wave.leave(Exit.NAMED_BARRIER)
+    else:  # the trap handler's
+        raise UnsupportedError
+
+
+define(
+    "s_named_barrier_init",
+    lambda wave: wave.routine("barrier_init", _barrier(wave), _members(wave)),
+)
+define("s_named_barrier_join", lambda wave: wave.routine("barrier_join", _barrier(wave)))
+define(
+    "s_named_barrier_leave", lambda wave: wave.set_scalar(state.SCC, wave.routine("barrier_leave"))
+)
+define(
+    "s_get_named_barrier_state",
+    lambda wave: wave.write_raw(wave.routine("barrier_state", _barrier(wave))),
+)
 
 
 def _global_wave_sync(wave: Operands, exit: Exit, count: int | None = None) -> None:
@@ -170,6 +219,12 @@ def _get_pc(wave: Operands) -> None:
 @instruction("s_setpc_b64")
 def _jump(wave: Operands) -> None:
     wave.set_scalar(state.TARGET, wave.raw(Slot.SRC0, U64))
+    wave.leave(Exit.JUMP)
+
+
+@instruction("s_add_pc_i64")
+def _jump_by(wave: Operands) -> None:
+    wave.set_scalar(state.TARGET, wave.make(Op.NEXT_PC, Type.I64) + wave.raw(Slot.SRC0, I64))
     wave.leave(Exit.JUMP)
 
 
@@ -265,6 +320,7 @@ define(
 )
 define("s_set_gpr_idx_idx", lambda wave: wave.set_scalar(M0, _m0_with_index(wave)))
 define("s_set_gpr_idx_off", lambda wave: wave.make(Op.INDEXING, Type.VOID, wave.const(0)))
+define("s_set_vgpr_msb", lambda wave: wave.make(Op.VGPR_MSBS, Type.VOID, wave.immediate & 0xFF))
 define("s_round_mode", lambda wave: wave.set_scalar(state.ROUNDING, wave.immediate & 15))
 define("s_denorm_mode", lambda wave: wave.set_scalar(state.DENORMALS, wave.immediate & 15))
 
@@ -290,11 +346,19 @@ def _hardware_field(wave: Operands) -> tuple[int, int, int]:
     return selector & 63, offset, (1 << width) - 1 << offset & 0xFFFFFFFF
 
 
+def _place_in_cluster(wave: Operands) -> Value:
+    """IB_STS2: a number that is zero outside clusters, and the workgroup's number in its own."""
+    x, y, z, last_x, last_y, _, last = (wave.scalar(state.TTMP6).field(4 * n, 4) for n in range(7))
+    return last.min(1) << 6 | x + (last_x + 1) * (y + (last_y + 1) * z) << 21
+
+
 @instruction("s_getreg_b32")
 def _get_hardware_register(wave: Operands) -> None:
     register, offset, mask = _hardware_field(wave)
     if register == _XCC_ID and Feature.CDNA3 in wave.target.features:
         value = wave.scalar(state.TTMP8) & 15
+    elif register == _IB_STS2 and wave.target.generation >= Generation.GFX125:
+        value = _place_in_cluster(wave)
     elif register in _KEPT:
         parts = (wave.scalar(number) << place for number, place, _ in _KEPT[register])
         value = sum(parts, wave.const(0))
@@ -311,8 +375,17 @@ def _get_hardware_register(wave: Operands) -> None:
 
 def _set_hardware_register(wave: Operands, slot: Slot) -> None:
     register, offset, mask = _hardware_field(wave)
+    if register == _SCHEDULING_MODE and wave.target.generation >= Generation.GFX12:
+        return  # it says which dependencies the wave stalls for by itself
     if register not in _KEPT:
         raise UnsupportedError
+    if register == _MODE and wave.target.generation >= Generation.GFX125:
+        if slot is Slot.SRC2:  # an immediate sets them whatever the field, the destination's first
+            msbs = wave.raw(slot).field(14, 6) | wave.raw(slot).field(12, 2) << 6
+            wave.make(Op.VGPR_MSBS, Type.VOID, msbs)
+        else:
+            wave.require((wave.raw(slot) << offset & mask & _MSBS).eq(0))
+        mask &= ~(_MSBS | _REPLAY_MODE)  # every kernel sets the second, and MODE stays known
     for number, place, bits in _KEPT[register]:
         if mask & bits:
             new = (wave.raw(slot) << offset & mask & bits) >> place

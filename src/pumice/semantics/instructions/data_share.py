@@ -1,13 +1,13 @@
-"""The accesses that only LDS has, and the loads that transpose a tile for a matrix product."""
+"""The accesses that only LDS has, copies to and from it, and the loads that transpose a tile."""
 
 from collections.abc import Callable
 
-from pumice.isa.instruction import M0, Slot
-from pumice.semantics.addressing import FAMILIES, Addressing, accessor, lds
+from pumice.isa.instruction import M0, TENSOR_GROUPS, Kind, Slot
+from pumice.semantics.addressing import FAMILIES, Addressing, accessor, global_address, lds
 from pumice.semantics.instructions.memory import ATOMICS
 from pumice.semantics.operands import Operands, UnsupportedError
 from pumice.semantics.registry import define, instruction
-from pumice.semantics.ssa import Access, Atomic, Op, Space
+from pumice.semantics.ssa import Access, Atomic, Op, Space, Type, WaitCounter
 from pumice.semantics.values import I32, U32, U64, Value, pack, select, unpack
 
 
@@ -69,6 +69,47 @@ define("ds_append", _count_lanes, atomic=Atomic.ADD)
 define("ds_consume", _count_lanes, atomic=Atomic.SUB)
 
 
+@instruction("ds_atomic_barrier_arrive_rtn_b64")
+def _arrive(wave: Operands) -> None:
+    wave.set_registers(lds(wave)(Op.ATOMIC, 8, wave.registers(Slot.SRC1, 2), Atomic.ARRIVE))
+
+
+@instruction("ds_atomic_async_barrier_arrive_b64")
+def _arrive_after_copies(wave: Operands) -> None:
+    """It follows the wave's copies, so whoever sees it can count on them as on a wait."""
+    wave.make(Op.WAIT, Type.VOID, wave.const(0), detail=WaitCounter.ASYNC)
+    lds(wave)(Op.ATOMIC, 8, [wave.const(1), wave.const(0)], Atomic.ARRIVE)
+
+
+def _copy(wave: Operands, size: int, to_lds: bool) -> None:
+    """Each lane has an address in both, and the offset adds to both. A lane whose place is beyond
+    any LDS loads nothing, which is how Triton masks it."""
+    place = wave.raw(Slot.DST if to_lds else Slot.SRC1) + wave.immediate
+    mask = wave.ballot(place < wave.target.lds_size) if to_lds else wave.exec
+    offset, base = global_address(wave, size)
+    in_memory = Access(Space.GLOBAL, size), mask, base, offset
+    in_lds = Access(Space.LDS, size), mask, wave.const(0, U64), place
+    source, destination = (in_memory, in_lds) if to_lds else (in_lds, in_memory)
+    wave.access(Op.STORE, *destination, *wave.access(Op.LOAD, *source))
+
+
+def _copy_tensor(wave: Operands, to_lds: bool) -> None:
+    """`native/wave/routines/tensors.c` reads the descriptor. A group that is left out is zeros."""
+    words = [
+        wave.const(0) if wave.form.kinds[slot] is Kind.NONE else wave.scalar(wave.operand(slot) + n)
+        for slot, count in zip(TENSOR_GROUPS, (4, 8, 4, 4), strict=True)
+        for n in range(count)
+    ]
+    wave.routine("tensor_load" if to_lds else "tensor_store", *words)
+
+
+for size in (1, 4, 8, 16):
+    define(f"global_load_async_to_lds_b{8 * size}", _copy, size=size, to_lds=True)
+    define(f"global_store_async_from_lds_b{8 * size}", _copy, size=size, to_lds=False)
+define("tensor_load_to_lds", _copy_tensor, to_lds=True)
+define("tensor_store_from_lds", _copy_tensor, to_lds=False)
+
+
 def _transpose(
     wave: Operands,
     addressing: Addressing,
@@ -77,10 +118,10 @@ def _transpose(
     source: Callable[[Value, int], Value],
 ) -> None:
     """A lane's nth element is one of those that lane `source` has loaded: the lane's own number
-    says which. EXEC must be full."""
+    says which. EXEC must be full, or empty."""
     if addressing is not lds and wave.wave_size == 64:
         raise UnsupportedError
-    wave.require(wave.exec.eq(-1))
+    wave.require(wave.exec.eq(-1) | wave.exec.eq(0))
     dwords, count = addressing(wave)(Op.LOAD, bits // 8, [], Atomic.SWAP), bits // width
     elements = []
     for n in range(count):
@@ -92,18 +133,26 @@ def _transpose(
     wave.set_registers(pack(elements, width))
 
 
-for name, addressing, bits, width, source in (
-    ("ds_read_b64_tr_b16", lds, 64, 16, lambda lane, n: (lane & ~15) + 4 * n + (lane >> 2 & 3)),
-    ("ds_read_b64_tr_b8", lds, 64, 8, lambda lane, n: (lane & ~15) + 2 * n + (lane >> 3 & 1)),
-    ("ds_read_b64_tr_b4", lds, 64, 4, lambda lane, n: (lane & ~15) + n),
-    ("ds_read_b96_tr_b6", lds, 96, 6, lambda lane, n: (lane & ~15) + n),
-    ("global_load_tr_b128", FAMILIES["global"], 128, 16, lambda lane, n: (lane & ~7) + n),
-    (
-        "global_load_tr_b64",
-        FAMILIES["global"],
-        64,
-        8,
-        lambda lane, n: (lane & ~15) + (lane >> 1 & 4) + n % 4 + n // 4 * 8,
+# The names, then the bits of a lane and of an element.
+_TRANSPOSES: dict[tuple[str, int, int], Callable[[Value, int], Value]] = {
+    ("ds_read_b64_tr_b16", 64, 16): lambda lane, n: (lane & ~15) + 4 * n + (lane >> 2 & 3),
+    ("ds_read_b64_tr_b8", 64, 8): lambda lane, n: (lane & ~15) + 2 * n + (lane >> 3 & 1),
+    ("ds_read_b64_tr_b4", 64, 4): lambda lane, n: (lane & ~15) + n,
+    ("ds_read_b96_tr_b6", 96, 6): lambda lane, n: (lane & ~15) + n,
+    ("global_load_tr_b128 global_load_tr16_b128 ds_read_tr16_b128", 128, 16): (
+        lambda lane, n: (lane & ~7) + n
     ),
-):
-    define(name, _transpose, addressing=addressing, bits=bits, width=width, source=source)
+    ("global_load_tr_b64 global_load_tr8_b64 ds_read_tr8_b64", 64, 8): (
+        lambda lane, n: (lane & ~15) + (lane >> 1 & 4) + n % 4 + n // 4 * 8
+    ),
+    ("global_load_tr6_b96 ds_read_tr6_b96", 96, 6): (
+        lambda lane, n: (lane >> 2 & 4) + n % 4 + n // 4 * 8
+    ),
+    ("global_load_tr4_b64 ds_read_tr4_b64", 64, 4): (
+        lambda lane, n: (lane >> 1 & 8) + n % 8 + n // 8 * 16
+    ),
+}
+for (names, bits, width), source in _TRANSPOSES.items():
+    for name in names.split():
+        addressing = lds if name.startswith("ds_") else FAMILIES["global"]
+        define(name, _transpose, addressing=addressing, bits=bits, width=width, source=source)

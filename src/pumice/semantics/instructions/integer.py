@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from functools import reduce
-from operator import add, or_
+from operator import add, or_, sub
 
 from pumice.isa.instruction import Slot
 from pumice.semantics.operands import SOURCES, Operands, UnsupportedError
-from pumice.semantics.registry import LANEWISE, define, lanewise
+from pumice.semantics.registry import LANEWISE, define, instruction, lanewise
 from pumice.semantics.ssa import Op
 from pumice.semantics.values import (
     I16,
@@ -18,8 +18,10 @@ from pumice.semantics.values import (
     Format,
     Value,
     halves,
+    pack,
     pair,
     select,
+    unpack,
 )
 
 LOGIC: dict[str, Callable[[Value, Value], Value]] = {
@@ -184,6 +186,28 @@ def _mad(a: Value, b: Value, c: Value) -> Value:
     return a * b + c
 
 
+def _add_then(extremum: Callable[[Value, Value], Value], format: Format) -> Callable[..., Value]:
+    """The sum always saturates."""
+    return lambda a, b, c: extremum((a.to(I64) + b.to(I64)).saturate(format).to(format), c)
+
+
+def rectified(function: Callable[..., Value]) -> Callable[..., Value]:
+    return lambda *values: function(*values).max(0)
+
+
+for t in (U16, I16, U32, I32):
+    for name, extremum in (("min", Value.min), ("max", Value.max)):
+        both = _add_then(extremum, t)
+        lanewise(f"v_add_{name}_{t.name}", t, (t, t, t), both, clamped=rectified(both))
+for t, narrow in ((U64, U32), (I64, I32)):
+    lanewise(f"v_min_{t.name}", t, (t, t), Value.min)
+    lanewise(f"v_max_{t.name}", t, (t, t), Value.max)
+    name = f"v_mad_nc_{t.name}_{narrow.name}"
+    lanewise(name, t, (narrow, narrow, t), lambda a, b, c, t=t: a.to(t) * b.to(t) + c)
+lanewise("v_add_nc_u64", U64, (U64, U64), add, clamped=lambda a, b: a + b.min(~a))
+lanewise("v_sub_nc_u64", U64, (U64, U64), sub, clamped=lambda a, b: a - b.min(a))
+lanewise("v_mul_u64", U64, (U64, U64), lambda a, b: a * b)
+lanewise("v_mad_u32", U32, _THREE, _mad)
 lanewise("v_mul_lo_u16", U16, (U16, U16), lambda a, b: a * b, saturates=True)
 for short, t in ((U16, U32), (I16, I32)):
     lanewise(f"v_mad_{short.name}", short, (short,) * 3, _mad, saturates=True, keeps_high_half=True)
@@ -240,15 +264,26 @@ def _conditional_move(wave: Operands, format: Format) -> None:
     wave.write(select(wave.read_mask(Slot.SRC2), *sources), format)
 
 
+def _look_up(table: int, a: Value, b: Value, c: Value) -> Value:
+    rows = [x & y & z for x in (~a, a) for y in (~b, b) for z in (~c, c)]
+    return reduce(or_, (row for number, row in enumerate(rows) if table >> number & 1), a.like(0))
+
+
+@instruction("v_bitop2_b32")
+def _truth_table_of_two(wave: Operands) -> None:
+    """Compilers write AND, OR and XOR so, and address analysis needs to see them as that."""
+    a, b, table = wave.raw(Slot.SRC0), wave.raw(Slot.SRC1), wave.modifiers.selector & 0x55
+    plain = {0x40: a & b, 0x54: a | b, 0x14: a ^ b}
+    wave.write_raw(plain[table] if table in plain else _look_up(table, a, b, a.like(0)))
+
+
 def _truth_table(wave: Operands, format: Format) -> None:
     """The table takes the place of the modifiers."""
     modifiers = wave.modifiers
     table = modifiers.omod << 6 | modifiers.abs << 3 | modifiers.neg
     wave.modifiers = modifiers._replace(omod=0, abs=0, neg=0)
-    a, b, c = (wave.read(slot, format) for slot in SOURCES)
-    rows = [x & y & z for x in (~a, a) for y in (~b, b) for z in (~c, c)]
-    chosen = (row for number, row in enumerate(rows) if table >> number & 1)
-    wave.write(reduce(or_, chosen, wave.const(0)), format, keeps_high_half=True)
+    sources = (wave.read(slot, format) for slot in SOURCES)
+    wave.write(_look_up(table, *sources), format, keeps_high_half=True)
 
 
 def _shift_and_pack(low: int, high: int) -> Callable[[Value, Value, Value], Value]:
@@ -259,8 +294,34 @@ for t in (U16, U32):
     define(f"v_cndmask_b{t.bits}", _conditional_move, format=t)
     define(f"v_bitop3_b{t.bits}", _truth_table, format=t)
 for name, limits in (("i8", (-128, 127)), ("u8", (0, 255))):
-    pack = _shift_and_pack(*limits)
-    lanewise(f"v_ashr_pk_{name}_i32", U16, (I32, I32, U32), pack, keeps_high_half=True)
+    both = _shift_and_pack(*limits)
+    lanewise(f"v_ashr_pk_{name}_i32", U16, (I32, I32, U32), both, keeps_high_half=True)
+
+
+def _to_nibbles(low: int, high: int) -> Callable[[Value], Value]:
+    return lambda a: pack([byte.max(low).min(high) & 15 for byte in unpack([a], 8)], 4)[0]
+
+
+def _look_up_nibbles(wave: Operands, width: int) -> None:
+    """Each nibble of SRC2 picks from a table of sixteen, which starts in SRC1 and ends in SRC0."""
+    low = wave.raw(Slot.SRC1, U64 if width > 4 else U32)
+    high = wave.raw(Slot.SRC0, U64 if width > 6 else U32)
+    table = unpack([*low.dwords, *high.dwords], width)
+
+    def entry(index: Value, entries: list[Value]) -> Value:
+        if not (half := len(entries) // 2):
+            return entries[0]
+        lower, upper = entry(index, entries[:half]), entry(index, entries[half:])
+        return select((index & half).ne(0), upper, lower)
+
+    indices = unpack(wave.raw(Slot.SRC2, U64).dwords, 4)
+    wave.set_registers(pack([entry(index, table) for index in indices], width))
+
+
+lanewise("v_sat_pk4_i4_i8", U16, (I32,), _to_nibbles(-8, 7))
+lanewise("v_sat_pk4_u4_u8", U16, (U32,), _to_nibbles(0, 15))
+for width in (4, 6, 8):
+    define(f"v_perm_pk16_b{width}_u4", _look_up_nibbles, width=width)
 
 
 def _sliding_distances(wave: Operands, name: str, width: int) -> None:

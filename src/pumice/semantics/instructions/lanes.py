@@ -1,5 +1,7 @@
 """Moves across lanes, and between registers that are named indirectly."""
 
+from collections.abc import Callable
+
 from pumice.isa.instruction import AGPR0, M0, Slot
 from pumice.isa.targets import Generation
 from pumice.semantics.dpp import quad_permutation
@@ -90,6 +92,35 @@ define("v_permlane16_b32", _permute_rows, across=0)
 define("v_permlanex16_b32", _permute_rows, across=16)
 define("v_permlane16_var_b32", _permute_rows, across=0, for_each_lane=True)
 define("v_permlanex16_var_b32", _permute_rows, across=16, for_each_lane=True)
+
+
+def _group_mask(wave: Operands, slot: Slot) -> Value:
+    """From the number of lanes in a group, which is a power of two."""
+    size = wave.raw(slot)
+    wave.require(size.apply(Op.CTPOP).eq(1) & (size <= wave.wave_size))
+    return size - 1
+
+
+def _permute_groups(wave: Operands, source: Callable[[Value, Value, Value], Value]) -> None:
+    lane = source(wave.lane, wave.raw(Slot.SRC1), _group_mask(wave, Slot.SRC2))
+    wave.write_raw(_every_lane(wave, Slot.SRC0).apply(Op.PERMUTE, lane))
+
+
+# As CUDA's shuffles do, a lane that would read beyond its group keeps its own value.
+for name, source in {
+    "bcast": lambda lane, n, mask: lane & ~mask | n & mask,
+    "up": lambda lane, n, mask: select(n <= lane & mask, lane - n, lane),
+    "down": lambda lane, n, mask: select(n <= ~lane & mask, lane + n, lane),
+    "xor": lambda lane, n, mask: select(lane ^ n <= lane | mask, lane ^ n, lane),
+}.items():
+    define(f"v_permlane_{name}_b32", _permute_groups, source=source)
+
+
+@instruction("v_permlane_idx_gen_b32")
+def _address_in_group(wave: Operands) -> None:
+    """For ds_bpermute_b32."""
+    mask = _group_mask(wave, Slot.SRC1)
+    wave.write_raw((wave.lane & ~mask | wave.raw(Slot.SRC0) & mask) << 2)
 
 
 @instruction("v_permlane64_b32")

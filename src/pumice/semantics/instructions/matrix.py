@@ -1,9 +1,9 @@
 """Matrix products: CDNA's MFMA and RDNA's WMMA, dense and sparse.
 
-The layouts are those that AMD's Matrix Instruction Calculator prints.
+The layouts are those that AMD's Matrix Instruction Calculator prints. docs/fidelity.md names
+the sources of gfx1250's.
 """
 
-import math
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -13,19 +13,19 @@ from pumice.isa.opcodes import opcode_table
 from pumice.isa.targets import Feature, Generation
 from pumice.semantics.dots.choice import Narrowed, Sparse, Step, cdna_version, matrix_adder
 from pumice.semantics.dots.models import LEAST_SINGLE
-from pumice.semantics.minifloats import minifloat
+from pumice.semantics.minifloats import BFLOAT, minifloat, power_of_e8m0
 from pumice.semantics.mode import from_half, to_half
 from pumice.semantics.operands import Operands, UnsupportedError
 from pumice.semantics.registry import define_family
 from pumice.semantics.ssa import PLACES, Lanes, Op, Product, Type
 from pumice.semantics.values import (
-    BF16_BITS,
     F16,
     F32,
     F64,
     I32,
     I64,
     U32,
+    U64,
     Value,
     copy_sign,
     pack,
@@ -34,8 +34,10 @@ from pumice.semantics.values import (
     unpack,
 )
 
-_NAME = re.compile(r"v_\w+?_([a-z]+\d+)_(\d+)x\d+x(\d+)_?(?:\d+b_)?(\w+?)(?:_1k)?")
+_NAME = re.compile(r"v_\w+?_([a-z]+\d+(?:f32)?)_(\d+)x\d+x(\d+)_?(?:\d+b_)?(\w+?)(?:_1k)?")
 _F8F6F4 = ("fp8", "bf8", "fp6", "bf6", "fp4")
+_SCALES = ("e8m0", "e5m3", "fp8")
+_RUNS = {32: 2, 16: 8, 8: 16, 6: 32, 4: 32}  # a lane's elements in a row on gfx1250, by their width
 # For each BLGP, the 16 lanes from which each 16 take their B.
 _LANE_GROUPS = ("0123", "0101", "2323", "1230", "0000", "1111", "2222", "3333")
 # (block, row of A or column of B or row of C, k) to which of a lane's elements, and the lane.
@@ -74,8 +76,9 @@ def _elements(
         format = I32 if name[0] == "i" and signed else U32
         fields = unpack([each.view(format) for each in dwords], width, count)
     else:  # a constant stands for every element
-        format = {"f16": F16, "bf16": BF16_BITS, "f64": F64}.get(name, F32)
-        fields = [wave.raw(slot, format)] * count
+        format = {"f16": F16, "f64": F64}.get(name, F32)
+        is_single = name == "bf16" and wave.form.kinds[slot] is Kind.FLOAT
+        fields = [wave.raw(slot, F32) >> 16 if is_single else wave.raw(slot, format)] * count
     if name[0] == "i":
         return fields
     if width >= 32:
@@ -98,8 +101,10 @@ def _multiply(
     matrices: tuple[list[Value], list[Value], list[Value]],
     layouts: tuple[_Layout, _Layout, _Layout],
     scales: Sequence[Value] = (),
+    scale_place: Callable[[int, int], tuple[int, int]] | None = None,
 ) -> list[Value]:
-    """C + A B. Both tuples are in that order. A lane's scale is for 32 elements along K."""
+    """C + A B. Both tuples are in that order. `scale_place` takes 0 for A or 1 for B, and a k, and
+    gives which of the scales that has, and the first row's lane."""
 
     def place(which: int, block: int, index: int, k: int) -> int:
         element, lane = layouts[which](block, index, k)
@@ -119,9 +124,10 @@ def _multiply(
         places = [
             (place(1, 0, 0, k), place(2, 0, 0, k)) for k in range(first, first + length - is_scaled)
         ]
-        if scales:
-            scale = PLACES * len(c + a + b) + first // 32 * shape.size
-            places.append((scale, scale + PLACES))
+        if scale_place:
+            found = scale_place(0, first), scale_place(1, first)
+            of_a, of_b = (PLACES * (len(c + a + b) + which) + lane for which, lane in found)
+            places.append((of_a, of_b))
         steps += [(x - rows[0][1], y - rows[0][2]) for x, y in places]
     factors = [each.to(F64) if adder.widens else each for each in (*a, *b, *scales)]
 
@@ -165,8 +171,7 @@ def _scale(wave: Operands, which: int) -> Value:
     byte = (modifiers.op_sel >> which & 1) + 2 * (modifiers.op_sel_hi >> which & 1)
     slot = (Slot.BASE, Slot.EXTRA)[which]
     at = 23 if wave.form.kinds[slot] is Kind.FLOAT else 8 * byte
-    power = wave.raw(slot, U32, Lanes.ALL).field(at, 8)
-    return select(power.eq(0xFF), math.nan, (power << 23).max(1 << 22).view(F32))
+    return power_of_e8m0(wave.raw(slot, U32, Lanes.ALL).field(at, 8))
 
 
 def _saturated(value: Value) -> Value:
@@ -221,7 +226,9 @@ def _mfma(wave: Operands) -> None:
         _in_runs(shape.size, blocks, runs[1]),
     )
     scales = [_scale(wave, which) for which in range(2 * ("scale" in name))]
-    result = _multiply(wave, shape._replace(sources=sources), blocks, (c, a, b), layouts, scales)
+    place = (lambda which, k: (which, k // 32 * shape.size)) if scales else None
+    shape = shape._replace(sources=sources)
+    result = _multiply(wave, shape, blocks, (c, a, b), layouts, scales, place)
     if version == 4 and shape.result == "f32" and sources[0] != "f32":
         saturates = wave.arithmetic(F16).clamps_overflow
         result = [select(saturates, _saturated(each), each) for each in result]
@@ -249,24 +256,41 @@ def _wmma_layouts(wave: Operands, shape: _Shape, count: int) -> tuple[_Layout, _
     return lambda _, i, k: (i % height, 16 * (i // 8) + 32 * (i % 8 // height)), a, b
 
 
+def _wmma_factor(wave: Operands, shape: _Shape, n: int, count: int) -> list[Value]:
+    """`neg` says that integers have a sign. It negates singles, and the even ones of 16 bits."""
+    negations = [each >> n & 1 for each in (wave.modifiers.neg, wave.modifiers.neg_hi)]
+    slot, width = (Slot.SRC0, Slot.SRC1)[n], _width(shape.sources[n])
+    elements = _elements(wave, slot, shape.sources[n], count, bool(negations[0]))
+    if width < 16:
+        return elements
+    return [-x if negations[k % (32 // width)] else x for k, x in enumerate(elements)]
+
+
+def _wmma_sum(
+    wave: Operands, shape: _Shape, c: list[Value], multiply: Callable[[list[Value]], list[Value]]
+) -> list[Value]:
+    """What `multiply` gives from C, with the modifiers that are about C and the result."""
+    modifiers = wave.modifiers
+    if shape.result != "i32" and not shape.is_sparse:
+        c = [abs(x) if modifiers.neg_hi & 4 else x for x in c]
+        c = [-x if modifiers.neg & 4 else x for x in c]
+    if shape.result != "i32" or not modifiers.clamp:
+        return multiply(c)
+    pairs = zip(multiply([wave.const(0)] * len(c)), c, strict=True)
+    return [(x.view(I32).to(I64) + y.view(I32).to(I64)).saturate(I32).to(I32) for x, y in pairs]
+
+
 def _wmma(wave: Operands) -> None:
+    if wave.target.generation >= Generation.GFX125:
+        _wide_wmma(wave)
+        return
     shape, modifiers = _Shape.of(wave), wave.modifiers
     is_gfx11, is_sparse = wave.target.generation is Generation.GFX11, shape.is_sparse
     results, in_b = 256 // wave.wave_size, shape.depth
     if not is_gfx11:  # a lane has at least a whole register of each
         in_b = max(16 * shape.depth // wave.wave_size, 32 // _width(shape.sources[1]))
     in_a = max(in_b, 32 // _width(shape.sources[0]) << is_sparse) if is_sparse else in_b
-
-    def factor(n: int, count: int) -> list[Value]:
-        """`neg` says that integers have a sign; of 16-bit floats, it negates the even ones."""
-        negations = [each >> n & 1 for each in (modifiers.neg, modifiers.neg_hi)]
-        slot = (Slot.SRC0, Slot.SRC1)[n]
-        elements = _elements(wave, slot, shape.sources[n], count, bool(negations[0]))
-        if _width(shape.sources[n]) < 16:
-            return elements
-        return [-x if negations[k % 2] else x for k, x in enumerate(elements)]
-
-    a, b = factor(0, in_a >> is_sparse), factor(1, in_b)
+    a, b = _wmma_factor(wave, shape, 0, in_a >> is_sparse), _wmma_factor(wave, shape, 1, in_b)
     if is_sparse:
         a = _with_indices(
             a, wave.raw(Slot.SRC2, U32, Lanes.ALL) >> (modifiers.op_sel & 3) * in_a % 32
@@ -275,16 +299,8 @@ def _wmma(wave: Operands) -> None:
     is_padded, half = is_gfx11 and _width(shape.result) == 16, modifiers.op_sel >> 2 & 1
     c = _elements(wave, Slot.DST if is_sparse else Slot.SRC2, shape.result, results << is_padded)
     c = c[half::2] if is_padded else c
-    if shape.result != "i32" and not is_sparse:
-        c = [abs(x) if modifiers.neg_hi & 4 else x for x in c]
-        c = [-x if modifiers.neg & 4 else x for x in c]
-
-    saturates = shape.result == "i32" and modifiers.clamp
-    start = [wave.const(0)] * results if saturates else c
-    result = _multiply(wave, shape, 1, (start, a, b), _wmma_layouts(wave, shape, in_a))
-    if saturates:
-        sums = (x.view(I32).to(I64) + y.view(I32).to(I64) for x, y in zip(result, c, strict=True))
-        result = [each.saturate(I32).to(I32) for each in sums]
+    layouts = _wmma_layouts(wave, shape, in_a)
+    result = _wmma_sum(wave, shape, c, lambda c: _multiply(wave, shape, 1, (c, a, b), layouts))
     if _width(shape.result) == 16:
         result = [to_half(x) if shape.result == "f16" else x.bits >> 16 for x in result]
         if is_padded:
@@ -298,5 +314,72 @@ def _wmma(wave: Operands) -> None:
     wave.set_registers((each.bits for each in result), Lanes.ALL)
 
 
+def _wide_scales(wave: Operands, which: int, format: int) -> list[Value]:
+    """A lane has a byte for each block along K. A scalar's lowest byte serves for all."""
+    slot, count = (Slot.BASE, Slot.EXTRA)[which], 8 if "scale16" in wave.form.name else 4
+    bits, kind = wave.raw(slot, U64 if count == 8 else U32, Lanes.ALL), wave.form.kinds[slot]
+    if format >= len(_SCALES):
+        raise UnsupportedError
+    decode = minifloat(wave.target, _SCALES[format]).decode if format else power_of_e8m0
+    if kind is Kind.VGPR:
+        return [decode(byte) for byte in unpack(bits.dwords, 8)]
+    scale = decode(bits.dwords[0] & 0xFF)
+    if kind is Kind.INTEGER:  # the constant zero stands for no scale
+        scale = select(bits.eq(0), 1.0, scale)
+    return [scale] * count
+
+
+def _with_wide_indices(wave: Operands, kept: list[Value]) -> list[Value]:
+    """The lower 16 lanes have the indices of the first half of K, and the upper the rest."""
+    half = len(kept) // 2
+    indices = wave.raw(Slot.SRC2, U64 if half == 16 else U32, Lanes.ALL)
+    indices >>= 2 * half * (wave.modifiers.op_sel & 1)
+
+    def of_half(n: int) -> Value:
+        theirs = [dword.apply(Op.PERMUTE, (wave.lane & 15) + 16 * n) for dword in indices.dwords]
+        return select(wave.lane < 16, *unpack(theirs, 2 * half))
+
+    return [x for n in (0, 1) for x in _with_indices(kept[n * half :][:half], of_half(n))]
+
+
+def _wide_wmma(wave: Operands) -> None:
+    """gfx1250's. The two halves of the wave take turns along K, and 32 rows are two products."""
+    shape, modifiers = _Shape.of(wave), wave.modifiers
+    sources = ("fp4", "fp4") if shape.sources[0] == "f4" else shape.sources
+    if sources[0] == "f8f6f4":
+        if max(modifiers.op_sel, modifiers.op_sel_hi) >= len(_F8F6F4):
+            raise UnsupportedError
+        sources = _F8F6F4[modifiers.op_sel], _F8F6F4[modifiers.op_sel_hi]
+    result, tiles, count = shape.result, shape.size // 16, shape.depth // 2
+    shape = shape._replace(result="i32" if result == "i32" else "f32", size=16, sources=sources)
+    a = _wmma_factor(wave, shape, 0, tiles * count >> shape.is_sparse)
+    a = _with_wide_indices(wave, a) if shape.is_sparse else a
+    b = _wmma_factor(wave, shape, 1, count)
+    addend = "f32" if result == "bf16f32" else result
+    c = _elements(wave, Slot.DST if shape.is_sparse else Slot.SRC2, addend, 8 * tiles)
+    of_a, of_b = (_in_runs(16, 1, _RUNS[_width(each)] << shape.is_sparse, 32) for each in sources)
+    layouts = (lambda _, i, k: (i % 8, i // 8 * 16)), of_a, of_b
+    formats, rows = modifiers.scales or ((), ())
+    scales = [x for which, format in enumerate(formats) for x in _wide_scales(wave, which, format)]
+
+    def multiply(tile: int, c: list[Value]) -> list[Value]:
+        def place(which: int, k: int) -> tuple[int, int]:
+            row = tile if tiles > 1 and not which else rows[which]
+            return (which * shape.depth + k) * len(scales) // (2 * shape.depth), 16 * row
+
+        matrices = c[8 * tile :][:8], a[count * tile :][:count], b
+        return _multiply(wave, shape, 1, matrices, layouts, scales, place if scales else None)
+
+    sums = _wmma_sum(wave, shape, c, lambda c: [x for n in range(tiles) for x in multiply(n, c)])
+    saturates = wave.arithmetic(F16).clamps_overflow
+    if result == "i32":
+        wave.require(~saturates | bool(modifiers.clamp))
+    elif result == "f16":
+        sums = pack([wave.arithmetic(F16, flushes=False).encode(x) for x in sums], 16)
+    elif result.startswith("bf16"):
+        sums = pack([BFLOAT.encode(x, saturates) for x in sums], 16)
+    wave.set_registers((each.bits for each in sums), Lanes.ALL)
+
+
 define_family(r"v_(mfma|smfmac)_\w+x\w+", _mfma)
-define_family(r"v_s?wmmac?_\w+", _wmma)
+define_family(r"v_s?wmmac?_\w+x\w+", _wmma)

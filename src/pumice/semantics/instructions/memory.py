@@ -29,7 +29,8 @@ class Width(NamedTuple):
 
 
 def _load(wave: Operands, addressing: Addressing, width: Width, to_lds: bool = False) -> None:
-    if wave.modifiers.glc:  # an atomic or volatile load, which must not pass an earlier store
+    # An atomic or volatile load must not pass an earlier store.
+    if wave.modifiers.glc or "monitor" in wave.form.name:
         wave.make(Op.FENCE, Type.VOID)
     dwords = addressing(wave)(Op.LOAD, width.size, [], Atomic.SWAP)
     if width.signed:
@@ -67,7 +68,7 @@ def _atomic(
 
 def _block(wave: Operands, space: Space, op: Op) -> None:
     """Any of 32 registers, chosen by the bits of M0, each with its own place."""
-    offset, base = (global_address if space is Space.GLOBAL else scratch_address)(wave)
+    offset, base = (global_address if space is Space.GLOBAL else scratch_address)(wave, 128)
     loaded = []
     for n, register in enumerate(wave.registers(Slot.DST if op is Op.LOAD else Slot.SRC1, 32)):
         chosen, data = wave.scalar(M0).bit(n), [register] * (op is Op.STORE)
@@ -145,6 +146,10 @@ for verb, ds_verb, meaning, rows in (
 for family, addressing in FAMILIES.items():
     for name, _, width in LOADS:
         define(f"{family}_load_lds_{name}", _load, addressing=addressing, width=width, to_lds=True)
+for family in ("flat", "global"):
+    for size in (4, 8, 16):
+        name = f"{family}_load_monitor_b{8 * size}"
+        define(name, _load, addressing=FAMILIES[family], width=Width(size))
 for op in (Op.LOAD, Op.STORE):
     define(f"global_{op}_block", _block, space=Space.GLOBAL, op=op)
     define(f"scratch_{op}_block", _block, space=Space.PRIVATE, op=op)

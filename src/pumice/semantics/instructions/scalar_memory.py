@@ -1,7 +1,7 @@
 """Accesses that the wave makes once, whatever EXEC is."""
 
 from pumice.isa.instruction import Kind, Slot
-from pumice.semantics.addressing import BufferDescriptor, displacement
+from pumice.semantics.addressing import BufferDescriptor, displacement, scaled
 from pumice.semantics.atomics import TWO_OPERANDS
 from pumice.semantics.instructions.memory import ATOMICS, LOADS, Width
 from pumice.semantics.operands import Operands
@@ -17,7 +17,7 @@ def _access(
 ) -> list[Value]:
     """A buffer's range is checked for each dword, or for an atomic as a whole."""
     unit = _SCRATCH_UNIT if wave.form.name.startswith("s_scratch") else 1
-    offset = displacement(wave) + wave.raw(Slot.EXTRA).to(U64) * unit
+    offset = displacement(wave) + scaled(wave, wave.raw(Slot.EXTRA).to(U64) * unit, access.size)
 
     def perform(base: Value, size: int, wanted: Value, data: list[Value]) -> list[Value]:
         mask = select(wanted, wave.const(-1 if access.scalar else 1, wave.mask_format), 0)

@@ -8,12 +8,28 @@ import math
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from pumice.semantics.instructions.floating import exponent, ldexp
+from pumice.isa.instruction import Slot
+from pumice.semantics.instructions.floating import exponent, ldexp, power_of_two
+from pumice.semantics.instructions.narrow import to_bfloat
+from pumice.semantics.minifloats import BFLOAT
 from pumice.semantics.mode import INVALID, Arithmetic
+from pumice.semantics.operands import Operands
 from pumice.semantics.reciprocal import short_reciprocal
-from pumice.semantics.registry import lanewise
+from pumice.semantics.registry import define, lanewise
 from pumice.semantics.ssa import Op
-from pumice.semantics.values import F16, F32, F64, I32, U32, U64, Value, copy_sign, select
+from pumice.semantics.values import (
+    BF16_BITS,
+    F16,
+    F32,
+    F64,
+    I32,
+    U16,
+    U32,
+    U64,
+    Value,
+    copy_sign,
+    select,
+)
 
 # (2**f - 1) / f on [-1/2, 1/2]
 _EXP2 = (0.693147182, 0.240226477, 0.0555035919, 0.00961849466, 0.00133911392, 0.000153314264)
@@ -26,6 +42,7 @@ _LOG2_E = 1.4426950216293335  # rounded to f32
 _SQRT_HALF_BITS = 0x3F3504F3
 # Taylor's series of sin(2 pi r) / r in r**2, which is computed in f64.
 _SINE = [(-1) ** n * math.tau ** (2 * n + 1) / math.factorial(2 * n + 1) for n in range(7)]
+_EXPM1 = [1 / math.factorial(n + 1) for n in range(9)]  # likewise, of (e**r - 1) / r
 
 
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
@@ -65,6 +82,15 @@ def _cosine(turns: Value) -> Value:
     return select(rest.is_nan, rest, _quarter_sine(0.25 - abs(rest).to(F64)))
 
 
+def _tanh(x: Value) -> Value:
+    """From e**(2 x) - 1, which keeps its precision near zero. A card gives 1 from 8 on."""
+    twice = select(abs(x) < 8, abs(x), 16).to(F64) * 2
+    whole = (twice * math.log2(math.e)).apply(Op.ROUNDEVEN)
+    rest, power = whole.fma(-math.log(2), twice), power_of_two(whole.to(I32), F64)
+    less_one = power.fma(rest * _polynomial(rest, _EXPM1), power - 1)
+    return select(x.is_nan, x + x, copy_sign((less_one / (less_one + 2)).to(F32), x))
+
+
 def _reciprocal_root(x: Value) -> Value:
     """Two roundings can add up to 1.5 ULP, so correct the result by its residual."""
     root = x.apply(Op.SQRT)
@@ -84,7 +110,7 @@ def _short(function: Callable[[Value], Value]) -> Callable[..., Value]:
 
 
 def _define(names: str, function: Callable[[Value], Value], is_estimate: bool = False) -> None:
-    """In f32 all but the sine and cosine flush, whatever MODE says."""
+    """In f32 all but the sine, cosine and tanh flush, whatever MODE says."""
 
     def half(fp: Arithmetic, x: Value) -> Value:
         """FP16_OVFL also saturates a pole, so that has to look like an overflow."""
@@ -99,7 +125,8 @@ def _define(names: str, function: Callable[[Value], Value], is_estimate: bool = 
 
     for name in names.split():
         lanewise(f"v_{name}_f16", F16, (F16,), half)
-        lanewise(f"v_{name}_f32", F32, (F32,), single, flushes=name not in ("sin", "cos") or None)
+        flushes = name not in ("sin", "cos", "tanh") or None
+        lanewise(f"v_{name}_f32", F32, (F32,), single, flushes=flushes)
 
 
 _define("rcp rcp_iflag", lambda x: 1 / x, is_estimate=True)
@@ -109,6 +136,26 @@ _define("exp exp_legacy", _exp2)
 _define("log log_legacy", _log2)
 _define("sin", _sine)
 _define("cos", _cosine)
+_define("tanh", _tanh)
+
+
+def _of_bfloat(wave: Operands, function: Callable[[Value], Value]) -> None:
+    result = function(BFLOAT.decode(wave.read(Slot.SRC0, BF16_BITS)))
+    wave.write(to_bfloat(wave, result), U16)
+
+
+# A bfloat16 keeps its denormals, which are beyond `_exp2` and `_log2`.
+for name, function in {
+    "rcp": lambda x: 1 / x,
+    "sqrt": lambda x: x.apply(Op.SQRT),
+    "rsq": lambda x: 1 / x.apply(Op.SQRT),
+    "exp": lambda x: select(x < -64, _exp2(x + 32) * 2.0**-32, _exp2(x)),
+    "log": lambda x: select(abs(x) < 2.0**-64, _log2(x * 2.0**32) - 32, _log2(x)),
+    "sin": _sine,
+    "cos": _cosine,
+    "tanh": _tanh,
+}.items():
+    define(f"v_{name}_bf16", _of_bfloat, function=function)
 lanewise("v_rcp_f64", F64, (F64,), lambda fp, x: short_reciprocal(x))
 lanewise("v_sqrt_f64", F64, (F64,), _short(lambda x: x.apply(Op.SQRT)))
 lanewise("v_rsq_f64", F64, (F64,), _short(lambda x: 1 / x.apply(Op.SQRT)))

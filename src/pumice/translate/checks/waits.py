@@ -8,6 +8,7 @@ from collections import defaultdict
 from functools import cache, lru_cache
 from typing import NamedTuple
 
+from pumice.isa.encodings import Encoding
 from pumice.isa.instruction import Slot
 from pumice.semantics.counters import Queue
 from pumice.semantics.ssa import ACCESSES, Exit, Lanes, Op, Space, WaitCounter
@@ -48,16 +49,17 @@ def _allowed(step: Step, queue: Queue) -> int:
 def _lds_queue(shape: Shape) -> Queue | None:
     """That by which an instruction reaches LDS, if it may."""
     spaces = {node.detail.space for node in shape.template.nodes if node.op in ACCESSES}
-    if Space.LDS in spaces:
+    if Space.LDS in spaces or shape.form.encoding is Encoding.TENSOR:
         return shape.queues[0]
     shared = (each for each in shape.queues if each.counter is WaitCounter.LGKM)
     return next(shared, None) if Space.FLAT in spaces else None
 
 
 def _is_copy(shape: Shape) -> bool:
-    """Into LDS, beside the wave's own accesses to that and in no order with them."""
+    """To or from LDS, beside the wave's own accesses to that and in no order with them."""
     queue = _lds_queue(shape)
-    return bool(queue and queue.counter is not WaitCounter.LGKM and Op.STORE in shape.template.ops)
+    moves = not shape.template.ops.isdisjoint((Op.STORE, Op.ROUTINE))
+    return bool(queue and queue.counter is not WaitCounter.LGKM and moves)
 
 
 def _reads(step: Step) -> int:

@@ -87,6 +87,10 @@ class BlockWriter:
         elif op is Op.FENCE:
             if not node.detail:  # a workgroup never leaves its thread
                 ir.do("fence seq_cst")
+        elif op is Op.ROUTINE:
+            self._accesses.mark(node)
+            dwords = frame.array_of([ir.cast("zext", self.scalar(arg), "i64") for arg in node.args])
+            self._scalars[node] = ir.call(f"pumice_{node.detail}", "i32", WAVE, dwords)
         elif op is Op.COUNT:
             counter = ir.at(frame.field("counters"), 8 * node.detail)
             ir.store(ir.op("add", ir.load("i64", counter), self.scalar(node.args[0])), counter)

@@ -18,6 +18,7 @@ from pumice.translate.requests import Host
 
 _BLOCK = Typed("i32", "%block")
 _PAUSES = {Exit.BARRIER, Exit.SLEEP, Exit.INTERRUPT, *GWS_EXITS}
+_PAUSES |= {Exit.NAMED_BARRIER, Exit.CLUSTER_BARRIER}
 
 
 class CompiledUnit:

@@ -25,7 +25,7 @@ _WHOLE_WAVE = frozenset(
 _FALLIBLE = frozenset({Op.LOAD, Op.ATOMIC, Op.ASSUME, Op.REQUIRE, Op.TAINT})
 _BEFORE_WRITES = _WHOLE_WAVE | _FALLIBLE
 _LONGEST_UNROLLED = 400  # nodes; compiling takes time in proportion
-_AFTER_WRITES = frozenset({Op.STORE, Op.WRITE_SCALAR, Op.COUNT, Op.REPORT})
+_AFTER_WRITES = frozenset({Op.STORE, Op.ROUTINE, Op.WRITE_SCALAR, Op.COUNT, Op.REPORT})
 
 
 @dataclass

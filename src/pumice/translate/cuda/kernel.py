@@ -6,6 +6,7 @@ import re
 import llvmlite.binding as llvm
 
 from pumice.isa.instruction import EXEC
+from pumice.isa.targets import Generation, find_target
 from pumice.native.abi import LDS_GRANULE, Fault, Kernel
 from pumice.semantics.ssa import Exit, Node
 from pumice.translate.cuda import abi, ordering, start
@@ -184,6 +185,8 @@ def translate(
 ) -> bytes | str:
     """An `abi.Translation` and the PTX, or why there is none. LLVM can abort the process, so this
     is for a worker. `pointed_to` has the offsets of the functions whose addresses lie in data."""
+    if (target := find_target(source.machine.target)).generation >= Generation.GFX125:
+        return f"the NVIDIA back end lacks {target.name}"
     functions = memoryview(pointed_to).cast("I").tolist()
     launched = Kernel.from_buffer_copy(kernel), abi.Variant.from_buffer_copy(variant)
     try:

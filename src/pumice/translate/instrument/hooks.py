@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from enum import IntEnum, auto
 
-from pumice.isa.encodings import VECTOR_ALU, Encoding
+from pumice.isa.encodings import DUAL_ISSUE, VECTOR_ALU, Encoding
 from pumice.isa.instruction import Form
 from pumice.native import abi
 from pumice.semantics.graph import Graph, replay
@@ -41,7 +41,7 @@ _FENCE_COUNTERS = {
     Watch.RELEASES: abi.COUNTER_RELEASES,
     Watch.INVALIDATES: abi.COUNTER_INVALIDATIONS,
 }
-_WORK = {*ACCESSES, Op.WRITE_SCALAR, Op.WRITE_VECTOR}
+_WORK = {*ACCESSES, Op.ROUTINE, Op.WRITE_SCALAR, Op.WRITE_VECTOR}
 
 
 def _count(graph: Graph, counter: int, amount: Value) -> None:
@@ -113,7 +113,7 @@ def class_of(form: Form, nodes: list[Node]) -> Counter:
 
 def trace(graph: Graph, nodes: list[Node], form: Form, wave_size: int) -> None:
     one, kind = Value(graph, graph.const(Type.I32, 1)), class_of(form, nodes)
-    _count(graph, kind, one * (2 if form.encoding is Encoding.VOPD else 1))
+    _count(graph, kind, one * (2 if form.encoding in DUAL_ISSUE else 1))
     if Counter.VECTOR <= kind <= Counter.LDS:
         _count(graph, Counter.ACTIVE_LANES, active_lanes(graph, wave_size).apply(Op.CTPOP))
         _count(graph, Counter.LANES, one * wave_size)

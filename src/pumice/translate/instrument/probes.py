@@ -156,12 +156,17 @@ def touch(
 @_derived_probe
 def reach_lds(wave: Operands, nodes: list[Node], queue: Value, may_be_late: Value) -> None:
     """Its data is a `struct flight_label`."""
+    ops = {node.op for node in nodes}
+    is_copy = Op.ROUTINE in ops or ops >= {Op.LOAD, Op.STORE}
+    common = queue << 16 | may_be_late << 15 | is_copy << 14
     for node in nodes:
-        if node.op in ACCESSES and node.detail.space in (Space.LDS, Space.FLAT):
-            is_store = node.op is not Op.LOAD
-            is_copy = is_store and any(each.op is Op.LOAD for each in nodes)
-            label = queue << 16 | may_be_late << 15 | is_copy << 14 | is_store << 13
-            label |= (node.op is Op.ATOMIC) << 12
+        if node.op is Op.ROUTINE:
+            loads = wave.const(node.detail == "tensor_load")
+            descriptor = (_copy(wave, arg) for arg in node.args)
+            label = common | loads << 13
+            wave.routine("tensor_announce", *descriptor, wave.scalar(queue), label, loads)
+        elif node.op in ACCESSES and node.detail.space in (Space.LDS, Space.FLAT):
+            label = common | (node.op is not Op.LOAD) << 13 | (node.op is Op.ATOMIC) << 12
             access = Access(node.detail.space, 8, watch=int(Watch.STORE | Watch.IN_FLIGHT))
             address = (_copy(wave, arg) for arg in node.args[:4])
             data = wave.scalar(queue), label | node.detail.size

@@ -180,6 +180,12 @@ static void pass_barrier(struct workgroup *workgroup)
     lds_pass_barrier(state);
 }
 
+static void signal_barrier(struct wave *wave)
+{
+    flags_signal_barrier(wave);
+    flights_signal(wave);
+}
+
 static void fail(struct wave *wave, const struct report *report)
 {
     (void)wave, (void)report;
@@ -214,6 +220,8 @@ const struct observer checker = {
     .work_lost = lose_work,
     .workgroup_started = start_workgroup,
     .barrier_reached = pass_barrier,
+    .barrier_signalled = signal_barrier,
+    .barrier_passed = flags_see_barrier,
     .wave_started = start_wave,
     .wave_jumped = follow_calls,
     .wave_ended = end_wave,

@@ -325,6 +325,8 @@ void flags_see(struct checked_wave *state, const struct region *region, uint64_t
 void flags_see_in_lds(struct wave *wave, const struct region *region, uint64_t dword,
                       uint64_t stamp);
 void flags_settle(struct wave *wave, const struct watched *next /* or NULL */);
+void flags_signal_barrier(struct wave *wave);
+void flags_see_barrier(struct wave *wave);
 void flags_reach_barrier(struct wave *wave);
 enum cause flags_gap(struct wave *wave, uint64_t stamp, bool was_store, bool is_cached_load);
 

@@ -178,6 +178,21 @@ void flags_see_in_lds(struct wave *wave, const struct region *region, uint64_t d
     flags_see(checked(wave), region, dword, stamp);
 }
 
+/* A named barrier or a cluster's orders what a counter in LDS would. */
+void flags_signal_barrier(struct wave *wave)
+{
+    flags_settle(wave, NULL);
+    flags_catch_up(wave);
+    flags_signal(wave, &(struct watched){{SPACE_LDS}, WATCH_LOAD | WATCH_STORE});
+}
+
+void flags_see_barrier(struct wave *wave)
+{
+    note_invalidation(wave);
+    checked(wave)->has_seen_neighbour = true;
+    checked(wave)->seen_at = ticks;
+}
+
 void flags_poll(struct wave *wave, const struct watched *it, struct region *region, uint64_t dword,
                 uint32_t lane)
 {

@@ -44,10 +44,11 @@ static const struct unit *shadow_unit_of(const struct unit *unit)
 
 static void clear_shadows(struct wave *wave)
 {
-    size_t half = VECTOR_REGISTERS / 2; /* the second has the accumulation registers */
-    size_t used = MIN(current_worker->dispatch->kernel->kernel.vgprs, half);
-    for (size_t first = VECTOR_REGISTERS; first < 3 * VECTOR_REGISTERS; first += half)
-        memset(wave->vectors + first * wave->size, 0, 4 * used * wave->size);
+    size_t vgprs = current_worker->dispatch->kernel->kernel.vgprs, bank = 256;
+    for (size_t plane = VECTOR_REGISTERS; plane < 3 * VECTOR_REGISTERS; plane += VECTOR_REGISTERS)
+        for (size_t first = 0; first < MAX(vgprs, 2 * bank); first += bank) /* AGPRs are second */
+            memset(wave->vectors + (plane + first) * wave->size, 0,
+                   4 * MIN(vgprs, bank) * wave->size);
     memset(wave->scalars + SCALAR_SHADOWS, 0, 4 * 2 * SCALAR_SHADOWS);
 }
 

@@ -36,6 +36,10 @@ void push(struct wave *wave, uint32_t *result, const uint32_t *values, const uin
 void directed_fma(double *result, const double *a, const double *b, const double *c, uint32_t count,
                   uint32_t mode, uint32_t bits);
 
+/* tensors.c */
+routine tensor_load, tensor_store; /* a descriptor */
+routine tensor_announce; /* for the checker: a descriptor, a flight's label, whether it loads */
+
 /* The same accesses, shown to the observer first. `how` is WATCH_ bits; NULL means "give up". */
 void *watch_ramp(struct wave *wave, struct access access, uint64_t mask, char *buffer,
                  uint64_t address, const int64_t *strides, uint32_t how);

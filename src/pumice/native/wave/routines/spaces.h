@@ -4,6 +4,7 @@
 #include "wave/running.h"
 
 enum { LDS_APERTURE = 1 << 16, PRIVATE_APERTURE = 2 << 16 }; /* the upper half of a flat address */
+enum { LANE_APERTURE = 1 << 26 | PRIVATE_APERTURE, LANE_FIELD = 31 << 20 }; /* gfx1250's scratch */
 
 #define FOR_EACH_LANE(lane, mask)                                                                  \
     for (uint64_t left = (mask), lane; left && (lane = __builtin_ctzll(left), true);               \
@@ -18,9 +19,11 @@ INLINE enum space space_of(struct access access, uint64_t address)
 {
     if (access.space != SPACE_FLAT)
         return access.space;
-    return address >> 32 == LDS_APERTURE       ? SPACE_LDS
-           : address >> 32 == PRIVATE_APERTURE ? SPACE_PRIVATE
-                                               : SPACE_GLOBAL;
+    uint32_t high = address >> 32;
+    if (high <= LDS_APERTURE)
+        return high == LDS_APERTURE ? SPACE_LDS : SPACE_GLOBAL;
+    bool is_private = high == PRIVATE_APERTURE || (high & ~LANE_FIELD) == LANE_APERTURE;
+    return is_private ? SPACE_PRIVATE : SPACE_GLOBAL;
 }
 
 INLINE char *byte_in_global(uint64_t address, size_t lane)

@@ -181,7 +181,7 @@ void guards_drop(struct allocation *allocation)
 void guards_submit(const struct packet *packet)
 {
     uint64_t words[MOST_ARGUMENTS];
-    if (!watches_any || (packet->header & 0xFF) != PACKET_DISPATCH)
+    if (!watches_any || !is_dispatch(packet))
         return;
     size_t count = read_arguments(packet->kernel_object, packet->kernarg_address, words);
     HOLD(lock);

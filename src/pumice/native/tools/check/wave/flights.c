@@ -1,5 +1,5 @@
-/* Accesses to LDS that no wait has covered yet. A wave's own are in order, but for its copies from
- * memory. Another wave can count on one only after a barrier that follows the wait. */
+/* Accesses to LDS that no wait has covered yet. A wave's own are in order, but for its copies to
+ * and from memory. Another wave can count on one only after a barrier that follows the wait. */
 #include "tools/check/check.h"
 
 enum { MOST_OUTSTANDING = 63 };
@@ -33,10 +33,11 @@ static bool may_clash(const struct flight *old, const struct flight *new)
 {
     if (old->low >= new->high || new->low >= old->high)
         return false;
+    if (!old->label.is_store && !new->label.is_store)
+        return false;
     if (old->wave == new->wave)
         return old->label.is_copy && !old->has_landed && !new->label.is_copy;
-    return old->is_late && (old->label.is_store || new->label.is_store) &&
-           !(old->label.is_atomic && new->label.is_atomic);
+    return old->is_late && !(old->label.is_atomic && new->label.is_atomic);
 }
 
 static bool covers(const struct flight *flight, uint32_t offset, uint32_t size)
@@ -126,13 +127,25 @@ void flights_land(struct wave *wave, uint32_t queue, uint32_t ticket)
 }
 
 /* A wave waits for all as it ends. */
-void flights_pass_barrier(const struct workgroup *workgroup)
+static void publish(const struct workgroup *workgroup, const struct wave *only)
 {
     struct wave_checks *checks = &((struct checked_workgroup *)workgroup->observed)->checks;
     for (uint32_t n = checks->flight_count; n--;) {
         struct flight *it = &checks->flights[n];
+        if (only && workgroup->waves[it->wave] != only)
+            continue;
         it->is_late = true;
         if (it->has_landed || !workgroup->waves[it->wave])
             drop(checks, n);
     }
+}
+
+void flights_signal(const struct wave *wave)
+{
+    publish(current_worker->workgroup, wave);
+}
+
+void flights_pass_barrier(const struct workgroup *workgroup)
+{
+    publish(workgroup, NULL);
 }

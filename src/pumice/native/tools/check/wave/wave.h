@@ -46,6 +46,7 @@ int32_t take_note(struct wave *wave, enum note note, uint64_t mask, uint32_t a, 
 /* flights.c */
 enum verdict flights_access(struct wave *wave, const struct watched *it);
 void flights_land(struct wave *wave, uint32_t queue, uint32_t ticket);
+void flights_signal(const struct wave *wave);
 void flights_pass_barrier(const struct workgroup *workgroup);
 
 /* arrays.c */
