@@ -275,6 +275,12 @@ static bool check_lane(struct wave *wave, struct watched *it, struct region *reg
     return false;
 }
 
+/* Triton has a lane's store to LDS dropped with this address, to which an offset may add. */
+static bool is_masked_store(const struct watched *it, uint64_t address)
+{
+    return action_of(it) == ACTION_STORE && address - INT32_MAX <= UINT16_MAX;
+}
+
 __attribute__((noinline)) static enum verdict check_fully(struct wave *wave, struct watched *it,
                                                           uint64_t lanes)
 {
@@ -290,6 +296,8 @@ __attribute__((noinline)) static enum verdict check_fully(struct wave *wave, str
             is_astray = !check_scratch(wave, it, address, lane);
             is_undefined |= !is_astray && scratch_access(wave, address, it->access.size,
                                                          1ull << lane, it->how & WATCH_STORE);
+        } else if (space == SPACE_LDS && is_masked_store(it, address)) {
+            is_astray = true;
         } else {
             size_t size = split_at_mapping(wave, it, address, wanted_size(it));
             struct region *region = region_of(wave, it, space, address, size, &is_astray);
@@ -304,7 +312,7 @@ __attribute__((noinline)) static enum verdict check_fully(struct wave *wave, str
             memset(it->buffer + lane * it->access.size, 0, it->access.size);
         it->mask &= ~((uint64_t)is_astray << lane);
     }
-    if (!is_undefined || wave->is_tainted)
+    if (!is_undefined || wave->is_tainted || it->how & WATCH_OF_TENSOR)
         return it->mask ? VERDICT_PERFORM : VERDICT_DONE;
     shadows_taint(wave);
     return VERDICT_REDO;

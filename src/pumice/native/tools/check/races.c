@@ -176,7 +176,8 @@ void races_check_poll(struct wave *wave, struct polled polled, struct entry stor
 }
 
 /* Lanes that store one value to one place do no harm, unless each has meant to add to what was
- * there. Only the code shows that, so the driver is given the wave's load to decide on. */
+ * there. Only the code shows that, so the driver is given the wave's load to decide on, if no
+ * barrier has followed it. */
 static void check_lanes(struct wave *wave, const struct watched *it, uint64_t address,
                         uint32_t lane, uint32_t other_lane)
 {
@@ -194,7 +195,8 @@ static void check_lanes(struct wave *wave, const struct watched *it, uint64_t ad
         if (!region || !memcmp(data, region->memory + (address - region->base), size))
             return;
         load = history_at(&region->loads, (address - region->base) / 4);
-        if ((load.stamp ^ checked(wave)->identity) & STAMP_IDENTITY)
+        if ((load.stamp ^ checked(wave)->identity) & STAMP_IDENTITY ||
+            step_of(load.stamp) < checked(wave)->workgroup->barrier_step)
             return;
     }
     if (!finding_is_new(PROBLEM_RACE, wave->entry + wave->pc, load.site >> SITE_PC))
