@@ -49,7 +49,7 @@ clients: .venv/developing
 	scripts/rocm install
 	$(BIN)/pytest tests/long/clients.py tests/long/packages.py tests/long/catch2_v2.py $(ARGS)
 
-triton: GPUS ?= gfx90a,gfx942,gfx950,gfx1100,gfx1201
+triton: GPUS ?= gfx90a,gfx942,gfx950,gfx1100,gfx1153,gfx1201,gfx1250
 triton: .venv/developing .venv/triton
 	$(PYTEST) tests/triton/tutorials.py tests/triton/launches.py --pumice-gpu=$(GPUS) $(ARGS)
 	$(BIN)/pytest tests/triton/ahead_of_time.py

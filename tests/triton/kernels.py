@@ -62,6 +62,15 @@ def persistent_matmul(c, a, b, m, n, k, TILE: tl.constexpr):
 
 
 @triton.jit
+def described_matmul(c, a, b, k, TILE: tl.constexpr):
+    row, column = tl.program_id(0) * TILE, tl.program_id(1) * TILE
+    total = tl.zeros((TILE, TILE), tl.float32)
+    for done in range(0, k, TILE):
+        total = tl.dot(a.load([row, done]), b.load([done, column]), total)
+    c.store([row, column], total)
+
+
+@triton.jit
 def grouped_matmul(addresses, all_sizes, count, TILE: tl.constexpr):
     """The programs take the tiles of all the products in turn."""
     tile = tl.program_id(0)

@@ -1,10 +1,11 @@
-"""The kernels against PyTorch in float64. `make triton` runs this on five targets."""
+"""The kernels against PyTorch in float64. `make triton` runs this on seven targets."""
 
 import pytest
 import torch
 import triton
 from torch.nn import functional
 from torch.testing import assert_close
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 from tests.triton import kernels
 
@@ -59,6 +60,17 @@ def test_persistent_matmul():
     a, b, c = torch.randn(150, 96).half(), torch.randn(104, 96).half(), torch.empty(150, 104)
     kernels.persistent_matmul[(3,)](c, a, b, 150, 104, 96, 32)
     assert_product(c, a, b.T)
+
+
+@pytest.mark.parametrize("stages", [1, 3])
+def test_matmul_through_descriptors_from_the_host(stages):
+    has_tensor_copies = triton.runtime.driver.active.get_current_target().arch == "gfx1250"
+    a, b, c = torch.randn(150, 200).half(), torch.randn(200, 104).half(), torch.empty(150, 104)
+    blocks = [64, 64], [64, 64], [64, 64]
+    described = map(TensorDescriptor.from_tensor, (c, a, b), blocks)
+    built = kernels.described_matmul[3, 2](*described, 200, 64, num_stages=stages)
+    assert_product(c, a, b)
+    assert ("tensor_load_to_lds" in built.asm["amdgcn"]) == has_tensor_copies
 
 
 def test_grouped_matmul(multiprocessors):

@@ -17,9 +17,12 @@ from triton.runtime.cache import get_cache_manager
 from pumice.errors import Error
 from pumice.inspection.occupancy import occupancy
 from pumice.runtime.api.kernel import Kernel
+from pumice.triton import descriptors
+from pumice.triton.descriptors import TensorDescriptor
 from pumice.triton.tensors import Pointer, lend, pointer_to
 
 Signature = str | tuple["Signature", ...]
+Argument = Pointer | TensorDescriptor | bytes
 Hook = Callable[[object], None] | None
 _REALS = {"fp16": "f2", "bf16": "f4", "fp32": "f4", "f32": "f4", "fp64": "f8"}
 _HANDLES_ADDRESSES = re.compile(r"tt\.(int_to_ptr|ptr_to_int)|!tt\.ptr<!tt\.ptr")
@@ -54,20 +57,30 @@ class Launcher:
 
     def _launch(self, kernel: Kernel, grid: tuple[int, ...], arguments: Sequence[Any]) -> None:
         global launches
-        metadata, workgroups = self._metadata, math.prod(map(operator.index, grid))
+        metadata = self._metadata
+        grid = grid[0] * metadata.num_ctas, *grid[1:]  # a program is a cluster
+        workgroups = math.prod(map(operator.index, grid))
         if metadata.launch_cooperative_grid:
             _check_residence(kernel, workgroups, metadata.shared)
-        typed = [*_flatten(self._signature, arguments), *self._scratch(workgroups)]
+        typed = [*self._parameters(arguments), *self._scratch(workgroups)]
         pairs = zip(typed, kernel._parameters, strict=True)
         values = [_encode(*value, kernel, each) for value, each in pairs]
-        pointers = [each for each in values if isinstance(each, Pointer)]
+        bases = (each.base if isinstance(each, TensorDescriptor) else each for each in values)
+        pointers = [each for each in bases if isinstance(each, Pointer)]
         launch = kernel[grid, metadata.num_warps * kernel.wave_size, metadata.shared]
         with _one_at_a_time, lend(kernel.device, pointers, self._handles_addresses) as addresses:
             launches += 1
-            launch(
-                *(ctypes.c_void_p(addresses[v]) if isinstance(v, Pointer) else v for v in values)
-            )
+            launch(*(_with_address(each, addresses) for each in values))
             kernel.device.synchronize()
+
+    def _parameters(self, arguments: Sequence[Any]) -> Iterator[tuple[str, Any]]:
+        described = iter(getattr(self._metadata, "tensordesc_meta", None) or ())
+        for kind, value in _flatten(self._signature, arguments):
+            if kind.startswith("tensordesc"):
+                waves = self._metadata.num_warps
+                yield from descriptors.parameters(value, next(described, None), waves)
+            else:
+                yield kind, value
 
     def _scratch(self, workgroups: int) -> Iterator[tuple[str, object]]:
         """Every kernel's last two parameters."""
@@ -102,26 +115,21 @@ def _flatten(signature: Sequence[Signature], values: Sequence[Any]) -> Iterator[
     for kind, value in zip(signature, values, strict=False):  # constants at the end may be left out
         if isinstance(kind, tuple):
             yield from _flatten(kind, value)
-        elif kind.startswith("tensordesc"):
-            yield from _describe(value)
         elif kind != "constexpr":
             yield kind, value
 
 
-def _describe(descriptor: Any) -> Iterator[tuple[str, Any]]:
-    """The parameters into which Triton's compiler takes a tensor descriptor apart."""
-    layout = [("i64", each) for each in (*descriptor.shape, *descriptor.strides)]
-    yield "*", descriptor.base
-    yield from layout
-    yield "i1", descriptor.padding == "nan"
-    if hasattr(descriptor, "round_f32_to_tf32"):  # from Triton 3.7 on
-        yield "i1", descriptor.round_f32_to_tf32
-    yield from layout
+def _with_address(value: Argument, addresses: dict[Pointer, int]) -> ctypes.c_void_p | bytes:
+    if isinstance(value, TensorDescriptor):
+        return value.encode(addresses[value.base])
+    return ctypes.c_void_p(addresses[value]) if isinstance(value, Pointer) else value
 
 
-def _encode(kind: str, value: Any, kernel: Kernel, parameter: Any) -> Pointer | bytes:
+def _encode(kind: str, value: Any, kernel: Kernel, parameter: Any) -> Argument:
     """Numbers that do not fit wrap round or become infinite, as they do in C."""
     size: int = parameter.argument.size
+    if isinstance(value, TensorDescriptor):
+        return value
     try:
         if kind.startswith("*"):
             return pointer_to(value)
