@@ -233,3 +233,35 @@ def test_the_copy_engine_writes_fills_and_counts(context):
     assert not run_packets(context, b"".join(data))
     assert words[:8].tolist() == [2**32 - 1, 1, 3, 0xABAB_ABAB, 0xAB, 9, 9, 0]
     assert run_packets(context, dwords(5 | 2 << 8, *at(words), 0, 0)) == BAD_PACKET  # gfx1250's
+
+
+def test_gfx1250s_copy_engine_has_wide_polls_and_fences():
+    context = context_for("gfx1250")
+    words = array(context, kind="u8")
+    cache_control = dwords(17 | 1 << 8, 0, 0, 0, 0, 0xFF)
+    poll = dwords(8 | 5 << 8 | 3 << 28, *at(words), *wide(1 << 32), *wide(2**64 - 1), 0)
+    fences = [dwords(5 | 2 << 8, *at(words, n), *wide(n << 40)) for n in (1, 2)]
+    with Ring(context) as ring:
+        ring.submit(cache_control + fences[0] + poll + fences[1])
+        wait_until(lambda: words[1])
+        assert not run_packets(context, dwords(0))
+        assert not words[2]
+        words[0] = 1 << 32
+        assert not ring.finish()
+    assert words[:3].tolist() == [1 << 32, 1 << 40, 2 << 40]
+
+
+@pytest.mark.parametrize("size", [64, 400_001])
+def test_gfx1250s_copy_waits_for_one_signal_and_counts_another_down(size):
+    context = context_for("gfx1250")
+    source, copy, signals = array(context, size, "u1"), array(context, size, "u1"), array(context)
+    source[:], copy[:], signals[:4] = np.arange(size) % 255 + 1, 0, (1, 0, 1, 0)
+    wait, signal = (3, *at(signals), 0, 0, *wide(2**64 - 1)), (0x70, *at(signals, 2), 1, 0)
+    with Ring(context) as ring:
+        ring.submit(dwords(1 | 3 << 30, *wait, size - 1, 0, *at(source), *at(copy), *signal))
+        assert not run_packets(context, dwords(0))
+        assert not copy.any()
+        signals[0] = 0
+        wait_until(lambda: not signals[2])
+        assert np.array_equal(copy, source)
+        assert not ring.finish()

@@ -15,6 +15,10 @@ enum {
 };
 enum { COPY_LINEAR = 0, COPY_BOX = 4, COPY_SWAP = 9, TIMESTAMP_SET = 0 }; /* variants */
 enum { BROADCAST = 1 << 27, ATOMIC_LOOPS = 1 << 16 };                     /* in a header */
+/* gfx1250's variants. Its copies may also start with a poll and end with an atomic. */
+enum { FENCE_64 = 2, POLL_64 = 5 };
+enum { COPY_INDIRECT = 3 << 20, COPY_WAITS = 1 << 30, COPY_SIGNALS = 1u << 31 };
+enum { WAIT_DWORDS = 7, SIGNAL_DWORDS = 5 };
 enum { FILL_BYTES = 0, FILL_DWORDS = 2, SWAP_ALIGNMENT = 64 };
 enum { PIECE = 128 << 10, BEYOND_CACHE = 3 << 20 };
 
@@ -22,12 +26,18 @@ enum { PIECE = 128 << 10, BEYOND_CACHE = 3 << 20 };
 static struct transfer {
     char *from, *to[2]; /* a broadcast has the second */
     uint64_t size;
-    bool swaps;
+    bool swaps, signals;
+    uint32_t signal[7]; /* an atomic's operation and operands */
 } transfers[MOST_QUEUES];
 
 static unsigned variant_of(uint32_t header)
 {
     return header >> 8 & 0xFF;
+}
+
+static bool is_gfx125(const struct dispatch *dispatch)
+{
+    return dispatch->queue->setup.generation >= GFX125;
 }
 
 static void swap(char *one, char *other, size_t size)
@@ -47,14 +57,14 @@ static bool copy_at_once(char *to, const char *from, size_t size)
 }
 
 /* A long copy becomes a dispatch of pieces, so that the workers share it. */
-static enum step copy_linear(struct dispatch *dispatch, const uint32_t *packet)
+static enum step copy_linear(struct dispatch *dispatch, uint32_t header, const uint32_t *packet)
 {
-    uint64_t size = (packet[1] & 0x3FFFFFFF) + 1;
-    struct transfer transfer = {.size = size, .swaps = variant_of(packet[0]) == COPY_SWAP};
-    if ((transfer.swaps && (packet[0] & BROADCAST || (packet[3] | packet[5]) % SWAP_ALIGNMENT)) ||
+    uint64_t size = (packet[1] & 0x3FFFFFFF) + 1, alignment = SWAP_ALIGNMENT >> is_gfx125(dispatch);
+    struct transfer transfer = {.size = size, .swaps = variant_of(header) == COPY_SWAP};
+    if ((transfer.swaps && (header & BROADCAST || (packet[3] | packet[5]) % alignment)) ||
         !(transfer.from = command_reach(dispatch, pair(packet + 3), size)))
         return STEP_BAD;
-    for (int n = 0; n < (packet[0] & BROADCAST ? 2 : 1); n++)
+    for (int n = 0; n < (header & BROADCAST ? 2 : 1); n++)
         if (!(transfer.to[n] = command_reach(dispatch, pair(packet + 5 + 2 * n), size)))
             return STEP_BAD;
     OBSERVE(copy_started, dispatch->queue, size);
@@ -68,6 +78,36 @@ static enum step copy_linear(struct dispatch *dispatch, const uint32_t *packet)
     if (dispatch->total > 2)
         pool_parallelize(dispatch);
     return STEP_STARTED;
+}
+
+static enum step poll_64(struct dispatch *dispatch, unsigned function, const uint32_t operands[6])
+{
+    return command_poll(dispatch, pair(operands), 8, function, pair(operands + 2),
+                        pair(operands + 4));
+}
+
+static enum step send_signal(struct dispatch *dispatch, const struct transfer *transfer)
+{
+    uint64_t old;
+    return command_atomic(dispatch, transfer->signal[0] & 0x7F, transfer->signal + 1, false, &old);
+}
+
+static enum step wait_copy_and_signal(struct dispatch *dispatch, const uint32_t *packet)
+{
+    uint32_t header = packet[0];
+    if (header & COPY_INDIRECT || (header & BROADCAST && header & COPY_SIGNALS))
+        return STEP_BAD;
+    enum step step = header & COPY_WAITS ? poll_64(dispatch, packet[1] & 7, packet + 2) : STEP_DONE;
+    packet += header & COPY_WAITS ? WAIT_DWORDS : 0;
+    if (header & COPY_SIGNALS && !command_reach(dispatch, pair(packet + 8), 8))
+        return STEP_BAD;
+    step = step == STEP_DONE ? copy_linear(dispatch, header, packet) : step;
+    if (step > STEP_STARTED || !(header & COPY_SIGNALS))
+        return step;
+    struct transfer *transfer = &transfers[dispatch->queue->id];
+    memcpy(transfer->signal, packet + 7, 4 * SIGNAL_DWORDS);
+    transfer->signals = step == STEP_STARTED;
+    return step == STEP_DONE ? send_signal(dispatch, transfer) : step;
 }
 
 static void copy_part(char *to, const char *from, size_t size, uint64_t whole)
@@ -190,17 +230,41 @@ static uint32_t dwords_of(const uint32_t *packet, uint64_t room)
     return length + (opcode == NOP ? packet[0] >> 16 & 0x3FFF : 0);
 }
 
+static uint32_t further_dwords_on_gfx125(uint32_t header)
+{
+    unsigned opcode = header & 0xFF, variant = variant_of(header);
+    if (opcode == COPY && variant != COPY_BOX)
+        return (header & COPY_WAITS ? WAIT_DWORDS : 0) +
+               (header & COPY_SIGNALS ? SIGNAL_DWORDS : 0);
+    if (opcode == POLL)
+        return variant == POLL_64 ? 2 : 0;
+    return opcode == CACHE_CONTROL || (opcode == FENCE && variant == FENCE_64);
+}
+
+static enum step copy(struct dispatch *dispatch, const uint32_t *packet)
+{
+    unsigned variant = variant_of(packet[0]);
+    if (variant == COPY_BOX)
+        return copy_box(dispatch, packet);
+    if (variant != COPY_LINEAR && variant != COPY_SWAP)
+        return STEP_BAD;
+    return is_gfx125(dispatch) ? wait_copy_and_signal(dispatch, packet)
+                               : copy_linear(dispatch, packet[0], packet);
+}
+
 static enum step perform(struct dispatch *dispatch, const uint32_t *packet)
 {
     unsigned opcode = packet[0] & 0xFF, variant = variant_of(packet[0]);
     uint64_t old;
+    if (is_gfx125(dispatch) && opcode == FENCE && variant == FENCE_64)
+        return command_store(dispatch, pair(packet + 1), 8, pair(packet + 3));
+    if (is_gfx125(dispatch) && opcode == POLL && variant == POLL_64)
+        return poll_64(dispatch, packet[0] >> 28 & 7, packet + 1);
     if (variant && opcode != COPY && opcode != TIMESTAMP && opcode != CACHE_CONTROL)
         return STEP_BAD;
     switch (opcode) {
     case COPY:
-        return variant == COPY_BOX                              ? copy_box(dispatch, packet)
-               : variant == COPY_LINEAR || variant == COPY_SWAP ? copy_linear(dispatch, packet)
-                                                                : STEP_BAD;
+        return copy(dispatch, packet);
     case WRITE:
         return write_dwords(dispatch, packet);
     case FILL:
@@ -245,6 +309,7 @@ static enum step take_packet(struct queue *queue, struct dispatch *dispatch)
     dispatch->report = (struct report){FAULT_COPY_PACKET, .address = (uintptr_t)packet};
     uint64_t room = MIN(waiting, queue->setup.ring_size - offset);
     uint64_t size = is_mapped((uintptr_t)packet) ? 4 * dwords_of(packet, room / 4) : 0;
+    size += size && is_gfx125(dispatch) ? 4 * further_dwords_on_gfx125(packet[0]) : 0;
     if (!size || size > room || waiting > queue->setup.ring_size)
         return STEP_BAD;
     volatile enum step step = STEP_BAD;
@@ -264,8 +329,9 @@ static uint64_t backlog(const struct queue *queue)
 
 static void retire_copy(struct queue *queue, struct dispatch *dispatch)
 {
-    (void)dispatch;
     OBSERVE(copy_ended, queue);
+    if (transfers[queue->id].signals)
+        (void)UNLESS_IT_FAULTS(send_signal(dispatch, &transfers[queue->id]));
 }
 
 const struct queue_ops sdma_queue = {
