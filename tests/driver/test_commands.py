@@ -217,7 +217,7 @@ def test_the_copy_engine_broadcasts_and_swaps(context, size):
     source[:], other[:] = np.pad(one, (0, 64)), np.pad(two, (0, 64))
     broadcast = dwords(1 | 1 << 27, size - 1, 0, *at(source), *at(first), *at(second))
     swap = dwords(1 | 9 << 8, size - 1, 0, *at(source), *at(other))
-    assert not run_packets(context, broadcast + swap)
+    assert not run_packets(context, broadcast + swap + dwords(0))  # which is read after their end
     for buffer, expected in zip(buffers, (two, one, one, one), strict=True):
         assert np.array_equal(buffer, np.pad(expected, (0, 64)))
 
