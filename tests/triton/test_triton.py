@@ -57,6 +57,14 @@ def test_triton_finds_the_driver_by_itself_under_pumice_run(triton):
     assert pumice("run", "--gpu=gfx1201", "--", sys.executable, "-c", code).stdout == "gfx1201\n"
 
 
+def test_tritons_own_tests_see_the_target_that_is_in_use(triton):
+    code = """if True:
+        import pumice.triton, triton._internal_testing as testing
+        pumice.triton.use("gfx1250")
+        print(testing.is_hip_gfx1250())"""
+    assert python("-c", code) == "True\n"
+
+
 def test_elsewhere_triton_is_left_alone(triton):
     code = """if True:
         import sys, pumice.triton.driver, triton

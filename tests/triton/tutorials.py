@@ -25,6 +25,10 @@ def multiprocessors():
     return driver.utils.get_device_properties(index)["multiprocessor_count"]
 
 
+def is_gfx1250():
+    return triton.runtime.driver.active.get_current_target().arch == "gfx1250"
+
+
 def assert_product(c, a, b):
     """The products are exact in float32, so only the sums' rounding is allowed for."""
     a, b = a.double(), b.double()
@@ -34,6 +38,14 @@ def assert_product(c, a, b):
 def test_add():
     x, y, out = torch.rand(9001), torch.rand(9001), torch.empty(9001)
     kernels.add[(9,)](out, x, y, 9001, 1024)
+    assert torch.equal(out, x + y)
+
+
+def test_a_program_that_is_a_cluster():
+    if not is_gfx1250():
+        pytest.skip("it has no clusters")
+    x, y, out = torch.rand(9001), torch.rand(9001), torch.zeros(9001)
+    kernels.add[(5,)](out, x, y, 9001, 2048, num_ctas=4)
     assert torch.equal(out, x + y)
 
 
@@ -64,13 +76,12 @@ def test_persistent_matmul():
 
 @pytest.mark.parametrize("stages", [1, 3])
 def test_matmul_through_descriptors_from_the_host(stages):
-    has_tensor_copies = triton.runtime.driver.active.get_current_target().arch == "gfx1250"
     a, b, c = torch.randn(150, 200).half(), torch.randn(200, 104).half(), torch.empty(150, 104)
     blocks = [64, 64], [64, 64], [64, 64]
     described = map(TensorDescriptor.from_tensor, (c, a, b), blocks)
     built = kernels.described_matmul[3, 2](*described, 200, 64, num_stages=stages)
     assert_product(c, a, b)
-    assert ("tensor_load_to_lds" in built.asm["amdgcn"]) == has_tensor_copies
+    assert ("tensor_load_to_lds" in built.asm["amdgcn"]) == is_gfx1250()
 
 
 def test_grouped_matmul(multiprocessors):

@@ -28,3 +28,4 @@ def use(
     from pumice.triton.driver import Driver
 
     _triton.runtime.driver.set_active(Driver(target, index=index, backend=backend, exact=exact))
+    Driver.is_chosen = True

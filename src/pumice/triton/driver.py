@@ -25,6 +25,8 @@ class Event:
 
 
 class Driver(DriverBase):
+    is_chosen = False  # by `use`
+
     def __init__(self, target: str | None = None, **options: Any) -> None:
         """Triton passes nothing, and then gets the GPU that a ROCm program would."""
         from pumice.triton import autotuning, launcher, utils
@@ -42,7 +44,7 @@ class Driver(DriverBase):
         """When it is asked for by name, or under `pumice run` if no other driver would work."""
         from triton.backends import backends
 
-        if os.environ.get("TRITON_DEFAULT_BACKEND") == "pumice":
+        if cls.is_chosen or os.environ.get("TRITON_DEFAULT_BACKEND") == "pumice":
             return True
         others = (each.driver for each in backends.values() if each.driver is not cls)
         return bool(os.environ.get("PUMICE_DRIVER")) and not any(e.is_active() for e in others)

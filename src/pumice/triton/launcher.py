@@ -70,7 +70,7 @@ class Launcher:
         launch = kernel[grid, metadata.num_warps * kernel.wave_size, metadata.shared]
         with _one_at_a_time, lend(kernel.device, pointers, self._handles_addresses) as addresses:
             launches += 1
-            launch(*(_with_address(each, addresses) for each in values))
+            launch(*(_with_address(each, addresses) for each in values), cluster=metadata.num_ctas)
             kernel.device.synchronize()
 
     def _parameters(self, arguments: Sequence[Any]) -> Iterator[tuple[str, Any]]:
