@@ -15,6 +15,7 @@ class Entry(IntEnum):
     REACHES = auto()
     ARRAYS = auto()
     ALLOCATOR = auto()
+    DATA_LOADS = auto()
 
 
 class Problem(IntEnum):

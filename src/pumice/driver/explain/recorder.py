@@ -26,7 +26,7 @@ from pumice.native import journal as native
 from pumice.native.journal import Action, AreaKind, Cause, Entry, Lapse, Problem
 
 _SPACES = ("global", "lds", "scratch", "flat", "register")
-_ABOUT_UNITS = Entry.REACHES, Entry.ARRAYS, Entry.ALLOCATOR
+_ABOUT_UNITS = Entry.REACHES, Entry.ARRAYS, Entry.ALLOCATOR, Entry.DATA_LOADS
 _HEADER_LIBRARY = re.compile(r"(?:void )?(rocprim|hipcub)::")
 _DEVICE_RUNTIMES = {
     "libgomp": r"^(gomp|GOMP)_|/libgomp/|/newlib/",
@@ -67,6 +67,20 @@ def _is_borne_out(call: Call, finding: native.Finding) -> bool:
         code = call.connection.read(load, distance + LONGEST_INSTRUCTION)
         return accumulates(Machine(target.isa, max(target.wave_sizes), ""), code, distance)
     return True
+
+
+def _data_loads(call: Call, key: abi.CodeKey) -> list[int]:
+    from pumice.translate.checks.code import Code
+    from pumice.translate.checks.steering import loads_of_data
+    from pumice.translate.flow import Unit
+    from pumice.translate.requests import Machine, Source
+
+    if not (loaded := call.loaded_at(key.address, key.code_epoch)).image:
+        return []
+    text = loaded.text_at(key.address, 0)
+    machine = Machine(call.system.gpu(key.gpu_id).target.isa, key.wave_size)
+    unit = Unit(Source(machine, text.code, key.address - text.address, key.mode))
+    return [text.address + offset for offset in loads_of_data(Code(unit))]
 
 
 class _Recorder:
@@ -157,6 +171,8 @@ class _Recorder:
         key.code_epoch = message.address
         if message.value == Entry.ARRAYS:
             return b"".join(map(bytes, self._arrays.sites(call, key)))
+        if message.value == Entry.DATA_LOADS:
+            return b"".join(each.to_bytes(8, "little") for each in _data_loads(call, key))
         if message.value == Entry.ALLOCATOR:
             address = self._variables.allocator(call, key.address)
             return address.to_bytes(8, "little") if address else b""

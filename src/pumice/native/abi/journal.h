@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-enum { ENTRY_FINDING, ENTRY_SPAN, ENTRY_REACHES, ENTRY_ARRAYS, ENTRY_ALLOCATOR };
+enum { ENTRY_FINDING, ENTRY_SPAN, ENTRY_REACHES, ENTRY_ARRAYS, ENTRY_ALLOCATOR, ENTRY_DATA_LOADS };
 enum { HOST_FRAMES = 32, DEVICE_FRAMES = 8, INSTRUCTION_CLASSES = 8 };
 
 enum problem {
@@ -115,6 +115,7 @@ struct span {
 };
 
 /* ENTRY_ALLOCATOR takes a code_key, and gives the address of its module's malloc, if it has one.
+ * ENTRY_DATA_LOADS gives the addresses of the loads on which no branch and no mask depends.
  * ENTRY_REACHES takes a code_key too. The answer is these: an instruction, the addresses that it
  * may touch, and the variable that it starts from. */
 struct reach {

@@ -5,7 +5,7 @@ import re
 from pumice.isa.decoder import Decoder
 from pumice.isa.instruction import EXEC, Slot
 from pumice.isa.targets import find_target
-from pumice.semantics.ssa import Op
+from pumice.semantics.ssa import Exit, Op
 from pumice.translate.requests import Machine
 from pumice.translate.template import template
 
@@ -20,10 +20,10 @@ def accumulates(machine: Machine, code: bytes, store: int) -> bool:
     states: dict[tuple[Op, int], int] = {}
     while offset < store:
         instruction = decoder.decode(code, offset)
-        uses = [
-            (use.op, use.number(instruction.operands))
-            for use in template(machine, instruction.form).uses
-        ]
+        meaning = template(machine, instruction.form)
+        if meaning.exit is Exit.BARRIER:  # it has waited for all to load, so it expects them to
+            return False
+        uses = [(use.op, use.number(instruction.operands)) for use in meaning.uses]
         state = max((states.get(each, 0) for each in uses), default=0) if offset else _LOADED
         if state and _ACCUMULATES.search(instruction.form.name):
             state = _CHANGED

@@ -354,6 +354,8 @@ __attribute__((noinline)) static enum verdict check_any(struct wave *wave, struc
         state->workgroup->lds_defined = 0;
         return shadows_move(wave, it);
     }
+    if (!state->has_stored && it->how & WATCH_STORE && it->mask)
+        redundant_note_store(wave);
     if (it->how & WATCH_IN_FLIGHT)
         return flights_access(wave, it);
     if (it->access.space == SPACE_LDS || it->access.space == SPACE_PRIVATE)

@@ -78,7 +78,7 @@ static void start_workgroup(struct dispatch *dispatch, struct workgroup *workgro
     state->seen_at = state->acquired_at = state->lds_defined = state->has_stored = 0;
     state->waited = 0;
     state->counter = NULL;
-    state->ended = 0;
+    state->ended = state->ended_without_store = 0;
     wave_checks_start(&state->checks);
     state->lds.size = its->lds_size;
     state->lds.stores.bound = state->lds.loads.bound = 0;
@@ -100,6 +100,8 @@ static void start_wave(struct wave *wave, uint32_t index)
     wave->counters[COUNTER_WAITS] = wave->counters[COUNTER_RELEASES] =
         wave->counters[COUNTER_INVALIDATIONS] = 0;
     state->depth = state->must_redo = wave->is_tainted = false;
+    state->has_stored = false;
+    state->held = NULL;
 }
 
 static void follow_calls(struct wave *wave, enum exit exit, uint64_t target)
@@ -123,6 +125,7 @@ static void end_wave(struct wave *wave)
         flags_settle(wave, NULL);
     flags_catch_up(wave);
     state->ended = state->ended ? state->ended : checked(wave)->index + 1;
+    redundant_end(wave);
 }
 
 /* A barrier ends its block, so a wave that waits there is already at the next. */

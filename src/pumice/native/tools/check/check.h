@@ -131,8 +131,9 @@ struct checked_workgroup {
     uint32_t lds_defined;          /* all of LDS below this is */
     uint32_t waited;               /* the steps whose atomics a wait has followed */
     bool has_stored;               /* to global memory, since its last release */
-    const uint64_t *counter; /* the last entry in which its atomic replaced another's access */
-    uint32_t ended;          /* one more than the number of a wave that has, or zero */
+    const uint64_t *counter;      /* the last entry in which its atomic replaced another's access */
+    uint32_t ended;               /* one more than the number of a wave that has, or zero */
+    uint32_t ended_without_store; /* a bit for each wave */
     uint32_t put_off_count;
     struct put_off_load put_off[1024];
     struct known_site {
@@ -171,6 +172,8 @@ struct checked_wave {
         uint64_t address, pc;
         enum space space;
     } loaded[MAX_LANES]; /* where each lane last loaded something that has origin zero */
+    bool has_stored;
+    struct held_race *held; /* those of its loads, which count only if it stores something */
 };
 
 INLINE struct checked_wave *checked(const struct wave *wave)
@@ -342,6 +345,13 @@ void races_check(struct wave *wave, const struct watched *it, struct region *reg
                  uint64_t offset, uint32_t lane);
 void races_check_poll(struct wave *wave, struct polled polled, struct entry store);
 void races_among_lanes(struct wave *wave, const struct watched *it);
+
+/* redundant.c. The entries are those of the dword that the wave races on. */
+bool redundant_was(const struct wave *wave, struct entry load);
+bool redundant_may_be(const struct wave *wave, struct entry store, struct entry load);
+void redundant_hold(struct wave *wave, const struct finding *race, uint32_t other_pc);
+void redundant_note_store(struct wave *wave);
+void redundant_end(struct wave *wave);
 
 /* lds.c */
 void lds_pass_barrier(struct checked_workgroup *workgroup);

@@ -21,19 +21,30 @@ static void report(const struct touch *touch, const struct history *history, enu
     struct wave *wave = touch->wave;
     const struct region *region = touch->region;
     struct entry other = history_at(history, touch->dword);
-    if (!finding_is_new(PROBLEM_RACE, wave->entry + wave->pc, other.site >> SITE_PC))
+    if (region->base && history == &region->loads && redundant_was(wave, other))
+        return;
+    bool is_held = region->base && action_of(touch->it) == ACTION_LOAD &&
+                   redundant_may_be(wave, other, history_at(&region->loads, touch->dword));
+    if (!is_held && !finding_is_new(PROBLEM_RACE, wave->entry + wave->pc, other.site >> SITE_PC))
         return;
     uint64_t address = region->base + 4 * touch->dword;
     enum space space = region->base ? SPACE_GLOBAL : SPACE_LDS;
     enum action action = history == &region->loads    ? ACTION_LOAD
                          : other.stamp & STAMP_ATOMIC ? ACTION_ATOMIC
                                                       : ACTION_STORE;
-    finding_report(&(struct finding){PROBLEM_RACE, space, touch->it->access.size,
-                                     is_of_launch(checked(wave)->dispatch->launch, other.stamp),
-                                     .cause = cause, .address = address,
-                                     .event = event_of(wave, touch->lane, action_of(touch->it)),
-                                     .other = event_from_history(other.stamp, other.site, action),
-                                     .area = area_of(wave, space, address)});
+    struct finding finding = {PROBLEM_RACE,
+                              space,
+                              touch->it->access.size,
+                              is_of_launch(checked(wave)->dispatch->launch, other.stamp),
+                              .cause = cause,
+                              .address = address,
+                              .event = event_of(wave, touch->lane, action_of(touch->it)),
+                              .other = event_from_history(other.stamp, other.site, action),
+                              .area = area_of(wave, space, address)};
+    if (is_held)
+        redundant_hold(wave, &finding, other.site >> SITE_PC);
+    else
+        finding_report(&finding);
 }
 
 /* What is missing between an earlier access and this one. */
