@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.conftest import PROGRAMS
 from tests.rocm import TIERS
 
 ACCESSES = [
@@ -40,3 +41,12 @@ def test_what_the_allocator_gives_back_is_closed(rocm, hipcc, scene):
 @pytest.mark.parametrize("scene", ["short_copy", "long_copy"])
 def test_a_copy_that_faults_is_reported(rocm, hipcc, scene):
     assert_faults(rocm, hipcc, rocm.CDNA, scene, "a copy")
+
+
+def test_watching_the_allocator_leaves_dlerror_its_text(rocm, tmp_path):
+    """With these variables, glibc spoils what is freed at once."""
+    rocm.tool("gcc", PROGRAMS / "driver/dlerror.c", "-o", program := tmp_path / "program")
+    strict = ["env", "GLIBC_TUNABLES=glibc.malloc.tcache_count=0", "MALLOC_PERTURB_=165"]
+    result = rocm.on_gpu(rocm.RDNA, *strict, program)
+    assert (result.returncode, result.stdout) == (0, rocm.tool(program))
+    assert result.stdout.count("libabsent.so: cannot open") == 2

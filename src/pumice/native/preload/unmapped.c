@@ -61,6 +61,7 @@ void unmapped_settle(void)
 }
 
 static void (*_Atomic real_free)(void *);
+static void *(*_Atomic real_realloc)(void *, size_t);
 static _Atomic bool is_glibcs;
 
 /* A mapped block is about to go. One in the main heap may take the heap's end with it, so then this
@@ -101,6 +102,13 @@ static bool find_free(void)
     return real_free;
 }
 
+/* Before they are needed, since dlerror calls both, and dlsym would free the error under it. */
+__attribute__((constructor)) static void find_allocator(void)
+{
+    real_realloc = REAL(realloc);
+    find_free();
+}
+
 EXPORT void free(void *block)
 {
     if (!find_free())
@@ -115,10 +123,12 @@ EXPORT void free(void *block)
 
 EXPORT void *realloc(void *block, size_t size)
 {
+    if (!real_realloc)
+        find_allocator();
     char *old_end = before_release(block);
     if (!old_end)
-        return REAL(realloc)(block, size);
-    block = REAL(realloc)(block, size);
+        return real_realloc(block, size);
+    block = real_realloc(block, size);
     after_release(old_end);
     return block;
 }
