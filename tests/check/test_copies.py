@@ -24,7 +24,8 @@ def test_each_missing_wait_is_found(tier, tmp_path):
     lines = enumerate((PROGRAMS / "copies.hip").read_text().splitlines(), 1)
     planted = {number for number, line in lines if line.endswith("// wait")}
     assert {each["line"] for each in found if each["kind"] == "wait"} == planted
-    assert {each["kernel"] for each in found if each["kind"] == "race"} == {"exchange", "rotate"}
+    racing = {each["kernel"] for each in found if each["kind"] == "race"}
+    assert racing == {"exchange", "rotate", "specialized"}
 
 
 def test_with_the_waits_nothing_is_found(tmp_path):

@@ -69,3 +69,27 @@ KERNEL tensor(int *values, bool waits)
     __syncthreads();
     values[64 + threadIdx.x] = tile[threadIdx.x]; // wait
 }
+
+// Each wave has code of its own. One copies, and the other polls a barrier in LDS for the end.
+KERNEL specialized(int *values, bool waits)
+{
+    __shared__ __amdgpu_named_workgroup_barrier_t named;
+    __shared__ long state; // a phase above 29 bits of missing arrivals, and what those start from
+    auto *barrier = (__attribute__((address_space(3))) long *)&state;
+    unsigned i = threadIdx.x % 32;
+    state = 31L << 32 | 31;
+    __builtin_amdgcn_s_barrier_join(&named);
+    __syncthreads();
+    if (__builtin_amdgcn_readfirstlane(threadIdx.x) == 0) {
+        fetch(values, i);
+        __builtin_amdgcn_ds_atomic_async_barrier_arrive_b64(barrier);
+        __syncthreads();
+        values[128 + i] = 1;
+    } else {
+        while (waits && !(*(volatile unsigned *)&state >> 29))
+            __builtin_amdgcn_s_sleep(1);
+        __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+        values[64 + i] = tile[i];
+        __syncthreads();
+    }
+}

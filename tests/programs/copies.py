@@ -13,7 +13,7 @@ copies, clusters = (
     for name in ("copies.hip", "clusters.hip")
 )
 values = gpu.array(np.arange(512, dtype="i4"))
-for name in ("own_copy", "others_copy", "both_ways", "reused_source", "tensor"):
+for name in ("own_copy", "others_copy", "both_ways", "reused_source", "tensor", "specialized"):
     copies[name][1, 64](values, waits)
 clusters["exchange"][1, 128](values, waits)
 clusters["rotate"][8, 64](values, 2, waits)

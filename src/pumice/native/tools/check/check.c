@@ -151,7 +151,9 @@ static void check_arrivals(struct workgroup *workgroup, struct wave *wave, struc
     memcpy(&exec, &wave->scalars[EXEC], sizeof exec);
     all = checked(wave)->index + 1 == shape->waves ? shape->last_exec : all;
     uint32_t lane = exec & all ? __builtin_ctzll(exec) : 0;
-    if (barrier_of(wave) != barrier_of(first))
+    /* A kernel has named barriers so that its waves can each run code of their own. */
+    bool may_differ = current_worker->dispatch->kernel->kernel.named_barriers;
+    if (barrier_of(wave) != barrier_of(first) && !may_differ)
         report_barrier(first, 0, event_of(wave, lane, ACTION_WAIT));
     else if (all & ~exec)
         report_barrier(wave, lane, event_of(wave, __builtin_ctzll(all & ~exec), ACTION_SKIP));

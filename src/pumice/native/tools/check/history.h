@@ -151,7 +151,7 @@ INLINE uint64_t flags_of(const struct watched *it, enum action action, bool is_l
 {
     enum atomic kind = it->access.atomic;
     bool is_flag = kind == ATOMIC_COMPARE_SWAP || kind == ATOMIC_FCOMPARE_SWAP ||
-                   kind == ATOMIC_SWAP || (is_lds && kind == ATOMIC_OR);
+                   kind == ATOMIC_SWAP || kind == ATOMIC_ARRIVE || (is_lds && kind == ATOMIC_OR);
     uint64_t flags = action == ACTION_ATOMIC ? STAMP_ATOMIC | is_flag * STAMP_SIGNALS : 0;
     if (action != ACTION_LOAD && !is_lds)
         flags |= (it->how & WATCH_SIGNALS ? STAMP_SIGNALS : 0) |
