@@ -12,6 +12,7 @@ import click
 from pumice.binary.code_object import CodeObject
 from pumice.compiler import clang
 from pumice.driver.limits import usable_cpus
+from pumice.isa.targets import find_target
 from pumice.translate.flow import Unit
 from pumice.translate.requests import Machine, Source
 from tests.fuzz.generator import Kernel
@@ -53,7 +54,8 @@ class Batch:
     def code_object(self, target):
         path = self.source.with_suffix(f".{target}")
         if not path.exists():
-            size = ["-mwavefrontsize64"] * (self.number % 3 == 1)
+            has_wide_waves = 64 in find_target(target).wave_sizes
+            size = ["-mwavefrontsize64"] * (has_wide_waves and self.number % 3 == 1)
             hip = [
                 "-x",
                 "hip",
@@ -64,18 +66,12 @@ class Batch:
                 "-fno-gpu-flush-denormals-to-zero",  # which gfx803 would otherwise do
             ]
             level = "-O1" if self.number % 5 == 4 else "-O3"
-            self.build("clang", *STRICT, *hip, *size, level, "-S", self.source, "-o", f"{path}.s")
-            self.build(
-                "clang",
-                "-target",
-                "amdgcn-amd-amdhsa",
-                f"-mcpu={target}",
-                *size,
-                "-c",
-                f"{path}.s",
-                "-o",
-                f"{path}.o",
-            )
+            # Through IR: LLVM 22 reads a small 64-bit literal in assembly as the high half.
+            front = [*STRICT, *hip, *size, level, "-emit-llvm", "-S"]
+            back = ["-target", "amdgcn-amd-amdhsa", f"-mcpu={target}", "-nogpulib", *size, level]
+            back += ["-ffp-contract=off", "-Xclang", "-disable-llvm-optzns", "-c"]
+            self.build("clang", *front, self.source, "-o", f"{path}.ll")
+            self.build("clang", *back, f"{path}.ll", "-o", f"{path}.o")
             self.build("ld.lld", "-shared", f"{path}.o", "-o", path)
         return path
 
