@@ -44,3 +44,20 @@ def test_the_host_is_watched_with_no_protection_keys(rocm, program, tmp_path):
     assert finding["other"]["host_stack"][0]["function"] == "hipMemcpyAsync"
     result, findings = check(rocm, tmp_path, CDNA, program, "good", **options)
     assert (result.returncode, findings) == (0, []), result.stderr
+
+
+def test_a_library_s_own_findings_are_only_counted(rocm, tmp_path):
+    library, user = tmp_path / "librocsparse.so", tmp_path / "user"
+    flags = ["-O2", "-w", "-shared", "-fPIC", f"--offload-arch={CDNA}"]
+    rocm.tool("hipcc", PROGRAMS / "vendor.hip", *flags, "-o", library)
+    rocm.tool("gcc", "-g", PROGRAMS / "vendor_user.c", library, "-lamdhip64", "-o", user)
+    result, findings = check(rocm, tmp_path, CDNA, user)
+    assert (result.returncode, findings) == (0, [])
+    assert "1 more wholly inside rocsparse, which --check-libraries shows" in result.stderr
+    result, findings = check(rocm, tmp_path, CDNA, user, "bad", flags=["--check-libraries"])
+    assert ("race", "rocsparse") in [(each["kind"], each["library"]) for each in findings]
+    lines = (PROGRAMS / "vendor_user.c").read_text().splitlines()
+    own = [(each["kind"], lines[each["line"] - 1]) for each in findings if not each["library"]]
+    assert [(kind, line.rpartition("// ")[2]) for kind, line in own] == [
+        (kind, kind) for kind in ("out-of-bounds", "uninitialized")
+    ]
