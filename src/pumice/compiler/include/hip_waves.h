@@ -35,8 +35,11 @@ __PUMICE_FUNCTION int __any_sync(ulong mask, int holds) { return __ballot_sync(m
 __PUMICE_FUNCTION int __all_sync(ulong mask, int holds) { return __ballot_sync(mask, !holds) == 0; }
 // clang-format on
 
+/* Often only the lane that is read has set its value. */
+#define __MAYBE_UNSET __attribute__((maybe_undef))
+
 /* `source` counts within the lane's own group of `width`. */
-template <class T> __device__ T __shfl(T value, int source, int width = warpSize)
+template <class T> __device__ T __shfl(__MAYBE_UNSET T value, int source, int width = warpSize)
 {
     int words[(sizeof value + 3) / 4] = {}, lane = (__lane_id() & -width) + (source & (width - 1));
     memcpy(words, &value, sizeof value);
@@ -46,19 +49,21 @@ template <class T> __device__ T __shfl(T value, int source, int width = warpSize
     return value;
 }
 
-template <class T> __device__ T __shfl_up(T value, uint distance, int width = warpSize)
+template <class T>
+__device__ T __shfl_up(__MAYBE_UNSET T value, uint distance, int width = warpSize)
 {
     uint lane = __lane_id() & (width - 1);
     return __shfl(value, lane < distance ? lane : lane - distance, width);
 }
 
-template <class T> __device__ T __shfl_down(T value, uint distance, int width = warpSize)
+template <class T>
+__device__ T __shfl_down(__MAYBE_UNSET T value, uint distance, int width = warpSize)
 {
     uint lane = __lane_id() & (width - 1);
     return __shfl(value, lane + distance < width ? lane + distance : lane, width);
 }
 
-template <class T> __device__ T __shfl_xor(T value, int bits, int width = warpSize)
+template <class T> __device__ T __shfl_xor(__MAYBE_UNSET T value, int bits, int width = warpSize)
 {
     uint lane = __lane_id();
     return __shfl(value, (lane ^ bits) > (lane | (width - 1)) ? lane : lane ^ bits);
@@ -73,7 +78,7 @@ template <class T> __device__ T __compare_and_swap(T *address, T expected, T val
 
 // clang-format off
 #define __SYNC_SHUFFLE(name)                                                                       \
-    template <class T> __device__ T name##_sync(ulong, T value, int lane, int width = warpSize) { return name(value, lane, width); }
+    template <class T> __device__ T name##_sync(ulong, __MAYBE_UNSET T value, int lane, int width = warpSize) { return name(value, lane, width); }
 __SYNC_SHUFFLE(__shfl) __SYNC_SHUFFLE(__shfl_up) __SYNC_SHUFFLE(__shfl_down) __SYNC_SHUFFLE(__shfl_xor)
 
 #define __ATOMIC(name, builtin, scope)                                                             \
