@@ -1,0 +1,35 @@
+// A flag that another GPU sets is polled with the scope of one device.
+#include <hip/hip_runtime.h>
+
+#include <cstdlib>
+
+template <int Scope> __global__ void add(int *own_flag, int *peer_flag, int *own, const int *peer)
+{
+    if (threadIdx.x == 0) {
+        __hip_atomic_store(peer_flag, 1, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
+        while (__hip_atomic_load(own_flag, __ATOMIC_RELAXED, Scope) < 1) // HERE
+            continue;
+    }
+    __syncthreads();
+    own[64 + threadIdx.x] = own[threadIdx.x] + peer[threadIdx.x];
+}
+
+int main(int, char **words)
+{
+    int *flags[2], *data[2];
+    for (int gpu = 0; gpu < 2; gpu++) {
+        hipSetDevice(gpu);
+        hipDeviceEnablePeerAccess(!gpu, 0);
+        hipExtMallocWithFlags((void **)&flags[gpu], 4, hipDeviceMallocFinegrained);
+        hipExtMallocWithFlags((void **)&data[gpu], 512, hipDeviceMallocFinegrained);
+        hipMemset(flags[gpu], 0, 4);
+        hipMemset(data[gpu], 0, 512);
+        hipDeviceSynchronize();
+    }
+    auto kernel = atoi(words[1]) ? add<__HIP_MEMORY_SCOPE_AGENT> : add<__HIP_MEMORY_SCOPE_SYSTEM>;
+    for (int gpu = 0; gpu < 2; gpu++) {
+        hipSetDevice(gpu);
+        kernel<<<1, 64>>>(flags[gpu], flags[!gpu], data[gpu], data[!gpu]);
+    }
+    return hipDeviceSynchronize() || hipSetDevice(0) || hipDeviceSynchronize();
+}
