@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from sarif_pydantic import Sarif
 
 from tests.check.test_findings import check
 from tests.conftest import PROGRAMS
@@ -42,8 +43,29 @@ def test_the_host_is_watched_with_no_protection_keys(rocm, program, tmp_path):
     _, (finding,) = check(rocm, tmp_path, CDNA, program, "bad", "early_result", **options)
     assert (finding["kind"], finding["action"]) == ("host-race", "load")
     assert finding["other"]["host_stack"][0]["function"] == "hipMemcpyAsync"
+    for name, kind in (("while_it_runs", "host-race"), ("flag_that_is_set_late", "race")):
+        _, findings = check(rocm, tmp_path, CDNA, program, "bad", name, **options)
+        assert [each["kind"] for each in findings] == [kind]
     result, findings = check(rocm, tmp_path, CDNA, program, "good", **options)
     assert (result.returncode, findings) == (0, []), result.stderr
+
+
+def test_sarif_and_suppressions_know_the_host_s_kinds(rocm, program, tmp_path):
+    (tmp_path / "rules").write_text("api:run_ignored_*\nhost-race:run_early_result\nrace:*\n")
+    flags = ["--sarif", tmp_path / "sarif", "--suppressions", tmp_path / "rules"]
+    result, findings = check(rocm, tmp_path, CDNA, program, "bad", flags=flags)
+    (run,) = Sarif.model_validate_json((tmp_path / "sarif").read_text()).runs
+    places = (each.locations[0].physical_location for each in run.results)
+    assert [each.region.start_line for each in places] == [each["line"] for each in findings]
+    rules = [run.tool.driver.rules[each.rule_index].id for each in run.results]
+    assert rules == [each["kind"] for each in findings]
+    assert {"api", "host-race"} <= set(rules) - {"race"} == set(rules)
+    assert not re.search("run_ignored_|run_early_result", result.stderr)
+
+
+def test_a_wave_that_polls_outside_all_memory_is_stopped(rocm, program, tmp_path):
+    _, findings = check(rocm, tmp_path, CDNA, program, "stray", timeout=120)
+    assert [each["kind"] for each in findings] == ["out-of-bounds", "unchecked"]
 
 
 def test_a_library_s_own_findings_are_only_counted(rocm, tmp_path):

@@ -5,6 +5,7 @@ import re
 import sys
 
 import pytest
+from sarif_pydantic import Sarif
 
 import pumice
 from tests import rocm as rocm_root
@@ -29,12 +30,14 @@ def planted(*conditions):
 
 def findings_in(code, target, tier, tmp_path, *conditions):
     output, program = tmp_path / "findings.json", [sys.executable, PROGRAMS / "wave_bugs.py"]
-    options = "--gpu", target, "--nan-check", "--json", output
+    options = "--gpu", target, "--nan-check", "--json", output, "--sarif", tmp_path / "sarif"
     result = rocm_root.pumice("check", *options, "--", *program, code, environment=TIERS[tier])
     assert result.returncode == 1, result.stderr
     findings = json.loads(output.read_text())["findings"]
     found = {(each["kernel"], each["kind"], each["line"]) for each in findings}
     assert found == planted(target, *conditions), result.stderr
+    (run,) = Sarif.model_validate_json((tmp_path / "sarif").read_text()).runs
+    assert [each.rule_id for each in run.results] == [each["kind"] for each in findings]
     return {each["kernel"].removeprefix("bad_"): each for each in findings}
 
 

@@ -140,6 +140,21 @@ KERNEL(late_store, 40, 64) {
         data[bad ? 20 * 64 + t : group * 64 + t] = value + 1; // race
     out[group * 64 + t] = value;
 }
+KERNEL(cleared_by_one_group, 8, 64) {
+    if (bad && !group && !t)
+        *data = 5; // race
+    __syncthreads();
+    atomicAdd(data, 1);
+}
+KERNEL(lock_with_no_fences, 8, 1) {
+    while (atomicCAS(flag, 0, 1));
+    if (!bad)
+        __threadfence();
+    data[t] += group + 1; // race
+    if (!bad)
+        __threadfence();
+    atomicExch(flag, 0);
+}
 // These are right, and look wrong to a careless checker.
 KERNEL(one_value_from_all_lanes, 1, 32) {
     if (!*data)
@@ -163,6 +178,24 @@ KERNEL(lock_opened_by_a_store, 8, 1) {
     data[t] += 1;
     STORE(flag, 0, RELEASE, AGENT);
 }
+KERNEL(cleared_and_announced, 8, 64) {
+    if (!group && !t) {
+        *data = 5;
+        atomicAdd(data, 1);
+        STORE(flag, 1, RELEASE, AGENT);
+    }
+    while (!LOAD(flag, ACQUIRE, AGENT));
+    atomicAdd(data, 1);
+}
+KERNEL(hash_insert, 8, 64) {
+    for (int key = 1 + (group * 64 + t) % 100, at = key * 7 % 128;; at = (at + 1) % 128) {
+        int old = data[at];
+        if (!old)
+            old = atomicCAS(data + at, 0, key);
+        if (!old || old == key)
+            break;
+    }
+}
 KERNEL(printing, 2, 1) { printf("%d\n", group); }
 PROGRAM(stream_values) {
     void *flag;
@@ -179,6 +212,34 @@ PROGRAM(wrong_stream) {
     ON(stream, 1, 64, atomicAdd(out + t, 1));
 }
 
+PROGRAM(freed_on_the_wrong_stream) {
+    int *block;
+    HIP(hipMallocAsync((void **)&block, 256, stream));
+    ON(stream, 1, 64, block[t] = t);
+    HIP(hipFreeAsync(block, bad ? other : stream)); // race
+}
+PROGRAM(freed_with_no_wait) { // which hipFree needs from HIP 7 on
+    int *block;
+    HIP(hipMallocAsync((void **)&block, 256, stream));
+    ON(stream, 1, 64, block[t] = t);
+    if (!bad)
+        wait();
+    HIP(hipFree(block)); // race on gfx1100 gfx942
+}
+
+__device__ void dawdle()
+{
+    for (auto start = wall_clock64(); wall_clock64() - start < 5000000;)
+        __builtin_amdgcn_s_sleep(1);
+}
+PROGRAM(while_it_runs) {
+    int *result = pinned(2);
+    GPU(result[0] = 1; dawdle(); result[1] = 1);
+    usleep(20000);
+    if (!bad)
+        wait();
+    sink = result[0]; // host-race
+}
 PROGRAM(refilled_source) {
     int *source = pinned(4096);
     HIP(hipMemcpyAsync(out, source, 8192, hipMemcpyDefault, stream));
@@ -254,6 +315,14 @@ PROGRAM(flag_that_is_not_coherent) {
     GPU(while (!*flag)); // race
     *flag = 1;
 }
+PROGRAM(flag_that_is_set_late) {
+    volatile int *flag = pinned(1, bad ? hipHostMallocNonCoherent : hipHostMallocCoherent);
+    volatile int *started = pinned(1, hipHostMallocCoherent);
+    GPU(for (int n = 0; !*flag; n++) if (!n) *started = 1); // race
+    while (!*started)
+        (void)hipStreamQuery(stream);
+    *flag = 1;
+}
 PROGRAM(callback) {
     int *memory = pinned(2);
     GPU(memory[0] = 1);
@@ -280,6 +349,20 @@ PROGRAM(ignored_call) {
     if (bad)
         (void)hipMalloc(&huge, 1ul << 50); // api
     expect("and the program goes on", getpid());
+}
+PROGRAM(timer_with_no_wait) {
+    volatile int *flag = pinned(1, hipHostMallocCoherent);
+    hipEvent_t start, end;
+    float time;
+    HIP(hipEventCreate(&start));
+    HIP(hipEventCreate(&end));
+    HIP(hipEventRecord(start, stream));
+    GPU(while (bad && !*flag));
+    HIP(hipEventRecord(end, stream));
+    if (!bad)
+        wait();
+    (void)hipEventElapsedTime(&time, start, end); // api
+    *flag = getpid();
 }
 PROGRAM(dropped_atomic) {
     float *sum = (float *)(bad ? pinned(1, hipHostMallocCoherent) : zeros);
@@ -330,6 +413,10 @@ int main(int count, char **words)
     zeros = memory.data, out = results.data;
     HIP(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking));
     HIP(hipStreamCreateWithFlags(&other, hipStreamNonBlocking));
+    if (!strcmp(words[1], "stray")) {
+        GPU(while (!LOAD(zeros + (1 << 19), RELAXED, AGENT)));
+        return hipDeviceSynchronize();
+    }
     for (auto [name, run] : programs) {
         HIP(hipMemset(zeros, 0, 4 * memory.size));
         HIP(hipDeviceSynchronize());

@@ -153,6 +153,31 @@ TWINS(read_of_one_lane)
         out[t] = __builtin_amdgcn_readlane(in[t], 0); // lane
 }
 
+TWINS(tail_reduction)
+{
+    if (!bad || t < n) {
+        float v = t < n ? in[t] : 0;
+        for (int s = warpSize / 2; s; s /= 2)
+            v += __shfl_down(v, s); // lane
+        if (t == 0)
+            atomicAdd((float *)out, v);
+    }
+}
+
+#ifdef __HIPCC_RTC__ // HIP 5 lets the compiler assume that every lane has set `base`
+CORRECT(aggregated_increment)
+{
+    if (in[t] % 3) {
+        auto active = __ballot(1);
+        int leader = __ffsll(active) - 1, base;
+        if (t % warpSize == leader)
+            base = atomicAdd(out, __popcll(active));
+        base = __shfl(base, leader);
+        out[1 + base + __popcll(active & (1ull << t % warpSize) - 1)] = t;
+    }
+}
+#endif
+
 CORRECT(guarded_reduction)
 {
     if (t >= n)
@@ -178,6 +203,22 @@ TWINS(lanes_below)
     out[t] = __popcll(__ballot(in[t] % 3) & below); // lane
 }
 
+TWINS(loop_over_votes)
+{
+    auto rest = __ballot(in[t] % 7 == 0) & (bad ? 0xffffffff : ~0ull); // lane
+    int sum = 0;
+    for (; rest; rest &= rest - 1)
+        sum += in[__ffsll(rest)];
+    out[t] = sum;
+}
+
+CORRECT(low_half_only_for_low_lanes)
+{
+    unsigned long long all = __ballot(in[t] % 3);
+    if (t % 64 < 32)
+        out[t] = __popc((unsigned)all & (1u << t % 32) - 1);
+}
+
 CORRECT(ballot_in_a_pair_of_vgprs)
 {
     unsigned long long votes = __ballot(in[t] % 3);
@@ -200,6 +241,16 @@ TWINS(set_in_a_loop)
     for (int i = 0; i < t % 4; i++)
         asm volatile("v_mov_b32 %0, %1" : "=v"(last) : "v"(i));
     out[t] = last; // uninitialized
+}
+
+TWINS(shared_counter)
+{
+    __shared__ int count;
+    if (!bad && !t)
+        count = 0;
+    __syncthreads();
+    int slot = atomicAdd(&count, 1); // uninitialized
+    out[slot & 127] = t;
 }
 
 TWINS(unwritten_element)
@@ -246,6 +297,18 @@ TWINS(before_a_shared_array)
     __syncthreads();
     int value = second[bad ? t - 1 : t / 2]; // out-of-bounds
     out[t] = value + first[t / 3];
+}
+
+TWINS(past_it_in_the_last_round)
+{
+    __shared__ int first[256], second[128];
+    first[t] = first[t + 128] = second[t] = in[t];
+    __syncthreads();
+    int sum = second[127 - t];
+#pragma unroll 4
+    for (int row = 0; row < n - 16 + bad; row++)
+        sum += first[64 * row + t % 64]; // out-of-bounds
+    out[t] = sum;
 }
 
 TWINS(past_a_private_array)

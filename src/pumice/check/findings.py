@@ -81,7 +81,8 @@ class Finding(FindingEntry):
         """Findings that agree in this are repeats."""
         if not self.event:
             return self.kind, self.allocation.stack if self.allocation else self.message
-        events = self.events if self.kind == "race" else [self.event]
+        has_two_sides = self.kind == "race" and self.other and not self.other.is_the_hosts
+        events = self.events if has_two_sides else [self.event]
         places = sorted((each.kernel, each.site) for each in events)
         return self.kind, self.space, self.error, bool(self.library), *places
 
@@ -89,8 +90,9 @@ class Finding(FindingEntry):
 def _finding(entry: FindingEntry) -> Finding:
     """A race with a copy or a fill is put at that, which is the likelier to be on the wrong
     stream."""
-    if entry.kind == "race" and entry.event and entry.other and entry.other.is_internal:
-        entry = replace(entry, event=entry.other, other=entry.event)
+    event, other = entry.event, entry.other
+    if entry.kind == "race" and event and other and other.is_internal and not event.is_a_free:
+        entry = replace(entry, event=other, other=event)
     area, allocation = entry.area, None
     if entry.space == "global" and area.size:
         allocation = Allocation(area.base, area.size, area.made.frames, area.freed.frames)

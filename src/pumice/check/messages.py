@@ -66,6 +66,9 @@ def _with_article(event: Event) -> str:
 def _race(entry: FindingEntry, event: Event, other: Event) -> str:
     if entry.cause == "lost_update":
         return f"{_access(entry, event)} loses the updates of other lanes of its wave"
+    if event.is_a_free:
+        access = f"{_with_article(other)} {_location(entry)}"
+        return f"{event.call.name} gives a block back, and nothing orders {access} before that"
     if other.is_the_hosts:
         rival = "by the host"
     elif entry.cause == "lanes":

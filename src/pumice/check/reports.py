@@ -37,7 +37,7 @@ def _frame_text(frame: Frame) -> str:
 
 
 def _thread(event: Event) -> str:
-    if event.is_the_hosts:
+    if event.is_the_hosts or event.is_a_free:
         return "the host"
     if event.is_internal:
         return "a copy or fill by the runtime"

@@ -79,6 +79,11 @@ class Event:
         return not self.kernel
 
     @property
+    def is_a_free(self) -> bool:
+        """The checker fills a pool's block as it is freed, to see what races with that."""
+        return self.is_internal and self.call.name.startswith("hipFree")
+
+    @property
     def frame(self) -> Frame | None:
         """The innermost of the user's, or else of a library's, or else of all."""
         callers = (

@@ -1,6 +1,6 @@
 """What the observers tell the driver. `abi/journal.h` explains each part."""
 
-from ctypes import Structure, c_char, c_int64, c_uint32, c_uint64
+from ctypes import Structure, c_char, c_int32, c_int64, c_uint32, c_uint64
 from enum import IntEnum, auto
 
 from pumice.native.abi import fields
@@ -144,7 +144,9 @@ class Reach(Structure):
 class ArraySite(Structure):
     _fields_ = (
         ("pc", c_uint64),
-        *fields(c_uint32, "space is_second base size has_hit"),
+        *fields(c_uint32, "space is_second base size"),
+        ("next", c_int32),
+        ("has_hit", c_uint32),
         ("outside", c_uint64),
     )
 

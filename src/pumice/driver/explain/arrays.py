@@ -1,7 +1,8 @@
 """The `__shared__` or private array that each of a kernel's accesses is meant for."""
 
-from collections.abc import Iterator, Sequence
-from itertools import combinations
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import combinations, pairwise
 from typing import NamedTuple
 
 from pumice.binary.lines import Sources
@@ -109,6 +110,7 @@ class Arrays:
         found = addresses(Code(Unit(source)))
         constants = {n for site, each in found.items() if site.space is Space.LDS for n in each[0]}
         in_lds = _in_lds(shared, size, constants)
+        sites: list[tuple[Hashable, ArraySite]] = []
         for site, address in sorted(found.items()):
             pc = text.address + site.offset
             place = sources.place_at(pc - allocation.address)
@@ -121,9 +123,21 @@ class Arrays:
             homes = {_home(placed, each, address.falls) for each in address.constants}
             if len(homes) == 1 and (home := homes.pop()):
                 self.names[pc, home.extent.start] = home.variable.name
-                yield ArraySite(
-                    pc, site.space, site.is_second, home.extent.start, home.variable.size
-                )
+                array = home.extent.start, home.variable.size
+                access = place.line, place.column, id(place.scope), home
+                sites.append((access, ArraySite(pc, site.space, site.is_second, *array)))
+        yield from _in_rings(sites)
+
+
+def _in_rings(sites: list[tuple[Hashable, ArraySite]]) -> list[ArraySite]:
+    """A loop that is unrolled has several for one access in the source."""
+    rings = defaultdict[Hashable, list[int]](list)
+    for number, (access, _) in enumerate(sites):
+        rings[access].append(number)
+    for ring in rings.values():
+        for number, following in pairwise([*ring, ring[0]]):
+            sites[number][1].next = following - number
+    return [site for _, site in sites]
 
 
 def _in_frame(function: Function, address: int) -> list[_Placed]:

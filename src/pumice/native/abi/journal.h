@@ -127,6 +127,7 @@ struct reach {
 struct array_site {
     uint64_t pc;
     uint32_t space, is_second, base, size;
+    int32_t next; /* the distance to another of the same place in the source; they form a ring */
     _Atomic uint32_t has_hit; /* the rest is the checker's own */
     struct finding *_Atomic outside;
 };

@@ -112,12 +112,25 @@ def _sign_extensions(code: Code) -> set[Step]:
     return found
 
 
+def _zero_extensions(code: Code) -> dict[Step, int]:
+    """Where a pair's upper half is replaced before the pair is read, each with the lower half."""
+    moves = (step for step in code if step.shape.name == "s_mov_b32")
+    clears = [step for step in moves if step.writes & _HIGHS & ~EXEC_BITS]
+
+    def pairs_before(step: Step, pairs: int) -> int:
+        whole = tuple(each for each in step.shape.reads if each[0] is not None and each[1] == 3)
+        return pairs & ~step.writes | named(whole, step.instruction.operands) & _LOWS
+
+    read_whole = code.backward(pairs_before, at_jumps=0) if clears else {}
+    return {step: step.writes >> 1 & read_whole[step] for step in clears}
+
+
 def _watch_masks(code: Code) -> None:
-    senseless = _sign_extensions(code)
+    senseless, widened = _sign_extensions(code), _zero_extensions(code)
 
     def halves_before(step: Step, wanted: int) -> int:
         """The halves of pairs that are yet to be read on their own."""
-        handling, before = _handling(step.shape), wanted & ~step.writes
+        handling, before = _handling(step.shape), wanted & ~step.writes | widened.get(step, 0)
         if handling.singles and step not in senseless:
             before |= named(handling.singles, step.instruction.operands)
         for half in (_LOWS, _HIGHS) if handling.is_logic else ():
@@ -133,6 +146,8 @@ def _watch_masks(code: Code) -> None:
             handling = _handling(step.shape)
             if handling.singles and not handling.picks_bits and not step.writes & EXEC_BITS:
                 cuts[step] = named(handling.singles, step.instruction.operands) & _LOWS & state >> 1
+            if step in widened:
+                cuts[step] = widened[step] & state >> 1
             if written := (step.writes | step.writes >> 1) & _LOWS:
                 is_mask = handling.is_ballot or (handling.is_logic and step.reads & state & _LOWS)
                 made = written if is_mask else written & EXEC_BITS
@@ -147,6 +162,11 @@ def _watch_masks(code: Code) -> None:
     _add_cuts(code, makers, cuts)
 
 
+def _may_be_narrowed(step: Step) -> bool:
+    """In `votes & below` or `votes >> lane`, the lower lanes have no use for the upper half."""
+    return step.shape.name in ("v_and_b32", "v_bfe_u32", "v_lshrrev_b32")
+
+
 def _add_cuts(code: Code, makers: dict[Step, int], cuts: dict[Step, int]) -> None:
     """The upper half may be overwritten before the lower is used, so a probe keeps it."""
     kept = {low: code.allocate(2) for low in members(reduce(or_, cuts.values(), 0))}
@@ -158,7 +178,8 @@ def _add_cuts(code: Code, makers: dict[Step, int], cuts: dict[Step, int]) -> Non
                 step.before.append(probes.keep_upper_half(at, kept[low], low, at.offset - entry))
             for each in members(step.writes):
                 half = (each % 2 + 1) * (is_mask and each < SCC)
-                step.after.append(probes.after_cut(at, kept[low], each, each == SCC, half))
+                how = each == SCC, half, _may_be_narrowed(step)
+                step.after.append(probes.after_cut(at, kept[low], each, *how))
     for step, lows in makers.items():
         for low in filter(kept.get, members(lows)):
             at = step.instruction

@@ -284,11 +284,14 @@ def keep_upper_half(wave: Operands, kept: Value, mask: Value, place: Value) -> N
 
 
 @_probe
-def after_cut(wave: Operands, kept: Value, result: Value, is_scc: Value, half: Value) -> None:
+def after_cut(
+    wave: Operands, kept: Value, result: Value, is_scc: Value, half: Value, spares_lower: Value
+) -> None:
     """If the result is a mask again, `half` is 1 or 2, and only its active lanes are wrong."""
     active = (wave.exec.to(U64) >> (half - 1) * 32).to(U32)
     bits = select(half.ne(0), active, select(is_scc.ne(0), 1, -1))
-    lanes = select(wave.scalar(kept).ne(0), wave.exec, 0)
+    lanes = select(spares_lower.ne(0), wave.exec >> 32 << 32, wave.exec)
+    lanes = select(wave.scalar(kept).ne(0), lanes, 0)
     _note(wave, Op.TAINT, Note.CUT_MASK, lanes, wave.scalar(kept + 1) << 8 | result, bits)
 
 

@@ -3,6 +3,7 @@
 #include "check.h"
 
 enum { SCRATCH_MARGIN = 1024, LOWEST_ADDRESS = 1 << 16, NEAR_A_BLOCK = 1 << 20 };
+enum { MOST_STRAY_POLLS = 256 };
 
 static bool is_own_kernel(void)
 {
@@ -245,14 +246,20 @@ static bool check_scratch(struct wave *wave, const struct watched *it, uint32_t 
     return false;
 }
 
-static void report_undefined_update(struct wave *wave, const struct watched *it, uint64_t address,
-                                    uint32_t lane)
+static void report_undefined_update(struct wave *wave, enum space space, uint64_t address,
+                                    uint32_t size, uint32_t lane)
 {
     if (finding_is_new(PROBLEM_UNINITIALIZED, wave->entry + wave->pc, 0))
-        finding_report(&(struct finding){PROBLEM_UNINITIALIZED, SPACE_GLOBAL, it->access.size,
-                                         .address = address,
+        finding_report(&(struct finding){PROBLEM_UNINITIALIZED, space, size, .address = address,
                                          .event = event_of(wave, lane, ACTION_ATOMIC),
-                                         .area = area_of(wave, SPACE_GLOBAL, address)});
+                                         .area = area_of(wave, space, address)});
+}
+
+/* A counter in LDS may be updated for nothing, unless the result is used. One of fewer bytes is
+ * updated together with its neighbours. */
+static bool is_unwritten_counter(const struct watched *it, const uint8_t *states)
+{
+    return it->how & WATCH_ACQUIRES && !memchr(states, DEFINED, it->access.size);
 }
 
 /* Gives whether the lane loads something undefined. */
@@ -269,9 +276,12 @@ static bool check_lane(struct wave *wave, struct watched *it, struct region *reg
     if (!(it->how & WATCH_STORE) || !region->states)
         return is_undefined;
     bool computes = is_undefined && it->access.atomic != ATOMIC_SWAP;
-    if (computes && region->base)
-        report_undefined_update(wave, it, region->base + offset, lane);
-    memset(region->states + offset, computes && !region->base ? COMPUTED : DEFINED, size);
+    if (computes && (region->base || is_unwritten_counter(it, region->states + offset))) {
+        report_undefined_update(wave, region->base ? SPACE_GLOBAL : SPACE_LDS,
+                                region->base + offset, it->access.size, lane);
+        computes = false;
+    }
+    memset(region->states + offset, computes ? COMPUTED : DEFINED, size);
     return false;
 }
 
@@ -279,6 +289,16 @@ static bool check_lane(struct wave *wave, struct watched *it, struct region *reg
 static bool is_masked_store(const struct watched *it, uint64_t address)
 {
     return action_of(it) == ACTION_STORE && address - INT32_MAX <= UINT16_MAX;
+}
+
+/* A wave that waits for a flag there would read zeros for ever, so it faults as on a card. */
+static void count_stray_poll(struct wave *wave, uint64_t address)
+{
+    struct checked_wave *state = checked(wave);
+    state->stray_polls = state->stray_flag == address ? state->stray_polls + 1 : 0;
+    state->stray_flag = address;
+    if (state->stray_polls == MOST_STRAY_POLLS)
+        wave_fail(FAULT_UNMAPPED, address);
 }
 
 __attribute__((noinline)) static enum verdict check_fully(struct wave *wave, struct watched *it,
@@ -306,6 +326,8 @@ __attribute__((noinline)) static enum verdict check_fully(struct wave *wave, str
             else if (region)
                 is_undefined |= check_lane(wave, it, region, address - region->base, lane);
         }
+        if (is_astray && space == SPACE_GLOBAL && it->how & WATCH_ACQUIRES && lanes >> lane == 1)
+            count_stray_poll(wave, address);
         if (is_astray && is_uniform)
             return VERDICT_DONE;
         if (is_astray && !is_atomic && it->how & WATCH_LOAD)

@@ -94,6 +94,8 @@ static void start_wave(struct wave *wave, uint32_t index)
     state->dispatch = current_worker->dispatch->observed;
     state->workgroup = current_worker->workgroup->observed;
     state->index = index;
+    state->host_flag.place = NULL;
+    state->stray_polls = 0;
     state->polled_count = state->scratch.known = state->request.lanes = state->polls_host = 0;
     state->identity = (uint64_t)state->workgroup->serial << STAMP_WORKGROUP | index << STAMP_WAVE;
     state->seen_at = state->acquired_at = state->has_seen_neighbour = state->has_polled = 0;

@@ -27,6 +27,7 @@ enum { POISON = 0xCB };
  * is split. It may also summarize the loads from a region that their launch has not stored to.
  */
 enum { STAMP_BYTES = 15, STAMP_ATOMIC = 1 << 4, STAMP_SIGNALS = 1 << 5, STAMP_NARROW = 1 << 6 };
+enum { STAMP_KEPT_STORE = STAMP_SIGNALS }; /* in the place of a load, which never signals */
 enum { STAMP_WAVE = 7, STAMP_STEP = 12, STAMP_WORKGROUP = 32 };
 enum { MOST_STEPS = (1 << (STAMP_WORKGROUP - STAMP_STEP)) - 1, SITE_PC = 6 };
 enum { LINE = 64, LINE_DWORDS = LINE / 4 };
@@ -161,6 +162,12 @@ struct checked_wave {
     } polled[5 * MAX_LANES];
     struct watched poll; /* what that access was, and where */
     uint64_t poll_pc;
+    uint64_t stray_flag; /* the last that it has polled outside all memory, and how often */
+    uint32_t stray_polls;
+    struct {
+        const volatile uint32_t *place;
+        uint32_t value;
+    } host_flag; /* the last that it has polled in memory that is not coherent */
     uint64_t returns[64];
     struct {
         uint64_t lanes;
@@ -282,6 +289,9 @@ void guards_drop(struct allocation *allocation);
 void guards_submit(const struct packet *packet);
 void guards_note_use(struct allocation *allocation, const struct launch_record *launch);
 void guards_count_launches(int change);
+void guards_count_waiters(int change);
+void guards_note_query(void);    /* that has found work unfinished */
+bool guards_miss_the_host(void); /* while launches use its memory */
 void guards_relax(const struct clock *known);
 
 /* accesses.c. `pc` is exact, or else a return address. */
@@ -343,6 +353,7 @@ INLINE void flags_catch_up(struct wave *wave)
 /* races.c. `offset` is within the region. */
 void races_check(struct wave *wave, const struct watched *it, struct region *region,
                  uint64_t offset, uint32_t lane);
+void races_check_host_flag(struct wave *wave, struct polled polled);
 void races_check_poll(struct wave *wave, struct polled polled, struct entry store);
 void races_among_lanes(struct wave *wave, const struct watched *it);
 

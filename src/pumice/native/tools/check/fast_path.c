@@ -17,7 +17,7 @@ struct pass {
     struct past past;
     uint64_t stamp, bound, launch; /* the launch's stamps go from the last up to the bound */
     uint32_t site;
-    struct checked_workgroup *workgroup;
+    const struct checked_wave *state;
 };
 
 INLINE struct pass enter(const struct checked_wave *state, struct region *region,
@@ -39,7 +39,7 @@ INLINE struct pass enter(const struct checked_wave *state, struct region *region
                          bound,
                          first << STAMP_WORKGROUP,
                          site,
-                         state->workgroup};
+                         state};
 }
 
 INLINE bool is_of_this_launch(const struct pass *pass, uint64_t stamp)
@@ -72,8 +72,8 @@ INLINE bool dword_passes(const struct pass *pass, struct minds minds, uint64_t d
     if (minds.loads && !IS_IN_PAST(loads->stamp[dword], pass->past))
         return false;
     if (pass->action == ACTION_ATOMIC && !pass->is_lds)
-        history_swap(stores, dword, pass->stamp | bytes, pass->site + lane, pass->workgroup,
-                     pass->past);
+        history_swap(pass->region, dword, (struct entry){pass->stamp | bytes, pass->site + lane},
+                     pass->state, pass->past);
     else
         history_write(stores, dword, pass->stamp | bytes, pass->site + lane);
     return true;
@@ -236,7 +236,7 @@ INLINE void define(uint8_t *states, size_t size)
 INLINE bool row_passes(const struct pass *pass, struct row row)
 {
     uint8_t *states = pass->region->states;
-    bool is_known = !states || (pass->is_lds && row.end <= pass->workgroup->lds_defined);
+    bool is_known = !states || (pass->is_lds && row.end <= pass->state->workgroup->lds_defined);
     if (pass->action != ACTION_STORE && !is_known &&
         !states_are_defined(states + row.at, row.end - row.at))
         return false;

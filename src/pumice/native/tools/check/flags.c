@@ -201,6 +201,8 @@ void flags_poll(struct wave *wave, const struct watched *it, struct region *regi
     state->has_polled = true;
     state->poll = (struct watched){it->access, it->how};
     state->poll_pc = wave->entry + wave->pc;
+    if (region->is_the_hosts && region->is_coarse && !state->polled_count)
+        races_check_host_flag(wave, (struct polled){region, dword, lane});
     if (state->polled_count < LENGTH(state->polled))
         state->polled[state->polled_count++] = (struct polled){region, dword, lane};
 }
@@ -220,6 +222,8 @@ void flags_settle(struct wave *wave, const struct watched *next)
         const struct history *stores = &it.region->stores;
         struct entry store = history_at(stores, it.dword);
         races_check_poll(wave, it, store);
+        if (it.region->is_the_hosts && it.region->is_coarse && !state->polled_count)
+            races_check_host_flag(wave, it);
         flags_see(state, it.region, it.dword, store.stamp);
         if (&stores->stamp[it.dword] == state->workgroup->counter)
             state->seen_at = ticks;

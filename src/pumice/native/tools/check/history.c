@@ -38,3 +38,13 @@ void line_split(const struct history *history, uint64_t number, uint64_t bound)
     line_write(history, number, (struct line){MAX(line.stamp, bound), .is_split = true});
     atomic_flag_clear_explicit(lock, memory_order_release);
 }
+
+/* A workgroup that clears a sum and then adds to it would hide the store from the other workgroups'
+ * atomics. So that takes the load's place. */
+void history_keep_store(struct region *region, uint64_t dword, struct entry store,
+                        const struct checked_wave *state)
+{
+    history_open(&region->loads, bound_of(state, false));
+    line_open(&region->loads, dword / LINE_DWORDS, bound_of(state, false));
+    history_write(&region->loads, dword, store.stamp | STAMP_KEPT_STORE, store.site);
+}

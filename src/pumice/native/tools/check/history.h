@@ -90,6 +90,8 @@ INLINE void line_write(const struct history *history, uint64_t number, struct li
 /* history.c */
 void line_split(const struct history *history, uint64_t number, uint64_t bound);
 struct entry history_at(const struct history *history, uint64_t dword);
+void history_keep_store(struct region *region, uint64_t dword, struct entry store,
+                        const struct checked_wave *state);
 
 /* Before one of its dwords gets an entry. */
 INLINE void line_open(const struct history *history, uint64_t number, uint64_t bound)
@@ -108,13 +110,16 @@ INLINE void history_write(const struct history *history, uint64_t dword, uint64_
 }
 
 /* For an atomic on global memory, where threads meet: none may miss another's entry. */
-INLINE uint64_t history_swap(const struct history *history, uint64_t dword, uint64_t stamp,
-                             uint32_t site, struct checked_workgroup *workgroup, struct past past)
+INLINE uint64_t history_swap(struct region *region, uint64_t dword, struct entry new,
+                             const struct checked_wave *state, struct past past)
 {
-    uint64_t old = __atomic_exchange_n(&history->stamp[dword], stamp, __ATOMIC_SEQ_CST);
-    history->site[dword] = site;
+    const struct history *stores = &region->stores;
+    uint64_t old = __atomic_exchange_n(&stores->stamp[dword], new.stamp, __ATOMIC_SEQ_CST);
     if (!IS_IN_PAST(old, past))
-        workgroup->counter = &history->stamp[dword];
+        state->workgroup->counter = &stores->stamp[dword];
+    else if (!(old & (STAMP_SIGNALS | STAMP_ATOMIC)) && serial_of(old) == state->workgroup->serial)
+        history_keep_store(region, dword, (struct entry){old, stores->site[dword]}, state);
+    stores->site[dword] = new.site;
     return old;
 }
 

@@ -116,7 +116,10 @@ static int64_t load(struct amd_signal *signal)
 static int64_t wait(struct amd_signal *signal, uint32_t condition, int64_t reference,
                     uint64_t timeout, uint32_t how)
 {
-    return host_sees(signal, real_wait(signal, condition, reference, timeout, how));
+    guards_count_waiters(has_made_calls);
+    int64_t value = real_wait(signal, condition, reference, timeout, how);
+    guards_count_waiters(-has_made_calls);
+    return host_sees(signal, value);
 }
 
 struct handler {

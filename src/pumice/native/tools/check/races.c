@@ -29,7 +29,8 @@ static void report(const struct touch *touch, const struct history *history, enu
         return;
     uint64_t address = region->base + 4 * touch->dword;
     enum space space = region->base ? SPACE_GLOBAL : SPACE_LDS;
-    enum action action = history == &region->loads    ? ACTION_LOAD
+    bool is_load = history == &region->loads && !(other.stamp & STAMP_KEPT_STORE);
+    enum action action = is_load                      ? ACTION_LOAD
                          : other.stamp & STAMP_ATOMIC ? ACTION_ATOMIC
                                                       : ACTION_STORE;
     struct finding finding = {PROBLEM_RACE,
@@ -122,7 +123,8 @@ static void check_dword(const struct touch *touch, const char *data)
     if (!only_polls) {
         after_store = after_store ?: gap_after_store(touch, store);
         bool sets_polled_flag = touch->is_atomic && flags & STAMP_SIGNALS &&
-                                is_of_launch(state->dispatch->launch, load);
+                                is_of_launch(state->dispatch->launch, load) &&
+                                (acquires || !(load & STAMP_KEPT_STORE));
         if (touch->stores && !sets_polled_flag && !(load & STAMP_ATOMIC))
             after_load = gap_after(touch, load, false);
     }
@@ -143,7 +145,7 @@ static void check_dword(const struct touch *touch, const char *data)
     history_open(history, bound_of(state, is_lds));
     line_open(history, dword / LINE_DWORDS, bound_of(state, is_lds));
     if (touch->stores && touch->is_atomic && !is_lds) {
-        store = history_swap(history, dword, me, site, state->workgroup, touch->past);
+        store = history_swap(region, dword, (struct entry){me, site}, state, touch->past);
         if (acquires)
             flags_see(state, region, dword, store);
     } else if (touch->stores || IS_IN_PAST(load, touch->past)) {
@@ -184,6 +186,31 @@ void races_check_poll(struct wave *wave, struct polled polled, struct entry stor
     wave->pc = state->poll_pc - wave->entry;
     report(&touch, &polled.region->stores, cause);
     wave->pc = pc;
+}
+
+/* A guard may be lifted when the host sets a flag, but a value that changes with no store shows. */
+void races_check_host_flag(struct wave *wave, struct polled polled)
+{
+    struct checked_wave *state = checked(wave);
+    uint64_t address = polled.region->base + 4 * polled.dword;
+    const volatile uint32_t *place = (void *)address;
+    uint32_t value = *place;
+    bool has_changed = state->host_flag.place == place && state->host_flag.value != value;
+    state->host_flag = (__typeof__(state->host_flag)){place, value};
+    struct entry store = history_at(&polled.region->stores, polled.dword);
+    if (!has_changed || serial_of(store.stamp) >= state->dispatch->horizon ||
+        !guards_miss_the_host() || !finding_is_new(PROBLEM_RACE, state->poll_pc, 0))
+        return;
+    struct finding finding = {PROBLEM_RACE,
+                              SPACE_GLOBAL,
+                              state->poll.access.size,
+                              .cause = CAUSE_NON_COHERENT,
+                              .address = address,
+                              .event = event_of(wave, polled.lane, ACTION_LOAD),
+                              .other.action = ACTION_STORE,
+                              .area = area_of(wave, SPACE_GLOBAL, address)};
+    finding.event.pcs[0] = state->poll_pc;
+    finding_report(&finding);
 }
 
 /* Lanes that store one value to one place do no harm, unless each has meant to add to what was

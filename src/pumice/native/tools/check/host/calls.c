@@ -40,6 +40,13 @@ const struct call *call_outermost(void)
     return call;
 }
 
+void call_note_stack(struct call *call)
+{
+    struct host_stack stack;
+    note_stack_from(&stack, call->caller, call->name);
+    latest_stack = call->stack = intern(&stack);
+}
+
 void call_begin(struct call *call)
 {
     call->outer = current_call;
@@ -50,17 +57,20 @@ void call_begin(struct call *call)
         has_callbacks = true;
     if (call->roles & NAMES)
         hip_call = call->name;
-    if (call->roles & ENQUEUES && !call->outer && pumice_is_checking()) {
-        struct host_stack stack;
-        note_stack_from(&stack, call->caller, call->name);
-        latest_stack = call->stack = intern(&stack);
-    }
+    if (call->roles & WAITS && !call->outer && pumice_is_checking())
+        guards_count_waiters(1);
+    if (call->roles & ENQUEUES && !call->outer && pumice_is_checking())
+        call_note_stack(call);
 }
 
 int call_end(const struct call *call, int status)
 {
     if (!call->outer && pumice_is_checking()) {
-        if (status)
+        if (call->roles & WAITS)
+            guards_count_waiters(-1);
+        if (status == NOT_READY && call->roles & QUERIES)
+            guards_note_query();
+        else if (status)
             errors_note(call, status);
         else if (call->roles & WAITS)
             order_program_waited();
@@ -157,11 +167,11 @@ struct words {
     each(hipExtGetLastError, LOOKS, ) each(hipSetDevice, 0, ) each(hipDeviceSetLimit, 0, )         \
     each(hipDeviceEnablePeerAccess, 0, ) each(hipDeviceSynchronize, WAITS, )                       \
     each(hipDeviceReset, WAITS, ) each(hipCtxSynchronize, WAITS, )                                 \
-    PER_THREAD(each, hipStreamSynchronize, WAITS) PER_THREAD(each, hipStreamQuery, WAITS)          \
+    PER_THREAD(each, hipStreamSynchronize, WAITS) PER_THREAD(each, hipStreamQuery, WAITS | QUERIES) \
     each(hipStreamCreate, 0, ) each(hipStreamCreateWithFlags, 0, )                                 \
     each(hipStreamCreateWithPriority, 0, ) each(hipStreamDestroy, WAITS, )                         \
     PER_THREAD(each, hipStreamWaitEvent, 0) PER_THREAD(each, hipEventRecord, 0)                    \
-    each(hipEventSynchronize, WAITS, ) each(hipEventQuery, WAITS, )                                \
+    each(hipEventSynchronize, WAITS, ) each(hipEventQuery, WAITS | QUERIES, )                      \
     each(hipEventElapsedTime, WAITS, ) each(hipEventDestroy, 0, )                                  \
     PER_THREAD(each, hipLaunchHostFunc, AWAITS_HOST)                                               \
     PER_THREAD(each, hipStreamAddCallback, AWAITS_HOST) each(hipGraphAddHostNode, AWAITS_HOST, )   \

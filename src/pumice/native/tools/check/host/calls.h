@@ -10,7 +10,10 @@ enum role {
     AWAITS_HOST = 1 << 3, /* what follows it in its stream waits for the host */
     ADVISES = 1 << 4,     /* on memory that need not be managed */
     LOOKS = 1 << 5,       /* at the last error */
+    QUERIES = 1 << 6,     /* so that NOT_READY is an answer, and no failure */
 };
+
+enum { NOT_READY = 600 };
 
 struct call {
     const char *name;
@@ -28,6 +31,7 @@ extern HIDDEN const struct host_stack *_Atomic latest_stack;
 /* A callback runs on the runtime's thread, and may tell any other that it has. */
 extern HIDDEN _Atomic bool has_callbacks;
 
+void call_note_stack(struct call *call);
 void call_begin(struct call *call);
 int call_end(const struct call *call, int status);
 const struct call *call_outermost(void);

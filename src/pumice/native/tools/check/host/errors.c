@@ -2,7 +2,7 @@
  * the program then asks for the last error. The driver sees whether the result is looked at. */
 #include "calls.h"
 
-enum { DEINITIALIZED = 4, NOT_READY = 600, PEER_ACCESS_ENABLED = 704, REMEMBERED = 64 };
+enum { DEINITIALIZED = 4, PEER_ACCESS_ENABLED = 704, REMEMBERED = 64 };
 
 static __thread struct failure {
     struct finding finding;
@@ -22,7 +22,7 @@ void errors_note_brackets(void)
 /* A kernel's fault has been reported as that. */
 static bool is_a_mistake(int status)
 {
-    return status != DEINITIALIZED && status != NOT_READY && status != PEER_ACCESS_ENABLED &&
+    return status != DEINITIALIZED && status != PEER_ACCESS_ENABLED &&
            !lapse_is_known(LAPSE_STOPPED);
 }
 

@@ -5,12 +5,14 @@
  * for one instruction; after many of them, its page is left open instead.
  *
  * A protection key closes pages to all threads but the workers. Where there is none they are closed
- * to everyone, so a worker lifts the guard of what it touches until the GPU is idle.
+ * to everyone, so a worker lifts the guard of what it touches, until the GPU is idle or the program
+ * returns from a wait. The host goes unseen meanwhile, so the worker first gives it time to wait.
  */
 #include "abi/hsa.h"
 #include "calls.h"
 
 enum { FIRST_STEPS = 1024, MORE_STEPS = 32, TRAP_FLAG = 1 << 8, IS_WRITE = 1 << 1 };
+enum { NAP = 50 * MICROSECOND, LEAST_PATIENCE = 4 * NAP, MOST_PATIENCE = 200 * MILLISECOND };
 
 struct guard {
     struct allocation *allocation;
@@ -26,6 +28,8 @@ static int key = -1;
 static struct guard *_Atomic listed; /* those that are lifted, and the host's that are armed */
 static _Atomic bool watches_any;
 static uint32_t running;
+static _Atomic uint32_t waiters; /* the program's threads that are in a wait */
+static _Atomic bool is_asked;    /* one has found work unfinished, since the last wait */
 static __thread struct {
     uint64_t pages[4]; /* that are open for one instruction */
     uint32_t count;
@@ -62,10 +66,16 @@ static void prune_list(void)
     }
 }
 
-static struct guard *guard_at(uint64_t address)
+static const struct allocation *owner_of(uint64_t address)
 {
     const struct allocation *it = heap_find(address) ?: heap_loose_page(address, false);
-    return it && address - it->region.base < whole_pages(it->region.size) ? it->guard : NULL;
+    return it && address - it->region.base < whole_pages(it->region.size) ? it : NULL;
+}
+
+static struct guard *guard_at(uint64_t address)
+{
+    const struct allocation *it = owner_of(address);
+    return it ? it->guard : NULL;
 }
 
 static void arm(struct guard *it)
@@ -112,6 +122,21 @@ static bool let_through(uint64_t address, ucontext_t *context)
     return true;
 }
 
+/* A program that keeps busy for longer, or polls memory, gets less time with each launch. */
+static void let_the_host_go_first(void)
+{
+    static _Atomic uint64_t patience = MOST_PATIENCE;
+    uint64_t allowed = patience, end = nanoseconds() + allowed;
+    while (!waiters && !is_asked) {
+        if (nanoseconds() > end) {
+            patience = MAX(allowed / 2, LEAST_PATIENCE);
+            return;
+        }
+        nanosleep(&(struct timespec){.tv_nsec = NAP}, NULL);
+    }
+    patience = MIN(allowed + allowed / 4, MOST_PATIENCE);
+}
+
 static bool catch_trap(const siginfo_t *info, ucontext_t *context)
 {
     uint64_t address = (uintptr_t)info->si_addr;
@@ -121,11 +146,13 @@ static bool catch_trap(const siginfo_t *info, ucontext_t *context)
             end_step(context);
         return is_ours;
     }
-    if (info->si_signo != SIGSEGV || info->si_code != (key < 0 ? SEGV_ACCERR : SEGV_PKUERR) ||
-        !guard_at(address))
+    const struct allocation *owner = info->si_signo == SIGSEGV ? owner_of(address) : NULL;
+    if (!owner || !owner->guard || info->si_code != (key < 0 ? SEGV_ACCERR : SEGV_PKUERR))
         return false;
     int error = errno;
     const greg_t *registers = context->uc_mcontext.gregs;
+    if (current_worker && key < 0 && owner->region.is_the_hosts)
+        let_the_host_go_first();
     if (let_through(address, context))
         accesses_note(address, registers[REG_ERR] & IS_WRITE, (void *)registers[REG_RIP], true);
     errno = error;
@@ -220,16 +247,36 @@ void guards_count_launches(int change)
     prune_list();
 }
 
+void guards_count_waiters(int change)
+{
+    waiters += change;
+}
+
+void guards_note_query(void)
+{
+    is_asked = true;
+}
+
+bool guards_miss_the_host(void)
+{
+    return key < 0;
+}
+
 void guards_relax(const struct clock *known)
 {
+    is_asked = false;
     if (!listed)
         return;
     epoch_begin();
     HOLD(lock);
-    for (struct guard *it = listed; it; it = it->next)
-        if (it->is_armed && it->allocation->region.is_the_hosts &&
-            it->needed_until <= epoch_oldest() && clock_covers(known, &it->users))
+    for (struct guard *it = listed; it; it = it->next) {
+        if (!it->is_armed || !it->allocation->region.is_the_hosts)
+            continue;
+        if (it->needed_until <= epoch_oldest() && clock_covers(known, &it->users))
             set(it, false, false);
+        else if (it->is_lifted && !waiters)
+            set(it, true, false);
+    }
     prune_list();
 }
 

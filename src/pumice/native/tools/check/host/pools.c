@@ -2,7 +2,7 @@
  * the memory of other processes, which it keeps attached. */
 #include "calls.h"
 
-enum { MOST_PASSED_OVER = 4 };
+enum { MOST_PASSED_OVER = 4, MOST_FILLED = 1 << 20 };
 
 /* hipMemAllocNodeParams */
 struct node_parameters {
@@ -13,6 +13,11 @@ struct node_parameters {
 };
 
 extern int hipGetLastError(void), hipStreamIsCapturing(void *stream, int *status);
+extern int hipGetStreamDeviceId(void *stream);
+extern int hipPointerGetAttribute(int *value, int attribute, void *address);
+extern int hipRuntimeGetVersion(int *version), hipMemsetAsync(void *, int, size_t, void *stream);
+extern int hipStreamCreateWithFlags(void **stream, unsigned flags), hipStreamDestroy(void *stream);
+extern int hipStreamSynchronize(void *stream);
 EXPORT int hipFreeAsync(void *address, void *stream);
 
 static bool is_capturing(void *stream)
@@ -118,16 +123,45 @@ void pools_note_node(const void *parameters)
     note_node(it->address, it->size);
 }
 
-/* Before HIP hears of it, since another thread may then be given the block. */
-static struct allocation *free_block(void *address, void *stream)
+static struct allocation *block_in_use(void *address, void *stream)
 {
     struct allocation *it = heap_find((uintptr_t)address);
-    if (!it || it->source != SOURCE_POOL || it->region.memory != address || it->freed_in ||
-        is_capturing(stream))
-        return NULL;
+    bool is_one = it && it->source == SOURCE_POOL && it->region.memory == address && !it->freed_in;
+    return is_one && !is_capturing(stream) ? it : NULL;
+}
+
+/* The block's next user may write it from here on. A fill in its place races with just the work
+ * that nothing orders before the free. */
+static void fill_for_next_user(const struct allocation *it, struct call *call, void *stream)
+{
+    enum { DEVICE_ORDINAL = 9 };
+    int device;
+    if (HIP(hipPointerGetAttribute)(&device, DEVICE_ORDINAL, it->region.memory) ||
+        device != HIP(hipGetStreamDeviceId)(stream))
+        return;
+    call_note_stack(call);
+    HIP(hipMemsetAsync)(it->region.memory, POISON, MIN(it->region.size, MOST_FILLED), stream);
+}
+
+/* From HIP 7 on, hipFree gives a block back to its pool without waiting for any stream. */
+static void fill_at_once(const struct allocation *it, struct call *call)
+{
+    enum { HIP_7 = 70000000, NON_BLOCKING = 1 };
+    int version;
+    void *stream;
+    if (HIP(hipRuntimeGetVersion)(&version) || version < HIP_7 ||
+        HIP(hipStreamCreateWithFlags)(&stream, NON_BLOCKING))
+        return;
+    fill_for_next_user(it, call, stream);
+    HIP(hipStreamSynchronize)(stream);
+    HIP(hipStreamDestroy)(stream);
+}
+
+/* Before HIP hears of it, since another thread may then be given the block. */
+static void note_free(struct allocation *it)
+{
     note_stack(&it->area.freed);
     it->freed_in = epoch_begin();
-    return it;
 }
 
 static int undo_if_failed(int status, struct allocation *freed)
@@ -142,14 +176,22 @@ static int undo_if_failed(int status, struct allocation *freed)
 EXPORT int hipFreeAsync(void *address, void *stream)
 {
     ENTER(hipFreeAsync, NAMES);
-    struct allocation *freed = free_block(address, stream);
+    struct allocation *freed = block_in_use(address, stream);
+    if (freed) {
+        fill_for_next_user(freed, &call, stream);
+        note_free(freed);
+    }
     return call_end(&call, undo_if_failed(real(address, stream), freed));
 }
 
 EXPORT int hipFree(void *address)
 {
     ENTER(hipFree, NAMES | (address ? WAITS : 0));
-    struct allocation *freed = free_block(address, NULL);
+    struct allocation *freed = block_in_use(address, NULL);
+    if (freed) {
+        fill_at_once(freed, &call);
+        note_free(freed);
+    }
     return call_end(&call, undo_if_failed(real(address), freed));
 }
 
@@ -164,8 +206,6 @@ void pools_open(void *address)
 void pools_close(void *address)
 {
     struct allocation *it = heap_find((uintptr_t)address);
-    if (it && it->opened && !--it->opened) {
-        note_stack(&it->area.freed);
-        it->freed_in = epoch_begin();
-    }
+    if (it && it->opened && !--it->opened)
+        note_free(it);
 }

@@ -2,7 +2,7 @@
  *
  * The driver names the array that each access counts from (driver/explain/arrays.py). That alone is
  * no proof: `b[i - n]` counts from the n elements before b. So an access is astray only if the same
- * instruction also lands inside that array.
+ * place in the source also lands inside that array.
  */
 #include "tools/check/check.h"
 
@@ -96,8 +96,11 @@ void arrays_check(struct wave *wave, const struct watched *it)
             note_outside(wave, it, site, addresses[__builtin_ctzll(outside)],
                          __builtin_ctzll(outside));
     }
-    if (hits && !site->has_hit)
-        site->has_hit = true;
+    for (struct array_site *each = site; hits && !each->has_hit; each += each->next) {
+        each->has_hit = true;
+        if (each->outside)
+            report_outside(each);
+    }
     if (site->has_hit && site->outside)
         report_outside(site);
 }
