@@ -7,7 +7,7 @@ PYTEST := $(BIN)/pytest -n auto --dist worksteal
 PUMICE_POCL ?= $(CURDIR)/build/pocl
 export PUMICE_POCL
 
-.PHONY: demo test lint rocm suites algebra targets clients triton frameworks arithmetic fuzz bench
+.PHONY: demo test lint rocm suites algebra targets clients triton frameworks arithmetic fuzz checking bench
 
 demo: .venv/installed
 	$(BIN)/python examples/waves.py build/waves.png
@@ -65,6 +65,15 @@ arithmetic: .venv/developing .venv/triton
 fuzz: .venv/developing
 	$(BIN)/python -m tests.fuzz.campaign --width host --width 256 --width 128
 	$(BIN)/python -m tests.fuzz.planted
+
+checking: .venv/developing
+	$(BIN)/python -m tests.long.checking.reported_bugs tests/long/checking/reports --misses 2
+	$(BIN)/python -m tests.long.checking.mutants
+	$(BIN)/python -m tests.long.checking.quiet
+	for version in 5.7 7.2; do export PUMICE_ROCM=$$version; \
+	    $(PYTEST) tests/long/checking/features.py && \
+	    $(BIN)/python -m tests.long.suites $(addprefix --check-only=,wait hazard lane) $(ARGS) || exit; \
+	done
 
 bench: .venv/installed rocm $(PUMICE_POCL)/lib/libOpenCL.so.1
 	$(BIN)/python -m benchmarks.kernels

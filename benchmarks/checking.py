@@ -35,6 +35,15 @@ SMALL = {
 }
 
 
+def start(stack, target, threads, processor_time, source=peers.SOURCE):
+    """`run` and `check`."""
+    commands = "run", "check"
+    running = [stack.enter_context(peers.pumice(target, threads, e, source)) for e in commands]
+    for peer in running if processor_time else ():
+        peer.ask("use_processor_time")
+    return running
+
+
 def lead_over(oclgrind, checker, name, directory):
     peers.load([oclgrind, checker], name, CASES[name](SMALL[name]), directory)
     warm_up(checker, 2)
@@ -42,18 +51,32 @@ def lead_over(oclgrind, checker, name, directory):
     return theirs / ours
 
 
+def time_barriers(target, threads, processor_time, directory):
+    heading("A barrier among all workgroups", "Workgroups", "run, ms", "check, ms")
+    with ExitStack() as stack:
+        source = peers.HERE / "barrier.cl"
+        running = start(stack, target, threads, processor_time, source)
+        for count in (4 * threads, 32 * threads):
+            np.zeros(1, "i4").tofile(arrivals := directory / "arrivals")
+            for peer in running:
+                peer.ask("load", "meet", [64 * count], [64], [str(arrivals)])
+                warm_up(peer, 1)
+            row(str(count), *(1000 * each for each in best_times(running, 2)))
+
+
 @click.command()
 @click.option("--threads", default=usable_cpus())
 @click.option("--gpu", "target", default="gfx1030")
 @click.option("--oclgrind/--no-oclgrind", "with_oclgrind", default=True)
+@click.option("--processor-time", is_flag=True, help="For a machine that has other work.")
 @click.argument("names", nargs=-1, type=click.Choice(CASES))
-def main(threads, target, with_oclgrind, names):
+def main(threads, target, with_oclgrind, processor_time, names):
     with ExitStack() as stack:
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        running = [
-            stack.enter_context(peers.pumice(target, threads, each)) for each in ("run", "check")
-        ]
+        running = start(stack, target, threads, processor_time)
         oclgrind = with_oclgrind and stack.enter_context(peers.oclgrind(threads))
+        if oclgrind and processor_time:
+            oclgrind.ask("use_processor_time")
         columns = "check / run", "memory / buffers", *["Oclgrind / check"] * with_oclgrind
         heading(f"The checker on {target}, with {threads} threads", "Kernel", "run, ms", *columns)
         table = []
@@ -72,6 +95,7 @@ def main(threads, target, with_oclgrind, names):
             row(name, 1000 * run, *table[-1])
         means = (statistics.geometric_mean(filter(None, each)) for each in zip_longest(*table))
         row("geometric mean", "", *means)
+        time_barriers(target, threads, processor_time, directory)
 
 
 if __name__ == "__main__":

@@ -30,7 +30,10 @@ class OpenCl:
         text = ctypes.c_char_p(Path(source).read_bytes())
         self.program = self.create("ProgramWithSource", self.context, 1, byref(text), None)
         self.call("BuildProgram", self.program, 0, None, None, None, None)
-        self.buffers = []
+        self.buffers, self.clock = [], time.perf_counter
+
+    def use_processor_time(self):
+        self.clock = time.process_time
 
     def call(self, name, *arguments):
         if error := self.library[f"cl{name}"](*arguments):
@@ -83,11 +86,11 @@ class OpenCl:
 
     def run(self, times):
         enqueue, finish = self.library.clEnqueueNDRangeKernel, self.library.clFinish
-        start = time.perf_counter()
+        start = self.clock()
         for _ in range(times):
             if error := enqueue(*self.launch) or finish(self.queue):
                 sys.exit(f"the launch gave {error}")
-        return (time.perf_counter() - start) / times
+        return (self.clock() - start) / times
 
     def resident_bytes(self):
         return int(Path("/proc/self/statm").read_text().split()[1]) * 4096

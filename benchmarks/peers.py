@@ -36,9 +36,9 @@ class Peer:
         return json.loads(self.process.stdout.readline() or sys.exit(f"{self.process.args} failed"))
 
 
-def pumice(target, threads, command="run"):
+def pumice(target, threads, command="run", source=SOURCE):
     run = [*rocm.PUMICE, command, "--gpu", target, "--threads", threads, "--", *rocm.ROCM]
-    return Peer([*run, "python3", HOST, "opencl", "libOpenCL.so.1", SOURCE])
+    return Peer([*run, "python3", HOST, "opencl", "libOpenCL.so.1", source])
 
 
 def pocl(threads):

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import click
 
 from benchmarks.tables import heading, row
+from pumice.check.findings import KINDS
 from pumice.errors import Error
 from pumice.isa.targets import find_target
 from pumice.testing.campaign import run_campaign
@@ -147,10 +148,20 @@ def run_suite(name, targets, sample, timeout, runner, journal, check):
 @click.option("--seed", type=int, help="That of an earlier run resumes it.  [default: a new one]")
 @click.option("--retry", is_flag=True, help="On resuming, repeat the cases that went wrong.")
 @click.option("--check", is_flag=True, help="Fail a case in which `pumice check` finds a bug.")
+@click.option(
+    "--check-only",
+    "kinds",
+    multiple=True,
+    type=click.Choice(KINDS),
+    help="Likewise, for this kind alone, and inside the libraries too.",
+)
 @click.option("--timeout", default=120.0, help="Seconds for each case, start-up aside.")
 @click.option("--jobs", type=click.IntRange(1))
 @click.option("--results", type=Path, default=CHECKOUT / "build/suites", help="A directory.")
-def main(suites, gpu, sample, seed, retry, check, timeout, jobs, results):
+def main(suites, gpu, sample, seed, retry, check, kinds, timeout, jobs, results):
+    others = [(each, "*") for each in KINDS if each not in kinds]
+    checker = Check(others, checks_libraries=True) if kinds else Check() if check else None
+    mode = "".join(f"-{each}" for each in kinds or ["check"] * check)
     names, targets = suites.lower().split(","), gpu.split(",")
     if unknown := set(names) - set(SUITES):
         raise click.UsageError(f"no suite {unknown.pop()}; choose from {', '.join(SUITES)}")
@@ -162,13 +173,11 @@ def main(suites, gpu, sample, seed, retry, check, timeout, jobs, results):
         for target in targets:
             find_target(target)
         for name in names:
-            with closing(
-                Journal(directory / f"{name}{'-check' * check}.jsonl", name, seed)
-            ) as journal:
+            with closing(Journal(directory / f"{name}{mode}.jsonl", name, seed)) as journal:
                 if retry:
                     journal.events = without_bad_results(journal.events)
                 reports[name] = run_suite(
-                    name, targets, sample, timeout, Local(jobs), journal, Check() if check else None
+                    name, targets, sample, timeout, Local(jobs), journal, checker
                 )
     except Error as error:
         raise click.ClickException(str(error)) from None

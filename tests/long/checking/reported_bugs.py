@@ -21,6 +21,10 @@ import click
 
 from tests.rocm import CHECKOUT, ROCM, pumice
 
+PACKAGES = {
+    ".cpp": ["librocblas-dev", "librocsolver-dev", "librocfft-dev"],
+    ".f90": ["gfortran", "gcc-offload-amdgcn"],
+}
 LIBRARIES = "-D__HIP_PLATFORM_AMD__", "-lrocblas", "-lrocsolver", "-lrocfft", "-lamdhip64"
 
 
@@ -36,6 +40,7 @@ class Program(NamedTuple):
     def command(self, directory):
         """Builds it, if need be."""
         if self.source.suffix == ".py":
+            subprocess.run([CHECKOUT / "scripts/frameworks", "install", "cupy"], check=True)
             return [CHECKOUT / "scripts/frameworks", "run", "python", self.source]
         path = directory / f"{self.source.stem}-{self.rocm}-{self.target}"
         compiler = {
@@ -56,13 +61,15 @@ class Program(NamedTuple):
         if not path.exists() or path.stat().st_mtime < self.source.stat().st_mtime:
             command = [*ROCM, *compiler, "-w", "-O2", "-g", "-o", path]
             environment = os.environ | {"PUMICE_ROCM": self.rocm}
+            install = [ROCM[0], "install", *PACKAGES.get(self.source.suffix, ())]
+            subprocess.run(install, env=environment, check=True)
             subprocess.run(command, env=environment, cwd=self.source.parent, check=True)
         return [*ROCM, path]
 
     def check(self, directory, *arguments):
         """Its status, its findings, and what it printed."""
         output = directory / f"findings-{os.getpid()}.json"
-        options = ["--gpu", self.target, "--json", output, "--nan-check"]
+        options = ["--gpu", self.target, "--json", output, "--nan-check", "--timeout", "5m"]
         command = [*self.command(directory), *arguments]
         settings = {"environment": {"PUMICE_ROCM": self.rocm}, "cwd": self.source.parent}
         result = pumice("check", *options, "--", *command, **settings)
