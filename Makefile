@@ -75,12 +75,13 @@ checking: .venv/developing
 	    $(BIN)/python -m tests.long.suites $(addprefix --check-only=,wait hazard lane) $(ARGS) || exit; \
 	done
 
-bench: .venv/installed rocm $(PUMICE_POCL)/lib/libOpenCL.so.1
+bench: .venv/developing rocm $(PUMICE_POCL)/lib/libOpenCL.so.1
 	$(BIN)/python -m benchmarks.kernels
 	$(BIN)/python -m benchmarks.overheads
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.python_api
 	$(BIN)/python -m benchmarks.checking
+	$(BIN)/python -m benchmarks.coverage
 	$(BIN)/python -m benchmarks.exact
 
 # Debian's PoCL cannot be installed beside ROCm's OpenCL.

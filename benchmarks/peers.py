@@ -36,8 +36,8 @@ class Peer:
         return json.loads(self.process.stdout.readline() or sys.exit(f"{self.process.args} failed"))
 
 
-def pumice(target, threads, command="run", source=SOURCE):
-    run = [*rocm.PUMICE, command, "--gpu", target, "--threads", threads, "--", *rocm.ROCM]
+def pumice(target, threads, command="run", *options, source=SOURCE):
+    run = [*rocm.PUMICE, command, *options, "--gpu", target, "--threads", threads, "--", *rocm.ROCM]
     return Peer([*run, "python3", HOST, "opencl", "libOpenCL.so.1", source])
 
 
