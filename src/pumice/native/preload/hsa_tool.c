@@ -25,22 +25,23 @@ static void store(struct amd_signal *signal, int64_t value)
         eventcount_advance(signal_wakeup(signal));
 }
 
+/* The timeout is in ticks of the system's clock, which the driver gives as nanoseconds. */
 static int64_t wait(struct amd_signal *signal, uint32_t condition, int64_t reference,
                     uint64_t timeout, uint32_t how)
 {
     if (!condition_holds(condition, signal->value, reference))
         pool_expect_work(); /* for a copy engine, whose doorbell makes no sound */
-    if (how != WAIT_ACTIVE || timeout != UINT64_MAX)
+    if (how != WAIT_ACTIVE)
         return real_wait(signal, condition, reference, timeout, how);
     for (uint64_t start = nanoseconds();;) {
         uint32_t seen = signal_wakeup(signal)->count;
         int64_t value = signal->value;
-        if (condition_holds(condition, value, reference))
-            return value;
         uint64_t waited = nanoseconds() - start;
+        if (condition_holds(condition, value, reference) || waited >= timeout)
+            return value;
         if (waited >= SPIN || !give_way())
             eventcount_await(signal_wakeup(signal), seen,
-                             MIN(8 * MAX(waited, SPIN), LONGEST_SLEEP));
+                             MIN(8 * MAX(waited, SPIN), MIN(LONGEST_SLEEP, timeout - waited)));
     }
 }
 
