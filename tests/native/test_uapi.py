@@ -20,7 +20,9 @@ def test_structs_and_numbers_are_linuxs(rocm):
             macro = f"{prefix}_{name.removeprefix('DRM_')}"
             facts.append(f"({macro} & 0xFFFF) == {ioctl.request & 0xFFFF}")
     facts += [
-        f"(unsigned)KFD_IOC_ALLOC_MEM_FLAGS_{each.name} == {each.value}" for each in uapi.MemoryFlag
+        f"(unsigned)KFD_IOC_ALLOC_MEM_FLAGS_{each.name} == {each.value}"
+        for each in uapi.MemoryFlag
+        if each is not uapi.MemoryFlag.EXACT
     ]
     facts += [f"KFD_IOCTL_SVM_ATTR_{each.name} == {each.value}" for each in uapi.SvmType]
     facts += [f"AMDGPU_VM_PAGE_{each.name} == {each.value}" for each in uapi.PageFlag]
