@@ -3,7 +3,7 @@
 #include "client.h"
 
 /* A signal event's id is its slot in the event page. The other kinds come after those. */
-enum { SLOTS = 4096, EVENTS = SLOTS + 1024, MOST_AWAITED = 1 << 16 };
+enum { SLOTS = 4096, EVENTS = SLOTS + 1024, MOST_AWAITED = 1 << 16, MOST_REPEATS = 4 };
 static const uint64_t idle_slot = -1;
 
 LOCK(lock);
@@ -112,6 +112,25 @@ static int count_fired(const struct kfd_event_data *data, const uint64_t *ages, 
     return total;
 }
 
+/* ROCr 7 can keep asking with ages that are out of date, which are answered at once. That thread
+ * would take a core from the kernels, so it gets its answer when there is news, or a little later.
+ */
+static void slow_down_spinning(const struct kfd_event_data *data, uint32_t count)
+{
+    static __thread uint64_t last_sum, repeats;
+    uint64_t sum = 0;
+    for (uint32_t i = 0; i < count; i++)
+        sum += events[data[i].event_id].age + ((uint64_t)data[i].event_id << 32);
+    repeats = sum == last_sum ? repeats + 1 : 0;
+    last_sum = sum;
+    if (repeats < MOST_REPEATS)
+        return;
+    uint32_t seen = fired.count;
+    pthread_mutex_unlock(&lock);
+    eventcount_await(&fired, seen, MILLISECOND);
+    pthread_mutex_lock(&lock);
+}
+
 static int sleep_until_fired(struct kfd_ioctl_wait_events_args *args,
                              const struct kfd_event_data *data, const uint64_t *ages)
 {
@@ -146,6 +165,8 @@ static int wait_for(struct kfd_ioctl_wait_events_args *args, struct kfd_event_da
         event->is_set &= !event->resets_itself;
         event->waiters++;
     }
+    if (args->timeout && count_fired(data, ages, args->num_events) > 0)
+        slow_down_spinning(data, args->num_events);
     int result = sleep_until_fired(args, data, ages);
     for (uint32_t i = 0; i < args->num_events; i++) {
         struct kfd_event *event = &events[data[i].event_id];
