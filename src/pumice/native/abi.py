@@ -67,7 +67,7 @@ class Op(Structure):
 
 class Block(Structure):
     _fields_ = (
-        *fields(c_uint32, "first count next target"),
+        *fields(c_uint32, "first count next target cost"),
         ("is_return_point", c_uint16),
         *fields(c_uint8, "awaits_others polls"),
     )
@@ -214,12 +214,16 @@ class Layout(Structure):
     _fields_ = (("count", c_uint32), ("strides", c_uint32 * LANE_BITS * 3))
 
 
+HEAT_COLD, HEAT_WARM, HEAT_HOT = range(3)
+WARM_STEPS = 4
+
+
 class BlockProfile(Structure):
     _fields_ = fields(c_uint32, "runs partial refused")
 
 
 class Profile(Structure):
-    _fields_ = (("key", CodeKey), ("unit", UnitHeader), ("layout", Layout), ("is_hot", c_uint32))
+    _fields_ = (("key", CodeKey), ("unit", UnitHeader), ("layout", Layout), ("heat", c_uint32))
 
 
 class Fault(IntEnum):

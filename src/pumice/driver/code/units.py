@@ -133,8 +133,10 @@ def version(call: Call, message: abi.Message, payload: bytes) -> bytes:
     if config.tier == abi.Tier.COMPILED:
         assumed = speculation.unprofiled(profile, head.unit.entry_block, config.stress)
         return translator.version_with(source, layout, assumed)
-    if not head.is_hot:
+    if head.heat == abi.HEAT_COLD:
         return translator.latest_version(source, layout)
+    if head.heat == abi.HEAT_WARM and translator.warm(source, layout) < abi.WARM_STEPS:
+        return b""
     try:
         return translator.next_version(source, layout, profile)
     except Error as error:

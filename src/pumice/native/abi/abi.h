@@ -153,6 +153,7 @@ struct op {
 
 struct block {
     uint32_t first, count, next, target;
+    uint32_t cost; /* in the first tier, as so many plain instructions */
     uint16_t is_return_point;
     uint8_t awaits_others, polls;
 };
@@ -313,12 +314,16 @@ struct block_profile {
     uint32_t refused;       /* those that compiled code could have taken, but for its facts */
 };
 
+/* Why a version is asked for. A cold unit only takes one from the cache. A warm one has done
+ * another of the WARM_STEPS towards being hot, and those of earlier runs count too. */
+enum { HEAT_COLD, HEAT_WARM, HEAT_HOT, WARM_STEPS = 4 };
+
 /* Followed by a block_profile for each block, each op's failed guards, then the code. */
 struct profile {
     struct code_key key;
     struct unit_header unit;
     struct layout layout;
-    uint32_t is_hot; /* if not, only a version that is in the cache is wanted */
+    uint32_t heat;
 };
 
 enum fault {

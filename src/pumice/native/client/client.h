@@ -17,10 +17,10 @@ bool test_file_append(const char *name, const void *data, size_t size);
 enum connection {
     CONNECTION_IOCTL,
     CONNECTION_CODE,
-    CONNECTION_COMPILER,
     CONNECTION_RESTORE,
     CONNECTION_REPORT,
-    CONNECTIONS
+    CONNECTION_COMPILER, /* the first of several */
+    CONNECTIONS = CONNECTION_COMPILER + 4
 };
 
 struct reply {

@@ -22,7 +22,9 @@ struct variant {
     struct variant *next, *next_to_compile;
     struct block_profile *blocks;
     uint32_t *guard_failures;
-    uint64_t threshold;
+    uint64_t threshold; /* of heat, at which to think of compiling again */
+    uint64_t patience;  /* a factor of that, which grows each time */
+    uint64_t length;    /* the instructions that have been seen to run */
     _Atomic bool is_compiling;
     alignas(64) uint64_t heat, work; /* instructions run in the first tier, and in the second */
 };

@@ -1,4 +1,4 @@
-/* When a unit is worth compiling, and the thread that waits for it while the first tier runs on. */
+/* When a unit is worth compiling, and the threads that wait for it while the first tier runs on. */
 #include "code.h"
 
 enum {
@@ -15,12 +15,12 @@ LOCK(lock);
 LOCK(waiting_lock);
 static struct variant *waiting;
 static struct eventcount wanted;
-static bool has_thread;
+static uint32_t threads, idle_threads;
 
 static void forget_compiler(void)
 {
     waiting = NULL;
-    has_thread = false;
+    threads = idle_threads = 0;
 }
 AFTER_FORK(forget_compiler)
 
@@ -32,7 +32,7 @@ static size_t profile_size(const struct unit_header *header)
 static void restart_profile(struct variant *variant)
 {
     memset(variant->blocks, 0, profile_size(variant->unit->header));
-    variant->heat = variant->work = 0;
+    variant->heat = variant->work = variant->threshold = 0;
 }
 
 static void install(struct variant *variant, struct version_header *header)
@@ -49,39 +49,52 @@ static void install(struct variant *variant, struct version_header *header)
     variant->version = version;
 }
 
-static void request_version(struct variant *variant, bool is_hot)
+static void request_version(struct variant *variant, enum connection connection, uint32_t heat)
 {
     const struct unit *unit = variant->unit;
     size_t counts = profile_size(unit->header);
     struct message request = {REQUEST_VERSION,
                               .length = sizeof(struct profile) + counts + unit->header->code_size};
     struct profile *profile = allocate(request.length);
-    *profile = (struct profile){unit->key, *unit->header, variant->layout, is_hot};
+    *profile = (struct profile){unit->key, *unit->header, variant->layout, heat};
     memcpy(mempcpy(profile + 1, variant->blocks, counts), unit->code, unit->header->code_size);
-    struct reply reply =
-        ask_driver(is_hot ? CONNECTION_COMPILER : CONNECTION_CODE, request, profile);
+    struct reply reply = ask_driver(connection, request, profile);
     free(profile);
     if (reply.length)
         install(variant, reply.data);
     else
         free(reply.data);
-    restart_profile(variant);
-    if (is_hot)
-        variant->threshold *= reply.length ? 2 : 16;
+    if (heat == HEAT_HOT)
+        variant->patience *= reply.length ? 2 : 16;
+    if (heat == HEAT_HOT || reply.length)
+        restart_profile(variant);
 }
 
-static void compile_waiting(void *unused)
+/* Only the blocks that have run are compiled. */
+static uint64_t heat_to_compile(struct variant *variant)
 {
-    (void)unused;
-    for (;;) {
+    const struct unit *unit = variant->unit;
+    uint64_t length = 0;
+    for (uint32_t n = 0; n < unit->header->block_count; n++)
+        length += variant->blocks[n].runs ? unit->blocks[n].count : 0;
+    variant->length = MAX(variant->length, length);
+    return variant->patience * (LEAST_HEAT + HEAT_PER_INSTRUCTION * variant->length);
+}
+
+static void compile_waiting(void *connection)
+{
+    for (bool is_idle = false;;) {
         uint32_t seen = wanted.count;
         pthread_mutex_lock(&waiting_lock);
         struct variant *variant = waiting;
         if (variant)
             waiting = variant->next_to_compile;
+        idle_threads += !variant - is_idle;
+        is_idle = !variant;
         pthread_mutex_unlock(&waiting_lock);
         if (variant) {
-            request_version(variant, true);
+            bool is_hot = variant->heat >= heat_to_compile(variant);
+            request_version(variant, (uintptr_t)connection, is_hot ? HEAT_HOT : HEAT_WARM);
             variant->is_compiling = false;
         } else {
             eventcount_await(&wanted, seen, 0);
@@ -89,10 +102,18 @@ static void compile_waiting(void *unused)
     }
 }
 
+/* Whether it is hot, or with no version yet has come a step nearer to that. */
+static bool is_due(struct variant *variant)
+{
+    uint64_t hot = heat_to_compile(variant), step = variant->version ? hot : hot / WARM_STEPS;
+    variant->threshold = MIN((variant->heat / step + 1) * step, hot);
+    return variant->heat >= step;
+}
+
 void variant_heat(struct variant *variant, uint32_t instructions)
 {
     if (settings.tier != TIER_AUTO || variant->is_compiling ||
-        (variant->heat += instructions) < variant->threshold)
+        (variant->heat += instructions) < variant->threshold || !is_due(variant))
         return;
     if (variant->work / WORK_PER_HEAT > variant->heat) {
         restart_profile(variant);
@@ -103,9 +124,11 @@ void variant_heat(struct variant *variant, uint32_t instructions)
     pthread_mutex_lock(&waiting_lock);
     variant->next_to_compile = waiting; /* the newest first: older ones may have finished */
     waiting = variant;
-    if (!has_thread)
-        start_thread("pumice-compile", compile_waiting, NULL);
-    has_thread = true;
+    uintptr_t connection = CONNECTION_COMPILER + threads;
+    if (!idle_threads && threads < settings.threads && connection < CONNECTIONS) {
+        start_thread("pumice-compile", compile_waiting, (void *)connection);
+        threads++;
+    }
     pthread_mutex_unlock(&waiting_lock);
     eventcount_advance(&wanted);
 }
@@ -128,12 +151,11 @@ struct variant *variant_find(struct unit *unit, const struct layout *layout)
     if (!(variant = variant_look_up(unit, layout))) {
         if (!(variant = aligned_alloc(alignof(struct variant), sizeof *variant)))
             fatal("out of memory");
-        *variant = (struct variant){unit, .layout = *layout, .next = unit->variants};
+        *variant = (struct variant){unit, .layout = *layout, .next = unit->variants, .patience = 1};
         variant->blocks = allocate(profile_size(unit->header));
         variant->guard_failures = (void *)(variant->blocks + unit->header->block_count);
-        variant->threshold = LEAST_HEAT + (uint64_t)HEAT_PER_INSTRUCTION * unit->header->op_count;
         if (settings.tier != TIER_THREADED)
-            request_version(variant, false);
+            request_version(variant, CONNECTION_CODE, HEAT_COLD);
         unit->variants = variant;
     }
     return variant;

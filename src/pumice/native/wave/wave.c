@@ -3,6 +3,7 @@
 
 enum {
     JUMP_COST = 16,
+    DEOPTIMIZATION_COST = 40,
     ENOUGH_RUNS = 4096, /* of a block: beyond that, counting would only make the workers contend */
 };
 
@@ -94,7 +95,7 @@ static enum exit run_threaded(struct worker *worker, struct wave *wave, bool may
         if (wave->tallies)
             tally_block(&wave->tallies[wave->block], exec,
                         exit == EXIT_BRANCH ? 0 : wave_exec(wave));
-        if ((worker->heat += block->count) > CREDIT_STEP) {
+        if ((worker->heat += block->cost) > CREDIT_STEP) {
             variant_heat(variant, worker->heat);
             worker->heat = 0;
         }
@@ -111,9 +112,10 @@ static enum exit run_threaded(struct worker *worker, struct wave *wave, bool may
 }
 
 /* What is left to do after compiled code has deoptimized or yielded. */
-static void account(struct wave *wave, enum exit exit)
+static void account(struct worker *worker, struct wave *wave, enum exit exit)
 {
     struct variant *variant = wave->variant;
+    worker->heat += exit == EXIT_DEOPTIMIZE ? DEOPTIMIZATION_COST : 0;
     if (exit == EXIT_DEOPTIMIZE && wave->guard_site >= 0 &&
         variant->guard_failures[wave->guard_site] < ENOUGH_RUNS)
         variant->guard_failures[wave->guard_site]++;
@@ -171,7 +173,7 @@ enum exit wave_go_on(struct worker *worker, struct wave *wave, enum exit exit)
 {
     for (;;) {
         if (wave->version)
-            account(wave, exit);
+            account(worker, wave, exit);
         if (exit == EXIT_YIELD && wave->variant->unit->blocks[wave->block].polls)
             return EXIT_SLEEP; /* so that the workgroups that it waits for are started */
         if (exit == EXIT_END || exit == EXIT_BARRIER || exit == EXIT_YIELD)

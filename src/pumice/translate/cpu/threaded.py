@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pumice.isa.instruction import Form
 from pumice.native import abi
 from pumice.semantics.graph import Graph
-from pumice.semantics.ssa import Exit, Op
+from pumice.semantics.ssa import ACCESSES, Exit, Op
 from pumice.translate.checks import unit_of
 from pumice.translate.cpu.block import INSTRUCTION, BlockWriter
 from pumice.translate.cpu.frame import Frame
@@ -41,6 +41,14 @@ def _handlers_of(machine: Machine, mode: FixedMode) -> Callable[[Form], tuple[in
     return named
 
 
+@cache
+def _cost(machine: Machine, form: Form) -> int:
+    """Roughly how long its handler takes."""
+    meaning = template(machine, form)
+    accesses = sum(node.op in ACCESSES for node in meaning.nodes)
+    return 1 + len(meaning.nodes) // 30 + 5 * accesses + 40 * (Op.MATRIX in meaning.ops)
+
+
 @lru_cache(maxsize=1)  # the handlers are asked for next
 def encode(source: Source) -> tuple[bytes, dict[int, Handler]]:
     """An `abi.UnitHeader` with its ops and blocks, and the handlers that they name."""
@@ -62,6 +70,7 @@ def encode(source: Source) -> tuple[bytes, dict[int, Handler]]:
                 count=len(block.instructions),
                 next=block.next or 0,
                 target=block.target or 0,
+                cost=sum(_cost(unit.machine, each.form) for each in block.instructions),
                 is_return_point=block.index in returns,
                 awaits_others=block.awaits_others,
                 polls=block.polls,

@@ -118,6 +118,13 @@ class Translator:
         cached = self._cache.get(self._version_key(source, layout))
         return cached[1] if cached else b""
 
+    def warm(self, source: Source, layout: Layout) -> int:
+        """Count a step towards compiling, and give how many all runs have taken."""
+        key = "steps", *self._version_key(source, layout)
+        steps: int = (self._cache.get(key) or 0) + 1
+        self._cache.put(key, steps)
+        return steps
+
     def next_version(self, source: Source, layout: Layout, profile: Profile) -> bytes:
         """Nothing, if the profile has nothing new to teach."""
         key = self._version_key(source, layout)

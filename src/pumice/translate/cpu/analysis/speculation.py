@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pumice.translate.requests import Assumptions
 
-_RARELY = 16  # a block may meet a partial EXEC once in this many runs and still assume a full one
+_RARELY = 64  # a block may meet a partial EXEC once in this many runs and still assume a full one
 _NOISE = 64  # this much rarer than the worst failure, a failure is not worth a change
 
 
