@@ -84,7 +84,7 @@ struct dispatch {
 
 struct workgroup {
     alignas(64) char first_fields[offsetof(struct wave, pages)]; /* what its waves start with */
-    uint32_t sgprs[START_SGPRS], mode[3];
+    uint32_t mode[3];
     struct workgroup *next;
     char *lds;
     uint32_t lds_used; /* it is zero from here on */

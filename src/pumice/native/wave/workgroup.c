@@ -5,6 +5,13 @@ enum { BARRIER_COST = 8 };
 enum { PATIENCE = 3 }; /* a wave that yields this often may be waiting for the one that is ahead */
 enum { IN_TTMPS = TTMP8, USUAL_SGPRS = 24 /* that a wave can start with, before gfx12 */ };
 
+#define UPDATE(place, value)                                                                       \
+    do {                                                                                           \
+        __typeof__(place) wanted = (value);                                                        \
+        if ((place) != wanted)                                                                     \
+            (place) = wanted;                                                                      \
+    } while (0)
+
 struct observer observer;
 struct scheduler scheduler;
 struct counters *counters;
@@ -17,6 +24,8 @@ static void *map_sparse(size_t size)
     return memory;
 }
 
+/* Waves copy this in wide pieces. A load of that kind has to wait for narrow stores to it, and
+ * those for all of the last wave's. So only what differs from the last workgroup is written. */
 static void prepare_start(struct workgroup *workgroup, const struct dispatch *dispatch)
 {
     const struct kernel *kernel = &dispatch->kernel->kernel;
@@ -24,22 +33,24 @@ static void prepare_start(struct workgroup *workgroup, const struct dispatch *di
         atomic_load_explicit(&dispatch->variant->version, memory_order_acquire);
     bool has_ramps = workgroup->shape == &dispatch->shape && dispatch->shape.layout.count;
     struct wave *model = (void *)workgroup->first_fields;
-    model->entry = dispatch->variant->unit->key.address;
-    model->lds = workgroup->lds;
-    model->variant = dispatch->variant;
-    model->version = version && version->starts_plainly && has_ramps ? version : NULL;
-    model->lds_size = dispatch->lds_size;
-    model->scratch_size = dispatch->scratch_size;
-    model->size = kernel->wave_size;
-    model->block = dispatch->entry_block;
-    model->budget = wave_budget(current_worker);
+    UPDATE(model->entry, dispatch->variant->unit->key.address);
+    UPDATE(model->lds, workgroup->lds);
+    UPDATE(model->variant, dispatch->variant);
+    UPDATE(model->version, version && version->starts_plainly && has_ramps ? version : NULL);
+    UPDATE(model->lds_size, dispatch->lds_size);
+    UPDATE(model->scratch_size, dispatch->scratch_size);
+    UPDATE(model->size, kernel->wave_size);
+    UPDATE(model->block, dispatch->entry_block);
+    UPDATE(model->budget, wave_budget(current_worker));
+    UPDATE(workgroup->mode[0], kernel->mode & 15);
+    UPDATE(workgroup->mode[1], kernel->mode >> 4 & 15);
+    UPDATE(workgroup->mode[2], kernel->mode & ~0xFFu);
+}
 
-    memcpy(workgroup->sgprs, dispatch->sgprs, sizeof workgroup->sgprs);
-    for (int axis = 0; axis < 3; axis++)
-        workgroup->sgprs[kernel->workgroup_id[axis]] = workgroup->id[axis];
-    memcpy(workgroup->mode,
-           (uint32_t[]){kernel->mode & 15, kernel->mode >> 4 & 15, kernel->mode & ~0xFFu},
-           sizeof workgroup->mode);
+/* One at a time, as they were stored. */
+INLINE void copy_id(uint32_t to[3], const volatile uint32_t from[3])
+{
+    to[0] = from[0], to[1] = from[1], to[2] = from[2];
 }
 
 /* The card deals workgroups to its XCCs in turn. */
@@ -65,9 +76,9 @@ struct workgroup *workgroup_create(struct worker *worker, struct dispatch *dispa
     workgroup->lds_used = dispatch->lds_size;
 
     const struct kernel *kernel = &dispatch->kernel->kernel;
-    memcpy(workgroup->id, id, sizeof workgroup->id);
+    copy_id(workgroup->id, id);
     SCHEDULE(choose_workgroup, dispatch, workgroup);
-    memcpy(workgroup->cluster_id, workgroup->id, sizeof workgroup->id);
+    copy_id(workgroup->cluster_id, workgroup->id);
     workgroup->place_in_cluster = 0;
     if (dispatch->clusters)
         cluster_enter(dispatch, workgroup);
@@ -124,20 +135,23 @@ static void release_wave(struct worker *worker, struct wave *wave)
 }
 
 INLINE void start_wave(struct wave *wave, const struct workgroup *workgroup,
-                       const struct shape *shape, uint32_t index, uint32_t info_sgpr)
+                       const struct dispatch *dispatch, uint32_t index, uint32_t info_sgpr)
 {
+    const struct shape *shape = workgroup->shape;
     memcpy(wave, workgroup->first_fields, sizeof workgroup->first_fields);
-    uint32_t *scalars = memcpy(wave->scalars, workgroup->sgprs, 4 * USUAL_SGPRS);
+    uint32_t *scalars = memcpy(wave->scalars, dispatch->sgprs, 4 * USUAL_SGPRS);
     scalars[info_sgpr] =
         (uint32_t)(index == 0) << INFO_FIRST_SHIFT | index << INFO_WAVE_SHIFT | shape->waves;
     /* Before gfx12, for s_get_waveid_in_workgroup and XCC_ID. */
     scalars[TTMP8] = index << WAVE_NUMBER_SHIFT | workgroup->xcc;
     if (info_sgpr == IN_TTMPS) {
-        memcpy(scalars + USUAL_SGPRS, workgroup->sgprs + USUAL_SGPRS, 4 * (NO_SGPR - USUAL_SGPRS));
+        memcpy(scalars + USUAL_SGPRS, dispatch->sgprs + USUAL_SGPRS, 4 * (NO_SGPR - USUAL_SGPRS));
         scalars[TTMP6] = workgroup->place_in_cluster;
         scalars[TTMP7] = workgroup->cluster_id[2] << 16 | (uint16_t)workgroup->cluster_id[1];
         scalars[TTMP9] = workgroup->cluster_id[0];
     }
+    for (int axis = 0; axis < 3; axis++)
+        scalars[dispatch->kernel->kernel.workgroup_id[axis]] = workgroup->id[axis];
     uint64_t exec =
         index + 1 == shape->waves ? shape->last_exec : UINT64_MAX >> (64 - shape->wave_size);
     memcpy(&scalars[EXEC], &exec, sizeof exec);
@@ -189,7 +203,7 @@ static bool start_waves(struct worker *worker, struct workgroup *workgroup)
         uint32_t i = wave_in_turn(workgroup, n);
         workgroup->waves[i] = wave = wave ? wave : take_wave(worker, scratch);
         wave->last_addresses = worker->last_addresses[i];
-        start_wave(wave, workgroup, shape, i, info_sgpr);
+        start_wave(wave, workgroup, worker->dispatch, i, info_sgpr);
         OBSERVE(wave_started, wave, i);
         OBSERVE(unit_entered, wave, EXIT_NEXT);
         enum exit exit = wave_run(worker, wave);

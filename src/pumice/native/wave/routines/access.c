@@ -3,7 +3,8 @@
 #include "spaces.h"
 
 enum direction { LOAD, STORE };
-enum { NEARBY = 8192 };
+enum { NEARBY = 8192, FEW_RUNS = 2 };
+enum { FEW_LANES = 12 }; /* so few are quicker one by one than with a look at the whole wave */
 
 static const uint32_t zeros[MAX_LANES];
 
@@ -90,6 +91,11 @@ INLINE void *move_lanes(struct wave *wave, enum direction direction, struct acce
 /* Copy each run of active lanes at once. */
 static void store_dense(char *memory, const char *buffer, size_t size, uint64_t mask)
 {
+    if (size == 4 && __builtin_popcountll(mask & ~(mask << 1)) > FEW_RUNS) {
+        FOR_EACH_LANE (lane, mask)
+            memcpy(memory + 4 * lane, buffer + 4 * lane, 4);
+        return;
+    }
     while (mask) {
         uint64_t rest = mask & (mask + (mask & -mask)), run = mask ^ rest;
         size_t start = __builtin_ctzll(run) * size;
@@ -136,14 +142,14 @@ INLINE void gather_group(char *buffer, const char *origin, const volatile uint32
 #pragma unroll
     for (size_t n = 0; n < 8; n++)
         dwords[n] = *(uint32_t *)(origin + offsets[start + n]);
-    *(group *)(buffer + 4 * start) = dwords;
+    *(volatile group *)(buffer + 4 * start) = dwords;
 }
 
 /* With no branch for each lane, since masks are hard to predict. */
 INLINE void gather(char *restrict buffer, size_t size, const char *origin, const uint32_t *offsets,
-                   uint64_t mask)
+                   size_t lanes)
 {
-    for (size_t start = __builtin_ctzll(mask) & ~7; start < 64 && mask >> start; start += 8) {
+    for (size_t start = 0; start < lanes; start += 8) {
         if (size == 4) {
             gather_group(buffer, origin, offsets, start);
             continue;
@@ -155,13 +161,18 @@ INLINE void gather(char *restrict buffer, size_t size, const char *origin, const
 }
 
 INLINE void move_window(enum direction direction, char *buffer, size_t size, char *origin,
-                        const uint32_t *offsets, uint64_t mask)
+                        const uint32_t *offsets, uint64_t mask, size_t lanes)
 {
-    if (direction == LOAD)
-        gather(buffer, size, origin, offsets, mask);
-    else
+    if (direction == LOAD) {
+        gather(buffer, size, origin, offsets, lanes);
+    } else if (mask == UINT64_MAX >> (64 - lanes)) {
+#pragma unroll 8
+        for (size_t lane = 0; lane < lanes; lane++)
+            memcpy(origin + ((volatile uint32_t *)offsets)[lane], buffer + lane * size, size);
+    } else {
         FOR_EACH_LANE (lane, mask)
             memcpy(origin + offsets[lane], buffer + lane * size, size);
+    }
 }
 
 /* Lanes that lie close together are mostly followed by the next wave's, as in a sparse matrix. As a
@@ -227,10 +238,12 @@ INLINE void *by_ramp(struct wave *wave, enum direction direction, struct access 
         return memory;
 
     struct window window;
-    if ((access.space == SPACE_LDS || mask == UINT64_MAX >> (64 - wave->size)) &&
+    if ((access.space == SPACE_LDS || direction == STORE ||
+         mask == UINT64_MAX >> (64 - wave->size)) &&
         spread(&window, wave->size, strides) &&
         (memory = window_origin(wave, access.space, access.size, address, &window))) {
-        BY_SIZE(access.size, move_window(direction, buffer, size, memory, window.offsets, mask));
+        BY_SIZE(access.size,
+                move_window(direction, buffer, size, memory, window.offsets, mask, wave->size));
         return buffer;
     }
     uint64_t addresses[MAX_LANES];
@@ -269,7 +282,8 @@ INLINE void *by_lanes(struct wave *wave, enum direction direction, struct access
     if (window.has_one_origin &&
         (memory = window_origin(wave, space, access.size, origin, &window))) {
         look_ahead(memory, &window, wave->size);
-        BY_SIZE(access.size, move_window(direction, buffer, size, memory, window.offsets, mask));
+        BY_SIZE(access.size,
+                move_window(direction, buffer, size, memory, window.offsets, mask, wave->size));
         return buffer;
     }
     uint64_t addresses[MAX_LANES];
@@ -318,21 +332,68 @@ INLINE void *gather_dwords(struct wave *wave, size_t lanes, uint64_t mask, char 
     return buffer;
 }
 
+/* LDS needs no look at pages, and its addresses have no upper half. NULL if a lane is out of range.
+ */
+INLINE void *move_lds(struct wave *wave, enum direction direction, size_t size, size_t lanes,
+                      uint64_t mask, char *buffer, const uint32_t *offsets)
+{
+    group most = 0, uneven = 0,
+          expected = offsets[0] + (group){0, 1, 2, 3, 4, 5, 6, 7} * (uint32_t)size;
+#pragma unroll
+    for (size_t lane = 0; lane < lanes; lane += 8, expected += 8 * (uint32_t)size) {
+        most = __builtin_elementwise_max(most, *(group *)&offsets[lane]);
+        uneven |= *(group *)&offsets[lane] ^ expected;
+    }
+    if (!in_lds(wave, __builtin_reduce_max(most), size))
+        return NULL;
+    if (__builtin_reduce_or(uneven)) {
+        move_window(direction, buffer, size, wave->lds, offsets, mask, lanes);
+        return buffer;
+    }
+    if (direction == STORE)
+        store_dense(wave->lds + offsets[0], buffer, size, mask);
+    return wave->lds + offsets[0];
+}
+
+/* The usual cases, or NULL. */
+INLINE void *move_quickly(struct wave *wave, enum direction direction, struct access access,
+                          size_t size, uint64_t mask, char *buffer, uint64_t base,
+                          const uint32_t *low, const uint32_t *high)
+{
+    if (access.space == SPACE_LDS)
+        return wave->size == 32 ? move_lds(wave, direction, size, 32, mask, buffer, low)
+                                : move_lds(wave, direction, size, 64, mask, buffer, low);
+    if (access.space != SPACE_GLOBAL)
+        return NULL;
+    if ((uint32_t)__builtin_popcountll(mask) <= FEW_LANES * wave->size / MAX_LANES) {
+        FOR_EACH_LANE (lane, mask)
+            move_lane(wave, direction, SPACE_GLOBAL, size, buffer + lane * size,
+                      lane_address(base, low, high, lane), lane);
+        return buffer;
+    }
+    if (direction == STORE || size != 4)
+        return NULL;
+    return wave->size == 32 ? gather_dwords(wave, 32, mask, buffer, base, low, high ?: zeros)
+                            : gather_dwords(wave, 64, mask, buffer, base, low, high ?: zeros);
+}
+
 void *load_lanes(struct wave *wave, struct access access, uint64_t mask, char *buffer,
                  uint64_t base, const uint32_t *low, const uint32_t *high)
 {
     void *data = NULL;
-    if (mask && access.space == SPACE_GLOBAL && access.size == 4)
-        data = wave->size == 32
-                   ? gather_dwords(wave, 32, mask, buffer, base, low, high ? high : zeros)
-                   : gather_dwords(wave, 64, mask, buffer, base, low, high ? high : zeros);
-    return data ? data : load_any_lanes(wave, access, mask, buffer, base, low, high);
+    BY_SIZE(access.size,
+            data = move_quickly(wave, LOAD, access, size, mask, buffer, base, low, high));
+    return data ?: load_any_lanes(wave, access, mask, buffer, base, low, high);
 }
 
 void store_lanes(struct wave *wave, struct access access, uint64_t mask, char *buffer,
                  uint64_t base, const uint32_t *low, const uint32_t *high)
 {
-    by_lanes(wave, STORE, access, mask, buffer, base, low, high);
+    void *data = NULL;
+    BY_SIZE(access.size,
+            data = move_quickly(wave, STORE, access, size, mask, buffer, base, low, high));
+    if (!data)
+        by_lanes(wave, STORE, access, mask, buffer, base, low, high);
 }
 
 void *load_uniform(struct wave *wave, struct access access, uint64_t mask, char *buffer,
