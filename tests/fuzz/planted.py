@@ -50,7 +50,7 @@ FAULTS = [
     (
         "denormal results are always flushed",
         "mode.py",
-        "select(self._keeps_results, value, flush(value, self.format))",
+        "select(self.keeps_results, value, flush(value, self.format))",
         "flush(value, self.format)",
     ),
     (

@@ -198,8 +198,9 @@ def buffer(wave: Operands) -> Accessor:
 
         whole = place.is_in_range(size)
         from_buffer = [select(whole, dword, 0) for dword in linear(0, size, whole, data)]
+        none_straddle = wave.ballot(place.is_in_range(4 + lost) & ~whole).eq(0).apply(Op.SHORTCUT)
         for n in range(0 if op is Op.ATOMIC else size // 4 - 1):  # for lanes that reach the end
-            inside = place.is_in_range(4 * n + 4 + lost) & ~whole
+            inside = place.is_in_range(4 * n + 4 + lost) & ~whole & ~none_straddle
             for dword in linear(4 * n, 4, inside, data[n : n + 1]):
                 from_buffer[n] = select(inside, dword, from_buffer[n])
         return [select(private, *each) for each in zip(from_scratch, from_buffer, strict=True)]

@@ -68,17 +68,17 @@ class Arithmetic:
         shift = 0 if format is F32 else 2
         self._rounding = wave.scalar(state.ROUNDING).field(shift, 2)
         self._keeps_inputs = wave.scalar(state.DENORMALS).bit(shift)
-        self._keeps_results = wave.scalar(state.DENORMALS).bit(shift + 1)
+        self.keeps_results = wave.scalar(state.DENORMALS).bit(shift + 1)
         self.ieee = wave.scalar(state.MODE_FLAGS).bit(state.IEEE_BIT)
         self._clamps_nan = wave.scalar(state.MODE_FLAGS).bit(state.DX10_CLAMP_BIT)
         self.clamps_overflow = wave.scalar(state.MODE_FLAGS).bit(state.FP16_OVFL_BIT)
-        self._scales = ~self.ieee & (wave.truth(True) if flushes else ~self._keeps_results)
+        self._scales = ~self.ieee & (wave.truth(True) if flushes else ~self.keeps_results)
         self.quiets = self.ieee
         if wave.target.generation >= Generation.GFX12:  # where they are no longer a choice
             self.ieee = wave.truth(False)
             self._clamps_nan = self._scales = self.quiets = wave.truth(True)
         if flushes is not None:
-            self._keeps_results = wave.truth(not flushes)
+            self.keeps_results = wave.truth(not flushes)
         if flushes:
             self._keeps_inputs = wave.truth(False)
 
@@ -111,9 +111,7 @@ class Arithmetic:
     def _flushed(self, value: Value, witness: Value, scale: int = 1) -> Value:
         """A result that has been rounded as a denormal no longer tells, but its double does."""
         zero = copy_sign(value.like(0), value)
-        return select(
-            self._keeps_results, value, select(self._is_tiny(witness, scale), zero, value)
-        )
+        return select(self.keeps_results, value, select(self._is_tiny(witness, scale), zero, value))
 
     def _scaled(self, value: Value, omod: int) -> Value:
         rounded = from_half(self._half(value)) if self.format is F16 else value

@@ -114,7 +114,9 @@ class Op(StrEnum):
     TAINT = auto()  # which may have the block redone; else it gives the number of an origin
 
     ESTIMATE = auto()  # (result, x) ["rcp", "sqrt" or "rsq"]: or any other result within 1 ULP
+    NAMED = auto()  # (result, operands...) [the function, which the host may have]: the result
     LIKELY = auto()  # (bool): itself, and worth a guard
+    SHORTCUT = auto()  # (bool): false will do, but it is worth a guard that it is true
     REQUIRE = auto()  # (bool): where it is false, Pumice lacks this use of the instruction
     LEAVE = auto()  # (bool) [Exit], after the instruction's writes
 
@@ -124,6 +126,7 @@ class Op(StrEnum):
     VGPR_MSBS = auto()  # (the upper bits of VGPRs' numbers in what follows)
 
     # Only translation makes these.
+    LDEXP = auto()  # (value, power of two)
     RAMP = auto()  # (base, a stride for each bit of the lane number)
     TABLE = auto()  # [a constant for each lane]
     ASSUME = auto()  # (value, bool) [guard site]

@@ -49,6 +49,12 @@ class Evaluation:
     def likely(self, condition: Node) -> Node:
         return condition
 
+    def shortcut(self, condition: Node) -> Node:
+        return self.graph.const(Type.BOOL, 0)
+
+    def named(self, function: str, result: Node, *operands: Node) -> Node:
+        return result
+
     def estimate(self, function: str, result: Node, argument: Node) -> Node:
         return result
 
@@ -70,6 +76,10 @@ class Evaluation:
                 return self.vector(args[0], node.detail)
             if op is Op.LIKELY:
                 return self.likely(args[0])
+            if op is Op.SHORTCUT:
+                return self.shortcut(args[0])
+            if op is Op.NAMED:
+                return self.named(node.detail, *args)
             if op is Op.ESTIMATE:
                 return self.estimate(node.detail, *args)
             if op is Op.NEXT_PC and place:

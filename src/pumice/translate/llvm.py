@@ -5,7 +5,7 @@ Strings are some twenty times quicker to build than `llvmlite.ir` objects.
 
 import struct
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from itertools import count
+from itertools import count, product
 from typing import NamedTuple
 
 from pumice.semantics.graph import Graph
@@ -13,6 +13,7 @@ from pumice.semantics.ssa import BITS, Node, Op, Type, needed_by
 from pumice.semantics.values import Value
 
 NAMES = {Type.BOOL: "i1", Type.I32: "i32", Type.I64: "i64", Type.F32: "float", Type.F64: "double"}
+ATTRIBUTES = 'nounwind "no-builtins" "min-legal-vector-width"="512"'
 _TYPES = {name: type for type, name in NAMES.items()}
 
 _INSTRUCTIONS = {
@@ -91,7 +92,7 @@ class Function:
                 f"{result.type if result else 'void'} {name}({', '.join(map(str, parameters))})"
             )
             body = "\n".join((*self.lines, f"ret {result or 'void'}"))
-            text = f"define private {signature} nounwind {{\n{body}\n}}\n"
+            text = f"define private {signature} {ATTRIBUTES} {{\n{body}\n}}\n"
             self._subroutines[key] = Typed("ptr", name), text
             self.lines, self.label = outer
         return self._subroutines[key][0]
@@ -147,6 +148,10 @@ class Function:
         result = type_name(element, value.lanes)
         return self.let(element, f"{name} {value} to {result}", value.lanes)
 
+    def pair(self, low: Typed, high: Typed) -> Typed:
+        upper = self.op("shl", self.cast("zext", high, "i64"), 32)
+        return self.op("or", self.cast("zext", low, "i64"), upper)
+
     def select(self, condition: Typed, a: Typed, b: Typed) -> Typed:
         return self.let(a.element, f"select {condition}, {a}, {b}", a.lanes)
 
@@ -188,6 +193,13 @@ class Function:
         a, b = self.concatenate(vectors[:half]), self.concatenate(vectors[half:])
         return self.shuffle(a, b, range(2 * a.lanes))
 
+    def vector_of(self, values: Sequence[Typed]) -> Typed:
+        vector = Typed(values[0].element, "poison", len(values))
+        for lane, value in enumerate(values):
+            text = f"insertelement {vector}, {value}, i32 {lane}"
+            vector = self.let(value.element, text, len(values))
+        return vector
+
     def splat(self, value: Typed, lanes: int) -> Typed:
         vector = type_name(value.element, lanes)
         one = self.let(value.element, f"insertelement {vector} poison, {value}, i32 0", lanes)
@@ -196,17 +208,24 @@ class Function:
 
     def evaluate(self, function: Callable[..., Value], args: Sequence[Typed]) -> Typed:
         """A pure function from `semantics/`, of scalars or of vectors of one length."""
+        return self.evaluate_each(function, [args])[0]
+
+    def evaluate_each(
+        self, function: Callable[..., Value], cases: Sequence[Sequence[Typed]]
+    ) -> list[Typed]:
+        """The cases take each step in turn, so that the host can overlap them."""
         graph = Graph()
-        values = {
-            graph.make(Op.OPERAND, _TYPES[arg.element], detail=n): arg for n, arg in enumerate(args)
-        }
-        result = function(*(Value(graph, node) for node in values)).node
-        for node in needed_by([result]):
+        operands = [
+            graph.make(Op.OPERAND, _TYPES[arg.element], detail=n) for n, arg in enumerate(cases[0])
+        ]
+        result = function(*(Value(graph, node) for node in operands)).node
+        all_values = [dict(zip(operands, args, strict=True)) for args in cases]
+        for node, values in product(needed_by([result]), all_values):
             if node.op is Op.CONST:
-                values[node] = constant(node, args[0].lanes)
+                values[node] = constant(node, cases[0][0].lanes)
             elif node.op is not Op.OPERAND:
                 values[node] = self.lower(node, [values[arg] for arg in node.args])
-        return values[result]
+        return [values[result] for values in all_values]
 
     def lower(self, node: Node, args: Sequence[Typed]) -> Typed:
         """A pure, lanewise node, on scalars or on vectors of any one length."""
@@ -245,8 +264,7 @@ class Function:
                 text = f"bitcast {interleaved} to {type_name(element, first.lanes)}"
                 return self.let(element, text, first.lanes)
             case Op.PAIR:
-                low, high = (self.cast("zext", arg, element) for arg in args)
-                return self.op("or", low, self.op("shl", high, 32))
+                return self.pair(*args)
             case Op.CARRY:
                 total = self.op("add", first, args[1])
                 carried = self.op("icmp ult", total, first)

@@ -71,7 +71,7 @@ class Rdna3Half(Adder):
     """Each product loses half a unit, on average, against the accumulator's sign."""
 
     def __call__(self, a: Factors, b: Factors, c: Value) -> Value:
-        return c + super().__call__(a, b, _finite(c) * (-0.75 * _UNIT))
+        return c + super().__call__(a, b, select(abs(c) < math.inf, c * (-0.75 * _UNIT), 0))
 
 
 @dataclass(frozen=True)

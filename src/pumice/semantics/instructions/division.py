@@ -11,6 +11,7 @@ from pumice.semantics.instructions.floating import exponent
 from pumice.semantics.mode import INVALID, quieted
 from pumice.semantics.operands import SOURCES, Operands
 from pumice.semantics.registry import define
+from pumice.semantics.ssa import Op
 from pumice.semantics.values import F16, F32, F64, Format, copy_sign, select
 
 _SCALE = {F32: 2.0**64, F64: 2.0**128}
@@ -37,8 +38,13 @@ def _scale(wave: Operands, format: Format) -> None:
         factor = select(condition, choice, factor)
     fp = wave.arithmetic(format)
     zero = numerator.eq(0) | denominator.eq(0)
-    wave.write(select(zero, INVALID, fp.product(value, factor)), format)
-    wave.write_mask(huge_quotient | tiny_quotient)
+    scaled, is_extreme = (
+        select(zero, INVALID, fp.product(value, factor)),
+        huge_quotient | tiny_quotient,
+    )
+    operands = value, denominator, numerator, is_extreme
+    wave.write(scaled.apply(Op.NAMED, *operands, detail="scale"), format)
+    wave.write_mask(is_extreme)
 
 
 def _last_step(wave: Operands, format: Format) -> None:
@@ -57,7 +63,8 @@ def _last_step(wave: Operands, format: Format) -> None:
     tie = (factor < 1) & abs(lost).eq(smallest * up / 2)
     further = tie & ((lost > 0) & (error > 0) | (lost < 0) & (error < 0))
     step = select(abs(rounded) > abs(result * up), result.bits + 1, result.bits - 1)
-    wave.write(select(further, step.view(format), result), format)
+    result = select(further, step.view(format), result)
+    wave.write(result.apply(Op.NAMED, a, b, c, scaled, detail="fmas"), format)
 
 
 def _fix_up(wave: Operands, format: Format, keeps_high_half: bool = True) -> None:
@@ -77,7 +84,9 @@ def _fix_up(wave: Operands, format: Format, keeps_high_half: bool = True) -> Non
     result = copy_sign(select(d.eq(0) | n.eq(math.inf), math.inf, result), sign)
     result = select(n.eq(d) & (n.eq(0) | n.eq(math.inf)), INVALID, result)
     nan = quieted(select(n.is_nan, numerator, denominator))
-    wave.write(select(n.compare("uno", d), nan, result), format, keeps_high_half, flushes=False)
+    result = select(n.compare("uno", d), nan, result)
+    result = result.apply(Op.NAMED, quotient, denominator, numerator, detail="fixup")
+    wave.write(result, format, keeps_high_half, flushes=False)
 
 
 for t in (F32, F64):

@@ -41,7 +41,10 @@ def ldexp(value: Value, power: Value, fp: Arithmetic | None = None) -> Value:
 def _ldexp(fp: Arithmetic, value: Value, power: Value) -> Value:
     if fp.format is F16:
         return fp.multiply(value, power_of_two(power.max(-64).min(64), F32))
-    return ldexp(value, power, fp)
+    result = ldexp(value, power, fp)
+    if fp.format is F64:
+        return result
+    return select(fp.keeps_results, result.apply(Op.NAMED, value, power, detail="ldexp"), result)
 
 
 def _frexp(value: Value) -> tuple[Value, Value]:

@@ -156,7 +156,9 @@ for name, function in {
     "tanh": _tanh,
 }.items():
     define(f"v_{name}_bf16", _of_bfloat, function=function)
-lanewise("v_rcp_f64", F64, (F64,), lambda fp, x: short_reciprocal(x))
+lanewise(
+    "v_rcp_f64", F64, (F64,), lambda fp, x: short_reciprocal(x).apply(Op.NAMED, x, detail="rcp")
+)
 lanewise("v_sqrt_f64", F64, (F64,), _short(lambda x: x.apply(Op.SQRT)))
 lanewise("v_rsq_f64", F64, (F64,), _short(lambda x: 1 / x.apply(Op.SQRT)))
 

@@ -1,13 +1,16 @@
 """One block as LLVM IR: a whole handler, or a piece of a compiled unit."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
+from functools import reduce
 
 from pumice.native import abi
-from pumice.semantics.ssa import BITS, NOTES, PLACES, Node, Op
+from pumice.semantics.instructions.floating import ldexp
+from pumice.semantics.ssa import BITS, NOTES, Node, Op
+from pumice.semantics.values import I32
 from pumice.translate.cpu.analysis.ramps import lane_offsets
 from pumice.translate.cpu.frame import WAVE, Frame, Loop, Slice
-from pumice.translate.cpu.matrix import multiplier
+from pumice.translate.cpu.matrix import multiplier, result_count
 from pumice.translate.cpu.memory import Accesses
 from pumice.translate.cpu.pages import are_mapped
 from pumice.translate.cpu.schedule import (
@@ -19,7 +22,7 @@ from pumice.translate.cpu.schedule import (
     slices_at_once,
 )
 from pumice.translate.evaluation import Evaluation
-from pumice.translate.llvm import NAMES, Typed, constant, integer
+from pumice.translate.llvm import NAMES, Function, Typed, constant, integer
 
 INSTRUCTION = Typed("ptr", "%instruction")  # a handler's second parameter
 
@@ -36,6 +39,7 @@ class BlockWriter:
         self._on_failure = on_failure
         self._scalars: dict[Node, Typed] = {}
         self._arrays: dict[Node, Typed] = {}
+        self._slices: dict[Node, list[Typed]] = {}  # of arrays that are also still in registers
         self._guarded: set[Node] = set()
         self._accesses = Accesses(
             frame, self.scalar, self._array, evaluation.places, self._go_on_if
@@ -44,9 +48,11 @@ class BlockWriter:
     def write(self) -> None:
         self._frame.reset()
         nodes = self._evaluation.nodes()
+        self._uses = Counter(arg for node in nodes for arg in node.args)
         for phase in schedule(nodes):
             for node in phase.before:
                 self._outside_loop(node)
+            self._write_scalars([node for node in phase.before if node.op is Op.WRITE_SCALAR])
             if phase.arrays or phase.outputs:
                 self._loop(phase)
 
@@ -71,7 +77,7 @@ class BlockWriter:
 
     def _outside_loop(self, node: Node) -> None:
         ir, frame, op = self._ir, self._frame, node.op
-        if op is Op.CONST:
+        if op in (Op.CONST, Op.WRITE_SCALAR):
             return
         if op in (Op.LOAD, Op.STORE, Op.ATOMIC):
             self._accesses.perform(node)
@@ -80,10 +86,6 @@ class BlockWriter:
         elif op in (Op.ASSUME, Op.REQUIRE):
             self._guard(node.args[-1], node.detail)
             self._scalars[node] = self.scalar(node.args[0])
-        elif op is Op.WRITE_SCALAR:
-            number, value = node.args
-            if not (value.op is Op.READ_SCALAR and value.args[0] is number):
-                ir.store(self.scalar(value), self._register(number, abi.SCALARS_OFFSET, 4), align=4)
         elif op is Op.FENCE:
             if not node.detail:  # a workgroup never leaves its thread
                 ir.do("fence seq_cst")
@@ -94,10 +96,8 @@ class BlockWriter:
         elif op is Op.COUNT:
             counter = ir.at(frame.field("counters"), 8 * node.detail)
             ir.store(ir.op("add", ir.load("i64", counter), self.scalar(node.args[0])), counter)
-        elif op is Op.PERMUTE and node.detail:
-            self._arrays[node] = frame.allocate(4 * frame.wave_size)
-            values = ir.load("i32", self._array(node.args[0]), frame.wave_size, align=32)
-            ir.store(ir.shuffle(values, None, node.detail), self._arrays[node], align=32)
+        elif op is Op.PERMUTE and (node.detail or frame.has_masks):
+            self._permute(node)
         elif op in (Op.PERMUTE, Op.PUSH):
             self._arrays[node] = result = frame.allocate(4 * frame.wave_size)
             lanes = integer(frame.wave_size, "i64")
@@ -113,6 +113,28 @@ class BlockWriter:
             self._arrays[node] = ir.at(self._arrays[node.args[0]], offset)
         else:
             self._scalars[node] = self._uniform(node)
+
+    def _write_scalars(self, writes: list[Node]) -> None:
+        """A pair is stored as one, or the host would stall when it is loaded as one."""
+        ir = self._ir
+        values = {
+            number: value
+            for number, value in (each.args for each in writes)
+            if not (value.op is Op.READ_SCALAR and value.args[0] is number)
+        }
+        known = {number.constant: value for number, value in values.items()}
+        for number, value in values.items():
+            data, register = self.scalar(value), self._register(number, abi.SCALARS_OFFSET, 4)
+            is_pair = None not in known and number.detail < abi.RAMPS and number.detail ^ 1 in known
+            if is_pair and number.detail % 2 == 0:
+                high = known[number.detail + 1]
+                if high.op is Op.HIGH and value.op is Op.LOW and high.args == value.args:
+                    data = self.scalar(high.args[0])
+                else:
+                    data = ir.pair(data, self.scalar(high))
+                ir.store(data, register, "volatile", 8)
+            elif not is_pair:
+                ir.store(data, register, align=4)
 
     def _uniform(self, node: Node) -> Typed:
         ir = self._ir
@@ -139,7 +161,19 @@ class BlockWriter:
             case Op.READ_LANE:
                 offset = ir.op("shl", self.scalar(node.args[1]), 2)
                 return ir.load("i32", ir.at(self._array(node.args[0]), offset))
-        return ir.lower(node, [self.scalar(arg) for arg in node.args])
+        return self._lower(node, [self.scalar(arg) for arg in node.args])
+
+    def _lower(self, node: Node, args: list[Typed]) -> Typed:
+        ir = self._ir
+        if node.op is not Op.LDEXP:
+            return ir.lower(node, args)
+        if not (self._frame.has_masks and node.varying):
+            return ir.evaluate(lambda value, power: ldexp(value, power.view(I32)), args)
+        value, power = args[0], ir.cast("sitofp", args[1], "float")
+        options = value, integer(-1, "i16"), integer(4)  # all lanes, and the usual rounding
+        return ir.call(
+            "llvm.x86.avx512.mask.scalef.ps.512", "float", value, power, *options, lanes=16
+        )
 
     def _guard(self, condition: Node, guard_site: int | None) -> None:
         if condition not in self._guarded:
@@ -165,6 +199,25 @@ class BlockWriter:
         if node.op is Op.TAINT:
             self._go_on_if(ir.op("icmp sge", self._scalars[node], 0))
 
+    def _all_slices(self, node: Node) -> list[Typed]:
+        ir, width = self._ir, self._frame.slice_width
+        starts = range(0, 4 * self._frame.wave_size, 4 * width)
+        if node in self._slices:
+            return self._slices[node]
+        return [ir.load("i32", ir.at(self._array(node), start), width) for start in starts]
+
+    def _permute(self, node: Node) -> None:
+        ir, frame, width = self._ir, self._frame, self._frame.slice_width
+        values = self._all_slices(node.args[0])
+        if node.detail:
+            whole, starts = ir.concatenate(values), range(0, frame.wave_size, width)
+            slices = [ir.shuffle(whole, None, node.detail[n : n + width]) for n in starts]
+        else:
+            slices = [_choose(ir, values, each) for each in self._all_slices(node.args[1])]
+        self._arrays[node], self._slices[node] = frame.allocate(4 * frame.wave_size), slices
+        for n, each in enumerate(slices):
+            ir.store(each, ir.at(self._arrays[node], 4 * width * n), align=32)
+
     def _directed_fma(self, node: Node) -> None:
         ir, frame = self._ir, self._frame
         count = frame.wave_size if node.varying else 1
@@ -181,14 +234,23 @@ class BlockWriter:
 
     def _matrix(self, node: Node) -> None:
         ir, frame = self._ir, self._frame
-        results = max(row[0] for row in node.detail.rows) // PLACES + 1
-        self._arrays[node] = result = frame.allocate(8 * BITS[node.type] * results)
+        sums = node.args[: result_count(node.detail)]
+        earlier = sums[0].args[0] if sums[0].op is Op.ELEMENT else node
+        is_chained = self._uses[earlier] == len(sums) and all(
+            (each.op, each.args, each.detail, self._uses[each]) == (Op.ELEMENT, (earlier,), n, 1)
+            for n, each in enumerate(sums)
+        )
+        # A long sum is made in place, so that it stays in the cache.
+        size = 8 * BITS[node.type] * len(sums)
+        result = self._arrays[earlier] if is_chained else frame.allocate(size)
+        self._arrays[node] = result
         arrays = frame.array_of([self._array(arg) for arg in node.args])
-        ir.do(f"call void {multiplier(ir, node, frame.vector_bits).name}({result}, {arrays})")
+        ir.do(f"call void {multiplier(frame, node).name}({result}, {arrays})")
 
     def _loop(self, phase: Phase) -> None:
-        ir, frame = self._ir, self._frame
+        frame = self._frame
         self._vectors: dict[tuple[Node, Slice | None], Typed] = {}
+        self._shared: dict[Node, Typed] = {}
         self._unread = _registers_needed(phase)
         # Finish with each value as soon as it exists, to keep few of them in registers.
         finishing = defaultdict(list)
@@ -203,12 +265,14 @@ class BlockWriter:
                 for lanes in loop.slices:
                     if node in computed:
                         args = [self._vector(arg, lanes) for arg in node.args]
-                        self._vectors[node, lanes] = ir.lower(node, args)
+                        self._vectors[node, lanes] = self._lower(node, args)
                     if node in kept:
                         lanes.store(self._vector(node, lanes), kept[node])
                 for output in finishing.pop(node, ()):
                     self._output(output, loop)
         self._arrays.update(kept)
+        if loop.slices[0].is_unrolled:
+            self._slices |= {node: [self._vector(node, s) for s in loop.slices] for node in kept}
 
     def _output(self, node: Node, loop: Loop) -> None:
         if node.op is Op.BALLOT:
@@ -243,6 +307,8 @@ class BlockWriter:
         ir, element = self._ir, NAMES[node.type]
         if node.op is Op.CONST:
             return constant(node, lanes.width)
+        if node in self._slices and lanes.is_unrolled:
+            return self._slices[node][lanes.offset // lanes.width]
         if node in self._arrays or (node.varying and node.op in ARRAYS):
             return lanes.load(element, self._array(node))
         if not node.varying:
@@ -268,14 +334,34 @@ class BlockWriter:
         base, *strides = node.args
         modulus = 1 << BITS[node.type]
         known = [offset % modulus for offset in lane_offsets([s.constant or 0 for s in strides])]
-        start = self._vector(base, lanes)
-        total = ir.op("add", start, lanes.load(element, ir.table(element, known)))
-        for bit, stride in enumerate(strides):
-            if stride.op is not Op.CONST:
-                has_bit = ir.table(element, [-(lane >> bit & 1) for lane in range(len(known))])
-                term = ir.op("and", self._vector(stride, lanes), lanes.load(element, has_bit))
-                total = ir.op("add", total, term)
-        return total
+        unknown = [bit for bit, stride in enumerate(strides) if stride.op is not Op.CONST]
+
+        def plus(total: Typed, bit: int) -> Typed:
+            has_bit = ir.table(element, [-(lane >> bit & 1) for lane in range(len(known))])
+            term = ir.op("and", self._vector(strides[bit], lanes), lanes.load(element, has_bit))
+            return ir.op("add", total, term)
+
+        # The slices of an iteration share all but the bits that tell them apart.
+        apart = [bit for bit in unknown if lanes.width <= 1 << bit < lanes.step]
+        if node not in self._shared:
+            shared = (bit for bit in unknown if bit not in apart)
+            self._shared[node] = reduce(plus, shared, self._vector(base, lanes))
+        total = self._shared[node]
+        for bit in apart:
+            if lanes.offset >> bit & 1:
+                total = ir.op("add", total, self._vector(strides[bit], lanes))
+        return ir.op("add", total, lanes.load(element, ir.table(element, known)))
+
+
+def _choose(ir: Function, values: list[Typed], sources: Typed) -> Typed:
+    """AVX-512 takes each lane from any of 32."""
+    lower, *upper = (
+        ir.call("llvm.x86.avx512.vpermi2var.d.512", "i32", a, sources, b, lanes=16)
+        for a, b in zip(values[::2], values[1::2], strict=True)
+    )
+    if not upper:
+        return lower
+    return ir.select(ir.op("icmp eq", ir.op("and", sources, 32), 0), lower, *upper)
 
 
 def _registers_needed(phase: Phase) -> list[Node]:

@@ -5,10 +5,11 @@ from contextlib import contextmanager
 from itertools import count
 
 from pumice.native import abi
-from pumice.translate.llvm import Function, Typed, integer
+from pumice.translate.llvm import ATTRIBUTES, Function, Typed, integer
 from pumice.translate.requests import Host
 
 WAVE = Typed("ptr", "%wave")
+REGISTERS = {128: 8, 256: 16, 512: 32}  # the slices that a host holds, by its vectors' bits
 _TEMPORARIES = Typed("ptr", "%temporaries")
 _BYTES = {"i32": 4, "float": 4, "i64": 8, "double": 8}
 
@@ -19,14 +20,14 @@ class Frame:
         self.wave_size = wave_size
         self.vector_bits = host.vector_bits
         self.slice_width = max(8, host.vector_bits // 32)
+        self.has_masks = host.vector_bits == 512
         self.is_in_loop = False  # the block being written
         self.prefetchers = count()
         self._used = self._size = 0
 
     def module(self, second_parameter: Typed) -> str:
-        attributes = 'nounwind "no-builtins" "min-legal-vector-width"="512"'
         return self.ir.module(
-            f"define i32 @run({WAVE}, {second_parameter}) {attributes}",
+            f"define i32 @run({WAVE}, {second_parameter}) {ATTRIBUTES}",
             [f"{_TEMPORARIES.name} = alloca [{self._size} x i8], align 64"],
         )
 
@@ -108,11 +109,12 @@ class Slice:
 
     def __init__(self, loop: Loop, offset: int) -> None:
         self._ir = loop.frame.ir
-        self._vector_bits = loop.frame.vector_bits
+        self._has_masks = loop.frame.has_masks
         self.start = loop.start
         self.step = loop.step
         self.offset = offset
         self.width = loop.frame.slice_width
+        self.is_unrolled = loop.step == loop.frame.wave_size
 
     def within(self, array: Typed, lane_size: int) -> Typed:
         if self.start.name != "0":
@@ -133,7 +135,7 @@ class Slice:
         """This slice's part of a lane mask, as a vector of conditions."""
         ir = self._ir
         mine = ir.op("lshr", mask, ir.cast("trunc", self.start, mask.element))
-        if self._vector_bits == 512:
+        if self._has_masks:
             mine = ir.cast("trunc", ir.op("lshr", mine, self.offset), f"i{self.width}")
             return ir.let("i1", f"bitcast {mine} to <{self.width} x i1>", self.width)
         # The slices share one broadcast, and each moves its lanes' bits up to their signs.

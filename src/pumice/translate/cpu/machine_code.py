@@ -17,6 +17,7 @@ from pumice.translate.requests import Host
 
 _OPTIONS = (
     "-disable-lsr",  # our loops have one counter already, and it would only add registers
+    "-enable-misched=false",  # the order that we write hides latency and saves registers already
     # Together these take half of the time on a large unit, and gain nothing on our code.
     *("-disable-cgp", "-disable-branch-fold", "-disable-post-ra", "-tail-dup-placement=0"),
 )

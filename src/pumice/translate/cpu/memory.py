@@ -1,27 +1,28 @@
 """Loads, stores and atomics on the CPU.
 
 A load becomes a view: a pointer, and how far apart the lanes' data lie from it. For a simple ramp
-that is the memory itself. Otherwise a routine in `native/wave/routines/access.c` packs the data,
-lane after lane, into a temporary. Stores and atomics are packed in the same way before they are
-made.
+that is the memory itself. Otherwise `strided.py` or a routine in `native/wave/routines/access.c`
+packs the data, lane after lane, into a temporary. Stores and atomics are packed in the same way
+before they are made.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial, reduce
 
 from pumice.isa.instruction import signed
 from pumice.native import abi
 from pumice.semantics.atomics import COMPOSITES, TWO_OPERANDS
-from pumice.semantics.ssa import ONES, Access, Node, Op, Space, Watch
+from pumice.semantics.ssa import ONES, Access, Node, Op, Space, Type, Watch
+from pumice.translate.cpu import strided
 from pumice.translate.cpu.analysis.ramps import lane_offsets
 from pumice.translate.cpu.frame import WAVE, Frame, Slice
 from pumice.translate.cpu.prefetch import prefetch
 from pumice.translate.cpu.schedule import array_arguments
 from pumice.translate.cpu.scratch import dwords_at, store_dwords
-from pumice.translate.llvm import Typed, integer
+from pumice.translate.llvm import NAMES, Typed, integer
 
-_GROUP_BITS = 3  # eight lanes are read with one access
-_GROUP = 1 << _GROUP_BITS
+_GROUP_BITS = 3  # at least eight lanes are read with one access
 _WIDEST_WINDOW = 128
 _NULL = Typed("ptr", "null")
 _Stride = int | Typed
@@ -32,7 +33,8 @@ class _View:
     pointer: Typed
     strides: Sequence[_Stride]  # those within a group are constants
     may_fault: bool = False
-    windows: dict[Slice, list[Typed]] = field(default_factory=dict)
+    group_bits: int = _GROUP_BITS
+    windows: dict[tuple[Slice, int], list[Typed]] = field(default_factory=dict)
 
 
 class Accesses:
@@ -53,6 +55,7 @@ class Accesses:
         self._lane_bits = frame.wave_size.bit_length() - 1
         self._views: dict[Node, _View] = {}
         self._packed: dict[Node, Typed] = {}
+        self._slices: dict[Node, list[Typed]] = {}  # data to store that is still in registers
         self._dwords: dict[Node, list[Typed]] = {}
         self._words: dict[Node, Typed] = {}
         self._clamped: dict[Node | None, Typed] = {}
@@ -72,9 +75,9 @@ class Accesses:
                 self._routine(node, self._buffer(node), Watch.IN_PLACE)
             self._views[node] = view or self._gather(node)
         elif node.op is Op.ATOMIC:
-            self._views[node] = _View(self._routine(node, self._packed[node]), self._dense(node))
+            self._views[node] = _View(self._routine(node, self._data(node)), self._dense(node))
         else:
-            self._store(node, self._packed[node])
+            self._store(node)
 
     def _spill(self, node: Node) -> None:
         frame, mask, offset = self._frame, node.args[0], self._scalar(node.args[2])
@@ -101,22 +104,24 @@ class Accesses:
         if _is_spill(load):
             return lanes.load("i32", self._dwords[load][part.detail])
         view, element, unit = self._views[load], _element(load), min(load.detail.size, 4)
-        near = [each for each in view.strides[:_GROUP_BITS] if isinstance(each, int)]
+        if part.type is Type.I64:
+            element, unit = "i64", 8
+        near = [each for each in view.strides[: view.group_bits] if isinstance(each, int)]
         offsets = lane_offsets(near)
         start = min(offsets)
-        if lanes not in view.windows:
+        if (lanes, unit) not in view.windows:
             length = (max(offsets) - start + load.detail.size) // unit
             if view.may_fault and not lanes.offset:
                 self.mark(load)
             # Volatile, so that LLVM cannot tear a 64-bit value by loading its halves apart.
             how = "volatile" if view.may_fault and any(offsets) else ""
-            view.windows[lanes] = [
+            view.windows[lanes, unit] = [
                 ir.load(element, ir.at(pointer, start), length, how)
                 for pointer in self._groups(view, lanes)
             ]
-        order = [(offset - start) // unit + part.detail for offset in offsets]
-        groups = [ir.shuffle(window, None, order) for window in view.windows[lanes]]
-        return ir.cast("zext", ir.concatenate(groups), "i32")
+        order = [(offset - start + 4 * part.detail) // unit for offset in offsets]
+        groups = [ir.shuffle(window, None, order) for window in view.windows[lanes, unit]]
+        return ir.cast("zext", ir.concatenate(groups), NAMES[part.type])
 
     def pack(self, node: Node, lanes: Slice, dwords: list[Typed]) -> None:
         """Lay out a slice of a store's or an atomic's data."""
@@ -135,7 +140,17 @@ class Accesses:
         order = [n * lanes.width + lane for lane in range(lanes.width) for n in range(len(dwords))]
         interleaved = ir.shuffle(ir.concatenate(padded), None, order)
         interleaved = ir.cast("trunc", interleaved, _element(node))
-        ir.store(interleaved, lanes.within(self._packed[node], lane_size))
+        if lanes.is_unrolled:
+            self._slices.setdefault(node, []).append(interleaved)
+        else:
+            ir.store(interleaved, lanes.within(self._packed[node], lane_size))
+
+    def _data(self, node: Node) -> Typed:
+        """The buffer that holds a store's or an atomic's data."""
+        buffer = self._packed[node]
+        for n, data in enumerate(self._slices.get(node, ())):
+            self._ir.store(data, self._ir.at(buffer, n * data.lanes * min(node.detail.size, 4)))
+        return buffer
 
     def mark(self, node: Node) -> None:
         """Say which instruction is at work, in case it faults. In the first tier, C does."""
@@ -177,8 +192,7 @@ class Accesses:
         """Which of the routines takes this kind of access, and its arguments for it."""
         ir = self._ir
         if node.op is Op.LOAD and not node.varying:
-            low, high = (ir.cast("zext", self._scalar(arg), "i64") for arg in node.args[2:4])
-            offset = ir.op("or", low, ir.op("shl", high, 32))
+            offset = ir.pair(*map(self._scalar, node.args[2:4]))
             return "uniform", [ir.op("add", self._scalar(node.args[1]), offset)]
         if node.detail.affine:
             start, strides = self._address(node)
@@ -234,17 +248,24 @@ class Accesses:
         if not _is_direct(node):
             return None
         start, strides = self._address(node)
-        near = [stride for stride in strides[:_GROUP_BITS] if isinstance(stride, int)]
-        if (
-            len(near) < _GROUP_BITS
-            or any(stride % min(access.size, 4) for stride in near)
-            or sum(map(abs, near)) + access.size > _WIDEST_WINDOW
-        ):
+        most = self._frame.slice_width.bit_length() - 1
+        bits = next((n for n in (most, _GROUP_BITS) if _fits_window(strides[:n], access.size)), 0)
+        known = _pattern(strides, access.size)
+        if not bits and not known:
             return None
-        if access.space is Space.GLOBAL:
-            return _View(self._global(start), strides, True) if _is_full(node.args[0]) else None
-        pointer = self._lds(start, strides)
-        return pointer and _View(pointer, strides)
+        is_global = access.space is Space.GLOBAL
+        if is_global:
+            pointer = self._global(start) if _is_full(node.args[0]) else None
+        else:
+            pointer = self._lds(start, strides)
+        if pointer is None or bits:
+            return pointer and _View(pointer, strides, is_global, bits)
+        if is_global:
+            self.mark(node)
+        strided.gather(self._frame, buffer := self._buffer(node), pointer, known, access.size)
+        dense = self._dense(node)
+        bits = most if _fits_window(dense[:most], access.size) else _GROUP_BITS
+        return _View(buffer, dense, group_bits=bits)
 
     def _lds(self, start: Node, strides: Sequence[_Stride]) -> Typed | None:
         """LDS reads zeros out of range. It lies between zeroed margins, so a clamp will do."""
@@ -271,8 +292,9 @@ class Accesses:
         """The address of the first lane of each group in a slice."""
         ir, pointer = self._ir, view.pointer
         slice_bits, step_bits = lanes.width.bit_length() - 1, lanes.step.bit_length() - 1
-        first, *others = (*view.strides[step_bits:], 0)[: max(self._lane_bits - step_bits, 1)]
-        if isinstance(first, int) and others == [first << n + 1 for n in range(len(others))]:
+        first, *others = view.strides[step_bits:] or [0]
+        is_even = isinstance(first, int) and others == [first << n + 1 for n in range(len(others))]
+        if is_even and not lanes.is_unrolled:
             pointer = ir.at(pointer, ir.op("mul", ir.op("lshr", lanes.start, step_bits), first))
         else:
             for bit in range(step_bits, self._lane_bits):
@@ -280,45 +302,86 @@ class Accesses:
                 pointer = ir.at(pointer, ir.op("mul", is_set, view.strides[bit]))
         for bit in range(slice_bits, step_bits):
             pointer = ir.at(pointer, view.strides[bit]) if lanes.offset >> bit & 1 else pointer
-        return ir.spread(pointer, view.strides[_GROUP_BITS:slice_bits])
+        return ir.spread(pointer, view.strides[view.group_bits : slice_bits])
 
-    def _store(self, node: Node, buffer: Typed) -> None:
-        """Copy whole groups where all lanes write, side by side; leave the rest to the routine."""
-        ir, access = self._ir, node.detail
+    def _store(self, node: Node) -> None:
+        """In place where the strides allow it and the lanes are in range; else by the routine."""
+        ir, access, mask = self._ir, node.detail, node.args[0]
         if not _is_direct(node):
-            self._routine(node, buffer)
+            self._routine(node, self._data(node))
             return
         start, strides = self._address(node)
         forward = [each for each in strides if isinstance(each, int) and each >= 0]
-        in_lds = access.space is Space.LDS
-        is_dense = strides[:_GROUP_BITS] == self._dense(node)[:_GROUP_BITS]
-        if not is_dense or (in_lds and forward != strides):
-            self._routine(node, buffer)
+        in_lds, known = access.space is Space.LDS, _pattern(strides, access.size)
+        dense = strided.dense_bits(strides, access.size)
+        if (dense < _GROUP_BITS and not known) or (in_lds and forward != strides):
+            self._routine(node, self._data(node))
             return
-        simple = ir.op("icmp eq", self._scalar(node.args[0]), -1)
+        takes_mask = dense >= _GROUP_BITS and self._frame.has_masks and not _is_full(mask)
+        conditions = (
+            [] if takes_mask or _is_full(mask) else [ir.op("icmp eq", self._scalar(mask), -1)]
+        )
         if in_lds:
             offset = ir.cast("zext", self._scalar(start), "i64")
             size = ir.cast("zext", ir.load("i32", self._frame.field("lds_size"), align=4), "i64")
-            fits = ir.op("icmp ule", ir.op("add", offset, sum(forward) + access.size), size)
-            simple = ir.op("and", simple, fits)
+            conditions += [
+                ir.op("icmp ule", ir.op("add", offset, sum(forward) + access.size), size)
+            ]
             pointer = ir.at(ir.load("ptr", self._frame.field("lds"), align=8), offset)
         else:
             pointer = self._global(start)
-        quick, slow, done = (ir.fresh(name) for name in ("copy", "scatter", "stored"))
-        ir.branch(simple, quick, slow)
-        ir.begin(quick)
-        if not in_lds:
             self.mark(node)
-        length = _GROUP * max(access.size // 4, 1)
-        for index, target in enumerate(ir.spread(pointer, strides[_GROUP_BITS:])):
-            data = ir.load(_element(node), ir.at(buffer, index * _GROUP * access.size), length)
-            ir.store(data, target)
-        ir.do(f"br label %{done}")
-        ir.begin(slow)
-        if in_lds or not _is_full(node.args[0]):
-            self._routine(node, buffer)
-        ir.do(f"br label %{done}")
-        ir.begin(done)
+        quick, slow, done = (ir.fresh(name) for name in ("copy", "scatter", "stored"))
+        if conditions:
+            ir.branch(reduce(partial(ir.op, "and"), conditions), quick, slow, likely=True)
+            ir.begin(slow)
+            self._routine(node, self._data(node))
+            ir.do(f"br label %{done}")
+            ir.begin(quick)
+        if dense >= _GROUP_BITS:
+            self._store_groups(node, pointer, strides, self._scalar(mask) if takes_mask else None)
+        else:
+            strided.scatter(self._frame, self._data(node), pointer, known, access.size)
+        if conditions:
+            ir.do(f"br label %{done}")
+            ir.begin(done)
+
+    def _store_groups(
+        self, node: Node, pointer: Typed, strides: Sequence[_Stride], mask: Typed | None
+    ) -> None:
+        ir, size, width = self._ir, node.detail.size, self._frame.slice_width
+        bits = min(strided.dense_bits(strides, size), width.bit_length() - 1)
+        lanes, parts = 1 << bits, max(size // 4, 1)
+        for index, target in enumerate(ir.spread(pointer, strides[bits:])):
+            first = index * lanes
+            if node in self._slices:
+                order = range(first % width * parts, (first % width + lanes) * parts)
+                data = ir.shuffle(self._slices[node][first // width], None, order)
+            else:
+                source = ir.at(self._packed[node], first * size)
+                data = ir.load(_element(node), source, lanes * parts)
+            if mask is None:
+                ir.store(data, target)
+                continue
+            own = ir.cast("trunc", ir.op("lshr", mask, first), f"i{lanes}")
+            active = ir.let("i1", f"bitcast {own} to <{lanes} x i1>", lanes)
+            active = ir.shuffle(active, None, [n // parts for n in range(data.lanes)])
+            ir.call(
+                f"llvm.masked.store.v{data.lanes}{data.element}.p0", "void", data, target, active
+            )
+
+
+def _fits_window(strides: Sequence[_Stride], size: int) -> bool:
+    """Whether these lanes can be loaded as one piece of memory, and then shuffled."""
+    known = [stride for stride in strides if isinstance(stride, int)]
+    is_aligned = not any(stride % min(size, 4) for stride in known)
+    return known == strides and is_aligned and sum(map(abs, known)) + size <= _WIDEST_WINDOW
+
+
+def _pattern(strides: Sequence[_Stride], size: int) -> list[int]:
+    """The strides if `strided.py` can take them, or else none."""
+    known = [stride for stride in strides if isinstance(stride, int)]
+    return known if known == strides and size in strided.SIZES else []
 
 
 def _element(access: Node) -> str:

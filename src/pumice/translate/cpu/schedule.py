@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 
 from pumice.semantics.ssa import ACCESSES, BITS, Node, Op
+from pumice.translate.cpu.frame import REGISTERS
 
 # Varying nodes that any loop can read afresh from memory or from scalars.
 SOURCES = frozenset(
@@ -25,6 +26,8 @@ _WHOLE_WAVE = frozenset(
 _FALLIBLE = frozenset({Op.LOAD, Op.ATOMIC, Op.ASSUME, Op.REQUIRE, Op.TAINT})
 _BEFORE_WRITES = _WHOLE_WAVE | _FALLIBLE
 _LONGEST_UNROLLED = 400  # nodes; compiling takes time in proportion
+_SHORT = 16  # nodes, beside which counting the iterations matters
+_IN_FLIGHT = 6  # independent operations that keep a core busy
 _AFTER_WRITES = frozenset({Op.STORE, Op.ROUTINE, Op.WRITE_SCALAR, Op.COUNT, Op.REPORT})
 
 
@@ -129,7 +132,16 @@ def _place_lanewise(phases: list[Phase]) -> None:
 
 
 def slices_at_once(phase: Phase, vector_bits: int) -> int:
-    """As many as the host's registers hold, judged by the most values that are live at once."""
+    """As many as the host's registers hold, judged by the most values that are live at once.
+
+    A long loop whose nodes do not wait for each other gains nothing, and is quicker to compile.
+    """
+    depth: dict[Node, int] = {}
+    for node in phase.lanewise:
+        depth[node] = 1 + max(depth.get(arg, 0) for arg in node.args)
+    length = len(phase.lanewise) + len(phase.outputs) + len(phase.arrays)
+    if length > _SHORT and length >= _IN_FLIGHT * max(depth.values(), default=1):
+        return 1
     last_use = {arg: index for index, node in enumerate(phase.lanewise) for arg in node.args}
     first_use = {
         arg: index for index, node in reversed(list(enumerate(phase.lanewise))) for arg in node.args
@@ -141,7 +153,7 @@ def slices_at_once(phase: Phase, vector_bits: int) -> int:
             changes[first_use[node]] += 1 + (BITS[node.type] == 64)
             changes[last] -= 1 + (BITS[node.type] == 64)
     live = max(accumulate(changes)) + 1
-    registers = {128: 8, 256: 16, 512: 32}[vector_bits]
+    registers = REGISTERS[vector_bits]
     if 4 * live <= registers and len(phase.lanewise) <= _LONGEST_UNROLLED:
         return 4
     return 2 if live <= registers else 1

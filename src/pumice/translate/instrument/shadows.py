@@ -154,8 +154,10 @@ class Propagation:
             return Shadow(product, product)
         elif op is Op.LEAVE:
             self._use(Note.BRANCH, self._const(self._mask_type, 1), node.args)
-        elif op in (Op.LIKELY, Op.ESTIMATE):
+        elif op in (Op.LIKELY, Op.ESTIMATE, Op.NAMED):
             return shadows[0]
+        elif op is Op.SHORTCUT:
+            pass
         elif type is not Type.VOID and any(each.undefined.node.constant != 0 for each in shadows):
             self._trace(node, args)
             return self._compute(node, args, shadows)

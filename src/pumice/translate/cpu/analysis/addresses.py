@@ -7,9 +7,11 @@ from typing import Any
 from pumice.native import abi
 from pumice.semantics.ssa import ACCESSES, ONES, Access, Node, Op, Space, Type
 from pumice.semantics.values import U64, Value
+from pumice.translate.cpu.analysis.halves import half_of
 from pumice.translate.cpu.analysis.ramps import RampGraph, constant_strides, is_affine
 from pumice.translate.sums import whole_sum
 
+_PAIRS = (0, 1), (2, 3)
 _MOST_FAR_BITS = 3  # lanes that fall into more rows than this gives are not worth checking
 
 
@@ -24,6 +26,13 @@ class AddressGraph(RampGraph):
             return self._access(op, detail, *args)
         if op is Op.PAIR and self._are_halves(*args):
             return self._wholes[args[0]][0]
+        if op is Op.PAIR and _is_loaded_whole(*args):
+            return self.intern(Op.PART, type, args[0].args, args[0].detail)
+        if op in (Op.LOW, Op.HIGH) and args[0].op is Op.PART:
+            return self.make(Op.PART, type, *args[0].args, detail=args[0].detail + (op is Op.HIGH))
+        is_lanewise = op in (Op.LOW, Op.HIGH) and not is_affine(args[0])
+        if is_lanewise and (half := half_of(self, op, args[0])):
+            return half
         is_carried = op is Op.ADD and args[1].op is Op.ZEXT and args[1].args[0] in self._addends
         if is_carried and (high := self._add_wholes(args[0], *self._addends[args[1].args[0]])):
             return high
@@ -103,6 +112,18 @@ class AddressGraph(RampGraph):
             return None
         are_forward = (reduce(or_, far) >> 32).eq(0)
         return mapped(start + least, reduce(add, far) + (most - least)) & are_forward
+
+
+def _is_loaded_whole(low: Node, high: Node) -> bool:
+    """Whether the lanes can be read from the load as 64 bits each."""
+    if (low.op, high.op) != (Op.PART, Op.PART) or low.args != high.args or not low.varying:
+        return False
+    load, access = low.args[0], low.args[0].detail
+    if access.space is Space.PRIVATE or access.size % 8 or (low.detail, high.detail) not in _PAIRS:
+        return False
+    address = load.args[2 if access.space is Space.LDS else 1]
+    strides = address.args[1:] if address.op is Op.RAMP else ()
+    return not any((stride.constant or 0) % 8 for stride in strides)
 
 
 def _starts_chain(a: Node, b: Node, carry: Node) -> bool:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pumice.isa.instruction import EXEC, VCC
 from pumice.native import abi
 from pumice.semantics.ssa import ONES, Exit, Lanes, Node, Op, Type
-from pumice.semantics.state import split_mode
+from pumice.semantics.state import ROUNDING, split_mode
 from pumice.semantics.values import Value
 from pumice.translate.cpu.analysis.addresses import AddressGraph
+from pumice.translate.cpu.analysis.division import Divisions
 from pumice.translate.cpu.analysis.facts import Facts, Ramp
 from pumice.translate.cpu.analysis.ramps import is_affine
 from pumice.translate.dataflow import solve
@@ -29,6 +30,8 @@ class Specialized(Evaluation):
         super().__init__(AddressGraph(wave_size), wave_size)
         self.facts = Facts(dict(facts.constants), dict(facts.ramps))
         self.trusts_hints = True
+        self.rounds_to_nearest = False
+        self._divisions = Divisions(self.graph)
 
     def initial_scalar(self, number: Node) -> Node:
         if number.constant in self.facts.constants:
@@ -54,6 +57,20 @@ class Specialized(Evaluation):
             return condition
         self.require(condition, self.graph.guard_site)
         return self.graph.const(Type.BOOL, 1)
+
+    def shortcut(self, condition: Node) -> Node:
+        hint = self.likely(condition)
+        return hint if hint.op is Op.CONST else super().shortcut(condition)
+
+    def named(self, function: str, result: Node, *operands: Node) -> Node:
+        if not self.rounds_to_nearest:
+            return result
+        if function == "ldexp":
+            return self.graph.make(Op.LDEXP, result.type, *operands)
+        return self._divisions.step(function, result, operands)
+
+    def estimate(self, function: str, result: Node, argument: Node) -> Node:
+        return self.named(function, result, argument)
 
     def start(self, guards_exec: bool) -> None:
         if guards_exec and self.exec().op is not Op.CONST:
@@ -176,6 +193,7 @@ class Plan:
         unit, assumed = self.unit, self._assumed
         evaluation = Specialized(unit.machine.wave_size, facts)
         evaluation.trusts_hints = self._trusts_hints
+        evaluation.rounds_to_nearest = (ROUNDING, 0) in unit.fixed_mode
         evaluation.start(guards_exec=block.index not in assumed.divergent)
         may_guard = self._failures[block.index] < _FAILURES_PER_BLOCK
         for number, instruction in enumerate(block.instructions, block.first):

@@ -1,0 +1,59 @@
+// What compiled code does in ways of its own. fast_paths.py has the expected values.
+template <int n> using Words = unsigned __attribute__((ext_vector_type(n)));
+
+// Each bit of the thread's number moves it on by one of the strides.
+template <int a, int b, int c, int d> __device__ int place()
+{
+    int i = threadIdx.x;
+    return (i & 1) * a + (i >> 1 & 3) * b + (i >> 3 & 1) * c + (i >> 4) * d;
+}
+
+// Through LDS and global memory, in both directions. `masks` says which threads store.
+template <class T, int a, int b, int c, int d>
+__global__ void strided(T *scattered, T *gathered, const T *in, const int *masks)
+{
+    __shared__ T tile[1024];
+    int i = threadIdx.x, at = place<a, b, c, d>();
+#pragma nounroll
+    for (int k = i; k < 1024; k += 64)
+        tile[k] = in[k];
+    __syncthreads();
+    T far = in[at], near = tile[at];
+    __syncthreads();
+    if (masks[i])
+        scattered[at] = in[i], tile[at] = in[i];
+    __syncthreads();
+    gathered[i] = far, gathered[64 + i] = near;
+#pragma nounroll
+    for (int k = i; k < 1024; k += 64)
+        gathered[128 + k] = tile[k];
+}
+
+extern "C" __global__ void wide(unsigned long *out, const unsigned *a, const unsigned long *b)
+{
+    int i = blockIdx.x * 64 + threadIdx.x;
+    out[3 * i] = (unsigned long)a[i] * a[i ^ 1] + b[i];
+    out[3 * i + 1] = ((long)(int)a[i] << 3) + b[i] + i;
+    out[3 * i + 2] = (b[i] + b[i ^ 2] << 35) + __shfl(a[i], a[i] % warpSize);
+}
+
+template <class T> __global__ void divide(T *out, const T *a, const T *b)
+{
+    int i = blockIdx.x * 64 + threadIdx.x;
+    out[3 * i] = a[i] / b[i], out[3 * i + 1] = 1 / b[i], out[3 * i + 2] = -a[i] / 3;
+}
+
+// The steps of a division, but that the last one is `excess` times as long.
+template <int excess> __global__ void nearly_divide(float *out, const float *a, const float *b)
+{
+    float n = a[threadIdx.x], d = b[threadIdx.x];
+    bool is_scaled, unused;
+    float below = __builtin_amdgcn_div_scalef(n, d, false, &unused);
+    float above = __builtin_amdgcn_div_scalef(n, d, true, &is_scaled);
+    float r = __builtin_amdgcn_rcpf(below);
+    r = __builtin_fmaf(__builtin_fmaf(-below, r, 1), r, r);
+    float q = above * r;
+    q = __builtin_fmaf(__builtin_fmaf(-below, q, above), r, q);
+    q = __builtin_amdgcn_div_fmasf(__builtin_fmaf(-below, q, excess * above), r, q, is_scaled);
+    out[threadIdx.x] = __builtin_amdgcn_div_fixupf(q, d, n);
+}
