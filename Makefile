@@ -5,7 +5,8 @@ C_SOURCES := $(shell find src/pumice/native -name '*.[ch]')
 FORMATTED = $(shell find src tests benchmarks examples -name '*.[ch]' -o -name '*.hip' -o -name '*.cpp' -o -name '*.cl')
 PYTEST := $(BIN)/pytest -n auto --dist worksteal
 PUMICE_POCL ?= $(CURDIR)/build/pocl
-export PUMICE_POCL
+PUMICE_INTEL ?= $(CURDIR)/build/intel
+export PUMICE_POCL PUMICE_INTEL
 
 .PHONY: demo test lint rocm suites algebra targets clients triton frameworks arithmetic fuzz checking bench
 
@@ -75,8 +76,11 @@ checking: .venv/developing
 	    $(BIN)/python -m tests.long.suites $(addprefix --check-only=,wait hazard lane) $(ARGS) || exit; \
 	done
 
-bench: .venv/developing rocm $(PUMICE_POCL)/lib/libOpenCL.so.1
+bench: .venv/developing .venv/triton rocm $(PUMICE_POCL)/lib/libOpenCL.so.1 $(PUMICE_INTEL)/lib/libintelocl.so
 	$(BIN)/python -m benchmarks.kernels
+	PUMICE_ROCM=7.2 $(BIN)/python -m benchmarks.libraries
+	$(BIN)/python -m benchmarks.tiles
+	$(BIN)/python -m benchmarks.frameworks
 	$(BIN)/python -m benchmarks.overheads
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.python_api
@@ -87,6 +91,9 @@ bench: .venv/developing rocm $(PUMICE_POCL)/lib/libOpenCL.so.1
 # Debian's PoCL cannot be installed beside ROCm's OpenCL.
 $(PUMICE_POCL)/lib/libOpenCL.so.1:
 	micromamba create --yes --prefix $(PUMICE_POCL) --channel conda-forge pocl-cpu ocl-icd
+
+$(PUMICE_INTEL)/lib/libintelocl.so: | $(BIN)/pip
+	$(BIN)/pip install --quiet --prefix $(PUMICE_INTEL) intel-opencl-rt intel-cmplr-lib-rt
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -38,7 +38,9 @@ SMALL = {
 def start(stack, target, threads, processor_time, source=peers.SOURCE):
     """`run` and `check`."""
     commands = "run", "check"
-    running = [stack.enter_context(peers.pumice(target, threads, e, source)) for e in commands]
+    running = [
+        stack.enter_context(peers.pumice(target, threads, e, sources=[source])) for e in commands
+    ]
     for peer in running if processor_time else ():
         peer.ask("use_processor_time")
     return running

@@ -1,6 +1,6 @@
 """Runs kernels for `kernels.py`, which sends a method's name and arguments as a line of JSON.
 
-    host.py opencl ICD_LOADER SOURCE   or   host.py plain LIBRARY
+    host.py opencl ICD_LOADER SOURCE...   or   host.py plain LIBRARY
 
 It needs only Python's own library, so that it also runs in the ROCm root.
 """
@@ -20,14 +20,14 @@ def scalar(value):
 
 
 class OpenCl:
-    def __init__(self, loader, source):
+    def __init__(self, loader, *sources):
         self.library = ctypes.CDLL(loader)
         platform, device = c_void_p(), c_void_p()
         self.call("GetPlatformIDs", 1, byref(platform), None)
         self.call("GetDeviceIDs", platform, c_uint64(ALL_DEVICES), 1, byref(device), None)
         self.context = self.create("Context", None, 1, byref(device), None, None)
         self.queue = self.create("CommandQueue", self.context, device, c_uint64(0))
-        text = ctypes.c_char_p(Path(source).read_bytes())
+        text = ctypes.c_char_p(b"".join(Path(each).read_bytes() for each in sources))
         self.program = self.create("ProgramWithSource", self.context, 1, byref(text), None)
         self.call("BuildProgram", self.program, 0, None, None, None, None)
         self.buffers, self.clock = [], time.perf_counter

@@ -1,9 +1,8 @@
-"""Warm kernels on Pumice, on PoCL and in plain C: `python -m benchmarks.kernels`."""
+"""Warm kernels against Intel's OpenCL, PoCL and plain C: `python -m benchmarks.kernels`."""
 
 import statistics
 import sys
 import tempfile
-import time
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -11,19 +10,18 @@ from pathlib import Path
 import click
 import numpy as np
 
-from benchmarks import peers
+from benchmarks import peers, tables
+from benchmarks.applications import APPLICATIONS
 from benchmarks.cases import CASES
 from benchmarks.tables import best_in_turns, heading, row
 from pumice.driver.limits import usable_cpus
 from tests import rocm
 
+KERNELS = CASES | APPLICATIONS
+
 
 def warm_up(peer, seconds):
-    """Pumice compiles in the background, and perhaps twice. Go on while a kernel speeds up."""
-    best, improved_at = peer.ask("run", 1), time.monotonic()
-    while time.monotonic() - improved_at < seconds:
-        if (took := peer.ask("run", 1)) < 0.8 * best:
-            best, improved_at = took, time.monotonic()
+    tables.warm_up(partial(peer.ask, "run", 1), seconds)
 
 
 def best_times(running, rounds):
@@ -50,32 +48,31 @@ def agree(running, case, initial, directory):
 @click.option("--gpu", "targets", multiple=True, default=rocm.TARGETS)
 @click.option("--rounds", default=5)
 @click.option("--settle", default=2.0, help="Seconds without a speed-up that end the warm-up.")
-@click.argument("names", nargs=-1, type=click.Choice(CASES))
+@click.argument("names", nargs=-1, type=click.Choice(KERNELS))
 def main(threads, targets, rounds, settle, names):
     with ExitStack() as stack:
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        running = [peers.pocl(threads), peers.plain(threads, directory)]
-        running += [peers.pumice(target, threads) for target in targets]
-        for peer in running:
-            stack.enter_context(peer)
-        heading(
-            f"Time as a multiple of PoCL's, with {threads} threads",
-            "Kernel",
-            "PoCL, ms",
-            "plain C",
-            *targets,
-        )
+        emulated = [peers.pumice(target, threads) for target in targets]
+        opencl = [peers.intel(threads), peers.pocl(threads), *emulated]
+        everyone = [
+            stack.enter_context(each) for each in (*opencl, peers.plain(threads, directory))
+        ]
+        title = f"Time as a multiple of Intel's, with {threads} threads"
+        heading(title, "Kernel", "Intel, ms", "PoCL", *targets, "plain C")
         table, wrong = [], []
-        for name in names or CASES:
-            case = CASES[name]()
+        for name in names or KERNELS:
+            case, running = KERNELS[name](), everyone if name in CASES else opencl
             initial = peers.load(running, name, case, directory)
-            for peer in running[2:]:
+            for peer in emulated:
                 warm_up(peer, settle)
-            pocl, *others = best_times(running, rounds)
-            table.append([other / pocl for other in others])
-            row(name, 1000 * pocl, *table[-1])
+            intel, *others = best_times(running, rounds)
+            ratios = [other / intel for other in others]
+            row(name, 1000 * intel, *ratios)
+            table.append(ratios[: len(opencl) - 1])
             wrong += [] if agree(running, case, initial, directory) else [name]
         row("geometric mean", "", *map(statistics.geometric_mean, zip(*table, strict=True)))
+        to_faster = ([each / min(1, pocl) for each in ours] for pocl, *ours in table)
+        row("worst, against the faster peer", "", "", *map(max, zip(*to_faster, strict=True)))
     sys.exit(f"the results differ for {', '.join(wrong)}" if wrong else 0)
 
 

@@ -12,7 +12,9 @@ from tests import rocm
 
 HERE = Path(__file__).parent
 POCL = Path(os.environ.get("PUMICE_POCL", HERE.parent / "build/pocl"))
+INTEL = Path(os.environ.get("PUMICE_INTEL", HERE.parent / "build/intel"))
 HOST, SOURCE = HERE / "host.py", HERE / "kernels.cl"
+SOURCES = SOURCE, HERE / "applications.cl"
 
 
 class Peer:
@@ -36,9 +38,9 @@ class Peer:
         return json.loads(self.process.stdout.readline() or sys.exit(f"{self.process.args} failed"))
 
 
-def pumice(target, threads, command="run", *options, source=SOURCE):
+def pumice(target, threads, command="run", *options, sources=SOURCES):
     run = [*rocm.PUMICE, command, *options, "--gpu", target, "--threads", threads, "--", *rocm.ROCM]
-    return Peer([*run, "python3", HOST, "opencl", "libOpenCL.so.1", source])
+    return Peer([*run, "python3", HOST, "opencl", "libOpenCL.so.1", *sources])
 
 
 def pocl(threads):
@@ -47,7 +49,18 @@ def pocl(threads):
         "POCL_CPU_MAX_CU_COUNT": str(threads),
         "PATH": f"{POCL}/bin:{os.environ['PATH']}",  # it links kernels with its own ld
     }
-    return Peer([sys.executable, HOST, "opencl", POCL / "lib/libOpenCL.so.1", SOURCE], environment)
+    loader = POCL / "lib/libOpenCL.so.1"
+    return Peer([sys.executable, HOST, "opencl", loader, *SOURCES], environment)
+
+
+def intel(threads):
+    environment = {
+        "OCL_ICD_FILENAMES": str(INTEL / "lib/libintelocl.so"),
+        "LD_LIBRARY_PATH": str(INTEL / "lib"),
+        "CL_CONFIG_CPU_TBB_NUM_WORKERS": str(threads),
+    }
+    loader = INTEL / "lib/libOpenCL.so.1"
+    return Peer([sys.executable, HOST, "opencl", loader, *SOURCES], environment)
 
 
 def oclgrind(threads):

@@ -1,5 +1,6 @@
 """Timing peers in turns, and printing the results as Markdown."""
 
+import os
 import subprocess
 import time
 
@@ -19,6 +20,25 @@ def seconds_of(command, **options):
     start = time.perf_counter()
     subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL, **options)
     return time.perf_counter() - start
+
+
+def use_cpus(count):
+    """For this process, and those that it starts."""
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:count])
+
+
+def seconds_in(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def warm_up(measure, seconds):
+    """Pumice compiles in the background, and perhaps twice. Go on while a kernel speeds up."""
+    best, improved_at = measure(), time.monotonic()
+    while time.monotonic() - improved_at < seconds:
+        if (took := measure()) < 0.8 * best:
+            best, improved_at = took, time.monotonic()
 
 
 def best_in_turns(measures, rounds):

@@ -65,21 +65,25 @@ def test_the_manuals_example(tmp_path, name):
     assert "1 passed" in result.stdout, result.stdout + result.stderr
 
 
-@pytest.fixture(scope="module")
-def completion(tmp_path_factory):
-    install("llama")
+def small_model():
     if not (model := CHECKOUT / "build/smollm2.gguf").exists():
-        place = tmp_path_factory.mktemp("gguf")
+        place = CHECKOUT / "build/gguf"
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--target", place]
         subprocess.run([*pip, "gguf", "huggingface-hub", "safetensors"], check=True)
         model.parent.mkdir(exist_ok=True)
         convert = [sys.executable, HERE / "make_gguf.py", partial := model.with_suffix(".part")]
         subprocess.run(convert, env=os.environ | {"PYTHONPATH": str(place)}, check=True)
         partial.rename(model)
+    return model
+
+
+@pytest.fixture(scope="module")
+def completion():
+    install("llama")
     return [
         "llama-completion",
         "-m",
-        model,
+        small_model(),
         "-p",
         PROMPT,
         "-n",
