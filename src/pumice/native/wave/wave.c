@@ -4,7 +4,8 @@
 enum {
     JUMP_COST = 16,
     DEOPTIMIZATION_COST = 40,
-    ENOUGH_RUNS = 4096, /* of a block: beyond that, counting would only make the workers contend */
+    ENOUGH_RUNS = 4096, /* beyond that, counting each would only make the workers contend */
+    SAMPLE = 16,
 };
 
 __thread struct worker *current_worker;
@@ -62,6 +63,12 @@ static void tally_block(struct block_tally *tally, uint64_t before, uint64_t aft
     tally->splits += before & ~after && before & after;
 }
 
+/* What one more event adds to a count. A launch's first waves may be unlike the rest. */
+static uint32_t weight(const struct worker *worker, uint32_t count)
+{
+    return count < ENOUGH_RUNS ? 1 : SAMPLE * (worker->heat < CREDIT_STEP / SAMPLE);
+}
+
 /* Gives EXIT_NEXT if the wave has moved to compiled code. After it has deoptimized, that has to
  * wait a block. */
 static enum exit run_threaded(struct worker *worker, struct wave *wave, bool may_enter)
@@ -75,10 +82,11 @@ static enum exit run_threaded(struct worker *worker, struct wave *wave, bool may
         if (has_entry && version_enter(version, wave))
             return EXIT_NEXT;
         struct block_profile *profile = &variant->blocks[wave->block];
-        if (profile->runs < ENOUGH_RUNS) {
-            profile->runs++;
-            profile->partial += !is_full(wave);
-            profile->refused += has_entry;
+        uint32_t runs = weight(worker, profile->runs);
+        if (runs) {
+            profile->runs += runs;
+            profile->partial += runs * !is_full(wave);
+            profile->refused += runs * has_entry;
         } else if (!profile->partial && !is_full(wave)) {
             profile->partial = 1; /* such as the end of a long loop */
         }
@@ -96,8 +104,8 @@ static enum exit run_threaded(struct worker *worker, struct wave *wave, bool may
             tally_block(&wave->tallies[wave->block], exec,
                         exit == EXIT_BRANCH ? 0 : wave_exec(wave));
         if ((worker->heat += block->cost) > CREDIT_STEP) {
-            variant_heat(variant, worker->heat);
-            worker->heat = 0;
+            variant_heat(variant, CREDIT_STEP);
+            worker->heat %= CREDIT_STEP;
         }
         wave->block = exit == EXIT_BRANCH ? block->target : block->next;
         const struct block *next = &unit->blocks[wave->block];
@@ -116,9 +124,11 @@ static void account(struct worker *worker, struct wave *wave, enum exit exit)
 {
     struct variant *variant = wave->variant;
     worker->heat += exit == EXIT_DEOPTIMIZE ? DEOPTIMIZATION_COST : 0;
-    if (exit == EXIT_DEOPTIMIZE && wave->guard_site >= 0 &&
-        variant->guard_failures[wave->guard_site] < ENOUGH_RUNS)
-        variant->guard_failures[wave->guard_site]++;
+    if (exit == EXIT_DEOPTIMIZE && wave->guard_site >= 0) {
+        uint32_t *failures = &variant->guard_failures[wave->guard_site];
+        if (weight(worker, *failures))
+            *failures += weight(worker, *failures);
+    }
     if (exit == EXIT_DEOPTIMIZE || (exit == EXIT_YIELD && wave->version != variant->version) ||
         ((exit == EXIT_YIELD || exit == EXIT_SLEEP) && OBSERVE(holds_back, wave)))
         version_leave(wave);
