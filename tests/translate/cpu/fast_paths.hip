@@ -1,5 +1,8 @@
 // What compiled code does in ways of its own. fast_paths.py has the expected values.
 template <int n> using Words = unsigned __attribute__((ext_vector_type(n)));
+struct Three {
+    unsigned words[3];
+};
 
 // Each bit of the thread's number moves it on by one of the strides.
 template <int a, int b, int c, int d> __device__ int place()

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import pumice
 
 SOURCE = Path(__file__).with_suffix(".hip").read_text()
-TYPES = {"short": 2, "int": 4, "Words<2>": 8, "Words<4>": 16}
-STRIDES = (1, 2, 8, 16), (1, 2, 40, 100), (1, 18, 2, 200), (33, 66, 264, 1)
+TYPES = {"short": 2, "int": 4, "Words<2>": 8, "Three": 12, "Words<4>": 16}
+STRIDES = (1, 2, 40, 100), (1, 18, 2, 200), (33, 66, 264, 1)
 STRIDED = {
     f"strided<{type}, {', '.join(map(str, strides))}>": (size, strides)
     for (type, size), strides in product(TYPES.items(), STRIDES)

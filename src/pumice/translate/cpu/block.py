@@ -11,8 +11,11 @@ from pumice.semantics.values import I32
 from pumice.translate.cpu.analysis.ramps import lane_offsets
 from pumice.translate.cpu.frame import WAVE, Frame, Loop, Slice
 from pumice.translate.cpu.matrix import multiplier, result_count
-from pumice.translate.cpu.memory import Accesses
-from pumice.translate.cpu.pages import are_mapped
+from pumice.translate.cpu.memory.accesses import Accesses
+from pumice.translate.cpu.memory.loads import Loads
+from pumice.translate.cpu.memory.pages import are_mapped
+from pumice.translate.cpu.memory.stores import Stores
+from pumice.translate.cpu.permutes import permute
 from pumice.translate.cpu.schedule import (
     ARRAYS,
     SOURCES,
@@ -22,7 +25,7 @@ from pumice.translate.cpu.schedule import (
     slices_at_once,
 )
 from pumice.translate.evaluation import Evaluation
-from pumice.translate.llvm import NAMES, Function, Typed, constant, integer
+from pumice.translate.llvm import NAMES, Typed, constant, integer
 
 INSTRUCTION = Typed("ptr", "%instruction")  # a handler's second parameter
 
@@ -44,6 +47,7 @@ class BlockWriter:
         self._accesses = Accesses(
             frame, self.scalar, self._array, evaluation.places, self._go_on_if
         )
+        self._loads, self._stores = Loads(self._accesses), Stores(self._accesses)
 
     def write(self) -> None:
         self._frame.reset()
@@ -79,8 +83,12 @@ class BlockWriter:
         ir, frame, op = self._ir, self._frame, node.op
         if op in (Op.CONST, Op.WRITE_SCALAR):
             return
-        if op in (Op.LOAD, Op.STORE, Op.ATOMIC):
-            self._accesses.perform(node)
+        if op is Op.LOAD:
+            self._loads.perform(node)
+        elif op is Op.STORE:
+            self._stores.perform(node)
+        elif op is Op.ATOMIC:
+            self._loads.update(node, self._stores.data(node))
         elif op in NOTES:
             self._note(node)
         elif op in (Op.ASSUME, Op.REQUIRE):
@@ -157,7 +165,7 @@ class BlockWriter:
                 first, extent = map(self.scalar, node.args)
                 return are_mapped(self._frame, first, extent, node.detail)
             case Op.PART:
-                return self._accesses.uniform_part(node)
+                return self._loads.uniform_part(node)
             case Op.READ_LANE:
                 offset = ir.op("shl", self.scalar(node.args[1]), 2)
                 return ir.load("i32", ir.at(self._array(node.args[0]), offset))
@@ -208,12 +216,8 @@ class BlockWriter:
 
     def _permute(self, node: Node) -> None:
         ir, frame, width = self._ir, self._frame, self._frame.slice_width
-        values = self._all_slices(node.args[0])
-        if node.detail:
-            whole, starts = ir.concatenate(values), range(0, frame.wave_size, width)
-            slices = [ir.shuffle(whole, None, node.detail[n : n + width]) for n in starts]
-        else:
-            slices = [_choose(ir, values, each) for each in self._all_slices(node.args[1])]
+        values, *sources = map(self._all_slices, node.args)
+        slices = permute(ir, values, node.detail or sources[0])
         self._arrays[node], self._slices[node] = frame.allocate(4 * frame.wave_size), slices
         for n, each in enumerate(slices):
             ir.store(each, ir.at(self._arrays[node], 4 * width * n), align=32)
@@ -284,7 +288,7 @@ class BlockWriter:
                 self._write_register(node.args[0], node.args[1], lanes)
             else:
                 dwords = [self._vector(arg, lanes) for arg in node.args[4:]]
-                self._accesses.pack(node, lanes, dwords)
+                self._stores.pack(node, lanes, dwords)
 
     def _write_register(self, number: Node, content: Node, lanes: Slice) -> None:
         value = self._vector(content, lanes)
@@ -315,7 +319,7 @@ class BlockWriter:
             return ir.splat(self._broadcastable(node), lanes.width)
         assert node.op in SOURCES, node
         if node.op is Op.PART:
-            return self._accesses.varying_part(node, lanes)
+            return self._loads.varying_part(node, lanes)
         if node.op is Op.LANE_BIT:
             return lanes.bits(self.scalar(node.args[0]))
         if node.op is Op.LANE:
@@ -325,8 +329,8 @@ class BlockWriter:
     def _broadcastable(self, node: Node) -> Typed:
         """A scalar, loaded again if that is safe: a broadcast from memory needs no register."""
         part = node.args[0] if node.op is Op.BITCAST else node
-        if part.op is Op.PART and self._accesses.is_stable(part.args[0]):
-            return self._ir.cast("bitcast", self._accesses.uniform_part(part), NAMES[node.type])
+        if part.op is Op.PART and self._loads.is_stable(part.args[0]):
+            return self._ir.cast("bitcast", self._loads.uniform_part(part), NAMES[node.type])
         return self.scalar(node)
 
     def _ramp(self, node: Node, lanes: Slice) -> Typed:
@@ -351,17 +355,6 @@ class BlockWriter:
             if lanes.offset >> bit & 1:
                 total = ir.op("add", total, self._vector(strides[bit], lanes))
         return ir.op("add", total, lanes.load(element, ir.table(element, known)))
-
-
-def _choose(ir: Function, values: list[Typed], sources: Typed) -> Typed:
-    """AVX-512 takes each lane from any of 32."""
-    lower, *upper = (
-        ir.call("llvm.x86.avx512.vpermi2var.d.512", "i32", a, sources, b, lanes=16)
-        for a, b in zip(values[::2], values[1::2], strict=True)
-    )
-    if not upper:
-        return lower
-    return ir.select(ir.op("icmp eq", ir.op("and", sources, 32), 0), lower, *upper)
 
 
 def _registers_needed(phase: Phase) -> list[Node]:

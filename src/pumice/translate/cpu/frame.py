@@ -18,6 +18,7 @@ class Frame:
     def __init__(self, wave_size: int, host: Host) -> None:
         self.ir = Function()
         self.wave_size = wave_size
+        self.lane_bits = wave_size.bit_length() - 1
         self.vector_bits = host.vector_bits
         self.slice_width = max(8, host.vector_bits // 32)
         self.has_masks = host.vector_bits == 512

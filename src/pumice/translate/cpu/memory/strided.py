@@ -9,7 +9,13 @@ from pumice.translate.cpu.analysis.ramps import lane_offsets
 from pumice.translate.cpu.frame import Frame
 from pumice.translate.llvm import Typed
 
-SIZES = 4, 8, 16
+_SIZES = 4, 8, 16
+
+
+def pattern(strides: Sequence[int | Typed], size: int) -> list[int]:
+    """The strides if the functions here can take them, or else none."""
+    known = [stride for stride in strides if isinstance(stride, int)]
+    return known if known == strides and size in _SIZES else []
 
 
 def dense_bits(strides: Sequence[int | Typed], size: int) -> int:

@@ -1,0 +1,131 @@
+"""An access's address, and the call of the routine in `native/wave/routines/` that can make it."""
+
+from collections.abc import Callable
+
+from pumice.isa.instruction import signed
+from pumice.native import abi
+from pumice.semantics.atomics import COMPOSITES, TWO_OPERANDS
+from pumice.semantics.ssa import ONES, Access, Node, Op, Space, Watch
+from pumice.translate.cpu.frame import WAVE, Frame
+from pumice.translate.cpu.memory.prefetch import prefetch
+from pumice.translate.cpu.schedule import array_arguments
+from pumice.translate.llvm import Typed, integer
+
+GROUP_BITS = 3  # at least eight lanes move together
+Stride = int | Typed
+_NULL = Typed("ptr", "null")
+
+
+class Accesses:
+    def __init__(
+        self,
+        frame: Frame,
+        scalar: Callable[[Node], Typed],
+        array: Callable[[Node], Typed],
+        places: dict[Node, int],
+        require: Callable[[Typed], None],
+    ) -> None:
+        self.frame = frame
+        self.scalar = scalar
+        self._ir = frame.ir
+        self._array = array
+        self._places = places
+        self._require = require
+
+    def mark(self, node: Node) -> None:
+        """Say which instruction is at work, in case it faults. In the first tier, C does."""
+        if node in self._places:
+            self._ir.store(integer(self._places[node]), self.frame.field("pc"), "volatile", 4)
+
+    def prefetch(self, node: Node) -> None:
+        if node.detail.in_place and node.args[1].varying:
+            start, strides = self.address(node)
+            prefetch(self.frame, self.scalar(start), strides, writes=node.op is Op.STORE)
+
+    def pointer(self, address: Node) -> Typed:
+        return self._ir.cast("inttoptr", self.scalar(address), "ptr")
+
+    def address(self, node: Node) -> tuple[Node, list[Stride]]:
+        """An affine access's first address, and its strides."""
+        address = node.args[1 if _is_wide(node) else 2]
+        if address.op is not Op.RAMP:
+            return address, [0] * self.frame.lane_bits
+        return address.args[0], [
+            self._ir.cast("sext", self.scalar(stride), "i64")
+            if stride.constant is None
+            else signed(stride.detail, 64 if _is_wide(node) else 32)
+            for stride in address.args[1:]
+        ]
+
+    def by_routine(self, node: Node, buffer: Typed, flags: int = 0) -> Typed:
+        ir, frame, access = self._ir, self.frame, node.detail
+        self.mark(node)
+        kind = integer(abi.access_kind(access.space, access.size, access.atomic))
+        common = WAVE, kind, frame.mask(self.scalar(node.args[0])), buffer
+        form, address = self._routine_address(node)
+        if not access.watch:
+            return ir.call(f"pumice_{node.op}_{form}", "ptr", *common, *address)
+        if form == "ramp" and all(isinstance(each, int) for each in self.address(node)[1]):
+            flags |= Watch.FIXED
+        how = integer(access.watch | int(flags))
+        result = ir.call(f"pumice_watch_{form}", "ptr", *common, *address, how)
+        if node.op is Op.LOAD:
+            self._require(ir.op("icmp ne", result, _NULL))
+        return result
+
+    def _routine_address(self, node: Node) -> tuple[str, list[Typed]]:
+        """Which of the routines takes this kind of access, and its arguments for it."""
+        ir = self._ir
+        if node.op is Op.LOAD and not node.varying:
+            offset = ir.pair(*map(self.scalar, node.args[2:4]))
+            return "uniform", [ir.op("add", self.scalar(node.args[1]), offset)]
+        if node.detail.affine:
+            start, strides = self.address(node)
+            if all(isinstance(stride, int) for stride in strides):
+                table = ir.table("i64", [each for each in strides if isinstance(each, int)])
+            else:
+                table = self.frame.array_of([_typed(stride) for stride in strides])
+            return "ramp", [ir.cast("zext", self.scalar(start), "i64"), table]
+        low, high = [*map(self._array, array_arguments(node)), _NULL][:2]
+        address = [self.scalar(node.args[1]), low, high]
+        if node.op is Op.ATOMIC:
+            return "update", [*address, self._composite(node.detail)]
+        return "lanes", address
+
+    def _composite(self, access: Access) -> Typed:
+        ir, atomic, word = self._ir, access.atomic, f"i{8 * access.size}"
+        if atomic not in COMPOSITES:
+            return _NULL
+
+        def compute(*words: Typed) -> Typed:
+            args = words if atomic in TWO_OPERANDS else words[:2]
+            new = ir.evaluate(COMPOSITES[atomic], [ir.cast("trunc", x, word) for x in args])
+            return ir.cast("zext", new, "i64")
+
+        return ir.subroutine((atomic, word), ["i64"] * 3, compute)
+
+
+def element(access: Node) -> str:
+    return f"i{8 * min(access.detail.size, 4)}"
+
+
+def is_spill(access: Node) -> bool:
+    return bool(access.detail.in_place and access.detail.space is Space.PRIVATE)
+
+
+def is_direct(access: Node) -> bool:
+    detail = access.detail
+    is_free = not detail.watch or (detail.watch & ~Watch.SECOND == Watch.LOAD and access.varying)
+    return bool(detail.in_place or (detail.affine and detail.space is Space.LDS and is_free))
+
+
+def is_full(mask: Node) -> bool:
+    return mask.constant == ONES[mask.type]
+
+
+def _is_wide(access: Node) -> bool:
+    return access.detail.space in (Space.GLOBAL, Space.FLAT)
+
+
+def _typed(stride: Stride) -> Typed:
+    return integer(stride, "i64") if isinstance(stride, int) else stride

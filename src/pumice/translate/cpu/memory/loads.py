@@ -1,0 +1,194 @@
+"""A load becomes a view: a pointer, and how far apart the lanes' data lie from it.
+
+For a simple ramp that is the memory itself. Otherwise `strided.py` or a routine packs the data,
+lane after lane, into a temporary.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from pumice.isa.instruction import signed
+from pumice.native import abi
+from pumice.semantics.ssa import Node, Op, Space, Type, Watch
+from pumice.translate.cpu.analysis.ramps import lane_offsets
+from pumice.translate.cpu.frame import Slice
+from pumice.translate.cpu.memory import strided
+from pumice.translate.cpu.memory.accesses import (
+    GROUP_BITS,
+    Accesses,
+    Stride,
+    element,
+    is_direct,
+    is_full,
+    is_spill,
+)
+from pumice.translate.cpu.memory.scratch import dwords_at
+from pumice.translate.llvm import NAMES, Typed, integer
+
+_WIDEST_WINDOW = 128
+
+
+@dataclass
+class _View:
+    pointer: Typed
+    strides: Sequence[Stride]  # those within a group are constants
+    may_fault: bool = False
+    group_bits: int = GROUP_BITS
+    windows: dict[tuple[Slice, int], list[Typed]] = field(default_factory=dict)
+
+
+class Loads:
+    def __init__(self, accesses: Accesses) -> None:
+        self._accesses = accesses
+        self._frame = accesses.frame
+        self._ir = accesses.frame.ir
+        self._views: dict[Node, _View] = {}
+        self._spills: dict[Node, list[Typed]] = {}
+        self._words: dict[Node, Typed] = {}
+        self._clamped: dict[Node | None, Typed] = {}
+
+    def perform(self, node: Node) -> None:
+        self._accesses.prefetch(node)
+        if is_spill(node):
+            offset = self._accesses.scalar(node.args[2])
+            self._spills[node] = dwords_at(self._frame, offset, node.detail.size // 4)
+        elif not node.varying:
+            self._load_uniform(node)
+        elif view := self._view_in_place(node):
+            if node.detail.watch:
+                self._accesses.by_routine(node, self._buffer(node), Watch.IN_PLACE)
+            self._views[node] = view
+        else:
+            data = self._accesses.by_routine(node, self._buffer(node))
+            self._views[node] = _View(data, self._dense(node), may_fault=True)
+
+    def update(self, atomic: Node, data: Typed) -> None:
+        """An atomic's result is read as a load's is."""
+        self._views[atomic] = _View(self._accesses.by_routine(atomic, data), self._dense(atomic))
+
+    def is_stable(self, load: Node) -> bool:
+        """Whether no other thread may write what a uniform load has read."""
+        return load.detail.space is Space.LDS or bool(load.detail.scalar)
+
+    def uniform_part(self, part: Node) -> Typed:
+        ir, load = self._ir, part.args[0]
+        if load in self._words:
+            word = self._words[load]
+            return ir.cast("trunc", ir.op("lshr", word, 32 * part.detail), "i32")
+        pointer = ir.at(self._views[load].pointer, 4 * part.detail)
+        return ir.cast("zext", ir.load(element(load), pointer), "i32")
+
+    def varying_part(self, part: Node, lanes: Slice) -> Typed:
+        ir, load = self._ir, part.args[0]
+        if is_spill(load):
+            return lanes.load("i32", self._spills[load][part.detail])
+        view, name, unit = self._views[load], element(load), min(load.detail.size, 4)
+        if part.type is Type.I64:
+            name, unit = "i64", 8
+        near = [each for each in view.strides[: view.group_bits] if isinstance(each, int)]
+        offsets = lane_offsets(near)
+        start = min(offsets)
+        if (lanes, unit) not in view.windows:
+            length = (max(offsets) - start + load.detail.size) // unit
+            if view.may_fault and not lanes.offset:
+                self._accesses.mark(load)
+            # Volatile, so that LLVM cannot tear a 64-bit value by loading its halves apart.
+            how = "volatile" if view.may_fault and any(offsets) else ""
+            view.windows[lanes, unit] = [
+                ir.load(name, ir.at(pointer, start), length, how)
+                for pointer in self._groups(view, lanes)
+            ]
+        order = [(offset - start + 4 * part.detail) // unit for offset in offsets]
+        groups = [ir.shuffle(window, None, order) for window in view.windows[lanes, unit]]
+        return ir.cast("zext", ir.concatenate(groups), NAMES[part.type])
+
+    def _dense(self, node: Node) -> list[Stride]:
+        return [node.detail.size << bit for bit in range(self._frame.lane_bits)]
+
+    def _buffer(self, node: Node) -> Typed:
+        return self._frame.allocate(node.detail.size * self._frame.wave_size)
+
+    def _load_uniform(self, node: Node) -> None:
+        ir, access, mask = self._ir, node.detail, node.args[0]
+        view = self._view_in_place(node)
+        if view is None:
+            buffer = self._frame.allocate(access.size)
+            if access.in_place:
+                nobody = ir.op("icmp eq", self._accesses.scalar(mask), 0)
+                pointer = ir.select(nobody, buffer, self._accesses.pointer(node.args[1]))
+            else:
+                pointer = self._accesses.by_routine(node, buffer)
+            view = _View(pointer, [])
+        self._views[node] = view
+        if access.space is not Space.LDS and access.size == 8 and not access.scalar:
+            self._words[node] = ir.load("i64", view.pointer, how="volatile")  # it may be atomic
+
+    def _view_in_place(self, node: Node) -> _View | None:
+        access = node.detail
+        if not is_direct(node):
+            return None
+        start, strides = self._accesses.address(node)
+        most = self._frame.slice_width.bit_length() - 1
+        bits = next((n for n in (most, GROUP_BITS) if _fits_window(strides[:n], access.size)), 0)
+        known = strided.pattern(strides, access.size)
+        if not bits and not known:
+            return None
+        is_global = access.space is Space.GLOBAL
+        if is_global:
+            pointer = self._accesses.pointer(start) if is_full(node.args[0]) else None
+        else:
+            pointer = self._lds(start, strides)
+        if pointer is None or bits:
+            return pointer and _View(pointer, strides, is_global, bits)
+        if is_global:
+            self._accesses.mark(node)
+        strided.gather(self._frame, buffer := self._buffer(node), pointer, known, access.size)
+        dense = self._dense(node)
+        bits = most if _fits_window(dense[:most], access.size) else GROUP_BITS
+        return _View(buffer, dense, group_bits=bits)
+
+    def _lds(self, start: Node, strides: Sequence[Stride]) -> Typed | None:
+        """LDS reads zeros out of range. It lies between zeroed margins, so a clamp will do."""
+        ir = self._ir
+        variable: Node | None = start
+        shift = 0
+        if start.op is Op.CONST:
+            variable, shift = None, signed(start.detail, 32)
+        elif start.op is Op.ADD and start.args[1].op is Op.CONST:
+            variable, shift = start.args[0], signed(start.args[1].detail, 32)
+        reach = sum(abs(each) if isinstance(each, int) else abi.LDS_MARGIN for each in strides)
+        if abs(shift) + reach + _WIDEST_WINDOW > abi.LDS_MARGIN // 3:
+            return None
+        if variable not in self._clamped:
+            pointer = ir.load("ptr", self._frame.field("lds"), align=8)
+            if variable:
+                limit = abi.LDS_MARGIN * 2 // 3
+                offset = ir.call(
+                    "llvm.smin.i32", "i32", self._accesses.scalar(variable), integer(limit)
+                )
+                pointer = ir.at(pointer, ir.call("llvm.smax.i32", "i32", offset, integer(-limit)))
+            self._clamped[variable] = pointer
+        return ir.at(self._clamped[variable], shift)
+
+    def _groups(self, view: _View, lanes: Slice) -> list[Typed]:
+        """The address of the first lane of each group in a slice."""
+        ir, pointer = self._ir, view.pointer
+        slice_bits, step_bits = lanes.width.bit_length() - 1, lanes.step.bit_length() - 1
+        first, *others = view.strides[step_bits:] or [0]
+        is_even = isinstance(first, int) and others == [first << n + 1 for n in range(len(others))]
+        if is_even and not lanes.is_unrolled:
+            pointer = ir.at(pointer, ir.op("mul", ir.op("lshr", lanes.start, step_bits), first))
+        else:
+            for bit in range(step_bits, self._frame.lane_bits):
+                is_set = ir.op("and", ir.op("lshr", lanes.start, bit), 1)
+                pointer = ir.at(pointer, ir.op("mul", is_set, view.strides[bit]))
+        for bit in range(slice_bits, step_bits):
+            pointer = ir.at(pointer, view.strides[bit]) if lanes.offset >> bit & 1 else pointer
+        return ir.spread(pointer, view.strides[view.group_bits : slice_bits])
+
+
+def _fits_window(strides: Sequence[Stride], size: int) -> bool:
+    """Whether these lanes can be loaded as one piece of memory, and then shuffled."""
+    known = [stride for stride in strides if isinstance(stride, int)]
+    is_aligned = not any(stride % min(size, 4) for stride in known)
+    return known == strides and is_aligned and sum(map(abs, known)) + size <= _WIDEST_WINDOW
