@@ -87,6 +87,7 @@ bench: .venv/developing .venv/triton rocm $(PUMICE_POCL)/lib/libOpenCL.so.1 $(PU
 	$(BIN)/python -m benchmarks.checking
 	$(BIN)/python -m benchmarks.coverage
 	$(BIN)/python -m benchmarks.exact
+	$(BIN)/python -m benchmarks.targets
 
 # Debian's PoCL cannot be installed beside ROCm's OpenCL.
 $(PUMICE_POCL)/lib/libOpenCL.so.1:
