@@ -112,6 +112,7 @@ def test_an_overrun_is_found(tmp_path, name, size):
     (finding,) = json.loads(report.read_text())["findings"]
     assert (result.returncode, finding["kind"]) == (1, "out-of-bounds")
     assert (finding["kernel"], finding["allocation"]["size"]) == ("fill", size)
+    assert finding["line"] or name == "jax"
 
 
 def test_amdsmi_gives_pytorch_what_it_asks_for():

@@ -159,8 +159,9 @@ struct words {
     PER_THREAD(each, hipLaunchCooperativeKernel, ENQUEUES) each(hipExtLaunchKernel, ENQUEUES, )    \
     each(hipModuleLaunchKernel, ENQUEUES, ) each(hipExtModuleLaunchKernel, ENQUEUES, )             \
     each(hipModuleLaunchCooperativeKernel, ENQUEUES, ) each(hipLaunchKernelExC, ENQUEUES, )        \
-    each(hipDrvLaunchKernelEx, ENQUEUES, ) each(hipModuleLoad, 0, ) each(hipModuleLoadData, 0, )   \
-    each(hipModuleGetFunction, 0, ) each(hipModuleGetGlobal, 0, ) each(hipModuleUnload, WAITS, )   \
+    each(hipDrvLaunchKernelEx, ENQUEUES, ) each(hipModuleLoad, 0, )                                \
+    each(hipModuleGetFunction, 0, ) each(hipModuleGetGlobal, 0, )                                  \
+    each(hipModuleUnload, WAITS, modules_forget(a))                                                \
     each(hipFuncSetAttribute, 0, ) each(hipGetSymbolAddress, 0, ) each(hipCreateTextureObject, 0, )
 #define STREAMS(each)                                                                              \
     each(hipGetLastError, LOOKS, ) each(hipPeekAtLastError, LOOKS, )                               \
@@ -193,7 +194,8 @@ struct words {
 #define PASSED_ON(each) ALLOCATORS(each) COPIES(each) LAUNCHES(each) STREAMS(each) GRAPHS(each)
 #define WRAPPED(each)                                                                              \
     PASSED_ON(each) each(hipMallocAsync, , ) each(hipMallocFromPoolAsync, , )                      \
-    each(hipFreeAsync, , ) each(hipFree, , ) each(hipGraphLaunch, , ) each(hipGetProcAddress, , )
+    each(hipFreeAsync, , ) each(hipFree, , ) each(hipGraphLaunch, , ) each(hipGetProcAddress, , ) \
+    each(hipModuleLoadData, , ) each(hipModuleLoadDataEx, , )
 // clang-format on
 
 #define PASS_ON(name, roles, afterwards)                                                           \

@@ -58,6 +58,9 @@ void errors_note(const struct call *call, int status);
 void errors_note_brackets(void);
 void errors_check_grid(const struct call *call, const long *grid, const long *block);
 
+/* modules.c */
+void modules_forget(long module);
+
 /* pools.c */
 void pools_note_node(const void *parameters);
 void pools_open(void *address);
