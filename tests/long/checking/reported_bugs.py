@@ -72,7 +72,7 @@ class Program(NamedTuple):
         options = ["--gpu", self.target, "--json", output, "--nan-check", "--timeout", "5m"]
         command = [*self.command(directory), *arguments]
         settings = {"environment": {"PUMICE_ROCM": self.rocm}, "cwd": self.source.parent}
-        result = pumice("check", *options, "--", *command, **settings)
+        result = pumice("check", *options, "--", *command, timeout=None, **settings)
         findings = json.loads(output.read_text())["findings"]
         output.unlink()
         return result.returncode, findings, result.stdout + result.stderr
