@@ -29,3 +29,9 @@ def test_blocks_that_python_marks(tmp_path):
         "blocks.allocated(first, 512)",
     )
     assert check(0) == []
+
+
+def test_xla_does_not_autotune_unless_the_user_says_so():
+    script = "printenv XLA_FLAGS; XLA_FLAGS=--inner printenv XLA_FLAGS"
+    result = pumice("check", "--", "sh", "-c", script, environment={"XLA_FLAGS": "--outer"})
+    assert result.stdout == "--xla_gpu_autotune_level=0 --outer\n--inner\n"

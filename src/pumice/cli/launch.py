@@ -158,7 +158,7 @@ def run_program(
     environment |= joining_variables(driver.directory, environment)
     try:
         # See native/preload/children.c.
-        if fixed := variables.keys() - opencl_debug_variables().keys():
+        if fixed := variables.keys() - {*opencl_debug_variables(), *untuned_xla_variables()}:
             settings = "".join(f"{name}={variables[name]}\0" for name in fixed)
             (driver.directory / "environment").write_text(settings)
         if config.tool in (Tool.CHECK, Tool.CHECK_LEAKS):
@@ -207,6 +207,14 @@ def opencl_debug_variables(*options: str) -> dict[str, str]:
     """ROCm's OpenCL drops a program's own -g, so its front end is told directly."""
     name = "AMD_OCL_BUILD_OPTIONS_APPEND"
     return {name: " ".join(["-Wf,-g", *options, os.environ.get(name, "")]).strip()}
+
+
+def untuned_xla_variables() -> dict[str, str]:
+    """The user's own flags come later, and so prevail. They may also be the name of a file."""
+    theirs = os.environ.get("XLA_FLAGS", "").strip()
+    if theirs and not theirs.startswith("-"):
+        return {}
+    return {"XLA_FLAGS": f"--xla_gpu_autotune_level=0 {theirs}".strip()}
 
 
 def joining_variables(directory: Path, current: Mapping[str, str] = os.environ) -> dict[str, str]:

@@ -26,6 +26,7 @@ CHECK_VARIABLES = {
     "XLA_PYTHON_CLIENT_ALLOCATOR": "platform",
     "PYTORCH_NO_CUDA_MEMORY_CACHING": "1",
     "PYTORCH_NO_HIP_MEMORY_CACHING": "1",
+    **launch.untuned_xla_variables(),  # or each product would first check hundreds of candidates
     **launch.opencl_debug_variables(),
 }
 
