@@ -8,7 +8,8 @@ _LAPSES = {
     "stopped": "had a kernel that trapped or faulted, which ended the work of its queue",
     "no_tool": (
         "launched kernels, but its runtime did not load Pumice as an HSA tool, so its allocations "
-        "and waits are unknown; try it with no profiler, or with HSA_TOOLS_DISABLE_REGISTER=1"
+        "and waits are unknown; if that is ROCr, try it with no profiler, or with "
+        "HSA_TOOLS_DISABLE_REGISTER=1"
     ),
     "pool": (
         "has a stream-ordered pool whose blocks cannot be told apart; "

@@ -20,8 +20,7 @@ HIP = "/usr/lib/x86_64-linux-gnu/libamdhip64.so"  # which tinygrad looks for in 
 SUITES = {
     "jax": ("mi300x,mi300x", []),
     "cupy": ("mi300x", []),
-    "tinygrad-hip": ("mi300x", ["DEV=HIP", f"HIP_PATH={HIP}"]),
-    "tinygrad-kfd": ("mi300x", ["DEV=KFD+AMD"]),
+    "tinygrad": ("mi300x", ["DEV=HIP", f"HIP_PATH={HIP}"]),
 }
 PROMPT = "The capital of France is"
 
@@ -49,11 +48,24 @@ def on_gpu(request, tmp_path):
     return succeed
 
 
-@pytest.mark.parametrize("suite", SUITES)
-def test_it_agrees_with_its_cpu_back_end(on_gpu, suite):
-    install(name := suite.partition("-")[0])
-    gpus, variables = SUITES[suite]
+@pytest.mark.parametrize("name", SUITES)
+def test_it_agrees_with_its_cpu_back_end(on_gpu, name):
+    install(name)
+    gpus, variables = SUITES[name]
     print(on_gpu(gpus, "env", *variables, *PYTEST, HERE / f"with_{name}.py"))
+
+
+def test_tinygrads_own_driver_agrees_too_but_is_not_checked(tmp_path):
+    install("tinygrad")
+    command, report = (
+        ["env", "DEV=KFD+AMD", *PYTEST, HERE / "with_tinygrad.py"],
+        tmp_path / "report",
+    )
+    result = run("run", "mi300x", *command)
+    assert result.returncode == 0, result.stdout + result.stderr
+    result = run("check", "mi300x", *command, "-k", "mlp", flags=["--json", report])
+    kinds = [each["kind"] for each in json.loads(report.read_text())["findings"]]
+    assert (result.returncode, kinds) == (1, ["unchecked"]), result.stderr
 
 
 @pytest.mark.parametrize("name", ["JAX", "CuPy", "tinygrad"])
@@ -93,6 +105,7 @@ def completion():
         "--temp",
         0,
         "-no-cnv",
+        "--no-warmup",  # which clears the KV cache before it waits for the kernels that fill that
     ]
 
 

@@ -33,6 +33,8 @@ _DEVICE_RUNTIMES = {
     "libomp": r"^(__kmpc_|ompx::)|/DeviceRTL/|/openmp/device/",
     "ockl": r"^__ockl_(dm_|hostcall|devmem|f?printf)",
 }
+# XLA also launches the user's Pallas kernels, but only compilers place their waits and barriers.
+_XLA, _UP_TO_COMPILERS = "xla_rocm_plugin.so", (Problem.WAIT, Problem.BARRIER)
 _LONGEST_UPDATE = 2048  # bytes of code
 
 
@@ -109,8 +111,8 @@ class _Recorder:
                 address=finding.address,
                 size=finding.size,
                 is_same_launch=bool(finding.is_same_launch),
-                event=self._event(call, code_epoch, finding.event),
-                other=self._event(call, code_epoch, finding.other),
+                event=self._event(call, code_epoch, finding.event, finding.problem),
+                other=self._event(call, code_epoch, finding.other, finding.problem),
                 area=self._area(call, finding),
                 lapse=lapse,
                 program=program,
@@ -140,7 +142,9 @@ class _Recorder:
             variable = demangle(self._variables.name_at(call, area.base))
         return journal.Area(area.base, area.size, made, freed, is_heap, variable)
 
-    def _event(self, call: Call, code_epoch: int, event: native.Event) -> journal.Event | None:
+    def _event(
+        self, call: Call, code_epoch: int, event: native.Event, problem: int
+    ) -> journal.Event | None:
         if not event.action:
             return None
         if not event.kernel_object:
@@ -150,8 +154,10 @@ class _Recorder:
         pcs, stacks = [pc for pc in event.pcs if pc], self._stacks
         kernel, is_internal = stacks.kernel(call, code_epoch, event.kernel_object)
         stack = tuple(frame for pc in pcs for frame in stacks.device(call, code_epoch, pc))
-        library = _library(stacks.module(call, event.host.returns[0]), kernel, stack)
+        library = _library(launcher := stacks.module(call, event.host.returns[0]), kernel, stack)
         has_own_line = any(each.is_the_users for each in stack)
+        if launcher == _XLA and problem in _UP_TO_COMPILERS and not has_own_line:
+            library = "XLA"
         is_foreign = is_internal or library or (not has_own_line and any(e.file for e in stack))
         target = call.system.gpus[event.gpu].target
         return journal.Event(
