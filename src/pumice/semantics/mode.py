@@ -140,7 +140,10 @@ class Arithmetic:
 
     def fused(self, a: Value, b: Value, c: Value) -> Value:
         """Not flushed."""
-        return self._rounded(sum_to_odd(a * b, c) if self.format is F16 else a.fma(b, c), a, b, c)
+        if self.format is not F16:
+            return self._rounded(a.fma(b, c), a, b, c)
+        odd = sum_to_odd(a * b, c).apply(Op.NAMED, a, b, c, detail="fma to odd")
+        return self._rounded(odd, a, b, c)
 
     def fma(self, a: Value, b: Value, c: Value) -> Value:
         return self._flushed(self.fused(a, b, c), self.fused(a + a, b, c + c), 2)
@@ -148,11 +151,14 @@ class Arithmetic:
     def wide_fma(self, a: Value, b: Value, c: Value) -> Value:
         """Singles' sum, rounded once to a half."""
 
-        def fused(a: Value, b: Value, c: Value) -> Value:
-            return self._rounded(narrow_to_odd(sum_to_odd(a * b, c)), a, b, c)
+        def to_odd(a: Value, b: Value, c: Value) -> Value:
+            return narrow_to_odd(sum_to_odd(a * b, c))
 
-        a, b, c = (each.to(F64) for each in (a, b, c))
-        return self._flushed(fused(a, b, c), fused(a + a, b, c + c), 2)
+        x, y, z = (each.to(F64) for each in (a, b, c))
+        result = self._rounded(
+            to_odd(x, y, z).apply(Op.NAMED, a, b, c, detail="fma to odd"), x, y, z
+        )
+        return self._flushed(result, self._rounded(to_odd(x + x, y, z + z), x + x, y, z + z), 2)
 
     def convert(self, value: Value) -> Value:
         """An integer or a wider float, rounded."""

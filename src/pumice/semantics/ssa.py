@@ -113,8 +113,8 @@ class Op(StrEnum):
     REPORT = auto()  # in the order of the stores
     TAINT = auto()  # which may have the block redone; else it gives the number of an origin
 
-    ESTIMATE = auto()  # (result, x) ["rcp", "sqrt" or "rsq"]: or any other result within 1 ULP
-    NAMED = auto()  # (result, operands...) [the function, which the host may have]: the result
+    ESTIMATE = auto()  # (result, x) ["rcp", "sqrt", "rsq" or "exp"]: or another within 1 ULP
+    NAMED = auto()  # (result, operands...) [the function, which a back end may have]: the result
     LIKELY = auto()  # (bool): itself, and worth a guard
     SHORTCUT = auto()  # (bool): false will do, but it is worth a guard that it is true
     REQUIRE = auto()  # (bool): where it is false, Pumice lacks this use of the instruction
@@ -132,6 +132,7 @@ class Op(StrEnum):
     ASSUME = auto()  # (value, bool) [guard site]
     SCRATCH_SIZE = auto()  # of one lane
     MAPPED = auto()  # (first byte, how far on the last is) [must be allocated, not only shared]
+    NATIVE = auto()  # [a lanewise instruction of PTX]
 
 
 class Lanes(StrEnum):
@@ -256,6 +257,7 @@ class Product(NamedTuple):
     steps: tuple[tuple[int, int], ...]  # what each adds to the places of A and B
     length: int
     add: Callable[..., Any]  # an adder from `dots/`
+    formats: tuple[str, str]  # that the elements of A and B came in, such as "bf16" or "u8"
 
     def step(self, total: Any, *factors: Any) -> Any:
         return self.add(factors[: self.length], factors[self.length :], total)

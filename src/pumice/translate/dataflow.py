@@ -35,6 +35,16 @@ def solve(
     return states
 
 
+def reach(starts: Iterable[Vertex], onward: Callable[[Vertex], Iterable[Vertex]]) -> set[Vertex]:
+    """With the starts."""
+    pending = list(starts)
+    seen = set(pending)
+    while pending:
+        pending += (new := set(onward(pending.pop())) - seen)
+        seen |= new
+    return seen
+
+
 def predecessors(successors: Mapping[Vertex, Iterable[Vertex]]) -> dict[Vertex, list[Vertex]]:
     reverse: dict[Vertex, list[Vertex]] = {vertex: [] for vertex in successors}
     for vertex, others in successors.items():

@@ -128,8 +128,8 @@ class Cdna3(_Aligning):
         kept = select(own < top * 2.0**-25, 0, c) if self.is_8_bit else c
         both = sum_on(top * 2.0**-32, [dot]) + sum_on(top * 2.0**-24, [kept])
         result = sum_on(binade(both, LEAST_SINGLE) * 2.0**-31, [both]) + 0.0
-        special = select((dot + c).is_nan, INVALID, dot + c)
-        return select(_is_finite(special), result, special).to(F32)
+        plain = dot + c
+        return select(plain.is_nan, INVALID, select(_is_finite(plain), result, plain).to(F32))
 
 
 @dataclass(frozen=True)

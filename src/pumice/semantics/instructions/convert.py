@@ -101,8 +101,7 @@ def _pack(wave: Operands) -> None:
 
     def bits(slot: Slot) -> Value:
         value = wave.read(slot, F16)
-        return select(
-            value.is_nan & ~wave.arithmetic(F16).quiets, wave.read(slot, U16), to_half(value)
-        )
+        nan = wave.read(slot, U16) | select(wave.arithmetic(F16).quiets, wave.const(0x200), 0)
+        return select(value.is_nan, nan, to_half(value))
 
     wave.write(halves(bits(Slot.SRC0), bits(Slot.SRC1)), U32)

@@ -77,7 +77,8 @@ def _permute_bytes(a: Value, b: Value, selectors: Value) -> Value:
         constant = select(selector.eq(12), 0, 0xFF)
         return select(selector < 8, plain, select(selector < 12, sign, constant))
 
-    return reduce(or_, (byte(selectors.field(at, 8)) << at for at in range(0, 32, 8)))
+    result = reduce(or_, (byte(selectors.field(at, 8)) << at for at in range(0, 32, 8)))
+    return result.apply(Op.NAMED, a, b, selectors, detail="perm")
 
 
 def _align(high: Value, low: Value, amount: Value) -> Value:

@@ -130,9 +130,13 @@ def _multiply(
             places.append((of_a, of_b))
         steps += [(x - rows[0][1], y - rows[0][2]) for x, y in places]
     factors = [each.to(F64) if adder.widens else each for each in (*a, *b, *scales)]
+    first_format, second_format = (
+        name.replace("iu", "i" if elements[0].signed else "u")
+        for name, elements in zip(shape.sources, (a, b), strict=True)
+    )
 
     def product(add: Step) -> list[Value]:
-        detail = Product(shape.size, rows, (*steps,), length, add)
+        detail = Product(shape.size, rows, (*steps,), length, add, (first_format, second_format))
         type = c[0].node.type
         matrix = wave.make(Op.MATRIX, type, *(each.bits for each in c), *factors, detail=detail)
         bits = Type.I64 if type is Type.F64 else Type.I32

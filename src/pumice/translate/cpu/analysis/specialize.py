@@ -9,10 +9,10 @@ from pumice.semantics.ssa import ONES, Exit, Lanes, Node, Op, Type
 from pumice.semantics.state import ROUNDING, split_mode
 from pumice.semantics.values import Value
 from pumice.translate.cpu.analysis.addresses import AddressGraph
-from pumice.translate.cpu.analysis.division import Divisions
 from pumice.translate.cpu.analysis.facts import Facts, Ramp
 from pumice.translate.cpu.analysis.ramps import is_affine
 from pumice.translate.dataflow import solve
+from pumice.translate.division import Divisions
 from pumice.translate.evaluation import Evaluation
 from pumice.translate.flow import Block, Unit
 from pumice.translate.liveness import EVERYTHING, Live, Liveness

@@ -1,6 +1,6 @@
 """Recognising the eleven instructions that compilers emit for a correctly rounded quotient.
 
-The host has that as one instruction. Each step is checked, so any other use of them stays as it is.
+A back end has that as one instruction. Each step is checked, so any other use of them stays.
 """
 
 from itertools import permutations
