@@ -141,3 +141,43 @@ KERNEL rounds(int *out)
         count += left % 3 + 7;
     out[threadIdx.x] = count;
 }
+
+KERNEL raise_flag(volatile int *flag)
+{
+    *flag = 1;
+}
+
+KERNEL count_for_host(int *counter, int times)
+{
+    for (int n = 0; n < times; n++)
+        __hip_atomic_fetch_add(counter, 1, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
+}
+
+// A compiler gives gfx1030 a loop of swaps, and gfx90a the instruction.
+KERNEL add_singles(float *sums, const float *terms)
+{
+#ifdef __gfx90a__
+    __builtin_amdgcn_global_atomic_fadd_f32(&sums[threadIdx.x % 4], terms[threadIdx.x]);
+#else
+    atomicAdd(&sums[threadIdx.x % 4], terms[threadIdx.x]);
+#endif
+}
+
+KERNEL poke(int *values, int at)
+{
+    values[at] = 1;
+}
+
+KERNEL sort(unsigned *values, int length)
+{
+    unsigned sorted[80];
+    for (int i = 0; i < length; i++) {
+        unsigned key = values[64 * i + threadIdx.x];
+        int place = i;
+        for (; place > 0 && sorted[place - 1] > key; place--)
+            sorted[place] = sorted[place - 1];
+        sorted[place] = key;
+    }
+    for (int i = 0; i < length; i++)
+        values[64 * i + threadIdx.x] = sorted[i];
+}

@@ -161,6 +161,48 @@ def a_loop_may_wait_for_the_slowest_lane(gpu, module):
         assert (out.numpy()[wave] == (np.fmod(left, 3) + 7).sum(1)).all()
 
 
+def a_first_launch_passes_a_kernel_that_waits_for_it(gpu, module):
+    flag, other = gpu.zeros(1, "i4"), gpu.stream()
+    module["wait_for"][1, 1](flag)
+    module["raise_flag"][1, 1, 0, other](flag)
+    gpu.synchronize()
+    assert flag[0] == 1
+
+
+def atomics_on_host_memory_are_atomic_for_the_cpu(gpu, module, times=10):
+    counter, own = gpu.zeros(1, "i4", kind="pinned"), 0
+    add = ctypes.CDLL("libatomic.so.1")["__atomic_fetch_add_4"]
+    module["count_for_host"][2, 64](counter, times)
+    while not gpu.default_stream.done:
+        own += len([add(ctypes.c_void_p(counter.address), 1, 0) for _ in range(1000)])
+    assert counter[0] == own + 128 * times
+
+
+def atomic_sums_keep_denormals(gpu, module):
+    terms = np.tile(np.array([1e-42, -3e-39, 1.5, 2e-38], "f4"), 16)
+    terms[3::8] *= -0.875
+    module["add_singles"][1, 64](sums := gpu.zeros(4, "f4"), gpu.array(terms))
+    np.testing.assert_allclose(sums.numpy(), terms.reshape(16, 4).sum(0, dtype="f8"), rtol=1e-5)
+
+
+def an_overrun_into_a_page_that_is_not_its_own_is_reported(gpu, module):
+    """The NVIDIA GPU has that page mapped."""
+    values = gpu.zeros(length := (1 << 20) + 1024, "i4")
+    module["poke"][1, 1](values, length - 1)
+    module["poke"][1, 1](values, length + 4096)
+    with pytest.raises(pumice.Error, match=f"poke .*{values.address + 4 * (length + 4096):#x}"):
+        gpu.synchronize()
+
+
+def lanes_sort_their_private_arrays(gpu, module):
+    data = np.random.default_rng(0).integers(1000, size=(20, 64), dtype="u4")
+    module["sort"][1, 64](values := gpu.array(data), len(data))
+    assert (values.numpy() == np.sort(data, 0)).all()
+    module["sort"][1, 64](gpu.zeros((200, 64), "u4"), 200)
+    with pytest.raises(pumice.Error, match="kernel sort caused a memory fault"):
+        gpu.synchronize()
+
+
 SCENES = {name: each for name, each in dict(globals()).items() if inspect.isfunction(each)}
 
 if __name__ == "__main__":

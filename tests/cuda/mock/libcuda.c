@@ -20,6 +20,7 @@
 
 enum { INVALID = 1, OUT_OF_MEMORY, BAD_PTX = 218, NOT_READY = 600, ALREADY_PINNED = 712 };
 enum { OF_GPU = 1, OF_HOST, PIN_START, PAGE = 4096, WARP = 32, RESIDENT_BLOCKS = 16 };
+enum { GRID_TOO_LARGE = 720, WRONG_CONTEXT = 400, CONTEXTS = 8 };
 enum { ANONYMOUS = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, MEMORY = 1 << 30 };
 static const uint64_t SHADOW = 1ull << 44; /* from an address on the GPU to its bytes */
 
@@ -27,7 +28,8 @@ static uint8_t *pages;
 static _Atomic int failure;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
-static unsigned all_pending;
+static unsigned pending[CONTEXTS], context_count = 1;
+static __thread unsigned *context;
 static __thread jmp_buf on_failure;
 
 struct job {
@@ -40,6 +42,7 @@ struct job {
 
 struct stream {
     struct job *first, **last;
+    unsigned *context;
 };
 
 static void mark(uint64_t address, size_t size, int kind)
@@ -81,7 +84,7 @@ static void *garbage(size_t size)
 
 struct block {
     struct thread *threads[1024];
-    uint32_t offers[1024];
+    uint32_t offers[1024][OFFERS];
     char *shared;
 };
 
@@ -110,18 +113,21 @@ static struct block *start_block(struct job *job, uint64_t number)
 
 static void run_warp(const struct kernel *kernel, struct thread **threads)
 {
-    int waiting = 0;
+    int waiting = 0, failed = 0;
     for (int n = WARP - 1; n >= 0; n--) {
         if (threads[n]->state == READY)
             threads[n]->state = kernel->run(threads[n]);
         waiting += threads[n]->state != READY;
+        failed += threads[n]->state == FAILED;
     }
+    for (int n = 0; n < WARP && waiting == WARP && failed; n++)
+        threads[n]->state = ENDED;
     for (int n = 0; n < WARP && waiting == WARP; n++)
         if (threads[n]->state != threads[0]->state ||
             (threads[0]->state != ENDED && threads[n]->resume != threads[0]->resume))
             fail(DIVERGED);
     for (int n = 0; n < WARP && waiting == WARP && threads[n]->state == AT_WARP; n++) {
-        threads[n]->offers[n] = threads[n]->offer;
+        memcpy(threads[n]->offers[n], threads[n]->offer, sizeof threads[n]->offer);
         threads[n]->state = READY;
     }
 }
@@ -177,7 +183,7 @@ static void *serve(void *argument)
         if (!(stream->first = done->next))
             stream->last = &stream->first;
         free(done);
-        all_pending--;
+        --*stream->context;
         pthread_cond_broadcast(&changed);
     }
 }
@@ -188,7 +194,7 @@ static int submit(struct stream *stream, const struct job *job)
     pthread_mutex_lock(&lock);
     *stream->last = memcpy(malloc(sizeof *job), job, sizeof *job);
     stream->last = &(*stream->last)->next;
-    all_pending++;
+    ++*stream->context;
     pthread_cond_broadcast(&changed);
     pthread_mutex_unlock(&lock);
     return earlier;
@@ -197,7 +203,7 @@ static int submit(struct stream *stream, const struct job *job)
 int cuStreamSynchronize(struct stream *stream)
 {
     pthread_mutex_lock(&lock);
-    while (stream ? stream->first != NULL : all_pending)
+    while (stream ? stream->first != NULL : *context)
         pthread_cond_wait(&changed, &lock);
     pthread_mutex_unlock(&lock);
     return failure;
@@ -206,6 +212,7 @@ int cuStreamSynchronize(struct stream *stream)
 int cuStreamCreate(struct stream **stream, unsigned flags)
 {
     *stream = calloc(1, sizeof **stream);
+    (*stream)->context = context;
     (*stream)->last = &(*stream)->first;
     return pthread_create(&(pthread_t){0}, NULL, serve, *stream);
 }
@@ -216,9 +223,20 @@ int cuLaunchKernel(const struct kernel *kernel, unsigned x, unsigned y, unsigned
 {
     if (threads != kernel->threads || y > 65535 || z > 65535)
         return INVALID;
+    if (stream->context != context)
+        return WRONG_CONTEXT;
     struct job job = {.kernel = kernel, .grid = {x, y, z}, .shared_size = shared_size};
     memcpy(job.parameters, *parameters, kernel->parameter_size);
     return submit(stream, &job);
+}
+
+int cuLaunchCooperativeKernel(const struct kernel *kernel, unsigned x, unsigned y, unsigned z,
+                              unsigned threads, unsigned one, unsigned also_one,
+                              unsigned shared_size, struct stream *stream, void **parameters)
+{
+    if (x * y * z > RESIDENT_BLOCKS)
+        return GRID_TOO_LARGE;
+    return cuLaunchKernel(kernel, x, y, z, threads, 1, 1, shared_size, stream, parameters, NULL);
 }
 
 int cuModuleLoadData(void **module, const char *ptx)
@@ -313,8 +331,9 @@ CALL(Init, (), pages = mmap(NULL, 1ull << 35, PROT_READ | PROT_WRITE, ANONYMOUS,
 CALL(DriverGetVersion, (int *version), *version = 13000)
 CALL(DeviceGetAttribute, (int *value, int which), *value = which == 16 ? 4 : which == 75 ? 9 : 0)
 CALL(DeviceTotalMem_v2, (size_t *size), *size = 4ull * MEMORY)
-CALL(DevicePrimaryCtxRetain, (void **context), *context = &lock)
-CALL(CtxSetCurrent, (), )
+CALL(DevicePrimaryCtxRetain, (void **first), *first = pending)
+CALL(CtxCreate_v2, (void **new), *new = context = &pending[context_count++])
+CALL(CtxSetCurrent, (void *chosen), context = chosen)
 CALL(CtxSynchronize, (), cuStreamSynchronize(NULL))
 CALL(MemCreate, (uint64_t *handle, size_t size), if (size > MEMORY) return OUT_OF_MEMORY)
 CALL(MemRelease, (), )

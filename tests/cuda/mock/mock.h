@@ -3,15 +3,18 @@
 #include <stdint.h>
 #include <string.h>
 
-enum state { READY, AT_WARP, AT_BARRIER, ENDED };
+enum state { READY, AT_WARP, AT_BARRIER, ENDED, FAILED /* which ends its whole warp */ };
+enum { OFFERS = 8, DEEPEST = 6 };
 enum { ILLEGAL_ADDRESS = 700, MISALIGNED = 716, DIVERGED = 719 };
 
 struct thread {
     enum state state;
-    void *resume, *back;
-    uint64_t passed[24][4]; /* a call's result, then its arguments */
+    void *resume, *back[DEEPEST];
+    uint64_t passed[DEEPEST][24][4]; /* a call's result, then its arguments */
+    uint32_t depth;
     uint32_t index, block[3];
-    uint32_t offer, *offers; /* to the warp; and what all of its threads offered last time */
+    uint32_t offer[OFFERS];     /* to the warp */
+    uint32_t (*offers)[OFFERS]; /* what all of its threads offered last time */
     char *parameters, *shared, *local;
     uint32_t shared_size, local_size;
     void *(*reach)(struct thread *, char space, uint64_t address, unsigned size);

@@ -37,11 +37,11 @@ typedef double f64;
     return state;                                                                                  \
     label:
 
-static u32 ballot(const u32 *offers)
+static u32 ballot(u32 (*offers)[OFFERS])
 {
     u32 bits = 0;
     for (int n = 0; n < 32; n++)
-        bits |= (offers[n] & 1) << n;
+        bits |= (offers[n][0] & 1) << n;
     return bits;
 }
 
@@ -76,6 +76,16 @@ static s128 saturated(f64 value, s128 least, s128 most)
     return value != value ? 0 : value <= least ? least : value >= most ? most : (s128)value;
 }
 
+static u32 canonical_f16(u32 bits)
+{
+    return (bits & 0x7FFF) > 0x7C00 ? 0x7FFF : bits;
+}
+
+static u32 canonical_f32(u32 bits)
+{
+    return (bits & 0x7FFFFFFF) > 0x7F800000 ? 0x7FFFFFFF : bits;
+}
+
 static f32 flushed(f32 value)
 {
     return fabsf(value) < 0x1p-126f ? copysignf(0, value) : value;
@@ -85,6 +95,50 @@ static f32 flushed(f32 value)
 static f32 rough(f32 value)
 {
     return isnormal(value) ? nextafterf(value, 0) : value;
+}
+
+static f64 extremum(f64 a, f64 b, int is_max)
+{
+    return a == b ? (!signbit(a) == is_max ? a : b) : is_max ? fmax(a, b) : fmin(a, b);
+}
+
+static f64 factor(const u32 *offer, int index, const char *kind)
+{
+    if (!strcmp(kind, "f64"))
+        return REAL(f64, (u64)offer[1] << 32 | offer[0]);
+    if (!strcmp(kind, "tf32"))
+        return REAL(f32, *offer & ~0x1FFF);
+    if (kind[1] == '8')
+        return kind[0] == 's' ? (s8)(*offer >> 8 * index) : (u8)(*offer >> 8 * index);
+    u16 bits = *offer >> 16 * index;
+    return kind[0] == 'b' ? REAL(f32, (u32)bits << 16) : REAL(f16, bits);
+}
+
+/* The nth of a thread's results of an `mma`. Each has offered its A, and from the fifth dword on
+ * its B. A sum for an f32 is cut short as on Hopper, if not at quite the same places. */
+static f64 product(struct thread *t, int n, int depth, const char *a, const char *b, f64 total)
+{
+    int per_dword = depth == 4 ? 1 : a[1] == '8' ? 4 : 2, lane = t->index % 32;
+    int row = lane / 4, column = lane % 4 * 2 + n % 2;
+    for (int k = 0; k < depth; k++) {
+        int quad = k / per_dword % 4, round = k / per_dword / 4;
+        total = fma(factor(&t->offers[4 * row + quad][2 * round + n / 2], k % per_dword, a),
+                    factor(&t->offers[4 * column + quad][4 + round], k % per_dword, b), total);
+    }
+    if (a[1] == '8' || !strcmp(a, "f64"))
+        return total;
+    return fabs((f32)total) > fabs(total) ? nextafterf(total, 0) : total;
+}
+
+/* A thread's part of the nth matrix of an `ldmatrix`, whose rows eight threads have offered. */
+static u32 matrix(struct thread *t, int n, int transposes)
+{
+    int quad = t->index % 32 / 4, place = t->index % 4;
+    if (!transposes)
+        return ((u32 *)t->reach(t, 's', *t->offers[8 * n + quad], 16))[place];
+    u16 *low = t->reach(t, 's', *t->offers[8 * n + 2 * place], 16);
+    u16 *high = t->reach(t, 's', *t->offers[8 * n + 2 * place + 1], 16);
+    return (u32)high[quad] << 16 | low[quad];
 }
 
 static u64 now(void)

@@ -59,9 +59,13 @@ REALS = {
     "fma": "W == 64 ? fma(A, B, C) : fmaf(A, B, C)",
     "neg": "-A",
     "abs": "fabs(A)",
-    "copysign": "copysign(B, A)",
-    "min": "fmin(A, B)",
-    "max": "fmax(A, B)",
+    "min": "extremum(A, B, 0)",
+    "max": "extremum(A, B, 1)",
+    "add.ftz": "flushed(flushed(A) + flushed(B))",
+    "min.NaN": "A != A || B != B ? NAN : extremum(A, B, 0)",
+    "max.NaN": "A != A || B != B ? NAN : extremum(A, B, 1)",
+    "fma.ftz": "flushed(fmaf(flushed(A), flushed(B), flushed(C)))",
+    "mul.ftz": "flushed(flushed(A) * flushed(B))",
     "rcp.approx.ftz": "flushed(1 / flushed(A))",
     "sqrt.approx.ftz": "rough(sqrt(flushed(A)))",
     "rsqrt.approx.ftz": "rough(1 / sqrt(flushed(A)))",
@@ -88,16 +92,23 @@ def bits_of(kind, value):
     return f"BITS({kind}, u{width(kind)}, {value})" if kind[0] == "f" else f"({value})"
 
 
+def result_of(kind, value):
+    """Narrow arithmetic has one NaN, with every bit but the sign."""
+    bits = bits_of(kind, value)
+    return f"canonical_{kind}({bits})" if kind in ("f16", "f32") else bits
+
+
 def formula(text, kind, sources):
     names = {"W": str(width(kind)), "WIDE": f"{'s' if kind[0] == 's' else 'u'}{2 * width(kind)}"}
     for n, source in enumerate(sources):
         names |= {"ABC"[n]: read(kind, source), f"RAW{n + 1}": source}
-    return bits_of(kind, re.sub(r"\w+", lambda word: names.get(word[0], word[0]), text))
+    return result_of(kind, re.sub(r"\w+", lambda word: names.get(word[0], word[0]), text))
 
 
 class Translator:
     def __init__(self):
         self.registers = {}
+        self.tables = set()
         self.pauses = 0
         self.function = ""
 
@@ -110,12 +121,15 @@ class Translator:
             return f"(~{self.operand(text[1:])})"
         if text in SPECIAL:
             return SPECIAL[text]
+        if text in self.tables:
+            return f"(u64){text}"
         if text[0] == "%":
             return f"r[{self.registers.setdefault((self.function, text), len(self.registers))}]"
         if text.startswith(("run_param", "__local_depot")):
             return f"(u64)t->{'parameters' if text[0] == 'r' else 'local'}"
-        if found := re.search(r"(param_?|retval)(\d+)$", text):  # no function calls another
-            return f"(u64)t->passed[{0 if found[1] == 'retval' else 1 + int(found[2])}]"
+        if found := re.search(r"(param_?|retval)(\d+)$", text):
+            depth = "t->depth" if found.start() else "t->depth + 1"  # its own, or a callee's
+            return f"(u64)t->passed[{depth}][{0 if found[1] == 'retval' else 1 + int(found[2])}]"
         return f"({re.sub('^0[fd]', '0x', text.rstrip('U'))}ull)"
 
     def pause(self, state):
@@ -128,6 +142,9 @@ class Translator:
         if found := re.match(r"\.(visible \.entry|func\s*(\(.*?\))?) (\w+)\(", line):
             self.function = found[3]
             return f"{self.function}:;"
+        if found := re.match(r"\.global .*\.b8 (\w+)\[(\d+)\] = (.*)", line):
+            self.tables.add(found[1])
+            return f"static const _Alignas(16) u8 {found[1]}[{found[2]}] = {found[3]}"
         if line[0] in ".{})":
             return ""
         guard, name, rest = re.fullmatch(r"(?:@(\S+)\s+)?([\w.]+)\s*(.*);", line).groups()
@@ -136,7 +153,7 @@ class Translator:
         elif name.startswith("call"):
             self.pauses += 1
             callee = re.search(r"(\w+), \(", rest)[1]
-            code = f"t->back = &&back{self.pauses}; goto {callee}; back{self.pauses}:;"
+            code = f"t->back[t->depth++] = &&back{self.pauses}; goto {callee}; back{self.pauses}:;"
         else:
             operands = map(str.strip, re.findall(r"\s*\{.*?\}|[^,]+", rest))
             code = self.instruction(name.split("."), *map(self.operand, operands))
@@ -146,9 +163,13 @@ class Translator:
         kinds = [word for word in words if TYPE.match(word)]
         match words:
             case ["ret"] if self.function != "run":
-                return "goto *t->back;"
-            case ["ret" | "exit"]:
-                return "return ENDED;"
+                return "goto *t->back[--t->depth];"
+            case ["ret" | "exit" as how]:
+                return "return ENDED;" if how == "ret" else "return FAILED;"
+            case ["mma", _, _, shape, _, _, result, a, b, _]:
+                return self.multiply(int(shape.partition("k")[2]), result, (a, b), *operands)
+            case ["ldmatrix", *_]:
+                return self.load_matrices("trans" in words, *operands)
             case ["fence", *_]:
                 return "__sync_synchronize();"
             case ["bar", *how]:
@@ -158,8 +179,8 @@ class Translator:
             case ["vote" | "shfl", _, how, _]:
                 result = {"ballot": "ballot(t->offers)", "any": "!!ballot(t->offers)"}.get(how)
                 return (
-                    f"t->offer = {operands[1]}; {self.pause('AT_WARP')}"
-                    f"{operands[0]} = {result or f't->offers[{operands[2]} % 32]'};"
+                    f"*t->offer = {operands[1]}; {self.pause('AT_WARP')}"
+                    f"{operands[0]} = {result or f'*t->offers[{operands[2]} % 32]'};"
                 )
             case ["mov", kind] if isinstance(parts := operands[0], list):
                 step = width(kind) // len(parts)
@@ -168,6 +189,24 @@ class Translator:
         for direction in DIRECTIONS.keys() & words:
             code = f"fesetround({DIRECTIONS[direction]}); {code} fesetround(FE_TONEAREST);"
         return code
+
+    def multiply(self, depth, kind, sources, results, a, b, totals):
+        code = ""
+        for first, registers in ((0, a), (4, b)):
+            for n, register in enumerate(registers):
+                code += f"memcpy(&t->offer[{first + n}], &(u64){{{register}}}, {width(kind) // 8});"
+        code += self.pause("AT_WARP")
+        names = ", ".join(f'"{each}"' for each in sources)
+        for n, (result, total) in enumerate(zip(results, totals, strict=True)):
+            value = f"product(t, {n}, {depth}, {names}, {read(kind, total)})"
+            code += f"{result} = {bits_of(kind, value) if kind[0] == 'f' else f'(s64){value}'};"
+        return code
+
+    def load_matrices(self, transposes, results, address):
+        """The second pause keeps a quick thread from storing before the others have loaded."""
+        loads = (f"{to} = matrix(t, {n}, {transposes:d});" for n, to in enumerate(results))
+        first, second = self.pause("AT_WARP"), self.pause("AT_WARP")
+        return f"*t->offer = {address}; {first} {''.join(loads)} {second}"
 
     def value(self, words, kinds, *sources):
         kind = kinds[-1]
@@ -181,6 +220,12 @@ class Translator:
                 return f"(u64)t->shared + {sources[0]}"
             case ["mov" | "cvta", *_]:
                 return sources[0]
+            case ["copysign", _]:
+                return bits_of(
+                    kind, f"copysign({read(kind, sources[1])}, {read(kind, sources[0])})"
+                )
+            case ["prmt", _, "f4e"]:
+                return formula("((u64)B << 32 | A) >> C % 4 * 8", kind, sources)
             case ["selp", _]:
                 return f"{sources[2]} & 1 ? {sources[0]} : {sources[1]}"
             case ["setp", relation, _]:
@@ -190,13 +235,16 @@ class Translator:
                     return f"{'!' * (relation == 'num')}{unordered}"
                 joint = f"{unordered} ||" if relation[2:] == "u" else f"!{unordered} &&"
                 return f"{joint} {a} {RELATIONS[relation[:2]]} {b}"
+            case ["cvt", "rn", "f16x2", "f32"]:
+                high, low = (result_of("f16", read(kind, each)) for each in sources)
+                return f"{high} << 16 | {low}"
             case ["cvt", *_]:
                 to, value = kinds[0], read(kind, sources[0])
                 value = f"{WHOLE.get(words[1], '')}({value})"
                 if kind[0] == "f" and to[0] != "f":
                     least = f"-((s128)1 << {width(to) - 1})" if to[0] == "s" else "0"
                     value = f"saturated({value}, {least}, ((s128)1 << {width(to)}) - 1 + {least})"
-                return bits_of(to, f"({to}){value}")
+                return result_of(to, f"({to}){value}")
         name = ".".join(word for word in words[:-1] if word != "rn" and word not in DIRECTIONS)
         if kind[0] == "f" and name in ("add", "sub", "mul") and "rn" not in words:
             sys.exit(f"ptxas may fuse {'.'.join(words)}")
@@ -208,9 +256,10 @@ class Translator:
         holder = kind if kind[0] == "s" else f"u{width(kind)}"
         space = next((f"'{word[0]}'" for word in words if word in ("global", "shared", "local")), 0)
         place = f"t->reach(t, {space}, {address}, {len(values) * width(kind) // 8})"
-        code = f"{holder} *p = (void *)({address if 'param' in words else place});"
+        is_own = "param" in words or "nc" in words  # only a table is loaded as constant
+        code = f"{holder} *p = (void *)({address if is_own else place});"
         if words[0] == "atom":
-            name = words[-2]
+            name = words[-2] + ".ftz" * (kind == "f32" and "shared" not in words)
             new = formula(
                 ATOMICS.get(name) or (REALS if kind[0] == "f" else INTEGERS)[name],
                 kind,
@@ -227,6 +276,7 @@ class Translator:
             return found[1] if (found := re.search(pattern, ptx)) else "0"
 
         body = re.sub(r"//.*", "", ptx)
+        body = re.sub(r"(?m)^\.func[^{;]*;", "", body)  # declarations
         # LLVM wraps a few moves in a scope with a register of their own.
         body = re.sub(
             r"\{ \.reg \.b\d+ tmp; (.*); \}", lambda m: m[1].replace("tmp", "_") + ";", body

@@ -130,3 +130,28 @@ def test_no_load_comes_predicated(benchmark):
     ptx = ptx_of(benchmark, "scan", "gfx90a")
     assert "ld.shared" in ptx
     assert not re.search(r"@\S+ ld\.", ptx)
+
+
+@pytest.mark.parametrize(
+    ("target", "assembly", "shape"),
+    [
+        ("gfx942", "v_mfma_i32_16x16x32_i8 v[0:3], v[32:33], v[40:41], v[0:3]", "k32.row.col.s32"),
+        ("gfx942", "v_mfma_f32_16x16x8_xf32 v[0:3], v[32:33], v[40:41], v[0:3]", "tf32"),
+        ("gfx942", "v_mfma_f64_16x16x4_f64 v[0:7], v[32:33], v[40:41], v[0:7]", "m8n8k4"),
+        ("gfx1100", "v_wmma_f32_16x16x16_bf16 v[0:7], v[32:39], v[40:47], v[0:7]", "bf16"),
+    ],
+)
+def test_a_product_goes_to_tensor_cores(target, assembly, shape, tmp_path):
+    code = CodeObject(compile_all("waves", target, False, False, (assembly,))[1].code_object)
+    assert re.search(rf"mma\.sync\S*{shape}", ptx_of(code, "waves0", target))
+    assemble_all(code, target, tmp_path)
+
+
+def ptx_for(gpu, body):
+    module = gpu.compile(f'extern "C" __global__ void run(float *x, double *y) {{ {body}; }}')
+    return ptx_of(CodeObject(module.code_object), "run", gpu.target)
+
+
+def test_a_division_is_one_instruction(gpu):
+    ptx = ptx_for(gpu, "x[threadIdx.x] /= x[99], y[threadIdx.x] /= y[99]")
+    assert ("div.rn.f32" in ptx, "div.rn.f64" in ptx, "fma" in ptx) == (True, True, False)

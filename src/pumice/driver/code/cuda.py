@@ -50,6 +50,12 @@ def forget(call: Call, address: int, size: int) -> None:
         _change(call, cuda_abi.CHANGE_FORGET, address, size)
 
 
+def cooperate(call: Call, queue: int, is_wanted: bool) -> None:
+    """ROCm asks for GWS for the one queue that takes its cooperative launches."""
+    if call.system.config.nvidia_gpu:
+        _change(call, cuda_abi.CHANGE_COOPERATE, queue, is_wanted)
+
+
 def _pointed_to(call: Call, text: Text) -> bytes:
     """The offsets of the functions in the tables, virtual or not, that follow the code."""
     allocation, start = call.process.memory.containing(text.address), text.address + len(text.code)
@@ -83,7 +89,8 @@ def kernel(call: Call, message: abi.Message, payload: bytes) -> bytes:
     loaded = call.loaded_at(entry, key.code_epoch)
     text = loaded.text_at(entry, _BARE_WINDOW)
     if not loaded.image:  # the size of its arguments is not known
-        variant.pointers = variant.aligned = 0
+        variant.pointers = variant.aligned = variant.on_host = 0
+    variant.resident *= not start.is_internal
     scratch = min(variant.scratch_size, _MOST_SCRATCH)
     variant.scratch_size = scratch + -scratch % _SCRATCH_GRANULE
 

@@ -29,8 +29,8 @@ _WORDS = {
     Fault.WORKGROUP_SIZE: "was launched with {address} workitems in a workgroup; 1 to 1024 fit",
     Fault.LDS_SIZE: "was launched with {address} bytes of LDS; a workgroup has {lds_size}",
     Fault.BACKEND: (
-        "or one queued behind it made the NVIDIA GPU fault, most likely by running off the end of "
-        "a buffer; PUMICE_CUDA_CHECK=1 finds the place"
+        "made the NVIDIA GPU fault, unless one on another stream did, most likely by running off "
+        "the end of a buffer; PUMICE_CUDA_CHECK=1 finds the place"
     ),
     Fault.TRANSLATION: "cannot run, for the reason above",
 }

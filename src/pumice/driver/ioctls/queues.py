@@ -4,6 +4,7 @@ import errno
 from itertools import chain
 from typing import Any
 
+from pumice.driver.code import cuda
 from pumice.driver.ioctls.table import handles
 from pumice.driver.state.gpu import GWS_RESOURCES, Gpu
 from pumice.driver.state.process import Call
@@ -114,6 +115,7 @@ def _allocate_gws(call: Call, args: Any) -> None:
     if args.num_gws > GWS_RESOURCES:
         raise OSError(errno.EINVAL, "too many")
     args.first_gws = 0
+    cuda.cooperate(call, args.queue_id, bool(args.num_gws))
 
 
 @handles(uapi.UPDATE_QUEUE)

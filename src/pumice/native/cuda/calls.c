@@ -1,9 +1,10 @@
 /* The host's side of a kernel that calls it, as printf does.
  *
  * The NVIDIA GPU can send no interrupt, so the mailboxes are watched. And its atomics are not
- * atomic for the CPU, so the swaps on a hostcall buffer's stacks are made here, on its behalf.
+ * atomic for the CPU, so those on the host's memory are made here, on its behalf.
  */
 #include "nvidia.h"
+#include "wave/routines/routines.h"
 
 enum { EAGER_TIME = MILLISECOND, NAP = 50 * MICROSECOND };
 
@@ -15,13 +16,11 @@ static struct eventcount expected;
 static bool answer(uint64_t ticket)
 {
     struct cuda_call *call = &calls[ticket % CALL_SLOTS];
-    uint64_t first_turn = ticket / CALL_SLOTS * CALL_STEPS, old;
-    if (call->turn != first_turn + CALL_ASKED)
+    if (call->asked != ticket + 1)
         return false;
-    old = call->expected;
-    atomic_compare_exchange_strong((_Atomic uint64_t *)call->address, &old, call->value);
-    call->value = old;
-    call->turn = first_turn + CALL_ANSWERED;
+    call->value = atomic_update_one(call->atomic, call->size, (void *)call->address, call->value,
+                                    call->expected);
+    call->answered = ticket + 1;
     return true;
 }
 
@@ -45,7 +44,7 @@ void calls_expect(struct cuda_launch *launch)
 {
     if (!calls) {
         calls = nvidia_allocate_pinned(CALL_SLOTS * sizeof *calls);
-        tickets = nvidia_allocate(sizeof(uint64_t));
+        tickets = nvidia_allocate(sizeof(struct cuda_tickets));
         start_thread("pumice-calls", serve, NULL);
     }
     launch->calls = (uintptr_t)calls;

@@ -1,7 +1,7 @@
 /* The kernels that libcuda has: one for each descriptor and each variant that is launched. */
 #include "nvidia.h"
 
-enum { BUCKET_BITS = 12, DESCRIPTOR_LDS = 0, DESCRIPTOR_KERNARG = 8 };
+enum { BUCKET_BITS = 12, DESCRIPTOR_KERNARG = 8 };
 
 static struct nvidia_kernel *kernels[1 << BUCKET_BITS];
 
@@ -20,18 +20,32 @@ static bool checks_everything(void)
     return answer;
 }
 
-/* A kernel need not check what it reaches from a pointer that is known to be good. */
+static bool is_lent(uint64_t address)
+{
+    nvidia_lock();
+    bool result = loans_hold(address);
+    nvidia_unlock();
+    return result;
+}
+
+/* What a kernel reaches from a pointer that is known to be good needs no look at the page table. */
 static void classify(struct cuda_variant *variant, const struct nvidia_kernel *kernel,
                      uint64_t kernarg, uint64_t wanted)
 {
     uint32_t count = checks_everything() ? 0 : in_descriptor(kernel, DESCRIPTOR_KERNARG) / 8;
-    variant->pointers = variant->aligned = 0;
+    variant->pointers = variant->aligned = variant->on_host = 0;
     for (uint32_t n = 0; n < MIN(count, WATCHED_ARGUMENTS) && wanted >> n; n++) {
         if (!(wanted >> n & 1) || !is_mapped(kernarg + 8 * n))
             continue;
-        uint64_t value = ((uint64_t *)kernarg)[n], is_good = value % 4 == 0 && is_mapped(value);
-        variant->pointers |= is_good << n;
-        variant->aligned |= (uint64_t)(is_good && value % 16 == 0) << n;
+        uint64_t value = ((uint64_t *)kernarg)[n], bit = 1ull << n;
+        if (value % 4 || !(is_mapped(value) || (value >> 32 && is_lent(value))))
+            continue;
+        variant->pointers |= bit;
+        variant->aligned |= value % 16 ? 0 : bit;
+        if (cuda_holds(value))
+            variant->checks_bounds |= vram_has_slack(value);
+        else if (is_mapped(value))
+            variant->on_host |= bit;
     }
 }
 
@@ -52,23 +66,28 @@ static bool is_current(struct nvidia_kernel *kernel)
 static bool suits(const struct nvidia_kernel *kernel, const struct packet *packet,
                   struct cuda_variant variant)
 {
-    variant.lds_size =
-        variant.lds_size == in_descriptor(kernel, DESCRIPTOR_LDS) ? variant.lds_size : ANY_SIZE;
+    if (kernel->request.variant.lds_size == ANY_SIZE)
+        variant.lds_size = ANY_SIZE;
+    variant.checks_bounds = kernel->request.variant.checks_bounds;
     variant.heeds_failures |= kernel->request.variant.heeds_failures;
     classify(&variant, kernel, packet->kernarg_address, kernel->translation.arguments);
+    variant.on_host &= kernel->translation.shared;
     return !memcmp(&variant, &kernel->request.variant, sizeof variant);
 }
 
-void nvidia_kernel_load(struct nvidia_kernel *kernel)
+void nvidia_kernel_load(struct nvidia_kernel *kernel, uint32_t context)
 {
     void *module;
+    nvidia_use(context);
     int error = cu.ModuleLoadData(&module, kernel->ptx)
-                    ?: cu.ModuleGetFunction(&kernel->function, module, "run");
-    if (error)
-        dprintf(STDERR_FILENO,
-                "pumice: warning: a kernel runs on the CPU, because NVIDIA's driver cannot load "
-                "it: %s\n",
-                nvidia_error(error));
+                    ?: cu.ModuleGetFunction(&kernel->functions[context].handle, module, "run");
+    nvidia_use(0);
+    if (!error)
+        return;
+    dprintf(STDERR_FILENO,
+            "pumice: warning: a kernel runs on the CPU, because NVIDIA's driver cannot load it: "
+            "%s\n",
+            nvidia_error(error));
     free(kernel->ptx);
     kernel->ptx = NULL;
 }
@@ -80,8 +99,6 @@ static struct nvidia_kernel *translate(const struct packet *packet, uint32_t gpu
     struct cuda_request *request = &kernel->request;
     struct reply reply = {.result = copy_from_user(kernel->descriptor, packet->kernel_object,
                                                    sizeof kernel->descriptor)};
-    if (variant.lds_size != in_descriptor(kernel, DESCRIPTOR_LDS))
-        variant.lds_size = ANY_SIZE;
     classify(&variant, kernel, packet->kernarg_address, UINT64_MAX);
     *request = (struct cuda_request){{packet->kernel_object, gpu_id, .code_epoch = code_epoch()},
                                      variant,
@@ -99,6 +116,7 @@ static struct nvidia_kernel *translate(const struct packet *packet, uint32_t gpu
     request->variant.heeds_failures |= translation->can_fail;
     request->variant.pointers &= translation->arguments;
     request->variant.aligned &= translation->arguments;
+    request->variant.on_host &= translation->shared;
     kernel->code = allocate(translation->code_size);
     int error = copy_from_user(kernel->code, translation->entry + translation->code_offset,
                                translation->code_size);
@@ -117,6 +135,7 @@ struct nvidia_kernel *nvidia_kernel_find(const struct packet *packet, uint32_t g
     if (!is_mapped(address) || !is_mapped(address + sizeof kernels[0]->descriptor - 1))
         return NULL;
     struct nvidia_kernel **link = &kernels[address * 0x9E3779B97F4A7C15 >> (64 - BUCKET_BITS)];
+    bool lds_varies = false;
     for (struct nvidia_kernel *kernel; (kernel = *link);) {
         const struct code_key *key = &kernel->request.key;
         if (key->address != address || key->gpu_id != gpu_id) {
@@ -129,8 +148,10 @@ struct nvidia_kernel *nvidia_kernel_find(const struct packet *packet, uint32_t g
         } else if (suits(kernel, packet, shape)) {
             return kernel;
         } else {
+            lds_varies |= kernel->request.variant.lds_size != shape.lds_size;
             link = &kernel->next;
         }
     }
+    shape.lds_size = lds_varies ? ANY_SIZE : shape.lds_size;
     return *link = translate(packet, gpu_id, shape);
 }

@@ -1,4 +1,4 @@
-/* NVIDIA's driver: loading it, its one context, and its errors. */
+/* NVIDIA's driver: loading it, its contexts, and its errors. */
 #include "nvidia.h"
 
 enum { NON_BLOCKING = 1, PORTABLE_AND_MAPPED = 3, ILLEGAL_ADDRESS = 700 };
@@ -8,12 +8,12 @@ void *nvidia_stream;
 
 LOCK(lock);
 static pthread_once_t once = PTHREAD_ONCE_INIT;
-static void *context;
+static void *contexts[MOST_CONTEXTS]; /* all but the first only run kernels; queue.c says why */
 static bool is_orphan;
 
 static void forget_context(void)
 {
-    is_orphan = context;
+    is_orphan = contexts[0];
 }
 AFTER_FORK(forget_context)
 
@@ -27,8 +27,8 @@ static void start(void)
         fatal("NVIDIA's driver is too old: it has no cu" #name);
     CUDA_FUNCTIONS(LOAD)
     CU(Init, 0);
-    CU(DevicePrimaryCtxRetain, &context, 0);
-    CU(CtxSetCurrent, context);
+    CU(DevicePrimaryCtxRetain, &contexts[0], 0);
+    CU(CtxSetCurrent, contexts[0]);
     nvidia_stream = nvidia_create_stream();
     vram_start();
     host_copies_start();
@@ -39,7 +39,25 @@ void nvidia_enter(void)
     if (is_orphan)
         fatal("NVIDIA's driver cannot serve a process that was forked after its parent used it");
     pthread_once(&once, start);
-    cu.CtxSetCurrent(context);
+    nvidia_use(0);
+}
+
+void nvidia_use(uint32_t context)
+{
+    if (contexts[context])
+        cu.CtxSetCurrent(contexts[context]);
+    else
+        CU(CtxCreate_v2, &contexts[context], 0, 0);
+}
+
+void nvidia_synchronize(void)
+{
+    for (uint32_t context = MOST_CONTEXTS; context--;) {
+        if (contexts[context]) {
+            nvidia_use(context);
+            cu.CtxSynchronize();
+        }
+    }
 }
 
 void nvidia_lock(void)

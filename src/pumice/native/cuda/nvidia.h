@@ -5,6 +5,7 @@
 #include "cuda.h"
 
 enum { CUDA_OUT_OF_MEMORY = 2, CUDA_DEINITIALIZED = 4, CUDA_NOT_READY = 600 };
+enum { MOST_CONTEXTS = 8 };
 
 struct cuda_place {
     int kind, device;
@@ -26,6 +27,7 @@ struct cuda_access {
     X(Init, unsigned)                                                                              \
     X(GetErrorString, int, const char **)                                                          \
     X(DevicePrimaryCtxRetain, void **, int)                                                        \
+    X(CtxCreate_v2, void **, unsigned, int)                                                        \
     X(CtxSetCurrent, void *)                                                                       \
     X(CtxSynchronize, void)                                                                        \
     X(MemAddressReserve, uint64_t *, size_t, size_t, uint64_t, uint64_t)                           \
@@ -51,6 +53,8 @@ struct cuda_access {
     X(ModuleLoadData, void **, const char *)                                                       \
     X(ModuleGetFunction, void **, void *, const char *)                                            \
     X(FuncSetAttribute, void *, int, int)                                                          \
+    X(LaunchCooperativeKernel, void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
+      unsigned, void *, void **)                                                                   \
     X(LaunchKernel, void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,  \
       void *, void **, void **)
 
@@ -63,7 +67,9 @@ extern HIDDEN struct libcuda {
 /* nvidia.c. All that follows, but for calls.c and kernels.c, needs the lock. */
 extern HIDDEN void *nvidia_stream; /* for copies */
 void nvidia_enter(void);           /* lets this thread call libcuda */
-void nvidia_lock(void);            /* and enters */
+void nvidia_use(uint32_t context); /* until it next enters, which is to the first */
+void nvidia_synchronize(void);
+void nvidia_lock(void); /* and enters */
 void nvidia_unlock(void);
 const char *nvidia_error(int error);
 void nvidia_check(int error, const char *what);
@@ -76,6 +82,11 @@ void *nvidia_create_stream(void);
 void vram_start(void);
 struct extent vram_around(uint64_t address);
 bool cuda_holds(uint64_t address);
+bool vram_has_slack(uint64_t address); /* which is mapped with its allocation, and is no one's */
+
+/* loans.c */
+bool loans_hold(uint64_t address);
+void loans_enter_pages(void);
 
 /* pages.c */
 uint64_t nvidia_pages(void);
@@ -98,6 +109,9 @@ extern HIDDEN _Atomic uint32_t kernels_in_flight;
 void host_copies_start(void);
 void host_copies_release(void);
 
+/* queue.c */
+extern HIDDEN _Atomic bool queues_cooperate[MOST_QUEUES]; /* by id: HIP's cooperative launches */
+
 /* calls.c */
 void calls_expect(struct cuda_launch *launch);
 void calls_end(void);
@@ -106,16 +120,19 @@ void calls_end(void);
 struct nvidia_kernel {
     struct cuda_request request;
     struct cuda_translation translation;
-    char *ptx;      /* until it is loaded */
-    void *function; /* after that, NULL if it has to run on the CPU */
-    uint32_t most_lds;
+    char *ptx; /* NULL if it has to run on the CPU */
+    struct nvidia_function {
+        void *handle; /* once it is loaded */
+        uint32_t most_lds;
+    } functions[MOST_CONTEXTS];
+    bool was_too_large; /* for a cooperative launch */
     char descriptor[64], *code;
     struct nvidia_kernel *next;
 };
 
 struct nvidia_kernel *nvidia_kernel_find(const struct packet *packet, uint32_t gpu_id,
                                          struct cuda_variant shape);
-void nvidia_kernel_load(struct nvidia_kernel *kernel);
+void nvidia_kernel_load(struct nvidia_kernel *kernel, uint32_t context);
 
 INLINE bool overlaps(struct extent a, struct extent b)
 {

@@ -71,7 +71,7 @@ static void unpin(struct extent range, bool is_urgent)
         if (overlaps(pin->range, range)) {
             for (struct region *each = regions; each; each = each->next) {
                 if (each->is_tried && overlaps(each->range, pin->range)) {
-                    cu.CtxSynchronize(); /* a kernel may be using that one */
+                    nvidia_synchronize(); /* a kernel may be using that one */
                     each->is_tried = false;
                     has_untried[each->is_shared] = true;
                 }
@@ -112,7 +112,7 @@ void pins_make(bool of_shared_memory_too)
 
 bool pins_reach(uint64_t address)
 {
-    if (cuda_holds(address))
+    if (cuda_holds(address) || loans_hold(address))
         return true;
     for (struct region *each = regions; each; each = each->next)
         if (!each->is_tried && address - each->range.address < each->range.size)

@@ -4,7 +4,7 @@
 #include "nvidia.h"
 
 enum { MOST_FLIGHTS = 256, LAUNCHES_PER_LOOK = 32, STATUS_SLOTS = 4 * MOST_QUEUES };
-static const uint64_t LONG_WAIT = 10ull * SECOND;
+enum { MOST_RESIDENT = 32, GRID_TOO_LARGE = 720 };
 enum { MOST_BLOCKS_ACROSS = 65535, PLAIN_LDS = 48 << 10, MOST_DYNAMIC_LDS = 8, UNTIMED = 2 };
 
 /* A packet that the NVIDIA GPU has been given. */
@@ -18,6 +18,7 @@ struct flight {
 
 struct stream {
     void *handle;
+    uint32_t context;
     uint64_t failed;
     struct cuda_fault *fault;
     uint64_t retired_at;
@@ -28,6 +29,7 @@ struct stream {
 
 static struct stream *streams[MOST_QUEUES];
 static uint64_t others_held_until;
+_Atomic bool queues_cooperate[MOST_QUEUES];
 
 /* Slots are used again as late as possible, since a stream's kernels may outlive it. */
 static struct stream *create_stream(void)
@@ -39,11 +41,31 @@ static struct stream *create_stream(void)
     failed = failed ?: nvidia_allocate(STATUS_SLOTS * sizeof(uint32_t));
     size_t slot = created++ % STATUS_SLOTS;
     struct stream *stream = allocate(sizeof *stream);
-    *stream = (struct stream){nvidia_create_stream(), failed + 4 * slot, &faults[slot]};
+    *stream = (struct stream){nvidia_create_stream(), 0, failed + 4 * slot, &faults[slot]};
+    stream->fault->running = 0;
     if (atomic_exchange(&stream->fault->is_set, false))
         CU(MemsetD8Async, stream->failed, 0, sizeof(uint32_t), stream->handle);
     nvidia_unlock();
     return stream;
+}
+
+static void destroy_handles(struct stream *stream)
+{
+    for (size_t n = 0; n < MOST_FLIGHTS; n++) {
+        if (stream->flights[n].event)
+            cu.EventDestroy_v2(stream->flights[n].event);
+        stream->flights[n].event = NULL;
+    }
+    cu.StreamDestroy_v2(stream->handle);
+}
+
+/* Nothing may be in flight. */
+static void move_stream(struct stream *stream, uint32_t context)
+{
+    destroy_handles(stream);
+    nvidia_use(stream->context = context);
+    stream->handle = nvidia_create_stream();
+    nvidia_use(0);
 }
 
 /* Of the nth packet that has not retired. */
@@ -83,14 +105,17 @@ static void retire(struct queue *queue, uint32_t count)
 
 static void mark(struct stream *stream, struct flight *flight)
 {
-    if (!flight->event)
+    if (!flight->event) {
+        nvidia_use(stream->context);
         cu.EventCreate(&flight->event, UNTIMED);
+        nvidia_use(0);
+    }
     cu.EventRecord(flight->event, stream->handle); /* an error shows when it is asked about */
     flight->is_marked = true;
     stream->marked++;
 }
 
-/* It is the oldest kernel in flight that is blamed. */
+/* The oldest kernel in flight. */
 static enum step blame(struct queue *queue, struct dispatch *dispatch, struct report report)
 {
     uint32_t n = 0;
@@ -99,6 +124,16 @@ static enum step blame(struct queue *queue, struct dispatch *dispatch, struct re
     report.kernel_object = aql_packet(queue, index_of(queue, n))->kernel_object;
     dispatch->report = report;
     return STEP_BAD;
+}
+
+/* The NVIDIA GPU does not say which kernel has failed, but kernels say when they start. */
+static enum step blame_running(struct queue *queue, struct dispatch *dispatch, struct report report)
+{
+    const struct stream *stream = streams[queue->id];
+    uint32_t ended = stream->fault->running - (uint32_t)index_of(queue, 0);
+    if (ended && ended < stream->count)
+        retire(queue, ended);
+    return blame(queue, dispatch, report);
 }
 
 static enum step read_fault(struct queue *queue, struct dispatch *dispatch)
@@ -132,12 +167,12 @@ static enum step look(struct queue *queue, struct dispatch *dispatch)
     if (status == CUDA_NOT_READY) {
         uint64_t started_at = MAX(flight_at(queue, 0)->launched_at, stream->retired_at);
         if (settings.timeout && nanoseconds() - started_at > settings.timeout)
-            return blame(queue, dispatch, (struct report){FAULT_TIMEOUT});
+            return blame_running(queue, dispatch, (struct report){FAULT_TIMEOUT});
         pool_expect_work(); /* nothing would wake a worker when it ends */
         return STEP_BLOCKED;
     }
     if (status && status != CUDA_DEINITIALIZED)
-        return blame(queue, dispatch, (struct report){FAULT_BACKEND});
+        return blame_running(queue, dispatch, (struct report){FAULT_BACKEND});
     retire(queue, n + 1);
     return STEP_DONE;
 }
@@ -160,6 +195,8 @@ static bool measure(const struct queue *queue, const struct packet *packet,
         shape->is_ragged |= grid % size != 0;
         shape->is_flat |= axis && workgroups[axis] > MOST_BLOCKS_ACROSS;
     }
+    if (queues_cooperate[queue->id]) /* a multiprocessor shows as two compute units */
+        shape->resident = MIN((total - 1) / (queue->setup.compute_units / 2) + 1, MOST_RESIDENT);
     return dimensions && (shape->is_flat ? total : workgroups[0]) <= INT32_MAX &&
            shape->lds_size <= queue->setup.lds_size && packet->kernarg_address % 8 == 0;
 }
@@ -175,67 +212,107 @@ static bool copy_arguments(struct cuda_launch *launch, size_t size)
     return true;
 }
 
-static bool make_reachable(const struct nvidia_kernel *kernel, const struct cuda_launch *launch)
+/* Nothing is known of memory that is not VRAM, so there the NVIDIA GPU is left to notice. */
+static struct cuda_bounds bounds_of(uint64_t address)
+{
+    struct extent range = cuda_holds(address) ? vram_around(address) : (struct extent){0, -1};
+    return (struct cuda_bounds){range.address, range.size};
+}
+
+static bool make_reachable(const struct nvidia_kernel *kernel, struct cuda_launch *launch)
 {
     pins_make(kernel->translation.checks_pages);
-    for (uint64_t left = kernel->request.variant.pointers; left; left &= left - 1)
-        if (!pins_reach(((const uint64_t *)launch->kernarg_copy)[__builtin_ctzll(left)]))
+    if (kernel->translation.checks_pages || kernel->request.variant.checks_bounds)
+        loans_enter_pages();
+    launch->code_bounds = bounds_of(launch->entry);
+    for (uint64_t left = kernel->request.variant.pointers; left; left &= left - 1) {
+        size_t n = __builtin_ctzll(left);
+        uint64_t pointer = ((const uint64_t *)launch->kernarg_copy)[n];
+        if (!pins_reach(pointer))
             return false;
+        if (n < BOUNDED_ARGUMENTS)
+            launch->bounds[n] = bounds_of(pointer);
+    }
     host_copies_release();
     return true;
+}
+
+/* ROCm's own kernels share the queue of cooperative launches, and are not among them. */
+static int submit(struct stream *stream, struct nvidia_kernel *kernel, struct cuda_launch *launch,
+                  const uint32_t workgroups[3], uint32_t lds_size)
+{
+    struct nvidia_function *function = &kernel->functions[stream->context];
+    if (lds_size > MAX(function->most_lds, PLAIN_LDS)) {
+        int error = cu.FuncSetAttribute(function->handle, MOST_DYNAMIC_LDS, lds_size);
+        if (error)
+            return error;
+        function->most_lds = lds_size;
+    }
+    uint32_t x = workgroups[0], y = workgroups[1], z = workgroups[2];
+    uint32_t threads = kernel->translation.threads;
+    if (kernel->request.variant.is_flat)
+        x *= y * z, y = z = 1;
+    if (kernel->request.variant.resident && !kernel->translation.is_internal)
+        return cu.LaunchCooperativeKernel(function->handle, x, y, z, threads, 1, 1, lds_size,
+                                          stream->handle, (void *[]){launch});
+    return cu.LaunchKernel(function->handle, x, y, z, threads, 1, 1, lds_size, stream->handle,
+                           (void *[]){launch}, NULL);
 }
 
 static bool start(struct stream *stream, struct nvidia_kernel *kernel, struct cuda_launch *launch,
                   const uint32_t workgroups[3], uint32_t lds_size)
 {
-    lds_size = (lds_size + LDS_GRANULE - 1) & -LDS_GRANULE;
-    if (lds_size > MAX(kernel->most_lds, PLAIN_LDS)) {
-        if (cu.FuncSetAttribute(kernel->function, MOST_DYNAMIC_LDS, lds_size))
-            return false;
-        kernel->most_lds = lds_size;
-    }
-    uint32_t x = workgroups[0], y = workgroups[1], z = workgroups[2];
-    if (kernel->request.variant.is_flat)
-        x *= y * z, y = z = 1;
     launch->pages = nvidia_pages();
     if (kernel->translation.calls_host)
         calls_expect(launch);
-    int error = cu.LaunchKernel(kernel->function, x, y, z, kernel->translation.threads, 1, 1,
-                                lds_size, stream->handle, (void *[]){launch}, NULL);
+    if (stream->context)
+        nvidia_use(stream->context);
+    lds_size = ((lds_size + LDS_GRANULE - 1) & -LDS_GRANULE) + kernel->translation.extra_lds;
+    int error = submit(stream, kernel, launch, workgroups, lds_size);
+    if (stream->context)
+        nvidia_use(0);
     if (error && kernel->translation.calls_host)
         calls_end();
+    if (error == GRID_TOO_LARGE && !kernel->was_too_large)
+        dprintf(STDERR_FILENO, "pumice: warning: a cooperative launch runs on the CPU, because the "
+                               "NVIDIA GPU cannot hold all of its workgroups at once\n");
+    kernel->was_too_large |= error == GRID_TOO_LARGE;
     return !error;
 }
 
-static bool is_busy(void)
+static bool is_busy(uint32_t context)
 {
     for (size_t id = 0; kernels_in_flight && id < MOST_QUEUES; id++)
-        if (streams[id] && streams[id]->count &&
+        if (streams[id] && streams[id]->count && streams[id]->context == context &&
             cu.StreamQuery(streams[id]->handle) == CUDA_NOT_READY)
             return true;
     return false;
 }
 
-/* Loading a kernel waits for all that run, and libcuda serves nobody meanwhile. They may be waiting
- * for the host, so the wait is here instead. For a while it keeps other queues from adding more. */
+/* Loading a kernel waits for all that run in its context, and libcuda serves nobody meanwhile. So
+ * the wait is here instead, and for a second it keeps other queues from adding more. What still
+ * runs then may be waiting for this kernel, which moves to another context. The two take turns. */
 static bool must_wait(struct stream *stream, struct nvidia_kernel *kernel)
 {
-    static bool has_warned;
-    if (!kernel->ptx)
+    uint64_t since = MAX(stream->held_since, stream->retired_at);
+    bool is_due = stream->held_since && nanoseconds() - since > SECOND;
+    for (uint32_t context = 0; context < MOST_CONTEXTS && kernel->ptx; context++) {
+        bool is_loaded = kernel->functions[context].handle;
+        if (context != stream->context && (stream->count || (context && !is_loaded && !is_due)))
+            continue;
+        if (!is_loaded && is_busy(context))
+            continue;
+        if (context != stream->context)
+            move_stream(stream, context);
+        if (!is_loaded) {
+            others_held_until = 0;
+            nvidia_kernel_load(kernel, context);
+        }
         return others_held_until && nanoseconds() < others_held_until;
-    if (!is_busy()) {
-        others_held_until = 0;
-        nvidia_kernel_load(kernel);
-        return false;
     }
-    if (!stream->held_since)
+    if (kernel->ptx && !stream->held_since)
         others_held_until = nanoseconds() + SECOND;
-    else if (!stream->count && !has_warned &&
-             (has_warned = nanoseconds() - stream->held_since > LONG_WAIT))
-        dprintf(STDERR_FILENO,
-                "pumice: warning: a kernel's first launch is waiting for all running kernels to "
-                "end; if one of those waits for it, launch it once beforehand\n");
-    return true;
+    return kernel->ptx;
 }
 
 /* Whether the NVIDIA GPU has taken it. */
@@ -251,7 +328,7 @@ static bool launch_kernel(struct queue *queue, const struct packet *packet, stru
     }
     stream->held_since =
         kernel && must_wait(stream, kernel) ? stream->held_since ?: nanoseconds() : 0;
-    if (!kernel || stream->held_since || !kernel->function)
+    if (!kernel || stream->held_since || !kernel->ptx)
         return false;
 
     const struct cuda_translation *translation = &kernel->translation;
@@ -264,6 +341,7 @@ static bool launch_kernel(struct queue *queue, const struct packet *packet, stru
     launch.failed = stream->failed;
     launch.fault = (uintptr_t)stream->fault;
     launch.follows_fallible = stream->fallible;
+    launch.follows_any = stream->count;
     memcpy(launch.packet_copy, packet, sizeof launch.packet_copy);
     for (unsigned axis = packet->setup & 3; axis < 3; axis++)
         ((struct packet *)launch.packet_copy)->grid_size[axis] = 1;
@@ -342,6 +420,7 @@ static enum step cuda_step(struct queue *queue, struct dispatch *dispatch)
 static void cuda_stop(struct queue *queue)
 {
     struct stream *stream = streams[queue->id];
+    queues_cooperate[queue->id] = false;
     if (!stream)
         return;
     nvidia_enter();
@@ -349,14 +428,10 @@ static void cuda_stop(struct queue *queue)
     while (cu.StreamQuery(stream->handle) == CUDA_NOT_READY && nanoseconds() < deadline)
         nanosleep(&(struct timespec){.tv_nsec = 100 * MICROSECOND}, NULL);
     kernels_in_flight -= stream->count;
-    for (struct flight *flight = stream->flights; flight < stream->flights + MOST_FLIGHTS;
-         flight++) {
-        if (flight->calls_host)
+    for (size_t n = 0; n < MOST_FLIGHTS; n++)
+        if (stream->flights[n].calls_host)
             calls_end();
-        if (flight->event)
-            cu.EventDestroy_v2(flight->event);
-    }
-    cu.StreamDestroy_v2(stream->handle);
+    destroy_handles(stream);
     free(stream);
     streams[queue->id] = NULL;
 }

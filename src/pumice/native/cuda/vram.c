@@ -91,6 +91,12 @@ static struct extent granules_of(struct extent range)
     return (struct extent){start, round_up(range.address + range.size) - start};
 }
 
+bool vram_has_slack(uint64_t address)
+{
+    struct extent range = vram_around(address);
+    return granules_of(range).size != range.size;
+}
+
 static void assign(struct extent whole, struct extent owner)
 {
     for (uint64_t at = whole.address - arena; at < whole.address + whole.size - arena;
@@ -154,6 +160,8 @@ static int change(const struct message *order)
         result = create(range);
     else if (order->value == CHANGE_FREE)
         destroy(range);
+    else if (order->value == CHANGE_COOPERATE)
+        queues_cooperate[order->address] = order->size;
     else
         pins_forget(range, false);
     nvidia_unlock();

@@ -66,6 +66,11 @@ EXPORT void pumice_copy(void *to, const void *from, size_t size)
         memmove(to, from, size);
 }
 
+EXPORT void pumice_lend_cuda_memory(const struct extent *ranges, size_t count)
+{
+    cuda_lend(ranges, count);
+}
+
 EXPORT int pumice_uses_cuda(void)
 {
     return settings.uses_cuda;

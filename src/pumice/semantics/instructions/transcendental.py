@@ -12,7 +12,7 @@ from pumice.isa.instruction import Slot
 from pumice.semantics.instructions.floating import exponent, ldexp, power_of_two
 from pumice.semantics.instructions.narrow import to_bfloat
 from pumice.semantics.minifloats import BFLOAT
-from pumice.semantics.mode import INVALID, Arithmetic
+from pumice.semantics.mode import INVALID, Arithmetic, quieted
 from pumice.semantics.operands import Operands
 from pumice.semantics.reciprocal import short_reciprocal
 from pumice.semantics.registry import define, lanewise
@@ -39,6 +39,7 @@ _LOG2 = (
     *(0.204441741, -0.191317275, 0.187367439, -0.110804491),
 )
 _LOG2_E = 1.4426950216293335  # rounded to f32
+_ROUNDER = 1.5 * 2**23  # a sum with it has the nearest integer in its low bits
 _SQRT_HALF_BITS = 0x3F3504F3
 # Taylor's series of sin(2 pi r) / r in r**2, which is computed in f64.
 _SINE = [(-1) ** n * math.tau ** (2 * n + 1) / math.factorial(2 * n + 1) for n in range(7)]
@@ -52,10 +53,15 @@ def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     return total
 
 
+def normal_exp2(x: Value) -> Value:
+    """Only for a result that is a normal number."""
+    shifted = x + _ROUNDER
+    fraction = x - (shifted - _ROUNDER)
+    return (_polynomial(fraction, (1, *_EXP2)).bits + (shifted.bits << 23)).view(F32)
+
+
 def _exp2(x: Value) -> Value:
-    whole = x.apply(Op.ROUNDEVEN)
-    power = (_polynomial(x - whole, (1, *_EXP2)).view(I32) + (whole.to(I32) << 23)).view(F32)
-    return select(x < 128, select(x < -126, 0, power), x + math.inf)
+    return select(x < 128, select(x < -126, 0, normal_exp2(x)), x + math.inf)
 
 
 def _log2(x: Value) -> Value:
@@ -72,14 +78,19 @@ def _quarter_sine(turns: Value) -> Value:
     return (wide * _polynomial(wide * wide, _SINE)).to(F32)
 
 
+def _if_finite(x: Value, result: Value) -> Value:
+    return select(abs(x) < math.inf, result, select(x.is_nan, quieted(x), INVALID))
+
+
 def _sine(turns: Value) -> Value:
     rest = select(turns.eq(0), turns, turns - turns.apply(Op.ROUNDEVEN))
-    return _quarter_sine(select(abs(rest) > 0.25, copy_sign(rest.like(0.5), rest) - rest, rest))
+    rest = select(abs(rest) > 0.25, copy_sign(rest.like(0.5), rest) - rest, rest)
+    return _if_finite(turns, _quarter_sine(rest))
 
 
 def _cosine(turns: Value) -> Value:
     rest = turns - turns.apply(Op.ROUNDEVEN)
-    return select(rest.is_nan, rest, _quarter_sine(0.25 - abs(rest).to(F64)))
+    return _if_finite(turns, _quarter_sine(0.25 - abs(rest).to(F64)))
 
 
 def _tanh(x: Value) -> Value:
@@ -132,7 +143,7 @@ def _define(names: str, function: Callable[[Value], Value], is_estimate: bool = 
 _define("rcp rcp_iflag", lambda x: 1 / x, is_estimate=True)
 _define("sqrt", lambda x: x.apply(Op.SQRT), is_estimate=True)
 _define("rsq", _reciprocal_root, is_estimate=True)
-_define("exp exp_legacy", _exp2)
+_define("exp exp_legacy", _exp2, is_estimate=True)
 _define("log log_legacy", _log2)
 _define("sin", _sine)
 _define("cos", _cosine)

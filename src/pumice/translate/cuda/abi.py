@@ -6,20 +6,21 @@ from pumice.native.abi import CodeKey, fields
 
 WARP = 32
 ANY_SIZE = 0xFFFFFFFF
-MOST_ARGUMENTS, WATCHED_ARGUMENTS = 3840, 64
+MOST_ARGUMENTS, WATCHED_ARGUMENTS = 3584, 64
+BOUNDED_ARGUMENTS = 16
 LEAF_BITS, ROOT_OFFSET = 30, 1 << 18
 PAGE_OF_NVIDIA, PAGE_OF_HOST = 1, 2
 CALL_SLOTS = 1024
-CALL_FREE, CALL_ASKED, CALL_ANSWERED, CALL_STEPS = range(4)
 PACKET_GRID, PACKET_SCRATCH, PACKET_LDS = 12, 24, 28
-CHANGE_ALLOCATE, CHANGE_FREE, CHANGE_FORGET = range(3)
+CHANGE_ALLOCATE, CHANGE_FREE, CHANGE_FORGET, CHANGE_COOPERATE = range(4)
 
 
 class Variant(Structure):
     _fields_ = (
         ("size", c_uint32 * 3),
         *fields(c_uint32, "is_ragged is_flat lds_size scratch_size heeds_failures"),
-        *fields(c_uint64, "pointers aligned"),
+        *fields(c_uint32, "checks_bounds resident"),
+        *fields(c_uint64, "pointers aligned on_host"),
     )
 
 
@@ -29,11 +30,15 @@ class Request(Structure):
 
 class Translation(Structure):
     _fields_ = (
-        *fields(c_uint64, "entry arguments"),
+        *fields(c_uint64, "entry arguments shared"),
         ("code_offset", c_int32),
-        *fields(c_uint32, "code_size kernarg_size threads"),
+        *fields(c_uint32, "code_size kernarg_size threads extra_lds"),
         *fields(c_uint8, "is_internal can_fail checks_pages calls_host"),
     )
+
+
+class Bounds(Structure):
+    _fields_ = fields(c_uint64, "start size")
 
 
 class Launch(Structure):
@@ -41,6 +46,9 @@ class Launch(Structure):
         *fields(c_uint64, "entry kernarg packet queue dispatch_id"),
         *fields(c_uint64, "pages failed fault tickets calls"),
         *fields(c_uint32, "serial follows_fallible"),
+        ("follows_any", c_uint64),
+        ("code_bounds", Bounds),
+        ("bounds", Bounds * BOUNDED_ARGUMENTS),
         ("packet_copy", c_uint8 * 64),
         ("kernarg_copy", c_uint8 * MOST_ARGUMENTS),
     )
@@ -52,8 +60,22 @@ class Fault(Structure):
         ("block", c_uint32 * 3),
         ("offset", c_int64),
         ("address", c_uint64),
+        ("running", c_uint32),
     )
 
 
 class Call(Structure):
-    _fields_ = fields(c_uint64, "turn address expected value")
+    _fields_ = (
+        *fields(c_uint64, "asked answered address value expected"),
+        *fields(c_uint32, "atomic size"),
+    )
+
+
+class Tickets(Structure):
+    _fields_ = (("next", c_uint64), ("uses", c_uint64 * CALL_SLOTS))
+
+
+def argument_at(offset: int) -> int | None:
+    """Which qword of the arguments lies at an offset in the launch."""
+    index = (offset - Launch.kernarg_copy.offset) // 8
+    return index if index >= 0 else None

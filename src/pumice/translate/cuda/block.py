@@ -3,22 +3,25 @@
 from collections.abc import Sequence
 from functools import cache
 
-from pumice.native.abi import Fault
+from pumice.native.abi import ADDRESS_BITS, Fault
 from pumice.semantics.ssa import ACCESSES, Node, Op, Type
 from pumice.translate.cuda import arithmetic
 from pumice.translate.cuda.abi import WARP
-from pumice.translate.cuda.graph import without_constant
-from pumice.translate.cuda.matrix import Matrix
-from pumice.translate.cuda.memory import Lane, Transfer
-from pumice.translate.cuda.ordering import Fence
+from pumice.translate.cuda.accesses.moves import Lane, Transfer
+from pumice.translate.cuda.accesses.routines import Routines
+from pumice.translate.cuda.graph import Fence, without_constant
+from pumice.translate.cuda.matrices.lanewise import Matrix
 from pumice.translate.cuda.plan import Body
 from pumice.translate.cuda.program import RefusalError
-from pumice.translate.cuda.routines import Routines
 from pumice.translate.cuda.thread import FALSE, TRUE, Thread
 from pumice.translate.llvm import Typed, constant, integer
 
-_FENCES = {Fence.WORKGROUP: "fence.acq_rel.cta", Fence.SYSTEM: "fence.acq_rel.sys"}
+_FENCES = {Fence.WORKGROUP: "cta", Fence.GPU: "gpu", Fence.SYSTEM: "sys"}
 _NANOSECONDS_PER_TICK = 10
+
+
+def _is_uniform(access: Node) -> bool:
+    return access.op is Op.LOAD and not access.varying
 
 
 class BlockWriter:
@@ -37,24 +40,32 @@ class BlockWriter:
         self._bit = cache(self._find_bit)
 
     def write(self) -> None:
+        for node in self._nodes():
+            self._write_node(node)
+        self._write_registers()
+
+    def _nodes(self) -> list[Node]:
+        return self._body.nodes()
+
+    def _write_node(self, node: Node) -> None:
         ir, body = self._ir, self._body
-        for node in body.nodes():
-            self._fence(self._fences.get(node))
-            if node.op in ACCESSES:
-                self._parts[node] = self._access(node)
-            elif node.op is Op.MATRIX:
-                self._matrices[node] = Matrix(ir, node, self.value)
-            elif node.op is Op.REQUIRE:
-                is_lacking = ir.negate(self.value(node.args[0]))
-                if node.varying:
-                    halves = (ir.negate(self.value(node.args[0], half)) for half in ir.halves)
-                    is_lacking = ir.in_any_thread(ir.either(*halves))
-                offset = integer(body.graph.sites[node].offset, "i64")
-                ir.fail_if(Fault.INSTRUCTION, offset, [is_lacking])
-            elif node.op is not Op.FENCE:
-                self._values[node] = {
-                    half: self._compute(node, half) for half in self._halves_of(node)
-                }
+        self._fence(self._fences.get(node))
+        if node.op in ACCESSES:
+            self._parts[node] = self._access(node)
+        elif node.op is Op.MATRIX:
+            self._matrices[node] = Matrix(ir, node, self.value)
+        elif node.op is Op.REQUIRE:
+            is_lacking = ir.negate(self.value(node.args[0]))
+            if node.varying:
+                halves = (ir.negate(self.value(node.args[0], half)) for half in ir.halves)
+                is_lacking = ir.in_any_thread(ir.either(*halves))
+            offset = ir.offset(body.graph.sites[node].offset)
+            ir.fail_if(Fault.INSTRUCTION, offset, [is_lacking])
+        elif node.op is not Op.FENCE:
+            self._values[node] = {half: self._compute(node, half) for half in self._halves_of(node)}
+
+    def _write_registers(self) -> None:
+        ir, body = self._ir, self._body
         bits = {n: self._bit(value, 0) for n, value in body.masks.items() if self._owns(n)}
         for number, bit in bits.items():
             ir.put(f"m{number}", bit)
@@ -72,18 +83,20 @@ class BlockWriter:
         return self._values[node][half if node.varying else 0]
 
     def _fence(self, fence: Fence | None) -> None:
-        """A wave's fence covers all of its lanes' accesses."""
-        if fence:
+        if fence is Fence.BARRIER:
+            self._ir.call("llvm.nvvm.barrier.cta.sync.aligned.all", "void", integer(0))
+        elif fence is Fence.LOCKSTEP:
             self._ir.sync_warp()
-        if fence in _FENCES:
-            self._ir.ptx(_FENCES[fence], [])
-            self._ir.sync_warp()
+        elif fence:
+            self._ir.fence(_FENCES[fence])
 
     def _compute(self, node: Node, half: int) -> Typed:
         ir, args = self._ir, node.args
         match node.op:
             case Op.CONST:
                 return constant(node)
+            case Op.OPERAND if self._traits[node].pointers:
+                return ir.assume_below(ir.operand(node.detail), 1 << ADDRESS_BITS)
             case Op.OPERAND:
                 return ir.operand(node.detail)
             case Op.LANE:
@@ -112,8 +125,7 @@ class BlockWriter:
                 return self._push(*args, half=half)
             case Op.CLOCK:
                 (now,) = ir.ptx("mov.u64 $0, %globaltimer", ["i64"])
-                same = ir.pair(*(ir.from_thread(each, integer(0)) for each in ir.dwords(now)))
-                return ir.op("udiv", same, _NANOSECONDS_PER_TICK)
+                return ir.op("udiv", ir.from_thread(now, integer(0)), _NANOSECONDS_PER_TICK)
         if not arithmetic.can_lower(node):
             raise RefusalError(f"the PTX back end has no operation for {node.op}")
         return arithmetic.lower(ir, node, [self.value(arg, half) for arg in args])
@@ -170,23 +182,24 @@ class BlockWriter:
                 result = ir.select(arrives, sent, result)
         return result
 
-    def _access(self, node: Node) -> dict[int, list[Typed]]:
-        mask, address, *data = node.args
-        is_uniform = node.op is Op.LOAD and not node.varying
+    def _lanes(self, access: Node) -> list[Lane]:
+        mask, address, *data = access.args
         base = without_constant(address)[0]
-        lanes = [
+        return [
             Lane(
                 half,
-                self._is_set(mask) if is_uniform else self._bit(mask, half),
+                self._is_set(mask) if _is_uniform(access) else self._bit(mask, half),
                 self.value(address, half),
                 self.value(base, half),
                 [self.value(each, half) for each in data],
             )
-            for half in self._halves_of(node)
+            for half in self._halves_of(access)
         ]
+
+    def _access(self, node: Node) -> dict[int, list[Typed]]:
         transfer = Transfer.of(self._body.graph, node)
-        results = self._routines.access(transfer, lanes)
-        if is_uniform and transfer.site.is_coherent:  # it may change between two threads' loads
+        results = self._routines.access(transfer, self._lanes(node))
+        if _is_uniform(node) and transfer.site.is_coherent:  # it may change between two threads
             results = [[self._ir.from_thread(each, integer(0)) for each in results[0]]]
         return dict(zip(self._halves_of(node), results, strict=True))
 

@@ -1,11 +1,14 @@
 """SSA for one thread: 64-bit sums kept whole, the launch's numbers named, and what is known of
 each value."""
 
+from enum import StrEnum, auto
 from typing import Any, NamedTuple
 
 from pumice.semantics.graph import Graph
-from pumice.semantics.ssa import ACCESSES, BITS, EFFECTS, ONES, Access, Lanes, Node, Op, Space, Type
+from pumice.semantics.ssa import ACCESSES, EFFECTS, ONES, Access, Lanes, Node, Op, Space, Type
 from pumice.translate.cuda import abi
+from pumice.translate.cuda.idioms import Idioms
+from pumice.translate.cuda.traits import Pointers, Traits, derive
 from pumice.translate.sums import whole_sum
 
 # For each pointer in the launch, where the launch has a copy of what it points to.
@@ -13,22 +16,25 @@ _COPIES = {
     abi.Launch.packet.offset: abi.Launch.packet_copy,
     abi.Launch.kernarg.offset: abi.Launch.kernarg_copy,
 }
-_OWN_POINTERS = {abi.Launch.entry.offset, abi.Launch.queue.offset, *_COPIES}
 _SHIFTS = (Op.SHL, Op.LSHR, Op.ASHR)
 
 
-class Traits(NamedTuple):
-    zeros: int = 0  # how many of its lowest bits
-    # It is, or is the upper half of, an address counted from one that the launcher has checked.
-    is_trusted: bool = False
-    is_mask: bool = False  # made from a ballot, so each thread has its own bit at hand
+class Fence(StrEnum):
+    """A FENCE's detail is one of these, or None for the system."""
+
+    LOCKSTEP = auto()
+    BARRIER = auto()
+    WORKGROUP = auto()
+    GPU = auto()
+    SYSTEM = auto()
 
 
 class Site(NamedTuple):
     """The instruction that an effect belongs to."""
 
-    offset: int = 0
+    offset: int | None = 0  # none in the interpreter, which has it in a variable
     is_coherent: bool = False  # its loads see other workgroups' and the host's stores
+    is_scoped: bool = False  # it has bits that take it past a cache
 
 
 def without_constant(node: Node) -> tuple[Node, int]:
@@ -41,13 +47,14 @@ class ThreadGraph(Graph):
     """Here an OPERAND is the 64 bits at its offset in the launch, and an access has the arguments
     (mask, address, data...)."""
 
-    def __init__(self, variant: abi.Variant) -> None:
+    def __init__(self, pointers: Pointers) -> None:
         super().__init__()
         self.traits: dict[Node, Traits] = {}
         self.sites: dict[Node, Site] = {}
         self.site = Site()
         self.exec: Node | None = None
-        self._variant = variant
+        self.pointers = pointers
+        self.idioms = Idioms(self, self.traits)
 
     def operand(self, offset: int) -> Node:
         return self.make(Op.OPERAND, Type.I64, detail=offset)
@@ -55,13 +62,17 @@ class ThreadGraph(Graph):
     def intern(self, op: Op, type: Type, args: tuple[Node, ...], detail: Any = None) -> Node:
         node = super().intern(op, type, args, detail)
         if node not in self.traits:
-            is_integer = type in (Type.I32, Type.I64)
-            self.traits[node] = self._derive(node) if is_integer else Traits()
+            is_operand = op is Op.OPERAND and type is Type.I64
+            self.traits[node] = (
+                self.pointers.at(detail) if is_operand else derive(node, self.traits)
+            )
         return node
 
     def make(self, op: Op, type: Type, *args: Node, detail: Any = None) -> Node:
         if op is Op.FENCE and self.site.is_coherent and detail is None:
             return self.const(Type.BOOL, 0)
+        if op is Op.BITCAST or (op is Op.SELECT and type is Type.F64):
+            args = tuple(map(self.idioms.with_exact_sign, args))
         if op in ACCESSES:
             node = self._access(op, detail, *args)
         else:
@@ -87,12 +98,31 @@ class ThreadGraph(Graph):
                 if args[1].args[1].constant == 31:
                     return self.make(Op.SEXT, type, args[0])
             case Op.AND if args[1].op is Op.CONST:
-                if (args[1].detail ^ ONES[type]) >> self.traits[args[0]].zeros == 0:
-                    return args[0]
+                return self._masked(*args)
+            case Op.SELECT if type is Type.F32 and args[0].op is Op.FCMP:
+                return self.idioms.flush(*args) or self.idioms.extremum(*args)
+            case Op.SELECT if args[0].op is Op.FCMP:
+                return self.idioms.quieted_half(*args)
+            case Op.FROM_HALF:
+                return self.idioms.from_half(*args)
+            case Op.TO_HALF:
+                return self.idioms.to_half(*args)
             case Op.ADD if type is Type.I32:
                 return self._upper_sum(*args) or self._upper_sum(*reversed(args))
             case Op.PART if args[0].op is Op.OPERAND:
                 return self._copied(args[0].detail.start + 4 * detail, min(len(args[0].detail), 4))
+        return None
+
+    def _masked(self, value: Node, mask: Node) -> Node | None:
+        traits, cleared = self.traits[value], mask.detail ^ ONES[mask.type]
+        if cleared >> traits.zeros == 0 or (value.op is Op.TO_HALF and mask.detail == 0xFFFF):
+            return value
+        if mask.detail == 0xFFFF and traits.pointers and value.op is Op.HIGH:
+            return value if value.args[0].op is Op.OPERAND else None  # for a buffer's descriptor
+        for other, rest in (value.args, value.args[::-1]) if value.op is Op.OR else ():
+            kept = other.args[1].constant if other.op is Op.AND else None
+            if kept is not None and not kept & mask.detail:  # half of a register has been replaced
+                return self.make(Op.AND, mask.type, rest, mask)
         return None
 
     def _upper_sum(self, highs: Node, carry: Node) -> Node | None:
@@ -114,7 +144,7 @@ class ThreadGraph(Graph):
             b, n = without_constant(base)
             total = self.make(Op.ADD, Type.I64, a, b)
             address = self.make(Op.ADD, Type.I64, total, self.const(Type.I64, m + n))
-            if self.traits[address].is_trusted:
+            if self.traits[address].pointers:
                 access = access._replace(space=Space.GLOBAL)
             root, at = without_constant(address)
             copy = _COPIES.get(root.detail) if op is Op.LOAD and root.op is Op.OPERAND else None
@@ -127,53 +157,3 @@ class ThreadGraph(Graph):
         half = self.make(Op.HIGH if offset & 4 else Op.LOW, Type.I32, self.operand(offset & ~7))
         shifted = self.make(Op.LSHR, Type.I32, half, self.const(Type.I32, offset % 4 * 8))
         return self.make(Op.AND, Type.I32, shifted, self.const(Type.I32, (1 << 8 * size) - 1))
-
-    def _of_operand(self, offset: int) -> Traits:
-        index = (offset - abi.Launch.kernarg_copy.offset) // 8
-        if index >= 0 and self._variant.pointers >> index & 1:
-            return Traits(4 if self._variant.aligned >> index & 1 else 2, is_trusted=True)
-        return Traits(2, is_trusted=True) if offset in _OWN_POINTERS else Traits()
-
-    def _derive(self, node: Node) -> Traits:
-        width = BITS[node.type]
-        if node.op is Op.CONST:
-            return Traits((node.detail & -node.detail).bit_length() - 1 if node.detail else width)
-        if node.op is Op.OPERAND:
-            return self._of_operand(node.detail)
-        args = [self.traits[arg] for arg in node.args]
-        if not args:
-            return Traits()
-        a, b = args[-2 if node.op is Op.SELECT else 0], args[-1]
-        is_mask = (a.is_mask or b.is_mask) and not node.varying
-        by = node.args[-1].constant
-        match node.op:
-            case Op.BALLOT:
-                return Traits(is_mask=True)
-            case Op.ADD:
-                return Traits(min(a.zeros, b.zeros), a.is_trusted or b.is_trusted)
-            case Op.SUB:
-                return Traits(min(a.zeros, b.zeros), a.is_trusted and not b.is_trusted)
-            case Op.MUL:
-                return Traits(min(a.zeros + b.zeros, width))
-            case Op.AND:
-                return Traits(max(a.zeros, b.zeros), a.is_trusted and by is not None, is_mask)
-            case Op.OR | Op.XOR:
-                return Traits(min(a.zeros, b.zeros), False, is_mask)
-            case Op.SELECT | Op.SMIN | Op.SMAX | Op.UMIN | Op.UMAX:
-                is_trusted = a.is_trusted and b.is_trusted
-                return Traits(min(a.zeros, b.zeros), is_trusted, is_mask and node.op is Op.SELECT)
-            case Op.SHL:
-                return Traits(min(a.zeros + (by or 0), width))
-            case Op.LSHR | Op.ASHR if by is not None:
-                return Traits(max(a.zeros - by, 0))
-            case Op.ZEXT | Op.SEXT:
-                return Traits(a.zeros)
-            case Op.LOW:
-                return Traits(min(a.zeros, width), False, is_mask)
-            case Op.HIGH:
-                return Traits(max(a.zeros - width, 0), a.is_trusted, is_mask)
-            case Op.PAIR:
-                return Traits(a.zeros + b.zeros * (a.zeros == 32), b.is_trusted, is_mask)
-            case Op.READ_LANE:
-                return Traits(a.zeros, a.is_trusted)
-        return Traits()

@@ -2,6 +2,8 @@
 
 import heapq
 import re
+from collections import Counter
+from functools import partial
 
 import llvmlite.binding as llvm
 
@@ -10,42 +12,76 @@ from pumice.isa.targets import Generation, find_target
 from pumice.native.abi import LDS_GRANULE, Fault, Kernel
 from pumice.semantics.ssa import Exit, Node
 from pumice.translate.cuda import abi, ordering, start
+from pumice.translate.cuda.accesses.memory import Memory
+from pumice.translate.cuda.accesses.moves import LDS, Transfer
+from pumice.translate.cuda.accesses.routines import Routines, crowded_spaces
 from pumice.translate.cuda.block import BlockWriter, LaneWriter
+from pumice.translate.cuda.graph import Fence, ThreadGraph
 from pumice.translate.cuda.lane_loops import LaneLoop, LaneLoops, Walk, Way
-from pumice.translate.cuda.memory import LDS, Memory, Transfer
+from pumice.translate.cuda.matrices.banks import Pattern
+from pumice.translate.cuda.matrices.exchange import Stage
+from pumice.translate.cuda.matrices.fragments import Sources, find_sources, products_of
+from pumice.translate.cuda.matrices.lds import Lds
+from pumice.translate.cuda.matrices.tables import find_tables
+from pumice.translate.cuda.matrices.tiling import OLDEST_CHIP, TilingGraph
+from pumice.translate.cuda.matrices.writer import TensorWriter
 from pumice.translate.cuda.plan import Body, plan
 from pumice.translate.cuda.program import Program, RefusalError, Region
-from pumice.translate.cuda.routines import Routines
 from pumice.translate.cuda.thread import Thread
+from pumice.translate.cuda.traits import Pointers
 from pumice.translate.llvm import Typed, integer
 from pumice.translate.requests import Source
 
 _CHIPS = (70, 75, 80, 86, 89, 90)  # NVIDIA's driver compiles PTX for any later chip too
 _PTX_VERSION = "+ptx78"
+_MANY_REGISTERS, _ROUNDS_OF_A_LOOP = 96, 16
 _FAULTS = {Exit.TRAP: Fault.TRAP, Exit.UNSUPPORTED: Fault.INSTRUCTION}
 
 
 class _Writer:
-    def __init__(self, program: Program, kernel: Kernel, variant: abi.Variant) -> None:
+    def __init__(self, program: Program, kernel: Kernel, variant: abi.Variant, chip: int) -> None:
         self._program = program
+        self._pointers = Pointers(variant)
         self._threads = start.threads(kernel, variant)
         self._ir = ir = Thread(program.wave_size // abi.WARP)
-        bodies = plan(program, variant, start.Start(ir, kernel, variant).facts)
+        new_graph = partial(TilingGraph if chip >= OLDEST_CHIP else ThreadGraph, self._pointers)
+        bodies = plan(program, new_graph, start.Start(ir, kernel, variant).facts)
         scratch = [ir.slot(f"scratch{n}", f"[{variant.scratch_size} x i8]") for n in ir.halves]
-        self._memory = Memory(
-            ir, self._lds_size(variant), scratch, variant.scratch_size, program.interrupts
-        )
-        self._routines = Routines(ir, self._memory, bodies.values())
+        self._memory = Memory(ir, variant, self._pointers, self._lds_size(variant), scratch)
+        self._routines = Routines(ir, self._memory, crowded_spaces(self._memory, bodies.values()))
         self._bodies = bodies
-        self._write_regions()
-        start.write_failure_check(ir, bool(variant.heeds_failures or ir.can_fail))
+        self._stages: list[Stage] = []
+        self._resident = variant.resident or self._least_resident()
+        self._write_regions(self._find_sources(kernel, variant))
+        heeds_failures = bool(variant.heeds_failures or ir.can_fail)
+        start.write_failure_check(ir, heeds_failures, self._memory.needs.may_fault)
         self._launch_size = max(*ir.operands, abi.Launch.kernarg_copy.offset - 8) + 8
 
-    def _write_regions(self) -> None:
+    def _least_resident(self) -> int:
+        """Left to itself, ptxas may give a large kernel 32 registers."""
+        live = max(body.demand.any_vectors.bit_count() for body in self._bodies.values())
+        if live * len(self._ir.halves) > _MANY_REGISTERS:
+            return 1
+        return 0
+
+    def _find_sources(self, kernel: Kernel, variant: abi.Variant) -> dict[Region, Sources]:
+        """Nothing, unless it uses tensor cores."""
+        program, bodies = self._program, self._bodies
+        if not any(map(products_of, bodies.values())):
+            return {}
+        tables = find_tables(program, bodies, start.id_tables(kernel, variant))
+        lds = Lds(tables, self._threads // abi.WARP, program.wave_size, self._memory.least_lds)
+        sources, patterns = find_sources(program, bodies, lds), Counter[Pattern]()
+        for region, own in sources.items():
+            for pattern in own.patterns():
+                patterns[pattern] += _ROUNDS_OF_A_LOOP if self._may_repeat(region) else 1
+        lds.choose_swizzle((x for body in bodies.values() for x in body.graph.effects), patterns)
+        return sources
+
+    def _write_regions(self, sources: dict[Region, Sources]) -> None:
         ir, program = self._ir, self._program
-        graphs = {region: body.graph for region, body in self._bodies.items()}
-        successors = {region: body.successors for region, body in self._bodies.items()}
-        fences = ordering.place_fences(program, graphs, successors)
+        fences = ordering.place_fences(program, self._bodies)
+        refines = not any(own.products and self._may_repeat(each) for each, own in sources.items())
         loops = LaneLoops(program, self._bodies, self._is_plain)
         ir.do(f"br label %region{program.entry.index}")
         seen, pending = {program.entry}, [program.entry.index]
@@ -53,19 +89,31 @@ class _Writer:
             region = program.regions[heapq.heappop(pending)]
             body = self._bodies[region]
             ir.begin(f"region{region.index}")
-            if loop := loops.at(region):
+            if loop := None if sources else loops.at(region):
                 self._write_loop(loop)
             else:
-                writer = BlockWriter(ir, self._routines, body, fences)
+                writer = self._writer(body, sources.get(region), fences, refines)
                 writer.write()
                 self._leave(region, body, writer)
             for successor in {loop.end} - seen if loop else set(body.successors) - seen:
                 seen.add(successor)
                 heapq.heappush(pending, successor.index)
 
+    def _writer(
+        self, body: Body, sources: Sources | None, fences: dict[Node, Fence | None], refines: bool
+    ) -> BlockWriter:
+        ir, routines = self._ir, self._routines
+        if sources:
+            self._stages.append(stage := Stage(ir, self._memory.lds_size, self._threads))
+            return TensorWriter(ir, routines, sources, fences, stage, refines)
+        return BlockWriter(ir, routines, body, fences)
+
+    def _may_repeat(self, region: Region) -> bool:
+        edges = ((each, to) for each, body in self._bodies.items() for to in body.successors)
+        return any(to.index <= region.index <= each.index for each, to in edges)
+
     def _is_plain(self, body: Body, load: Node) -> bool:
-        transfer = Transfer.of(body.graph, load)
-        return not self._memory.is_checked(transfer)
+        return not self._memory.is_checked(Transfer.of(body.graph, load))
 
     def _write_loop(self, loop: LaneLoop) -> None:
         """A thread takes its lanes through it one after the other."""
@@ -132,8 +180,6 @@ class _Writer:
                 return ir.fail(Fault.INSTRUCTION, integer(last.offset - entry, "i64"))
             case Exit.BRANCH if body.condition and len(labels) == 2:
                 return ir.branch(writer.value(body.condition), labels[1], labels[0])
-            case Exit.BARRIER:
-                ir.call("llvm.nvvm.barrier.cta.sync.aligned.all", "void", integer(0))
             case Exit.INTERRUPT:  # the launcher watches the mailboxes
                 ir.ptx("fence.acq_rel.sys", [])
             case Exit.NEXT | Exit.BRANCH | Exit.SLEEP:  # a nanosleep would split the warp
@@ -144,9 +190,10 @@ class _Writer:
 
     def module(self) -> str:
         launch = f'ptr byval([{self._launch_size} x i8]) align 8 "nvvm.grid_constant" %launch'
-        traits = f'convergent nounwind "nvvm.reqntid"="{self._threads}"'
+        traits = f'convergent noimplicitfloat nounwind "nvvm.reqntid"="{self._threads}"'
+        traits += f' "nvvm.minctasm"="{self._resident}"' if self._resident else ""
         kernel = self._ir.finish(f"define ptx_kernel void @run({launch}) {traits}")
-        parts = [each.partition("define ") for each in (*self._routines.modules, kernel)]
+        parts = [each.partition("define ") for each in (*self._ir.routines.values(), kernel)]
         declarations = {line: None for head, *_ in parts for line in head.splitlines()}
         lds = f"{LDS.name} = external addrspace(3) global [0 x i8], align 16"
         return "\n".join([lds, *declarations, *("".join(rest) for _, *rest in parts)])
@@ -156,13 +203,15 @@ class _Writer:
         read = {(offset - first) // 8 for offset in ir.operands if offset >= first}
         return abi.Translation(
             arguments=sum(1 << index for index in read if index < abi.WATCHED_ARGUMENTS),
+            shared=self._pointers.shared,
             code_offset=program.extent.start - program.source.entry,
             code_size=len(program.extent),
             kernarg_size=self._launch_size - first,
             threads=self._threads,
+            extra_lds=max((stage.size for stage in self._stages), default=0),
             can_fail=ir.can_fail,
-            checks_pages=self._memory.checks_pages,
-            calls_host=program.interrupts,
+            checks_pages=self._memory.needs.checks_pages,
+            calls_host=program.interrupts or self._memory.needs.calls_host,
         )
 
 
@@ -190,7 +239,7 @@ def translate(
     functions = memoryview(pointed_to).cast("I").tolist()
     launched = Kernel.from_buffer_copy(kernel), abi.Variant.from_buffer_copy(variant)
     try:
-        writer = _Writer(Program(source, functions), *launched)
+        writer = _Writer(Program(source, functions), *launched, chip)
     except RefusalError as refusal:
         return str(refusal)
     return bytes(writer.header()) + _compile(writer.module(), chip).encode() + b"\0"

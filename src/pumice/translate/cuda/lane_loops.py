@@ -6,7 +6,7 @@ ordinary loop, with no votes in it.
 
 A lane on its own skips code that its wave would have run with the lane inactive. That is sound only
 if nothing that such a detour could have changed ever matters, which is what is proved here. Code
-that writes memory is left to the whole warp, since lanes may count on lockstep there.
+that writes any but private memory is left to the whole warp, since lanes may count on lockstep.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -15,10 +15,10 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from pumice.isa.instruction import EXEC
-from pumice.semantics.ssa import Exit, Lanes, Node, Op, Type, mask_type
+from pumice.semantics.ssa import ACCESSES, Exit, Lanes, Node, Op, Space, Type, mask_type
 from pumice.translate.cuda.plan import Body, Register
 from pumice.translate.cuda.program import Program, Region
-from pumice.translate.dataflow import predecessors, solve
+from pumice.translate.dataflow import predecessors, reach, solve
 
 _MOST_STEPS, _LONGEST_LOOP = 400, 1500  # states; instructions
 
@@ -159,8 +159,9 @@ class _Lane:
             return _Unknown.POISON if place in self._poisoned else _Unknown.SOUND
         if node.op is Op.SELECT and isinstance(choice := self.bit(node.args[0]), bool):
             return self._worst(self.value(node.args[1 if choice else 2]))
-        if node.op is Op.LOAD:
-            return self._worst(self.bit(node.args[0], self._half), self.value(node.args[1]))
+        if node.op in ACCESSES:
+            mask, *operands = node.args
+            return self._worst(self.bit(mask, self._half), *map(self.value, operands))
         return self._worst(*map(self.value, node.args))
 
     def masks(self) -> dict[int, _Bit]:
@@ -195,9 +196,9 @@ class _Prover:
     def _step(self, state: State) -> list[Way]:
         body = self._bodies[state.region]
         lane = _Lane(body, self._half, dict(state.bits), state.poisoned)
-        for load in body.graph.effects:
-            is_made = load.detail.scalar or lane.bit(load.args[0], self._half) is not False
-            if is_made and lane.value(load) is _Unknown.POISON:
+        for access in body.graph.effects:
+            is_made = access.detail.scalar or lane.bit(access.args[0], self._half) is not False
+            if is_made and lane.value(access) is _Unknown.POISON:
                 raise _UnprovenError
         bits: dict[int, _Bit] = {**dict(state.bits), **lane.masks()}
         poisoned = set(state.poisoned) - {_Mask(number) for number in body.masks}
@@ -290,12 +291,8 @@ def _matters(body: Body, place: _Place) -> bool:
     return bool(is_read) and body.keeps_bit(place.number) == isinstance(place, _Mask)
 
 
-def _reach(start: list[Region], onward: Callable[[Region], list[Region]]) -> set[Region]:
-    seen, pending = set(start), list(start)
-    while pending:
-        pending += (new := set(onward(pending.pop())) - seen)
-        seen |= new
-    return seen
+def _is_private(effect: Node) -> bool:
+    return effect.op in (Op.LOAD, Op.STORE) and effect.detail.space is Space.PRIVATE
 
 
 class LaneLoops:
@@ -314,7 +311,7 @@ class LaneLoops:
         self._read_only = {region for region in bodies if self._is_read_only(region)}
 
     def _is_read_only(self, region: Region) -> bool:
-        """Whether it only computes and loads, each lane for itself."""
+        """Whether it only computes, loads and uses private memory, each lane for itself."""
         body, templates = self._bodies[region], map(self._program.template, region.instructions)
         if region.exit not in (Exit.NEXT, Exit.BRANCH):
             return False
@@ -322,7 +319,8 @@ class LaneLoops:
             uses_all = any(use.lanes is Lanes.ALL for use in each.uses)
             if uses_all or each.ops & {Op.PERMUTE, Op.PUSH, Op.FENCE}:
                 return False
-        return all(node.op is Op.LOAD and self._is_plain(body, node) for node in body.graph.effects)
+        shared = (node for node in body.graph.effects if not _is_private(node))
+        return all(node.op is Op.LOAD and self._is_plain(body, node) for node in shared)
 
     def at(self, head: Region) -> LaneLoop | None:
         """The loop that starts there, if lanes leave it one by one."""
@@ -338,13 +336,22 @@ class LaneLoops:
     def _onward(self, region: Region) -> list[Region]:
         return self._bodies[region].successors if region in self._read_only else []
 
+    def _before(self, head: Region) -> set[Region]:
+        """What can be reached without passing it, such as the rest of an outer loop."""
+
+        def onward(region: Region) -> list[Region]:
+            return [] if region is head else self._bodies[region].successors
+
+        return reach([self._program.entry], onward) - {head}
+
     def _candidates(self, head: Region) -> Iterator[tuple[Region, set[Region]]]:
         """The loop alone; then with the read-only code that follows, where its flags are read."""
         if len(self._predecessors[head]) < 2 or head not in self._read_only:
             return
-        ahead = _reach([head], self._onward)
-        latches = list(ahead & self._read_only & set(self._predecessors[head]))
-        loop = ahead & _reach(latches, lambda x: [] if x is head else self._predecessors[x])
+        ahead = reach([head], self._onward)
+        latches = list(ahead & self._read_only & set(self._predecessors[head]) - self._before(head))
+        behind = reach(latches, lambda x: [] if x is head else self._predecessors[x])
+        loop = ahead & behind
         exits = [each for each in loop if not loop.issuperset(self._bodies[each].successors)]
         is_divergent = any(tested_mask(self._bodies[each]) for each in exits)
         if not loop <= self._read_only or not is_divergent:

@@ -1,16 +1,22 @@
 """Each region as one graph, under the facts that reach it."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
-from pumice.semantics.ssa import Exit, Lanes, Node, Op, Type, needed_by
+from pumice.isa.instruction import Instruction
+from pumice.semantics.ssa import Exit, Lanes, Node, Op, Type, WaitCounter, needed_by
 from pumice.semantics.state import TARGET
-from pumice.translate.cuda import abi, ordering
+from pumice.translate.cuda import abi
 from pumice.translate.cuda.demand import Demand, Demands, Results
-from pumice.translate.cuda.graph import Site, ThreadGraph, Traits, without_constant
+from pumice.translate.cuda.graph import Fence, Site, ThreadGraph, without_constant
 from pumice.translate.cuda.program import Program, Region
 from pumice.translate.cuda.registers import DirectEvaluation
+from pumice.translate.cuda.traits import UNBOUNDED, Traits
+from pumice.translate.division import Divisions
+from pumice.translate.template import Template
 
 _MOST_ZEROS = 10  # for the widest access, from a stack pointer that counts a whole wave's bytes
+_MOST_BUFFERS = 4  # a number that grows past this in a loop is taken to go on growing
 
 
 class Register(NamedTuple):
@@ -45,10 +51,9 @@ class Fact(NamedTuple):
         return cls(traits._replace(zeros=min(traits.zeros, _MOST_ZEROS)), _known(node))
 
     def join(self, other: "Fact") -> "Fact":
-        a, b = self.traits, other.traits
-        traits = Traits(
-            min(a.zeros, b.zeros), a.is_trusted and b.is_trusted, a.is_mask or b.is_mask
-        )
+        traits = self.traits.either(other.traits)
+        if traits.most > max(self.traits.most, _MOST_BUFFERS) and not self.known:
+            traits = traits._replace(most=UNBOUNDED)
         return Fact(traits, self.known if self.known == other.known else None)
 
     def as_word(self) -> "Fact":
@@ -92,16 +97,16 @@ def _restrict(facts: Facts, demand: Demand) -> Facts:
 class Body(DirectEvaluation):
     graph: ThreadGraph
 
-    def __init__(
-        self, program: Program, variant: abi.Variant, facts: Facts, demand: Demand
-    ) -> None:
-        super().__init__(ThreadGraph(variant), program)
+    def __init__(self, program: Program, graph: ThreadGraph, facts: Facts, demand: Demand) -> None:
+        super().__init__(graph, program)
         self.facts = facts
         self.demand = demand
         self.writes: dict[Register, Node] = {}
         self.masks: dict[int, Node] = {}  # written as each thread's bit
         self.target: Node | None = None  # of a jump or call, from the kernel's entry
         self.successors: list[Region] = []  # without a branch that the facts rule out
+        self.waits: dict[int, WaitCounter] = {}  # for zero, by the number of effects before
+        self._divisions = Divisions(graph)
         self.graph.exec = self.exec()
 
     def initial_scalar(self, number: Node) -> Node:
@@ -118,17 +123,21 @@ class Body(DirectEvaluation):
         self.graph.traits[node] = fact.traits
         return node
 
-    def estimate(self, function: str, result: Node, argument: Node) -> Node:
-        return self.graph.make(Op.ESTIMATE, Type.F32, argument, detail=function)
+    def named(self, function: str, result: Node, *operands: Node) -> Node:
+        if own := self.graph.idioms.named(function, *operands):
+            return own
+        is_plain = self.program.rounds_to_nearest
+        return self._divisions.step(function, result, operands) if is_plain else result
 
-    def evaluate(self, region: Region, releases: set[int], results: Results) -> Facts:
+    def estimate(self, function: str, result: Node, argument: Node) -> Node:
+        unflushed = self.graph.idioms.unflushed(argument)
+        estimate = self.graph.make(Op.ESTIMATE, Type.F32, unflushed, detail=function)
+        return self.named(function, estimate, argument)
+
+    def evaluate(self, region: Region, results: Results) -> Facts:
         """Gives the facts at its end."""
         graph = self.graph
         for instruction in region.instructions:
-            ops = self.program.template(instruction).ops
-            graph.site = Site(instruction.offset - self.program.source.entry, ops >= _COHERENT)
-            if instruction.offset in releases:
-                graph.make(Op.FENCE, Type.VOID, detail=ordering.Fence.RELEASE)
             self.step(instruction)
         self._leave(region)
         for number, value in self.scalars.items():
@@ -139,6 +148,20 @@ class Body(DirectEvaluation):
                 value = self.whole[number] if results.merged >> number.detail & 1 else value
                 self.writes[Register(number.detail, True)] = value
         return self.facts | {each: Fact.of(graph, value) for each, value in self.writes.items()}
+
+    def step(self, instruction: Instruction) -> None:
+        graph, effects = self.graph, self.program.template(instruction)
+        offset, modifiers = (
+            instruction.offset - self.program.source.entry,
+            instruction.form.modifiers,
+        )
+        graph.site = Site(offset, is_coherent(effects), bool(modifiers.glc or modifiers.scope))
+        super().step(instruction)
+        if effects.exit is Exit.BARRIER:
+            graph.make(Op.FENCE, Type.VOID, detail=Fence.BARRIER)
+        counts = effects.annotated(Op.WAIT, instruction.operands) if Op.WAIT in effects.ops else {}
+        for counter in (each for each, count in counts.items() if count == 0):
+            self.waits[len(graph.effects)] = self.waits.get(len(graph.effects), counter) | counter
 
     def _leave(self, region: Region) -> None:
         graph, self.successors = self.graph, region.successors
@@ -174,22 +197,28 @@ class Body(DirectEvaluation):
                 # One sum, not two.
                 self.writes[register] = graph.intern(Op.LOW, Type.I32, high.args)
 
-    def nodes(self) -> list[Node]:
+    def roots(self) -> list[Node]:
         exits = filter(None, (self.condition, self.target))
-        return needed_by([*self.graph.effects, *self.writes.values(), *self.masks.values(), *exits])
+        return [*self.graph.effects, *self.writes.values(), *self.masks.values(), *exits]
+
+    def nodes(self) -> list[Node]:
+        return needed_by(self.roots())
 
 
-_COHERENT = frozenset({Op.FENCE, Op.LOAD})
+def is_coherent(effects: Template) -> bool:
+    return effects.ops >= {Op.FENCE, Op.LOAD}
 
 
-def plan(program: Program, variant: abi.Variant, start: Facts) -> dict[Region, Body]:
+def plan(
+    program: Program, new_graph: Callable[[], ThreadGraph], start: Facts
+) -> dict[Region, Body]:
     """The bodies of the regions that can be reached."""
-    demands, releases = Demands(program), ordering.find_releases(program)
+    demands = Demands(program)
     bodies: dict[Region, Body] = {}
 
     def transfer(region: Region, before: Facts) -> dict[Region, Facts]:
-        body = bodies[region] = Body(program, variant, before, demands.at_entry[region])
-        after = body.evaluate(region, releases, demands.results[region])
+        body = bodies[region] = Body(program, new_graph(), before, demands.at_entry[region])
+        after = body.evaluate(region, demands.results[region])
         return {each: _restrict(after, demands.at_entry[each]) for each in body.successors}
 
     program.flow(_restrict(start, demands.at_entry[program.entry]), transfer, _join)

@@ -4,15 +4,16 @@ PTX has no jump to an address, so each call and return needs a list of the place
 The lists are a guess, and the generated code checks it.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
-from pumice.isa.instruction import AGPR0, Instruction
+from pumice.isa.instruction import AGPR0, Form, Instruction
 from pumice.semantics.graph import Graph
 from pumice.semantics.ssa import Exit, Node, Op, Type, needed_by
-from pumice.semantics.state import TARGET
+from pumice.semantics.state import ROUNDING, TARGET
+from pumice.translate.cuda.templates import adapt
 from pumice.translate.dataflow import State, solve
 from pumice.translate.evaluation import Evaluation
 from pumice.translate.flow import Block, Unit
@@ -22,6 +23,7 @@ from pumice.translate.template import Template, template
 _SOME_ADDRESS = 0x5A5A_8000_0000  # where the code is taken to lie while its targets are sought
 _MOST_GUESSED = 50_000  # instructions
 _LONGEST_ARRAY = 32  # registers, of which only the first need be named
+_STRAIGHT = (Exit.NEXT, Exit.BARRIER)
 
 
 class RefusalError(Exception):
@@ -49,15 +51,36 @@ class Program:
         self.wave_size = source.machine.wave_size
         units = _Units(source, pointed_to)
         self._mode = tuple(sorted(set.intersection(*(set(each.fixed_mode) for each in units))))
+        self.rounds_to_nearest = (ROUNDING, 0) in self._mode
         self.extent = range(
             min(unit.extent.start for unit in units), max(unit.extent.stop for unit in units)
         )
+        self._templates: dict[Form, Template] = {}
         self.regions = _regions(units)
         self.entry = self.regions[0]
         self.interrupts = any(each.exit is Exit.INTERRUPT for each in self.regions)
 
     def template(self, instruction: Instruction) -> Template:
-        return template(self.source.machine, instruction.form, self._mode)
+        form = instruction.form
+        if (found := self._templates.get(form)) is None:
+            plain = template(self.source.machine, form, self._mode)
+            found = self._templates[form] = adapt(plain, form)
+        return found
+
+    def stand_in(self, region: Region, effects: Template, successors: Iterable[Region]) -> Region:
+        """A region for the same place, with one made-up instruction that ends in a jump."""
+        first = region.instructions[0]
+        form = first.form._replace(name=f"stand-in {region.index}")
+        self._templates[form] = effects
+        in_order = sorted(successors, key=lambda each: each.index)
+        return Region(region.index, [first._replace(form=form)], Exit.JUMP, in_order)
+
+    def replace(self, old: set[Region], new: Mapping[Region, Region]) -> None:
+        """Only those that have a new one may be the successors of others."""
+        self.regions = [new.get(x, x) for x in self.regions if x in new or x not in old]
+        self.entry = self.regions[0]
+        for index, region in enumerate(self.regions):
+            region.index, region.successors = index, [new.get(x, x) for x in region.successors]
 
     def run(self, evaluation: Evaluation, instruction: Instruction) -> None:
         place = instruction.place(self.source.entry)
@@ -239,7 +262,7 @@ def _regions(units: _Units) -> list[Region]:
     for (unit, index), successors in edges.items():
         block = unit.blocks[index]
         for successor in successors:
-            if successor in seen or block.exit is not Exit.NEXT or block.writes_exec:
+            if successor in seen or block.exit not in _STRAIGHT or block.writes_exec:
                 heads.add(successor)
             seen.add(successor)
     order = sorted((key for key in edges if key in heads), key=lambda key: key != entry)
@@ -251,6 +274,6 @@ def _regions(units: _Units) -> list[Region]:
             if not edges[key] or edges[key][0] in heads:
                 break
             (key,) = edges[key]
-        region.exit = block.exit
+        region.exit = Exit.NEXT if block.exit in _STRAIGHT else block.exit
         region.successors = [regions[successor] for successor in edges[key]]
     return list(regions.values())

@@ -1,6 +1,7 @@
 """The registers that a wave starts with, as the C library sets them for the CPU."""
 
 import math
+from functools import partial, reduce
 
 from pumice.isa.instruction import EXEC
 from pumice.native.abi import INFO_FIRST_SHIFT, INFO_WAVE_SHIFT, NO_SGPR, PACKED_ID_BITS, Kernel
@@ -8,9 +9,10 @@ from pumice.semantics import state
 from pumice.semantics.ssa import Op
 from pumice.translate.cuda import abi
 from pumice.translate.cuda.abi import WARP
-from pumice.translate.cuda.graph import ThreadGraph, Traits
+from pumice.translate.cuda.graph import ThreadGraph
 from pumice.translate.cuda.plan import Fact, Facts, Known, Register
 from pumice.translate.cuda.thread import FALSE, GLOBAL, Thread
+from pumice.translate.cuda.traits import Pointers, Traits
 from pumice.translate.llvm import Typed, integer
 
 _ONES = 0xFFFFFFFF
@@ -29,14 +31,37 @@ def threads(kernel: Kernel, variant: abi.Variant) -> int:
     return WARP * -(-math.prod(variant.size) // int(kernel.wave_size))
 
 
-def write_failure_check(ir: Thread, is_wanted: bool) -> None:
-    """A kernel that was queued behind one that then failed must not run."""
+def id_tables(kernel: Kernel, variant: abi.Variant) -> dict[Register, tuple[int, ...]]:
+    """The registers that tell workitems apart, for each workitem."""
+    (width, height, _), size = variant.size, kernel.wave_size
+    numbers = range(threads(kernel, variant) // WARP * size)
+    places = ((n % width, n // width % height, n // width // height) for n in numbers)
+    ids = [each[: kernel.id_count] for each in places]
+    if kernel.packs_ids:
+        ids = [(sum(x << PACKED_ID_BITS * n for n, x in enumerate(each)),) for each in ids]
+    tables = {Register(n, True): table for n, table in enumerate(zip(*ids, strict=True))}
+    tables[Register(state.TTMP8)] = tuple(n // size << state.WAVE_NUMBER_SHIFT for n in numbers)
+    return {} if variant.is_ragged or math.prod(variant.size) % size else tables
+
+
+def write_failure_check(ir: Thread, is_wanted: bool, may_fault: bool) -> None:
+    """A kernel that was queued behind one that then failed must not run. One that may make the
+    NVIDIA GPU fault says that it has started, since nothing else would tell which did."""
 
     def look() -> list[Typed]:
         failed = ir.cast("inttoptr", ir.operand(abi.Launch.failed.offset), GLOBAL)
         return [ir.in_any_thread(ir.op("icmp ne", ir.load("i32", failed, align=4), 0))]
 
     ir.begin("check")
+    if may_fault:
+        ids = [ir.index, *(ir.special(f"ctaid.{axis}") for axis in "xyz")]
+        is_first = ir.op("icmp eq", reduce(partial(ir.op, "or"), ids), 0)
+        tells = ir.both(is_first, ir.op("icmp ne", ir.operand(abi.Launch.follows_any.offset), 0))
+        fault, serial = (
+            ir.operand(abi.Launch.fault.offset),
+            ir.operand(abi.Launch.serial.offset, "i32"),
+        )
+        ir.store_for_host(tells, fault, abi.Fault.running.offset, serial)
     is_needed = ir.op("icmp ne", ir.operand(abi.Launch.follows_fallible.offset, "i32"), 0)
     (has_failed,) = ir.only_if(is_needed if is_wanted else FALSE, look, [FALSE])
     ir.branch(has_failed, "return", "start")
@@ -49,10 +74,10 @@ class Start:
         self._ir = ir
         self._kernel = kernel
         self._variant = variant
-        self._graph = ThreadGraph(variant)
+        self._graph = ThreadGraph(Pointers(variant))
         zero = Fact.of(self._graph, Known(0).node(self._graph))
         self.facts: Facts = {Register(number): zero for number in range(state.SCALAR_REGISTERS)}
-        ir.call("llvm.assume", "void", ir.op("icmp ult", ir.index, threads(kernel, variant)))
+        ir.assume_below(ir.index, threads(kernel, variant))
         ir.do("br label %check")
         ir.begin("start")
         self._set_user_sgprs()
@@ -139,6 +164,8 @@ class Start:
         exists = ir.op("icmp ult", ids[2], sizes[2])
         if variant.size[1] * variant.size[2] == 1:
             exists, ids = ir.op("icmp ult", workitem, sizes[0]), [workitem, integer(0), integer(0)]
+            most = threads(kernel, variant) * len(ir.halves) - 1
+            self.facts[Register(0, True)] = Fact(Traits(most=most))
         if variant.is_ragged or math.prod(variant.size) % kernel.wave_size:
             ir.put(f"m{EXEC + half}", exists)
             self.facts[Register(EXEC + half)] = Fact(Traits(is_mask=True))

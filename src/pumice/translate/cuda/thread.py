@@ -1,6 +1,6 @@
 """One thread's code as LLVM IR: its registers, the launch, the warp, and the way out on failure."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from pumice.native.abi import NO_LANE, Fault
 from pumice.translate.cuda import abi
@@ -10,12 +10,21 @@ from pumice.translate.llvm import Function, Typed, integer
 TRUE, FALSE = integer(1, "i1"), integer(0, "i1")
 GLOBAL = "ptr addrspace(1)"
 _CONSTRAINTS = {"i1": "b", "i16": "h", "i32": "r", "i64": "l", "float": "f", "double": "d"}
+_ROUTINE_TRAITS = 'noinline convergent noimplicitfloat nounwind "no-jump-tables"="true"'
 _FAULT_SLOTS = {"kind": "i32", "lane": "i32", "offset": "i64", "address": "i64"}
 
 
+def _sync(ir: "Thread") -> list[Typed]:
+    ir.sync_warp()
+    return []
+
+
 class Thread(Function):
-    def __init__(self, halves: int) -> None:
+    def __init__(self, halves: int, caller: "Thread | None" = None) -> None:
         super().__init__()
+        self.routines: dict[str, str] = caller.routines if caller else {}  # each one's module
+        self._names: dict[Hashable, str] = caller._names if caller else {}
+        self._numbers = caller._numbers if caller else self._numbers
         self.halves = range(halves)
         self.operands: set[int] = set()  # the offsets in the launch that are read
         self.can_fail = False
@@ -26,12 +35,41 @@ class Thread(Function):
         ]
 
     def finish(self, header: str) -> str:
-        if self.can_fail:
+        if "fault.kind" in self._slots:
             self._write_fault()
         slots = self._slots.items()
         zeros = (f"store {kind} 0, ptr %{name}" for name, kind in slots if kind in _CONSTRAINTS)
         allocas = (f"%{name} = alloca {kind}, align 16" for name, kind in slots)
         return self.module(header, [*allocas, *zeros])
+
+    def name(self, prefix: str, key: Hashable) -> str:
+        """The same for the same key, throughout the kernel."""
+        return self._names.setdefault((prefix, key), f"{prefix}{len(self._names)}")
+
+    def call_routine(
+        self, key: Hashable, write: Callable[..., list[Typed]], results: Sequence[str], *args: Typed
+    ) -> list[Typed]:
+        """A function that stays out of line. `write` gets its thread and its parameters."""
+        name, kind = self.name("routine", key), f"{{{', '.join(results)}}}" if results else "void"
+
+        def signature(args: Sequence[Typed]) -> str:
+            return f"{kind} @{name}({', '.join(['ptr %launch', *map(str, args)])})"
+
+        if name not in self.routines:
+            ir = Thread(len(self.halves), self)
+            parameters = [Typed(arg.element, f"%p{n}") for n, arg in enumerate(args)]
+            whole = Typed(kind, "poison" * bool(results))
+            for n, value in enumerate(write(ir, *parameters)):
+                whole = ir.let(kind, f"insertvalue {whole}, {value}, {n}")
+            ir.do(f"ret {whole}")
+            header = f"define internal {signature(parameters)} {_ROUTINE_TRAITS}"
+            self.routines[name] = ir.finish(header)
+            self.can_fail |= ir.can_fail
+        if not results:
+            self.do(f"call {signature(args)}")
+            return []
+        whole = self.let(kind, f"call {signature(args)}")
+        return [self.let(each, f"extractvalue {whole}, {n}") for n, each in enumerate(results)]
 
     def slot(self, name: str, kind: str) -> Typed:
         """Room on the stack. LLVM turns what is not indexed into values."""
@@ -44,6 +82,10 @@ class Thread(Function):
     def put(self, name: str, value: Typed) -> None:
         self.do(f"store {value}, {self.slot(name, value.element)}")
 
+    def offset(self, offset: int | None) -> Typed:
+        """That of a `Site`."""
+        return self.get("offset", "i64") if offset is None else integer(offset, "i64")
+
     def special(self, name: str) -> Typed:
         return self.call(f"llvm.nvvm.read.ptx.sreg.{name}", "i32")
 
@@ -55,14 +97,14 @@ class Thread(Function):
         self, text: str, results: Sequence[str], *args: Typed, how: str = "effect"
     ) -> list[Typed]:
         """An instruction, whose results are $0 and so on, and whose arguments follow those. It is
-        "pure", a function of the whole "warp", or has an "effect"."""
+        "pure", or a function of the whole "warp", or has an "effect", or both of those."""
         places = [f"={_CONSTRAINTS[each]}" for each in results]
-        places += [_CONSTRAINTS[arg.element] for arg in args] + ["~{memory}"] * (how == "effect")
+        places += [_CONSTRAINTS[arg.element] for arg in args] + ["~{memory}"] * ("effect" in how)
         kind = f"{{{', '.join(results)}}}" if len(results) > 1 else "".join(results) or "void"
-        flag, traits = ("sideeffect", "") if how == "effect" else ("", "willreturn memory(none)")
+        flag, traits = ("sideeffect", "") if "effect" in how else ("", "willreturn memory(none)")
         call = (
             f'call {kind} asm {flag} "{text};", "{",".join(places)}"({", ".join(map(str, args))}) '
-            f"nounwind {traits} {'convergent' * (how == 'warp')}"
+            f"nounwind {traits} {'convergent' * ('warp' in how)}"
         )
         if not results:
             self.do(call)
@@ -71,6 +113,21 @@ class Thread(Function):
         if len(results) == 1:
             return [whole]
         return [self.let(each, f"extractvalue {whole}, {n}") for n, each in enumerate(results)]
+
+    def assume_below(self, value: Typed, limit: int) -> Typed:
+        self.call("llvm.assume", "void", self.op("icmp ult", value, limit))
+        return value
+
+    def divide_schedule(self) -> None:
+        """ptxas takes a load in an earlier block to be over, and moves its users up. They stay
+        behind a branch, here one that is never taken."""
+        never = self.op("icmp eq", self.operand(abi.Launch.entry.offset), 0)
+        self.only_if(never, lambda: self.call_routine("sync", _sync, []), is_rare=True)
+
+    def pin(self, value: Typed) -> Typed:
+        """LLVM would put it off to the block that uses it, and so keep all its arguments live."""
+        self.do(f'call void asm sideeffect "", "{_CONSTRAINTS[value.element]}"({value}) nounwind')
+        return value
 
     def both(self, a: Typed, b: Typed) -> Typed:
         return (
@@ -95,14 +152,31 @@ class Thread(Function):
     def from_thread(self, value: Typed, thread: Typed) -> Typed:
         """Only the low five bits of `thread` count."""
         text = "shfl.sync.idx.b32 $0, $1, $2, 31, -1"
-        return self.ptx(text, ["i32"], value, thread, how="warp")[0]
+        bits = self.cast("bitcast", value, "i64" if value.element in ("i64", "double") else "i32")
+        low, *high = (self.ptx(text, ["i32"], x, thread, how="warp")[0] for x in self.dwords(bits))
+        return self.cast("bitcast", self.pair(low, *high) if high else low, value.element)
 
     def sync_warp(self) -> None:
         self.call("llvm.nvvm.bar.warp.sync", "void", integer(-1))
 
+    def fence(self, scope: str) -> None:
+        """A wave's fence covers all of its lanes' accesses."""
+        self.sync_warp()
+        self.ptx(f"fence.acq_rel.{scope}", [])
+        self.sync_warp()
+
     def own_bit(self, word: Typed) -> Typed:
         bit = self.op("shl", integer(1), self.lanes[0])
         return self.op("icmp ne", self.op("and", word, bit), 0)
+
+    def look_up(self, numbers: Sequence[int], index: Typed) -> Typed:
+        """In a table of up to 32, with no memory."""
+        value, own = integer(0), self.op("shl", integer(1), index)
+        for bit in range(max(numbers).bit_length()):
+            if having := sum((each >> bit & 1) << n for n, each in enumerate(numbers)):
+                has = self.op("icmp ne", self.op("and", own, having), 0)
+                value = self.op("or", value, self.select(has, integer(1 << bit), integer(0)))
+        return value
 
     def pair(self, low: Typed, high: Typed) -> Typed:
         low, high = (self.cast("zext", each, "i64") for each in (low, high))
@@ -136,6 +210,14 @@ class Thread(Function):
             for new, old in zip(results, otherwise, strict=True)
         ]
 
+    def if_any(self, wanted: Typed, perform: Callable[[], Typed], otherwise: Typed) -> Typed:
+        """The whole warp performs it, for the few threads that want its result."""
+
+        def choose() -> list[Typed]:
+            return [self.select(wanted, perform(), otherwise)]
+
+        return self.only_if(self.in_any_thread(wanted), choose, [otherwise], is_rare=True)[0]
+
     def repeat(self, wanted: Typed, step: Callable[[Typed], Typed]) -> None:
         """Until `step`, which is told whether this thread still needs it, has been true for each.
 
@@ -154,14 +236,14 @@ class Thread(Function):
         text = f"@$0 st.volatile.global.u{value.element[1:]} [$1+{offset}], $2"
         self.ptx(text, [], wanted, address, value)
 
-    def fail(self, kind: Fault, offset: Typed, *cause: Typed) -> None:
+    def fail(self, kind: Fault, offset: Typed, *cause: Typed, label: str = "fault") -> None:
         """End the block, and the wave. A `cause` is this thread's lane and address."""
         self.can_fail = True
         lane, address = cause or (integer(NO_LANE), integer(0, "i64"))
         values = integer(kind), lane, offset, self.cast("zext", address, "i64")
         for name, value in zip(_FAULT_SLOTS, values, strict=True):
             self.put(f"fault.{name}", value)
-        self.do("br label %fault")
+        self.do(f"br label %{label}")
 
     def fail_if(
         self, kind: Fault, offset: Typed, faulting: Sequence[Typed], addresses: Sequence[Typed] = ()
@@ -181,17 +263,37 @@ class Thread(Function):
         self.fail(kind, offset, lane, address)
         self.begin(good)
 
+    def fail_alone_if(
+        self, is_faulting: Typed, kind: Fault, offset: Typed, lane: Typed, address: Typed
+    ) -> None:
+        """With no vote, so the lane that is reported need not be the lowest."""
+        if is_faulting != FALSE:
+            bad, good = self.fresh("bad"), self.fresh("good")
+            self.branch(self.negate(is_faulting), good, bad, likely=True)
+            self.begin(bad)
+            self.fail(kind, offset, lane, address, label="alone")
+            self.begin(good)
+
     def _write_fault(self) -> None:
         """The first wave to fail tells the host, through the thread of its lowest faulting lane."""
+
+        def cause() -> dict[str, Typed]:
+            return {name: self.get(f"fault.{name}", kind) for name, kind in _FAULT_SLOTS.items()}
+
+        self.begin("alone")
+        self.report(TRUE, **cause())
         self.begin("fault")
-        values = {name: self.get(f"fault.{name}", kind) for name, kind in _FAULT_SLOTS.items()}
+        values = cause()
         low, any = (self.ballot(self.op("icmp ult", values["lane"], n)) for n in (WARP, NO_LANE))
         faulting = self.select(self.op("icmp ne", low, 0), low, any)
         first = self.op("and", self.call("llvm.cttz.i32", "i32", faulting, FALSE), WARP - 1)
+        self.report(self.op("icmp eq", self.lanes[0], first), **values)
+
+    def report(self, is_first: Typed, **values: Typed) -> None:
+        """End the block, and the thread. `values` are the fields of the fault that it knows."""
+        self.can_fail = True
         values["serial"] = self.operand(abi.Launch.serial.offset, "i32")
         values["wave"] = self.op("lshr", self.index, 5)
-
-        is_first = self.op("icmp eq", self.lanes[0], first)
         failed = self.operand(abi.Launch.failed.offset)
         (before,) = self.ptx("@$1 atom.global.exch.b32 $0, [$2], 1", ["i32"], is_first, failed)
         reports = self.both(is_first, self.op("icmp eq", before, 0))

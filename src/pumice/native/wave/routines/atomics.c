@@ -67,6 +67,13 @@ INLINE uint64_t combine(enum atomic atomic, composite_atomic *composite, size_t 
         old;                                                                                       \
     })
 
+uint64_t atomic_update_one(enum atomic atomic, size_t size, void *memory, uint64_t data,
+                           uint64_t second)
+{
+    composite_atomic *composite = NULL;
+    return size == 4 ? UPDATE(uint32_t) : UPDATE(uint64_t);
+}
+
 INLINE uint64_t update(struct wave *wave, enum space space, enum atomic atomic,
                        composite_atomic *composite, size_t size, uint64_t address, uint64_t data,
                        uint64_t second, size_t lane)

@@ -24,6 +24,9 @@ void store_lanes(struct wave *wave, struct access access, uint64_t mask, char *b
 void *atomic_update(struct wave *wave, struct access access, uint64_t mask, char *buffer,
                     uint64_t base, const uint32_t *low, const uint32_t *high,
                     composite_atomic *composite);
+/* For another back end, and not a composite one. */
+uint64_t atomic_update_one(enum atomic atomic, size_t size, void *memory, uint64_t data,
+                           uint64_t second);
 
 /* One value for the whole wave. */
 void *load_uniform(struct wave *wave, struct access access, uint64_t mask, char *buffer,

@@ -1,11 +1,12 @@
 """Matrix products, with each thread fetching the factors of its own results from the others."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-from pumice.semantics.ssa import BITS, PLACES, Node, Product
+from pumice.semantics.ssa import PLACES, Node, Product
 from pumice.translate.cuda.abi import WARP
+from pumice.translate.cuda.matrices.exchange import Exchange
 from pumice.translate.cuda.thread import Thread
-from pumice.translate.llvm import NAMES, Typed, integer
+from pumice.translate.llvm import NAMES, Typed
 
 
 class Matrix:
@@ -16,7 +17,7 @@ class Matrix:
         self._node = node
         self._element = element
         self._fetched: dict[tuple[int, ...], Typed] = {}
-        self._tables: dict[tuple[int, ...], Typed] = {}
+        self._exchange = Exchange(ir)
         product: Product = node.detail
         self._product = product
         self._factors = {
@@ -52,34 +53,11 @@ class Matrix:
 
     def _fetch(self, places: tuple[int, ...]) -> Typed:
         """For each thread, what is at its place."""
-        ir = self._ir
         if places not in self._fetched:
-            least = min(place % WARP for place in places)
-            source = ir.op("add", self._table([place % WARP - least for place in places]), least)
-            value = None
+            source, values = self._exchange.table([place % WARP for place in places]), {}
             for register in sorted({place // WARP for place in places}):
                 argument, half = divmod(register, PLACES // WARP)
-                factor = self._node.args[argument]
-                bits = ir.cast("bitcast", self._element(factor, half), f"i{BITS[factor.type]}")
-                dwords = ir.dwords(bits)
-                low, *high = (ir.from_thread(dword, source) for dword in dwords)
-                there = ir.pair(low, *high) if high else low
-                wanted = self._is_among([place // WARP == register for place in places])
-                value = ir.select(wanted, there, value) if value else there
-            assert value
-            self._fetched[places] = ir.cast("bitcast", value, NAMES[factor.type])
+                factor = self._element(self._node.args[argument], half)
+                values[register] = self._ir.from_thread(factor, source)
+            self._fetched[places] = self._exchange.choose(tuple(values[n // WARP] for n in places))
         return self._fetched[places]
-
-    def _is_among(self, threads: Sequence[int]) -> Typed:
-        return self._ir.own_bit(integer(sum(each << n for n, each in enumerate(threads))))
-
-    def _table(self, numbers: Sequence[int]) -> Typed:
-        """A small number for each thread."""
-        ir, key = self._ir, tuple(numbers)
-        if key not in self._tables:
-            value = integer(0)
-            for bit in range(max(numbers).bit_length()):
-                is_set = self._is_among([number >> bit & 1 for number in numbers])
-                value = ir.op("or", value, ir.op("shl", ir.cast("zext", is_set, "i32"), bit))
-            self._tables[key] = value
-        return self._tables[key]

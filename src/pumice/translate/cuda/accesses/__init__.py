@@ -1,0 +1,1 @@
+"""Loads, stores and atomics, from the checks before them down to their instructions."""

@@ -1,0 +1,304 @@
+"""Where each fragment comes from, so that few need shuffles.
+
+Any value can be shuffled into a fragment. But a thread can also load its part from the LDS itself,
+apply a lanewise operation to other fragments, or get it from the region before. That one then looks
+for it in the same way, so what does not change in a loop is shuffled ahead of it. An accumulator
+stays in its fragments from one region to the next, until something else reads it.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cache
+from operator import or_
+from typing import NamedTuple
+
+from pumice.semantics.ssa import BITS, ONES, PLACES, Lanes, Node, Op, Type
+from pumice.translate.cuda import arithmetic
+from pumice.translate.cuda.abi import WARP
+from pumice.translate.cuda.graph import without_constant
+from pumice.translate.cuda.matrices.banks import Pattern
+from pumice.translate.cuda.matrices.lds import Lds, Reading, is_lds_access
+from pumice.translate.cuda.matrices.tiling import Places, Tiling
+from pumice.translate.cuda.plan import Body, Register
+from pumice.translate.cuda.program import Program, Region
+from pumice.translate.dataflow import predecessors, solve
+
+# Costs are in instructions, roughly. Fragments of several registers take selects too.
+_SHUFFLE_OF_ONE, _SHUFFLE_OF_SEVERAL, _DEEPEST = 2, 8, 5
+_MOST_KEPT = 1024  # registers that go round in a loop could make no end of them
+UNORDERED = {Op.LOAD, Op.REQUIRE}  # the effects that a load may pass
+_COMMUTATIVE = {Op.ADD, Op.OR, Op.XOR, Op.FADD, Op.FMUL}
+
+
+class Fragment(NamedTuple):
+    nodes: tuple[Node, ...]
+    places: Places
+
+    @classmethod
+    def of(cls, nodes: Sequence[Node], places: Places) -> "Fragment":
+        """With each node that it uses once, in the order of the threads."""
+        used = [nodes[index] for index in _used(places)]
+        distinct = tuple(dict.fromkeys(used))
+        return cls(distinct, _renumbered(places, tuple(map(distinct.index, used))))
+
+
+@cache
+def _used(places: Places) -> list[int]:
+    return list(dict.fromkeys(place // PLACES for place in places))
+
+
+@cache
+def _renumbered(places: Places, numbers: tuple[int, ...]) -> Places:
+    new = dict(zip(_used(places), numbers, strict=True))
+    return tuple(PLACES * new[place // PLACES] + place % PLACES for place in places)
+
+
+class Kept(NamedTuple):
+    """A fragment of the registers, as they are between two regions."""
+
+    registers: tuple[int, ...]
+    places: Places
+
+
+class Home(NamedTuple):
+    """Registers that exist only as their fragments."""
+
+    registers: tuple[int, ...]
+    layout: tuple[Places, ...]
+
+
+class Accumulator(NamedTuple):
+    """Nodes that exist as their fragments."""
+
+    nodes: tuple[Node, ...]
+    layout: tuple[Places, ...]
+
+
+class Way(Enum):
+    UNIFORM = auto()
+    RESULT = auto()
+    KEPT = auto()
+    LOADED = auto()
+    COMPUTED = auto()
+    SHUFFLED = auto()
+
+
+@dataclass(eq=False)
+class Source:
+    way: Way
+    fragment: Fragment
+    cost: int = 0
+    args: list["Source"] = field(default_factory=list)  # of a load, its base address
+    load: Node | None = None  # the first of those that it stands for
+    reading: Reading | None = None  # if the addresses are known
+
+    @property
+    def kept(self) -> Kept:
+        return Kept(tuple(n.args[0].detail for n in self.fragment.nodes), self.fragment.places)
+
+
+def products_of(body: Body) -> list[Node]:
+    return [n for n in body.nodes() if n.op is Op.MATRIX and isinstance(n.detail, Tiling)]
+
+
+class Sources:
+    """Those of one region."""
+
+    def __init__(self, body: Body, lds: Lds, is_first: bool) -> None:
+        self.body = body
+        self.lds = lds
+        self.products = products_of(body)
+        self.imports: set[Kept] = set()
+        self.exports: dict[Kept, Source] = {}
+        self.accumulators: list[Accumulator] = []
+        self.used: dict[Source, None] = {}
+        self._is_first = is_first
+        self._found: dict[tuple[Fragment, int], Source] = {}
+        self._results: dict[Fragment, Source] = {}
+        # For each load, the effect that it must not be put off beyond.
+        self.limits: dict[Node, Node | None] = {}
+        limit = None
+        for node in reversed(body.graph.effects):
+            self.limits[node] = limit = limit if node.op in UNORDERED else node
+        for product in self.products:
+            bits, numbers = Type(f"i{BITS[product.type]}"), range(product.detail.results)
+            nodes = tuple(body.graph.make(Op.ELEMENT, bits, product, detail=n) for n in numbers)
+            self.accumulators.append(Accumulator(nodes, product.detail.sums))
+            for places in product.detail.sums:
+                fragment = Fragment.of(nodes, places)
+                self._results[fragment] = Source(Way.RESULT, fragment)
+
+    def initial(self, register: int) -> Node:
+        return self.body.initial_vector(self.body.number(register), Lanes.ALL)
+
+    def final(self, register: int) -> Node:
+        return self.body.writes.get(Register(register, True)) or self.initial(register)
+
+    def at_home(self, home: Home) -> Accumulator:
+        return Accumulator(tuple(map(self.initial, home.registers)), home.layout)
+
+    def patterns(self) -> Iterator[Pattern]:
+        """Of its fragments' loads and its stores."""
+        yield from (each.reading.pattern for each in self.used if each.reading)
+        for node in self.body.graph.effects:
+            if node.op is Op.STORE and self.lds.knows(node):
+                for half in range(self.body.wave_size // WARP):
+                    yield Pattern.of(node.detail.size, self.lds.addresses(node, half)[:WARP])
+
+    def use(self, nodes: Sequence[Node], places: Places) -> Source:
+        pending = [source := self._find(Fragment.of(nodes, places), _DEEPEST)]
+        while pending:
+            if (each := pending.pop()) not in self.used:
+                self.used[each] = None
+                pending += each.args
+                if each.way is Way.KEPT:
+                    self.imports.add(each.kept)
+        return source
+
+    def _find(self, fragment: Fragment, depth: int) -> Source:
+        if (fragment, depth) not in self._found:
+            source = self._results.get(fragment) or self._choose(fragment, depth)
+            self._found[fragment, depth] = source
+        return self._found[fragment, depth]
+
+    def _choose(self, fragment: Fragment, depth: int) -> Source:
+        nodes, first = fragment.nodes, fragment.nodes[0]
+        if len(nodes) == 1 and not first.varying:
+            return Source(Way.UNIFORM, fragment)
+        may_keep = not self._is_first and len(self.imports) < _MOST_KEPT
+        if may_keep and all(each.op is Op.READ_VECTOR for each in nodes):
+            return Source(Way.KEPT, fragment)
+        if source := self._as_load(fragment) or self._as_transposing_load(fragment):
+            return source
+        cost = _SHUFFLE_OF_ONE if len(nodes) == 1 else _SHUFFLE_OF_SEVERAL
+        if depth and (operands := _operands(nodes)):
+            args = [self._find(Fragment.of(each, fragment.places), depth - 1) for each in operands]
+            if (total := (first.op is not Op.BITCAST) + sum(each.cost for each in args)) < cost:
+                return Source(Way.COMPUTED, fragment, total, args)
+        return Source(Way.SHUFFLED, fragment, cost)
+
+    def _as_load(self, fragment: Fragment) -> Source | None:
+        parts, places = fragment
+        if not self._can_load(parts):
+            return None
+        loads = [part.args[0] for part in parts]
+        if all(map(self.lds.knows, loads)):
+            return Source(Way.LOADED, fragment, 0, [], loads[0], self.lds.reading(parts, places))
+        bases = [without_constant(load.args[1])[0] for load in loads]
+        address = self._find(Fragment.of(bases, places), _DEEPEST)
+        return Source(Way.LOADED, fragment, 0, [address], loads[0])
+
+    def _as_transposing_load(self, fragment: Fragment) -> Source | None:
+        parts = [part for node in fragment.nodes for part in _halves(node)]
+        if len(parts) < 2 * len(fragment.nodes) or not self._can_load(parts):
+            return None
+        loads = [part.args[0] for part in parts]
+        if loads[0].detail.size != 2 or not all(map(self.lds.knows, loads)):
+            return None
+        reading = self.lds.reading_of_pairs(parts[::2], parts[1::2], fragment.places)
+        return reading and Source(Way.LOADED, fragment, 0, [], loads[0], reading)
+
+    def _can_load(self, nodes: Iterable[Node]) -> bool:
+        """Whether all come from aligned loads of the LDS by every lane, with no write between."""
+        kinds = set()
+        for node in nodes:
+            if node.op is not Op.PART or (load := node.args[0]).op is not Op.LOAD:
+                return False
+            (mask, address, *_), size = load.args, min(load.detail.size, 4)
+            if not is_lds_access(load) or mask.constant != ONES[mask.type]:
+                return False
+            if 1 << self.lds.traits(load, self.body.graph.traits[address]).zeros < size:
+                return False
+            kinds.add((size, self.limits[load]))
+        return len(kinds) == 1
+
+
+def _halves(node: Node) -> tuple[Node, ...]:
+    """The low and the high, if it is made of two."""
+
+    def unmasked(half: Node) -> Node:
+        return (
+            unmasked(half.args[0])
+            if half.op is Op.AND and half.args[1].constant == 0xFFFF
+            else half
+        )
+
+    for low, high in (node.args, node.args[::-1]) if node.op is Op.OR else ():
+        if high.op is Op.SHL and high.args[1].constant == 16:
+            return unmasked(low), unmasked(high.args[0])
+    return ()
+
+
+def _operands(nodes: Sequence[Node]) -> list[tuple[Node, ...]]:
+    """If they are one lanewise operation: all their first arguments, their second, and so on."""
+    shapes = {(each.op, each.type, each.detail, *(a.type for a in each.args)) for each in nodes}
+    is_conditional = any(each.type is Type.BOOL and each.varying for each in nodes[0].args)
+    if len(shapes) > 1 or is_conditional or not arithmetic.can_lower(nodes[0]):
+        return []
+    rows = [each.args for each in nodes]
+    if nodes[0].op in _COMMUTATIVE:
+        common = next((each for each in rows[0][::-1] if all(each in row for row in rows)), None)
+        rows = [row[::-1] if row[0] is common else row for row in rows]
+    operands = list(zip(*rows, strict=True))
+    return [] if any(x[0].type is Type.BOOL and len(set(x)) > 1 for x in operands) else operands
+
+
+def _apart(homes: frozenset[Home]) -> list[Home]:
+    """Those that share no register, where paths that differ have met."""
+    counts = Counter(register for home in homes for register in home.registers)
+    return sorted(home for home in homes if all(counts[each] == 1 for each in home.registers))
+
+
+def _live_vectors(body: Body) -> Iterator[int]:
+    live = body.demand.any_vectors
+    return (number for number in range(live.bit_length()) if live >> number & 1)
+
+
+def find_sources(
+    program: Program, bodies: Mapping[Region, Body], lds: Lds
+) -> dict[Region, Sources]:
+    """A body then writes only the registers that a successor wants lane by lane."""
+    regions = {key: Sources(body, lds, key is program.entry) for key, body in bodies.items()}
+
+    def pass_homes(region: Region, homes: frozenset[Home]) -> dict[Region, frozenset[Home]]:
+        own, passed = regions[region], defaultdict(frozenset)
+        accumulators = [*own.accumulators, *map(own.at_home, _apart(homes))]
+        for successor in own.body.successors:
+            is_wanted = accumulators and successor is not program.entry
+            holders = {own.final(n): n for n in _live_vectors(bodies[successor]) if is_wanted}
+            passed[successor] = frozenset(
+                Home(tuple(holders[node] for node in nodes), layout)
+                for nodes, layout in accumulators
+                if all(node in holders for node in nodes)
+            )
+        return passed
+
+    def pass_demand(region: Region, wanted: frozenset[Kept]) -> dict[Region, frozenset[Kept]]:
+        own = regions[region]
+        for kept in sorted(wanted - own.exports.keys()):
+            own.exports[kept] = own.use([*map(own.final, kept.registers)], kept.places)
+        return dict.fromkeys(before[region], frozenset(own.imports))
+
+    found = program.flow(frozenset[Home](), pass_homes, or_)
+    homes = {region: _apart(each) for region, each in found.items()}
+    for region, own in regions.items():
+        for nodes, layout in map(own.at_home, homes[region]):
+            own.accumulators.append(Accumulator(nodes, layout))
+            for places in layout:
+                own.imports.add(Source(Way.KEPT, Fragment.of(nodes, places)).kept)
+        for product in own.products:
+            for places in (*product.detail.sums, *product.detail.factors):
+                own.use(product.args, places)
+    before = predecessors({region: body.successors for region, body in bodies.items()})
+    solve(dict.fromkeys(bodies, frozenset[Kept]()), pass_demand, or_, lambda each: -each.index)
+    at_home = {key: {n for home in each for n in home.registers} for key, each in homes.items()}
+    for region, own in regions.items():
+        body = own.body
+        wanted = {n for to in body.successors for n in {*_live_vectors(bodies[to])} - at_home[to]}
+        body.writes |= {Register(n, True): own.final(n) for n in sorted(at_home[region] & wanted)}
+        body.writes = {
+            k: x for k, x in body.writes.items() if not k.is_vector or k.number in wanted
+        }
+    return regions

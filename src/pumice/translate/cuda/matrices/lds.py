@@ -1,0 +1,157 @@
+"""Accesses to the LDS whose addresses are known for each thread."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from enum import Enum, auto
+from functools import cache, partial, reduce
+from operator import or_
+from typing import NamedTuple
+
+from pumice.semantics.ssa import ACCESSES, PLACES, Node, Space
+from pumice.translate.cuda.abi import WARP
+from pumice.translate.cuda.accesses.moves import LDS
+from pumice.translate.cuda.matrices.banks import CHUNK, Pattern, Swizzle, best_swizzle
+from pumice.translate.cuda.matrices.tables import Table, at
+from pumice.translate.cuda.matrices.tiling import QUAD, Places
+from pumice.translate.cuda.thread import Thread
+from pumice.translate.cuda.traits import Traits
+from pumice.translate.llvm import Typed
+
+_ROWS = 8  # of a matrix that `ldmatrix` loads
+
+
+class Shape(Enum):
+    SCATTERED = auto()
+    ROWS = auto()  # each quad reads a chunk
+    COLUMNS = auto()  # and here gets one half-word of each of eight chunks
+
+
+class Reading(NamedTuple):
+    """How a fragment is loaded. Unless it is scattered, every eight threads name its chunks."""
+
+    shape: Shape
+    size: int
+    addresses: Table
+
+    def is_like(self, other: "Reading") -> bool:
+        return self.shape is other.shape and self.pattern == other.pattern
+
+    @property
+    def pattern(self) -> Pattern:
+        if self.shape is Shape.SCATTERED:
+            return Pattern.of(self.size, self.addresses[:WARP])
+        return Pattern.of(CHUNK, self.addresses[:_ROWS])
+
+
+def is_lds_access(node: Node) -> bool:
+    return node.op in ACCESSES and node.detail.space is Space.LDS
+
+
+@cache
+def traits_of(addresses: Table) -> Traits:
+    bits = reduce(or_, addresses, CHUNK)
+    return Traits((bits & -bits).bit_length() - 1, most=max(addresses))
+
+
+def _by_thread(ir: Thread, table: Table) -> Typed:
+    """Most often the warps' numbers differ by a constant, and then this takes no choice."""
+    warp, firsts = ir.op("lshr", ir.index, 5), table[::WARP]
+    rows = [[x ^ firsts[n] for x in table[WARP * n : WARP * n + WARP]] for n in range(len(firsts))]
+    value = ir.look_up(rows[0], ir.lanes[0])
+    for n, row in enumerate(rows):
+        if row != rows[0]:
+            value = ir.select(ir.op("icmp eq", warp, n), ir.look_up(row, ir.lanes[0]), value)
+    return ir.op("xor", value, ir.look_up(firsts, warp))
+
+
+class Lds:
+    """For a whole kernel. `size` is how much of the LDS it is sure to have."""
+
+    def __init__(self, tables: Mapping[Node, Table], waves: int, wave_size: int, size: int) -> None:
+        self.swizzle = Swizzle()
+        self._tables = tables
+        self._firsts = range(0, waves * wave_size, wave_size)
+        self._size = size
+        self.knows = cache(self._knows)
+
+    def _knows(self, access: Node) -> bool:
+        """Whether it has the addresses, and no lane's bytes leave their chunk."""
+        table = self._tables.get(access.args[1], ()) if is_lds_access(access) else ()
+        return bool(table) and all(each % CHUNK + access.detail.size <= CHUNK for each in table)
+
+    def traits(self, access: Node, otherwise: Traits) -> Traits:
+        return traits_of(self._tables[access.args[1]]) if self.knows(access) else otherwise
+
+    def addresses(self, access: Node, half: int) -> Table:
+        table, lanes = self._tables[access.args[1]], range(WARP * half, WARP * half + WARP)
+        return tuple(at(table, first + lane) for first in self._firsts for lane in lanes)
+
+    def _gather(self, parts: Sequence[Node], places: Places) -> Table:
+        sources = [(self._tables[part.args[0].args[1]], 4 * part.detail) for part in parts]
+        wanted = [(*sources[place // PLACES], place % PLACES) for place in places]
+        return tuple(
+            at(table, first + lane) + offset
+            for first in self._firsts
+            for table, offset, lane in wanted
+        )
+
+    def _as_chunks(self, shape: Shape, starts: Sequence[int]) -> Reading | None:
+        """`starts` has eight for each wave."""
+        if any(each % CHUNK or each + CHUNK > self._size for each in starts):
+            return None
+        threads = range(WARP * len(self._firsts))
+        return Reading(shape, CHUNK, tuple(starts[n // WARP * _ROWS + n % _ROWS] for n in threads))
+
+    def reading(self, parts: Sequence[Node], places: Places) -> Reading:
+        addresses, size = self._gather(parts, places), min(parts[0].args[0].detail.size, 4)
+        in_rows = all(x == addresses[n - n % QUAD] + n % QUAD * 4 for n, x in enumerate(addresses))
+        rows = self._as_chunks(Shape.ROWS, addresses[::QUAD]) if in_rows and size == 4 else None
+        return rows or Reading(Shape.SCATTERED, size, addresses)
+
+    def reading_of_pairs(
+        self, lows: Sequence[Node], highs: Sequence[Node], places: Places
+    ) -> Reading | None:
+        """Of half-words."""
+        both = self._gather(lows, places), self._gather(highs, places)
+        for addresses in both:
+            for n, address in enumerate(addresses):
+                if address != addresses[n - n % WARP + n % QUAD] + n % WARP // QUAD * 2:
+                    return None
+        firsts = (n for n in range(len(both[0])) if n % WARP < QUAD)
+        return self._as_chunks(Shape.COLUMNS, [each[n] for n in firsts for each in both])
+
+    def choose_swizzle(self, effects: Iterable[Node], patterns: Counter[Pattern]) -> None:
+        """There is none unless every access that may reach the LDS is known."""
+        spaces = Space.LDS, Space.FLAT
+        accesses = (node for node in effects if node.op in ACCESSES and node.detail.space in spaces)
+        if patterns and all(map(self.knows, accesses)):
+            self.swizzle = best_swizzle(patterns)
+
+
+class Addresses:
+    """For one region."""
+
+    def __init__(self, ir: Thread, swizzle: Swizzle) -> None:
+        self._ir = ir
+        self._swizzle = swizzle
+        self._by_thread = cache(partial(_by_thread, ir))
+
+    def locate(self, addresses: Table) -> tuple[Typed, int]:
+        """A base and a displacement, such that many accesses have the same base."""
+        table = tuple(map(self._swizzle.move, addresses))
+        varying = reduce(or_, (each ^ table[0] for each in table))
+        base = self._by_thread(tuple(each ^ table[0] for each in table))
+        return self._ir.op("xor", base, table[0] & varying), table[0] & ~varying
+
+    def load_matrices(self, readings: Sequence[Reading]) -> list[Typed]:
+        """One, two or four of one shape."""
+        ir, count, threads = self._ir, len(readings), range(len(readings[0].addresses))
+        rows = tuple(readings[n // _ROWS % count].addresses[n] for n in threads)
+        base, displacement = self.locate(rows)
+        form = f"x{count}{'.trans' * (readings[0].shape is Shape.COLUMNS)}"
+        results = ", ".join(f"${n}" for n in range(count))
+        text = (
+            f"ldmatrix.sync.aligned.m8n8.{form}.shared.b16 {{{results}}}, [${count}+{displacement}]"
+        )
+        start = ir.op("add", ir.cast("ptrtoint", LDS, "i32"), base)
+        return ir.ptx(text, ["i32"] * count, start, how="warp effect")

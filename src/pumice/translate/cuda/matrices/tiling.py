@@ -1,0 +1,178 @@
+"""A wave's matrix product as `mma` instructions, each for 16 of its columns by 8 of its rows.
+
+The product is transposed, so `mma`'s A is the wave's B. Four threads in a row, a quad, share a row
+of each fragment, and divide k or the other index among them.
+"""
+
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
+from functools import cache
+from itertools import cycle
+from typing import Any, NamedTuple
+
+from pumice.semantics.dots import approximations as adders
+from pumice.semantics.dots.models import Adder
+from pumice.semantics.ssa import PLACES, Node, Op, Product, Type
+from pumice.semantics.values import Value, pack, unpack
+from pumice.translate.cuda.abi import WARP
+from pumice.translate.cuda.graph import ThreadGraph
+
+OLDEST_CHIP = 80
+QUAD = 4
+Places = tuple[int, ...]  # for each thread: `PLACES` times the number of a node, plus a lane
+
+# What a tensor core takes each format as. Every 8-bit float is a half too.
+_TYPES = dict.fromkeys(("f16", "fp8", "bf8"), "f16") | {"bf16": "bf16", "xf32": "tf32"}
+_TYPES |= {"i8": "s8", "i4": "s8", "u8": "u8", "u4": "u8", "f64": "f64"}
+_IN_DWORD = {"f16": 2, "bf16": 2, "tf32": 1, "f64": 1, "s8": 4, "u8": 4}
+
+
+class Sum(Enum):
+    """How a group of products joins the accumulator. A tensor core cuts its sums short."""
+
+    CARRIED = auto()  # by the tensor core, and so with a bias toward zero
+    ADDED = auto()  # from zero, and then rounded to nearest
+    REFINED = auto()  # likewise, and if no product is in a loop, with what was cut off
+    LOWERED = auto()  # from zero, and then with a bias downward of a quarter of the last place
+
+
+_Groups = tuple[tuple[int, Sum], ...]  # the length of each; they repeat along k
+_UNBIASED: dict[type, Sum] = {
+    adders.Grouped: Sum.REFINED,
+    adders.Wide: Sum.REFINED,
+    adders.NearlyExact: Sum.REFINED,
+    adders.Paired: Sum.ADDED,  # whose own groups are as rough
+}
+# RDNA's adders have a bias of their own, and these groups have about as much. Where one choice has
+# too much and another too little, a chain of products takes them in turn.
+_BIASED: dict[type, list[_Groups]] = {
+    adders.Rdna3Half: [((8, Sum.CARRIED), (4, Sum.CARRIED), (4, Sum.CARRIED)), ((8, Sum.CARRIED),)],
+    adders.Rdna3Bfloat: [((16, Sum.CARRIED),)],
+    adders.Rdna4Half: [((8, Sum.LOWERED), (8, Sum.REFINED))],
+}
+
+
+class Step(NamedTuple):
+    a: list[Places]
+    b: list[Places]
+    quads: range  # the threads of each whose k takes part
+    how: Sum
+
+
+class Tile(NamedTuple):
+    sums: list[Places]
+    steps: list[Step]
+
+
+class Tiling:
+    """The detail of a MATRIX whose arguments are C's elements, and then the factors in dwords."""
+
+    def __init__(self, product: Product, groups: _Groups) -> None:
+        self.types = [_TYPES[each] for each in reversed(product.formats)]
+        self.in_dword = _IN_DWORD[self.types[0]]
+        self.results = max(c for c, _, _ in product.rows) // PLACES + 1
+        self._product = product
+        self._groups = groups
+        self.tiles = [
+            self._tile(product.rows[row : row + 8], column)
+            for row in range(0, len(product.rows), 8)
+            for column in range(0, product.width, 16)
+        ]
+        self.sums = tuple(places for tile in self.tiles for places in tile.sums)
+        steps = (step for tile in self.tiles for step in tile.steps)
+        self.factors = list(dict.fromkeys(each for step in steps for each in (*step.a, *step.b)))
+
+    def _packed(self, place: int) -> int:
+        element, lane = divmod(place, PLACES)
+        return PLACES * (self.results + (element - self.results) // self.in_dword) + lane
+
+    def _tile(self, rows: Sequence[tuple[int, int, int]], column: int) -> Tile:
+        def for_threads(place: Callable[..., int], *args: int) -> Places:
+            return tuple(place(*divmod(thread, QUAD), *args) for thread in range(WARP))
+
+        def along_k(dword: int) -> tuple[int, int]:
+            return self._product.steps[min(dword, dwords - 1) * self.in_dword]
+
+        def in_c(quad: int, thread: int, first: int, odd: int) -> int:
+            return rows[2 * thread + odd][0] + first + quad
+
+        def in_a(quad: int, thread: int, dword: int) -> int:
+            return self._packed(rows[quad][1] + along_k(dword + thread)[0])
+
+        def in_b(quad: int, thread: int, dword: int, first: int) -> int:
+            return self._packed(rows[0][2] + first + quad + along_k(dword + thread)[1])
+
+        dwords, firsts = len(self._product.steps) // self.in_dword, (column, column + 8)
+        steps, start, groups = [], 0, cycle(self._groups)
+        while start < dwords:
+            length, how = next(groups)
+            end = start + length // self.in_dword
+            rounds = range(start - start % QUAD, end, QUAD)
+            a = [for_threads(in_b, dword, first) for dword in rounds for first in firsts]
+            b = [for_threads(in_a, dword) for dword in rounds]
+            steps.append(Step(a, b, range(start % QUAD, min(end - rounds[0], QUAD)), how))
+            start = end
+        return Tile([for_threads(in_c, first, odd) for first in firsts for odd in (0, 1)], steps)
+
+
+@cache
+def _tilings(product: Product) -> list[Tiling]:
+    """None, if tensor cores cannot have the card's error."""
+    adder, depth = type(product.add), len(product.steps)
+    if product.width < 16 or product.formats[0] not in _TYPES:
+        return []
+    if adder is Adder:  # integers and doubles, which come out the same
+        length = min(depth, 4 if product.formats[0] == "f64" else 32)
+        return [Tiling(product, ((length, Sum.CARRIED),))]
+    if adder in _UNBIASED:
+        return [Tiling(product, ((product.length, _UNBIASED[adder]),))]
+    return [Tiling(product, groups) for groups in _BIASED.get(adder, ())]
+
+
+def _rounded_pair(high: Node, low: Node) -> tuple[Node, Node] | None:
+    """The singles of which these are the halves, each in its place in a register."""
+    is_shifted = high.op is Op.SHL and high.args[1].constant == 16
+    if is_shifted and high.args[0].op is low.op is Op.TO_HALF:
+        return high.args[0].args[0], low.args[0]
+    return None
+
+
+class TilingGraph(ThreadGraph):
+    """For the chips from `OLDEST_CHIP` on."""
+
+    def make(self, op: Op, type: Type, *args: Node, detail: Any = None) -> Node:
+        if op is Op.MATRIX and (tilings := _tilings(detail)):
+            follows_first = args[0].op is Op.ELEMENT and args[0].args[0].detail is tilings[0]
+            tiling = tilings[-1 if follows_first else 0]
+            starts = range(tiling.results, len(args), tiling.in_dword)
+            dwords = (self._pack(args[n : n + tiling.in_dword], tiling.types[0]) for n in starts)
+            return self.intern(op, type, (*args[: tiling.results], *dwords), tiling)
+        if op is Op.OR and (singles := _rounded_pair(*args) or _rounded_pair(*args[::-1])):
+            return self.make(Op.NATIVE, type, *singles, detail="cvt.rn.f16x2.f32")
+        return super().make(op, type, *args, detail=detail)
+
+    def _pack(self, elements: Sequence[Node], kind: str) -> Node:
+        """Most often they are the fields of a register."""
+        fields = [self._field(each, kind) for each in elements]
+        if len(fields) == 1:
+            return fields[0].node
+        width, whole = 32 // len(fields), fields[0].node
+        while whole.op in (Op.AND, Op.SHL, Op.ASHR):
+            is_signed, whole = fields[0].node.op is Op.ASHR, whole.args[0]
+            found = unpack([Value(self, whole, is_signed)], width)
+            if all(a.node is b.node for a, b in zip(found, fields, strict=True)):
+                return whole
+        return pack([each & (1 << width) - 1 for each in fields], width)[0].node
+
+    def _field(self, element: Node, kind: str) -> Value:
+        value = Value(
+            self, element.args[0] if element.op is Op.FPEXT and kind != "f64" else element
+        )
+        if kind == "f16" and value.node.op is Op.FROM_HALF:
+            return Value(self, value.node.args[0])
+        if kind == "f16":
+            return value.apply(Op.TO_HALF, to=Type.I32)
+        bits = value.bits.node
+        if kind == "bf16" and bits.op is Op.SHL and bits.args[1].constant == 16:
+            return Value(self, bits.args[0])
+        return value.bits >> 16 * (kind == "bf16")
