@@ -155,3 +155,10 @@ def ptx_for(gpu, body):
 def test_a_division_is_one_instruction(gpu):
     ptx = ptx_for(gpu, "x[threadIdx.x] /= x[99], y[threadIdx.x] /= y[99]")
     assert ("div.rn.f32" in ptx, "div.rn.f64" in ptx, "fma" in ptx) == (True, True, False)
+
+
+def test_printf_is_interpreted_but_not_a_loop_before_it(gpu):
+    ptx = ptx_for(gpu, 'for (int n = 0; n < *y; n++) *x *= *x; printf("%f %s", *x, "end")')
+    kernel = ptx.partition(".entry run")[2].partition("\n}")[0]
+    assert "mul.rn.f32" in kernel
+    assert "ld.global.nc" in ptx.replace(kernel, ""), "no routine reads a table of instructions"

@@ -10,12 +10,14 @@ import llvmlite.binding as llvm
 from pumice.isa.instruction import EXEC
 from pumice.isa.targets import Generation, find_target
 from pumice.native.abi import LDS_GRANULE, Fault, Kernel
-from pumice.semantics.ssa import Exit, Node
+from pumice.semantics.ssa import Exit, Node, Op
 from pumice.translate.cuda import abi, ordering, start
 from pumice.translate.cuda.accesses.memory import Memory
 from pumice.translate.cuda.accesses.moves import LDS, Transfer
 from pumice.translate.cuda.accesses.routines import Routines, crowded_spaces
 from pumice.translate.cuda.block import BlockWriter, LaneWriter
+from pumice.translate.cuda.cold.excursions import take_out_cold_code
+from pumice.translate.cuda.cold.interpreter import ExcursionWriter, Interpreter
 from pumice.translate.cuda.graph import Fence, ThreadGraph
 from pumice.translate.cuda.lane_loops import LaneLoop, LaneLoops, Walk, Way
 from pumice.translate.cuda.matrices.banks import Pattern
@@ -35,6 +37,7 @@ from pumice.translate.requests import Source
 _CHIPS = (70, 75, 80, 86, 89, 90)  # NVIDIA's driver compiles PTX for any later chip too
 _PTX_VERSION = "+ptx78"
 _MANY_REGISTERS, _ROUNDS_OF_A_LOOP = 96, 16
+_THREADS_WITH_INTERPRETER = 768  # on a multiprocessor, which leaves each 80 registers
 _FAULTS = {Exit.TRAP: Fault.TRAP, Exit.UNSUPPORTED: Fault.INSTRUCTION}
 
 
@@ -45,10 +48,12 @@ class _Writer:
         self._threads = start.threads(kernel, variant)
         self._ir = ir = Thread(program.wave_size // abi.WARP)
         new_graph = partial(TilingGraph if chip >= OLDEST_CHIP else ThreadGraph, self._pointers)
+        cold = take_out_cold_code(program)
         bodies = plan(program, new_graph, start.Start(ir, kernel, variant).facts)
         scratch = [ir.slot(f"scratch{n}", f"[{variant.scratch_size} x i8]") for n in ir.halves]
         self._memory = Memory(ir, variant, self._pointers, self._lds_size(variant), scratch)
         self._routines = Routines(ir, self._memory, crowded_spaces(self._memory, bodies.values()))
+        self._interpreter = Interpreter(ir, self._memory, program, cold) if cold else None
         self._bodies = bodies
         self._stages: list[Stage] = []
         self._resident = variant.resident or self._least_resident()
@@ -58,11 +63,11 @@ class _Writer:
         self._launch_size = max(*ir.operands, abi.Launch.kernarg_copy.offset - 8) + 8
 
     def _least_resident(self) -> int:
-        """Left to itself, ptxas may give a large kernel 32 registers."""
+        """Left to itself, ptxas may give a large kernel 32 registers, and the interpreter 130."""
         live = max(body.demand.any_vectors.bit_count() for body in self._bodies.values())
         if live * len(self._ir.halves) > _MANY_REGISTERS:
             return 1
-        return 0
+        return max(_THREADS_WITH_INTERPRETER // self._threads, 1) if self._interpreter else 0
 
     def _find_sources(self, kernel: Kernel, variant: abi.Variant) -> dict[Region, Sources]:
         """Nothing, unless it uses tensor cores."""
@@ -106,6 +111,8 @@ class _Writer:
         if sources:
             self._stages.append(stage := Stage(ir, self._memory.lds_size, self._threads))
             return TensorWriter(ir, routines, sources, fences, stage, refines)
+        if self._interpreter and any(node.op is Op.ROUTINE for node in body.graph.effects):
+            return ExcursionWriter(ir, routines, body, self._interpreter)
         return BlockWriter(ir, routines, body, fences)
 
     def _may_repeat(self, region: Region) -> bool:

@@ -1,0 +1,1 @@
+"""The code of printf and assert: finding it, and interpreting it."""
