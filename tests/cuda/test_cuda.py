@@ -2,9 +2,12 @@
 
 import ctypes
 import json
+import os
 import re
 import subprocess
 import sys
+from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -21,6 +24,9 @@ from tests.test_programs import FEATURES, assert_passes
 
 HERE = Path(__file__).parent
 REAL_GPU_TARGETS = ["gfx1030", "gfx90a", "gfx942", "gfx1100"]
+needs_triton = pytest.mark.skipif(
+    not (find_spec("triton") and find_spec("torch")), reason="Triton or PyTorch is not installed"
+)
 
 
 def on_cuda(target, *command, environment, stats):
@@ -86,6 +92,25 @@ def test_the_feature_programs_run_on_a_real_gpu(real_gpu, rocm, hipcc, target, p
     assert fallbacks == 0
 
 
+@needs_triton
+@pytest.mark.parametrize(("target", "kernel"), [("gfx942", "matmul"), ("gfx1100", "attention")])
+def test_tritons_products_equal_pytorchs(nvidia, target, kernel, tmp_path):
+    command = [sys.executable, HERE / "products.py", target, kernel]
+    environment = nvidia | {"PYTHONPATH": os.pathsep.join([str(rocm_root.CHECKOUT), *sys.path])}
+    result, fallbacks = on_cuda(target, *command, environment=environment, stats=tmp_path / "stats")
+    assert (result.stdout, fallbacks) == ("done\n", 0), result.stderr
+
+
+@needs_triton
+@pytest.mark.parametrize("target", ["gfx942", "gfx1100"])
+def test_triton_takes_cuda_tensors_where_they_lie(real_gpu, target, tmp_path):
+    if "+cpu" in version("torch"):
+        pytest.skip("this PyTorch has no CUDA")
+    command = [sys.executable, HERE / "tensors.py", target]
+    result, fallbacks = on_cuda(target, *command, environment=real_gpu, stats=tmp_path / "stats")
+    assert (result.stdout, fallbacks) == ("done\n", 0), result.stderr
+
+
 def test_a_bad_pointer_is_reported_as_on_the_cpu(rocm, hipcc, mock, tmp_path):
     command = [*rocm.ROCM, hipcc("troubles.hip", "-O3"), "freed"]
     result, _ = on_cuda(rocm.RDNA, *command, environment=mock, stats=tmp_path / "stats")
@@ -99,19 +124,19 @@ def test_a_bad_pointer_is_reported_as_on_the_cpu(rocm, hipcc, mock, tmp_path):
     rocm.assert_rocm_saw_a_fault(result)
 
 
-def test_an_overrun_names_its_place_only_when_checked(nvidia, tmp_path):
-    with pumice.Device("gfx1030") as gpu:
-        module = gpu.compile('extern "C" __global__ void far(int *p) { p[1ul << 34] = 1; }')
-        (tmp_path / "far.co").write_bytes(module.code_object)
+@pytest.mark.parametrize("target", ["gfx1030"])
+def test_a_long_overrun_names_its_kernel_and_when_checked_its_place(nvidia, scenes, tmp_path):
+    """The array fills its piece of VRAM, so the accesses need no check."""
     script = (
-        "import pumice, sys; gpu = pumice.Device(); values = gpu.zeros(1, 'i4');"
-        "gpu.load(sys.argv[1])['far'][1, 1](values); gpu.synchronize()"
+        "import pumice, sys; gpu = pumice.Device(); values = gpu.zeros(1 << 20, 'i4');"
+        "module = gpu.load(sys.argv[1]); module['poke'][1, 1](values, 0); gpu.synchronize();"
+        "module['fill'][1, 64](values); module['poke'][1, 1](values, 1 << 30); gpu.synchronize()"
     )
     for check, text in (("", "PUMICE_CUDA_CHECK=1 finds the place"), ("1", "touched address 0x")):
-        command = [sys.executable, "-c", script, tmp_path / "far.co"]
+        command = [sys.executable, "-c", script, scenes[-1]]
         environment = nvidia | {"PUMICE_CUDA_CHECK": check}
         result, _ = on_cuda("gfx1030", *command, environment=environment, stats=tmp_path / "stats")
-        assert re.search(f"pumice: kernel far .*{text}", result.stderr)
+        assert re.search(f"pumice: kernel poke .*{text}", result.stderr)
         assert result.returncode != 0
 
 

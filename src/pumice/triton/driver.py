@@ -62,7 +62,8 @@ class Driver(DriverBase):
     def get_active_torch_device(self) -> object:
         import torch
 
-        return torch.device("cpu")
+        has_card = self._device.backend == "cuda" and torch.cuda.is_available()
+        return torch.device("cuda", 0) if has_card else torch.device("cpu")
 
     def map_python_to_cpp_type(self, ty: str) -> str:
         from triton.backends.amd.driver import ty_to_cpp

@@ -7,6 +7,7 @@ import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,9 @@ from triton.runtime.cache import get_cache_manager
 
 from pumice.errors import Error
 from pumice.inspection.occupancy import occupancy
+from pumice.runtime.api.device import Device
 from pumice.runtime.api.kernel import Kernel
+from pumice.runtime.api.stream import Stream
 from pumice.triton import descriptors
 from pumice.triton.descriptors import TensorDescriptor
 from pumice.triton.tensors import Pointer, lend, pointer_to
@@ -60,14 +63,16 @@ class Launcher:
         metadata = self._metadata
         grid = grid[0] * metadata.num_ctas, *grid[1:]  # a program is a cluster
         workgroups = math.prod(map(operator.index, grid))
+        stream = None
         if metadata.launch_cooperative_grid:
             _check_residence(kernel, workgroups, metadata.shared)
+            stream = _cooperative_stream(kernel.device)
         typed = [*self._parameters(arguments), *self._scratch(workgroups)]
         pairs = zip(typed, kernel._parameters, strict=True)
         values = [_encode(*value, kernel, each) for value, each in pairs]
         bases = (each.base if isinstance(each, TensorDescriptor) else each for each in values)
         pointers = [each for each in bases if isinstance(each, Pointer)]
-        launch = kernel[grid, metadata.num_warps * kernel.wave_size, metadata.shared]
+        launch = kernel[grid, metadata.num_warps * kernel.wave_size, metadata.shared, stream]
         with _one_at_a_time, lend(kernel.device, pointers, self._handles_addresses) as addresses:
             launches += 1
             launch(*(_with_address(each, addresses) for each in values), cluster=metadata.num_ctas)
@@ -111,6 +116,16 @@ def _check_residence(kernel: Kernel, workgroups: int, lds_size: int) -> None:
             )
 
 
+@cache
+def _cooperative_stream(device: Device) -> Stream | None:
+    """An NVIDIA GPU may hold fewer workgroups than AMD's, so its back end has to be told."""
+    if device.backend != "cuda":
+        return None
+    stream = device.stream()
+    stream._timeline.is_cooperative = True
+    return stream
+
+
 def _flatten(signature: Sequence[Signature], values: Sequence[Any]) -> Iterator[tuple[str, Any]]:
     for kind, value in zip(signature, values, strict=False):  # constants at the end may be left out
         if isinstance(kind, tuple):
@@ -132,7 +147,7 @@ def _encode(kind: str, value: Any, kernel: Kernel, parameter: Any) -> Argument:
         return value
     try:
         if kind.startswith("*"):
-            return pointer_to(value)
+            return pointer_to(value, kernel.device.backend == "cuda")
         if kind in _REALS:
             with np.errstate(over="ignore"):
                 return np.array(float(value), _REALS[kind]).tobytes()[-size:]  # bf16 is cut short

@@ -2,15 +2,17 @@
 
 It gets copies in pages of their own, so that a store that lacks its mask cannot wreck the heap, and
 so that the checker knows where each tensor ends. Tensors are used where they lie if a copy would
-behave differently, or if they are large enough to have pages of their own already.
+behave differently, or if they are large enough to have pages of their own already. So are those on
+the NVIDIA GPU that runs the kernel.
 """
 
 import ctypes
 import math
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -31,10 +33,14 @@ class Pointer:
     address: int
     tensor: Any = None  # unless it is a bare address
 
+    @property
+    def is_on_card(self) -> bool:
+        return self.tensor is not None and self.tensor.is_cuda
+
 
 @dataclass
 class _Span:
-    """Bytes of the host's, and the arguments that point into them."""
+    """Bytes, and the arguments that point into them."""
 
     start: int
     end: int
@@ -46,7 +52,7 @@ class _Span:
         return np.frombuffer(memoryview(block), np.uint8)
 
 
-def pointer_to(value: Any) -> Pointer:
+def pointer_to(value: Any, takes_cuda: bool = False) -> Pointer:
     if value is None or isinstance(value, int):
         return Pointer(value or 0)
     if not hasattr(value, "data_ptr"):
@@ -54,9 +60,15 @@ def pointer_to(value: Any) -> Pointer:
     tensor = value.base if isinstance(value, TensorWrapper) else value
     if not hasattr(tensor, "untyped_storage"):
         return Pointer(value.data_ptr())
-    if not tensor.is_cpu:
-        raise Error(f"is a tensor on {tensor.device}, and Pumice takes them on the CPU")
+    if not tensor.is_cpu and not (takes_cuda and _is_on_card(tensor)):
+        places = "the CPU" + " or on cuda:0" * takes_cuda
+        raise Error(f"is a tensor on {tensor.device}, and Pumice takes them on {places}")
     return Pointer(tensor.data_ptr(), tensor) if tensor.numel() else Pointer(0)
+
+
+def _is_on_card(tensor: Any) -> bool:
+    """The back end runs on CUDA's first GPU."""
+    return bool(tensor.is_cuda and tensor.device.index == 0)
 
 
 @contextmanager
@@ -68,9 +80,12 @@ def lend(
     wanted = [each for each in pointers if each.address]
     is_checking = native_library().pumice_is_checking()
     may_reach_any = handles_addresses or any(each.tensor is None for each in wanted)
-    spans = _all_storages() if may_reach_any else map(_view if is_checking else _storage, wanted)
+    spans = map(_view if is_checking else _storage, (p for p in wanted if not p.is_on_card))
+    on_card = map(_storage, (each for each in wanted if each.is_on_card))
     with ExitStack() as loans:
-        for span in _merged(spans):
+        if device.backend == "cuda":
+            loans.enter_context(_on_card(_all_storages(_is_on_card) if may_reach_any else on_card))
+        for span in _merged(_all_storages(attrgetter("is_cpu")) if may_reach_any else spans):
             is_large = span.end - span.start >= _LARGE and not is_checking
             if may_reach_any or is_large or any(each.tensor.is_shared() for each in span.pointers):
                 loans.enter_context(_in_place(device, span))
@@ -92,11 +107,11 @@ def _storage(pointer: Pointer) -> _Span:
     return _Span(storage.data_ptr(), storage.data_ptr() + storage.nbytes(), [pointer])
 
 
-def _all_storages() -> Iterator[_Span]:
+def _all_storages(is_wanted: Callable[[Any], bool]) -> Iterator[_Span]:
     torch = sys.modules.get("torch")
     for tensor in instances_of(torch.Tensor) if torch else ():
         with suppress(RuntimeError):  # it has no memory of its own, as a sparse one
-            if tensor.is_cpu and (span := _storage(Pointer(0, tensor))).start:
+            if is_wanted(tensor) and (span := _storage(Pointer(0, tensor))).start:
                 yield span
 
 
@@ -110,6 +125,20 @@ def _merged(spans: Iterable[_Span]) -> list[_Span]:
         else:
             merged.append(span)
     return merged
+
+
+@contextmanager
+def _on_card(spans: Iterable[_Span]) -> Iterator[None]:
+    """The kernel starts after all that PyTorch has queued on its current stream."""
+    words = [word for span in spans for word in (span.start, span.end - span.start)]
+    if words:
+        sys.modules["torch"].cuda.current_stream(0).synchronize()
+    set_loans = native_library().pumice_lend_cuda_memory
+    set_loans((ctypes.c_uint64 * len(words))(*words), ctypes.c_size_t(len(words) // 2))
+    try:
+        yield
+    finally:
+        set_loans(None, ctypes.c_size_t(0))
 
 
 @contextmanager

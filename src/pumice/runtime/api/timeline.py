@@ -45,6 +45,7 @@ class Timeline:
         self._pending: deque[Work] = deque()
         self._unreported = ""
         self._lock = threading.RLock()
+        self.is_cooperative = False  # each kernel's workgroups must all run at once
 
     def is_idle(self) -> bool:
         with self._lock:
@@ -57,11 +58,17 @@ class Timeline:
                 self._reap()
                 if self._unreported:  # it would run on what the failed work has left undone
                     return self._drop(work, self._unreported)
-                queue = self._queue = self._queue or Queue(self._gpu.pool, self._gpu.signals)
+                queue = self._queue = self._queue or self._create_queue()
                 if queue.completed >= queue.room_at:
                     return self._enqueue(queue, work, packet(queue))
                 halfway = self._pending[len(self._pending) // 2]
             self._await(halfway)
+
+    def _create_queue(self) -> Queue:
+        queue = Queue(self._gpu.pool, self._gpu.signals)
+        if self.is_cooperative:
+            queue.cooperate()
+        return queue
 
     def _enqueue(self, queue: Queue, work: Work, packet: bytes) -> None:
         try:

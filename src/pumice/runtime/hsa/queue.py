@@ -91,6 +91,10 @@ class Queue:
         """Until something may have changed. The caller keeps `ages`, which starts as ones."""
         self._thunk.wait([self._progress.event, self._errors.event], ages, milliseconds)
 
+    def cooperate(self) -> None:
+        """As ROCr marks the queue of cooperative launches."""
+        self._thunk.allocate_gws(self._id)
+
     def destroy(self) -> None:
         """This stops whatever is running."""
         self._thunk.destroy_queue(self._id)

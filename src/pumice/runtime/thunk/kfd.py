@@ -207,6 +207,9 @@ class Thunk:
                 )
         return made.queue_id, self._doorbells[agent] + within
 
+    def allocate_gws(self, queue_id: int) -> None:
+        self.call(uapi.ALLOC_QUEUE_GWS, queue_id=queue_id, num_gws=1)
+
     def destroy_queue(self, queue_id: int) -> None:
         self.call(uapi.DESTROY_QUEUE, queue_id=queue_id)
 
