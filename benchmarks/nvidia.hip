@@ -1,7 +1,7 @@
 // kernels.cl as HIP or as CUDA, and a host for `nvidia.py`, which sends it a command on each line:
 //
-//     load KERNEL GRID_X GRID_Y SIZE_X SIZE_Y ARGUMENT...   a number, or a file with a buffer's
-//     bytes run LAUNCHES                                          prints the seconds that each took
+//     load KERNEL GRID_X GRID_Y SIZE_X SIZE_Y ARGUMENT...   each a number, or a buffer's file
+//     run LAUNCHES                                          prints the seconds that each took
 //     save FILE                                             the first buffer
 //     copy BYTES                                            prints the seconds there and back
 #ifdef __HIP__
@@ -17,6 +17,7 @@ __device__ double2 operator-(double2 a, double2 b)
 }
 #endif
 
+#include <cassert>
 #include <chrono>
 #include <deque>
 #include <fstream>
@@ -42,6 +43,32 @@ typedef unsigned char uchar;
 #define atomic_add atomicAdd
 #define clamp(x, low, high) min(max(x, low), high)
 #define rsqrt rsqrtf
+
+// Indices that depend on the data keep its array in private memory.
+__global__ void sort(unsigned *out, const unsigned *in, int length)
+{
+    int first = get_global_id(0), stride = get_global_size(0);
+    unsigned sorted[64];
+    for (int i = 0; i < length; i++) {
+        unsigned key = in[first + i * stride];
+        int place = i;
+        for (; place > 0 && sorted[place - 1] > key; place--)
+            sorted[place] = sorted[place - 1];
+        sorted[place] = key;
+    }
+    for (int i = 0; i < length; i++)
+        out[first + i * stride] = sorted[i];
+}
+
+// For its first launch. It is given nothing to complain of.
+__global__ void complain(const float *values)
+{
+    float value = values[get_global_id(0)];
+    if (value < 0)
+        printf("%s %d is %f\n", "value", get_global_id(0), value);
+    assert(value < 1);
+}
+
 #include "kernels.h" // kernels.cl with C++'s qualifiers, and a table of its kernels
 
 static double seconds_since(std::chrono::steady_clock::time_point start)

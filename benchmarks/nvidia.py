@@ -1,10 +1,11 @@
-"""One source built by nvcc and by hipcc, on an NVIDIA GPU: `python -m benchmarks.nvidia`.
+"""AMD's builds against NVIDIA's of one source, on an NVIDIA GPU: `python -m benchmarks.nvidia`.
 
 The card's machine may have no ROCm to build with, and the other no nvcc. So `--build hipcc` and
 `--build nvcc` only fill the directory of `--keep`, where a later run finds the programs.
 """
 
 import json
+import os
 import re
 import statistics
 import subprocess
@@ -17,7 +18,8 @@ from pathlib import Path
 import click
 import numpy as np
 
-from benchmarks.cases import CASES, Case, zeros
+from benchmarks import cases
+from benchmarks.cases import Case, words, zeros
 from benchmarks.tables import best_in_turns, heading, row
 from tests import rocm
 
@@ -40,9 +42,18 @@ SIZES = {
     "blur": [8192],
     "search": [1 << 24],
     "kmeans": [1 << 23],
+    "sort": [1 << 20],
 }
+TRITON_NAMES = ["triton-matmul", "triton-attention", "triton-layer-norm"]
 UNFUSED = re.findall(r"void (\w+)\([^{]*\{\n#pragma OPENCL FP_CONTRACT OFF", SOURCE)
 TIMED_SECONDS, COPY_SIZE = 0.02, 1 << 28
+
+
+def sort(n, length=48):
+    return Case((n,), (256,), [zeros(length * n, np.uint32), words(length * n), length])
+
+
+CASES = cases.CASES | {"sort": sort}
 
 
 def as_cpp():
@@ -55,7 +66,7 @@ def as_cpp():
         r"\blocal ": "__shared__ ",
     }.items():
         text = re.sub(word, replacement, text)
-    entries = (f'{{"{name}", (void *){name}}}' for name in [*CASES, "empty"])
+    entries = (f'{{"{name}", (void *){name}}}' for name in [*CASES, "empty", "complain"])
     return f"{text}std::map<std::string, const void *> kernels = {{{', '.join(entries)}}};\n"
 
 
@@ -88,6 +99,7 @@ class Host:
 
 
 def load(hosts, name, case, directory):
+    """The seconds that each one's first launch takes."""
     arguments = list(case.arguments)
     for index, argument in enumerate(arguments):
         if isinstance(argument, np.ndarray):
@@ -96,7 +108,7 @@ def load(hosts, name, case, directory):
     grid, size = ([*each, 1][:2] for each in (case.grid, case.workgroup))
     for host in hosts:
         host.ask("load", name, grid[0] // size[0], grid[1] // size[1], *size, *arguments)
-        host.ask("run", 1)
+    return [host.ask("run", 1) for host in hosts]
 
 
 def agree(hosts, case, directory):
@@ -123,18 +135,20 @@ def best_in_a_row(host, launches):
 
 def compare(hosts, names, targets, rounds, directory):
     """The kernels whose results differ."""
-    heading("Speed, in percent of nvcc's build", "Kernel", "nvcc, ms", *targets)
+    heading("Speed, in percent of nvcc's build", "Kernel", "nvcc, ms", *targets, "First launch, s")
     table, wrong = [], []
     for name in names:
         case, running = CASES[name](*SIZES[name]), hosts[name not in UNFUSED]
-        load(running, name, case, directory)
+        _, *firsts = load(running, name, case, directory)
         wrong += [] if agree(running, case, directory) else [name]
         native, *others = best_times(running, rounds)
         table.append([100 * native / other for other in others])
-        row(name, 1000 * native, *table[-1])
-    row("geometric mean", "", *map(statistics.geometric_mean, zip(*table, strict=True)))
+        row(name, 1000 * native, *table[-1], max(firsts))
+    row("geometric mean", "", *map(statistics.geometric_mean, zip(*table, strict=True)), "")
 
     heading("Overheads", "", "CUDA", *targets)
+    printing = Case((256,), (256,), [zeros(256)])
+    row("first launch with printf, s", *load(hosts[True], "complain", printing, directory))
     load(running := hosts[True], "empty", Case((1,), (1,), [zeros(1)]), directory)
     for title, launches in (("queued launch, µs", 2000), ("launch and wait, µs", 1)):
         times = best_in_turns([partial(best_in_a_row, host, launches) for host in running], rounds)
@@ -144,32 +158,44 @@ def compare(hosts, names, targets, rounds, directory):
     return wrong
 
 
+def compare_hip(names, targets, rounds, keep, directory):
+    with ExitStack() as stack:
+        hosts = {}
+        for fuses in (False, True):
+            hosts[fuses] = [Host(stack, program(keep, "nvcc", targets, fuses))]
+            for target in targets:
+                flags = ["--gpu", target, "--stats", directory / f"stats-{target}-{fuses}"]
+                path = program(keep, "hipcc", targets, fuses)
+                run = [*rocm.PUMICE, "run", "--backend", "cuda", *flags, "--", path]
+                hosts[fuses].append(Host(stack, *run))
+        wrong = compare(hosts, names, targets, rounds, directory)
+    if any(json.loads(path.read_text())["cpu_fallbacks"] for path in directory.glob("stats-*")):
+        sys.exit("a kernel ran on the CPU")
+    return wrong
+
+
 @click.command()
-@click.option("--gpu", "targets", multiple=True, default=["gfx1030", "gfx90a"])
+@click.option("--gpu", "targets", multiple=True, default=["gfx942", "gfx1100"])
 @click.option("--rounds", default=5)
 @click.option("--keep", type=click.Path(path_type=Path), help="Where the programs are built.")
 @click.option("--build", type=click.Choice(["hipcc", "nvcc"]), help="Only build, with this.")
-@click.argument("names", nargs=-1, type=click.Choice(CASES))
+@click.argument("names", nargs=-1, type=click.Choice([*CASES, *TRITON_NAMES]))
 def main(targets, rounds, keep, build, names):
     with tempfile.TemporaryDirectory() as temporary:
-        directory = Path(temporary)
+        directory, wrong = Path(temporary), []
         (keep := (keep or directory).absolute()).mkdir(exist_ok=True)
         if build:
             for fuses in (False, True):
                 program(keep, build, targets, fuses)
             return
-        with ExitStack() as stack:
-            hosts = {}
-            for fuses in (False, True):
-                hosts[fuses] = [Host(stack, program(keep, "nvcc", targets, fuses))]
-                for target in targets:
-                    flags = ["--gpu", target, "--stats", directory / f"stats-{target}-{fuses}"]
-                    path = program(keep, "hipcc", targets, fuses)
-                    run = [*rocm.PUMICE, "run", "--backend", "cuda", *flags, "--", path]
-                    hosts[fuses].append(Host(stack, *run))
-            wrong = compare(hosts, names or CASES, targets, rounds, directory)
-        if any(json.loads(path.read_text())["cpu_fallbacks"] for path in directory.glob("stats-*")):
-            sys.exit("a kernel ran on the CPU")
+        os.environ["PUMICE_CACHE_DIR"] = str(directory / "pumice")
+        os.environ["CUDA_CACHE_PATH"] = str(directory / "cuda")
+        if chosen := [name for name in names or CASES if name in CASES]:
+            wrong += compare_hip(chosen, targets, rounds, keep, directory)
+        if chosen := [name for name in names or TRITON_NAMES if name in TRITON_NAMES]:
+            from benchmarks import nvidia_triton
+
+            wrong += nvidia_triton.compare(chosen, targets, rounds)
     sys.exit(f"the results differ for {', '.join(wrong)}" if wrong else 0)
 
 
