@@ -74,7 +74,7 @@ def oclgrind(threads):
 
 
 def plain(threads, directory):
-    library = directory / "plain.so"
+    library = directory / f"plain-{threads}.so"
     flags = ["-O3", "-march=native", "-fopenmp", "-fno-math-errno", "-Wall", "-Wextra", "-Werror"]
     subprocess.run(
         ["gcc", *flags, "-shared", "-fPIC", HERE / "plain.c", "-o", library, "-lm"], check=True

@@ -6,8 +6,11 @@ It needs no ROCm. The code objects are kept in build/, so that another machine n
 import hashlib
 import json
 import sys
+import tempfile
 import time
+from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -61,6 +64,16 @@ def speed_up(target, name):
     return slow / quick
 
 
+def plain_speed_up(name):
+    """What the machine allows: its clock may drop as more cores work, or they may share units."""
+    with tempfile.TemporaryDirectory() as directory, ExitStack() as stack:
+        counts, place = (1, usable_cpus()), Path(directory)
+        running = [stack.enter_context(peers.plain(threads, place)) for threads in counts]
+        peers.load(running, name, cases.CASES[name](SIZES[name]), place)
+        slow, quick = best_in_turns([partial(each.ask, "run", 1) for each in running], 5)
+    return slow / quick
+
+
 if __name__ == "__main__":
     if sys.argv[1:]:
         serve(*sys.argv[1:])
@@ -71,3 +84,4 @@ if __name__ == "__main__":
         heading(title, "", *SIZES)
         for target in rocm.TARGETS:
             row(target, *(speed_up(target, name) for name in SIZES))
+        row("plain C", *map(plain_speed_up, SIZES))
