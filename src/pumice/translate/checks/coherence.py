@@ -54,6 +54,8 @@ def _role(machine: Machine, form: Form) -> _Role:
     elif access and access.detail.scalar:
         watch = Watch.ALIGNS
     elif access:
+        if scope is Scope.WORKGROUP and form.name.startswith("buffer_atomic"):
+            scope = Scope.DEVICE  # Triton leaves the field zero for that scope too
         watch = _SCOPES.get(scope, watch)
         if scope is Scope.SYSTEM or (scope is Scope.DEVICE and access.op is Op.STORE):
             watch |= Watch.SIGNALS if access.op is not Op.LOAD else 0
