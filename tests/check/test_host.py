@@ -7,7 +7,7 @@ from sarif_pydantic import Sarif
 
 from tests.check.test_findings import check
 from tests.conftest import PROGRAMS
-from tests.rocm import CDNA, CHECKOUT
+from tests.rocm import CDNA, CHECKOUT, VERSION
 
 SOURCE = PROGRAMS / "host_bugs.hip"
 MARK = re.compile(r"; // ([a-z-]+)(?: on (.*))?$")
@@ -66,6 +66,13 @@ def test_sarif_and_suppressions_know_the_host_s_kinds(rocm, program, tmp_path):
 def test_a_wave_that_polls_outside_all_memory_is_stopped(rocm, program, tmp_path):
     _, findings = check(rocm, tmp_path, CDNA, program, "stray", timeout=120)
     assert [each["kind"] for each in findings] == ["out-of-bounds", "unchecked"]
+
+
+@pytest.mark.skipif(VERSION != "7.2", reason="the buffer's place is that of code object version 5")
+def test_the_memory_of_hostcalls_has_no_races(rocm, hipcc, tmp_path):
+    program = hipcc("hostcall_memory.hip", "-O2", targets=[CDNA])
+    result, findings = check(rocm, tmp_path, CDNA, program)
+    assert (result.returncode, findings) == (0, []), result.stderr
 
 
 def test_a_library_s_own_findings_are_only_counted(rocm, tmp_path):

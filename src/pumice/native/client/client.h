@@ -52,5 +52,6 @@ void channel_wait_for(enum connection connection);
 bool is_event_ioctl(unsigned number);
 int event_ioctl(unsigned number, void *argument);
 void event_fire(uint32_t id);
+bool events_have_mailbox_at(uint64_t address);
 void events_fire_mailboxes(void);
 void events_fire_memory_fault(uint32_t gpu_id, uint64_t address, bool is_fetch);

@@ -48,6 +48,11 @@ void event_fire(uint32_t id)
         eventcount_advance(&fired);
 }
 
+bool events_have_mailbox_at(uint64_t address)
+{
+    return slots && address - (uintptr_t)slots < SLOTS * sizeof *slots;
+}
+
 /* s_sendmsg carries only eight bits of the id, so look for the mailboxes that were written. */
 void events_fire_mailboxes(void)
 {

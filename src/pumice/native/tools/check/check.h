@@ -58,8 +58,9 @@ struct region {
     char *memory;
     uint8_t *states; /* NULL if the host may write it unseen */
     struct history stores, loads;
-    bool has_holes;    /* an access can be within it, and astray all the same */
-    bool is_the_hosts; /* the program's pinned, managed or registered memory, which is guarded */
+    bool has_holes;       /* an access can be within it, and astray all the same */
+    bool is_the_hosts;    /* the program's pinned, managed or registered memory, which is guarded */
+    bool is_the_runtimes; /* host memory that HIP keeps for itself, as for hostcalls */
     bool is_coarse, is_fine; /* its grain, if that is known: coarse memory is not coherent */
 };
 

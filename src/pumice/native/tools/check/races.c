@@ -16,11 +16,20 @@ struct touch {
     bool is_atomic, stores;
 };
 
+/* printf and malloc call the host through a lock-free stack, whose readers may see a stale link and
+ * then try again, and through a mailbox that every wave writes. */
+static bool is_for_hostcalls(const struct region *region)
+{
+    return region->is_the_runtimes || events_have_mailbox_at(region->base);
+}
+
 static void report(const struct touch *touch, const struct history *history, enum cause cause)
 {
     struct wave *wave = touch->wave;
     const struct region *region = touch->region;
     struct entry other = history_at(history, touch->dword);
+    if (is_for_hostcalls(region))
+        return;
     if (region->base && history == &region->loads && redundant_was(wave, other))
         return;
     bool is_held = region->base && action_of(touch->it) == ACTION_LOAD &&

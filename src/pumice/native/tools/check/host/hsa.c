@@ -74,6 +74,7 @@ static int allocate_padded(uint64_t pool, size_t size, uint32_t flags, void **ad
     struct allocation *it = allocation_create(SOURCE_HSA, *address, size, is_device_pool(pool));
     it->padded_size = whole_pages(padded);
     it->region.is_fine = !(it->region.is_coarse = is_coarse_pool(pool));
+    it->region.is_the_runtimes = current_call && !hip_call && !it->region.states;
     it->region.has_holes = slabs_may_be_in(it);
     allocation_poison(it);
     heap_add(it);
