@@ -148,7 +148,10 @@ def test(
         targets = targets or [runner.call(target_of, () if ctest else command, ctest or Path.cwd())]
         drawn, journal = random.randrange(10**6) if seed is None else seed, None
         if resume:
-            subject = (program.fingerprint or title) + f" {checking}" * check
+            subject = program.fingerprint or title  # stored files hold this wording
+            if checking:
+                subject += f" Check(suppressions={checking.suppressions!r})"
+                subject += " libraries" * checking.checks_libraries
             subject += f" {framework}" * (framework not in (None, "gtest"))
             subject += " coverage" * bool(coverage) + " exact" * exact
             journal = Journal(resume, subject, drawn, title)

@@ -20,7 +20,7 @@ _LARGEST_HASHED = 32 << 20
 # The machine's state, Pumice's private directories, and what other tools keep for themselves.
 _NO_INPUT = re.compile(
     r"^/(proc|sys|dev(?!/shm/))(/|$)|/pumice-(test-|[0-9a-f]{12})|/Testing(/|$)|/comgr[-/]"
-    r"|/(__pycache__|\.pytest_cache|pytest-of-[^/]*)(/|$)"
+    r"|/(__pycache__|\.pytest_cache)(/|$)|/pytest-of-[^/]*(/[^/]*){0,2}$"
 )
 
 
