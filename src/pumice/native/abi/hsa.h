@@ -52,10 +52,11 @@ _Static_assert(sizeof(struct packet) == 64, "an AQL packet fills one slot");
 
 enum { AMD_QUEUE_READ_INDEX = 128 }; /* its offset in amd_queue_t */
 
+/* gfx8's packet of PM4 starts with a command that differs from this only in its top two bits. */
 static inline bool is_cluster_dispatch(const struct packet *packet)
 {
     return (packet->header & 0xFF) == PACKET_VENDOR &&
-           (packet->setup & 0xFF) == FORMAT_CLUSTER_DISPATCH;
+           (packet->setup & 0xC0FF) == FORMAT_CLUSTER_DISPATCH;
 }
 
 static inline bool is_dispatch(const struct packet *packet)
