@@ -21,7 +21,7 @@ FLAGS += ["-fno-sanitize=function,nonnull-attribute", "-fno-sanitize-recover=und
 # faults while TSan holds its lock, so the handler and the mover must not ask for that lock.
 BEYOND_TSAN = ("signals.c", "views.c")
 # These have functions that are called before a sanitizer has started.
-BEYOND_BOTH = ("hip.c", "symbols.c", "system_calls.c", "inputs.c", "test_runner.c", "host.c")
+BEYOND_BOTH = ("calls.c", "symbols.c", "system_calls.c", "inputs.c", "test_runner.c", "host.c")
 BEYOND_BOTH += ("deep_binding.c",)
 OPTIONS = {
     "ASAN_OPTIONS": "detect_leaks=0:handle_segv=0:alloc_dealloc_mismatch=0",
