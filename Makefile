@@ -18,7 +18,7 @@ test: .venv/developing .venv/triton
 	-PUMICE_ROCM=5.7 scripts/rocm install
 	-PUMICE_ROCM=7.2 scripts/rocm install
 	PUMICE_ROCM=5.7 $(PYTEST)
-	PUMICE_ROCM=7.2 $(PYTEST) -m rocm
+	PUMICE_ROCM=7.2 $(PYTEST) -m "rocm and not any_rocm"
 
 lint: .venv/developing
 	$(BIN)/ruff check

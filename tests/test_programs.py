@@ -55,6 +55,7 @@ def test_waiting_kernels_make_progress_on_one_thread(rocm, hipcc, program):
 
 
 @pytest.mark.parametrize("cpu", ["x86-64", "x86-64-v2"])
+@pytest.mark.any_rocm
 def test_a_host_without_avx_gives_the_same_results(rocm, hipcc, cpu):
     environment = {
         "PUMICE_HOST_CPU": cpu,

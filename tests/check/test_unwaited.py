@@ -30,6 +30,7 @@ def test_their_faults_are_reported_under_run(rocm, program, kernel, ending, word
     assert words in rocm.on_gpu(CDNA, program, kernel, ending).stderr
 
 
+@pytest.mark.any_rocm
 def test_an_endless_one_is_given_up(rocm, program, tmp_path):
     result = rocm.on_gpu(CDNA, program, "endless", "_exit")
     assert (result.returncode, "still at work" in result.stderr) == (0, True)

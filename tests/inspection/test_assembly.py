@@ -8,6 +8,7 @@ from pumice.isa.assembly import Printer
 from pumice.isa.targets import TARGETS
 from tests.isa import listings
 
+pytestmark = pytest.mark.any_rocm
 # What docs/inspect.md lists as not spelled out, and bits that LLVM takes from other chips.
 APART = re.compile(
     r"^(v_interp|image_bvh|exp|lds_|ds_(param|direct|gws)|tensor_(save|stop))|\b(nv|scale_offset)\b"

@@ -25,6 +25,7 @@ from pumice.isa.assembly import Printer
 from pumice.isa.targets import TARGETS
 from tests.rocm import INSTRUCTION_SETS
 
+pytestmark = pytest.mark.any_rocm
 # Set it higher for a longer campaign.
 ROUNDS = int(os.environ.get("PUMICE_FUZZ_ROUNDS", "150"))
 EXTREMES = [0, 1, 0x7F, 0xFF, 0xFFFF, 1 << 31, (1 << 32) - 1, 1 << 63, (1 << 64) - 1]

@@ -6,6 +6,8 @@ from pumice.binary.files import code_objects_for
 from pumice.isa.targets import TARGETS, find_target
 from tests.isa import listings
 
+pytestmark = pytest.mark.any_rocm
+
 
 @pytest.mark.parametrize("program", ["integers", "floats", "workgroups", "runtime"])
 def test_compiled_code_is_decoded_as_llvm_does(rocm, hipcc, target, program, tmp_path):

@@ -98,6 +98,7 @@ def test_start_up_is_not_in_the_timeout(made_up, junit):
     assert statuses(junit) == {"Trouble.Survives": "passed"}
 
 
+@pytest.mark.any_rocm
 def test_a_slow_starter_gets_one_batch_larger_than_an_argument(made_up, junit):
     environment = {"LAST": "2999", "START_UP": "6", "GTEST_BRIEF": "1"}
     pumice("test", "-j1", "--junit", junit, *made_up("Numbered/*"), environment=environment)

@@ -7,6 +7,8 @@ import pytest
 from tests.rocm import TIERS
 from tests.test_programs import assert_passes
 
+pytestmark = pytest.mark.any_rocm
+
 
 def test_orders_are_random_and_repeat(rocm, hipcc):
     def outcome(*flags):

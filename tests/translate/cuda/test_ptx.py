@@ -20,6 +20,7 @@ from tests.fuzz.campaign import Batch
 from tests.rocm import CDNA, CHECKOUT, RDNA
 from tests.semantics.snippets import compile_all
 
+pytestmark = pytest.mark.any_rocm
 PTXAS = Path(find_spec("nvidia.cuda_nvcc").submodule_search_locations[0], "bin/ptxas")
 
 
