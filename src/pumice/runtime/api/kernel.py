@@ -121,11 +121,9 @@ class Kernel(Resource):
                 own_kernarg.view()[:] = kernarg
             address = own_kernarg.address if own_kernarg else queue.place_kernarg(bytes(kernarg))
             scratch, descriptor = self._scratch_size(), self._image.address + self._info.address
-            rest = sizes, scratch, lds_size, descriptor, address
-            if math.prod(members) == 1:
-                return packets.dispatch(dimensions, grid, *rest)
-            clusters = [count // each for count, each in zip(counts, members, strict=True)]
-            return packets.dispatch_clusters(clusters, members, *rest)
+            return packets.dispatch(
+                dimensions, grid, sizes, scratch, lds_size, descriptor, address, members
+            )
 
         timeline.submit(work, packet)
 

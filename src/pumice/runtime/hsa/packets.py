@@ -1,5 +1,6 @@
 """AQL packets, without their last eight bytes, which name the signal to count down."""
 
+import math
 import struct
 from collections.abc import Sequence
 
@@ -23,27 +24,16 @@ def dispatch(
     lds: int,
     kernel: int,
     kernarg: int,
+    cluster: Sequence[int] = (1, 1, 1),
 ) -> bytes:
-    """The grid counts workitems."""
-    return _DISPATCH_LAYOUT.pack(
-        _DISPATCH | _IN_ORDER, dimensions, *workgroup, *grid, scratch, lds, kernel, kernarg
-    )
-
-
-def dispatch_clusters(
-    clusters: Sequence[int],
-    cluster: Sequence[int],
-    workgroup: Sequence[int],
-    scratch: int,
-    lds: int,
-    kernel: int,
-    kernarg: int,
-) -> bytes:
-    """gfx1250's vendor packet. A cluster's size counts workgroups."""
+    """The grid counts workitems, and a cluster workgroups. Clusters take a vendor packet."""
+    code = scratch, lds, kernel, kernarg
+    if math.prod(cluster) == 1:
+        return _DISPATCH_LAYOUT.pack(_DISPATCH | _IN_ORDER, dimensions, *workgroup, *grid, *code)
+    axes = zip(grid, workgroup, cluster, strict=True)
+    clusters = (items // (size * members) for items, size, members in axes)
     head = _VENDOR | _IN_ORDER, _CLUSTER_FORMAT, 3
-    return _CLUSTER_LAYOUT.pack(
-        *head, *workgroup, *clusters, *cluster, scratch, lds, kernel, kernarg
-    )
+    return _CLUSTER_LAYOUT.pack(*head, *workgroup, *clusters, *cluster, *code)
 
 
 def barrier(signal: int = 0) -> bytes:
