@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.check.test_findings import check
 from tests.conftest import PROGRAMS
 from tests.counting.marks import (
     HIP,
@@ -97,6 +98,18 @@ def test_a_source_file_that_hip_never_loads_is_there_after_a_crash(rocm, hipcc, 
     lines, _, _ = cover(tmp_path, sources[0], *run, status=rocm.FAULT_STATUS)
     assert (lines["first line"], lines["spinning"]) == (128, 0)
     assert by_mark(idle, read_lcov(tmp_path / "coverage.info")[idle][0]) == {"idle": 0}
+
+
+@pytest.mark.any_rocm
+def test_a_module_keeps_its_lines_once_its_image_is_gone(rocm, hipcc, tmp_path):
+    name = "wiped_image.hip"
+    files = [hipcc(name, "-O1", *flags, targets=[CDNA]) for flags in ([], ["-g", "--genco"])]
+    lines, _, _ = cover(tmp_path, PROGRAMS / name, "run", "--gpu", CDNA, "--", *ROCM, *files)
+    assert lines == {"store": 64}
+    _, (finding,) = check(rocm, tmp_path, CDNA, *files)
+    assert by_mark(PROGRAMS / name, {finding["line"]: finding["kind"]}) == {
+        "store": "out-of-bounds"
+    }
 
 
 def assert_opencl_is_covered(directory, runtime, level, tier):

@@ -1,7 +1,7 @@
 // Correct locks, flags and barriers that workgroups reach at the same moment, many times over.
 #include "check.h"
 
-enum { GROUPS = 8, LAUNCHES = 2000, PAGE_WORDS = 1024 };
+enum { GROUPS = 8, LAUNCHES = 2000, PAGE_WORDS = 1024, SPACING = 16 };
 
 __global__ void take_lock(int *lock, int *count)
 {
@@ -46,6 +46,12 @@ __global__ void wrap(unsigned *counters)
         atomicAdd(&counters[1], local);
 }
 
+// All store one value to the same places, each in an order of its own, as a search marks its nodes.
+__global__ void mark(int *seen, int value)
+{
+    seen[(threadIdx.x * (2 * blockIdx.x + 1) + 33 * blockIdx.x) % 64 * SPACING] = value;
+}
+
 int main()
 {
     Buffer<int> count(1), words(LAUNCHES * PAGE_WORDS);
@@ -60,5 +66,9 @@ int main()
     wrap<<<GROUPS, 256>>>(counters.data);
     expect("wrapped", counters.read()[0] == GROUPS * 256 % 1000);
     expect("wrapped in LDS", counters.read()[1] == GROUPS * (256 % 100));
+    Buffer<int> seen(64 * SPACING);
+    for (int i = 1; i <= LAUNCHES; i++)
+        mark<<<GROUPS, 64>>>(seen.data, i);
+    expect("marks", seen.read(), [](size_t i) { return i % SPACING ? 0 : int(LAUNCHES); });
     return finish();
 }

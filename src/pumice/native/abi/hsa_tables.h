@@ -18,6 +18,8 @@ enum core_slot {
     SLOT_hsa_signal_wait_relaxed,
     SLOT_hsa_signal_wait_scacquire,
     SLOT_hsa_executable_freeze = 86,
+    SLOT_hsa_code_object_reader_create_from_memory = 116,
+    SLOT_hsa_code_object_reader_destroy,
 };
 
 enum amd_slot {

@@ -363,6 +363,8 @@ static uint64_t check_update(struct wave *wave, const struct watched *it)
     flags_catch_up(wave);
     if (is_atomic || it->how & WATCH_SIGNALS)
         flags_signal(wave, it);
+    if (it->access.space != SPACE_LDS)
+        updates_begin();
     if (is_atomic)
         return it->how & WATCH_ACQUIRES ? it->mask : fast_path_atomic(wave, it);
     workgroup->has_stored |= it->access.space != SPACE_LDS;

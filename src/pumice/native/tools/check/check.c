@@ -12,6 +12,7 @@ static void load_runtime(void **core, void **amd)
 {
     hsa_load_runtime(amd);
     virtual_load_runtime(amd);
+    modules_load_runtime(core);
     order_load_runtime(core, amd);
     guards_start();
     has_runtime = true;
@@ -196,6 +197,7 @@ static void signal_barrier(struct wave *wave)
 static void fail(struct wave *wave, const struct report *report)
 {
     (void)wave, (void)report;
+    updates_end();
     findings_flush();
     if (has_runtime) /* which may say nothing to the program, where the Python API raises */
         lapse_report(LAPSE_STOPPED);
@@ -235,5 +237,6 @@ const struct observer checker = {
     .wave_failed = fail,
     .run_op = shadows_run_op,
     .access = check_access,
+    .updated = updates_end,
     .note = take_note,
 };

@@ -270,6 +270,9 @@ void blocks_forget(const struct allocation *pool);
 void hsa_load_runtime(void **amd);
 bool hsa_is_registered(uint64_t address, size_t size, struct area *nearest /* or NULL */);
 
+/* modules.c */
+void modules_load_runtime(void **core);
+
 /* virtual.c */
 void virtual_load_runtime(void **amd);
 void virtual_note_node(void *address, size_t size);
@@ -357,6 +360,16 @@ void races_check(struct wave *wave, const struct watched *it, struct region *reg
 void races_check_host_flag(struct wave *wave, struct polled polled);
 void races_check_poll(struct wave *wave, struct polled polled, struct entry store);
 void races_among_lanes(struct wave *wave, const struct watched *it);
+
+/* updates.c. The last gives whether another worker's update leaves what `own` is to store. */
+struct stored_bytes {
+    uint64_t address;
+    const char *memory, *data;
+    size_t size;
+};
+void updates_begin(void);
+void updates_end(void);
+bool updates_bring(const struct watched *own, struct stored_bytes bytes);
 
 /* redundant.c. The entries are those of the dword that the wave races on. */
 bool redundant_was(const struct wave *wave, struct entry load);

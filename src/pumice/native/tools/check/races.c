@@ -106,33 +106,31 @@ static enum cause gap_after_store(const struct touch *touch, uint64_t store)
     return gap_after(touch, store, true);
 }
 
-/* Another worker notes its store before it makes it, and may lose the processor between the two.
- * A place in the code that has waited for that in vain has a real race, and does not wait again. */
-static bool holds_soon(const struct wave *wave, const char *memory, const char *data, size_t size)
+/* Two places in the code that have once stored different values have a race, and so wait no more.
+ */
+static bool is_coming(const struct touch *touch, struct entry store, struct stored_bytes bytes)
 {
-    enum { NAPS = 100, PLACES = 256 };
-    static __thread bool has_waited[PLACES];
-    bool *in_vain = &has_waited[(wave->entry + wave->pc) / 4 % PLACES];
-    for (int nap = 0; nap < NAPS && !*in_vain && settings.threads > 1; nap++) {
-        nanosleep(&(struct timespec){.tv_nsec = 10 * MICROSECOND * (nap + 1)}, NULL);
-        if (!memcmp(memory, data, size))
-            return true;
-    }
-    *in_vain = true;
+    enum { PAIRS = 61 };
+    static __thread uint64_t racing[PAIRS];
+    uint64_t pair = (uint64_t)(site_of(touch->wave) + code_epoch()) << 32 | store.site >> SITE_PC;
+    if (racing[pair % PAIRS] == pair)
+        return false;
+    if (updates_bring(touch->it, bytes))
+        return true;
+    racing[pair % PAIRS] = pair;
     return false;
 }
 
-static bool changes_nothing(const struct touch *touch, const char *data, uint64_t store)
+static bool changes_nothing(const struct touch *touch, const char *data, struct entry store)
 {
-    const struct checked_wave *state = checked(touch->wave);
-    const char *memory = touch->region->memory + 4 * touch->dword + __builtin_ctz(touch->bytes);
-    size_t size = __builtin_popcount(touch->bytes);
+    const struct region *region = touch->region;
+    uint64_t offset = 4 * touch->dword + __builtin_ctz(touch->bytes);
+    struct stored_bytes bytes = {region->base + offset, region->memory + offset, data,
+                                 __builtin_popcount(touch->bytes)};
     if (!touch->stores || touch->is_atomic)
         return false;
-    bool may_be_under_way = touch->region->base && is_of_launch(state->dispatch->launch, store) &&
-                            serial_of(store) != state->workgroup->serial;
-    return !memcmp(memory, data, size) ||
-           (may_be_under_way && holds_soon(touch->wave, memory, data, size));
+    return !memcmp(bytes.memory, data, bytes.size) ||
+           (region->base && is_coming(touch, store, bytes));
 }
 
 static void check_dword(const struct touch *touch, const char *data)
@@ -166,7 +164,7 @@ static void check_dword(const struct touch *touch, const char *data)
         if (touch->stores && !sets_polled_flag && !(load & STAMP_ATOMIC))
             after_load = gap_after(touch, load, false);
     }
-    if ((after_store || after_load) && !changes_nothing(touch, data, store))
+    if ((after_store || after_load) && !changes_nothing(touch, data, stored))
         report(touch, after_store ? &region->stores : &region->loads, after_store ?: after_load);
 
     /* A poll races with nothing here, but the host may set its flag in memory that is not coherent.

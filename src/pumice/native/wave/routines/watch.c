@@ -23,9 +23,12 @@ INLINE void *perform(struct wave *wave, const struct watched *it)
 INLINE void *watch(struct wave *wave, struct watched *watched)
 {
     enum verdict verdict = watched->mask ? observer.access(wave, watched) : VERDICT_DONE;
-    return verdict == VERDICT_REDO                                    ? NULL
-           : verdict == VERDICT_DONE || watched->how & WATCH_IN_PLACE ? watched->buffer
-                                                                      : perform(wave, watched);
+    void *result = verdict == VERDICT_REDO ? NULL : watched->buffer;
+    if (verdict == VERDICT_PERFORM && !(watched->how & WATCH_IN_PLACE))
+        result = perform(wave, watched);
+    if (watched->how & WATCH_STORE)
+        OBSERVE(updated);
+    return result;
 }
 
 void *watch_ramp(struct wave *wave, struct access access, uint64_t mask, char *buffer,

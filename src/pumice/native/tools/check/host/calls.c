@@ -161,7 +161,8 @@ struct words {
     each(hipModuleLaunchCooperativeKernel, ENQUEUES, ) each(hipLaunchKernelExC, ENQUEUES, )        \
     each(hipDrvLaunchKernelEx, ENQUEUES, ) each(hipModuleLoad, 0, )                                \
     each(hipModuleGetFunction, 0, ) each(hipModuleGetGlobal, 0, )                                  \
-    each(hipModuleUnload, WAITS, modules_forget(a))                                                \
+    each(hipModuleLoadData, LOADS, ) each(hipModuleLoadDataEx, LOADS, )                            \
+    each(hipModuleLoadFatBinary, LOADS, ) each(hipModuleUnload, WAITS, )                           \
     each(hipFuncSetAttribute, 0, ) each(hipGetSymbolAddress, 0, ) each(hipCreateTextureObject, 0, )
 #define STREAMS(each)                                                                              \
     each(hipGetLastError, LOOKS, ) each(hipPeekAtLastError, LOOKS, )                               \
@@ -194,8 +195,7 @@ struct words {
 #define PASSED_ON(each) ALLOCATORS(each) COPIES(each) LAUNCHES(each) STREAMS(each) GRAPHS(each)
 #define WRAPPED(each)                                                                              \
     PASSED_ON(each) each(hipMallocAsync, , ) each(hipMallocFromPoolAsync, , )                      \
-    each(hipFreeAsync, , ) each(hipFree, , ) each(hipGraphLaunch, , ) each(hipGetProcAddress, , ) \
-    each(hipModuleLoadData, , ) each(hipModuleLoadDataEx, , )
+    each(hipFreeAsync, , ) each(hipFree, , ) each(hipGraphLaunch, , ) each(hipGetProcAddress, , )
 // clang-format on
 
 #define PASS_ON(name, roles, afterwards)                                                           \

@@ -11,6 +11,7 @@ enum role {
     ADVISES = 1 << 4,     /* on memory that need not be managed */
     LOOKS = 1 << 5,       /* at the last error */
     QUERIES = 1 << 6,     /* so that NOT_READY is an answer, and no failure */
+    LOADS = 1 << 7,       /* a module, from memory that the program may then free */
 };
 
 enum { NOT_READY = 600 };
@@ -57,9 +58,6 @@ void *hip_find(const char *name, const void *caller, void *_Atomic found[2]);
 void errors_note(const struct call *call, int status);
 void errors_note_brackets(void);
 void errors_check_grid(const struct call *call, const long *grid, const long *block);
-
-/* modules.c */
-void modules_forget(long module);
 
 /* pools.c */
 void pools_note_node(const void *parameters);
