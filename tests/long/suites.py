@@ -103,7 +103,8 @@ def print_table(reports, seed):
                 counts["known failures" if cause else column] += 1
                 if result.status.is_bad:
                     what = f"{target} {' '.join(result.case)} {result.status}"
-                    remarks.append(f"{what} (known: {cause})" if cause else what)
+                    why = f"known: {cause}" if cause else result.reason
+                    remarks.append(f"{what} ({why})" if why else what)
             row(suite, target, *(counts[column] for column in columns))
             is_well &= not counts["failed"] and counts["timed out"] <= 0.05 * counts.total()
         remarks += [f"{target} ran no kernel of {suite}" for target in report.idle_targets]

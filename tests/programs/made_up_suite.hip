@@ -151,7 +151,17 @@ struct Hostile : testing::Test {
 int main(int argc, char **argv)
 {
     sleep(number("START_UP"));
+    // rocBLAS's suite hides the cases that pass, and takes its filter from its own arguments.
+    std::string filter, listener = getenv("GTEST_LISTENER") ?: "";
+    for (int i = 0; getenv("AS_ROCBLAS") && i < argc; i++)
+        if (strstr(argv[i], "--gtest_filter=") == argv[i])
+            filter = strchr(argv[i], '=') + 1;
+    if (!filter.empty())
+        GTEST_FLAG_SET(brief, listener != "PASS_LINE_IN_LOG");
     testing::InitGoogleTest(&argc, argv);
+    if (!filter.empty())
+        GTEST_FLAG_SET(filter, filter);
+    sleep(GTEST_FLAG_GET(list_tests) * number("LISTING"));
     for (const char *name : {"<img src=x onerror=alert(1)>&\"", "a-b:c* \x1b[2J\xff"})
         testing::RegisterTest("Hostile", name, nullptr, nullptr, __FILE__, __LINE__,
                               [] { return new Hostile; });

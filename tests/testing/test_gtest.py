@@ -105,6 +105,17 @@ def test_a_slow_starter_gets_one_batch_larger_than_an_argument(made_up, junit):
     assert statuses(junit) == {f"{MANY}{i}": "failed" if i == 7 else "passed" for i in range(3000)}
 
 
+@pytest.mark.any_rocm
+def test_a_program_with_its_own_filter_and_listener_runs_its_sample(made_up, junit):
+    """A slow listing gives one batch, which is larger than an argument."""
+    environment = {"LAST": "2999", "LISTING": "5", "AS_ROCBLAS": "1"}
+    flags = ["-j1", "--sample", 2000, "--junit", junit]
+    pumice("test", *flags, *made_up("Numbered/*"), environment=environment)
+    results = statuses(junit)
+    assert len(results) == 2000
+    assert results == {name: "failed" if name == f"{MANY}7" else "passed" for name in results}
+
+
 def test_an_interrupted_sample_resumes(made_up, junit, tmp_path, monkeypatch):
     ran, gate = tmp_path / "ran", tmp_path / "gate5"
     for name, value in {"LAST": 9, "RAN": ran, "GATE": tmp_path / "gate"}.items():

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -23,13 +24,19 @@ _START = "[ RUN      ] "
 _ENDS = {"       OK ": Status.PASSED, "  FAILED  ": Status.FAILED, "  SKIPPED ": Status.SKIPPED}
 _END = re.compile(rf"\[({'|'.join(_ENDS)})\] ")
 _AFTER_NAME = re.compile(r"(, where .*)?( \(\d+ ms\))?$")
-_FILTER_SYNTAX = re.compile(r"[-:*]")  # which has no escapes
+_FILTER_SYNTAX = re.compile(r"[-:* ]")  # which has no escapes, and a launcher may split words
 
 _REFUSED_FLAGS = ("brief", "fail_fast", "list_tests", "output", "repeat")
 _DROPPED_VARIABLES = {
     *(f"GTEST_{flag.upper()}" for flag in _REFUSED_FLAGS),
     *("GTEST_SHARD_INDEX", "GTEST_TOTAL_SHARDS", "GTEST_LISTENER"),
 }
+_SHOWS_EACH_CASE = {"GTEST_LISTENER": "PASS_LINE_IN_LOG"}  # for rocBLAS, which else hides them
+
+# A longer filter goes into a file. Some programs, such as rocBLAS's, look only at their arguments.
+_LONGEST_ARGUMENT = 100_000  # Linux takes 128 KiB
+_FILTER_NOTE = "Note: Google Test filter = "
+_ignoring_files = set[tuple[str, ...]]()
 
 
 class GoogleTest(Suite):
@@ -55,7 +62,8 @@ class GoogleTest(Suite):
 
     def environment(self) -> dict[str, str]:
         given = super().environment()
-        return {name: value for name, value in given.items() if name not in _DROPPED_VARIABLES}
+        kept = {name: value for name, value in given.items() if name not in _DROPPED_VARIABLES}
+        return kept | _SHOWS_EACH_CASE
 
     def cases(self, process: Process) -> Iterator[str]:
         runs_disabled = self.environment().get("GTEST_ALSO_RUN_DISABLED_TESTS", "0") != "0" or any(
@@ -79,16 +87,24 @@ class GoogleTest(Suite):
     def _start(
         self, process: Process, batch: Batch, pending: set[str], emit: Callable[[Event], None]
     ) -> Reader:
-        flags = process.scratch / "flags"  # one argument holds only 128 KiB
-        patterns = ":".join(_FILTER_SYNTAX.sub("?", name) for name in sorted(pending))
-        flags.write_bytes(os.fsencode(f"--gtest_color=no\n--gtest_filter={patterns}\n"))
-        process.ask_for_boundaries()
+        patterns = os.fsencode(":".join(_FILTER_SYNTAX.sub("?", name) for name in sorted(pending)))
+        if len(patterns) > _LONGEST_ARGUMENT and self.command in _ignoring_files:
+            patterns = patterns[:_LONGEST_ARGUMENT].rpartition(b":")[0]
+        flags, choice = process.scratch / "flags", b"--gtest_filter=" + patterns
+        flags.write_bytes(b"--gtest_color=no\n" + choice + b"\n")
         command = [*self.command, f"--gtest_flagfile={flags}"]
+        reader = _Reader(batch, pending, process, emit)
+        if len(patterns) <= _LONGEST_ARGUMENT:
+            command.append(os.fsdecode(choice))
+        else:
+            reader.on_other_filter = partial(_ignoring_files.add, self.command)
+        process.ask_for_boundaries()
         process.start(command, self.directory, self.environment())
-        return _Reader(batch, pending, process, emit)
+        return reader
 
 
 class _Reader(Reader):
+    on_other_filter: Callable[[], None] | None = None  # after which the process is given up
     _suite = ""  # the one that is being set up
     _has_suite_failed = False
 
@@ -121,6 +137,9 @@ class _Reader(Reader):
             self._begin_case(name)
             self._suite = ""
             return
+        if self.on_other_filter and line.startswith(_FILTER_NOTE) and not self._is_ours(line):
+            self.on_other_filter()
+            self._has_crashed = True
         if match := _SUITE.search(line):
             self._judge_the_gap()
             self._suite = "" if line.endswith(" ms total)\n") else match[1]
@@ -128,6 +147,10 @@ class _Reader(Reader):
         self._keep(line)
         self._has_begun |= bool(_BANNER.search(line))
         self._has_suite_failed |= bool(_SUITE_FAILURE.search(line))
+
+    def _is_ours(self, note: str) -> bool:
+        first = _FILTER_SYNTAX.sub("?", min(self._pending))
+        return note.startswith(f"{_FILTER_NOTE}{first}:")
 
     def _read_inside(self, line: str) -> None:
         for match in _END.finditer(line):
