@@ -8,13 +8,14 @@ STRESS_BITS, RAMPS, RAMP_REGISTERS, PROBES, SCALAR_FILE, LANE_BITS = 136, 144, 8
 FIRST_VGPR, FIRST_NAN_ORIGIN = 256, 64
 LDS_MARGIN, PAGE_BITS, ADDRESS_BITS = 3 << 19, 12, 47
 PAGE = 1 << PAGE_BITS
-PAGE_IS_SHARED, PREFETCHERS = 0x80, 24
+BARRIER_COST = 8
+PAGE_IS_SHARED, PREFETCHERS, RUN_SLOTS = 0x80, 24, 64
 COUNTER_WAITS, COUNTER_RELEASES, COUNTER_INVALIDATIONS = 13, 14, 15
 POLL_COST = 10_000
 SCALAR_SHADOWS, MODE_SHADOWED = 256, 1 << 28
 INFO_WAVE_SHIFT, INFO_FIRST_SHIFT, PACKED_ID_BITS, LDS_GRANULE = 6, 31, 10, 512
 NO_GUARD, EXEC_GUARD = -1, -2
-FACT_CONSTANT, FACT_RAMP, FACT_ACTIVE_RAMP, FACT_STORED_RAMP = range(4)
+FACT_CONSTANT, FACT_RAMP, FACT_ACTIVE_RAMP, FACT_STORED_RAMP, FACT_PAIR = range(5)
 KFD_NODE = 1
 MOST_GPUS, MOST_QUEUES = 32, 1024
 NO_SGPR, NO_LANE = 36, 64
@@ -34,16 +35,21 @@ def access_kind(space: int, size: int, atomic: int) -> int:
     return space | size << 8 | atomic << 16
 
 
+class Run(Structure):
+    _fields_ = fields(c_uint64, "start end")
+
+
 class Wave(Structure):
     """Up to the registers."""
 
     _fields_ = (
         *fields(c_uint64, "entry lds variant version"),
         *fields(c_uint32, "lds_size scratch_size size pc block budget guard_site at_barrier"),
-        *fields(c_uint64, "pages scratch scratch_capacity next_free"),
+        *fields(c_uint64, "runs scratch scratch_capacity next_free"),
         ("counters", c_uint64 * 16),
         *fields(c_uint32, "awaits patience"),
-        *fields(c_uint64, "observed debugged is_tainted last_addresses tallies"),
+        *fields(c_uint64, "observed debugged is_tainted last_addresses tallies follower running"),
+        ("resumed_at", c_uint32),
     )
 
 

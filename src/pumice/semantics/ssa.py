@@ -129,6 +129,9 @@ class Op(StrEnum):
     LDEXP = auto()  # (value, power of two)
     RAMP = auto()  # (base, a stride for each bit of the lane number)
     TABLE = auto()  # [a constant for each lane]
+    PIECE = auto()  # (I64) [0 or 1]: that half of each slice's lanes, as they lie in memory
+    JOIN = auto()  # (both pieces)
+    TALLY = auto()  # (amount) [the counter's offset in the unit's tallies]
     ASSUME = auto()  # (value, bool) [guard site]
     SCRATCH_SIZE = auto()  # of one lane
     MAPPED = auto()  # (first byte, how far on the last is) [must be allocated, not only shared]
@@ -324,6 +327,7 @@ class Node:
 
 _VARYING = frozenset(
     {Op.LANE, Op.LANE_BIT, Op.READ_VECTOR, Op.RAMP, Op.TABLE, Op.ATOMIC, Op.PUSH, Op.MATRIX}
+    | {Op.PIECE}
 )
 _UNIFORM = frozenset({Op.BALLOT, Op.READ_LANE})
 ACCESSES = frozenset({Op.LOAD, Op.STORE, Op.ATOMIC})
@@ -337,6 +341,7 @@ EFFECTS = (
     | ANNOTATIONS
     | IRREVERSIBLE
     | {Op.WRITE_SCALAR, Op.WRITE_VECTOR, Op.COUNT, Op.FENCE, Op.CLOCK, Op.REQUIRE, Op.LEAVE}
+    | {Op.TALLY}
 )
 
 

@@ -24,6 +24,9 @@ class Live(NamedTuple):
     active: int = 0
     inactive: int = 0
 
+    def has_vector(self, register: int) -> bool:
+        return bool((self.active | self.inactive) >> register & 1)
+
     def union(self, other: "Live") -> "Live":
         return Live(*(mine | theirs for mine, theirs in zip(self, other, strict=True)))
 

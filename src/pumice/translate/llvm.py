@@ -148,6 +148,10 @@ class Function:
         result = type_name(element, value.lanes)
         return self.let(element, f"{name} {value} to {result}", value.lanes)
 
+    def view(self, value: Typed, element: str, lanes: int) -> Typed:
+        """The same bits as another number of lanes."""
+        return self.let(element, f"bitcast {value} to {type_name(element, lanes)}", lanes)
+
     def pair(self, low: Typed, high: Typed) -> Typed:
         upper = self.op("shl", self.cast("zext", high, "i64"), 32)
         return self.op("or", self.cast("zext", low, "i64"), upper)

@@ -60,3 +60,63 @@ template <int excess> __global__ void nearly_divide(float *out, const float *a, 
     q = __builtin_amdgcn_div_fmasf(__builtin_fmaf(-below, q, excess * above), r, q, is_scaled);
     out[threadIdx.x] = __builtin_amdgcn_div_fixupf(q, d, n);
 }
+
+// As `strided`, but to where an array says. A negative place leaves a thread out.
+template <class T>
+__global__ void indexed(T *scattered, T *gathered, const T *in, const int *places)
+{
+    __shared__ T tile[1024];
+    int i = threadIdx.x, at = places[i];
+#pragma nounroll
+    for (int k = i; k < 1024; k += 64)
+        tile[k] = in[k];
+    __syncthreads();
+    gathered[1152 + i] = in[at & 1023];
+    if (at >= 0)
+        gathered[i] = in[at], gathered[64 + i] = tile[at];
+    __syncthreads();
+    if (at >= 0)
+        scattered[at] = in[i], tile[at] = in[i];
+    __syncthreads();
+#pragma nounroll
+    for (int k = i; k < 1024; k += 64)
+        gathered[128 + k] = tile[k];
+}
+
+extern "C" __global__ void increments(int *out, const int *in, long step)
+{
+    out[threadIdx.x * step] = in[threadIdx.x * step];
+}
+
+// Doubles that live through divergent code, barriers, and changes to one half.
+extern "C" __global__ void doubles(double *values, const int *rounds)
+{
+#pragma clang fp contract(off)
+    __shared__ double ring[256];
+    int i = threadIdx.x;
+    double x = values[i], least = 1e9;
+#pragma nounroll
+    for (int outer = 0; outer < 8; outer++) {
+#pragma nounroll
+        for (int n = 0; n < rounds[i]; n++) {
+            x = x * 0.75 + n;
+            least = x < least ? x : least;
+            if (n == 3)
+                x = __longlong_as_double(__double_as_longlong(x) ^ 1l << 40);
+        }
+        ring[i] = x;
+        __syncthreads();
+        x += ring[(i + 37) % 256];
+        __syncthreads();
+    }
+    values[i] = x, values[256 + i] = least;
+}
+
+// Nothing may be loaded before the branch that allows it.
+extern "C" __global__ void optional(int *out, const int *flags, const int *maybe)
+{
+    int sum = 1;
+    if (__any(flags[threadIdx.x]))
+        sum += maybe[0] + maybe[flags[64 + threadIdx.x]];
+    out[threadIdx.x] = sum;
+}

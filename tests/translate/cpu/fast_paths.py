@@ -1,11 +1,13 @@
 """Runs fast_paths.hip against NumPy, on the target that is named."""
 
+import mmap
 import sys
-from ctypes import c_void_p
+from ctypes import CDLL, c_void_p
 from itertools import product
 from pathlib import Path
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pumice
@@ -13,12 +15,15 @@ import pumice
 SOURCE = Path(__file__).with_suffix(".hip").read_text()
 TYPES = {"short": 2, "int": 4, "Words<2>": 8, "Three": 12, "Words<4>": 16}
 STRIDES = (1, 2, 40, 100), (1, 18, 2, 200), (33, 66, 264, 1)
+SHAPES = [*product(TYPES, STRIDES), *product(["int", "Words<2>"], [(1, 4, 2, 33), (0, 0, 0, 0)])]
 STRIDED = {
-    f"strided<{type}, {', '.join(map(str, strides))}>": (size, strides)
-    for (type, size), strides in product(TYPES.items(), STRIDES)
+    f"strided<{type}, {', '.join(map(str, strides))}>": (TYPES[type], strides)
+    for type, strides in SHAPES
 }
 DIVISIONS = {"divide<float>": "f4", "divide<double>": "f8"}
-NAMES = [*STRIDED, *DIVISIONS, "nearly_divide<1>", "nearly_divide<2>"]
+INDEXED = {f"indexed<{type}>": size for type, size in (TYPES | {"char": 1}).items()}
+NAMES = [*STRIDED, *INDEXED, *DIVISIONS, "nearly_divide<1>", "nearly_divide<2>"]
+MAP_FIXED = 0x10
 random = np.random.default_rng(0)
 
 
@@ -26,6 +31,7 @@ def strided(gpu, kernel, size, strides):
     i, values = np.arange(64), random.integers(256, size=(1024, size), dtype="u1")
     at = np.dot(strides, [i & 1, i >> 1 & 3, i >> 3 & 1, i >> 4])
     for mask in (i >= 0, i < 21, random.random(64) < 0.5):
+        mask &= any(strides) | (i < kernel.wave_size)  # waves that share an address would race
         scattered, gathered = gpu.zeros((1024, size), "u1"), gpu.zeros((1152, size), "u1")
         source, masks = gpu.array(values), gpu.array(mask, "i4")
         kernel[1, 64](*(c_void_p(each.address) for each in (scattered, gathered, source)), masks)
@@ -33,6 +39,65 @@ def strided(gpu, kernel, size, strides):
         memory[at[mask]] = tile[at[mask]] = values[i[mask]]
         assert_array_equal(scattered, memory)
         assert_array_equal(gathered, np.concatenate([values[at], values[at], tile]))
+
+
+def indexed(gpu, kernel, size):
+    """Whole waves and rows side by side, at both ends of the array, and any places at all."""
+    i, values = np.arange(64), random.integers(256, size=(1024, size), dtype="u1")
+    rows = i % 16 + i // 16 * 100
+    patterns = i, i + 960, i + 990, i - 5, rows, rows // 2, random.permutation(1024)[:64]
+    for at, share in product(patterns, (1, 0.7, 0.1)):
+        mask = (random.random(64) < share) & (at >= 0) & (at < 1024)
+        places = np.where(mask, at, -1)
+        scattered, gathered = gpu.zeros((1024, size), "u1"), gpu.zeros((1216, size), "u1")
+        arrays = scattered, gathered, gpu.array(values)
+        kernel[1, 64](*(c_void_p(each.address) for each in arrays), gpu.array(places, "i4"))
+        memory, tile = np.zeros_like(values), values.copy()
+        memory[at[mask]] = tile[at[mask]] = values[i[mask]]
+        loaded = values[places] * mask[:, None]
+        assert_array_equal(scattered, memory)
+        assert_array_equal(gathered, np.concatenate([loaded, loaded, tile, values[places]]))
+
+
+def increments(gpu, kernel):
+    values = np.arange(1, 193, dtype="i4")
+    for step in (1, 3):
+        kernel[1, 64](out := gpu.zeros(192, "i4"), gpu.array(values), step)
+        assert_array_equal(out, values * np.isin(values - 1, np.arange(64) * step))
+
+
+def doubles(gpu, kernel):
+    x, rounds, least = random.normal(size=256), random.integers(9, size=256), np.full(256, 1e9)
+    kernel[1, 256](values := gpu.array(np.r_[x, x]), gpu.array(rounds, "i4"))
+    for _ in range(8):
+        for n in range(rounds.max()):
+            x = np.where(n < rounds, x * 0.75 + n, x)
+            least = np.where(n < rounds, np.minimum(x, least), least)
+            x = (x.view("i8") ^ ((n == 3) & (n < rounds)) << 40).view("f8")
+        x = x + np.roll(x, -37)
+    assert_array_equal(values, np.r_[x, least])
+
+
+def optional(gpu, kernel):
+    out, flags = gpu.zeros(64, "i4"), np.zeros(128, "i4")
+    kernel[1, 64](out, gpu.array(flags), None)
+    assert_array_equal(out, np.full(64, 1))
+    kernel[1, 64](out, gpu.array(flags + 1), gpu.array([10, 100], "i4"))
+    assert_array_equal(out, np.full(64, 111))
+
+
+def withdrawn(gpu, kernel):
+    """The same access has just been there, and the host has new memory at that address."""
+    values, out = gpu.zeros(1 << 22, "i4"), gpu.zeros(64, "i4")
+    kernel[1, 64](out, address := c_void_p(values.address), 1)
+    gpu.synchronize()
+    del values
+    assert gpu.free_memory  # asking empties the pool
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_FIXED
+    assert CDLL(None).mmap(address, 4096, mmap.PROT_READ, flags, -1, 0) != -1
+    with pytest.raises(pumice.Error, match="increments caused a memory fault"):
+        kernel[1, 64](out, address, 1)
+        gpu.synchronize()
 
 
 def wide(gpu, kernel, count=4096):
@@ -72,9 +137,13 @@ if __name__ == "__main__":
     module = gpu.compile(SOURCE, names=NAMES)
     for name, (size, strides) in STRIDED.items():
         strided(gpu, module[name], size, strides)
-    wide(gpu, module["wide"])
+    for name, size in INDEXED.items():
+        indexed(gpu, module[name], size)
+    for check in (wide, increments, doubles, optional):
+        check(gpu, module[check.__name__])
     for name, dtype in DIVISIONS.items():
         divide(gpu, module[name], dtype)
     for excess in (1, 2):
         nearly_divide(gpu, module[f"nearly_divide<{excess}>"], excess)
+    withdrawn(gpu, module["increments"])
     print("agreed")

@@ -4,15 +4,12 @@ import sys
 
 import pytest
 
-from pumice.binary.code_object import CodeObject
-from pumice.compiler.build import Program, compile_program
-from pumice.isa.targets import find_target
 from pumice.semantics.ssa import Op
-from pumice.translate.cpu.analysis.specialize import Plan
-from pumice.translate.flow import Unit
-from pumice.translate.requests import Assumptions, Machine, Source
+from pumice.translate.cpu.analysis.plan import Plan
+from pumice.translate.requests import Assumptions
 from tests.rocm import TIERS
 from tests.translate.cpu import fast_paths
+from tests.translate.units import units
 
 
 @pytest.mark.parametrize(
@@ -24,29 +21,25 @@ from tests.translate.cpu import fast_paths
         ("gfx1100", "compiled", "x86-64-v2"),
     ],
 )
-def test_strides_wide_integers_and_quotients_equal_numpys(target, tier, cpu):
+def test_accesses_wide_numbers_and_quotients_equal_numpys(target, tier, cpu):
     environment = os.environ | TIERS[tier] | {"PUMICE_HOST_CPU": cpu}
     command = [sys.executable, fast_paths.__file__, target]
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert (result.stdout, result.stderr) == ("agreed\n", "")
+    assert result.stdout == "agreed\n", result.stderr
+    assert result.stderr.count("pumice:") == 1  # the fault that it ends with
 
 
 @pytest.mark.parametrize("target", ["gfx942", "gfx1100"])
 def test_only_a_whole_division_becomes_the_hosts(target):
     names = *fast_paths.DIVISIONS, "nearly_divide<1>", "nearly_divide<2>"
-    program = Program(fast_paths.SOURCE, find_target(target), "hip", (), {}, names)
-    code = CodeObject(compile_program(program).code_object)
+    kernels = units(fast_paths.SOURCE, target, names)
 
-    def is_replaced(kernel):
-        descriptor = kernel.descriptor
-        text = code.segment_at(entry := kernel.address + descriptor.entry_offset)
-        machine = Machine(target, descriptor.wave_size)
-        unit = Unit(Source(machine, bytes(text.data), entry - text.address, descriptor.mode))
+    def is_replaced(unit):
         plan = Plan(unit, (), Assumptions(seen=frozenset(range(len(unit.blocks)))))
         nodes = (node for body in plan.bodies.values() for node in body.evaluation.nodes())
         return not any(node.op is Op.FMA for node in nodes)
 
-    replaced = {name: is_replaced(each) for name, each in code.kernels.items() if "divide" in name}
+    replaced = {name: is_replaced(each) for name, each in kernels.items() if "divide" in name}
     assert len(replaced) == 4
     assert [name for name in replaced if not replaced[name]] == [
         name for name in replaced if "nearly_divideILi2" in name

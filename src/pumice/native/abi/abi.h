@@ -35,7 +35,8 @@ enum { PACKED_ID_BITS = 10, LDS_GRANULE = 512 };
 
 enum { PAGE_IS_SHARED = 0x80 }; /* in the page table: shared memory, which the process may unmap */
 enum { LDS_MARGIN = 3 << 19, PAGE_BITS = 12, ADDRESS_BITS = 47 };
-enum { PREFETCHERS = 24 };
+enum { BARRIER_COST = 8 }; /* in instructions */
+enum { PREFETCHERS = 24, RUN_SLOTS = 64 };
 enum { COUNTER_WAITS = 13, COUNTER_RELEASES, COUNTER_INVALIDATIONS }; /* under the checker */
 enum { POLL_COST = 10000 }; /* of a wave's budget, for each round of a loop that polls */
 enum { NO_GUARD = -1, EXEC_GUARD = -2 };
@@ -101,8 +102,14 @@ struct access {
     uint16_t atomic;
 };
 
+/* Addresses that the GPU may touch. */
+struct run {
+    int64_t start;
+    _Atomic int64_t end;
+};
+
 struct wave {
-    /* A new wave copies these from its workgroup, up to `pages`. */
+    /* A new wave copies these from its workgroup, up to `runs`. */
     uint64_t entry; /* the address of the current unit; offsets count from it */
     char *lds;
     struct variant *variant;
@@ -116,8 +123,8 @@ struct wave {
     int32_t guard_site; /* the instruction whose guard failed */
     uint32_t at_barrier;
 
-    const uint8_t *pages; /* not zero for each page that the GPU may touch */
-    char *scratch;        /* the lanes' dwords interleaved, as on the card */
+    struct run *runs; /* its worker's slots: for any memory, and then for allocations */
+    char *scratch;    /* the lanes' dwords interleaved, as on the card */
     uint64_t scratch_capacity;
     struct wave *next_free;
     uint64_t counters[16];
@@ -128,6 +135,10 @@ struct wave {
     uint64_t *last_addresses;    /* where each access last was, for waves with this number, for
                                     prefetching */
     struct block_tally *tallies; /* one for each block of its unit, if that is counted */
+    /* At a barrier, compiled code goes straight on with the follower, if there is one. It notes
+     * that wave in `running`, and the block in its `resumed_at`. */
+    struct wave *follower, **running;
+    uint32_t resumed_at;
     alignas(64) uint32_t scalars[SCALAR_FILE];
     alignas(64) uint32_t vectors[VECTOR_PLANES * VECTOR_REGISTERS * MAX_LANES];
 };
@@ -170,12 +181,12 @@ struct block_entry {
     uint32_t first, count, enterable;
 };
 
-enum { FACT_CONSTANT, FACT_RAMP, FACT_ACTIVE_RAMP, FACT_STORED_RAMP };
+enum { FACT_CONSTANT, FACT_RAMP, FACT_ACTIVE_RAMP, FACT_STORED_RAMP, FACT_PAIR };
 
 struct fact {
     uint32_t kind, number;
     uint32_t unknown;            /* a bit for each stride that is in the wave record instead */
-    uint32_t strides[LANE_BITS]; /* a constant's value is the first */
+    uint32_t strides[LANE_BITS]; /* the first is also a constant's value, or a pair's slice width */
 };
 
 /* Machine code: a blob, its imports, then the code. */

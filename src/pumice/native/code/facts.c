@@ -47,28 +47,54 @@ static bool fit_ramp(struct wave *wave, const struct fact *fact, uint64_t mask)
     return true;
 }
 
-bool version_enter(struct version *version, struct wave *wave)
+/* Between a card's form of a double and that of `translate/cpu/analysis/pairs.py`. */
+static void convert_pair(struct wave *wave, const struct fact *fact, bool joins)
 {
-    const struct block_entry *entry = &version->entries[wave->block];
+    uint32_t size = wave->size, width = fact->strides[0], old[2 * MAX_LANES];
+    uint32_t *registers = &wave->vectors[fact->number * size];
+    memcpy(old, registers, 8 * size);
+    for (uint32_t lane = 0; lane < size; lane++) {
+        uint32_t dword = 2 * (lane & (width - 1));
+        uint32_t whole = (dword >= width) * size + (lane & -width) + (dword & (width - 1));
+        for (uint32_t half = 0; half < 2; half++) {
+            uint32_t apart = half * size + lane;
+            registers[joins ? whole + half : apart] = old[joins ? apart : whole + half];
+        }
+    }
+}
+
+static bool holds(struct wave *wave, const struct fact *fact)
+{
     uint64_t all = UINT64_MAX >> (64 - wave->size), exec;
     memcpy(&exec, &wave->scalars[EXEC], sizeof exec);
-    for (const struct fact *fact = &version->facts[entry->first], *end = fact + entry->count;
-         fact < end; fact++) {
-        bool holds = fact->kind == FACT_CONSTANT
-                         ? wave->scalars[fact->number] == fact->strides[0]
-                         : fit_ramp(wave, fact, fact->kind == FACT_RAMP ? all : exec & all);
-        if (!holds)
+    if (fact->kind == FACT_CONSTANT)
+        return wave->scalars[fact->number] == fact->strides[0];
+    return fact->kind == FACT_PAIR ||
+           fit_ramp(wave, fact, fact->kind == FACT_RAMP ? all : exec & all);
+}
+
+#define FOR_EACH_FACT(fact, version, block)                                                        \
+    for (const struct fact *fact = &(version)->facts[(version)->entries[block].first],             \
+                           *end = fact + (version)->entries[block].count;                          \
+         fact < end; fact++)
+
+bool version_enter(struct version *version, struct wave *wave)
+{
+    FOR_EACH_FACT (fact, version, wave->block)
+        if (!holds(wave, fact))
             return false;
-    }
+    FOR_EACH_FACT (fact, version, wave->block)
+        if (fact->kind == FACT_PAIR)
+            convert_pair(wave, fact, true);
     wave->version = version;
     return true;
 }
 
 void version_leave(struct wave *wave)
 {
-    const struct block_entry *entry = &wave->version->entries[wave->block];
-    for (const struct fact *fact = &wave->version->facts[entry->first], *end = fact + entry->count;
-         fact < end; fact++) {
+    FOR_EACH_FACT (fact, wave->version, wave->block) {
+        if (fact->kind == FACT_PAIR)
+            convert_pair(wave, fact, false);
         if (fact->kind != FACT_RAMP && fact->kind != FACT_ACTIVE_RAMP)
             continue;
         uint32_t *home = home_of(wave, fact), strides[LANE_BITS];

@@ -24,7 +24,19 @@ INLINE bool is_mapped(uint64_t address)
     return address >> ADDRESS_BITS == 0 && gpu_pages[address >> PAGE_BITS];
 }
 
+/* runs.c */
+struct run *runs_of_thread(void); /* its slots */
+void runs_forget_own(void);
+void runs_forget_all(void);
+/* Fills a slot with the run around `address`, and says whether that holds `extent` bytes more. */
+bool run_find(struct run *slot, uint64_t address, uint64_t extent);
 bool pages_are_contiguous(uint64_t first_page, uint64_t last_page);
+
+INLINE bool run_holds(const struct run *run, int64_t address, int64_t extent)
+{
+    int64_t end = atomic_load_explicit(&run->end, memory_order_relaxed);
+    return address >= run->start && address < end - extent;
+}
 
 INLINE bool are_mapped(uint64_t first, uint64_t last)
 {

@@ -1,31 +1,20 @@
 /* Which of the process's pages each GPU may touch: a byte for each, in a sparse table.
  *
  * The low bits count the allocations that cover the page. The high bit is for shared virtual
- * memory, which lasts until the process unmaps it. An entry past the end stays zero, so that
- * generated code can clamp an index rather than test it.
+ * memory, which lasts until the process unmaps it. An entry past the end stays zero, and ends a
+ * scan.
  */
 #include <sys/resource.h>
 
 #include "memory.h"
 
-enum { MOST_MAPPINGS = PAGE_IS_SHARED - 1, REGION_BITS = 21, SHORT_SCAN = 128 };
-
-/* Runs of mapped pages that a worker has come across, so that a wide gather need not scan them. */
-struct page_runs {
-    const uint8_t *table;
-    uint64_t changes; /* to any table, when they were found */
-    uint32_t count;
-    struct page_run {
-        uint64_t first, end;
-    } runs[16];
-};
+enum { MOST_MAPPINGS = PAGE_IS_SHARED - 1, REGION_BITS = 21 };
 
 static const size_t table_size = (1ull << (ADDRESS_BITS - PAGE_BITS)) + PAGE;
 __thread const uint8_t *gpu_pages;
 static __thread struct {
     uint32_t gpu;
     uint64_t changes; /* when the thread entered it */
-    struct page_runs *runs;
 } entered __attribute__((tls_model("initial-exec")));
 static _Atomic uint8_t *_Atomic tables[MOST_GPUS];
 /* A bit for each region that has held shared memory, so that most calls to munmap cost nothing. */
@@ -75,6 +64,8 @@ const uint8_t *pages_of(uint32_t gpu)
 
 void pages_enter(uint32_t gpu)
 {
+    if (gpu_pages != (const uint8_t *)tables[gpu])
+        runs_forget_own();
     gpu_pages = (const uint8_t *)tables[gpu];
     entered.gpu = gpu;
     entered.changes = changes;
@@ -114,6 +105,7 @@ void pages_unmap(const uint8_t *table, uint64_t address, uint64_t size)
     if ((*page & MOST_MAPPINGS) % MOST_MAPPINGS)
         --*page;
     changes++;
+    runs_forget_all();
 }
 
 void pages_allow(const uint8_t *table, uint64_t address, uint64_t size)
@@ -131,27 +123,7 @@ void pages_forbid(const uint8_t *table, uint64_t address, uint64_t size)
     if (*page & PAGE_IS_SHARED)
         *page &= MOST_MAPPINGS;
     changes++;
-}
-
-static const struct page_run *run_around(uint64_t page)
-{
-    struct page_runs *known = entered.runs = entered.runs ?: allocate(sizeof *known);
-    if (known->table != gpu_pages || known->changes != changes)
-        *known = (struct page_runs){gpu_pages, changes};
-    for (uint32_t n = 0; n < MIN(known->count, LENGTH(known->runs)); n++)
-        if (page >= known->runs[n].first && page < known->runs[n].end)
-            return &known->runs[n];
-    const uint8_t *below = memrchr(gpu_pages, 0, page), *above = rawmemchr(gpu_pages + page, 0);
-    struct page_run *run = &known->runs[known->count++ % LENGTH(known->runs)];
-    *run = (struct page_run){below ? below + 1 - gpu_pages : 0, above - gpu_pages};
-    return run;
-}
-
-bool pages_are_contiguous(uint64_t first_page, uint64_t last_page)
-{
-    if (last_page - first_page <= SHORT_SCAN)
-        return !memchr(gpu_pages + first_page, 0, last_page - first_page);
-    return last_page < run_around(first_page)->end;
+    runs_forget_all();
 }
 
 void pages_watch(uint64_t address, uint64_t size)

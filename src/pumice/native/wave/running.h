@@ -24,25 +24,34 @@ INLINE int32_t wave_budget(struct worker *worker)
     return settings.stress ? 1 + roll(worker) % 200 : worker->budget;
 }
 
+INLINE void credit_work(struct worker *worker, struct wave *wave, uint32_t instructions)
+{
+    if ((worker->work += instructions + ENTRY_WORK) > 64 * CREDIT_STEP) {
+        wave->variant->work += worker->work;
+        worker->work = 0;
+    }
+}
+
 INLINE enum exit run_compiled(struct worker *worker, struct wave *wave)
 {
     if (__builtin_expect(settings.stress, false))
         wave->scalars[STRESS_BITS] = roll(worker);
     int32_t budget = wave->budget;
     enum exit exit = wave->version->run(wave, wave->block);
-    if ((worker->work += budget - wave->budget + ENTRY_WORK) > 64 * CREDIT_STEP) {
-        wave->variant->work += worker->work;
-        worker->work = 0;
-    }
+    credit_work(worker, wave, budget - wave->budget);
+    return exit;
+}
+
+INLINE enum exit wave_finish_turn(struct worker *worker, struct wave *wave, enum exit exit)
+{
+    if (exit != EXIT_END && exit != EXIT_BARRIER)
+        exit = wave_go_on(worker, wave, exit);
+    worker->wave = NULL;
     return exit;
 }
 
 INLINE enum exit wave_run(struct worker *worker, struct wave *wave)
 {
     worker->wave = wave;
-    enum exit exit = wave->version ? run_compiled(worker, wave) : EXIT_NEXT;
-    if (exit != EXIT_END && exit != EXIT_BARRIER)
-        exit = wave_go_on(worker, wave, exit);
-    worker->wave = NULL;
-    return exit;
+    return wave_finish_turn(worker, wave, wave->version ? run_compiled(worker, wave) : EXIT_NEXT);
 }

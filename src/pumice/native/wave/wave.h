@@ -83,7 +83,7 @@ struct dispatch {
 };
 
 struct workgroup {
-    alignas(64) char first_fields[offsetof(struct wave, pages)]; /* what its waves start with */
+    alignas(64) char first_fields[offsetof(struct wave, runs)]; /* what its waves start with */
     uint32_t mode[3];
     struct workgroup *next;
     char *lds;

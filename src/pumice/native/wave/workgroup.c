@@ -1,7 +1,6 @@
 /* A workgroup's life on its worker: its LDS, the start of its waves, and their barriers. */
 #include "running.h"
 
-enum { BARRIER_COST = 8 };
 enum { PATIENCE = 3 }; /* a wave that yields this often may be waiting for the one that is ahead */
 enum { IN_TTMPS = TTMP8, USUAL_SGPRS = 24 /* that a wave can start with, before gfx12 */ };
 
@@ -112,8 +111,9 @@ static struct wave *take_wave(struct worker *worker, uint64_t scratch)
         /* Page-aligned records would all fall into the same sets of the cache. */
         size_t colour = worker->waves_made++ * 17 % 64 * 64;
         wave = map_sparse(sizeof *wave + colour) + colour;
+        wave->runs = runs_of_thread();
+        wave->running = &worker->wave;
     }
-    wave->pages = gpu_pages;
     if (wave->scratch_capacity < scratch) {
         if (wave->scratch)
             munmap(wave->scratch, wave->scratch_capacity);
@@ -130,37 +130,59 @@ static void release_wave(struct worker *worker, struct wave *wave)
             __atomic_fetch_add(&counters->hooks[i], wave->counters[i], __ATOMIC_RELAXED);
         wave->counters[0] = wave->counters[1] = 0;
     }
+    wave->follower = NULL; /* after a fault */
     wave->next_free = worker->free_waves;
     worker->free_waves = wave;
 }
 
-INLINE void start_wave(struct wave *wave, const struct workgroup *workgroup,
-                       const struct dispatch *dispatch, uint32_t index, uint32_t info_sgpr)
+/* What a workgroup's waves start with. As a local, it is not read again after each store. */
+struct start {
+    const struct workgroup *workgroup;
+    const struct shape *shape;
+    const uint32_t *sgprs;
+    uint32_t info_sgpr, id_sgprs[3], waves;
+    uint64_t exec;
+};
+
+INLINE struct start start_of(const struct workgroup *workgroup, const struct dispatch *dispatch)
 {
-    const struct shape *shape = workgroup->shape;
+    const struct kernel *kernel = &dispatch->kernel->kernel;
+    return (struct start){
+        .workgroup = workgroup,
+        .shape = workgroup->shape,
+        .sgprs = dispatch->sgprs,
+        .info_sgpr = kernel->has_ids_in_ttmps ? IN_TTMPS : kernel->workgroup_info,
+        .id_sgprs = {kernel->workgroup_id[0], kernel->workgroup_id[1], kernel->workgroup_id[2]},
+        .waves = workgroup->shape->waves,
+        .exec = UINT64_MAX >> (64 - kernel->wave_size),
+    };
+}
+
+INLINE void start_wave(struct wave *restrict wave, const struct start *start, uint32_t index)
+{
+    const struct workgroup *workgroup = start->workgroup;
     memcpy(wave, workgroup->first_fields, sizeof workgroup->first_fields);
-    uint32_t *scalars = memcpy(wave->scalars, dispatch->sgprs, 4 * USUAL_SGPRS);
-    scalars[info_sgpr] =
-        (uint32_t)(index == 0) << INFO_FIRST_SHIFT | index << INFO_WAVE_SHIFT | shape->waves;
+    uint32_t *scalars = memcpy(wave->scalars, start->sgprs, 4 * USUAL_SGPRS);
+    scalars[start->info_sgpr] =
+        (uint32_t)(index == 0) << INFO_FIRST_SHIFT | index << INFO_WAVE_SHIFT | start->waves;
     /* Before gfx12, for s_get_waveid_in_workgroup and XCC_ID. */
     scalars[TTMP8] = index << WAVE_NUMBER_SHIFT | workgroup->xcc;
-    if (info_sgpr == IN_TTMPS) {
-        memcpy(scalars + USUAL_SGPRS, dispatch->sgprs + USUAL_SGPRS, 4 * (NO_SGPR - USUAL_SGPRS));
+    if (start->info_sgpr == IN_TTMPS) {
+        memcpy(scalars + USUAL_SGPRS, start->sgprs + USUAL_SGPRS, 4 * (NO_SGPR - USUAL_SGPRS));
         scalars[TTMP6] = workgroup->place_in_cluster;
         scalars[TTMP7] = workgroup->cluster_id[2] << 16 | (uint16_t)workgroup->cluster_id[1];
         scalars[TTMP9] = workgroup->cluster_id[0];
     }
     for (int axis = 0; axis < 3; axis++)
-        scalars[dispatch->kernel->kernel.workgroup_id[axis]] = workgroup->id[axis];
-    uint64_t exec =
-        index + 1 == shape->waves ? shape->last_exec : UINT64_MAX >> (64 - shape->wave_size);
+        scalars[start->id_sgprs[axis]] = workgroup->id[axis];
+    uint64_t exec = index + 1 == start->waves ? start->shape->last_exec : start->exec;
     memcpy(&scalars[EXEC], &exec, sizeof exec);
     memcpy(&scalars[ROUNDING], workgroup->mode, sizeof workgroup->mode);
     if (((const struct wave *)workgroup->first_fields)->version)
         for (int n = 0; n < 3; n++)
-            scalars[RAMPS + RAMP_REGISTERS * n] = shape->bases[index][n];
+            scalars[RAMPS + RAMP_REGISTERS * n] = start->shape->bases[index][n];
     else
-        shape_write_ids(shape, index, wave->vectors);
+        shape_write_ids(start->shape, index, wave->vectors);
 }
 
 /* Take note of why a wave has paused, and say whether the workgroup should now yield. */
@@ -194,8 +216,7 @@ INLINE uint32_t wave_in_turn(const struct workgroup *workgroup, uint32_t turn)
 static bool start_waves(struct worker *worker, struct workgroup *workgroup)
 {
     const struct shape *shape = workgroup->shape;
-    const struct kernel *kernel = &worker->dispatch->kernel->kernel;
-    uint32_t info_sgpr = kernel->has_ids_in_ttmps ? IN_TTMPS : kernel->workgroup_info;
+    const struct start start = start_of(workgroup, worker->dispatch);
     uint64_t scratch = (uint64_t)worker->dispatch->scratch_size * shape->wave_size;
     struct wave *wave = NULL;
     bool has_yielded = false;
@@ -203,7 +224,7 @@ static bool start_waves(struct worker *worker, struct workgroup *workgroup)
         uint32_t i = wave_in_turn(workgroup, n);
         workgroup->waves[i] = wave = wave ? wave : take_wave(worker, scratch);
         wave->last_addresses = worker->last_addresses[i];
-        start_wave(wave, workgroup, worker->dispatch, i, info_sgpr);
+        start_wave(wave, &start, i);
         OBSERVE(wave_started, wave, i);
         OBSERVE(unit_entered, wave, EXIT_NEXT);
         enum exit exit = wave_run(worker, wave);
@@ -236,10 +257,11 @@ static uint64_t least_lead(const struct workgroup *workgroup)
     return least;
 }
 
-INLINE bool resume_wave(struct worker *worker, struct workgroup *workgroup, struct wave **slot)
+/* Pauses or ends a wave, and says whether the workgroup should now yield. */
+INLINE bool end_turn(struct worker *worker, struct workgroup *workgroup, struct wave **slot,
+                     enum exit exit)
 {
     struct wave *wave = *slot;
-    enum exit exit = wave_run(worker, wave);
     if (exit != EXIT_END)
         return pause_wave(worker, wave, exit);
     OBSERVE(wave_ended, wave);
@@ -247,6 +269,11 @@ INLINE bool resume_wave(struct worker *worker, struct workgroup *workgroup, stru
     *slot = NULL;
     workgroup->live--;
     return false;
+}
+
+INLINE bool resume_wave(struct worker *worker, struct workgroup *workgroup, struct wave **slot)
+{
+    return end_turn(worker, workgroup, slot, wave_run(worker, *slot));
 }
 
 static bool may_go_on(struct worker *worker, struct wave *wave)
@@ -275,12 +302,56 @@ static bool resume_waves(struct worker *worker, struct workgroup *workgroup)
     return has_yielded;
 }
 
+/* Whether nothing needs to know of each barrier, and all waves are there, in one compiled version.
+ */
+static bool are_in_step(const struct workgroup *workgroup)
+{
+    if (observer.barrier_reached || scheduler.order_waves || workgroup->live != workgroup->started)
+        return false;
+    const struct version *version = workgroup->waves[0]->version;
+    for (uint32_t i = 1; i < workgroup->started; i++)
+        if (workgroup->waves[i]->version != version)
+            return false;
+    return version;
+}
+
+/* The waves pass the turn round, barrier after barrier, until one has to leave the compiled code.
+ * Gives that wave's turn, and in `exit` why it pauses or that it has ended. */
+static uint32_t run_in_step(struct worker *worker, struct workgroup *workgroup, enum exit *exit)
+{
+    struct wave **waves = workgroup->waves, *wave = waves[wave_in_turn(workgroup, 0)];
+    uint32_t count = workgroup->started, turn = 0, spent = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        waves[i]->follower = waves[i + 1 == count ? 0 : i + 1];
+        spent += waves[i]->budget;
+    }
+    worker->wave = wave;
+    *exit = wave->version->run(wave, wave->resumed_at = wave->block);
+    wave = worker->wave;
+    for (uint32_t i = 0; i < count; i++) {
+        waves[i]->follower = NULL;
+        spent -= waves[i]->budget;
+        turn = waves[i] == wave ? (i ?: count) - 1 : turn;
+    }
+    credit_work(worker, wave, spent);
+    workgroup->after_barrier = wave->resumed_at;
+    *exit = wave_finish_turn(worker, wave, *exit);
+    return turn;
+}
+
 static bool pass_barrier(struct worker *worker, struct workgroup *workgroup)
 {
     bool has_yielded = false;
+    uint32_t n = 0;
     OBSERVE(barrier_reached, workgroup);
     SCHEDULE(order_waves, workgroup);
-    for (uint32_t n = 0, count = workgroup->started; n < count; n++) {
+    if (are_in_step(workgroup)) {
+        enum exit exit;
+        n = run_in_step(worker, workgroup, &exit);
+        has_yielded =
+            end_turn(worker, workgroup, &workgroup->waves[wave_in_turn(workgroup, n++)], exit);
+    }
+    for (uint32_t count = workgroup->started; n < count; n++) {
         struct wave **slot = &workgroup->waves[wave_in_turn(workgroup, n)];
         if (*slot) {
             workgroup->after_barrier = (*slot)->block;

@@ -13,7 +13,7 @@ from pumice.translate.cpu.frame import WAVE, Frame, Loop, Slice
 from pumice.translate.cpu.matrix import multiplier, result_count
 from pumice.translate.cpu.memory.accesses import Accesses
 from pumice.translate.cpu.memory.loads import Loads
-from pumice.translate.cpu.memory.pages import are_mapped
+from pumice.translate.cpu.memory.pages import PageChecks
 from pumice.translate.cpu.memory.stores import Stores
 from pumice.translate.cpu.permutes import permute
 from pumice.translate.cpu.schedule import (
@@ -53,6 +53,7 @@ class BlockWriter:
         self._frame.reset()
         nodes = self._evaluation.nodes()
         self._uses = Counter(arg for node in nodes for arg in node.args)
+        self._pages = PageChecks(self._frame, self.scalar, nodes)
         for phase in schedule(nodes):
             for node in phase.before:
                 self._outside_loop(node)
@@ -81,7 +82,7 @@ class BlockWriter:
 
     def _outside_loop(self, node: Node) -> None:
         ir, frame, op = self._ir, self._frame, node.op
-        if op in (Op.CONST, Op.WRITE_SCALAR):
+        if op in (Op.CONST, Op.WRITE_SCALAR, Op.MAPPED):
             return
         if op is Op.LOAD:
             self._loads.perform(node)
@@ -102,8 +103,10 @@ class BlockWriter:
             dwords = frame.array_of([ir.cast("zext", self.scalar(arg), "i64") for arg in node.args])
             self._scalars[node] = ir.call(f"pumice_{node.detail}", "i32", WAVE, dwords)
         elif op is Op.COUNT:
-            counter = ir.at(frame.field("counters"), 8 * node.detail)
-            ir.store(ir.op("add", ir.load("i64", counter), self.scalar(node.args[0])), counter)
+            self._count(ir.at(frame.field("counters"), 8 * node.detail), node.args[0])
+        elif op is Op.TALLY:
+            tallies = ir.load("ptr", frame.field("tallies"), align=8)
+            self._count(ir.at(tallies, node.detail), node.args[0])
         elif op is Op.PERMUTE and (node.detail or frame.has_masks):
             self._permute(node)
         elif op in (Op.PERMUTE, Op.PUSH):
@@ -121,6 +124,10 @@ class BlockWriter:
             self._arrays[node] = ir.at(self._arrays[node.args[0]], offset)
         else:
             self._scalars[node] = self._uniform(node)
+
+    def _count(self, counter: Typed, amount: Node) -> None:
+        ir = self._ir
+        ir.store(ir.op("add", ir.load("i64", counter), self.scalar(amount)), counter)
 
     def _write_scalars(self, writes: list[Node]) -> None:
         """A pair is stored as one, or the host would stall when it is loaded as one."""
@@ -161,9 +168,6 @@ class BlockWriter:
                 return ir.call("pumice_clock", "i64")
             case Op.SCRATCH_SIZE:
                 return ir.load("i32", self._frame.field("scratch_size"), align=4)
-            case Op.MAPPED:
-                first, extent = map(self.scalar, node.args)
-                return are_mapped(self._frame, first, extent, node.detail)
             case Op.PART:
                 return self._loads.uniform_part(node)
             case Op.READ_LANE:
@@ -173,6 +177,12 @@ class BlockWriter:
 
     def _lower(self, node: Node, args: list[Typed]) -> Typed:
         ir = self._ir
+        if node.op is Op.PIECE:
+            width = args[0].lanes
+            dwords = ir.view(args[0], "i32", 2 * width)
+            return ir.shuffle(dwords, None, range(node.detail * width, (node.detail + 1) * width))
+        if node.op is Op.JOIN:
+            return ir.view(ir.concatenate(args), "i64", args[0].lanes)
         if node.op is not Op.LDEXP:
             return ir.lower(node, args)
         if not (self._frame.has_masks and node.varying):
@@ -184,8 +194,12 @@ class BlockWriter:
         )
 
     def _guard(self, condition: Node, guard_site: int | None) -> None:
-        if condition not in self._guarded:
-            self._guarded.add(condition)
+        if condition in self._guarded:
+            return
+        self._guarded.add(condition)
+        if condition.op is Op.MAPPED:
+            self._pages.guard(condition, self._on_failure(guard_site))
+        else:
             self._go_on_if(self.scalar(condition), guard_site)
 
     def _go_on_if(self, condition: Typed, guard_site: int | None = None) -> None:
@@ -296,7 +310,8 @@ class BlockWriter:
             if number is read.args[0] or None in (number.constant, read.args[0].constant):
                 self._vector(read, lanes)
         # LLVM would turn a merge into a masked store, which is slow and stalls the next load.
-        how = "volatile" if content.op is Op.SELECT else ""
+        merged = content.args[0] if content.op is Op.PIECE else content
+        how = "volatile" if merged.op is Op.SELECT else ""
         register = self._register(number, abi.VECTORS_OFFSET, 4 * self._frame.wave_size)
         lanes.store(value, register, how)
 

@@ -1,6 +1,6 @@
 """The second tier: a unit as one function, `Exit run(wave, block)`, with a table of its facts.
 
-All state lives in the wave record between blocks. So the function can return at any edge and be
+All state lives in the wave record between traces. So the function can return at any edge and be
 called again for the next block, and the C side moves a wave between the tiers by the table alone.
 """
 
@@ -8,15 +8,14 @@ from functools import partial
 
 from pumice.native import abi
 from pumice.semantics.ssa import GWS_EXITS, Exit
-from pumice.translate.cpu.analysis.specialize import Body, Plan
+from pumice.translate.cpu.analysis.plan import Body, Plan
 from pumice.translate.cpu.block import BlockWriter
-from pumice.translate.cpu.frame import Frame
-from pumice.translate.cpu.tallies import start_tally
+from pumice.translate.cpu.frame import WAVE, Frame
 from pumice.translate.flow import Block
 from pumice.translate.llvm import Typed, integer
 from pumice.translate.requests import Host
 
-_BLOCK = Typed("i32", "%block")
+_FIRST_WAVE, _FIRST_BLOCK = Typed("ptr", "%first_wave"), Typed("i32", "%first_block")
 _PAUSES = {Exit.BARRIER, Exit.SLEEP, Exit.INTERRUPT, *GWS_EXITS}
 _PAUSES |= {Exit.NAMED_BARRIER, Exit.CLUSTER_BARRIER}
 
@@ -28,15 +27,16 @@ class CompiledUnit:
         self._frame = Frame(unit.machine.wave_size, host)
         self._ir = ir = self._frame.ir
         self._entries = {unit.entry, *unit.return_points}
+        self._turns: list[tuple[str, Typed, Typed]] = []  # from where, to which wave and block
         self._deoptimizations: dict[tuple[int, int], str] = {}
 
-        edges = [(index, to) for index, body in plan.bodies.items() for to in body.successors]
+        edges = [(body.last.index, to) for body in plan.bodies.values() for to in body.successors]
         looping = {index for end, start in edges for index in range(start, end + 1)}
         for index in sorted(plan.facts):
             self._frame.is_in_loop = index in looping
             ir.begin(f"block{index}")
             if index in plan.bodies:
-                self._write(unit.blocks[index], plan.bodies[index])
+                self._write(index, plan.bodies[index])
             else:
                 ir.do(f"br label %{self._deoptimize(index, None)}")
         for (index, guard_site), label in self._deoptimizations.items():
@@ -44,10 +44,17 @@ class CompiledUnit:
             ir.store(integer(guard_site), self._frame.field("guard_site"), align=4)
             self._leave(Exit.DEOPTIMIZE, index)
         cases = " ".join(f"i32 {index}, label %block{index}" for index in sorted(self._entries))
-        ir.lines.insert(0, f"switch {_BLOCK}, label %block{unit.entry} [{cases}]")
+        waves = "".join(f", [{wave.name}, %{label}]" for label, wave, _ in self._turns)
+        blocks = "".join(f", [{block.name}, %{label}]" for label, _, block in self._turns)
+        ir.lines[:0] = [
+            "br label %turn\nturn:",
+            f"{WAVE.name} = phi ptr [{_FIRST_WAVE.name}, %entry]{waves}",
+            f"%block = phi i32 [{_FIRST_BLOCK.name}, %entry]{blocks}",
+            f"switch i32 %block, label %block{unit.entry} [{cases}]",
+        ]
 
     def module(self) -> str:
-        return self._frame.module(_BLOCK)
+        return self._frame.module(_FIRST_WAVE, _FIRST_BLOCK)
 
     def tables(self) -> bytes:
         """An `abi.VersionHeader`, an `abi.BlockEntry` for each block, and then the `abi.Fact`s."""
@@ -73,7 +80,11 @@ class CompiledUnit:
             strides = tuple(stride or 0 for stride in ramp.strides)
             kind = abi.FACT_STORED_RAMP if ramp.stored else kind
             rows.append(abi.Fact(kind, number, unknown, strides))
-        return rows
+            if with_constants and ramp.constant is not None:
+                base = abi.ramp_registers(number)[0]
+                rows.append(abi.Fact(abi.FACT_CONSTANT, base, 0, (ramp.constant,)))
+        width = self._frame.slice_width
+        return rows + [abi.Fact(abi.FACT_PAIR, n, 0, (width,)) for n in sorted(facts.pairs)]
 
     def _deoptimize(self, index: int, guard_site: int | None) -> str:
         key = index, abi.NO_GUARD if guard_site is None else guard_site
@@ -85,15 +96,10 @@ class CompiledUnit:
         self._ir.store(integer(index), self._frame.field("block"), align=4)
         self._ir.do(f"ret {integer(exit)}")
 
-    def _write(self, block: Block, body: Body) -> None:
-        ir, condition = self._ir, body.evaluation.condition
-        writer = BlockWriter(self._frame, body.evaluation, partial(self._deoptimize, block.index))
-        tallies = self._unit.source.tallies
-        finish_tally = start_tally(self._frame, block, tallies) if tallies else None
+    def _write(self, head: int, body: Body) -> None:
+        ir, block, condition = self._ir, body.last, body.evaluation.condition
+        writer = BlockWriter(self._frame, body.evaluation, partial(self._deoptimize, head))
         writer.write()
-        if finish_tally:
-            is_branch = block.exit is Exit.BRANCH
-            finish_tally(writer.scalar(condition) if is_branch and condition else None)
         if not body.successors:
             if block.exit in (Exit.JUMP, Exit.CALL):
                 self._edge_code(body, None)
@@ -111,6 +117,24 @@ class CompiledUnit:
                 ir.begin(label)
                 self._edge(block, body, successor)
 
+    def _pass_turn(self, successor: int) -> None:
+        """At a barrier, go on with the wave's follower if it has one, and budget left."""
+        ir, field = self._ir, self._frame.field
+        follower = ir.load("ptr", field("follower"), align=8)
+        left = ir.op("sub", ir.load("i32", field("budget"), align=4), abi.BARRIER_COST)
+        has_follower = ir.op("icmp ne", follower, Typed("ptr", "null"))
+        onward, alone = ir.fresh("follow"), ir.fresh("pause")
+        ir.branch(ir.op("and", has_follower, ir.op("icmp sgt", left, 0)), onward, alone)
+        ir.begin(onward)
+        ir.store(left, field("budget"), align=4)
+        ir.store(integer(successor), field("block"), align=4)
+        block = ir.load("i32", ir.at(follower, abi.Wave.block.offset), align=4)
+        ir.store(block, ir.at(follower, abi.Wave.resumed_at.offset), align=4)
+        ir.store(follower, ir.load("ptr", field("running"), align=8), "volatile", 8)
+        self._turns.append((ir.label, follower, block))
+        ir.do("br label %turn")
+        ir.begin(alone)
+
     def _edge_code(self, body: Body, successor: int | None) -> None:
         BlockWriter(self._frame, self._plan.edge(body, successor), str).write()
 
@@ -119,6 +143,8 @@ class CompiledUnit:
         self._edge_code(body, successor)
         if block.exit in _PAUSES:
             self._entries.add(successor)
+            if block.exit is Exit.BARRIER:
+                self._pass_turn(successor)
             self._leave(block.exit, successor)
         elif self._unit.blocks[successor].awaits_others:
             self._entries.add(successor)

@@ -21,14 +21,17 @@ class Frame:
         self.lane_bits = wave_size.bit_length() - 1
         self.vector_bits = host.vector_bits
         self.slice_width = max(8, host.vector_bits // 32)
+        self.slice_bits = self.slice_width.bit_length() - 1
         self.has_masks = host.vector_bits == 512
+        # Intel's from Sapphire Rapids on. Microcode makes older ones slow, and AMD's.
+        self.has_quick_gathers = "+avx512fp16" in host.features.split(",")
         self.is_in_loop = False  # the block being written
-        self.prefetchers = count()
+        self.prefetchers, self.page_checks = count(), count()
         self._used = self._size = 0
 
-    def module(self, second_parameter: Typed) -> str:
+    def module(self, wave: Typed, second_parameter: Typed) -> str:
         return self.ir.module(
-            f"define i32 @run({WAVE}, {second_parameter}) {ATTRIBUTES}",
+            f"define i32 @run({wave}, {second_parameter}) {ATTRIBUTES}",
             [f"{_TEMPORARIES.name} = alloca [{self._size} x i8], align 64"],
         )
 
@@ -71,7 +74,7 @@ class Frame:
         following = ir.op("add nuw nsw", loop.start, step)
         ir.branch(ir.op("icmp ne", following, self.wave_size), head, after)
         ir.lines[position:position] = [
-            f"{phi.name} = phi {phi.type} [0, %{before}], [{value.name}, %{head}]"
+            f"{phi.name} = phi {phi.type} [0, %{before}], [{value.name}, %{ir.label}]"
             for phi, value in [(loop.start, following), *loop.accumulators]
         ]
         ir.begin(after)

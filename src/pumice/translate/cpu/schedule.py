@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 
-from pumice.semantics.ssa import ACCESSES, BITS, Node, Op
+from pumice.semantics.ssa import ACCESSES, BITS, Node, Op, Space
 from pumice.translate.cpu.frame import REGISTERS
 
 # Varying nodes that any loop can read afresh from memory or from scalars.
@@ -28,7 +28,7 @@ _BEFORE_WRITES = _WHOLE_WAVE | _FALLIBLE
 _LONGEST_UNROLLED = 400  # nodes; compiling takes time in proportion
 _SHORT = 16  # nodes, beside which counting the iterations matters
 _IN_FLIGHT = 6  # independent operations that keep a core busy
-_AFTER_WRITES = frozenset({Op.STORE, Op.ROUTINE, Op.WRITE_SCALAR, Op.COUNT, Op.REPORT})
+_AFTER_WRITES = frozenset({Op.STORE, Op.ROUTINE, Op.WRITE_SCALAR, Op.COUNT, Op.TALLY, Op.REPORT})
 
 
 @dataclass
@@ -64,9 +64,12 @@ def _lane_arguments(node: Node) -> Sequence[Node]:
 def _levels(nodes: Sequence[Node], atomics_from: int) -> tuple[dict[Node, int], int]:
     """The phase in which each node is ready, and the last that has a loop."""
     level: dict[Node, int] = {}
-    last = 0
+    last = guarded = 0
     for node in nodes:
         ready = max((level[arg] for arg in node.args), default=0)
+        if node.op in (Op.REQUIRE, Op.LOAD, Op.TAINT):  # a failed guard means that it must not run
+            ready = max(ready, guarded)
+            guarded = ready if node.op is Op.REQUIRE else guarded
         if node.op is Op.BALLOT:
             ready += 1
         elif node.op in _WHOLE_WAVE or node.op is Op.ATOMIC:
@@ -113,13 +116,24 @@ def _is_array(node: Node) -> bool:
     return node.varying and node.op in ARRAYS
 
 
+def _may_change(node: Node) -> bool:
+    if node.op is not Op.PART or not node.varying or node.args[0].op is not Op.LOAD:
+        return False
+    return node.args[0].detail.space in (Space.GLOBAL, Space.FLAT)
+
+
 def _place_lanewise(phases: list[Phase]) -> None:
-    """Compute each node in the first loop that needs it, and keep it if a later one does."""
+    """Compute each node in the first loop that needs it, and keep it if a later one does.
+
+    What another thread may write is read in one loop too, all parts of a load together.
+    """
     placed: dict[Node, Phase] = {}
     for phase in phases:
         pending = [*phase.arrays, *(arg for each in phase.outputs for arg in _lane_arguments(each))]
         while pending:
             node = pending.pop()
+            if _may_change(node) and (first := placed.setdefault(node.args[0], phase)) is not phase:
+                first.arrays.append(node)
             if not node.varying or node.op in SOURCES:
                 continue
             if node not in placed:

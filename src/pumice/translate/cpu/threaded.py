@@ -12,7 +12,7 @@ from pumice.semantics.graph import Graph
 from pumice.semantics.ssa import ACCESSES, Exit, Op
 from pumice.translate.checks import unit_of
 from pumice.translate.cpu.block import INSTRUCTION, BlockWriter
-from pumice.translate.cpu.frame import Frame
+from pumice.translate.cpu.frame import WAVE, Frame
 from pumice.translate.evaluation import Evaluation
 from pumice.translate.llvm import integer
 from pumice.translate.requests import Host, Machine, Source
@@ -97,4 +97,4 @@ def handler_ir(handler: Handler, host: Host) -> str:
     if Op.REQUIRE in meaning.ops or handler.machine.hook:
         ir.begin("unsupported")
         ir.do(f"ret {integer(Exit.UNSUPPORTED)}")
-    return frame.module(INSTRUCTION)
+    return frame.module(WAVE, INSTRUCTION)

@@ -6,7 +6,7 @@ import sys
 import traceback
 
 from pumice.translate.checks import unit_of
-from pumice.translate.cpu.analysis.specialize import Plan
+from pumice.translate.cpu.analysis.plan import Plan
 from pumice.translate.cpu.compiled import CompiledUnit
 from pumice.translate.cpu.machine_code import assemble, describe_host
 from pumice.translate.cpu.threaded import Handler, handler_ir

@@ -112,28 +112,45 @@ INLINE void update_lanes(struct wave *wave, struct access access, enum atomic at
     }
 }
 
-/* Histograms and radix sorts spend their time here. */
-static void count_in_lds(struct wave *wave, uint64_t mask, uint32_t *restrict values,
-                         const uint32_t *offsets)
+INLINE void count_lane(char *lds, uint32_t *values, const uint32_t *offsets, size_t lane)
 {
-    char *lds = wave->lds;
-    uint32_t size = wave->lds_size;
-    FOR_EACH_LANE (lane, mask) {
-        uint32_t offset = offsets[lane], amount = values[lane];
-        if (__builtin_expect(offset % 4 || offset >= size, false))
-            values[lane] = update(wave, SPACE_LDS, ATOMIC_ADD, NULL, 4, offset, amount, 0, lane);
-        else
-            *(uint32_t *)(lds + offset) = (values[lane] = *(uint32_t *)(lds + offset)) + amount;
+    uint32_t *counter = (uint32_t *)(lds + offsets[lane]), old = *counter;
+    *counter = old + values[lane];
+    values[lane] = old;
+}
+
+/* Histograms and radix sorts spend their time here. False if a lane's address is not a plain one.
+ */
+INLINE bool count_in_lds(struct wave *wave, size_t lanes, uint64_t mask, uint32_t *restrict values,
+                         const uint32_t *restrict offsets)
+{
+    group most = 0, bits = 0;
+    for (size_t lane = 0; lane < lanes; lane += 8) {
+        most = __builtin_elementwise_max(most, *(group *)&offsets[lane]);
+        bits |= *(group *)&offsets[lane];
     }
+    char *lds = wave->lds;
+    if (__builtin_reduce_or(bits) % 4 || !in_lds(wave, __builtin_reduce_max(most), 4))
+        return false;
+    if (mask == UINT64_MAX >> (64 - lanes)) {
+#pragma unroll 8
+        for (size_t lane = 0; lane < lanes; lane++)
+            count_lane(lds, values, offsets, lane);
+    } else {
+        FOR_EACH_LANE (lane, mask)
+            count_lane(lds, values, offsets, lane);
+    }
+    return true;
 }
 
 void *atomic_update(struct wave *wave, struct access access, uint64_t mask, char *buffer,
                     uint64_t base, const uint32_t *low, const uint32_t *high,
                     composite_atomic *composite)
 {
-    if (access.space == SPACE_LDS && access.atomic == ATOMIC_ADD && access.size == 4)
-        count_in_lds(wave, mask, (uint32_t *)buffer, low);
-    else if (access.size == 8)
+    if (access.space == SPACE_LDS && access.atomic == ATOMIC_ADD && access.size == 4 &&
+        count_in_lds(wave, wave->size & -32, mask, (uint32_t *)buffer, low))
+        return buffer;
+    if (access.size == 8)
         update_lanes(wave, access, access.atomic, 8, mask, buffer, base, low, high, composite);
     else if (access.atomic == ATOMIC_ADD)
         update_lanes(wave, access, ATOMIC_ADD, 4, mask, buffer, base, low, high, composite);

@@ -43,6 +43,7 @@ static const struct {
     ROUTINE(watch_update),
     ROUTINE(watch_uniform),
     ROUTINE(watch_note),
+    ROUTINE(run_find),
     ROUTINE(permute),
     ROUTINE(push),
     ROUTINE(directed_fma),

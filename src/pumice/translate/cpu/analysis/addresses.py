@@ -19,15 +19,22 @@ class AddressGraph(RampGraph):
     def __init__(self, wave_size: int) -> None:
         super().__init__(wave_size)
         self._wholes: dict[Node, tuple[Node, Node]] = {}  # by low half: the ramp, its high half
+        self._normal: set[Node] = set()
         self._addends: dict[Node, tuple[Node, ...]] = {}  # of each carry out of a low half
 
     def make(self, op: Op, type: Type, *args: Node, detail: Any = None) -> Node:
         if op in ACCESSES:
             return self._access(op, detail, *args)
+        if op is Op.FCMP and self._is_needless_flush(detail, *args):
+            return self.const(type, 0)
         if op is Op.PAIR and self._are_halves(*args):
             return self._wholes[args[0]][0]
         if op is Op.PAIR and _is_loaded_whole(*args):
             return self.intern(Op.PART, type, args[0].args, args[0].detail)
+        if op is Op.PAIR and args[0].op is Op.SELECT and are_one_value(*args):
+            (condition, *lows), (_, *highs) = (half.args for half in args)
+            sides = (self.make(op, type, *halves) for halves in zip(lows, highs, strict=True))
+            return self.make(Op.SELECT, type, condition, *sides)
         if op in (Op.LOW, Op.HIGH) and args[0].op is Op.PART:
             return self.make(Op.PART, type, *args[0].args, detail=args[0].detail + (op is Op.HIGH))
         is_lanewise = op in (Op.LOW, Op.HIGH) and not is_affine(args[0])
@@ -42,6 +49,14 @@ class AddressGraph(RampGraph):
         elif op is Op.CARRY and _starts_chain(*args):
             self._addends[node] = args[:2]
         return node
+
+    def never_denormal(self, node: Node) -> Node:
+        self._normal.add(node)
+        return node
+
+    def _is_needless_flush(self, predicate: str, value: Node, bound: Node) -> bool:
+        is_flush = predicate == "olt" and value.op is Op.FABS and bound.constant == 1 << 23
+        return is_flush and value.args[0] in self._normal
 
     def _are_halves(self, low: Node, high: Node) -> bool:
         return low in self._wholes and self._wholes[low][1] is high
@@ -70,10 +85,13 @@ class AddressGraph(RampGraph):
             low = high = self.const(Type.I32, 0)
             access = access._replace(affine=True)
             widens = op is Op.LOAD and base.varying and mask.constant != ONES[mask.type]
-            mapped = self._mapped(base, access, must_be_allocated=widens)
-            if not access.watch and mapped is not None and (checked := self.assume(base, mapped)):
+            if not access.watch and (
+                checked := self._mapped(self._unit_stride(base, access), access, widens)
+            ):
                 access, base = access._replace(space=Space.GLOBAL, in_place=True), checked
                 mask = self.const(mask.type, -1) if widens else mask
+        if op is Op.STORE and access.space is not Space.PRIVATE:
+            data = self._in_wide_parts(data)
         return super().make(op, Type.VOID, mask, base, low, high, *data, detail=access)
 
     def _whole_dwords(self, offset: Node, size: int) -> Node | None:
@@ -83,22 +101,41 @@ class AddressGraph(RampGraph):
         start, limit = Value(self, offset), Value(self, self.make(Op.SCRATCH_SIZE, Type.I32))
         return self.assume(offset, (start & 3).eq(0) & (start.to(U64) + size <= limit.to(U64)))
 
-    def _mapped(self, address: Node, access: Access, must_be_allocated: bool) -> Value | None:
-        """Whether the GPU may touch all from the lowest lane's address to the highest's.
+    def _in_wide_parts(self, dwords: list[Node]) -> list[Node]:
+        """A store's data as 64-bit values, if that is how all of it comes."""
+        halves = list(zip(dwords[::2], dwords[1::2], strict=False))
+        if len(dwords) % 2 or not all(are_one_value(*each) for each in halves):
+            return dwords
+        return [self.make(Op.PAIR, Type.I64, *each) for each in halves]
+
+    def _unit_stride(self, address: Node, access: Access) -> Node:
+        """A stride that is an argument, as BLAS's increments are, is mostly one element."""
+        base, *strides = self.parts(address)
+        if any(stride.op is Op.CONST for stride in strides):
+            return address
+        dense = [self.const(Type.I64, access.size << bit) for bit in range(len(strides))]
+        apart = reduce(
+            or_, (Value(self, a) ^ Value(self, b) for a, b in zip(strides, dense, strict=True))
+        )
+        return self.assume(self.ramp(base, dense), apart.eq(0)) or address
+
+    def _mapped(self, address: Node, access: Access, must_be_allocated: bool) -> Node | None:
+        """The address, under a guard that the GPU may touch all from lowest lane to highest.
 
         Inactive lanes can be read too within allocations, which the process cannot have unmapped.
         """
 
-        def mapped(first: Value, extent: Value | int) -> Value:
-            return first.apply(
+        def mapped(address: Node, first: Value, extent: Value | int) -> Node | None:
+            check = first.apply(
                 Op.MAPPED, first.like(extent), to=Type.BOOL, detail=must_be_allocated
             )
+            return self.assume(address, check)
 
         base, *strides = self.parts(address)
         start, least, most = Value(self, base), 0, access.size - 1
-        if access.scalar:  # loads from one base share the check of their start
-            origin = Value(self, _origin(base, abi.PAGE - access.size))
-            return mapped(origin, 0) & mapped(start + most, 0)
+        if access.scalar:
+            origin, offset = _origin(base)
+            return mapped(address, Value(self, origin), offset + most)
         far = []
         for stride in strides:
             known = constant_strides([stride])
@@ -107,11 +144,20 @@ class AddressGraph(RampGraph):
             else:
                 far.append(Value(self, stride))
         if not far:
-            return mapped(start + least, most - least)
+            return mapped(address, start + least, most - least)
         if len(far) > _MOST_FAR_BITS:
             return None
-        are_forward = (reduce(or_, far) >> 32).eq(0)
-        return mapped(start + least, reduce(add, far) + (most - least)) & are_forward
+        forward = self.assume(address, (reduce(or_, far) >> 32).eq(0))
+        return forward and mapped(forward, start + least, reduce(add, far) + (most - least))
+
+
+def are_one_value(low: Node, high: Node) -> bool:
+    """Whether these come from 64-bit lanes, which are cheaper to keep than to take apart."""
+    if (low.op, high.op) == (Op.SELECT, Op.SELECT) and low.args[0] is high.args[0]:
+        return any(map(are_one_value, low.args[1:], high.args[1:]))
+    if (low.op, high.op) == (Op.LOW, Op.HIGH) and low.args == high.args:
+        return low.varying and low.args[0].op in (Op.BITCAST, Op.JOIN, Op.SELECT)
+    return _is_loaded_whole(low, high)
 
 
 def _is_loaded_whole(low: Node, high: Node) -> bool:
@@ -131,11 +177,12 @@ def _starts_chain(a: Node, b: Node, carry: Node) -> bool:
     return has_ramp and a.type is Type.I32 and carry.constant == 0
 
 
-def _origin(address: Node, reach: int) -> Node:
-    """What the address is before it is aligned to a dword and moved up by at most `reach`."""
+def _origin(address: Node) -> tuple[Node, int]:
+    """What the address is before it is aligned to a dword and moved up a little, and how far."""
     constant = address.args[1].constant if address.op in (Op.ADD, Op.AND) else None
     if address.op is Op.AND and constant == ONES[address.type] - 3:
-        return _origin(address.args[0], reach)
-    if address.op is Op.ADD and constant is not None and constant <= reach:
-        return _origin(address.args[0], reach - constant)
-    return address
+        return _origin(address.args[0])
+    if address.op is Op.ADD and constant is not None and constant < abi.PAGE:
+        origin, offset = _origin(address.args[0])
+        return origin, offset + constant
+    return address, 0

@@ -1,4 +1,4 @@
-"""What compiled code knows about a wave between two blocks."""
+"""What compiled code knows about a wave between two traces."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -15,22 +15,32 @@ class Ramp(NamedTuple):
 
     strides: tuple[int | None, ...]
     stored: bool = False
+    constant: int | None = None  # if that is what all lanes hold
 
     def join(self, other: "Ramp") -> "Ramp":
         pairs = zip(self.strides, other.strides, strict=True)
-        return Ramp(tuple(a if a == b else None for a, b in pairs), self.stored or other.stored)
+        return Ramp(
+            tuple(a if a == b else None for a, b in pairs),
+            self.stored or other.stored,
+            self.constant if self.constant == other.constant else None,
+        )
 
 
 @dataclass
 class Facts:
     constants: dict[int, int] = field(default_factory=dict)  # scalar registers
     ramps: dict[int, Ramp] = field(default_factory=dict)
+    pairs: frozenset[int] = frozenset()  # the first register of each; see `pairs.py`
+
+    def copy(self) -> "Facts":
+        return Facts(dict(self.constants), dict(self.ramps), self.pairs)
 
     def join(self, other: "Facts") -> "Facts":
-        """What holds whichever of the two ways the wave came."""
+        """What holds whichever of the two ways the wave came. An edge can make any pair."""
         return Facts(
             {n: value for n, value in self.constants.items() if other.constants.get(n) == value},
             {n: ramp.join(other.ramps[n]) for n, ramp in self.ramps.items() if n in other.ramps},
+            self.pairs | other.pairs,
         )
 
     def restrict(self, live: Live) -> "Facts":
@@ -39,4 +49,6 @@ class Facts:
             active, inactive = live.active >> n & 1, live.inactive >> n & 1
             if active or (inactive and not ramp.stored):
                 ramps[n] = ramp if inactive else ramp._replace(stored=False)
-        return Facts({n: v for n, v in self.constants.items() if live.scalars >> n & 1}, ramps)
+        constants = {n: value for n, value in self.constants.items() if live.scalars >> n & 1}
+        pairs = (n for n in self.pairs if live.has_vector(n) or live.has_vector(n + 1))
+        return Facts(constants, ramps, frozenset(pairs))

@@ -1,24 +1,18 @@
-"""The second tier's view of a unit: each block as one graph, under the facts that reach it."""
+"""Evaluating a trace from the facts at its head, with guards, to the facts at its end."""
 
-from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import replace
 
 from pumice.isa.instruction import EXEC, VCC
 from pumice.native import abi
-from pumice.semantics.ssa import ONES, Exit, Lanes, Node, Op, Type
-from pumice.semantics.state import ROUNDING, split_mode
+from pumice.semantics.ssa import ONES, Lanes, Node, Op, Type
 from pumice.semantics.values import Value
-from pumice.translate.cpu.analysis.addresses import AddressGraph
+from pumice.translate.cpu.analysis.addresses import AddressGraph, are_one_value
 from pumice.translate.cpu.analysis.facts import Facts, Ramp
 from pumice.translate.cpu.analysis.ramps import is_affine
-from pumice.translate.dataflow import solve
 from pumice.translate.division import Divisions
 from pumice.translate.evaluation import Evaluation
-from pumice.translate.flow import Block, Unit
-from pumice.translate.liveness import EVERYTHING, Live, Liveness
-from pumice.translate.requests import Assumptions, Layout
-
-_FAILURES_PER_BLOCK = 4  # after that many a block has no guards, rather than learn one at a time
+from pumice.translate.liveness import Live
 
 
 class Specialized(Evaluation):
@@ -28,7 +22,7 @@ class Specialized(Evaluation):
 
     def __init__(self, wave_size: int, facts: Facts) -> None:
         super().__init__(AddressGraph(wave_size), wave_size)
-        self.facts = Facts(dict(facts.constants), dict(facts.ramps))
+        self.facts = facts.copy()
         self.trusts_hints = True
         self.rounds_to_nearest = False
         self._divisions = Divisions(self.graph)
@@ -39,15 +33,25 @@ class Specialized(Evaluation):
         return super().initial_scalar(number)
 
     def initial_vector(self, number: Node, lanes: Lanes) -> Node:
-        ramp = self.facts.ramps.get(number.detail) if number.op is Op.CONST else None
+        if number.op is not Op.CONST:
+            return super().initial_vector(number, lanes)
+        for half, op in enumerate((Op.LOW, Op.HIGH)):
+            if number.detail - half in self.facts.pairs:
+                return self.graph.make(op, Type.I32, self._read_pair(number.detail - half))
+        ramp = self.facts.ramps.get(number.detail)
         if ramp is None or (ramp.stored and lanes is Lanes.ALL):
             return super().initial_vector(number, lanes)
         homes = abi.ramp_registers(number.detail)
         base, *strides = (
             self.initial_scalar(self.number(home)) if known is None else self.number(known)
-            for home, known in zip(homes, (None, *ramp.strides), strict=False)
+            for home, known in zip(homes, (ramp.constant, *ramp.strides), strict=False)
         )
         return self.graph.ramp(base, strides)
+
+    def _read_pair(self, register: int) -> Node:
+        numbers = self.number(register), self.number(register + 1)
+        pieces = (self.graph.make(Op.READ_VECTOR, Type.I32, number) for number in numbers)
+        return self.graph.make(Op.JOIN, Type.I64, *pieces)
 
     def require(self, condition: Node, guard_site: int) -> None:
         self.graph.make(Op.REQUIRE, Type.VOID, condition, detail=guard_site)
@@ -70,145 +74,120 @@ class Specialized(Evaluation):
         return self._divisions.step(function, result, operands)
 
     def estimate(self, function: str, result: Node, argument: Node) -> Node:
+        if function in ("sqrt", "rsq") and result.op is Op.SELECT:
+            return self.graph.never_denormal(result.args[2])
         return self.named(function, result, argument)
 
-    def start(self, guards_exec: bool) -> None:
+    def start_block(self, guards_exec: bool) -> None:
+        self.condition = None
         if guards_exec and self.exec().op is not Op.CONST:
             self.require(Value(self.graph, self.exec()).eq(-1).node, abi.EXEC_GUARD)
-            for half in range(self.wave_size // 32):
-                self.facts.constants[EXEC + half] = ONES[Type.I32]
+            for half in range(EXEC, EXEC + self.wave_size // 32):
+                if self.number(half) in self.scalars:
+                    self.scalars[self.number(half)] = self.number(-1)
+                else:
+                    self.facts.constants[half] = ONES[Type.I32]
         self.graph.exec = self.exec()
         if self.graph.exec.constant == ONES[self.graph.exec.type]:
+            self.whole = dict(self.active)
             ramps = self.facts.ramps.items()
             self.facts.ramps = {n: ramp._replace(stored=False) for n, ramp in ramps}
 
-    def finish(self, live: Live, widens: bool, indirect: bool) -> Facts:
+    def end_block(self, live: Live, widens: bool) -> None:
+        """Forget the inactive lanes that are dead, and what holds only until more are active."""
+        for number, active in self.active.items():
+            if number.op is Op.CONST and not live.inactive >> number.detail & 1:
+                self.whole[number] = active
+        if widens:
+            self.active = dict(self.whole)
+            self.facts.ramps = {n: ramp for n, ramp in self.facts.ramps.items() if not ramp.stored}
+
+    def expect_branch(self, is_taken: bool) -> None:
+        assert self.condition
+        condition = Value(self.graph, self.condition)
+        self.require((condition if is_taken else ~condition).node, abi.NO_GUARD)
+
+    def finish_indirect(self) -> Facts:
+        """Commit everything, and give the constants that cannot have been written."""
+        self.commit_all()
+        written = {number.constant for number in self.scalars}
+        kept, safe = self.facts.constants.items(), VCC if None in written else 0
+        return Facts({n: v for n, v in kept if safe <= n < abi.PROBES and n not in written})
+
+    def finish(self, live: Live, possible_pairs: Collection[int]) -> Facts:
         """Commit what is live, ramps as their base and strides, and give the facts that follow."""
-        after = Facts(dict(self.facts.constants), dict(self.facts.ramps))
-        if indirect:
-            self.commit_all()
-            written = {number.constant for number in self.scalars}
-            kept = after.constants.items()
-            safe = VCC if None in written else 0
-            return Facts({n: v for n, v in kept if safe <= n < abi.PROBES and n not in written})
+        after = self.facts.copy()
         for number, value in self.scalars.items():
             after.constants.pop(number.detail, None)
             if live.scalars >> number.detail & 1:
                 self.commit(Op.WRITE_SCALAR, number, value)
                 if value.op is Op.CONST:
                     after.constants[number.detail] = value.detail
-        for number, active in self.active.items():
-            register = number.detail
-            after.ramps.pop(register, None)
-            if (live.active | live.inactive) >> register & 1:
-                value = self.whole[number] if live.inactive >> register & 1 else active
-                if not is_affine(value):
-                    self.commit(Op.WRITE_VECTOR, number, value)
-                if is_affine(value) or is_affine(active):
-                    after.ramps[register] = self._keep_ramp(register, value, active)
-        if widens:
-            after.ramps = {n: ramp for n, ramp in after.ramps.items() if not ramp.stored}
-        return after
+        written = {number.detail for number in self.active}
+        broken = {n for n in self.facts.pairs if not written.isdisjoint((n, n + 1))}
+        changed = written | broken | {n + 1 for n in broken}
+        after.ramps = {n: ramp for n, ramp in after.ramps.items() if n not in changed}
+        values = {n: self._lanes_of(n, live) for n in sorted(changed) if live.has_vector(n)}
+        made = {
+            n
+            for n in possible_pairs
+            if n in values and n + 1 in values and are_one_value(values[n], values[n + 1])
+        }
+        for register in sorted(made):
+            self._commit_pair(register, values.pop(register), values.pop(register + 1))
+        for register, value in values.items():
+            active = self.vector(self.number(register), Lanes.ACTIVE)
+            is_kept = is_affine(active) and not self._multiplies_strides(register, active)
+            if not is_affine(value) or not is_kept:
+                self.commit(Op.WRITE_VECTOR, self.number(register), value)
+            if is_kept:
+                after.ramps[register] = self._keep_ramp(register, value, active)
+        return replace(after, pairs=after.pairs - broken | made)
+
+    def _multiplies_strides(self, register: int, ramp: Node) -> bool:
+        """As a random number generator's loop does. Its lanes are quicker than its strides."""
+        stride = self.graph.parts(ramp)[1]
+        own = self.initial_scalar(self.number(abi.ramp_registers(register)[1]))
+        return stride.op is Op.MUL and own in stride.args
+
+    def _lanes_of(self, register: int, live: Live) -> Node:
+        lanes = Lanes.ALL if live.inactive >> register & 1 else Lanes.ACTIVE
+        return self.vector(self.number(register), lanes)
+
+    def _commit_pair(self, register: int, low: Node, high: Node) -> None:
+        whole = self.graph.make(Op.PAIR, Type.I64, low, high)
+        for n in range(2):
+            piece = self.graph.make(Op.PIECE, Type.I32, whole, detail=n)
+            self.commit(Op.WRITE_VECTOR, self.number(register + n), piece)
 
     def _keep_ramp(self, register: int, value: Node, active: Node) -> Ramp:
-        parts = self.graph.parts(value if is_affine(value) else active)
+        ramp = value if is_affine(value) else active
+        parts = self.graph.parts(ramp)
         homes = abi.ramp_registers(register)
         for index, (home, part) in enumerate(zip(homes, parts, strict=False)):
             if index == 0 or part.op is not Op.CONST:
                 self.commit(Op.WRITE_SCALAR, self.number(home), part)
-        return Ramp(tuple(stride.constant for stride in parts[1:]), stored=not is_affine(value))
+        strides = tuple(stride.constant for stride in parts[1:])
+        return Ramp(strides, not is_affine(value), ramp.constant)
 
     def weaken(self, wanted: Facts, live: Live) -> None:
-        """Bring the wave record from this evaluation's facts to fewer or vaguer ones."""
+        """Bring the wave record from this evaluation's facts to those that a successor has."""
+
+        def whole(register: int) -> Node:
+            return self.vector(self.number(register), Lanes.ALL)
+
+        joined = wanted.pairs - self.facts.pairs
+        stale = {n + half for n in self.facts.pairs - wanted.pairs for half in range(2)}
         for register, ramp in self.facts.ramps.items():
-            if not (live.active | live.inactive) >> register & 1:
-                continue
-            number, goal = self.number(register), wanted.ramps.get(register)
+            goal = wanted.ramps.get(register)
             if not ramp.stored and (goal is None or goal.stored):
-                self.commit(Op.WRITE_VECTOR, number, self.vector(number, Lanes.ALL))
+                stale.add(register)
             homes, goals = abi.ramp_registers(register)[1:], goal.strides if goal else ()
             for home, have, want in zip(homes, ramp.strides, goals, strict=False):
                 if have is not None and want is None:
                     self.commit(Op.WRITE_SCALAR, self.number(home), self.number(have))
-
-
-@dataclass
-class Body:
-    evaluation: Specialized
-    after: Facts
-    successors: list[int]  # without a branch that the facts rule out
-
-
-class Plan:
-    """The facts at each block that compiled code can reach, and the bodies of those it has seen."""
-
-    def __init__(self, unit: Unit, layout: Layout, assumed: Assumptions) -> None:
-        self.unit = unit
-        self.liveness = Liveness(unit)
-        self.bodies: dict[int, Body] = {}
-        self._assumed = assumed
-        owners = {
-            block.first + n: (block, instruction)
-            for block in unit.blocks
-            for n, instruction in enumerate(block.instructions)
-        }
-        self._failures = Counter(owners[number][0].index for number in assumed.failed)
-        # A hint that is wrong once, such as "this buffer is scratch", is wrong all over the unit.
-        self._trusts_hints = not any(
-            Op.LIKELY in unit.template(owners[n][1]).ops for n in assumed.failed
-        )
-
-        mode = split_mode(unit.source.mode)
-        ids = {n: Ramp(tuple(s & ONES[Type.I32] for s in each)) for n, each in enumerate(layout)}
-        first = self._entering(unit.entry, Facts(mode, ids))
-        returns = {index: self._entering(index, Facts(mode)) for index in unit.return_points}
-        self.facts = solve({unit.entry: first} | returns, self._transfer, Facts.join)
-        # Whether a new wave needs no more than its ids' bases: no loop has weakened the entry.
-        self.starts_plainly = (
-            bool(layout)
-            and self.facts[unit.entry] == first
-            and not unit.blocks[unit.entry].is_indirect
-        )
-
-    def edge(self, body: Body, successor: int | None) -> Specialized:
-        """The code between a body and a successor, or a jump out of the unit."""
-        evaluation = Specialized(self.unit.machine.wave_size, body.after)
-        if successor is None:
-            evaluation.weaken(Facts(), EVERYTHING)
-        else:
-            evaluation.weaken(self.facts[successor], self.liveness.at_entry[successor])
-        return evaluation
-
-    def _transfer(self, index: int, facts: Facts) -> dict[int, Facts]:
-        if index not in self._assumed.seen:
-            return {}
-        body = self.bodies[index] = self._evaluate(self.unit.blocks[index], facts)
-        return {each: self._entering(each, body.after) for each in body.successors}
-
-    def _entering(self, index: int, facts: Facts) -> Facts:
-        facts = facts.restrict(self.liveness.at_entry[index])
-        return Facts(facts.constants) if self.unit.blocks[index].is_indirect else facts
-
-    def _evaluate(self, block: Block, facts: Facts) -> Body:
-        unit, assumed = self.unit, self._assumed
-        evaluation = Specialized(unit.machine.wave_size, facts)
-        evaluation.trusts_hints = self._trusts_hints
-        evaluation.rounds_to_nearest = (ROUNDING, 0) in unit.fixed_mode
-        evaluation.start(guards_exec=block.index not in assumed.divergent)
-        may_guard = self._failures[block.index] < _FAILURES_PER_BLOCK
-        for number, instruction in enumerate(block.instructions, block.first):
-            has_guards = may_guard and number not in assumed.failed
-            evaluation.graph.guard_site = number if has_guards else None
-            place = instruction.place(unit.source.entry)
-            evaluation.run(unit.template(instruction), instruction.operands, place)
-        if assumed.stress:
-            bits = Value(evaluation.graph, evaluation.scalar(evaluation.number(abi.STRESS_BITS)))
-            roll = bits * (0x9E3779B1 * (2 * block.index + 1)) >> 28
-            evaluation.require(roll.ne(0).node, abi.NO_GUARD)
-        live, widens = self.liveness.at_end(block), self.liveness.widens(block)
-        after = evaluation.finish(live, widens, block.is_indirect)
-        successors = [] if block.exit is Exit.CALL else block.successors
-        if block.exit is Exit.BRANCH and evaluation.condition and len(successors) == 2:
-            taken = evaluation.condition.constant
-            successors = successors if taken is None else [successors[taken]]
-        return Body(evaluation, after, successors)
+        for register in sorted(joined):
+            self._commit_pair(register, whole(register), whole(register + 1))
+            stale -= {register, register + 1}
+        for register in filter(live.has_vector, sorted(stale)):
+            self.commit(Op.WRITE_VECTOR, self.number(register), whole(register))

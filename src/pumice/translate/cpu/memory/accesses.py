@@ -1,13 +1,16 @@
 """An access's address, and the call of the routine in `native/wave/routines/` that can make it."""
 
 from collections.abc import Callable
+from functools import partial
 
 from pumice.isa.instruction import signed
 from pumice.native import abi
 from pumice.semantics.atomics import COMPOSITES, TWO_OPERANDS
 from pumice.semantics.ssa import ONES, Access, Node, Op, Space, Watch
 from pumice.translate.cpu.frame import WAVE, Frame
-from pumice.translate.cpu.memory.prefetch import prefetch
+from pumice.translate.cpu.memory.gathers import Kind, move_lanes
+from pumice.translate.cpu.memory.pages import next_slot
+from pumice.translate.cpu.memory.prefetch import next_last_address, prefetch
 from pumice.translate.cpu.schedule import array_arguments
 from pumice.translate.llvm import Typed, integer
 
@@ -64,7 +67,11 @@ class Accesses:
         common = WAVE, kind, frame.mask(self.scalar(node.args[0])), buffer
         form, address = self._routine_address(node)
         if not access.watch:
-            return ir.call(f"pumice_{node.op}_{form}", "ptr", *common, *address)
+            call = partial(ir.call, f"pumice_{node.op}_{form}", "ptr", *common, *address)
+            is_compiled = node in self._places
+            if is_compiled and form == "lanes" and access.space is not Space.PRIVATE:
+                return self._or_else(self._move_lanes(node, buffer, *address), call)
+            return call()
         if form == "ramp" and all(isinstance(each, int) for each in self.address(node)[1]):
             flags |= Watch.FIXED
         how = integer(access.watch | int(flags))
@@ -72,6 +79,32 @@ class Accesses:
         if node.op is Op.LOAD:
             self._require(ir.op("icmp ne", result, _NULL))
         return result
+
+    def _move_lanes(self, node: Node, buffer: Typed, base: Typed, low: Typed, high: Typed) -> Typed:
+        ir, frame, mask = self._ir, self.frame, self.scalar(node.args[0])
+        kind = Kind(
+            node.op is Op.STORE,
+            node.detail.size,
+            not _is_wide(node),
+            high != _NULL,
+            is_full(node.args[0]),
+        )
+        if kind.is_lds:
+            lds = ir.load("ptr", frame.field("lds"), align=8)
+            size = ir.load("i32", frame.field("lds_size"), align=4)
+            return move_lanes(frame, kind, mask, buffer, low, lds, size)
+        memory = next_slot(frame, must_be_allocated=True), next_last_address(frame)
+        return move_lanes(frame, kind, mask, buffer, low, high, base, *memory)
+
+    def _or_else(self, pointer: Typed, otherwise: Callable[[], Typed]) -> Typed:
+        ir = self._ir
+        before, slow, after = ir.label, ir.fresh("slow"), ir.fresh("moved")
+        ir.branch(ir.op("icmp ne", pointer, _NULL), after, slow, likely=True)
+        ir.begin(slow)
+        other = otherwise()
+        ir.do(f"br label %{after}")
+        ir.begin(after)
+        return ir.let("ptr", f"phi ptr [{pointer.name}, %{before}], [{other.name}, %{slow}]")
 
     def _routine_address(self, node: Node) -> tuple[str, list[Typed]]:
         """Which of the routines takes this kind of access, and its arguments for it."""

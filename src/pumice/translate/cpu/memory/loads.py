@@ -60,11 +60,11 @@ class Loads:
             self._views[node] = view
         else:
             data = self._accesses.by_routine(node, self._buffer(node))
-            self._views[node] = _View(data, self._dense(node), may_fault=True)
+            self._views[node] = self._dense_view(node, data, may_fault=True)
 
     def update(self, atomic: Node, data: Typed) -> None:
         """An atomic's result is read as a load's is."""
-        self._views[atomic] = _View(self._accesses.by_routine(atomic, data), self._dense(atomic))
+        self._views[atomic] = self._dense_view(atomic, self._accesses.by_routine(atomic, data))
 
     def is_stable(self, load: Node) -> bool:
         """Whether no other thread may write what a uniform load has read."""
@@ -102,8 +102,11 @@ class Loads:
         groups = [ir.shuffle(window, None, order) for window in view.windows[lanes, unit]]
         return ir.cast("zext", ir.concatenate(groups), NAMES[part.type])
 
-    def _dense(self, node: Node) -> list[Stride]:
-        return [node.detail.size << bit for bit in range(self._frame.lane_bits)]
+    def _dense_view(self, node: Node, data: Typed, may_fault: bool = False) -> _View:
+        size, most = node.detail.size, self._frame.slice_bits
+        strides = [size << bit for bit in range(self._frame.lane_bits)]
+        bits = most if _fits_window(strides[:most], size) else GROUP_BITS
+        return _View(data, strides, may_fault, bits)
 
     def _buffer(self, node: Node) -> Typed:
         return self._frame.allocate(node.detail.size * self._frame.wave_size)
@@ -128,7 +131,7 @@ class Loads:
         if not is_direct(node):
             return None
         start, strides = self._accesses.address(node)
-        most = self._frame.slice_width.bit_length() - 1
+        most = self._frame.slice_bits
         bits = next((n for n in (most, GROUP_BITS) if _fits_window(strides[:n], access.size)), 0)
         known = strided.pattern(strides, access.size)
         if not bits and not known:
@@ -143,9 +146,7 @@ class Loads:
         if is_global:
             self._accesses.mark(node)
         strided.gather(self._frame, buffer := self._buffer(node), pointer, known, access.size)
-        dense = self._dense(node)
-        bits = most if _fits_window(dense[:most], access.size) else GROUP_BITS
-        return _View(buffer, dense, group_bits=bits)
+        return self._dense_view(node, buffer)
 
     def _lds(self, start: Node, strides: Sequence[Stride]) -> Typed | None:
         """LDS reads zeros out of range. It lies between zeroed margins, so a clamp will do."""
@@ -163,10 +164,9 @@ class Loads:
             pointer = ir.load("ptr", self._frame.field("lds"), align=8)
             if variable:
                 limit = abi.LDS_MARGIN * 2 // 3
-                offset = ir.call(
-                    "llvm.smin.i32", "i32", self._accesses.scalar(variable), integer(limit)
-                )
-                pointer = ir.at(pointer, ir.call("llvm.smax.i32", "i32", offset, integer(-limit)))
+                raised = ir.op("add", self._accesses.scalar(variable), limit)
+                offset = ir.call("llvm.umin.i32", "i32", raised, integer(2 * limit))
+                pointer = ir.at(ir.at(pointer, ir.cast("zext", offset, "i64")), -limit)
             self._clamped[variable] = pointer
         return ir.at(self._clamped[variable], shift)
 

@@ -1,9 +1,10 @@
 """A store's data is packed lane after lane in a block's last loop, and stored after that."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
 from pumice.semantics.ssa import Node, Space
+from pumice.translate.cpu.analysis.ramps import lane_offsets
 from pumice.translate.cpu.frame import Slice
 from pumice.translate.cpu.memory import strided
 from pumice.translate.cpu.memory.accesses import (
@@ -15,8 +16,11 @@ from pumice.translate.cpu.memory.accesses import (
     is_full,
     is_spill,
 )
+from pumice.translate.cpu.memory.gathers import load_lane
 from pumice.translate.cpu.memory.scratch import store_dwords
-from pumice.translate.llvm import Typed
+from pumice.translate.llvm import Typed, integer
+
+_WIDEST_WINDOW = 64  # dwords
 
 
 class Stores:
@@ -28,22 +32,25 @@ class Stores:
         self._slices: dict[Node, list[Typed]] = {}  # data that is still in registers
         self._dwords: dict[Node, list[Typed]] = {}  # of spills
 
-    def pack(self, node: Node, lanes: Slice, dwords: list[Typed]) -> None:
-        """Lay out a slice of a store's or an atomic's data."""
+    def pack(self, node: Node, lanes: Slice, parts: list[Typed]) -> None:
+        """Lay out a slice of a store's or an atomic's data, whose parts may also have 64 bits."""
         ir = self._ir
         if is_spill(node):
             if node not in self._dwords:
                 size = 4 * self._frame.wave_size
-                self._dwords[node] = [self._frame.allocate(size) for _ in dwords]
-            for dword, array in zip(dwords, self._dwords[node], strict=True):
+                self._dwords[node] = [self._frame.allocate(size) for _ in parts]
+            for dword, array in zip(parts, self._dwords[node], strict=True):
                 lanes.store(dword, array)
             return
-        lane_size = node.detail.size if len(dwords) == 1 else 4 * len(dwords)
+        part_size = 8 if parts[0].element == "i64" else 4
+        lane_size = node.detail.size if len(parts) == 1 else part_size * len(parts)
         if node not in self._packed:
             self._packed[node] = self._frame.allocate(lane_size * self._frame.wave_size)
-        padded = dwords + dwords[:1] * (len(dwords) == 3)
-        order = [n * lanes.width + lane for lane in range(lanes.width) for n in range(len(dwords))]
+        padded = parts + parts[:1] * (len(parts) == 3)
+        order = [n * lanes.width + lane for lane in range(lanes.width) for n in range(len(parts))]
         interleaved = ir.shuffle(ir.concatenate(padded), None, order)
+        if part_size == 8:
+            interleaved = ir.view(interleaved, "i32", 2 * interleaved.lanes)
         interleaved = ir.cast("trunc", interleaved, element(node))
         if lanes.is_unrolled:
             self._slices.setdefault(node, []).append(interleaved)
@@ -66,23 +73,17 @@ class Stores:
                 self._frame, self._dwords[node], self._accesses.scalar(node.args[2]), active
             )
             return
-        if is_direct(node):
-            start, strides = self._accesses.address(node)
-            size = node.detail.size
-            has_groups = strided.dense_bits(strides, size) >= GROUP_BITS
-            is_bounded = node.detail.space is not Space.LDS or _forward(strides) == strides
-            if is_bounded and (has_groups or strided.pattern(strides, size)):
-                self._in_place(node, start, strides, has_groups)
-                return
-        self._accesses.by_routine(node, self.data(node))
+        if not (is_direct(node) and self._in_place(node)):
+            self._accesses.by_routine(node, self.data(node))
 
-    def _in_place(self, node: Node, start: Node, strides: list[Stride], has_groups: bool) -> None:
-        """The routine still takes waves that reach beyond LDS, or whose mask is in the way."""
-        ir, size, conditions = self._ir, node.detail.size, []
-        mask = None if is_full(node.args[0]) else self._accesses.scalar(node.args[0])
-        if mask and not (has_groups and self._frame.has_masks):
-            conditions.append(ir.op("icmp eq", mask, -1))
-            mask = None
+    def _in_place(self, node: Node) -> bool:
+        """Whether that was possible. The routine still takes the waves that do not fit."""
+        ir, size = self._ir, node.detail.size
+        start, strides = self._accesses.address(node)
+        way = self._way(node, strides)
+        if not way or (node.detail.space is Space.LDS and _forward(strides) != strides):
+            return False
+        store, conditions = way
         if node.detail.space is Space.LDS:
             offset = ir.cast("zext", self._accesses.scalar(start), "i64")
             limit = ir.cast("zext", ir.load("i32", self._frame.field("lds_size"), align=4), "i64")
@@ -92,46 +93,107 @@ class Stores:
         else:
             pointer = self._accesses.pointer(start)
             self._accesses.mark(node)
+        if not conditions:
+            store(pointer)
+            return True
         quick, slow, done = (ir.fresh(name) for name in ("copy", "scatter", "stored"))
-        if conditions:
-            ir.branch(reduce(partial(ir.op, "and"), conditions), quick, slow, likely=True)
-            ir.begin(slow)
-            self._accesses.by_routine(node, self.data(node))
-            ir.do(f"br label %{done}")
-            ir.begin(quick)
+        ir.branch(reduce(partial(ir.op, "and"), conditions), quick, slow, likely=True)
+        ir.begin(slow)
+        self._accesses.by_routine(node, self.data(node))
+        ir.do(f"br label %{done}")
+        ir.begin(quick)
+        store(pointer)
+        ir.do(f"br label %{done}")
+        ir.begin(done)
+        return True
+
+    def _way(
+        self, node: Node, strides: list[Stride]
+    ) -> tuple[Callable[[Typed], None], list[Typed]] | None:
+        """What stores at a pointer with these strides, and the conditions on the mask."""
+        ir, frame, size = self._ir, self._frame, node.detail.size
+        mask = None if is_full(node.args[0]) else self._accesses.scalar(node.args[0])
+        if not any(strides):
+            return partial(self._store_last, node), [ir.op("icmp ne", mask, 0)] if mask else []
+        has_groups = strided.dense_bits(strides, size) >= GROUP_BITS
+        if frame.has_masks and has_groups:
+            return partial(self._store_groups, node, strides, mask), []
+        if frame.has_masks and _fills_window(strides[: frame.slice_bits], size):
+            return partial(self._store_windows, node, strides, mask), []
+        all_active = [ir.op("icmp eq", mask, -1)] if mask else []
         if has_groups:
-            self._store_groups(node, pointer, strides, mask)
-        else:
-            strided.scatter(
-                self._frame, self.data(node), pointer, strided.pattern(strides, size), size
-            )
-        if conditions:
-            ir.do(f"br label %{done}")
-            ir.begin(done)
+            return partial(self._store_groups, node, strides, None), all_active
+        if known := strided.pattern(strides, size):
+            return lambda to: strided.scatter(frame, self.data(node), to, known, size), all_active
+        return None
+
+    def _store_last(self, node: Node, pointer: Typed) -> None:
+        """Of lanes with one address, the last one's data stays."""
+        ir, size, mask = self._ir, node.detail.size, self._accesses.scalar(node.args[0])
+        leading = ir.call(f"llvm.ctlz.{mask.type}", mask.type, mask, integer(1, "i1"))
+        lane = ir.cast("zext", ir.op("xor", leading, self._frame.wave_size - 1), "i64")
+        source = ir.at(self.data(node), ir.op("mul", lane, size))
+        ir.store(load_lane(ir, source, size), pointer)
 
     def _store_groups(
-        self, node: Node, pointer: Typed, strides: Sequence[Stride], mask: Typed | None
+        self, node: Node, strides: Sequence[Stride], mask: Typed | None, pointer: Typed
     ) -> None:
-        ir, size, width = self._ir, node.detail.size, self._frame.slice_width
-        bits = min(strided.dense_bits(strides, size), width.bit_length() - 1)
-        lanes, parts = 1 << bits, max(size // 4, 1)
+        """Lanes that lie side by side."""
+        ir, size = self._ir, node.detail.size
+        bits = min(strided.dense_bits(strides, size), self._frame.slice_bits)
         for index, target in enumerate(ir.spread(pointer, strides[bits:])):
-            first = index * lanes
-            if node in self._slices:
-                order = range(first % width * parts, (first % width + lanes) * parts)
-                data = ir.shuffle(self._slices[node][first // width], None, order)
-            else:
-                source = ir.at(self._packed[node], first * size)
-                data = ir.load(element(node), source, lanes * parts)
+            data = self._lanes(node, index << bits, 1 << bits)
             if mask is None:
                 ir.store(data, target)
-                continue
-            own = ir.cast("trunc", ir.op("lshr", mask, first), f"i{lanes}")
-            active = ir.let("i1", f"bitcast {own} to <{lanes} x i1>", lanes)
-            active = ir.shuffle(active, None, [n // parts for n in range(data.lanes)])
-            ir.call(
-                f"llvm.masked.store.v{data.lanes}{data.element}.p0", "void", data, target, active
-            )
+            else:
+                owners = [n // max(size // 4, 1) for n in range(data.lanes)]
+                self._store_masked(data, target, ir.op("lshr", mask, index << bits), owners)
+
+    def _store_windows(
+        self, node: Node, strides: Sequence[Stride], mask: Typed | None, pointer: Typed
+    ) -> None:
+        """Slices whose dwords lie near each other are shuffled into place."""
+        ir, bits, parts = self._ir, self._frame.slice_bits, node.detail.size // 4
+        mask = mask or integer(-1, "i64")
+        places = _dwords_in_window(_forward(strides[:bits]), node.detail.size)
+        sources = [places.index(n) if n in places else None for n in range(max(places) + 1)]
+        sources += [None] * (-len(sources) % self._frame.slice_width)
+        owners = [None if each is None else each // parts for each in sources]
+        for index, target in enumerate(ir.spread(pointer, strides[bits:])):
+            data = self._lanes(node, index << bits, 1 << bits)
+            window = ir.shuffle(data, None, [each or 0 for each in sources])
+            self._store_masked(window, target, ir.op("lshr", mask, index << bits), owners)
+
+    def _lanes(self, node: Node, first: int, count: int) -> Typed:
+        """The data of some lanes of one slice."""
+        ir, width, parts = self._ir, self._frame.slice_width, max(node.detail.size // 4, 1)
+        if node in self._slices:
+            order = range(first % width * parts, (first % width + count) * parts)
+            return ir.shuffle(self._slices[node][first // width], None, order)
+        source = ir.at(self._packed[node], first * node.detail.size)
+        return ir.load(element(node), source, count * parts)
+
+    def _store_masked(
+        self, data: Typed, target: Typed, mask: Typed, owners: Sequence[int | None]
+    ) -> None:
+        """`owners` has the mask's bit for each element, or None where nothing is stored."""
+        ir, width = self._ir, self._frame.slice_width
+        active = ir.view(ir.cast("trunc", mask, f"i{width}"), "i1", width)
+        order = [width if each is None else each for each in owners]
+        active = ir.shuffle(active, integer(0, "i1", width), order)
+        ir.call(f"llvm.masked.store.v{data.lanes}{data.element}.p0", "void", data, target, active)
+
+
+def _dwords_in_window(strides: Sequence[int], size: int) -> list[int]:
+    return [(offset + part) // 4 for offset in lane_offsets(strides) for part in range(0, size, 4)]
+
+
+def _fills_window(strides: Sequence[Stride], size: int) -> bool:
+    """Whether lanes take distinct dwords, and at least a quarter of those between them."""
+    if _forward(strides) != strides or any(each % 4 for each in (size, *_forward(strides))):
+        return False
+    places = _dwords_in_window(_forward(strides), size)
+    return len(set(places)) == len(places) and max(places) < min(4 * len(places), _WIDEST_WINDOW)
 
 
 def _forward(strides: Sequence[Stride]) -> list[int]:
