@@ -180,11 +180,13 @@ class Arithmetic:
 
     def minimum(self, a: Value, b: Value) -> Value:
         zeros = (a.bits | b.bits).view(a.carrier)
-        return self._number(a, b, select(a.eq(b), zeros, select(a < b, a, b)))
+        result = self._number(a, b, select(a.eq(b), zeros, select(a < b, a, b)))
+        return result.apply(Op.NAMED, a, b, self.ieee, detail="minimum")
 
     def maximum(self, a: Value, b: Value) -> Value:
         zeros = (a.bits & b.bits).view(a.carrier)
-        return self._number(a, b, select(a.eq(b), zeros, select(a > b, a, b)))
+        result = self._number(a, b, select(a.eq(b), zeros, select(a > b, a, b)))
+        return result.apply(Op.NAMED, a, b, self.ieee, detail="maximum")
 
     def strict_minimum(self, a: Value, b: Value) -> Value:
         """IEEE 754-2019's: a NaN always wins."""

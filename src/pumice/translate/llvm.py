@@ -97,6 +97,12 @@ class Function:
             self.lines, self.label = outer
         return self._subroutines[key][0]
 
+    def invoke(self, key: Hashable, write: Callable[..., Typed | None], *args: Typed) -> Typed:
+        """Call such a function."""
+        name = self.subroutine(key, [arg.type for arg in args], write).name
+        element = self._subroutines[key][1].split()[2]
+        return self._called(element, f"call {element} {name}({', '.join(map(str, args))})")
+
     def fresh(self, prefix: str) -> str:
         return f"{prefix}{next(self._numbers)}"
 
@@ -130,7 +136,9 @@ class Function:
         if name not in self._globals:
             types = ", ".join(arg.type for arg in args)
             self._globals[name] = f"declare {result} @{name}({types}) nounwind"
-        text = f"call {result} @{name}({', '.join(map(str, args))})"
+        return self._called(element, f"call {result} @{name}({', '.join(map(str, args))})", lanes)
+
+    def _called(self, element: str, text: str, lanes: int = 0) -> Typed:
         if element != "void":
             return self.let(element, text, lanes)
         self.do(text)

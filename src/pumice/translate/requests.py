@@ -33,10 +33,12 @@ class Host(NamedTuple):
     cpu: str
     features: str
 
+    def has(self, *features: str) -> bool:
+        return {f"+{each}" for each in features} <= {*self.features.split(",")}
+
     @property
     def vector_bits(self) -> int:
-        features = self.features.split(",")
-        return 512 if "+avx512f" in features else 256 if "+avx2" in features else 128
+        return 512 if self.has("avx512f") else 256 if self.has("avx2") else 128
 
 
 class Assumptions(NamedTuple):

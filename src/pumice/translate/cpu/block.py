@@ -1,6 +1,6 @@
 """One block as LLVM IR: a whole handler, or a piece of a compiled unit."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable
 from functools import reduce
 
@@ -10,11 +10,12 @@ from pumice.semantics.ssa import BITS, NOTES, Node, Op
 from pumice.semantics.values import I32
 from pumice.translate.cpu.analysis.ramps import lane_offsets
 from pumice.translate.cpu.frame import WAVE, Frame, Loop, Slice
-from pumice.translate.cpu.matrix import multiplier, result_count
+from pumice.translate.cpu.matrices.chains import Chains
 from pumice.translate.cpu.memory.accesses import Accesses
 from pumice.translate.cpu.memory.loads import Loads
 from pumice.translate.cpu.memory.pages import PageChecks
 from pumice.translate.cpu.memory.stores import Stores
+from pumice.translate.cpu.natives import lower_named
 from pumice.translate.cpu.permutes import permute
 from pumice.translate.cpu.schedule import (
     ARRAYS,
@@ -52,12 +53,15 @@ class BlockWriter:
     def write(self) -> None:
         self._frame.reset()
         nodes = self._evaluation.nodes()
-        self._uses = Counter(arg for node in nodes for arg in node.args)
         self._pages = PageChecks(self._frame, self.scalar, nodes)
-        for phase in schedule(nodes):
+        self._chains = Chains(self._frame, nodes, self._array)
+        phases = schedule([node for node in nodes if node not in self._chains.writes])
+        for phase in phases:
             for node in phase.before:
+                self._chains.make_arguments(node)
                 self._outside_loop(node)
             self._write_scalars([node for node in phase.before if node.op is Op.WRITE_SCALAR])
+            self._chains.make(may_write_registers=phase is phases[-2])
             if phase.arrays or phase.outputs:
                 self._loop(phase)
 
@@ -118,9 +122,9 @@ class BlockWriter:
         elif op is Op.DIRECTED_FMA:
             self._directed_fma(node)
         elif op is Op.MATRIX:
-            self._matrix(node)
+            self._arrays[node] = self._chains.add(node)
         elif op is Op.ELEMENT:
-            offset = 8 * BITS[node.type] * node.detail
+            offset = BITS[node.type] // 8 * frame.wave_size * node.detail
             self._arrays[node] = ir.at(self._arrays[node.args[0]], offset)
         else:
             self._scalars[node] = self._uniform(node)
@@ -183,6 +187,8 @@ class BlockWriter:
             return ir.shuffle(dwords, None, range(node.detail * width, (node.detail + 1) * width))
         if node.op is Op.JOIN:
             return ir.view(ir.concatenate(args), "i64", args[0].lanes)
+        if node.op is Op.NAMED:
+            return lower_named(self._frame, node, args)
         if node.op is not Op.LDEXP:
             return ir.lower(node, args)
         if not (self._frame.has_masks and node.varying):
@@ -249,21 +255,6 @@ class BlockWriter:
             self._arrays[node] = result
         else:
             self._scalars[node] = ir.load("double", result)
-
-    def _matrix(self, node: Node) -> None:
-        ir, frame = self._ir, self._frame
-        sums = node.args[: result_count(node.detail)]
-        earlier = sums[0].args[0] if sums[0].op is Op.ELEMENT else node
-        is_chained = self._uses[earlier] == len(sums) and all(
-            (each.op, each.args, each.detail, self._uses[each]) == (Op.ELEMENT, (earlier,), n, 1)
-            for n, each in enumerate(sums)
-        )
-        # A long sum is made in place, so that it stays in the cache.
-        size = 8 * BITS[node.type] * len(sums)
-        result = self._arrays[earlier] if is_chained else frame.allocate(size)
-        self._arrays[node] = result
-        arrays = frame.array_of([self._array(arg) for arg in node.args])
-        ir.do(f"call void {multiplier(frame, node).name}({result}, {arrays})")
 
     def _loop(self, phase: Phase) -> None:
         frame = self._frame

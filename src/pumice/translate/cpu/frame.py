@@ -17,6 +17,7 @@ _BYTES = {"i32": 4, "float": 4, "i64": 8, "double": 8}
 class Frame:
     def __init__(self, wave_size: int, host: Host) -> None:
         self.ir = Function()
+        self.host = host
         self.wave_size = wave_size
         self.lane_bits = wave_size.bit_length() - 1
         self.vector_bits = host.vector_bits
@@ -44,6 +45,13 @@ class Frame:
         self._used += -(-size // 64) * 64
         self._size = max(self._size, self._used)
         return pointer
+
+    @contextmanager
+    def briefly(self) -> Iterator[None]:
+        """Temporaries that are allocated within it are then free again."""
+        used = self._used
+        yield
+        self._used = used
 
     def array_of(self, values: Sequence[Typed]) -> Typed:
         """An array of 64-bit scalars."""

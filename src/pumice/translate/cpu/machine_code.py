@@ -26,10 +26,13 @@ _JUMP_THROUGH_NEXT_WORD = b"\xff\x25\x02\x00\x00\x00\xcc\xcc"
 
 
 def describe_host(cpu: str = "") -> Host:
-    """This processor, or the one that LLVM knows as `cpu`."""
-    if cpu:
+    """This processor, or the one that LLVM knows as `cpu`. Features such as "-amx-tile,+fma" in
+    its place are taken from this one, or added to it."""
+    if cpu and not cpu.startswith(("+", "-")):
         return Host(cpu, "")
-    return Host(llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+    features = llvm.get_host_cpu_features()
+    features.update({each[1:]: each[0] == "+" for each in cpu.split(",") if each})
+    return Host(llvm.get_host_cpu_name(), features.flatten())
 
 
 @cache

@@ -13,6 +13,7 @@ from pumice.semantics.ssa import ACCESSES, Exit, Op
 from pumice.translate.checks import unit_of
 from pumice.translate.cpu.block import INSTRUCTION, BlockWriter
 from pumice.translate.cpu.frame import WAVE, Frame
+from pumice.translate.cpu.matrices.packing import packed_template
 from pumice.translate.evaluation import Evaluation
 from pumice.translate.llvm import integer
 from pumice.translate.requests import Host, Machine, Source
@@ -83,7 +84,7 @@ def encode(source: Source) -> tuple[bytes, dict[int, Handler]]:
 
 def handler_ir(handler: Handler, host: Host) -> str:
     """`Exit run(wave, op)`"""
-    wave_size, meaning = handler.machine.wave_size, template(*handler)
+    wave_size, meaning = handler.machine.wave_size, packed_template(*handler)
     evaluation = Evaluation(Graph(), wave_size)
     evaluation.run(meaning)
     evaluation.commit_all()

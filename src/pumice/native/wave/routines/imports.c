@@ -47,6 +47,7 @@ static const struct {
     ROUTINE(permute),
     ROUTINE(push),
     ROUTINE(directed_fma),
+    ROUTINE(prepare_tiles),
     ROUTINE(barrier_init),
     ROUTINE(barrier_signal),
     ROUTINE(barrier_join),

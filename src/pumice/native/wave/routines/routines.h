@@ -39,6 +39,9 @@ void push(struct wave *wave, uint32_t *result, const uint32_t *values, const uin
 void directed_fma(double *result, const double *a, const double *b, const double *c, uint32_t count,
                   uint32_t mode, uint32_t bits);
 
+/* Whether this thread can now use AMX. Only for a host that has it. */
+uint32_t prepare_tiles(void);
+
 /* tensors.c */
 routine tensor_load, tensor_store; /* a descriptor */
 routine tensor_announce; /* for the checker: a descriptor, a flight's label, whether it loads */

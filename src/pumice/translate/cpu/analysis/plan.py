@@ -12,6 +12,7 @@ from pumice.translate.cpu.analysis.pairs import possible_pairs
 from pumice.translate.cpu.analysis.specialize import Specialized
 from pumice.translate.cpu.analysis.tallies import tally
 from pumice.translate.cpu.analysis.traces import Traces
+from pumice.translate.cpu.matrices.packing import packed_template
 from pumice.translate.dataflow import solve
 from pumice.translate.flow import Block, Unit
 from pumice.translate.liveness import EVERYTHING, Liveness
@@ -111,7 +112,8 @@ class Plan:
             has_guards = may_guard and number not in assumed.failed
             evaluation.graph.guard_site = number if has_guards else None
             place = instruction.place(unit.source.entry)
-            evaluation.run(unit.template(instruction), instruction.operands, place)
+            meaning = packed_template(unit.machine, instruction.form, unit.fixed_mode)
+            evaluation.run(meaning, instruction.operands, place)
         if unit.source.tallies:
             tally(evaluation, block, before, unit.source.tallies)
         if assumed.stress:

@@ -15,6 +15,13 @@ from pumice.translate.evaluation import Evaluation
 from pumice.translate.liveness import Live
 
 
+def _may_be_native(function: str, result: Node, operands: tuple[Node, ...]) -> bool:
+    """Whether `natives.py` has it, and constants have not made it short already."""
+    if function in ("minimum", "maximum"):
+        return result.type is Type.F32 and operands[2].constant == 1  # in IEEE mode
+    return function == "perm" and operands[2].op is not Op.CONST
+
+
 class Specialized(Evaluation):
     """An evaluation that starts from facts and ends with new ones."""
 
@@ -67,6 +74,8 @@ class Specialized(Evaluation):
         return hint if hint.op is Op.CONST else super().shortcut(condition)
 
     def named(self, function: str, result: Node, *operands: Node) -> Node:
+        if not is_affine(result) and _may_be_native(function, result, operands):
+            return self.graph.make(Op.NAMED, result.type, result, *operands, detail=function)
         if not self.rounds_to_nearest:
             return result
         if function == "ldexp":

@@ -1,0 +1,130 @@
+"""Adders that suit the host's instructions. Their error is that of the adders they stand for.
+
+AMX multiplies pairs of bf16s. It sums the first products of the pairs and the second ones apart,
+each in f32, adds those two, and adds that to the accumulator.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pumice.semantics.dots import approximations as fast
+from pumice.semantics.dots.grids import total
+from pumice.semantics.dots.models import Adder, Factors
+from pumice.semantics.values import F32, Value, select
+
+HALVES_IN_TILE = 8  # each product of f16s takes four of a tile's 32
+_IN_WMMA = 16
+_UNIT = 2.0**-26  # RDNA's grid, as a share of the accumulator
+Finish = Callable[[Value, Value], Value]
+
+
+def split(value: Value, bits: int) -> tuple[Value, Value]:
+    """Its first bits, and the rest."""
+    upper = (value.bits & -(1 << 24 - bits)).view(F32)
+    return upper, value - upper
+
+
+def split_left(value: Value) -> tuple[Value, Value]:
+    """Products with three bits have an exact sum, and those with the rest hardly add an error."""
+    return split(value, 3)
+
+
+def left_pair(value: Value) -> Value:
+    upper, lower = split_left(value)
+    return upper.bits | lower.bits >> 16
+
+
+def split_right(value: Value) -> tuple[Value, Value]:
+    return split(value, 8)
+
+
+def _dot(a: Factors, b: Factors) -> Value:
+    return Adder(len(a))(a, b, a[0].like(0))
+
+
+def _toward_zero(c: Value, dot: Value, shrinks_dot: bool = True) -> Value:
+    """Over an instruction RDNA 3 loses 6 units, so here three sums in four lose 8. Those with
+    bits to spare, such as small integers, lose none."""
+    plain = c + dot
+    shrunk = c.fma(1 - 8 * _UNIT, dot * (1 - 4 * _UNIT) if shrinks_dot else dot)
+    return select((plain.bits & 3).ne(0) & plain.ne(c), shrunk, plain)
+
+
+def _against_signs(c: Value, dot: Value) -> Value:
+    """Products of bf16s fit RDNA 3's grid, so mostly those of the other sign than the sum's lose a
+    unit. That shows where the sum is rounded, and now and then where it is not."""
+    plain = c + dot
+    loss = select((c.bits ^ dot.bits).bit(31), c.like(-4.5 * _UNIT), -1.25 * _UNIT)
+    exact = select((plain.bits & 3).eq(1), dot * (1 - 4 * _UNIT), dot)
+    return c + select((plain - c).compare("one", dot), c.fma(loss, dot), exact)
+
+
+def _downward(c: Value, dot: Value) -> Value:
+    """What RDNA 4 loses goes by the mean of an instruction's partial sums, if they are inexact."""
+    plain = c + dot
+    is_inexact = ((plain - c).ne(dot) | (dot.bits & 15).ne(0)) & (abs(plain) < math.inf)
+    return c + select(is_inexact, abs(dot.fma(0.5, c)).fma(-1.75 * _UNIT, dot), dot)
+
+
+_FINISHES: dict[type, Finish] = {
+    fast.Rdna3Half: _toward_zero,
+    fast.Rdna3Bfloat: _against_signs,
+    fast.Rdna4Half: _downward,
+}
+
+
+@dataclass(frozen=True)
+class WholeRdna3Half(Adder):
+    """A sum of one product after another has error enough."""
+
+    def __call__(self, a: Factors, b: Factors, c: Value) -> Value:
+        return _toward_zero(c, _dot(a, b), shrinks_dot=False)
+
+
+@dataclass(frozen=True)
+class Tiled(Adder):
+    """AMX's bits wherever it neither flushes a denormal nor has to split an infinity.
+
+    With `finish`, the products are summed from zero, and that adds them to the accumulator.
+    """
+
+    are_halves: bool
+    finish: Finish | None = None
+
+    @property
+    def depth(self) -> int:
+        """The products in one of AMX's instructions."""
+        return HALVES_IN_TILE if self.are_halves else self.length
+
+    def __call__(self, a: Factors, b: Factors, c: Value) -> Value:
+        parts = (slice(n, n + self.depth) for n in range(0, self.length, self.depth))
+        dot = total(self._instruction(a[part], b[part]) for part in parts)
+        return self.finish(c, dot) if self.finish else c + dot
+
+    def _instruction(self, a: Factors, b: Factors) -> Value:
+        if not self.are_halves:
+            return _dot(a[::2], b[::2]) + _dot(a[1::2], b[1::2])
+        upper, lower = zip(*map(split_right, b), strict=True)
+        lefts = zip(*map(split_left, a), strict=True)
+        dot = total(_dot([*each, *each], [*lower, *upper]) for each in lefts)
+        return select(dot.is_nan, _dot(a, b), dot)
+
+
+def may_be_tiled(adder: object) -> bool:
+    """An instruction of AMX rounds once, so it gains nothing for a card that rounds very often."""
+    if type(adder) in _FINISHES:
+        return True
+    kinds = Adder, fast.Grouped, fast.Wide
+    return isinstance(adder, Adder) and type(adder) in kinds and adder.length >= HALVES_IN_TILE
+
+
+def for_tiles(adder: Adder, format: str) -> Tiled:
+    finish = _FINISHES.get(type(adder))
+    return Tiled(_IN_WMMA if finish else adder.length, format == "f16", finish)
+
+
+def for_vectors(adder: Adder) -> Adder:
+    if isinstance(adder, fast.Rdna3Bfloat):
+        return for_tiles(adder, "bf16")
+    return WholeRdna3Half(_IN_WMMA) if isinstance(adder, fast.Rdna3Half) else adder

@@ -1,0 +1,51 @@
+"""Where a product's matrices lie among its arguments."""
+
+from functools import cache
+from typing import NamedTuple
+
+from pumice.semantics.ssa import PLACES, Product
+from pumice.translate.llvm import Typed
+
+A, B = 0, 1
+
+
+class Factors(NamedTuple):
+    """A or B."""
+
+    arguments: tuple[int, ...]  # their numbers
+    steps: tuple[tuple[int, int], ...]  # along K: which of those it is in, and from which lane on
+    starts: tuple[int, ...]  # what each row of the result adds to the lane
+
+
+class Operand(NamedTuple):
+    which: int  # A or B
+    arrays: tuple[Typed, ...]  # the lanes of its arguments
+
+
+class Chain(NamedTuple):
+    """Products that are added to one accumulator in turn."""
+
+    result: Typed
+    c: tuple[Typed, ...]  # the lanes of its arguments, or none if the result holds it
+    products: list[tuple[Operand, Operand]]
+
+
+@cache
+def factors_of(product: Product, which: int) -> Factors:
+    first = product.rows[0][1 + which]
+    places = [divmod(first + step[which], PLACES) for step in product.steps]
+    arguments = sorted({number for number, _ in places})
+    return Factors(
+        tuple(arguments),
+        tuple((arguments.index(number), lane) for number, lane in places),
+        tuple(row[1 + which] - first for row in product.rows),
+    )
+
+
+def result_count(product: Product) -> int:
+    return max(c for c, _, _ in product.rows) // PLACES + 1
+
+
+def in_result(place: int, wave_size: int) -> int:
+    """The index of an element of C in the result, whose arguments lie as registers do."""
+    return place // PLACES * wave_size + place % PLACES

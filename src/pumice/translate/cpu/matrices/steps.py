@@ -1,0 +1,89 @@
+"""How vectors add a few products to a row of the result, and in which form they take them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from pumice.semantics.dots.choice import Step as Meaning
+from pumice.translate.llvm import Function, Typed
+
+BYTES = {"i8": 1, "i16": 2, "half": 2, "bfloat": 2, "i32": 4, "float": 4, "i64": 8, "double": 8}
+Cases = Sequence[Sequence[Typed]]  # each a sum, `length` elements of A, and as many rows of B
+
+
+@dataclass(frozen=True)
+class Step:
+    """An adder from `dots/`, on arguments that are its factors already."""
+
+    source: str  # the type of the arguments
+    element: str  # and that of the factors
+    length: int
+    adder: Meaning
+    parts: ClassVar[int] = 1  # factors in each argument
+
+    def unpack(self, ir: Function, values: Typed, which: int) -> list[Typed]:
+        return [values]
+
+    def add(self, ir: Function, cases: Cases) -> list[Typed]:
+        n = self.length
+        return ir.evaluate_each(lambda c, *factors: self.adder(factors[:n], factors[n:], c), cases)
+
+
+@dataclass(frozen=True)
+class Halves(Step):
+    """The same, on pairs of f16s or of bf16s."""
+
+    format: str
+    parts = 2
+
+    def unpack(self, ir: Function, values: Typed, which: int) -> list[Typed]:
+        if self.format == "f16":
+            singles = widened_halves(ir, values)
+        else:
+            bits = ir.op("shl", values, 16), ir.op("and", values, -1 << 16)
+            singles = [ir.cast("bitcast", each, "float") for each in bits]
+        return [ir.cast("fpext", each, self.element) for each in singles]
+
+
+@dataclass(frozen=True)
+class Bytes(Step):
+    """Four bytes become two pairs of words, which `pmaddwd` or VNNI multiplies and adds."""
+
+    formats: tuple[str, str]
+    parts = 2
+
+    def unpack(self, ir: Function, values: Typed, which: int) -> list[Typed]:
+        words, shift = (
+            as_elements(ir, values, "i16"),
+            "ashr" if self.formats[which] == "i8" else "lshr",
+        )
+        return [
+            as_elements(ir, ir.op(shift, each, 8), "i32")
+            for each in (ir.op("shl", words, 8), words)
+        ]
+
+    def add(self, ir: Function, cases: Cases) -> list[Typed]:
+        totals = [case[0] for case in cases]
+        for n in range(1, 1 + self.length):
+            dots = [self._dot(ir, case[n], case[n + self.length]) for case in cases]
+            totals = [ir.op("add", *each) for each in zip(totals, dots, strict=True)]
+        return totals
+
+    def _dot(self, ir: Function, a: Typed, b: Typed) -> Typed:
+        """As LLVM recognises it."""
+        products = ir.op(
+            "mul", *(ir.cast("sext", as_elements(ir, x, "i16"), "i32") for x in (a, b))
+        )
+        halves = (ir.shuffle(products, None, range(n, products.lanes, 2)) for n in (0, 1))
+        return ir.op("add", *halves)
+
+
+def as_elements(ir: Function, vector: Typed, element: str) -> Typed:
+    return ir.view(vector, element, vector.lanes * BYTES[vector.element] // BYTES[element])
+
+
+def widened_halves(ir: Function, dwords: Typed) -> list[Typed]:
+    """The lower f16 of each as an f32, and the upper."""
+    words = as_elements(ir, dwords, "i16")
+    halves = (ir.shuffle(words, None, range(n, words.lanes, 2)) for n in (0, 1))
+    return [ir.cast("fpext", as_elements(ir, each, "half"), "float") for each in halves]

@@ -1,0 +1,48 @@
+"""AVX-512's own instructions for some functions that `semantics/` names. The bits are the same."""
+
+from collections.abc import Sequence
+
+from pumice.semantics.ssa import Node
+from pumice.translate.cpu.frame import Frame
+from pumice.translate.cpu.matrices.steps import as_elements
+from pumice.translate.llvm import Function, Typed, integer
+
+_RANGES = {"minimum": 4, "maximum": 5}  # as `vrangeps` is told, with the sign of the one chosen
+_ZERO = 0x80  # to `vpshufb`
+# By `v_perm_b32`'s selector: which byte of b, or of a, it takes or takes the sign of.
+_OF_B = (0, 1, 2, 3, *[_ZERO] * 4, 1, 3, *[_ZERO] * 6)
+_OF_A = (*[_ZERO] * 4, 0, 1, 2, 3, _ZERO, _ZERO, 1, 3, *[_ZERO] * 4)
+_FIRST_SIGN, _FIRST_ONES = 8, 13
+
+
+def lower_named(frame: Frame, node: Node, args: Sequence[Typed]) -> Typed:
+    """What the first argument is made of is dead code if the host has something better."""
+    result, *operands = args
+    if not frame.host.has("avx512bw", "avx512dq"):
+        return result
+    if node.detail == "perm":
+        return _permute_bytes(frame.ir, *operands)
+    a, b, _ = operands
+    options = integer(_RANGES[node.detail]), a, integer(-1, "i16"), integer(4)
+    return frame.ir.call("llvm.x86.avx512.mask.range.ps.512", "float", a, b, *options, lanes=16)
+
+
+def _permute_bytes(ir: Function, *operands: Typed) -> Typed:
+    a, b, selectors = (as_elements(ir, each, "i8") for each in operands)
+
+    def constant(values: Sequence[int]) -> Typed:
+        return Typed("i8", f"<{', '.join(f'i8 {each}' for each in [*values] * 4)}>", 64)
+
+    def look_up(table: Typed, indices: Typed) -> Typed:
+        return ir.call("llvm.x86.avx512.pshuf.b.512", "i8", table, indices, lanes=64)
+
+    capped = ir.call("llvm.umin.v64i8", "i8", selectors, integer(15, "i8", 64), lanes=64)
+    starts = constant([byte & -4 for byte in range(16)])
+    from_a, from_b = (
+        look_up(source, ir.op("or", look_up(constant(table), capped), starts))
+        for source, table in ((a, _OF_A), (b, _OF_B))
+    )
+    byte = ir.op("or", from_a, from_b)
+    is_set = ir.op("or", ir.op("icmp slt", byte, 0), ir.op("icmp uge", capped, _FIRST_ONES))
+    spread = ir.cast("sext", is_set, "i8")
+    return as_elements(ir, ir.select(ir.op("icmp ult", capped, _FIRST_SIGN), byte, spread), "i32")
