@@ -5,10 +5,12 @@ It needs no ROCm. The code objects are kept in build/, so that another machine n
 
 import hashlib
 import json
+import statistics
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -23,6 +25,11 @@ from pumice.native import processor
 from tests import rocm
 
 SIZES = {"nbody": 16384, "hash": 1 << 24, "matmul": 1024, "kmeans": 1 << 21}
+ROUNDS = 5
+
+
+def case_of(name):
+    return cases.CASES[name](SIZES.get(name, 1 << 26))  # streaming must not fit in a cache
 
 
 def code_path(target):
@@ -38,7 +45,7 @@ def code_path(target):
 
 def serve(path, name):
     """Answer each line with the time of one launch, as host.py does."""
-    gpu, case = pumice.Device(), cases.CASES[name](SIZES[name])
+    gpu, case = pumice.Device(), case_of(name)
     arguments = [
         gpu.array(each) if isinstance(each, np.ndarray) else each for each in case.arguments
     ]
@@ -50,38 +57,65 @@ def serve(path, name):
         print(json.dumps(time.perf_counter() - start), flush=True)
 
 
-def speed_up(target, name):
-    def peer(threads):
-        run = [*rocm.PUMICE, "run", "--gpu", target, "--threads", threads, "--"]
-        return peers.Peer(
-            [*run, sys.executable, "-m", "benchmarks.scaling", code_path(target), name]
-        )
+def peer(target, name, threads):
+    run = [*rocm.PUMICE, "run", "--gpu", target, "--threads", threads, "--"]
+    return peers.Peer([*run, sys.executable, "-m", "benchmarks.scaling", code_path(target), name])
 
-    with peer(usable_cpus()) as many:
+
+def speed_ups(target, name):
+    """That of one process with all cores, and that of one for each core, side by side.
+
+    Those share nothing, so they show what the machine allows: its clock may drop as more cores
+    work, or they may share units and caches.
+    """
+    count = usable_cpus()
+    with ExitStack() as stack, ThreadPoolExecutor(count) as pool:
+        many = stack.enter_context(peer(target, name, count))
         warm_up(many, 1.5)
-        with peer(1) as one:
-            slow, quick = best_in_turns([partial(each.ask, "run") for each in (one, many)], 10)
-    return slow / quick
+        singles = [stack.enter_context(peer(target, name, 1)) for _ in range(count)]
+
+        def side_by_side():
+            times = pool.map(lambda each: each.ask("run"), singles)
+            return statistics.harmonic_mean(times) / count
+
+        side_by_side()
+        measures = [*(partial(each.ask, "run") for each in (singles[0], many, many)), side_by_side]
+        slow, *quick, apart = best_in_turns(measures, ROUNDS)
+    return slow / min(quick), slow / apart
+
+
+@contextmanager
+def plain(name, *counts):
+    with tempfile.TemporaryDirectory() as directory, ExitStack() as stack:
+        running = [stack.enter_context(peers.plain(each, Path(directory))) for each in counts]
+        peers.load(running, name, case_of(name), Path(directory))
+        yield [partial(each.ask, "run", 1) for each in running]
 
 
 def plain_speed_up(name):
-    """What the machine allows: its clock may drop as more cores work, or they may share units."""
-    with tempfile.TemporaryDirectory() as directory, ExitStack() as stack:
-        counts, place = (1, usable_cpus()), Path(directory)
-        running = [stack.enter_context(peers.plain(threads, place)) for threads in counts]
-        peers.load(running, name, cases.CASES[name](SIZES[name]), place)
-        slow, quick = best_in_turns([partial(each.ask, "run", 1) for each in running], 5)
+    with plain(name, 1, usable_cpus()) as measures:
+        slow, quick = best_in_turns(measures, ROUNDS)
     return slow / quick
 
 
+def bandwidth(target):
+    with plain("stream", usable_cpus()) as theirs, peer(target, "stream", usable_cpus()) as ours:
+        warm_up(ours, 1.5)
+        in_c, in_pumice = best_in_turns([*theirs, partial(ours.ask, "run")], 4 * ROUNDS)
+    return in_c / in_pumice
+
+
+def main():
+    machine = f"{usable_cpus()} threads of {processor()['model name']}"
+    heading(f"{machine}, as a multiple of one's speed", "", *SIZES)
+    for target in rocm.TARGETS:
+        together, apart = zip(*(speed_ups(target, name) for name in SIZES), strict=True)
+        row(target, *together)
+        row("as separate processes", *apart)
+    row("plain C", *map(plain_speed_up, SIZES))
+    heading("Streaming, as a multiple of plain C's bandwidth", *rocm.TARGETS)
+    row(*map(bandwidth, rocm.TARGETS))
+
+
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        serve(*sys.argv[1:])
-    else:
-        title = (
-            f"{usable_cpus()} threads of {processor()['model name']}, as a multiple of one's speed"
-        )
-        heading(title, "", *SIZES)
-        for target in rocm.TARGETS:
-            row(target, *(speed_up(target, name) for name in SIZES))
-        row("plain C", *map(plain_speed_up, SIZES))
+    serve(*sys.argv[1:]) if sys.argv[1:] else main()

@@ -101,6 +101,21 @@ def test_reinterpreted_empty_and_large_tensors():
         assert large.sum() == large[-3:].sum() == 3
 
 
+@pytest.mark.parametrize("dtype", [torch.int8, torch.int16, torch.int64])
+def test_copies_that_threads_share_and_launches_reuse(dtype):
+    @triton.jit
+    def raise_odd(x, n):
+        places = tl.program_id(0) * 4096 + tl.arange(0, 4096)
+        values = tl.load(x + places, places < n)
+        tl.store(x + places, values + (values & 1), places < n)
+
+    for least in (0, 1):
+        x = torch.randint(least, 64, (300_001,), dtype=dtype) | least
+        expected = x + (x & 1)
+        raise_odd[(74,)](x, len(x))
+        assert torch.equal(x, expected)
+
+
 @pytest.mark.filterwarnings("ignore:The given buffer is not writable")
 def test_a_tensor_in_read_only_memory(tmp_path):
     (tmp_path / "weights").write_bytes(np.arange(15, dtype="f4").tobytes())

@@ -34,7 +34,7 @@ def test_the_manuals_example(triton, tmp_path):
 
 
 def test_launches(triton):
-    assert "66 passed" in python(
+    assert "72 passed" in python(
         "-m", "pytest", HERE / "launches.py", "--pumice-gpu=mi300x,gfx1100"
     )
 

@@ -22,6 +22,7 @@ from triton.runtime.jit import TensorWrapper
 from pumice.errors import Error
 from pumice.runtime.api.device import Device
 from pumice.runtime.thunk.nodes import native_library
+from pumice.triton.copies import Original, copied
 from pumice.triton.objects import instances_of
 
 _LARGE = 32 << 20  # from here on, glibc's malloc always maps a block by itself
@@ -82,6 +83,7 @@ def lend(
     may_reach_any = handles_addresses or any(each.tensor is None for each in wanted)
     spans = map(_view if is_checking else _storage, (p for p in wanted if not p.is_on_card))
     on_card = map(_storage, (each for each in wanted if each.is_on_card))
+    to_copy = []
     with ExitStack() as loans:
         if device.backend == "cuda":
             loans.enter_context(_on_card(_all_storages(_is_on_card) if may_reach_any else on_card))
@@ -90,8 +92,10 @@ def lend(
             if may_reach_any or is_large or any(each.tensor.is_shared() for each in span.pointers):
                 loans.enter_context(_in_place(device, span))
             else:
-                shift = loans.enter_context(_copy(device, span)) - span.start
-                addresses |= {each: each.address + shift for each in span.pointers}
+                to_copy.append(span)
+        starts = loans.enter_context(copied(device, [*map(_original, to_copy)], is_checking))
+        for span, start in zip(to_copy, starts, strict=True):
+            addresses |= {each: each.address + start - span.start for each in span.pointers}
         yield addresses
 
 
@@ -153,18 +157,9 @@ def _in_place(device: Device, span: _Span) -> Iterator[None]:
         library.pumice_check_freed(start, b"", 0)
 
 
-@contextmanager
-def _copy(device: Device, span: _Span) -> Iterator[int]:
-    """Only what the kernel changes goes back: the rest may be read-only, or another thread's."""
+def _original(span: _Span) -> Original:
     sizes = [each.tensor.element_size() for each in span.pointers]
     is_aligned = any(each.address % _ALIGNMENT == 0 for each in span.pointers)
     lead = span.start % (_ALIGNMENT if is_aligned else max(sizes))
-    word = f"u{math.gcd(8, span.start, span.end, *sizes)}"
-    before = span.memory.copy()
-    copy = device.zeros(lead + before.size, np.uint8)[lead:]
-    copy[:] = before
-    try:
-        yield copy.address
-    finally:
-        after = copy.numpy().view(word)
-        np.copyto(span.memory.view(word), after, where=after != before.view(word))
+    word = math.gcd(8, span.start, span.end, *sizes)
+    return Original(span.start, span.end - span.start, word, lead)

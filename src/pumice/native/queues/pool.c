@@ -38,6 +38,11 @@ static void wake_all(void)
     eventcount_advance(&first_wakeup);
 }
 
+void pool_wake_helpers(void)
+{
+    eventcount_advance(&others_wakeup);
+}
+
 /* The first worker may be among them, so meanwhile all others poll in its place. */
 static void note_waiting(int change)
 {
@@ -49,6 +54,7 @@ void pool_parallelize(struct dispatch *dispatch)
 {
     if (!dispatch->is_parallel) {
         dispatch->is_parallel = true;
+        placement_spread(current_worker);
         wake_all();
     }
 }
@@ -157,10 +163,15 @@ static void work(void *argument)
         bool polls = worker->is_first || waiting_workers;
         struct eventcount *wakeup = polls ? &first_wakeup : &others_wakeup;
         uint32_t seen = wakeup->count;
+        placement_note(worker);
         if (find_work(worker)) {
             if (worker->assignments)
                 run_next_assignment(worker);
             busy_at = expected_at = nanoseconds();
+            continue;
+        }
+        if (!worker->is_first && lending_help()) {
+            busy_at = nanoseconds();
             continue;
         }
         uint64_t now = nanoseconds();
@@ -199,8 +210,10 @@ void pool_start(void)
     checks_signals = !is_preloaded();
     map_counters();
     signals_install();
+    placement_start();
     for (uint32_t i = 0; i < settings.threads; i++) {
         struct worker *worker = map_pages(sizeof *worker);
+        worker->number = i;
         worker->is_first = i == 0;
         worker->note_waiting = note_waiting;
         worker->random = settings.stress + i;

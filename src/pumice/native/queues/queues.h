@@ -95,6 +95,7 @@ bool loader_is_idle(void);
 /* pool.c */
 void pool_start(void);
 void pool_expect_work(void);
+void pool_wake_helpers(void); /* as many as leave a core to the caller */
 void pool_parallelize(struct dispatch *dispatch);
 void worker_join(struct worker *worker, struct dispatch *dispatch);
 
@@ -104,6 +105,14 @@ bool assignment_take_turn(struct worker *worker, struct assignment *assignment,
 void assignment_run_workgroups(struct worker *worker, struct assignment *assignment, uint64_t now);
 void assignment_end(struct worker *worker, struct assignment *assignment);
 uint64_t most_resident_waves(const struct dispatch *dispatch); /* on all workers together */
+
+/* placement.c */
+void placement_start(void);
+void placement_note(const struct worker *worker);  /* from time to time, and after it has slept */
+void placement_spread(const struct worker *waker); /* before it wakes the others */
+
+/* lending.c */
+bool lending_help(void); /* whether there was something to do */
 
 /* drain.c */
 void drain_register(void); /* before work is submitted */

@@ -109,7 +109,7 @@ struct worker {
     struct workgroup *workgroup;
     struct dispatch *dispatch;
     struct assignment *assignments; /* the least charged first */
-    uint32_t assignment_count, idle_turns;
+    uint32_t number, assignment_count, idle_turns;
     uint64_t clock;
     struct wave *free_waves;
     struct workgroup *free_workgroups;
