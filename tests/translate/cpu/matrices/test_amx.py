@@ -23,10 +23,10 @@ def run(tmp_path_factory):
     subprocess.run([*compiler, "-shared", "-fPIC", source, "-o", library, "-lm"], check=True)
 
     def run(*arguments, **variables):
-        variables |= {"LD_PRELOAD": library, "PUMICE_HOST_CPU": "+amx-tile,+amx-bf16,+amx-int8"}
+        host = {"LD_PRELOAD": library, "PUMICE_HOST_CPU": "+amx-tile,+amx-bf16,+amx-int8"}
         program = [sys.executable, "-m", "tests.translate.cpu.matrices.products", *arguments]
         command = [*rocm.PUMICE, "run", "--gpu", "gfx942,gfx1100,gfx1201", "--", *program]
-        environment = os.environ | variables
+        environment = os.environ | host | variables
         return json.loads(subprocess.check_output(command, env=environment, cwd=rocm.CHECKOUT))
 
     return run
@@ -38,6 +38,10 @@ def test_tiles_and_vectors_give_the_same_bits(run):
     assert tiles["results"] == vectors["results"]
     assert tiles["stood_in"] or "amx_tile" in FLAGS
     assert not vectors["stood_in"]
+
+
+def test_a_host_without_amx_keeps_unusual_numbers_to_their_rows(run):
+    assert len(run("chains", PUMICE_HOST_CPU="-amx-tile", **rocm.TIERS["threaded"])["results"]) == 9
 
 
 def test_the_error_is_the_models(run):

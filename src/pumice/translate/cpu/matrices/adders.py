@@ -7,6 +7,7 @@ each in f32, adds those two, and adds that to the accumulator.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import add
 
 from pumice.semantics.dots import approximations as fast
 from pumice.semantics.dots.grids import total
@@ -111,6 +112,17 @@ class Tiled(Adder):
         return select(dot.is_nan, _dot(a, b), dot)
 
 
+@dataclass(frozen=True)
+class InPairs(Adder):
+    """The bits of AVX-512's `vdpbf16ps`, which takes the second of each pair first."""
+
+    finish: Finish
+
+    def __call__(self, a: Factors, b: Factors, c: Value) -> Value:
+        left, right = ([each[n ^ 1] for n in range(self.length)] for each in (a, b))
+        return self.finish(c, _dot(left, right))
+
+
 def may_be_tiled(adder: object) -> bool:
     """An instruction of AMX rounds once, so it gains nothing for a card that rounds very often."""
     if type(adder) in _FINISHES:
@@ -122,6 +134,11 @@ def may_be_tiled(adder: object) -> bool:
 def for_tiles(adder: Adder, format: str) -> Tiled:
     finish = _FINISHES.get(type(adder))
     return Tiled(_IN_WMMA if finish else adder.length, format == "f16", finish)
+
+
+def for_pairs(adder: Adder) -> InPairs:
+    tiled = for_tiles(adder, "bf16")
+    return InPairs(tiled.length, tiled.finish or add)
 
 
 def for_vectors(adder: Adder) -> Adder:

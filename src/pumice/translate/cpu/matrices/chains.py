@@ -8,7 +8,7 @@ the work on their factors.
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial, reduce
 from itertools import groupby
 
 from pumice.semantics.dots.models import Adder
@@ -16,9 +16,19 @@ from pumice.semantics.ssa import BITS, Node, Op
 from pumice.translate.cpu.frame import Frame
 from pumice.translate.cpu.matrices import adders, steps, tiles
 from pumice.translate.cpu.matrices.packing import Packed
-from pumice.translate.cpu.matrices.places import A, B, Chain, Operand, factors_of, result_count
+from pumice.translate.cpu.matrices.places import (
+    A,
+    B,
+    Chain,
+    Operand,
+    factors_of,
+    operands,
+    result_count,
+)
+from pumice.translate.cpu.matrices.ranges import are_ordinary_factors
 from pumice.translate.cpu.matrices.vectors import Vectors
 from pumice.translate.llvm import NAMES, Typed
+from pumice.translate.requests import Host
 
 
 @dataclass(eq=False)
@@ -116,25 +126,48 @@ class Chains:
             for each in alike
             if each.result
         ]
-        if isinstance(first.detail, Packed) and self._frame.host.has(*tiles.FEATURES):
+        host, is_packed = self._frame.host, isinstance(first.detail, Packed)
+        if is_packed and host.has(*tiles.FEATURES):
             self._with_tiles(first, chains)
+        elif is_packed and first.detail.formats[A] == "bf16" and _has_quick_pairs(host):
+            self._with_pairs(first, chains)
         else:
             self._vectors(first).multiply(chains)
 
     def _with_tiles(self, node: Node, chains: list[Chain]) -> None:
-        """Vectors take over if Linux refuses AMX or a number is unusual. They give the same bits
-        wherever AMX would have been right, so no result depends on numbers that it is not made of.
-        """
-        ir, unit = self._ir, tiles.Tiles(self._frame, node.detail)
-        quick, slow, done = (ir.fresh(name) for name in ("tiles", "vectors", "multiplied"))
-        ir.branch(unit.prepare(chains), quick, slow, likely=True)
-        ir.begin(quick)
-        with self._frame.briefly():
-            unit.multiply(chains)
-        ir.do(f"br label %{done}")
-        ir.begin(slow)
-        self._vectors(node, unit.adder).multiply([each._replace(c=()) for each in chains])
-        ir.do(f"br label %{done}")
+        unit = tiles.Tiles(self._frame, node.detail)
+        is_possible = unit.prepare(chains)
+        started = [each._replace(c=()) for each in chains]
+        self._either(is_possible, unit, self._vectors(node, unit.adder), started)
+
+    def _with_pairs(self, node: Node, chains: list[Chain]) -> None:
+        ir, adder = self._ir, adders.for_pairs(node.detail.add)
+
+        def check(*arrays: Typed) -> Typed:
+            starts = range(0, 4 * self._frame.wave_size, 64)
+            dwords = [ir.load("i32", ir.at(each, n), 16) for each in arrays for n in starts]
+            return are_ordinary_factors(ir, dwords, "bf16")
+
+        checks = [
+            ir.invoke(("bf16", len(arrays)), check, *arrays) for _, arrays in operands(chains)
+        ]
+        step = steps.Pairs("i32", "i32", adder.length // 2, adder)
+        quick, slow = Vectors(self._frame, node.detail, "float", step), self._vectors(node, adder)
+        self._either(reduce(partial(ir.op, "and"), checks), quick, slow, chains)
+
+    def _either(
+        self, is_possible: Typed, quick: tiles.Tiles | Vectors, slow: Vectors, chains: list[Chain]
+    ) -> None:
+        """FMAs take over where the host's products cannot be used. They give the same bits
+        wherever those would have been right, so no result depends on another row's numbers."""
+        ir = self._ir
+        first, second, done = (ir.fresh(name) for name in ("products", "fmas", "multiplied"))
+        ir.branch(is_possible, first, second, likely=True)
+        for label, unit in (first, quick), (second, slow):
+            ir.begin(label)
+            with self._frame.briefly():
+                unit.multiply(chains)
+            ir.do(f"br label %{done}")
         ir.begin(done)
 
     def _vectors(self, node: Node, adder: Adder | None = None) -> Vectors:
@@ -148,6 +181,11 @@ class Chains:
             element = "double" if adder.widens else "float"
             step = steps.Halves(source, element, adder.length, adder, product.formats[A])
         return Vectors(self._frame, product, NAMES[node.type], step)
+
+
+def _has_quick_pairs(host: Host) -> bool:
+    """Intel's `vdpbf16ps` is no quicker than two FMAs."""
+    return host.has("avx512bf16") and host.cpu.startswith("znver")
 
 
 def _sums(node: Node) -> Sequence[Node]:

@@ -1,5 +1,6 @@
 """Where a product's matrices lie among its arguments."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -28,6 +29,11 @@ class Chain(NamedTuple):
     result: Typed
     c: tuple[Typed, ...]  # the lanes of its arguments, or none if the result holds it
     products: list[tuple[Operand, Operand]]
+
+
+def operands(chains: Sequence[Chain]) -> list[Operand]:
+    """Each only once."""
+    return [*dict.fromkeys(x for chain in chains for pair in chain.products for x in pair)]
 
 
 @cache

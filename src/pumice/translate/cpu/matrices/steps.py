@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from pumice.semantics.dots.choice import Step as Meaning
+from pumice.translate.cpu.matrices.adders import InPairs
 from pumice.translate.llvm import Function, Typed
 
 BYTES = {"i8": 1, "i16": 2, "half": 2, "bfloat": 2, "i32": 4, "float": 4, "i64": 8, "double": 8}
@@ -43,6 +44,30 @@ class Halves(Step):
             bits = ir.op("shl", values, 16), ir.op("and", values, -1 << 16)
             singles = [ir.cast("bitcast", each, "float") for each in bits]
         return [ir.cast("fpext", each, self.element) for each in singles]
+
+
+@dataclass(frozen=True)
+class Pairs(Step):
+    """AVX-512 multiplies pairs of bf16s as they are."""
+
+    adder: InPairs
+
+    def add(self, ir: Function, cases: Cases) -> list[Typed]:
+        dots = [Typed("float", "zeroinitializer", case[0].lanes) for case in cases]
+        for n in range(1, 1 + self.length):
+            pairs = zip(dots, cases, strict=True)
+            dots = [self._dot(ir, dot, case[n], case[n + self.length]) for dot, case in pairs]
+        sums = [(case[0], dot) for case, dot in zip(cases, dots, strict=True)]
+        return ir.evaluate_each(self.adder.finish, sums)
+
+    def _dot(self, ir: Function, *whole: Typed) -> Typed:
+        parts = []
+        for first in range(0, whole[0].lanes, 16):
+            dot, a, b = (ir.shuffle(each, None, range(first, first + 16)) for each in whole)
+            factors = (as_elements(ir, each, "bfloat") for each in (a, b))
+            name = "llvm.x86.avx512bf16.dpbf16ps.512"
+            parts.append(ir.call(name, "float", dot, *factors, lanes=16))
+        return ir.concatenate(parts)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from pumice.translate.cpu.frame import Frame
 from pumice.translate.cpu.matrices import adders
 from pumice.translate.cpu.matrices.layouts import ROW, ROWS, TILE, Layout
 from pumice.translate.cpu.matrices.packing import Packed
-from pumice.translate.cpu.matrices.places import A, Chain, Operand, result_count
+from pumice.translate.cpu.matrices.places import A, Chain, Operand, operands, result_count
 from pumice.translate.cpu.matrices.ranges import are_ordinary_factors, are_ordinary_sums
 from pumice.translate.llvm import Typed, integer
 
@@ -49,9 +49,8 @@ class Tiles:
     def prepare(self, chains: Sequence[Chain]) -> Typed:
         """Put each C into its result, and say whether AMX can do the rest."""
         ir, product = self._ir, self._product
-        operands = dict.fromkeys(x for chain in chains for pair in chain.products for x in pair)
         conditions = [ir.op("icmp ne", ir.call("pumice_prepare_tiles", "i32"), 0)]
-        for which, arrays in () if product.is_integer else operands:
+        for which, arrays in () if product.is_integer else operands(chains):
             conditions.append(ir.invoke((product, which), partial(self._check, which), *arrays))
         for result, c, _ in chains:
             if c or self._adds_to_floats:
@@ -82,9 +81,9 @@ class Tiles:
 
     def multiply(self, chains: Sequence[Chain]) -> None:
         jobs = [
-            _Job(result, operands, n == 0, n == len(products) - 1)
+            _Job(result, pair, n == 0, n == len(products) - 1)
             for result, _, products in chains
-            for n, operands in enumerate(products)
+            for n, pair in enumerate(products)
         ]
         uses = Counter(each for job in jobs for each in job.operands)
         dots = [self._frame.allocate(TILE) for _ in range(2 * bool(self.adder.finish))]
