@@ -1,6 +1,16 @@
 """What the C library shares with the driver and with generated code. `abi/abi.h` explains it."""
 
-from ctypes import Structure, c_char, c_int32, c_uint8, c_uint16, c_uint32, c_uint64, sizeof
+from ctypes import (
+    Structure,
+    c_char,
+    c_int32,
+    c_int64,
+    c_uint8,
+    c_uint16,
+    c_uint32,
+    c_uint64,
+    sizeof,
+)
 from enum import IntEnum, auto
 from typing import Any
 
@@ -33,6 +43,10 @@ def ramp_registers(vgpr: int) -> range:
 
 def access_kind(space: int, size: int, atomic: int) -> int:
     return space | size << 8 | atomic << 16
+
+
+class LdsLoad(Structure):
+    _fields_ = (("strides", c_int64 * 6), ("pc", c_int32), *fields(c_uint32, "size how"))
 
 
 class Run(Structure):

@@ -102,6 +102,13 @@ struct access {
     uint16_t atomic;
 };
 
+/* A watched load from LDS whose strides are constants. Generated code makes it itself. */
+struct lds_load {
+    int64_t strides[LANE_BITS];
+    int32_t pc;
+    uint32_t size, how;
+};
+
 /* Addresses that the GPU may touch. */
 struct run {
     int64_t start;

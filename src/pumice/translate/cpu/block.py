@@ -60,6 +60,7 @@ class BlockWriter:
             for node in phase.before:
                 self._chains.make_arguments(node)
                 self._outside_loop(node)
+            self._loads.announce()
             self._write_scalars([node for node in phase.before if node.op is Op.WRITE_SCALAR])
             self._chains.make(may_write_registers=phase is phases[-2])
             if phase.arrays or phase.outputs:
@@ -95,6 +96,7 @@ class BlockWriter:
         elif op is Op.ATOMIC:
             self._loads.update(node, self._stores.data(node))
         elif op in NOTES:
+            self._loads.announce()
             self._note(node)
         elif op in (Op.ASSUME, Op.REQUIRE):
             self._guard(node.args[-1], node.detail)

@@ -229,6 +229,7 @@ const struct observer checker = {
     .work_lost = lose_work,
     .workgroup_started = start_workgroup,
     .barrier_reached = pass_barrier,
+    .lds_loads = lds_put_off_loads,
     .barrier_signalled = signal_barrier,
     .barrier_passed = flags_see_barrier,
     .wave_started = start_wave,

@@ -46,27 +46,69 @@ __attribute__((noinline)) static void learn_site(struct wave *wave, const struct
                                  is_quiet ? size - span + 1 : 0};
 }
 
+INLINE bool may_put_off(const struct checked_wave *state, uint32_t count)
+{
+    const struct checked_workgroup *workgroup = state->workgroup;
+    return workgroup->put_off_count + count <= LENGTH(workgroup->put_off) &&
+           bound_is_past(workgroup->lds.stores.bound, past_of(state, true), true);
+}
+
+INLINE struct known_site *entry_for(struct checked_workgroup *workgroup, uint32_t site,
+                                    uint32_t how)
+{
+    return &workgroup
+                ->sites[((site >> SITE_PC) + !!(how & WATCH_SECOND)) % LENGTH(workgroup->sites)];
+}
+
+INLINE bool covers(const struct known_site *known, const struct launch_record *launch,
+                   const struct put_off_load *load, uint32_t how)
+{
+    return known->site == (load->site | !!(how & WATCH_SECOND)) && known->launch == launch &&
+           known->strides == load->strides && load->start - known->first < known->starts;
+}
+
 bool lds_load_is_put_off(struct wave *wave, const struct watched *it)
 {
     static const int64_t uniform[LANE_BITS];
     const struct checked_wave *state = checked(wave);
     struct checked_workgroup *workgroup = state->workgroup;
-    if (workgroup->put_off_count == LENGTH(workgroup->put_off) ||
-        !bound_is_past(workgroup->lds.stores.bound, past_of(state, true), true))
+    if (!may_put_off(state, 1))
         return false;
-    const int64_t *strides = it->strides ?: uniform;
-    uint32_t site = site_of(wave), start = it->address, is_second = !!(it->how & WATCH_SECOND);
-    struct known_site *known =
-        &workgroup->sites[((site >> SITE_PC) + is_second) % LENGTH(workgroup->sites)];
-    if (known->site != (site | is_second) || known->launch != state->dispatch->launch ||
-        known->strides != strides || start - known->first >= known->starts)
-        learn_site(wave, it, strides, known);
-    if ((uint64_t)start + known->span > workgroup->lds_defined &&
+    struct put_off_load load = {stamp_of(state), it->mask,    it->strides ?: uniform,
+                                site_of(wave),   it->address, it->access.size};
+    struct known_site *known = entry_for(workgroup, load.site, it->how);
+    if (!covers(known, state->dispatch->launch, &load, it->how))
+        learn_site(wave, it, load.strides, known);
+    if ((uint64_t)load.start + known->span > workgroup->lds_defined &&
         !lanes_are_defined(&workgroup->lds, it))
         return false;
-    workgroup->put_off[workgroup->put_off_count++] =
-        (struct put_off_load){stamp_of(state), it->mask, strides, site, start, it->access.size};
+    workgroup->put_off[workgroup->put_off_count++] = load;
     return true;
+}
+
+uint32_t lds_put_off_loads(struct wave *wave, uint64_t mask, const struct lds_load *loads,
+                           const uint64_t *starts, uint32_t count)
+{
+    const struct checked_wave *state = checked(wave);
+    struct checked_workgroup *workgroup = state->workgroup;
+    if (!may_put_off(state, count))
+        return 0;
+    const struct launch_record *launch = state->dispatch->launch;
+    struct put_off_load *put_off = workgroup->put_off + workgroup->put_off_count;
+    uint64_t stamp = stamp_of(state), defined = workgroup->lds_defined;
+    uint32_t n = 0;
+    for (; n < count; n++) {
+        wave->pc = loads[n].pc;
+        struct put_off_load load = {stamp,         mask,      loads[n].strides,
+                                    site_of(wave), starts[n], loads[n].size};
+        const struct known_site *known = entry_for(workgroup, load.site, loads[n].how);
+        if (!covers(known, launch, &load, loads[n].how) ||
+            (uint64_t)load.start + known->span > defined)
+            break;
+        put_off[n] = load;
+    }
+    workgroup->put_off_count += n;
+    return n;
 }
 
 void lds_catch_up(const struct checked_wave *state)

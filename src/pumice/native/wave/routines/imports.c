@@ -42,6 +42,7 @@ static const struct {
     ROUTINE(watch_lanes),
     ROUTINE(watch_update),
     ROUTINE(watch_uniform),
+    ROUTINE(watch_lds_loads),
     ROUTINE(watch_note),
     ROUTINE(run_find),
     ROUTINE(permute),

@@ -56,4 +56,7 @@ void *watch_update(struct wave *wave, struct access access, uint64_t mask, char 
                    composite_atomic *composite, uint32_t how);
 void *watch_uniform(struct wave *wave, struct access access, uint64_t mask, char *buffer,
                     uint64_t address, uint32_t how);
+/* Several at once, each from its start. False means "give up". */
+bool watch_lds_loads(struct wave *wave, uint64_t mask, char *buffer, const struct lds_load *loads,
+                     const uint64_t *starts, uint32_t count);
 int32_t watch_note(struct wave *wave, enum note what, uint64_t mask, uint32_t a, uint32_t b);

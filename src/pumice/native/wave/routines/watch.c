@@ -58,6 +58,21 @@ void *watch_uniform(struct wave *wave, struct access access, uint64_t mask, char
     return watch(wave, &(struct watched){access, how, mask, buffer, address});
 }
 
+bool watch_lds_loads(struct wave *wave, uint64_t mask, char *buffer, const struct lds_load *loads,
+                     const uint64_t *starts, uint32_t count)
+{
+    for (uint32_t n = 0; mask && n < count; n++) {
+        if (observer.lds_loads &&
+            (n += observer.lds_loads(wave, mask, loads + n, starts + n, count - n)) == count)
+            break;
+        struct access access = {SPACE_LDS, loads[n].size};
+        wave->pc = loads[n].pc;
+        if (!watch_ramp(wave, access, mask, buffer, starts[n], loads[n].strides, loads[n].how))
+            return false;
+    }
+    return true;
+}
+
 int32_t watch_note(struct wave *wave, enum note what, uint64_t mask, uint32_t a, uint32_t b)
 {
     return observer.note(wave, what, mask, a, b);

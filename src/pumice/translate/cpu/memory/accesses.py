@@ -60,7 +60,7 @@ class Accesses:
             for stride in address.args[1:]
         ]
 
-    def by_routine(self, node: Node, buffer: Typed, flags: int = 0) -> Typed:
+    def by_routine(self, node: Node, buffer: Typed) -> Typed:
         ir, frame, access = self._ir, self.frame, node.detail
         self.mark(node)
         kind = integer(abi.access_kind(access.space, access.size, access.atomic))
@@ -72,13 +72,28 @@ class Accesses:
             if is_compiled and form == "lanes" and access.space is not Space.PRIVATE:
                 return self._or_else(self._move_lanes(node, buffer, *address), call)
             return call()
-        if form == "ramp" and all(isinstance(each, int) for each in self.address(node)[1]):
-            flags |= Watch.FIXED
-        how = integer(access.watch | int(flags))
+        is_fixed = form == "ramp" and all(isinstance(each, int) for each in self.address(node)[1])
+        how = integer(access.watch | Watch.FIXED.value * is_fixed)
         result = ir.call(f"pumice_watch_{form}", "ptr", *common, *address, how)
         if node.op is Op.LOAD:
             self._require(ir.op("icmp ne", result, _NULL))
         return result
+
+    def watch_lds_loads(self, loads: list[Node]) -> None:
+        """They have one mask, and constant strides."""
+        ir, frame, how = self._ir, self.frame, Watch.IN_PLACE | Watch.FIXED
+        starts, rows = [], []
+        for load in loads:
+            start, strides = self.address(load)
+            starts.append(ir.cast("zext", self.scalar(start), "i64"))
+            details = self._places[load], load.detail.size, load.detail.watch | how
+            rows.append(abi.LdsLoad(tuple(strides), *details))
+        table = ir.table("i64", memoryview(b"".join(map(bytes, rows))).cast("q"))
+        buffer = frame.allocate(max(load.detail.size for load in loads) * frame.wave_size)
+        common = WAVE, frame.mask(self.scalar(loads[0].args[0])), buffer
+        listed = table, frame.array_of(starts), integer(len(loads))
+        goes_on = ir.call("pumice_watch_lds_loads", "i8", *common, *listed)
+        self._require(ir.op("icmp ne", goes_on, 0))
 
     def _move_lanes(self, node: Node, buffer: Typed, base: Typed, low: Typed, high: Typed) -> Typed:
         ir, frame, mask = self._ir, self.frame, self.scalar(node.args[0])

@@ -6,10 +6,11 @@ lane after lane, into a temporary.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from pumice.isa.instruction import signed
 from pumice.native import abi
-from pumice.semantics.ssa import Node, Op, Space, Type, Watch
+from pumice.semantics.ssa import Node, Op, Space, Type
 from pumice.translate.cpu.analysis.ramps import lane_offsets
 from pumice.translate.cpu.frame import Slice
 from pumice.translate.cpu.memory import strided
@@ -44,6 +45,7 @@ class Loads:
         self._ir = accesses.frame.ir
         self._views: dict[Node, _View] = {}
         self._spills: dict[Node, list[Typed]] = {}
+        self._unannounced: list[Node] = []
         self._words: dict[Node, Typed] = {}
         self._clamped: dict[Node | None, Typed] = {}
 
@@ -53,14 +55,22 @@ class Loads:
             offset = self._accesses.scalar(node.args[2])
             self._spills[node] = dwords_at(self._frame, offset, node.detail.size // 4)
         elif not node.varying:
+            self.announce()
             self._load_uniform(node)
         elif view := self._view_in_place(node):
             if node.detail.watch:
-                self._accesses.by_routine(node, self._buffer(node), Watch.IN_PLACE)
+                self._unannounced.append(node)
             self._views[node] = view
         else:
+            self.announce()
             data = self._accesses.by_routine(node, self._buffer(node))
             self._views[node] = self._dense_view(node, data, may_fault=True)
+
+    def announce(self) -> None:
+        """Show the observer the loads that are read in place, before it sees anything else."""
+        for _, loads in groupby(self._unannounced, lambda load: load.args[0]):
+            self._accesses.watch_lds_loads(list(loads))
+        self._unannounced = []
 
     def update(self, atomic: Node, data: Typed) -> None:
         """An atomic's result is read as a load's is."""
