@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks import peers
 from benchmarks.cases import CASES
-from benchmarks.kernels import best_times, warm_up
+from benchmarks.kernels import best_times
 from benchmarks.tables import heading, row
 from pumice.driver.limits import usable_cpus
 
@@ -48,7 +48,7 @@ def start(stack, target, threads, processor_time, source=peers.SOURCE):
 
 def lead_over(oclgrind, checker, name, directory):
     peers.load([oclgrind, checker], name, CASES[name](SMALL[name]), directory)
-    warm_up(checker, 2)
+    checker.warm_up(2)
     theirs, ours = best_times([oclgrind, checker], 2)
     return theirs / ours
 
@@ -62,7 +62,7 @@ def time_barriers(target, threads, processor_time, directory):
             np.zeros(1, "i4").tofile(arrivals := directory / "arrivals")
             for peer in running:
                 peer.ask("load", "meet", [64 * count], [64], [str(arrivals)])
-                warm_up(peer, 1)
+                peer.warm_up(1)
             row(str(count), *(1000 * each for each in best_times(running, 2)))
 
 
@@ -88,7 +88,7 @@ def main(threads, target, with_oclgrind, processor_time, names):
             before = running[1].ask("resident_bytes")
             peers.load(running, name, case, directory)
             for peer in running:
-                warm_up(peer, 2)
+                peer.warm_up(2)
             buffers = sum(each.nbytes for each in case.arguments if isinstance(each, np.ndarray))
             run, check = best_times(running, 2)
             table.append([check / run, (running[1].ask("resident_bytes") - before) / buffers])

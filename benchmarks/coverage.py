@@ -13,7 +13,6 @@ import psutil
 
 from benchmarks import peers
 from benchmarks.cases import CASES
-from benchmarks.kernels import warm_up
 from benchmarks.overheads import ROCPRIM_TESTS, under_pumice
 from benchmarks.tables import best_in_turns, heading, row
 from tests import rocm
@@ -48,7 +47,7 @@ def kernels(target, threads, names, directory):
         for name in names:
             peers.load(running, name, CASES[name](), directory)
             for peer in running:
-                warm_up(peer, 2)
+                peer.warm_up(2)
             run, coverage = best_in_turns([partial(launch_seconds, each) for each in running], 6)
             ratios.append(coverage / run)
             row(name, 1000 * run, ratios[-1])

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 import numpy as np
 
-from benchmarks import peers, tables
+from benchmarks import peers
 from benchmarks.applications import APPLICATIONS
 from benchmarks.cases import CASES
 from benchmarks.tables import best_in_turns, heading, row
@@ -18,10 +18,6 @@ from pumice.driver.limits import usable_cpus
 from tests import rocm
 
 KERNELS = CASES | APPLICATIONS
-
-
-def warm_up(peer, seconds):
-    tables.warm_up(partial(peer.ask, "run", 1), seconds)
 
 
 def best_times(running, rounds):
@@ -64,7 +60,7 @@ def main(threads, targets, rounds, settle, names):
             case, running = KERNELS[name](), everyone if name in CASES else opencl
             initial = peers.load(running, name, case, directory)
             for peer in emulated:
-                warm_up(peer, settle)
+                peer.warm_up(settle)
             intel, *others = best_times(running, rounds)
             ratios = [other / intel for other in others]
             row(name, 1000 * intel, *ratios)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks import tables
 from tests import rocm
 
 HERE = Path(__file__).parent
@@ -36,6 +37,9 @@ class Peer:
     def ask(self, *message):
         print(json.dumps(message), file=self.process.stdin, flush=True)
         return json.loads(self.process.stdout.readline() or sys.exit(f"{self.process.args} failed"))
+
+    def warm_up(self, seconds):
+        tables.warm_up(lambda: self.ask("run", 1), seconds)
 
 
 def pumice(target, threads, command="run", *options, sources=SOURCES):

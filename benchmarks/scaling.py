@@ -18,7 +18,6 @@ import numpy as np
 
 import pumice
 from benchmarks import cases, peers
-from benchmarks.kernels import warm_up
 from benchmarks.tables import best_in_turns, heading, row
 from pumice.driver.limits import usable_cpus
 from pumice.native import processor
@@ -71,7 +70,7 @@ def speed_ups(target, name):
     count = usable_cpus()
     with ExitStack() as stack, ThreadPoolExecutor(count) as pool:
         many = stack.enter_context(peer(target, name, count))
-        warm_up(many, 1.5)
+        many.warm_up(1.5)
         singles = [stack.enter_context(peer(target, name, 1)) for _ in range(count)]
 
         def side_by_side():
@@ -100,7 +99,7 @@ def plain_speed_up(name):
 
 def bandwidth(target):
     with plain("stream", usable_cpus()) as theirs, peer(target, "stream", usable_cpus()) as ours:
-        warm_up(ours, 1.5)
+        ours.warm_up(1.5)
         in_c, in_pumice = best_in_turns([*theirs, partial(ours.ask, "run")], 4 * ROUNDS)
     return in_c / in_pumice
 

@@ -97,7 +97,7 @@ class CompiledUnit:
         self._ir.do(f"ret {integer(exit)}")
 
     def _write(self, head: int, body: Body) -> None:
-        ir, block, condition = self._ir, body.last, body.evaluation.condition
+        ir, block = self._ir, body.last
         writer = BlockWriter(self._frame, body.evaluation, partial(self._deoptimize, head))
         writer.write()
         if not body.successors:
@@ -110,9 +110,10 @@ class CompiledUnit:
         elif len(body.successors) == 1:
             self._edge(block, body, body.successors[0])
         else:
+            condition = writer.condition()
             assert condition
             labels = [ir.fresh("edge") for _ in body.successors]
-            ir.branch(writer.scalar(condition), labels[1], labels[0])
+            ir.branch(condition, labels[1], labels[0])
             for label, successor in zip(labels, body.successors, strict=True):
                 ir.begin(label)
                 self._edge(block, body, successor)

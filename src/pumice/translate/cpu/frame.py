@@ -25,7 +25,7 @@ class Frame:
         self.slice_bits = self.slice_width.bit_length() - 1
         self.has_masks = host.vector_bits == 512
         # Intel's from Sapphire Rapids on. Microcode makes older ones slow, and AMD's.
-        self.has_quick_gathers = "+avx512fp16" in host.features.split(",")
+        self.has_quick_gathers = host.has("avx512fp16")
         self.is_in_loop = False  # the block being written
         self.prefetchers, self.page_checks = count(), count()
         self._used = self._size = 0

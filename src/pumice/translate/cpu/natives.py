@@ -1,8 +1,10 @@
-"""AVX-512's own instructions for some functions that `semantics/` names. The bits are the same."""
+"""Pure nodes as the host's instructions. AVX-512 has its own for some, with the same bits."""
 
 from collections.abc import Sequence
 
-from pumice.semantics.ssa import Node
+from pumice.semantics.instructions.floating import ldexp
+from pumice.semantics.ssa import Node, Op
+from pumice.semantics.values import I32
 from pumice.translate.cpu.frame import Frame
 from pumice.translate.cpu.matrices.steps import as_elements
 from pumice.translate.llvm import Function, Typed, integer
@@ -15,7 +17,31 @@ _OF_A = (*[_ZERO] * 4, 0, 1, 2, 3, _ZERO, _ZERO, 1, 3, *[_ZERO] * 4)
 _FIRST_SIGN, _FIRST_ONES = 8, 13
 
 
-def lower_named(frame: Frame, node: Node, args: Sequence[Typed]) -> Typed:
+def lower(frame: Frame, node: Node, args: Sequence[Typed]) -> Typed:
+    ir, width = frame.ir, args[0].lanes
+    match node.op:
+        case Op.PIECE:
+            dwords = ir.view(args[0], "i32", 2 * width)
+            return ir.shuffle(dwords, None, range(node.detail * width, (node.detail + 1) * width))
+        case Op.JOIN:
+            return ir.view(ir.concatenate(args), "i64", width)
+        case Op.NAMED:
+            return _named(frame, node, args)
+        case Op.LDEXP:
+            return _ldexp(frame, args)
+    return ir.lower(node, args)
+
+
+def _ldexp(frame: Frame, args: Sequence[Typed]) -> Typed:
+    ir = frame.ir
+    if not (frame.has_masks and args[0].lanes):
+        return ir.evaluate(lambda value, power: ldexp(value, power.view(I32)), args)
+    value, power = args[0], ir.cast("sitofp", args[1], "float")
+    options = value, integer(-1, "i16"), integer(4)  # all lanes, and the usual rounding
+    return ir.call("llvm.x86.avx512.mask.scalef.ps.512", "float", value, power, *options, lanes=16)
+
+
+def _named(frame: Frame, node: Node, args: Sequence[Typed]) -> Typed:
     """What the first argument is made of is dead code if the host has something better."""
     result, *operands = args
     if not frame.host.has("avx512bw", "avx512dq"):

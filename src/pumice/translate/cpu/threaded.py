@@ -92,8 +92,8 @@ def handler_ir(handler: Handler, host: Host) -> str:
     writer = BlockWriter(frame, evaluation, lambda guard_site: "unsupported")
     writer.write()
     ir, exit = frame.ir, integer(meaning.exit)
-    if evaluation.condition:
-        exit = ir.select(writer.scalar(evaluation.condition), exit, integer(Exit.NEXT))
+    if condition := writer.condition():
+        exit = ir.select(condition, exit, integer(Exit.NEXT))
     ir.do(f"ret {exit}")
     if Op.REQUIRE in meaning.ops or handler.machine.hook:
         ir.begin("unsupported")
