@@ -4,7 +4,8 @@ Strings are some twenty times quicker to build than `llvmlite.ir` objects.
 """
 
 import struct
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import count, product
 from typing import NamedTuple
 
@@ -108,6 +109,18 @@ class Function:
 
     def do(self, text: str) -> None:
         self.lines.append(text)
+
+    @contextmanager
+    def optional(self) -> Iterator[Callable[[], None]]:
+        """What is written within it is left out, unless the function that it gives is called."""
+        lines, start = self.lines, len(self.lines)
+
+        def keep() -> None:
+            lines[start] = text
+
+        yield keep
+        text = "\n".join(lines[start:])
+        lines[start:] = [""]
 
     def let(self, element: str, text: str, lanes: int = 0) -> Typed:
         name = self.fresh("%v")

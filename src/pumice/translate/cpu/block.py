@@ -198,15 +198,12 @@ class BlockWriter:
             self._go_on_if(ir.op("icmp sge", self._values.scalars[node], 0))
 
     def _permute(self, node: Node) -> None:
-        ir, frame, width = self._ir, self._frame, self._frame.slice_width
-        values, *sources = map(self._values.all_slices, node.args)
-        slices = permute(ir, values, node.detail or sources[0])
-        self._values.arrays[node], self._values.slices[node] = (
-            frame.allocate(4 * frame.wave_size),
-            slices,
-        )
-        for n, each in enumerate(slices):
-            ir.store(each, ir.at(self._values.arrays[node], 4 * width * n), align=32)
+        frame, values = self._frame, self._values
+        data, *sources = map(values.all_slices, node.args)
+        values.slices[node] = permute(self._ir, data, node.detail or sources[0])
+        values.arrays[node] = frame.allocate(4 * frame.wave_size)
+        for lanes, each in zip(frame.whole_wave().slices, values.slices[node], strict=True):
+            values.keep_slice(node, each, lanes, values.arrays[node])
 
     def _directed_fma(self, node: Node) -> None:
         ir, frame = self._ir, self._frame

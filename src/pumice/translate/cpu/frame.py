@@ -66,12 +66,15 @@ class Frame:
     def mask(self, mask: Typed) -> Typed:
         return self.ir.cast("zext", mask, "i64")
 
+    def whole_wave(self) -> "Loop":
+        return Loop(self, integer(0, "i64"), self.wave_size)
+
     @contextmanager
     def slices(self, most: int) -> Iterator["Loop"]:
         """A loop over the wave that takes up to `most` slices at a time."""
         ir, step = self.ir, min(most * self.slice_width, self.wave_size)
         if step == self.wave_size:
-            yield Loop(self, integer(0, "i64"), step)
+            yield self.whole_wave()
             return
         before, head, after = ir.label, ir.fresh("slice"), ir.fresh("sliced")
         ir.do(f"br label %{head}")

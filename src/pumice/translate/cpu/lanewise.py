@@ -46,7 +46,7 @@ class LoopWriter:
                         args = [self._vector(arg, lanes) for arg in node.args]
                         self._vectors[node, lanes] = lower(self._frame, node, args)
                     if node in kept:
-                        lanes.store(self._vector(node, lanes), kept[node])
+                        self._values.keep_slice(node, self._vector(node, lanes), lanes, kept[node])
                 for output in finishing.pop(node, ()):
                     self._output(output, loop)
         self._values.arrays.update(kept)

@@ -10,6 +10,7 @@ from pumice.translate.cpu.matrices.steps import as_elements
 from pumice.translate.llvm import Function, Typed, integer
 
 _RANGES = {"minimum": 4, "maximum": 5}  # as `vrangeps` is told, with the sign of the one chosen
+_DOWNWARD, _UPWARD = 9, 10  # with no exceptions
 _ZERO = 0x80  # to `vpshufb`
 # By `v_perm_b32`'s selector: which byte of b, or of a, it takes or takes the sign of.
 _OF_B = (0, 1, 2, 3, *[_ZERO] * 4, 1, 3, *[_ZERO] * 6)
@@ -48,9 +49,20 @@ def _named(frame: Frame, node: Node, args: Sequence[Typed]) -> Typed:
         return result
     if node.detail == "perm":
         return _permute_bytes(frame.ir, *operands)
+    if node.detail == "fma to odd":
+        return _fma_to_odd(frame.ir, *operands)
     a, b, _ = operands
     options = integer(_RANGES[node.detail]), a, integer(-1, "i16"), integer(4)
     return frame.ir.call("llvm.x86.avx512.mask.range.ps.512", "float", a, b, *options, lanes=16)
+
+
+def _fma_to_odd(ir: Function, *operands: Typed) -> Typed:
+    """Unless a result is exact, one of those below and above it is odd."""
+    below, above = (
+        ir.call("llvm.x86.avx512.vfmadd.ps.512", "float", *operands, integer(rounding), lanes=16)
+        for rounding in (_DOWNWARD, _UPWARD)
+    )
+    return ir.select(ir.cast("trunc", ir.cast("bitcast", below, "i32"), "i1"), below, above)
 
 
 def _permute_bytes(ir: Function, *operands: Typed) -> Typed:

@@ -19,7 +19,7 @@ def _may_be_native(function: str, result: Node, operands: tuple[Node, ...]) -> b
     """Whether `natives.py` has it, and constants have not made it short already."""
     if function in ("minimum", "maximum"):
         return result.type is Type.F32 and operands[2].constant == 1  # in IEEE mode
-    return function == "perm" and operands[2].op is not Op.CONST
+    return function == "fma to odd" or (function == "perm" and operands[2].op is not Op.CONST)
 
 
 class Specialized(Evaluation):

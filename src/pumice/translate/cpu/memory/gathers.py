@@ -6,7 +6,7 @@ Each kind is a function of the module. It gives what the routine would, or null 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pumice.translate.cpu.frame import Frame, Loop, Slice
+from pumice.translate.cpu.frame import Frame, Slice
 from pumice.translate.cpu.memory.pages import bounds
 from pumice.translate.cpu.memory.prefetch import LINE, distance_ahead, prefetch_line
 from pumice.translate.llvm import Function, Typed, integer
@@ -42,7 +42,7 @@ class _Mover:
         self._frame = frame
         self._ir = frame.ir
         self._kind = kind
-        self._loop = Loop(frame, integer(0, "i64"), frame.wave_size)
+        self._loop = frame.whole_wave()
         self._slices = self._loop.slices
 
     def in_lds(self, mask: Typed, buffer: Typed, low: Typed, lds: Typed, size: Typed) -> Typed:
