@@ -226,6 +226,18 @@ CORRECT(ballot_in_a_pair_of_vgprs)
     out[t] = __popcll(votes);
 }
 
+// As in rocFFT's kernels for halves, where LLVM gives s0 for the half that nobody wants.
+CORRECT(a_mask_for_an_unwanted_half)
+{
+    unsigned pair;
+    asm("v_cmp_lt_u32 vcc, 5, %1\n s_nop 4\n v_alignbit_b32 %0, vcc_lo, %1, 16\n"
+        "s_mov_b64 vcc, 0"
+        : "=v"(pair)
+        : "v"(in[t])
+        : "vcc");
+    out[t] = pair & 0xffff;
+}
+
 CORRECT(halves_of_a_ballot)
 {
     unsigned long long votes = __ballot(in[t] % 3);

@@ -33,6 +33,8 @@ _SHIFT = re.compile(r"._(lsh[lr]|ashr|bfe).*64")
 _LANE_SHIFTS = "v_lshlrev_b32", "v_bfm_b32"
 _KEEPS_SHIFT = "v_not_b32", "v_add_u32", "v_add_nc_u32", "v_add_co_u32"
 _PICKS_BITS = re.compile(r"._(and|bfe|bitcmp.|lsh[lr]|lsh[lr]rev|sext)_")
+# These put two halves together. For one that nobody wants LLVM gives any register, mostly s0.
+_PACKS = re.compile(r"._(align|perm_|pack_|cvt_pk|pk_)")
 
 
 def add_probes(code: Code) -> None:
@@ -86,7 +88,7 @@ def _handling(shape: Shape) -> _Handling:
         is_logic=bool(_LOGIC.match(name)),
         is_shift=bool(_SHIFT.match(name)),
         is_ballot=shape.is_valu and "cmp" in name,
-        picks_bits=bool(_PICKS_BITS.match(name) and len(sources) == 1),
+        picks_bits=bool(_PACKS.match(name) or (_PICKS_BITS.match(name) and len(sources) == 1)),
     )
 
 
