@@ -170,7 +170,9 @@ class _Mover:
         ir.store(ir.load("i64", source, size * lanes.width // 8), target)
         ir.do(f"br label %{done}")
         ir.begin(apart)
-        if self._kind.is_store:
+        if self._kind.is_store and self._kind.is_full:
+            self._scatter(memory, lanes)
+        elif self._kind.is_store:
             self._one_by_one(memory, mask, lanes.start)
         else:
             if ahead:
@@ -229,6 +231,13 @@ class _Mover:
                 ir.store(value, ir.at(target, size * n))
         else:
             ir.store(ir.concatenate(values) if size == 16 else ir.vector_of(values), target)
+
+    def _scatter(self, memory: Typed, lanes: Slice) -> None:
+        ir, size = self._ir, self._kind.size
+        offsets, data = lanes.within(self._offsets, 4), lanes.within(self._buffer, size)
+        for n in range(lanes.width):
+            offset = ir.load("i32", ir.at(offsets, 4 * n), how="volatile")
+            ir.store(load_lane(ir, ir.at(data, size * n), size), self._at(memory, offset))
 
     def _one_by_one(self, memory: Typed, mask: Typed, start: Typed) -> None:
         """The mask's lanes count from `start`. They go in order, so that the last store stays."""
