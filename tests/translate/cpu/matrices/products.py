@@ -71,4 +71,5 @@ def results(what, target):
 
 if __name__ == "__main__":
     found = dict(ChainMap(*(results(sys.argv[1], target) for target in CASES)))
-    print(json.dumps({"results": found, "stood_in": ctypes.CDLL(None).amx_products()}))
+    count = getattr(ctypes.CDLL(None), "amx_products", int)  # without the stand-in, zero
+    print(json.dumps({"results": found, "stood_in": count()}))
