@@ -20,7 +20,7 @@ from pumice.translate import lockstep
 from pumice.translate.requests import Machine, Source
 from pumice.translate.template import FixedMode, Template, template
 
-LONGEST_BLOCK = 256  # LLVM's scheduler is quadratic in a block's length
+_LONGEST_BLOCK = 256  # LLVM's scheduler is quadratic in a block's length
 _MOST_REMEMBERED = 100_000
 _LONGEST_POLL = 12  # in blocks
 _LOOKING = "v_cmp", "v_mov", "v_dual_mov", "v_cndmask", "v_and_", "v_mbcnt", "v_readfirst"
@@ -209,7 +209,7 @@ class Unit:
                 return targets
             length = 1 if offset in self._starts else length + 1
             offset += size
-            if step.ends_block or length == LONGEST_BLOCK:
+            if step.ends_block or length == _LONGEST_BLOCK:
                 self._starts.add(offset)
 
     def _polls(self, loop: list[Block]) -> bool:

@@ -144,8 +144,10 @@ class Function:
             self._globals[items] = f"{self.fresh('@t')} = private constant {array}, align 64"
         return Typed("ptr", self._globals[items].split(maxsplit=1)[0])
 
-    def call(self, name: str, element: str, *args: Typed, lanes: int = 0) -> Typed:
-        result = type_name(element, lanes)
+    def call(
+        self, name: str, element: str, *args: Typed, lanes: int = 0, convention: str = ""
+    ) -> Typed:
+        result = f"{convention} {type_name(element, lanes)}".lstrip()
         if name not in self._globals:
             types = ", ".join(arg.type for arg in args)
             self._globals[name] = f"declare {result} @{name}({types}) nounwind"

@@ -73,6 +73,9 @@ struct workgroup *workgroup_create(struct worker *worker, struct dispatch *dispa
     if (workgroup->lds_used > dispatch->lds_size)
         memset(workgroup->lds + dispatch->lds_size, 0, workgroup->lds_used - dispatch->lds_size);
     workgroup->lds_used = dispatch->lds_size;
+    /* A masked load is very slow if its inactive lanes lie in a page that was never touched. */
+    const volatile char *lds = workgroup->lds;
+    (void)lds[-1], (void)lds[dispatch->lds_size];
 
     const struct kernel *kernel = &dispatch->kernel->kernel;
     copy_id(workgroup->id, id);

@@ -13,6 +13,12 @@ static uint64_t wave_clock(void)
     return gpu_clock();
 }
 
+__attribute__((preserve_most)) static bool run_refill(struct run *slot, uint64_t address,
+                                                      uint64_t extent)
+{
+    return run_find(slot, address, extent);
+}
+
 static float from_half(_Float16 value)
 {
     return value;
@@ -44,7 +50,7 @@ static const struct {
     ROUTINE(watch_uniform),
     ROUTINE(watch_lds_loads),
     ROUTINE(watch_note),
-    ROUTINE(run_find),
+    ROUTINE(run_refill),
     ROUTINE(permute),
     ROUTINE(push),
     ROUTINE(directed_fma),

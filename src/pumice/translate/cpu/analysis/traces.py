@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 from pumice.isa.instruction import Form
 from pumice.semantics.ssa import Exit, Op, Space
-from pumice.translate.flow import LONGEST_BLOCK, Block, Unit
+from pumice.translate.flow import Block, Unit
 from pumice.translate.requests import Assumptions, Machine
 from pumice.translate.template import template
 
+_LONGEST = 512  # instructions; LLVM's time grows faster than that
 _BY_EXEC = {"s_cbranch_execz": False, "s_cbranch_execnz": True}  # whether a full EXEC takes it
 _GLOBAL = frozenset({Space.GLOBAL})
 _FLAT = frozenset({Space.GLOBAL, Space.LDS, Space.PRIVATE})
@@ -56,7 +57,7 @@ class Traces:
         block = self._unit.blocks[seen[0]]
         if self._ways_in[block.index] > 1 or block.index <= trace[-1].index or block.awaits_others:
             return None
-        if sum(len(each.instructions) for each in (*trace, block)) > LONGEST_BLOCK:
+        if sum(len(each.instructions) for each in (*trace, block)) > _LONGEST:
             return None
         return block if all(self._may_follow(each, block) for each in trace) else None
 

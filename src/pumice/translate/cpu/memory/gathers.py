@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pumice.translate.cpu.frame import Frame, Slice
-from pumice.translate.cpu.memory.pages import bounds
+from pumice.translate.cpu.memory.pages import bounds, find_run
 from pumice.translate.cpu.memory.prefetch import LINE, distance_ahead, prefetch_line
 from pumice.translate.llvm import Function, Typed, integer
 
@@ -28,8 +28,7 @@ def move_lanes(frame: Frame, kind: Kind, *arguments: Typed) -> Typed:
     """The arguments are those of `_Mover.in_lds` or `_Mover.in_global`."""
     mover = _Mover(frame, kind)
     write = mover.in_lds if kind.is_lds else mover.in_global
-    function = frame.ir.subroutine(kind, [each.type for each in arguments], write)
-    return frame.ir.let("ptr", f"call ptr {function.name}({', '.join(map(str, arguments))})")
+    return frame.ir.invoke(kind, write, *arguments)
 
 
 def load_lane(ir: Function, pointer: Typed, size: int) -> Typed:
@@ -94,7 +93,7 @@ class _Mover:
         if self._kind.has_high:
             halves = halves[0], self._lane(high, self._first)
         address = ir.op("add", base, ir.pair(*halves))
-        ir.call("pumice_run_find", "i8", run, address, integer(0, "i64"))
+        find_run(ir, run, address, integer(0, "i64"))
         ir.do("ret ptr null")
         ir.begin(inside)
         self._keep(

@@ -7,7 +7,7 @@ from pumice.isa.instruction import signed
 from pumice.native import abi
 from pumice.semantics.ssa import Node, Op
 from pumice.translate.cpu.frame import Frame
-from pumice.translate.llvm import Typed, integer
+from pumice.translate.llvm import Function, Typed, integer
 
 _NEAR = 1 << 16  # ranges within this of one address are taken to lie in one allocation
 
@@ -20,6 +20,11 @@ def next_slot(frame: Frame, must_be_allocated: bool) -> Typed:
 def bounds(frame: Frame, run: Typed) -> list[Typed]:
     fields = abi.Run.start, abi.Run.end
     return [frame.ir.load("i64", frame.ir.at(run, each.offset), align=8) for each in fields]
+
+
+def find_run(ir: Function, run: Typed, first: Typed, extent: Typed) -> Typed:
+    """The call is rare, so it leaves the caller's registers alone."""
+    return ir.call("pumice_run_refill", "i8", run, first, extent, convention="preserve_mostcc")
 
 
 class PageChecks:
@@ -57,7 +62,7 @@ class PageChecks:
         missed, passed = ir.fresh("missed"), ir.fresh("mapped")
         ir.branch(is_inside, passed, missed, likely=True)
         ir.begin(missed)
-        is_found = ir.call("pumice_run_find", "i8", run, first, extent)
+        is_found = find_run(ir, run, first, extent)
         ir.branch(ir.op("icmp ne", is_found, 0), passed, failure, likely=True)
         ir.begin(passed)
 
