@@ -86,10 +86,11 @@ struct workgroup *workgroup_create(struct worker *worker, struct dispatch *dispa
         cluster_enter(dispatch, workgroup);
     workgroup->xcc = dispatch->xccs > 1 ? xcc_of(dispatch, workgroup->id) : 0;
     uint32_t size[3];
+    const volatile uint32_t *own_id = workgroup->id; /* one at a time, as they were stored */
     bool is_whole = true;
     for (int axis = 0; axis < 3; axis++) {
         uint32_t whole = dispatch->shape.size[axis];
-        size[axis] = MIN(whole, dispatch->launch.grid[axis] - workgroup->id[axis] * whole);
+        size[axis] = MIN(whole, dispatch->launch.grid[axis] - own_id[axis] * whole);
         is_whole &= size[axis] == whole;
     }
     if (!is_whole)

@@ -31,6 +31,8 @@ def prefetch(frame: Frame, start: Typed, strides: Sequence[int | Typed], writes:
         return
     step = _step(ir, start, next_last_address(frame))
     ahead = ir.op("mul", step, _steps_ahead(LINE * count) if frame.is_in_loop else 2)
+    if frame.is_in_loop:  # the next wave comes too late to fetch the line that this one ends in
+        lines.append(max(lane_offsets(near)))
     rows = ir.spread(ir.at(ir.cast("inttoptr", start, "ptr"), ahead), far)
     for place in (ir.at(row, line) for row in rows for line in lines):
         prefetch_line(ir, place, writes)
