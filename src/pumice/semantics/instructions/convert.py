@@ -28,7 +28,10 @@ def to_integer(value: Value, format: Format) -> Value:
     """Toward zero, saturating. A NaN gives zero."""
     low, high = format.limits
     inside = select(value > low, value.to(format), select(value.is_nan, 0, low))
-    return select(value >= high + 1, high, inside)
+    result = select(value >= high + 1, high, inside)
+    if value.carrier is F32 and format in (I32, U32):
+        return result.apply(Op.NAMED, value, detail="to i32" if format.signed else "to u32")
+    return result
 
 
 def _normalized(value: Value, format: Format) -> Value:

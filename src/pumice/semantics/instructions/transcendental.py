@@ -64,13 +64,20 @@ def _exp2(x: Value) -> Value:
     return select(x < 128, select(x < -126, 0, normal_exp2(x)), x + math.inf)
 
 
-def _log2(x: Value) -> Value:
+def normal_log2(x: Value) -> Value:
+    """Only for a positive, normal number."""
     power = x.view(I32) - _SQRT_HALF_BITS >> 23
     f = (x.view(I32) - (power << 23)).view(F32) - 1
     tail = f * f.fma(_polynomial(f, _LOG2), math.log2(math.e) - _LOG2_E)
-    finite = f.fma(_LOG2_E, tail) + power.to(F32)
+    return f.fma(_LOG2_E, tail) + power.to(F32)
+
+
+def _log2(x: Value) -> Value:
+    """Not for a denormal."""
     special = select(x.eq(0), -math.inf, select(x < 0, INVALID, x + x))
-    return select((x > 0) & (x < math.inf), finite, special)
+    return select((x > 0) & (x < math.inf), normal_log2(x), special).apply(
+        Op.NAMED, x, detail="log"
+    )
 
 
 def _quarter_sine(turns: Value) -> Value:
