@@ -181,3 +181,25 @@ KERNEL sort(unsigned *values, int length)
     for (int i = 0; i < length; i++)
         values[64 * i + threadIdx.x] = sorted[i];
 }
+
+KERNEL quotients(float *out, const float *in)
+{
+    size_t i = blockIdx.x * blockDim.x + threadIdx.x;
+    float a = in[3 * i], b = in[3 * i + 1], below = in[3 * i + 2];
+    out[2 * i] = a / below, out[2 * i + 1] = b / below;
+}
+
+KERNEL rows(unsigned char *out, const unsigned char *in, int pitch, int width)
+{
+    int start = (int(threadIdx.x) - 32) * 16 % width + 32 * pitch;
+    ((Words *)out)[threadIdx.x] = *(const Words *)(in + start);
+}
+
+KERNEL to_the_end(unsigned *out, unsigned *in, int readable, int writable)
+{
+    const int RAW = 0x31027000; // the format of a buffer with no records, on gfx9 and gfx10 alike
+    auto from = __builtin_amdgcn_make_buffer_rsrc(in, 0, readable, RAW);
+    auto to = __builtin_amdgcn_make_buffer_rsrc(out, 0, writable, RAW);
+    Words words = __builtin_amdgcn_raw_buffer_load_b128(from, 16 * threadIdx.x, 0, 0);
+    __builtin_amdgcn_raw_buffer_store_b128(words + 1, to, 16 * threadIdx.x, 0, 0);
+}

@@ -203,6 +203,34 @@ def lanes_sort_their_private_arrays(gpu, module):
         gpu.synchronize()
 
 
+def quotients_with_one_denominator_are_correctly_rounded(gpu, module, count=1 << 12):
+    random = np.random.default_rng(0)
+    x = random.integers(1 << 32, size=(count, 3), dtype="u4").view("f4")
+    x[::2] = random.standard_normal((count // 2, 3))
+    special = [0, -0.0, 1e-45, 1e-38, 1e-30, 3, -1e30, 3e38, np.inf, np.nan]
+    x[:100] = [(a, 1, b) for a in special for b in special]
+    module["quotients"][count // 256, 256](out := gpu.zeros((count, 2), "f4"), gpu.array(x))
+    with np.errstate(all="ignore"):
+        expected, got = x[:, :2] / x[:, 2:], out.numpy()
+    assert np.where(np.isnan(expected), np.isnan(got), got.view("u4") == expected.view("u4")).all()
+
+
+def a_size_may_stop_being_a_multiple_of_16(gpu, module):
+    data = np.random.default_rng(0).integers(256, size=2048, dtype="u1")
+    for pitch, width in ((16, 48), (17, 48), (16, 52), (17, 51), (32, 64)):
+        module["rows"][1, 64](out := gpu.zeros((64, 16), "u1"), gpu.array(data), pitch, width)
+        starts = np.fmod((LANES - 32) * 16, width) + 32 * pitch
+        assert (out.numpy() == data[starts[:, None] + np.arange(16)]).all()
+
+
+def a_buffer_may_end_within_an_aligned_access(gpu, module):
+    words = np.arange(256, dtype="u4")
+    for readable, writable in ((9, 18), (10, 19), (11, 17), (12, 20)):
+        out = gpu.zeros(256, "u4")
+        module["to_the_end"][1, 64](out, gpu.array(words), 4 * readable, 4 * writable)
+        assert (out.numpy() == (words * (words < readable) + 1) * (words < writable)).all()
+
+
 SCENES = {name: each for name, each in dict(globals()).items() if inspect.isfunction(each)}
 
 if __name__ == "__main__":

@@ -3,10 +3,11 @@
 #define INLINE __attribute__((device, always_inline)) static inline
 #define THREAD __builtin_amdgcn_workitem_id_x()
 #define WORKGROUP __builtin_amdgcn_workgroup_id_x()
+#define IS_LOWER (__builtin_amdgcn_readfirstlane(THREAD) < HALF)
 #define AGENT __HIP_MEMORY_SCOPE_AGENT
 #define RELEASE(place, value) __hip_atomic_store(place, value, __ATOMIC_RELEASE, AGENT)
 
-const int THREADS = 128, LINE = 32; // each word has a cache line to itself
+const int THREADS = 128, HALF = THREADS / 2, LINE = 32; // each word has a cache line to itself
 
 INLINE void barrier()
 {
@@ -66,3 +67,60 @@ LITMUS(addition, false, __hip_atomic_fetch_add(flag + *zero, 1, __ATOMIC_RELEASE
 LITMUS(fence, false, __builtin_amdgcn_fence(__ATOMIC_RELEASE, "agent");
        __hip_atomic_store(flag, round, __ATOMIC_RELAXED, AGENT))
 LITMUS(after_barrier, true, barrier(); if (THREAD == 0) RELEASE(flag, round))
+
+// Here threads of the upper half store the data, and hand it over to those of the lower half, which
+// release it. The halves run none of each other's code.
+template <class Tell, class Hear>
+INLINE void relay(Tell tell, Hear hear, int *words, int rounds, int *stale)
+{
+    __attribute__((shared)) int slots[HALF];
+    int *own = words + (WORKGROUP / 2 * THREADS + THREAD) * 3 * LINE, *slot = slots + THREAD % HALF;
+    int *data = own + (THREAD < HALF) * HALF * 3 * LINE, *flag = data + LINE, *reply = flag + LINE;
+    *slot = 0;
+    barrier();
+    if (WORKGROUP % 2 && IS_LOWER) {
+        int misses = 0;
+        for (int round = 1; round <= rounds; round++) {
+            await(flag, round);
+            misses += *data != round;
+            RELEASE(reply, round);
+        }
+        stale[WORKGROUP * THREADS + THREAD] = misses, *own = rounds;
+    }
+    for (int round = 1; WORKGROUP % 2 == 0 && IS_LOWER && round <= rounds; round++) {
+        hear(slot, flag + 1, round);
+        RELEASE(flag, round);
+    }
+    for (int round = 1; WORKGROUP % 2 == 0 && !IS_LOWER && round <= rounds; round++) {
+        *data = round;
+        tell(slot, flag + 1, round);
+        await(reply, round);
+    }
+}
+
+#define HANDOFF(name, telling, hearing)                                                            \
+    KERNEL apart_##name(int *data, int *flag, int *in_memory, int round)                           \
+    {                                                                                              \
+        __attribute__((shared)) int in_lds[1];                                                     \
+        if (IS_LOWER) {                                                                            \
+            hearing;                                                                               \
+            RELEASE(flag, round);                                                                  \
+            __builtin_amdgcn_endpgm();                                                             \
+        }                                                                                          \
+        data[THREAD] = round;                                                                      \
+        telling;                                                                                   \
+    }                                                                                              \
+    KERNEL rounds_##name(int *words, const int *zeros, int rounds, int *stale)                     \
+    {                                                                                              \
+        relay([](int *in_lds, int *in_memory, int round) { telling; },                             \
+              [](int *in_lds, int *in_memory, int round) { hearing; }, words, rounds, stale);      \
+    }
+
+#define TELL(place) __hip_atomic_store(place, round, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_WORKGROUP)
+#define HEAR(place)                                                                                \
+    while (__hip_atomic_load(place, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_WORKGROUP) != round)      \
+    continue
+
+HANDOFF(other_barrier, barrier(), barrier())
+HANDOFF(flag_in_lds, TELL(in_lds), HEAR(in_lds))
+HANDOFF(flag_in_memory, TELL(in_memory), HEAR(in_memory))

@@ -14,6 +14,7 @@ from pathlib import Path
 TYPE = re.compile(r"[usbf]\d+$|pred$")
 SPECIAL = {"%tid.x": "t->index", "%globaltimer": "now()", "lds": "0", "_": "ignored"}
 SPECIAL |= {f"%ctaid.{axis}": f"t->block[{n}]" for n, axis in enumerate("xyz")}
+SOURCES = {"idx": "", "bfly": "t->index ^", "up": "t->index -", "down": "t->index +"}
 DIRECTIONS = {"rp": "FE_UPWARD", "rm": "FE_DOWNWARD", "rz": "FE_TOWARDZERO"}
 WHOLE = {"rni": "rint", "rzi": "trunc", "rmi": "floor", "rpi": "ceil"}
 RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
@@ -67,6 +68,7 @@ REALS = {
     "fma.ftz": "flushed(fmaf(flushed(A), flushed(B), flushed(C)))",
     "mul.ftz": "flushed(flushed(A) * flushed(B))",
     "rcp.approx.ftz": "flushed(1 / flushed(A))",
+    "lg2.approx.ftz": "rough(log2(flushed(A)))",
     "sqrt.approx.ftz": "rough(sqrt(flushed(A)))",
     "rsqrt.approx.ftz": "rough(1 / sqrt(flushed(A)))",
 }
@@ -178,9 +180,9 @@ class Translator:
                 return self.access(words, kinds[0], *operands)
             case ["vote" | "shfl", _, how, _]:
                 result = {"ballot": "ballot(t->offers)", "any": "!!ballot(t->offers)"}.get(how)
+                result = result or f"*t->offers[({SOURCES[how]} {operands[2]}) % 32]"
                 return (
-                    f"*t->offer = {operands[1]}; {self.pause('AT_WARP')}"
-                    f"{operands[0]} = {result or f'*t->offers[{operands[2]} % 32]'};"
+                    f"*t->offer = {operands[1]}; {self.pause('AT_WARP')}{operands[0]} = {result};"
                 )
             case ["mov", kind] if isinstance(parts := operands[0], list):
                 step = width(kind) // len(parts)
@@ -269,7 +271,7 @@ class Translator:
             code += f" old = *p; {first} = old;"
         for n, value in enumerate(values if words[0] != "atom" else []):
             code += f"p[{n}] = {value};" if words[0] == "st" else f"{value} = p[{n}];"
-        return f"{{ {code} }}" + (self.pause("READY") if "volatile" in words else "")
+        return f"{{ {code} }}" + (self.pause("READY") if {"volatile", "relaxed"} & {*words} else "")
 
     def source(self, ptx):
         def size(pattern):

@@ -89,7 +89,7 @@ def kernel(call: Call, message: abi.Message, payload: bytes) -> bytes:
     loaded = call.loaded_at(entry, key.code_epoch)
     text = loaded.text_at(entry, _BARE_WINDOW)
     if not loaded.image:  # the size of its arguments is not known
-        variant.pointers = variant.aligned = variant.on_host = 0
+        variant.pointers = variant.aligned = variant.on_host = variant.multiples = 0
     variant.resident *= not start.is_internal
     scratch = min(variant.scratch_size, _MOST_SCRATCH)
     variant.scratch_size = scratch + -scratch % _SCRATCH_GRANULE

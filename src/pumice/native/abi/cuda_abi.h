@@ -29,6 +29,7 @@ struct cuda_variant {
     uint64_t pointers; /* the qwords among the arguments that point to mapped dwords */
     uint64_t aligned;  /* and those that are multiples of 16 */
     uint64_t on_host;  /* and those that point to the host's memory */
+    uint64_t multiples; /* the dwords among the arguments that are sizes, and multiples of 16 */
 };
 
 struct cuda_request {
@@ -42,9 +43,11 @@ struct cuda_translation {
     uint64_t entry;
     uint64_t arguments; /* the qwords that it reads */
     uint64_t shared;    /* those for which it matters whether they point to the host's memory */
+    uint64_t multiples; /* those of the variant's that it counts on */
     int32_t code_offset;
     uint32_t code_size, kernarg_size, threads;
     uint32_t extra_lds; /* the bytes of shared memory that it needs beyond its LDS */
+    uint32_t carveout;  /* the percentage of shared memory that it prefers, or 0 for any */
     uint8_t is_internal, can_fail, checks_pages, calls_host;
 };
 

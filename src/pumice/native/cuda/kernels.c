@@ -1,7 +1,9 @@
 /* The kernels that libcuda has: one for each descriptor and each variant that is launched. */
 #include "nvidia.h"
 
-enum { BUCKET_BITS = 12, DESCRIPTOR_KERNARG = 8 };
+enum { BUCKET_BITS = 12, DESCRIPTOR_KERNARG = 8, HIDDEN_ARGUMENTS = 256 };
+enum { PREFERRED_CARVEOUT = 9 };
+enum { LARGEST_SIZE = 1 << 28 }; /* a larger dword is more likely a float */
 
 static struct nvidia_kernel *kernels[1 << BUCKET_BITS];
 
@@ -49,6 +51,28 @@ static void classify(struct cuda_variant *variant, const struct nvidia_kernel *k
     }
 }
 
+/* Addresses that are counted in these are aligned. The hidden arguments have gaps with any bits. */
+static uint64_t find_multiples(const struct nvidia_kernel *kernel, uint64_t kernarg,
+                               uint64_t pointers, uint64_t wanted)
+{
+    uint32_t size = in_descriptor(kernel, DESCRIPTOR_KERNARG);
+    uint32_t count = (size < HIDDEN_ARGUMENTS ? size : size - HIDDEN_ARGUMENTS) / 4;
+    uint64_t multiples = 0;
+    for (uint32_t n = 0; n < MIN(count, WATCHED_ARGUMENTS) && wanted >> n; n++) {
+        if (pointers >> n / 2 & 1 || !is_mapped(kernarg + 4 * n))
+            continue;
+        uint32_t value = ((uint32_t *)kernarg)[n];
+        multiples |= (uint64_t)(value % 16 == 0 && value < LARGEST_SIZE) << n;
+    }
+    return multiples & wanted;
+}
+
+static bool has_multiples(const struct nvidia_kernel *kernel, const struct packet *packet)
+{
+    uint64_t wanted = kernel->request.variant.multiples;
+    return find_multiples(kernel, packet->kernarg_address, 0, wanted) == wanted;
+}
+
 /* As in code.c, a new code epoch says only that some code has changed. */
 static bool is_current(struct nvidia_kernel *kernel)
 {
@@ -72,7 +96,9 @@ static bool suits(const struct nvidia_kernel *kernel, const struct packet *packe
     variant.heeds_failures |= kernel->request.variant.heeds_failures;
     classify(&variant, kernel, packet->kernarg_address, kernel->translation.arguments);
     variant.on_host &= kernel->translation.shared;
-    return !memcmp(&variant, &kernel->request.variant, sizeof variant);
+    variant.multiples = kernel->request.variant.multiples;
+    return !memcmp(&variant, &kernel->request.variant, sizeof variant) &&
+           has_multiples(kernel, packet);
 }
 
 void nvidia_kernel_load(struct nvidia_kernel *kernel, uint32_t context)
@@ -81,6 +107,9 @@ void nvidia_kernel_load(struct nvidia_kernel *kernel, uint32_t context)
     nvidia_use(context);
     int error = cu.ModuleLoadData(&module, kernel->ptx)
                     ?: cu.ModuleGetFunction(&kernel->functions[context].handle, module, "run");
+    if (!error && kernel->translation.carveout) /* only a hint */
+        cu.FuncSetAttribute(kernel->functions[context].handle, PREFERRED_CARVEOUT,
+                            kernel->translation.carveout);
     nvidia_use(0);
     if (!error)
         return;
@@ -100,6 +129,8 @@ static struct nvidia_kernel *translate(const struct packet *packet, uint32_t gpu
     struct reply reply = {.result = copy_from_user(kernel->descriptor, packet->kernel_object,
                                                    sizeof kernel->descriptor)};
     classify(&variant, kernel, packet->kernarg_address, UINT64_MAX);
+    variant.multiples =
+        find_multiples(kernel, packet->kernarg_address, variant.pointers, variant.multiples);
     *request = (struct cuda_request){{packet->kernel_object, gpu_id, .code_epoch = code_epoch()},
                                      variant,
                                      packet->kernarg_address};
@@ -117,6 +148,7 @@ static struct nvidia_kernel *translate(const struct packet *packet, uint32_t gpu
     request->variant.pointers &= translation->arguments;
     request->variant.aligned &= translation->arguments;
     request->variant.on_host &= translation->shared;
+    request->variant.multiples = translation->multiples;
     kernel->code = allocate(translation->code_size);
     int error = copy_from_user(kernel->code, translation->entry + translation->code_offset,
                                translation->code_size);
@@ -136,6 +168,7 @@ struct nvidia_kernel *nvidia_kernel_find(const struct packet *packet, uint32_t g
         return NULL;
     struct nvidia_kernel **link = &kernels[address * 0x9E3779B97F4A7C15 >> (64 - BUCKET_BITS)];
     bool lds_varies = false;
+    shape.multiples = UINT64_MAX; /* each further variant counts on fewer, so there are not many */
     for (struct nvidia_kernel *kernel; (kernel = *link);) {
         const struct code_key *key = &kernel->request.key;
         if (key->address != address || key->gpu_id != gpu_id) {
@@ -148,6 +181,8 @@ struct nvidia_kernel *nvidia_kernel_find(const struct packet *packet, uint32_t g
         } else if (suits(kernel, packet, shape)) {
             return kernel;
         } else {
+            if (!has_multiples(kernel, packet))
+                shape.multiples &= kernel->request.variant.multiples;
             lds_varies |= kernel->request.variant.lds_size != shape.lds_size;
             link = &kernel->next;
         }

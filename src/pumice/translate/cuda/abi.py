@@ -20,7 +20,7 @@ class Variant(Structure):
         ("size", c_uint32 * 3),
         *fields(c_uint32, "is_ragged is_flat lds_size scratch_size heeds_failures"),
         *fields(c_uint32, "checks_bounds resident"),
-        *fields(c_uint64, "pointers aligned on_host"),
+        *fields(c_uint64, "pointers aligned on_host multiples"),
     )
 
 
@@ -30,9 +30,9 @@ class Request(Structure):
 
 class Translation(Structure):
     _fields_ = (
-        *fields(c_uint64, "entry arguments shared"),
+        *fields(c_uint64, "entry arguments shared multiples"),
         ("code_offset", c_int32),
-        *fields(c_uint32, "code_size kernarg_size threads extra_lds"),
+        *fields(c_uint32, "code_size kernarg_size threads extra_lds carveout"),
         *fields(c_uint8, "is_internal can_fail checks_pages calls_host"),
     )
 

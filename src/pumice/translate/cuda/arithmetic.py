@@ -1,21 +1,30 @@
 """The lanewise operations, where PTX has a better way than LLVM's own."""
 
-import math
 from collections.abc import Sequence
 
-from pumice.semantics.instructions.transcendental import normal_exp2
-from pumice.semantics.mode import two_sum
+from pumice.semantics.instructions.floating import ldexp
+from pumice.semantics.instructions.transcendental import normal_exp2, normal_log2
 from pumice.semantics.ssa import Node, Op
-from pumice.semantics.values import Value, select
-from pumice.translate.cuda.thread import Thread
+from pumice.semantics.values import I32
+from pumice.translate.cuda.thread import TRUE, Thread
 from pumice.translate.llvm import NAMES, Typed, integer
 
 _OPS = list(Op)
 _LANEWISE = {*_OPS[_OPS.index(Op.ADD) : _OPS.index(Op.DIRECTED_FMA) + 1]}
-_LANEWISE |= {Op.ESTIMATE, Op.NATIVE}
+_LANEWISE |= {Op.ESTIMATE, Op.NATIVE, Op.LDEXP}
 _DIRECTIONS = {1: "rp", 2: "rm", 3: "rz"}  # by MODE's number
 _NVIDIAS_NAN, _AMDS_NAN = 0x7FFFFFFF, 0xFFC00000  # of an invalid operation
-_ONE, _HALF = Typed("float", "1.0"), Typed("float", "0.5")
+_ZERO, _HALF, _ONE = (Typed("float", each) for each in ("0.0", "0.5", "1.0"))
+INFINITY = Typed("float", "0x7FF0000000000000")
+_BIAS = 127
+
+
+def _single(bits: int) -> Typed:
+    return Typed("float", f"bitcast (i32 {bits} to float)")
+
+
+def _power_of_two(power: int) -> Typed:
+    return _single(power + _BIAS << 23)
 
 
 def can_lower(node: Node) -> bool:
@@ -26,6 +35,10 @@ def lower(ir: Thread, node: Node, args: Sequence[Typed]) -> Typed:
     match node.op:
         case Op.ESTIMATE if node.detail == "exp":
             return _exponential(ir, args[0])
+        case Op.ESTIMATE if node.detail == "log":
+            return _logarithm(ir, args[0])
+        case Op.LDEXP:
+            return _ldexp(ir, *args)
         case Op.ESTIMATE:
             return _estimate(ir, node.detail, args[0])
         case Op.NATIVE:
@@ -68,39 +81,74 @@ def _exponential(ir: Thread, x: Typed) -> Typed:
     """NVIDIA's is not within 1 ULP. The last step flushes, and brings a NaN back."""
     x = ir.call("llvm.maximum.f32", "float", x, Typed("float", "-127.0"))
     x = ir.call("llvm.minimum.f32", "float", x, Typed("float", "128.0"))
-    args = x, Typed("float", "0.0"), ir.evaluate(normal_exp2, [x])
+    args = x, _ZERO, ir.evaluate(normal_exp2, [x])
     return ir.ptx("fma.rn.ftz.f32 $0, $1, $2, $3", ["float"], *args, how="pure")[0]
+
+
+def _approximate(ir: Thread, name: str, x: Typed) -> Typed:
+    return ir.ptx(f"{name}.approx.ftz.f32 $0, $1", ["float"], x, how="pure")[0]
+
+
+def _fma(ir: Thread, *args: Typed) -> Typed:
+    return ir.call("llvm.fma.f32", "float", *args)
+
+
+def magnitude(ir: Thread, x: Typed) -> Typed:
+    return ir.ptx("abs.f32 $0, $1", ["float"], x, how="pure")[0]
+
+
+def _logarithm(ir: Thread, x: Typed) -> Typed:
+    """NVIDIA's serves only where the result is not finite."""
+    rough = _approximate(ir, "lg2", x)
+    is_finite = ir.op("fcmp olt", magnitude(ir, rough), INFINITY)
+    result = ir.select(is_finite, ir.evaluate(normal_log2, [x]), rough)
+    return ir.select(ir.op("fcmp ole", x, _single(0x80800000)), _single(_AMDS_NAN), result)
+
+
+def _ldexp(ir: Thread, x: Typed, power: Typed) -> Typed:
+    def in_steps() -> list[Typed]:
+        return [ir.pin(ir.evaluate(lambda a, b: ldexp(a, b.view(I32)), [x, power]))]
+
+    factor = ir.cast("bitcast", ir.op("shl", ir.op("add", power, _BIAS), 23), "float")
+    is_far = ir.op("icmp uge", ir.op("add", power, _BIAS - 1), 2 * _BIAS)
+    return ir.only_if(is_far, in_steps, [ir.op("fmul", x, factor)], is_rare=True)[0]
 
 
 def _estimate(ir: Thread, function: str, x: Typed) -> Typed:
     """NVIDIA's reciprocal is within 1 ULP, as AMD's is. Its roots need a Newton step for that."""
-
-    def fma(a: Typed, b: Typed, c: Typed) -> Typed:
-        return ir.call("llvm.fma.f32", "float", a, b, c)
-
-    def approximate(name: str) -> Typed:
-        return ir.ptx(f"{name}.approx.ftz.f32 $0, $1", ["float"], x, how="pure")[0]
-
     if function == "rcp":
-        return approximate("rcp")
+        return _approximate(ir, "rcp", x)
     # Zero, a denormal and infinity all make the root NaN.
-    inverse = approximate("rsqrt")
+    inverse = _approximate(ir, "rsqrt", x)
     (root,) = ir.ptx("mul.ftz.f32 $0, $1, $2", ["float"], x, inverse, how="pure")
     minus_root, half = negated(ir, root), ir.op("fmul", inverse, _HALF)
     if function == "rsq":
-        error = ir.call("llvm.minnum.f32", "float", fma(minus_root, inverse, _ONE), _ONE)
-        return fma(error, half, inverse)
-    refined = fma(fma(minus_root, root, x), half, root)
-    return ir.select(ir.op("fcmp ord", root, root), refined, approximate("sqrt"))
+        error = ir.call("llvm.minnum.f32", "float", _fma(ir, minus_root, inverse, _ONE), _ONE)
+        return _fma(ir, error, half, inverse)
+    refined = _fma(ir, _fma(ir, minus_root, root, x), half, root)
+    return ir.select(ir.op("fcmp ord", root, root), refined, _approximate(ir, "sqrt", x))
 
 
-def add_lowered(ir: Thread, total: Typed, term: Typed) -> Typed:
-    """Half of the total has a last place that is half as large, and there the sum rounds down."""
-    (rest,) = ir.ptx("fma.rm.f32 $0, $1, $2, $3", ["float"], total, _HALF, term, how="pure")
-    return ir.call("llvm.fma.f32", "float", total, _HALF, rest)
+def divide_all(ir: Thread, pairs: Sequence[tuple[Typed, Typed]]) -> list[Typed]:
+    """Singles, of which many have one denominator. These are the steps of NVIDIA's division, but
+    they share the reciprocal, and the branch for numbers near the ends of the range."""
+    quotients, is_usual = [], TRUE
+    for a, b in pairs:
+        inverse, minus_b = _approximate(ir, "rcp", b), negated(ir, b)
+        inverse = _fma(ir, inverse, _fma(ir, minus_b, inverse, _ONE), inverse)
+        rough = ir.op("fmul", a, inverse)
+        quotients.append(quotient := _fma(ir, inverse, _fma(ir, minus_b, rough, a), rough))
+        # Neither it nor the remainder may underflow. An overflow, or a huge or tiny b, gives a NaN
+        # or zero.
+        least = ir.call("llvm.maxnum.f32", "float", magnitude(ir, inverse), _ONE)
+        least = ir.op("fmul", least, _power_of_two(-100))
+        is_usual = ir.both(is_usual, ir.op("fcmp oge", magnitude(ir, quotient), least))
+
+    def divide() -> list[Typed]:
+        return [ir.call_routine("divide", _divide, ["float"], *pair)[0] for pair in pairs]
+
+    return ir.only_if(ir.negate(is_usual), divide, quotients, is_rare=True)
 
 
-def add_refined(total: Value, term: Value, rest: Value) -> Value:
-    """The sum of all three, rounded nearly once. `rest` is what `term` lacks."""
-    rough, lost = two_sum(total, term)
-    return select(abs(rough) < math.inf, rough + (lost + rest), rough)
+def _divide(ir: Thread, a: Typed, b: Typed) -> list[Typed]:
+    return [ir.op("fdiv", a, b)]

@@ -1,5 +1,6 @@
 """One region's graph as a thread's code."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 
@@ -7,21 +8,29 @@ from pumice.native.abi import ADDRESS_BITS, Fault
 from pumice.semantics.ssa import ACCESSES, Node, Op, Type
 from pumice.translate.cuda import arithmetic
 from pumice.translate.cuda.abi import WARP
-from pumice.translate.cuda.accesses.moves import Lane, Transfer
+from pumice.translate.cuda.accesses.moves import Lane, Transfer, within_range
 from pumice.translate.cuda.accesses.routines import Routines
 from pumice.translate.cuda.graph import Fence, without_constant
 from pumice.translate.cuda.matrices.lanewise import Matrix
 from pumice.translate.cuda.plan import Body
 from pumice.translate.cuda.program import RefusalError
+from pumice.translate.cuda.schedule import by_demand
+from pumice.translate.cuda.tables import at
 from pumice.translate.cuda.thread import FALSE, TRUE, Thread
 from pumice.translate.llvm import Typed, constant, integer
 
 _FENCES = {Fence.WORKGROUP: "cta", Fence.GPU: "gpu", Fence.SYSTEM: "sys"}
 _NANOSECONDS_PER_TICK = 10
+_QUOTIENTS_AT_ONCE = 8
+_PINNED = {Op.FADD, Op.NATIVE}  # sums and packings, which free their arguments' registers
 
 
 def _is_uniform(access: Node) -> bool:
     return access.op is Op.LOAD and not access.varying
+
+
+def _is_single_quotient(node: Node) -> bool:
+    return node.op is Op.FDIV and node.type is Type.F32
 
 
 class BlockWriter:
@@ -37,15 +46,25 @@ class BlockWriter:
         self._values: dict[Node, dict[int, Typed]] = {}
         self._parts: dict[Node, dict[int, list[Typed]]] = {}
         self._matrices: dict[Node, Matrix] = {}
+        self._quotients: dict[Node, list[Node]] = defaultdict(list)  # by their denominator
+        self._pins = False  # whether branches come between values and their users
         self._bit = cache(self._find_bit)
 
     def write(self) -> None:
-        for node in self._nodes():
+        nodes = self._nodes()
+        for node in nodes:
+            if _is_single_quotient(node):
+                self._quotients[node.args[1]].append(node)
+        for node in nodes:
             self._write_node(node)
         self._write_registers()
 
     def _nodes(self) -> list[Node]:
-        return self._body.nodes()
+        nodes = self._body.nodes()
+        denominators = [node.args[1] for node in nodes if _is_single_quotient(node)]
+        if len(set(denominators)) == len(denominators):
+            return nodes
+        return by_demand(self._body, {node for node in nodes if self._fences.get(node)})
 
     def _write_node(self, node: Node) -> None:
         ir, body = self._ir, self._body
@@ -61,8 +80,25 @@ class BlockWriter:
                 is_lacking = ir.in_any_thread(ir.either(*halves))
             offset = ir.offset(body.graph.sites[node].offset)
             ir.fail_if(Fault.INSTRUCTION, offset, [is_lacking])
-        elif node.op is not Op.FENCE:
-            self._values[node] = {half: self._compute(node, half) for half in self._halves_of(node)}
+        elif node.op is Op.FDIV and len(self._quotients[node.args[1]]) > 1:
+            self._divide(node)
+            self._pins = True
+        elif node.op not in (Op.FENCE, Op.PART):
+            values = {half: self._compute(node, half) for half in self._halves_of(node)}
+            is_pinned = self._pins and node.op in _PINNED
+            self._values[node] = {n: ir.pin(x) for n, x in values.items()} if is_pinned else values
+
+    def _divide(self, node: Node) -> None:
+        """With the next few that have its denominator."""
+        if node in self._values:
+            return
+        waiting = (each for each in self._quotients[node.args[1]] if each not in self._values)
+        ready = [each for each in waiting if each is node or each.args[0] in self._values]
+        batch = ready[: _QUOTIENTS_AT_ONCE // len(self._halves)]
+        places = [(each, half) for each in batch for half in self._halves_of(each)]
+        pairs = [(self.value(x.args[0], half), self.value(x.args[1], half)) for x, half in places]
+        for (each, half), value in zip(places, arithmetic.divide_all(self._ir, pairs), strict=True):
+            self._values.setdefault(each, {})[half] = value
 
     def _write_registers(self) -> None:
         ir, body = self._ir, self._body
@@ -80,7 +116,18 @@ class BlockWriter:
         return True
 
     def value(self, node: Node, half: int = 0) -> Typed:
+        if node.op is Op.PART and node not in self._values:  # no sooner, since it waits for a load
+            self._values[node] = {each: self._part(node, each) for each in self._halves_of(node)}
         return self._values[node][half if node.varying else 0]
+
+    def _part(self, node: Node, half: int) -> Typed:
+        access = node.args[0]
+        dword = self._parts[access][half][int(node.detail)]
+        if access.op is not Op.LOAD or len(access.args) == 2:
+            return dword
+        lane = next(each for each in self._lanes(access) if each.half == half)
+        transfer = Transfer.of(self._body.graph, access)
+        return within_range(self._ir, transfer, lane, node.detail, dword)
 
     def _fence(self, fence: Fence | None) -> None:
         if fence is Fence.BARRIER:
@@ -91,10 +138,14 @@ class BlockWriter:
             self._ir.fence(_FENCES[fence])
 
     def _compute(self, node: Node, half: int) -> Typed:
-        ir, args = self._ir, node.args
+        ir, args, tables = self._ir, node.args, self._body.graph.tables
         match node.op:
             case Op.CONST:
                 return constant(node)
+            case _ if node.type is Type.BOOL and node in tables:
+                return ir.is_among([bool(at(tables[node], WARP * half + n)) for n in range(WARP)])
+            case Op.PERMUTE if args[1] in tables:
+                return self._permute(node, half)
             case Op.OPERAND if self._traits[node].pointers:
                 return ir.assume_below(ir.operand(node.detail), 1 << ADDRESS_BITS)
             case Op.OPERAND:
@@ -107,8 +158,6 @@ class BlockWriter:
                 return ir.get(f"s{args[0].detail}")
             case Op.READ_VECTOR:
                 return ir.get(f"v{args[0].detail}.{half}")
-            case Op.PART:
-                return self._parts[args[0]][half][int(node.detail)]
             case Op.ELEMENT:
                 return self._matrices[args[0]].result(node.detail, half)
             case Op.LANE_BIT:
@@ -170,6 +219,20 @@ class BlockWriter:
         low, *high = (ir.from_thread(self.value(value, half), lane) for half in ir.halves)
         return ir.select(ir.op("icmp eq", ir.op("and", lane, WARP), 0), low, *high) if high else low
 
+    def _permute(self, node: Node, half: int) -> Typed:
+        """From lanes that are known. Most often they lie in one half, in a simple pattern."""
+        (value, lane), first = node.args, WARP * half
+        table, size = self._body.graph.tables[lane], WARP * len(self._ir.halves)
+        wanted = (n for n in range(WARP) if at(node.detail or (1,), first + n))
+        sources = {n: at(table, first + n) % size for n in wanted}
+        halves = {source // WARP for source in sources.values()}
+        if len(halves) > 1:
+            return self._pull(value, self.value(lane, half))
+        sent = self.value(value, halves.pop() if halves else half)
+        threads = {n: source % WARP for n, source in sources.items()}
+        shuffled = self._ir.in_pattern(sent, threads)
+        return shuffled or self._ir.from_thread(sent, self.value(lane, half))
+
     def _push(self, value: Node, target: Node, mask: Node, *, half: int) -> Typed:
         """Where two lanes push to one, the higher wins."""
         ir, result = self._ir, integer(0)
@@ -199,7 +262,7 @@ class BlockWriter:
     def _access(self, node: Node) -> dict[int, list[Typed]]:
         transfer = Transfer.of(self._body.graph, node)
         results = self._routines.access(transfer, self._lanes(node))
-        if _is_uniform(node) and transfer.site.is_coherent:  # it may change between two threads
+        if _is_uniform(node) and transfer.site.may_change:  # even between two threads
             results = [[self._ir.from_thread(each, integer(0)) for each in results[0]]]
         return dict(zip(self._halves_of(node), results, strict=True))
 

@@ -1,6 +1,7 @@
 """SSA for one thread: 64-bit sums kept whole, the launch's numbers named, and what is known of
 each value."""
 
+from collections import Counter
 from enum import StrEnum, auto
 from typing import Any, NamedTuple
 
@@ -8,7 +9,8 @@ from pumice.semantics.graph import Graph
 from pumice.semantics.ssa import ACCESSES, EFFECTS, ONES, Access, Lanes, Node, Op, Space, Type
 from pumice.translate.cuda import abi
 from pumice.translate.cuda.idioms import Idioms
-from pumice.translate.cuda.traits import Pointers, Traits, derive
+from pumice.translate.cuda.tables import Table, evaluate
+from pumice.translate.cuda.traits import Pointers, Signed, Traits, derive
 from pumice.translate.sums import whole_sum
 
 # For each pointer in the launch, where the launch has a copy of what it points to.
@@ -35,6 +37,16 @@ class Site(NamedTuple):
     offset: int | None = 0  # none in the interpreter, which has it in a variable
     is_coherent: bool = False  # its loads see other workgroups' and the host's stores
     is_scoped: bool = False  # it has bits that take it past a cache
+    is_polled: bool = False  # it loads in a loop what another wave of its workgroup may store
+
+    @property
+    def may_change(self) -> bool:
+        """Whether its loads may race with stores."""
+        return self.is_coherent or self.is_polled
+
+    def anywhere(self) -> "Site":
+        """For code that all of a kind share."""
+        return Site(0, self.is_coherent, is_polled=self.is_polled)
 
 
 def without_constant(node: Node) -> tuple[Node, int]:
@@ -45,15 +57,18 @@ def without_constant(node: Node) -> tuple[Node, int]:
 
 class ThreadGraph(Graph):
     """Here an OPERAND is the 64 bits at its offset in the launch, and an access has the arguments
-    (mask, address, data...)."""
+    (mask, address, data...). A PERMUTE's detail may say which lanes want its result."""
 
-    def __init__(self, pointers: Pointers) -> None:
+    def __init__(self, pointers: Pointers, wave_size: int) -> None:
         super().__init__()
         self.traits: dict[Node, Traits] = {}
+        self.tables: dict[Node, Table] = {}  # of what depends only on the lane
+        self._wave_size = wave_size
         self.sites: dict[Node, Site] = {}
         self.site = Site()
         self.exec: Node | None = None
         self.pointers = pointers
+        self._signs = Counter[int | None]()  # how many each instruction has taken
         self.idioms = Idioms(self, self.traits)
 
     def operand(self, offset: int) -> Node:
@@ -62,11 +77,25 @@ class ThreadGraph(Graph):
     def intern(self, op: Op, type: Type, args: tuple[Node, ...], detail: Any = None) -> Node:
         node = super().intern(op, type, args, detail)
         if node not in self.traits:
-            is_operand = op is Op.OPERAND and type is Type.I64
-            self.traits[node] = (
-                self.pointers.at(detail) if is_operand else derive(node, self.traits)
-            )
+            self.traits[node] = self._traits_of(node)
+            is_known = all(arg in self.tables for arg in args)
+            if is_known and (
+                table := evaluate(node, [self.tables[x] for x in args], self._wave_size)
+            ):
+                self.tables[node] = table
         return node
+
+    def _traits_of(self, node: Node) -> Traits:
+        if node.op is Op.OPERAND and node.type is Type.I64:
+            return self.pointers.at(node.detail)._replace(is_common=True)
+        traits = derive(node, self.traits)
+        if node.op is Op.HIGH and node.args[0].op is Op.OPERAND and not traits.pointers:
+            return self.pointers.number_at(node.args[0].detail + 4)._replace(is_common=True)
+        if node.op is Op.ASHR and node.type is Type.I32 and node.args[1].constant == 31:
+            # A fact about it cannot outlive a round of a loop, since the first round lacks it.
+            self._signs[self.site.offset] += 1
+            return traits._replace(signed=Signed((self.site.offset, self._signs[self.site.offset])))
+        return traits
 
     def make(self, op: Op, type: Type, *args: Node, detail: Any = None) -> Node:
         if op is Op.FENCE and self.site.is_coherent and detail is None:
@@ -99,10 +128,20 @@ class ThreadGraph(Graph):
                     return self.make(Op.SEXT, type, args[0])
             case Op.AND if args[1].op is Op.CONST:
                 return self._masked(*args)
+            case Op.SELECT if args[1].op is Op.PERMUTE and args[1].detail is None:
+                return super().make(op, type, args[0], self._wanted_only(*args[:2]), args[2])
             case Op.SELECT if type is Type.F32 and args[0].op is Op.FCMP:
                 return self.idioms.flush(*args) or self.idioms.extremum(*args)
             case Op.SELECT if args[0].op is Op.FCMP:
                 return self.idioms.quieted_half(*args)
+            case Op.ICMP if detail == "ule" and args[1].op is Op.CONST:
+                # Then an aligned access has the same test of range for most of its dwords.
+                limit = args[1].detail & -1 << self.traits[args[0]].zeros
+                return super().make(
+                    op, type, args[0], self.const(args[1].type, limit), detail=detail
+                )
+            case Op.FMUL if type is Type.F32:
+                return self.idioms.scaled(*args) or self.idioms.scaled(*reversed(args))
             case Op.FROM_HALF:
                 return self.idioms.from_half(*args)
             case Op.TO_HALF:
@@ -112,6 +151,16 @@ class ThreadGraph(Graph):
             case Op.PART if args[0].op is Op.OPERAND:
                 return self._copied(args[0].detail.start + 4 * detail, min(len(args[0].detail), 4))
         return None
+
+    def _wanted_only(self, condition: Node, permuted: Node) -> Node:
+        """As for DPP, which has no source for some lanes."""
+        if condition in self.tables:
+            return self.make(
+                Op.PERMUTE, permuted.type, *permuted.args, detail=self.tables[condition]
+            )
+        return (
+            self._wanted_only(condition.args[0], permuted) if condition.op is Op.AND else permuted
+        )
 
     def _masked(self, value: Node, mask: Node) -> Node | None:
         traits, cleared = self.traits[value], mask.detail ^ ONES[mask.type]

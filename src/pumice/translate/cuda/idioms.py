@@ -1,11 +1,15 @@
 """Patterns in instructions' meanings for which PTX has one instruction, or needs none."""
 
+from collections.abc import Callable
+
+from pumice.isa.instruction import signed
 from pumice.semantics.graph import Graph
 from pumice.semantics.ssa import Node, Op, Type
-from pumice.semantics.values import Value, select
+from pumice.semantics.values import I32, U32, Value, select
 from pumice.translate.cuda.traits import Traits
 
 _SIGN, _LEAST_NORMAL, _ONE, _QUIET_HALF = 0x80000000, 0x00800000, 0x3F800000, 0x200
+_BIAS = 127
 _FLUSH, _EXTREMA = "mul.ftz.f32", {"ogt": "max.f32", "olt": "min.f32"}
 
 
@@ -30,7 +34,12 @@ def _fma_to_odd(a: Value, b: Value, c: Value) -> Value:
     return select(down.bits.bit(0), down, up)
 
 
-_FUNCTIONS = {"perm": _permute_bytes, "fma to odd": _fma_to_odd}
+_FUNCTIONS: dict[str, Callable[..., Value]] = {
+    "perm": _permute_bytes,
+    "fma to odd": _fma_to_odd,
+    "to i32": lambda x: x.to(I32),  # NVIDIA's conversions saturate too
+    "to u32": lambda x: x.to(U32),
+}
 
 
 class Idioms:
@@ -44,8 +53,40 @@ class Idioms:
         return self._graph.make(Op.NATIVE, Type.F32, a, b, detail=name)
 
     def named(self, function: str, *operands: Node) -> Node | None:
+        if function == "log":
+            return self.estimate(function, *operands)
         write = _FUNCTIONS.get(function)
         return write(*(Value(self._graph, each) for each in operands)).node if write else None
+
+    def estimate(self, function: str, argument: Node) -> Node:
+        return self._graph.make(Op.ESTIMATE, Type.F32, self._unflushed(argument), detail=function)
+
+    def ldexp(self, value: Node, power: Node) -> Node | None:
+        """When it rounds to nearest and keeps denormals."""
+        if power.op is Op.CONST:
+            return None
+        powers = [each.constant for each in power.args[1:]] if power.op is Op.SELECT else [None]
+        exponents = [signed(each, 32) + _BIAS if each is not None else 0 for each in powers]
+        if not all(0 < each <= 2 * _BIAS for each in exponents):
+            return self._graph.make(Op.LDEXP, Type.F32, value, power)
+        factors = (self._graph.const(Type.F32, each << 23) for each in exponents)
+        factor = self._graph.make(Op.SELECT, Type.F32, power.args[0], *factors)
+        return self._graph.make(Op.FMUL, Type.F32, value, factor)
+
+    def scaled(self, value: Node, factor: Node) -> Node | None:
+        """By one or by a constant, as compilers do around an instruction that flushes denormals.
+        ptxas puts the product under a predicate."""
+        choice = factor.args[0] if factor.op is Op.BITCAST else factor
+        factors = [each.constant for each in choice.args[1:]] if choice.op is Op.SELECT else []
+        if _ONE not in factors or None in factors or not self._traits[value].is_quiet:
+            return None
+        products = (
+            value
+            if each == _ONE
+            else self._native("mul.rn.f32", value, self._graph.const(Type.F32, each or 0))
+            for each in factors
+        )
+        return self._graph.make(Op.SELECT, Type.F32, choice.args[0], *products)
 
     def _is_flush(self, condition: Node, zero: Node, value: Node) -> bool:
         if condition.op is not Op.FCMP or condition.detail != "olt" or zero.op is not Op.BITCAST:
@@ -63,7 +104,7 @@ class Idioms:
             return value
         return self._native(_FLUSH, value, self._graph.const(Type.F32, _ONE))
 
-    def unflushed(self, value: Node) -> Node:
+    def _unflushed(self, value: Node) -> Node:
         """For an instruction that flushes its argument itself."""
         if value.op is Op.SELECT and self._is_flush(*value.args):
             return value.args[2]

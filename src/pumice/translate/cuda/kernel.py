@@ -11,9 +11,11 @@ from pumice.isa.instruction import EXEC
 from pumice.isa.targets import Generation, find_target
 from pumice.native.abi import LDS_GRANULE, Fault, Kernel
 from pumice.semantics.ssa import Exit, Node, Op
-from pumice.translate.cuda import abi, ordering, start
+from pumice.translate.cuda import abi, occupancy, start
+from pumice.translate.cuda.accesses.handoffs import Handoffs, mark_polls
 from pumice.translate.cuda.accesses.memory import Memory
 from pumice.translate.cuda.accesses.moves import LDS, Transfer
+from pumice.translate.cuda.accesses.ordering import place_fences
 from pumice.translate.cuda.accesses.routines import Routines, crowded_spaces
 from pumice.translate.cuda.block import BlockWriter, LaneWriter
 from pumice.translate.cuda.cold.excursions import take_out_cold_code
@@ -36,38 +38,40 @@ from pumice.translate.requests import Source
 
 _CHIPS = (70, 75, 80, 86, 89, 90)  # NVIDIA's driver compiles PTX for any later chip too
 _PTX_VERSION = "+ptx78"
-_MANY_REGISTERS, _ROUNDS_OF_A_LOOP = 96, 16
-_THREADS_WITH_INTERPRETER = 768  # on a multiprocessor, which leaves each 80 registers
+_ROUNDS_OF_A_LOOP = 16
+_Fences = dict[Node, Fence | None]
 _FAULTS = {Exit.TRAP: Fault.TRAP, Exit.UNSUPPORTED: Fault.INSTRUCTION}
 
 
 class _Writer:
     def __init__(self, program: Program, kernel: Kernel, variant: abi.Variant, chip: int) -> None:
         self._program = program
+        variant.multiples *= program.has_wide_accesses()
         self._pointers = Pointers(variant)
         self._threads = start.threads(kernel, variant)
         self._ir = ir = Thread(program.wave_size // abi.WARP)
-        new_graph = partial(TilingGraph if chip >= OLDEST_CHIP else ThreadGraph, self._pointers)
         cold = take_out_cold_code(program)
-        bodies = plan(program, new_graph, start.Start(ir, kernel, variant).facts)
+        new_graph = partial(self._new_graph, chip, program.multiplies_in_loop())
+        bodies = plan(program, new_graph, start.Start(ir, kernel, variant, self._pointers).facts)
         scratch = [ir.slot(f"scratch{n}", f"[{variant.scratch_size} x i8]") for n in ir.halves]
         self._memory = Memory(ir, variant, self._pointers, self._lds_size(variant), scratch)
         self._routines = Routines(ir, self._memory, crowded_spaces(self._memory, bodies.values()))
         self._interpreter = Interpreter(ir, self._memory, program, cold) if cold else None
         self._bodies = bodies
         self._stages: list[Stage] = []
-        self._resident = variant.resident or self._least_resident()
+        self._resident = variant.resident or occupancy.least_resident(
+            program, bodies, self._threads, bool(cold)
+        )
+        self._limit = occupancy.limit_for_scratch(program, bodies, variant, self._threads, chip)
         self._write_regions(self._find_sources(kernel, variant))
         heeds_failures = bool(variant.heeds_failures or ir.can_fail)
         start.write_failure_check(ir, heeds_failures, self._memory.needs.may_fault)
         self._launch_size = max(*ir.operands, abi.Launch.kernarg_copy.offset - 8) + 8
 
-    def _least_resident(self) -> int:
-        """Left to itself, ptxas may give a large kernel 32 registers, and the interpreter 130."""
-        live = max(body.demand.any_vectors.bit_count() for body in self._bodies.values())
-        if live * len(self._ir.halves) > _MANY_REGISTERS:
-            return 1
-        return max(_THREADS_WITH_INTERPRETER // self._threads, 1) if self._interpreter else 0
+    def _new_graph(self, chip: int, multiplies_in_loop: bool) -> ThreadGraph:
+        if chip < OLDEST_CHIP:
+            return ThreadGraph(self._pointers, self._program.wave_size)
+        return TilingGraph(self._pointers, self._program.wave_size, multiplies_in_loop)
 
     def _find_sources(self, kernel: Kernel, variant: abi.Variant) -> dict[Region, Sources]:
         """Nothing, unless it uses tensor cores."""
@@ -76,17 +80,18 @@ class _Writer:
             return {}
         tables = find_tables(program, bodies, start.id_tables(kernel, variant))
         lds = Lds(tables, self._threads // abi.WARP, program.wave_size, self._memory.least_lds)
+        lds.survey(node for body in bodies.values() for node in body.graph.effects)
         sources, patterns = find_sources(program, bodies, lds), Counter[Pattern]()
         for region, own in sources.items():
             for pattern in own.patterns():
-                patterns[pattern] += _ROUNDS_OF_A_LOOP if self._may_repeat(region) else 1
-        lds.choose_swizzle((x for body in bodies.values() for x in body.graph.effects), patterns)
+                patterns[pattern] += _ROUNDS_OF_A_LOOP if program.may_repeat(region) else 1
+        lds.choose_swizzle(patterns)
         return sources
 
     def _write_regions(self, sources: dict[Region, Sources]) -> None:
         ir, program = self._ir, self._program
-        fences = ordering.place_fences(program, self._bodies)
-        refines = not any(own.products and self._may_repeat(each) for each, own in sources.items())
+        fences = place_fences(program, self._bodies, handoffs := Handoffs(program, self._bodies))
+        mark_polls(program, self._bodies, handoffs)
         loops = LaneLoops(program, self._bodies, self._is_plain)
         ir.do(f"br label %region{program.entry.index}")
         seen, pending = {program.entry}, [program.entry.index]
@@ -96,28 +101,45 @@ class _Writer:
             ir.begin(f"region{region.index}")
             if loop := None if sources else loops.at(region):
                 self._write_loop(loop)
+            elif region in sources:
+                self._write_products(region, sources[region], fences)
             else:
-                writer = self._writer(body, sources.get(region), fences, refines)
-                writer.write()
-                self._leave(region, body, writer)
+                self._write(region, self._writer(body, fences))
             for successor in {loop.end} - seen if loop else set(body.successors) - seen:
                 seen.add(successor)
                 heapq.heappush(pending, successor.index)
 
-    def _writer(
-        self, body: Body, sources: Sources | None, fences: dict[Node, Fence | None], refines: bool
-    ) -> BlockWriter:
-        ir, routines = self._ir, self._routines
-        if sources:
+    def _write(self, region: Region, writer: BlockWriter, again: str = "") -> None:
+        """`again` is where a branch to the region itself goes."""
+        writer.write()
+        body = self._bodies[region]
+        labels = [(again * (to is region)) or f"region{to.index}" for to in body.successors]
+        self._leave(region, writer, labels)
+
+    def _write_products(self, region: Region, sources: Sources, fences: _Fences) -> None:
+        """A loop's region comes twice: for sums that may be short, and for the further rounds."""
+        ir = self._ir
+
+        def new_writer(may_be_short: bool) -> TensorWriter:
             self._stages.append(stage := Stage(ir, self._memory.lds_size, self._threads))
-            return TensorWriter(ir, routines, sources, fences, stage, refines)
+            return TensorWriter(ir, self._routines, sources, fences, stage, may_be_short)
+
+        first = new_writer(may_be_short=True)
+        if not sources.short_sums() or not self._program.may_repeat(region):
+            return self._write(region, first)
+        short, long = ir.fresh("short"), ir.fresh("long")
+        if region not in sources.body.successors:
+            ir.branch(first.sums_are_long(), long, short, likely=True)
+            ir.begin(short)
+        self._write(region, first, long)
+        ir.begin(long)
+        return self._write(region, new_writer(may_be_short=False), long)
+
+    def _writer(self, body: Body, fences: _Fences) -> BlockWriter:
+        ir, routines = self._ir, self._routines
         if self._interpreter and any(node.op is Op.ROUTINE for node in body.graph.effects):
             return ExcursionWriter(ir, routines, body, self._interpreter)
         return BlockWriter(ir, routines, body, fences)
-
-    def _may_repeat(self, region: Region) -> bool:
-        edges = ((each, to) for each, body in self._bodies.items() for to in body.successors)
-        return any(to.index <= region.index <= each.index for each, to in edges)
 
     def _is_plain(self, body: Body, load: Node) -> bool:
         return not self._memory.is_checked(Transfer.of(body.graph, load))
@@ -169,9 +191,9 @@ class _Writer:
         size = integer(variant.lds_size) if is_fixed else start.in_packet(ir, abi.PACKET_LDS)
         return ir.op("and", ir.op("add", size, LDS_GRANULE - 1), -LDS_GRANULE)
 
-    def _leave(self, region: Region, body: Body, writer: BlockWriter) -> None:
+    def _leave(self, region: Region, writer: BlockWriter, labels: list[str]) -> None:
         ir, entry, last = self._ir, self._program.source.entry, region.instructions[-1]
-        labels = [f"region{successor.index}" for successor in body.successors]
+        body = self._bodies[region]
         match region.exit:
             case Exit.END:
                 return ir.do("ret void")
@@ -211,11 +233,13 @@ class _Writer:
         return abi.Translation(
             arguments=sum(1 << index for index in read if index < abi.WATCHED_ARGUMENTS),
             shared=self._pointers.shared,
+            multiples=self._pointers.multiples,
             code_offset=program.extent.start - program.source.entry,
             code_size=len(program.extent),
             kernarg_size=self._launch_size - first,
             threads=self._threads,
-            extra_lds=max((stage.size for stage in self._stages), default=0),
+            extra_lds=max([self._limit.padding, *(stage.size for stage in self._stages)]),
+            carveout=self._limit.carveout,
             can_fail=ir.can_fail,
             checks_pages=self._memory.needs.checks_pages,
             calls_host=program.interrupts or self._memory.needs.calls_host,

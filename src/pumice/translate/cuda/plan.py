@@ -126,13 +126,14 @@ class Body(DirectEvaluation):
     def named(self, function: str, result: Node, *operands: Node) -> Node:
         if own := self.graph.idioms.named(function, *operands):
             return own
-        is_plain = self.program.rounds_to_nearest
-        return self._divisions.step(function, result, operands) if is_plain else result
+        if not self.program.rounds_to_nearest:
+            return result
+        if function == "ldexp":
+            return self.graph.idioms.ldexp(*operands) or result
+        return self._divisions.step(function, result, operands)
 
     def estimate(self, function: str, result: Node, argument: Node) -> Node:
-        unflushed = self.graph.idioms.unflushed(argument)
-        estimate = self.graph.make(Op.ESTIMATE, Type.F32, unflushed, detail=function)
-        return self.named(function, estimate, argument)
+        return self.named(function, self.graph.idioms.estimate(function, argument), argument)
 
     def evaluate(self, region: Region, results: Results) -> Facts:
         """Gives the facts at its end."""

@@ -11,7 +11,7 @@ from typing import Any
 
 from pumice.isa.instruction import AGPR0, Form, Instruction
 from pumice.semantics.graph import Graph
-from pumice.semantics.ssa import Exit, Node, Op, Type, needed_by
+from pumice.semantics.ssa import ACCESSES, Exit, Node, Op, Space, Type, needed_by
 from pumice.semantics.state import ROUNDING, TARGET
 from pumice.translate.cuda.templates import adapt
 from pumice.translate.dataflow import State, solve
@@ -96,6 +96,27 @@ class Program:
             if use.lanes
         )
         return range(min(max((n for n in named if n < AGPR0), default=0) + _LONGEST_ARRAY, AGPR0))
+
+    def may_repeat(self, region: Region) -> bool:
+        edges = ((each, to) for each in self.regions for to in each.successors)
+        return any(to.index <= region.index <= each.index for each, to in edges)
+
+    def has_wide_accesses(self) -> bool:
+        """Whether a lane moves more than a dword of global memory at once."""
+        instructions = (each for region in self.regions for each in region.instructions)
+        nodes = (
+            node
+            for each in {x.form: x for x in instructions}.values()
+            for node in self.template(each).nodes
+        )
+        accesses = (node.detail for node in nodes if node.op in ACCESSES)
+        return any(x.space is Space.GLOBAL and x.size > 4 and not x.scalar for x in accesses)
+
+    def multiplies_in_loop(self) -> bool:
+        def multiplies(region: Region) -> bool:
+            return any(Op.MATRIX in self.template(each).ops for each in region.instructions)
+
+        return any(map(self.may_repeat, filter(multiplies, self.regions)))
 
     def flow(
         self,

@@ -52,9 +52,8 @@ def write_failure_check(ir: Thread, is_wanted: bool, may_fault: bool) -> None:
         failed = ir.cast("inttoptr", ir.operand(abi.Launch.failed.offset), GLOBAL)
         return [ir.in_any_thread(ir.op("icmp ne", ir.load("i32", failed, align=4), 0))]
 
-    ir.begin("check")
-    if may_fault:
-        ids = [ir.index, *(ir.special(f"ctaid.{axis}") for axis in "xyz")]
+    def tell() -> list[Typed]:
+        ids = [ir.index, *(ir.special(f"ctaid.{axis}") for axis in "yz")]
         is_first = ir.op("icmp eq", reduce(partial(ir.op, "or"), ids), 0)
         tells = ir.both(is_first, ir.op("icmp ne", ir.operand(abi.Launch.follows_any.offset), 0))
         fault, serial = (
@@ -62,6 +61,11 @@ def write_failure_check(ir: Thread, is_wanted: bool, may_fault: bool) -> None:
             ir.operand(abi.Launch.serial.offset, "i32"),
         )
         ir.store_for_host(tells, fault, abi.Fault.running.offset, serial)
+        return []
+
+    ir.begin("check")
+    if may_fault:
+        ir.only_if(ir.op("icmp eq", ir.special("ctaid.x"), 0), tell, is_rare=True)
     is_needed = ir.op("icmp ne", ir.operand(abi.Launch.follows_fallible.offset, "i32"), 0)
     (has_failed,) = ir.only_if(is_needed if is_wanted else FALSE, look, [FALSE])
     ir.branch(has_failed, "return", "start")
@@ -70,11 +74,13 @@ def write_failure_check(ir: Thread, is_wanted: bool, may_fault: bool) -> None:
 
 
 class Start:
-    def __init__(self, ir: Thread, kernel: Kernel, variant: abi.Variant) -> None:
+    def __init__(
+        self, ir: Thread, kernel: Kernel, variant: abi.Variant, pointers: Pointers
+    ) -> None:
         self._ir = ir
         self._kernel = kernel
         self._variant = variant
-        self._graph = ThreadGraph(Pointers(variant))
+        self._graph = ThreadGraph(pointers, kernel.wave_size)
         zero = Fact.of(self._graph, Known(0).node(self._graph))
         self.facts: Facts = {Register(number): zero for number in range(state.SCALAR_REGISTERS)}
         ir.assume_below(ir.index, threads(kernel, variant))
@@ -165,7 +171,7 @@ class Start:
         if variant.size[1] * variant.size[2] == 1:
             exists, ids = ir.op("icmp ult", workitem, sizes[0]), [workitem, integer(0), integer(0)]
             most = threads(kernel, variant) * len(ir.halves) - 1
-            self.facts[Register(0, True)] = Fact(Traits(most=most))
+            self.facts[Register(0, True)] = Fact(Traits(most=most, is_common=True))
         if variant.is_ragged or math.prod(variant.size) % kernel.wave_size:
             ir.put(f"m{EXEC + half}", exists)
             self.facts[Register(EXEC + half)] = Fact(Traits(is_mask=True))

@@ -41,7 +41,8 @@ def _as_one_access(template: Template) -> Template:
     wait for its load.
 
     Here a lane that is in no range reads zeros. After its data, an access of several dwords has
-    whether a lane is wholly in range, and how many of its dwords are.
+    whether a lane is wholly in range, and for each dword but the last whether it is in range though
+    the lane is not.
     """
     graph = Graph()
     moves = (node for node in template.nodes if node.op in (Op.LOAD, Op.STORE))
@@ -52,13 +53,8 @@ def _as_one_access(template: Template) -> Template:
 
     def join(mask: Node, *rest: Node) -> tuple[Node, ...]:
         masks = [mask, *(rebuild(each.args[0]) for each in accesses[1:])]
-        is_whole, *bits = (
-            graph.make(Op.LANE_BIT, Type.BOOL, each, detail=Lanes.ACTIVE) for each in masks
-        )
-        count = graph.const(Type.I32, 0)
-        for n, bit in [*enumerate(bits, 1), (len(masks), is_whole)]:
-            count = graph.make(Op.SELECT, Type.I32, bit, graph.const(Type.I32, n), count)
-        return graph.make(Op.OR, mask.type, *masks[:2]), *rest, is_whole, count
+        bits = (graph.make(Op.LANE_BIT, Type.BOOL, each, detail=Lanes.ACTIVE) for each in masks)
+        return graph.make(Op.OR, mask.type, *masks[:2]), *rest, *bits
 
     @cache
     def rebuild(node: Node) -> Node:

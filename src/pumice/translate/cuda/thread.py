@@ -1,6 +1,7 @@
 """One thread's code as LLVM IR: its registers, the launch, the warp, and the way out on failure."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from operator import sub, xor
 
 from pumice.native.abi import NO_LANE, Fault
 from pumice.translate.cuda import abi
@@ -151,7 +152,24 @@ class Thread(Function):
 
     def from_thread(self, value: Typed, thread: Typed) -> Typed:
         """Only the low five bits of `thread` count."""
-        text = "shfl.sync.idx.b32 $0, $1, $2, 31, -1"
+        return self._shuffle("idx.b32 $0, $1, $2, 31", value, thread)
+
+    def in_pattern(self, value: Typed, sources: Mapping[int, int]) -> Typed | None:
+        """For each of some threads, the value of another. None, unless one shuffle has that."""
+        distances, flips = ({op(*each) for each in sources.items()} for op in (sub, xor))
+        if flips <= {0}:
+            return value
+        if len(flips) == 1:
+            return self._shuffle("bfly.b32 $0, $1, $2, 31", value, integer(flips.pop()))
+        if len(distances) == 1:
+            distance = distances.pop()
+            form = "up.b32 $0, $1, $2, 0" if distance > 0 else "down.b32 $0, $1, $2, 31"
+            return self._shuffle(form, value, integer(abs(distance)))
+        first, *others = set(sources.values())
+        return None if others else self.from_thread(value, integer(first))
+
+    def _shuffle(self, form: str, value: Typed, thread: Typed) -> Typed:
+        text = f"shfl.sync.{form}, -1"
         bits = self.cast("bitcast", value, "i64" if value.element in ("i64", "double") else "i32")
         low, *high = (self.ptx(text, ["i32"], x, thread, how="warp")[0] for x in self.dwords(bits))
         return self.cast("bitcast", self.pair(low, *high) if high else low, value.element)
@@ -168,6 +186,11 @@ class Thread(Function):
     def own_bit(self, word: Typed) -> Typed:
         bit = self.op("shl", integer(1), self.lanes[0])
         return self.op("icmp ne", self.op("and", word, bit), 0)
+
+    def is_among(self, threads: Sequence[bool]) -> Typed:
+        if len(set(threads)) == 1:
+            return TRUE if threads[0] else FALSE
+        return self.own_bit(integer(sum(each << n for n, each in enumerate(threads))))
 
     def look_up(self, numbers: Sequence[int], index: Typed) -> Typed:
         """In a table of up to 32, with no memory."""

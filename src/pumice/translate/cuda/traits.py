@@ -1,6 +1,6 @@
 """What is known of a value: its alignment and size, and the pointers that it is counted from."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from ctypes import sizeof
 from typing import NamedTuple
 
@@ -18,8 +18,18 @@ _OWN_POINTERS = {
 }
 _DESCRIPTOR_FLAGS = 16  # where they start, above the upper half of a buffer's address
 _INFINITY = 0x7F800000
-_QUIETING = {Op.FADD, Op.FSUB, Op.FMUL, Op.FMA, Op.FROM_HALF, Op.ESTIMATE, Op.NATIVE}
+_QUIETING = {Op.FADD, Op.FSUB, Op.FMUL, Op.FMA, Op.LDEXP, Op.FROM_HALF, Op.ESTIMATE, Op.NATIVE}
+_READS = {Op.READ_SCALAR, Op.READ_VECTOR}
 _KEEPS_QUIET = {Op.BITCAST, Op.FNEG, Op.FABS, Op.PERMUTE, Op.READ_LANE}
+
+
+class Signed(NamedTuple):
+    """A dword's lowest bits, as a factor times some number's sign: -1 or 0. A signed remainder
+    takes the sign off and puts it back, and that leaves a multiple of 16 one."""
+
+    sign: Hashable
+    factor: int = 1
+    bits: int = 32
 
 
 class Traits(NamedTuple):
@@ -31,6 +41,8 @@ class Traits(NamedTuple):
     most: int = UNBOUNDED  # of a dword
     is_quiet: bool = False  # as an F32, it is no signalling NaN
     remainder: int | None = None  # modulo `WIDEST`, which an offset may yet make up for
+    signed: Signed | None = None
+    is_common: bool = False  # to all workgroups
 
     def either(self, other: "Traits") -> "Traits":
         return Traits(
@@ -40,6 +52,8 @@ class Traits(NamedTuple):
             max(self.most, other.most),
             self.is_quiet and other.is_quiet,
             self.remainder if self.remainder == other.remainder else None,
+            self.signed if self.signed == other.signed else None,
+            self.is_common and other.is_common,
         )
 
 
@@ -49,13 +63,21 @@ class Pointers:
     def __init__(self, variant: abi.Variant) -> None:
         self._variant = variant
         self.shared = 0  # the arguments of which it was asked where they point
+        self.multiples = 0  # the dwords among them that were taken for multiples of `WIDEST`
 
     def at(self, offset: int) -> Traits:
         index, own = abi.argument_at(offset), frozenset({offset})
         if index is not None and self._variant.pointers >> index & 1:
             is_aligned = self._variant.aligned >> index & 1
             return Traits(_WIDEST_ZEROS, own, remainder=0) if is_aligned else Traits(2, own)
-        return Traits(2, own) if offset in _OWN_POINTERS else Traits()
+        return Traits(2, own) if offset in _OWN_POINTERS else self.number_at(offset)
+
+    def number_at(self, offset: int) -> Traits:
+        index = (offset - abi.Launch.kernarg_copy.offset) // 4
+        if index < 0 or not self._variant.multiples >> index & 1:
+            return Traits()
+        self.multiples |= 1 << index
+        return Traits(_WIDEST_ZEROS, remainder=0)
 
     def may_be_on_host(self, address: Traits) -> bool:
         indices = [abi.argument_at(offset) for offset in address.pointers]
@@ -81,18 +103,43 @@ class Pointers:
 
 def derive(node: Node, known: dict[Node, Traits]) -> Traits:
     args = [known[arg] for arg in node.args]
+    is_common = node.op not in _READS and all(each.is_common for each in args)
     if node.type is Type.F32:
-        return Traits(is_quiet=_is_quiet(node, args))
+        return Traits(is_quiet=_is_quiet(node, args), is_common=is_common)
     if node.type not in (Type.I32, Type.I64):
-        return Traits()
+        return Traits(is_common=is_common)
     zeros, pointers, is_mask = _of_integer(node, args)
+    signed = _signed(node, args) if node.type is Type.I32 else None
+    if signed and not signed.factor % (1 << signed.bits):
+        zeros, signed = max(zeros, signed.bits), None
     if (remainder := _remainder(node, args) if zeros < _WIDEST_ZEROS else 0) == 0:
         zeros = max(zeros, _WIDEST_ZEROS)
     if node.type is Type.I64:
-        return Traits(zeros, pointers, is_mask, remainder=remainder)
+        return Traits(zeros, pointers, is_mask, remainder=remainder, is_common=is_common)
     most = _most(node, [each.most for each in args])
     most = most >> zeros << zeros if most < UNBOUNDED else UNBOUNDED
-    return Traits(zeros, pointers, is_mask, most, _is_quiet(node, args), remainder)
+    return Traits(
+        zeros, pointers, is_mask, most, _is_quiet(node, args), remainder, signed, is_common
+    )
+
+
+def _signed(node: Node, args: Sequence[Traits]) -> Signed | None:
+    signs = {each.signed.sign for each in args if each.signed}
+    if len(signs) != 1 or len(args) != 2:
+        return None
+    sign, by = signs.pop(), node.args[1].constant
+    a, b = (each.signed or Signed(sign, 0, each.zeros) for each in args)
+    bits = min(a.bits, b.bits)
+    match node.op:
+        case Op.ADD:
+            return Signed(sign, a.factor + b.factor, bits)
+        case Op.SUB:
+            return Signed(sign, a.factor - b.factor, bits)
+        case Op.SHL if by is not None:
+            return Signed(sign, a.factor << by, min(a.bits + by, 32))
+        case Op.XOR if Signed(sign) in (a, b):
+            return Signed(sign, 2 - a.factor - b.factor, bits)
+    return None
 
 
 def _remainder(node: Node, args: Sequence[Traits]) -> int | None:

@@ -145,7 +145,9 @@ class Memory:
         is_outside = ir.op(
             "icmp ugt", ir.op("sub", lane.address, start), ir.op("sub", length, size)
         )
-        touched = ir.op("shl", lane.in_range(transfer)[1], 2) if size >= 4 else integer(size)
+        touched = (
+            ir.op("shl", lane.dwords_in_range(ir, transfer), 2) if size >= 4 else integer(size)
+        )
         args = offset, ir.lanes[lane.half], lane.address, touched
         check = partial(ir.call_routine, "stray", _check_stray, [], *args)
         ir.only_if(ir.both(lane.is_active, is_outside), check, is_rare=True)

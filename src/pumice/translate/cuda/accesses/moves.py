@@ -1,9 +1,11 @@
 """One lane's load or store. An AMD card takes any alignment, and an NVIDIA GPU only the natural."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from pumice.semantics.ssa import Access, Node, Op
+from pumice.translate.cuda import abi
 from pumice.translate.cuda.graph import Site, ThreadGraph, without_constant
 from pumice.translate.cuda.thread import FALSE, GLOBAL, TRUE, Thread
 from pumice.translate.cuda.traits import WIDEST, Traits
@@ -34,6 +36,11 @@ class Transfer(NamedTuple):
         return -(-self.access.size // 4)
 
     @property
+    def is_aligned(self) -> bool:
+        """Then it lies in one page, and a load may read what is out of a buffer's range."""
+        return self.access.size.bit_count() == 1 and 1 << self.traits.zeros >= self.access.size
+
+    @property
     def dwords_read(self) -> int:
         return 0 if self.op is Op.STORE else self.dwords
 
@@ -45,11 +52,18 @@ class Lane(NamedTuple):
     base: Typed
     data: list[Typed]
 
-    def in_range(self, transfer: Transfer) -> tuple[Typed, Typed]:
-        """Whether all of its dwords are, and how many, as `templates.py` has left them."""
-        if transfer.op is Op.ATOMIC or len(self.data) + transfer.dwords_read == transfer.dwords:
-            return TRUE, integer(transfer.dwords)
-        return self.data[-2], self.data[-1]
+    def in_range(self, transfer: Transfer) -> list[Typed]:
+        """Whether it is wholly, and then the other conditions that `templates.py` has left."""
+        if transfer.op is Op.ATOMIC:
+            return [TRUE]
+        return self.data[transfer.dwords - transfer.dwords_read :] or [TRUE]
+
+    def dwords_in_range(self, ir: Thread, transfer: Transfer) -> Typed:
+        is_whole, *partly = self.in_range(transfer)
+        count = integer(0)
+        for n, is_in_range in enumerate(partly, 1):
+            count = ir.select(is_in_range, integer(n), count)
+        return ir.select(is_whole, integer(transfer.dwords), count)
 
 
 class Place(NamedTuple):
@@ -81,21 +95,40 @@ class Move:
         self._place = place
         self._size = transfer.access.size
         self._alignment = min(1 << transfer.traits.zeros, WIDEST)
-        self._is_whole, self._count = lane.in_range(transfer)
+        self._is_whole, *self._partly = lane.in_range(transfer)
         self.dwords, self.is_rare = self._start()
 
     def _start(self) -> tuple[list[Typed], Typed]:
         ir, transfer, size, is_active = self._ir, self._transfer, self._size, self._lane.is_active
-        unit = max(min(size, 4), self._alignment)
+        zeros, unit = [integer(0)] * transfer.dwords_read, max(min(size, 4), self._alignment)
+        if transfer.is_aligned and transfer.op is Op.LOAD and self._partly:
+            return self._load_or_zeros(), FALSE
+        if transfer.is_aligned and transfer.op is Op.LOAD:
+            return ir.only_if(is_active, lambda: self._in_units(unit), zeros), FALSE
+        if transfer.is_aligned:
+            ir.only_if(ir.both(is_active, self._is_whole), lambda: self._in_units(unit))
+            for n, is_in_range in enumerate(self._partly):
+                place = self._place.base, self._place.displacement + 4 * n
+                ir.only_if(
+                    ir.both(is_active, is_in_range), partial(self._instruction, 4, *place, n)
+                )
+            return [], FALSE
         # An atomic load or store is an ordinary one that is aligned, and it must not be torn.
-        may_be_atomic = transfer.site.is_coherent or transfer.op is Op.STORE
+        may_be_atomic = transfer.site.may_change or transfer.op is Op.STORE
         is_worth_a_test = size == WIDEST or (size == 8 and (may_be_atomic or self._alignment < 4))
         if is_worth_a_test and self._place.space != ".local":
             unit = max(unit, size)
         is_usual = ir.both(self._is_whole, ir.negate(is_odd(ir, transfer, self._lane, unit)))
-        zeros = [integer(0)] * transfer.dwords_read
         dwords = ir.only_if(ir.both(is_active, is_usual), lambda: self._in_units(unit), zeros)
         return dwords, ir.both(is_active, ir.negate(is_usual))
+
+    def _load_or_zeros(self) -> list[Typed]:
+        """An idle lane reads the page table's leaf of zeros. Under a predicate, ptxas would copy
+        the dwords that `within_range` may replace, and so wait for them."""
+        ir, place = self._ir, self._place
+        address = ir.op("add", place.base, place.displacement)
+        address = ir.select(self._lane.is_active, address, ir.operand(abi.Launch.pages.offset))
+        return self._instruction(self._size, address)
 
     def finish(self) -> list[Typed]:
         is_long = self._size >= 8 and self._place.space == ".global"
@@ -104,7 +137,7 @@ class Move:
 
     def _call(self) -> list[Typed]:
         """All of a kind share their code."""
-        site, data = Site(0, self._transfer.site.is_coherent), self._lane.data
+        site, data = self._transfer.site.anywhere(), self._lane.data
         kind = Transfer(self._transfer.op, self._transfer.access, site, Traits())
 
         def write(ir: Thread, address: Typed, *data: Typed) -> list[Typed]:
@@ -147,12 +180,14 @@ class Move:
         if self._transfer.op is Op.STORE:
             data = self._lane.data[first : first + count]
             return self._ir.ptx(f"st{kind} {where}, {dwords}", [], *data, base)
-        text = f"ld{'.volatile' * self._transfer.site.is_coherent}{kind} {dwords}, {where}"
-        return self._ir.ptx(text, ["i32"] * count, base)
+        site = self._transfer.site
+        order = ".volatile" if site.is_coherent else ".relaxed.cta" * site.is_polled
+        return self._ir.ptx(f"ld{order}{kind} {dwords}, {where}", ["i32"] * count, base)
 
     def _load_across_dwords(self) -> list[Typed]:
         """From the aligned dwords that it touches, and no others."""
-        ir, count, dwords = self._ir, self._count, self._transfer.dwords
+        ir, dwords = self._ir, self._transfer.dwords
+        count = self._lane.dwords_in_range(ir, self._transfer)
         address = ir.op("add", self._place.base, self._place.displacement)
         skew = ir.op("and", ir.cast("trunc", address, "i32"), 3)
         last = ir.op("and", ir.op("add", ir.op("shl", count, 2), ir.op("sub", skew, 1)), -4)
@@ -176,7 +211,7 @@ class Move:
             address = ir.cast("zext", ir.op("add", pointer, place.displacement), "i64")
             pointer = ir.cast("inttoptr", address, _POINTERS[place.space])
         element, results = f"i{8 * min(self._size, 4)}", []
-        how = "volatile" if self._transfer.site.is_coherent and place.space != ".local" else ""
+        how = "volatile" if self._transfer.site.may_change and place.space != ".local" else ""
         for n in range(self._transfer.dwords):
             there, align = ir.at(pointer, 4 * n), min(alignment, 4 * (n & -n) or alignment)
             if self._transfer.op is Op.LOAD:
@@ -186,11 +221,19 @@ class Move:
                 continue
             value = data[n]
             if n and self._is_whole != TRUE:  # in the place of one out of range, the first again
-                is_in_range = ir.op("icmp ugt", self._count, n)
+                is_in_range = ir.op("icmp ugt", self._lane.dwords_in_range(ir, self._transfer), n)
                 there = ir.select(is_in_range, there, pointer)
                 value = ir.select(is_in_range, value, data[0])
             ir.store(ir.cast("trunc", value, element), there, align=align)
         return results
+
+
+def within_range(ir: Thread, transfer: Transfer, lane: Lane, index: int, dword: Typed) -> Typed:
+    """One that a load has given, or zero."""
+    is_whole, *partly = lane.in_range(transfer)
+    if not partly or not transfer.is_aligned or partly[0] in partly[index : index + 1]:
+        return dword
+    return ir.select(ir.either(is_whole, *partly[index : index + 1]), dword, integer(0))
 
 
 def finish_together(ir: Thread, loads: Sequence[Move]) -> list[list[Typed]]:

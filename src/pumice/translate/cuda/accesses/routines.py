@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from pumice.semantics.ssa import ACCESSES, Space
 from pumice.translate.cuda.accesses.memory import Memory
 from pumice.translate.cuda.accesses.moves import Lane, Transfer
-from pumice.translate.cuda.graph import Site
 from pumice.translate.cuda.plan import Body
 from pumice.translate.cuda.thread import Thread
 from pumice.translate.cuda.traits import Traits
@@ -40,7 +39,7 @@ class Routines:
         offset = ir.offset(transfer.site.offset)
         if transfer.access.space not in self._spaces or not memory.is_checked(transfer):
             return memory.access(transfer, offset, lanes)
-        site, zeros = Site(0, transfer.site.is_coherent), min(transfer.traits.zeros, _WIDEST_ZEROS)
+        site, zeros = transfer.site.anywhere(), min(transfer.traits.zeros, _WIDEST_ZEROS)
         kind = Transfer(transfer.op, transfer.access, site, Traits(zeros))
         scratch = [] if kind.access.space is Space.GLOBAL else memory.scratch
 

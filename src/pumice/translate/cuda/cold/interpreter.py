@@ -35,7 +35,9 @@ class _Handler(Body):
     _write_vector = Evaluation._write_vector
 
     def __init__(self, program: Program, instruction: Instruction) -> None:
-        super().__init__(program, ThreadGraph(Pointers(abi.Variant())), {}, Demand(0, 0, {}))
+        super().__init__(
+            program, ThreadGraph(Pointers(abi.Variant()), program.wave_size), {}, Demand(0, 0, {})
+        )
         self.template = program.template(instruction)
         self.graph.site = Site(None, is_coherent(self.template))
         self.run(self.template, place=range(instruction.size))

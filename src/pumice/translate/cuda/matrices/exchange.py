@@ -1,17 +1,22 @@
 """Moving values among the threads of a warp: in as few shuffles as they need, or through memory."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 from pumice.translate.cuda.abi import WARP
 from pumice.translate.cuda.accesses.moves import LDS
 from pumice.translate.cuda.matrices.banks import CHUNK, Swizzle
 from pumice.translate.cuda.matrices.lds import Addresses
+from pumice.translate.cuda.tables import Table
 from pumice.translate.cuda.thread import Thread
-from pumice.translate.llvm import Typed, integer
+from pumice.translate.llvm import Typed
 
 Wanted = tuple[int, ...]  # for each thread: `WARP` times the number of a value, plus a thread
+_Move = tuple[list[Typed], list[Wanted]]  # four values, and what is wanted of them
+_SYNC = "bar.warp.sync -1"
+_LARGEST_STAGE = 1 << 14  # bytes
 _STAGE_SWIZZLE = Swizzle((1, 2, 0, 0, 0))
 
 
@@ -54,7 +59,7 @@ def _groups(wanted: tuple[Wanted, ...]) -> list[tuple[Wanted, ...]]:
 
 
 class Stage:
-    """For one region: shared memory beyond the LDS, with a chunk for each thread.
+    """For one region: shared memory beyond the LDS, with a few chunks for each thread.
 
     Where threads want different ones of four values, each shuffle would take four selects.
     """
@@ -65,23 +70,42 @@ class Stage:
         self._start = ir.op("add", ir.cast("ptrtoint", LDS, "i32"), lds_size)
         self._threads = range(threads)
         self._addresses = Addresses(ir, _STAGE_SWIZZLE)
+        self._row = CHUNK * threads
+        self._locate = cache(self._find)
 
-    def move(self, values: Sequence[Typed], wanted: Sequence[Wanted]) -> list[Typed]:
-        ir, self.size = self._ir, CHUNK * len(self._threads)
-        base, offset = self._locate(CHUNK * n for n in self._threads)
-        ir.ptx(f"st.shared.v4.u32 [$0+{offset}], {{$1, $2, $3, $4}}", [], base, *values)
-        ir.sync_warp()
-        results = [self._load(each) for each in wanted]
-        ir.sync_warp()
-        return results
+    def move(self, moves: Sequence[_Move]) -> list[Typed]:
+        rows = max(_LARGEST_STAGE // self._row, 1)
+        batches = (moves[first : first + rows] for first in range(0, len(moves), rows))
+        return [result for batch in batches for result in self._move_together(batch)]
 
-    def _load(self, wanted: Wanted) -> Typed:
+    def _move_together(self, moves: Sequence[_Move]) -> list[Typed]:
+        """It is one piece of PTX with no effect, so that LLVM can drop it as a whole."""
+        self.size = max(self.size, self._row * len(moves))
+        count = sum(len(wanted) for _, wanted in moves)
+        args: dict[Typed, str] = {}
+        stores: list[str] = []
+        loads: list[str] = []
+
+        def name(value: Typed) -> str:
+            return args.setdefault(value, f"${count + len(args)}")
+
+        for n, (values, wanted) in enumerate(moves):
+            base, offset = self._locate(tuple(CHUNK * thread for thread in self._threads))
+            place = f"[{name(base)}+{offset + self._row * n}]"
+            stores.append(f"st.shared.v4.u32 {place}, {{{', '.join(map(name, values))}}}")
+            for base, offset in (self._locate(self._sources(each)) for each in wanted):
+                loads.append(
+                    f"ld.shared.u32 ${len(loads)}, [{name(base)}+{offset + self._row * n}]"
+                )
+        text = ";\\0A".join([*stores, _SYNC, *loads, _SYNC])
+        return self._ir.ptx(text, ["i32"] * count, *args, how="warp")
+
+    def _sources(self, wanted: Wanted) -> Table:
         places = ((n - n % WARP, *divmod(wanted[n % WARP], WARP)) for n in self._threads)
-        base, offset = self._locate(CHUNK * (first + at) + 4 * value for first, value, at in places)
-        return self._ir.ptx(f"ld.shared.u32 $0, [$1+{offset}]", ["i32"], base)[0]
+        return tuple(CHUNK * (first + at) + 4 * value for first, value, at in places)
 
-    def _locate(self, addresses: Iterable[int]) -> tuple[Typed, int]:
-        base, offset = self._addresses.locate(tuple(addresses))
+    def _find(self, addresses: Table) -> tuple[Typed, int]:
+        base, offset = self._addresses.locate(addresses)
         return self._ir.op("add", self._start, base), offset
 
 
@@ -92,20 +116,24 @@ class Exchange:
         self._ir = ir
         self._stage = stage
         self._chosen: dict[tuple[Typed | None, ...], Typed] = {}
-        self.is_among = cache(self._is_among)
+        self.is_among = cache(ir.is_among)
         self._table = cache(lambda numbers: ir.look_up(numbers, ir.lanes[0]))
 
     def move(self, values: Sequence[Typed], wanted: tuple[Wanted, ...]) -> list[Typed]:
         results: dict[Wanted, Typed] = {}
+        staged: dict[tuple[Wanted, ...], _Move] = {}
         for group in _groups(wanted):
-            results.update(zip(group, self._move_group(values, group), strict=True))
+            used = sorted({place // WARP for place in group[0]})
+            if self._stage and len(used) == CHUNK // 4 and values[0].element == "i32":
+                own = [tuple(WARP * used.index(n // WARP) + n % WARP for n in x) for x in group]
+                staged[group] = [values[n] for n in used], own
+            else:
+                results.update(zip(group, self._shuffle_group(values, group), strict=True))
+        if self._stage and staged:
+            results.update(zip(chain(*staged), self._stage.move([*staged.values()]), strict=True))
         return [results[each] for each in wanted]
 
-    def _move_group(self, values: Sequence[Typed], group: tuple[Wanted, ...]) -> list[Typed]:
-        used = sorted({place // WARP for place in group[0]})
-        if self._stage and len(used) == CHUNK // 4 and values[0].element == "i32":
-            wanted = [tuple(WARP * used.index(n // WARP) + n % WARP for n in x) for x in group]
-            return self._stage.move([values[n] for n in used], wanted)
+    def _shuffle_group(self, values: Sequence[Typed], group: tuple[Wanted, ...]) -> list[Typed]:
         rounds, arrivals = _schedule(group)
         received = [self._shuffle(values, each) for each in rounds]
         return [self.choose(tuple(received[n] for n in numbers)) for numbers in arrivals]
@@ -139,9 +167,6 @@ class Exchange:
                 )
             self._chosen[values] = chosen
         return self._chosen[values]
-
-    def _is_among(self, threads: tuple[bool, ...]) -> Typed:
-        return self._ir.own_bit(integer(sum(each << n for n, each in enumerate(threads))))
 
     def table(self, numbers: Sequence[int], op: str = "add") -> Typed:
         """A number for each thread. Tables that differ by a constant share a register."""

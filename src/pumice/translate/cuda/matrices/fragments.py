@@ -29,6 +29,7 @@ from pumice.translate.dataflow import predecessors, solve
 _SHUFFLE_OF_ONE, _SHUFFLE_OF_SEVERAL, _DEEPEST = 2, 8, 5
 _MOST_KEPT = 1024  # registers that go round in a loop could make no end of them
 UNORDERED = {Op.LOAD, Op.REQUIRE}  # the effects that a load may pass
+_LOW_HALVES = 0x5410  # as the selectors of a `prmt`
 _COMMUTATIVE = {Op.ADD, Op.OR, Op.XOR, Op.FADD, Op.FMUL}
 
 
@@ -103,6 +104,10 @@ def products_of(body: Body) -> list[Node]:
     return [n for n in body.nodes() if n.op is Op.MATRIX and isinstance(n.detail, Tiling)]
 
 
+def is_from_zero(product: Node) -> bool:
+    return all(each.constant == 0 for each in product.args[: product.detail.results])
+
+
 class Sources:
     """Those of one region."""
 
@@ -130,6 +135,10 @@ class Sources:
                 fragment = Fragment.of(nodes, places)
                 self._results[fragment] = Source(Way.RESULT, fragment)
 
+    def short_sums(self) -> list[Node]:
+        """The products that are to be corrected until they have been added to for a while."""
+        return [x for x in self.products if x.detail.is_corrected and not is_from_zero(x)]
+
     def initial(self, register: int) -> Node:
         return self.body.initial_vector(self.body.number(register), Lanes.ALL)
 
@@ -141,11 +150,13 @@ class Sources:
 
     def patterns(self) -> Iterator[Pattern]:
         """Of its fragments' loads and its stores."""
-        yield from (each.reading.pattern for each in self.used if each.reading)
+        yield from (
+            self.lds.as_laid_out(each.reading).pattern for each in self.used if each.reading
+        )
         for node in self.body.graph.effects:
             if node.op is Op.STORE and self.lds.knows(node):
                 for half in range(self.body.wave_size // WARP):
-                    yield Pattern.of(node.detail.size, self.lds.addresses(node, half)[:WARP])
+                    yield from (each.pattern for each in self.lds.pieces(node, half))
 
     def use(self, nodes: Sequence[Node], places: Places) -> Source:
         pending = [source := self._find(Fragment.of(nodes, places), _DEEPEST)]
@@ -225,6 +236,8 @@ def _halves(node: Node) -> tuple[Node, ...]:
             else half
         )
 
+    if node.detail == "prmt.b32" and node.args[2].constant == _LOW_HALVES:
+        return unmasked(node.args[0]), unmasked(node.args[1])
     for low, high in (node.args, node.args[::-1]) if node.op is Op.OR else ():
         if high.op is Op.SHL and high.args[1].constant == 16:
             return unmasked(low), unmasked(high.args[0])
@@ -283,7 +296,9 @@ def find_sources(
 
     found = program.flow(frozenset[Home](), pass_homes, or_)
     homes = {region: _apart(each) for region, each in found.items()}
-    for region, own in regions.items():
+    # Loops come first, since the first load from a chunk decides the order of its dwords.
+    for region in sorted(regions, key=program.may_repeat, reverse=True):
+        own = regions[region]
         for nodes, layout in map(own.at_home, homes[region]):
             own.accumulators.append(Accumulator(nodes, layout))
             for places in layout:

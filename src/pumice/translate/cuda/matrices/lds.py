@@ -7,12 +7,12 @@ from functools import cache, partial, reduce
 from operator import or_
 from typing import NamedTuple
 
-from pumice.semantics.ssa import ACCESSES, PLACES, Node, Space
+from pumice.semantics.ssa import ACCESSES, PLACES, Node, Op, Space
 from pumice.translate.cuda.abi import WARP
 from pumice.translate.cuda.accesses.moves import LDS
 from pumice.translate.cuda.matrices.banks import CHUNK, Pattern, Swizzle, best_swizzle
-from pumice.translate.cuda.matrices.tables import Table, at
 from pumice.translate.cuda.matrices.tiling import QUAD, Places
+from pumice.translate.cuda.tables import Table, at
 from pumice.translate.cuda.thread import Thread
 from pumice.translate.cuda.traits import Traits
 from pumice.translate.llvm import Typed
@@ -32,9 +32,6 @@ class Reading(NamedTuple):
     shape: Shape
     size: int
     addresses: Table
-
-    def is_like(self, other: "Reading") -> bool:
-        return self.shape is other.shape and self.pattern == other.pattern
 
     @property
     def pattern(self) -> Pattern:
@@ -65,14 +62,30 @@ def _by_thread(ir: Thread, table: Table) -> Typed:
 
 
 class Lds:
-    """For a whole kernel. `size` is how much of the LDS it is sure to have."""
+    """For a whole kernel. `size` is how much of the LDS it is sure to have.
+
+    If every access is known, the LDS's bytes can lie anywhere. Chunks are then swizzled, and the
+    dwords of each are put in the order in which a quad wants them.
+    """
 
     def __init__(self, tables: Mapping[Node, Table], waves: int, wave_size: int, size: int) -> None:
         self.swizzle = Swizzle()
         self._tables = tables
         self._firsts = range(0, waves * wave_size, wave_size)
         self._size = size
+        self._is_movable = self._may_reorder = False
+        self._orders: dict[int, int] = {}  # for each chunk, what its addresses are xored with
         self.knows = cache(self._knows)
+
+    def survey(self, effects: Iterable[Node]) -> None:
+        spaces = Space.LDS, Space.FLAT
+        accesses = [node for node in effects if node.op in ACCESSES and node.detail.space in spaces]
+        self._is_movable = all(map(self.knows, accesses))
+        self._may_reorder = self._is_movable and all(map(self._is_divisible, accesses))
+
+    def _is_divisible(self, access: Node) -> bool:
+        size, alignment = access.detail.size, 1 << traits_of(self._tables[access.args[1]]).zeros
+        return not alignment % size and (access.op is not Op.ATOMIC or size == 4)
 
     def _knows(self, access: Node) -> bool:
         """Whether it has the addresses, and no lane's bytes leave their chunk."""
@@ -82,9 +95,22 @@ class Lds:
     def traits(self, access: Node, otherwise: Traits) -> Traits:
         return traits_of(self._tables[access.args[1]]) if self.knows(access) else otherwise
 
-    def addresses(self, access: Node, half: int) -> Table:
+    def pieces(self, access: Node, half: int) -> list[Reading]:
+        """Of one half of a wave's access, which the order of a chunk's dwords may cut up."""
         table, lanes = self._tables[access.args[1]], range(WARP * half, WARP * half + WARP)
-        return tuple(at(table, first + lane) for first in self._firsts for lane in lanes)
+        addresses = [at(table, first + lane) for first in self._firsts for lane in lanes]
+        bits = reduce(or_, (self._orders.get(each // CHUNK, 0) for each in addresses), CHUNK)
+        size = min(bits & -bits, access.detail.size)
+        return [
+            self.as_laid_out(Reading(Shape.SCATTERED, size, tuple(x + offset for x in addresses)))
+            for offset in range(0, access.detail.size, size)
+        ]
+
+    def as_laid_out(self, reading: Reading) -> Reading:
+        if reading.shape is not Shape.SCATTERED:
+            return reading
+        addresses = (each ^ self._orders.get(each // CHUNK, 0) for each in reading.addresses)
+        return reading._replace(addresses=tuple(addresses))
 
     def _gather(self, parts: Sequence[Node], places: Places) -> Table:
         sources = [(self._tables[part.args[0].args[1]], 4 * part.detail) for part in parts]
@@ -96,15 +122,21 @@ class Lds:
         )
 
     def _as_chunks(self, shape: Shape, starts: Sequence[int]) -> Reading | None:
-        """`starts` has eight for each wave."""
-        if any(each % CHUNK or each + CHUNK > self._size for each in starts):
-            return None
+        """`starts` has eight for each wave: the address of what must come first in a chunk."""
+        orders = dict(divmod(each, CHUNK) for each in starts)
+        for chunk, order in (divmod(each, CHUNK) for each in starts):
+            is_possible = not order or (self._may_reorder and shape is Shape.ROWS)
+            is_agreed = order == orders[chunk] == self._orders.get(chunk, order)
+            if not is_possible or not is_agreed or CHUNK * chunk + CHUNK > self._size:
+                return None
+        self._orders |= orders
+        starts = [each & -CHUNK for each in starts]
         threads = range(WARP * len(self._firsts))
         return Reading(shape, CHUNK, tuple(starts[n // WARP * _ROWS + n % _ROWS] for n in threads))
 
     def reading(self, parts: Sequence[Node], places: Places) -> Reading:
         addresses, size = self._gather(parts, places), min(parts[0].args[0].detail.size, 4)
-        in_rows = all(x == addresses[n - n % QUAD] + n % QUAD * 4 for n, x in enumerate(addresses))
+        in_rows = all(x == addresses[n - n % QUAD] ^ n % QUAD * 4 for n, x in enumerate(addresses))
         rows = self._as_chunks(Shape.ROWS, addresses[::QUAD]) if in_rows and size == 4 else None
         return rows or Reading(Shape.SCATTERED, size, addresses)
 
@@ -120,11 +152,8 @@ class Lds:
         firsts = (n for n in range(len(both[0])) if n % WARP < QUAD)
         return self._as_chunks(Shape.COLUMNS, [each[n] for n in firsts for each in both])
 
-    def choose_swizzle(self, effects: Iterable[Node], patterns: Counter[Pattern]) -> None:
-        """There is none unless every access that may reach the LDS is known."""
-        spaces = Space.LDS, Space.FLAT
-        accesses = (node for node in effects if node.op in ACCESSES and node.detail.space in spaces)
-        if patterns and all(map(self.knows, accesses)):
+    def choose_swizzle(self, patterns: Counter[Pattern]) -> None:
+        if patterns and self._is_movable:
             self.swizzle = best_swizzle(patterns)
 
 

@@ -16,6 +16,7 @@ from pumice.semantics.ssa import PLACES, Node, Op, Product, Type
 from pumice.semantics.values import Value, pack, unpack
 from pumice.translate.cuda.abi import WARP
 from pumice.translate.cuda.graph import ThreadGraph
+from pumice.translate.cuda.traits import Pointers
 
 OLDEST_CHIP = 80
 QUAD = 4
@@ -32,8 +33,10 @@ class Sum(Enum):
 
     CARRIED = auto()  # by the tensor core, and so with a bias toward zero
     ADDED = auto()  # from zero, and then rounded to nearest
-    REFINED = auto()  # likewise, and if no product is in a loop, with what was cut off
+    REFINED = auto()  # likewise, with what was cut off
+    CORRECTED = auto()  # likewise, but only while the sum is so short that this shows
     LOWERED = auto()  # from zero, and then with a bias downward of a quarter of the last place
+    CUT = auto()  # from zero, and then rounded toward zero
 
 
 _Groups = tuple[tuple[int, Sum], ...]  # the length of each; they repeat along k
@@ -46,10 +49,26 @@ _UNBIASED: dict[type, Sum] = {
 # RDNA's adders have a bias of their own, and these groups have about as much. Where one choice has
 # too much and another too little, a chain of products takes them in turn.
 _BIASED: dict[type, list[_Groups]] = {
-    adders.Rdna3Half: [((8, Sum.CARRIED), (4, Sum.CARRIED), (4, Sum.CARRIED)), ((8, Sum.CARRIED),)],
-    adders.Rdna3Bfloat: [((16, Sum.CARRIED),)],
+    adders.Rdna3Half: [
+        ((8, Sum.CARRIED), (4, Sum.CARRIED), (4, Sum.CARRIED)),
+        *[((8, Sum.CARRIED),)] * 3,
+    ],
+    adders.Rdna3Bfloat: [((16, Sum.CARRIED),), ((16, Sum.CUT),)],
     adders.Rdna4Half: [((8, Sum.LOWERED), (8, Sum.REFINED))],
 }
+_MOST_JOINED = 4  # of the card's groups, in one MATRIX
+_LONG_SUM = 128  # products
+
+
+class _Chain(NamedTuple):
+    """The instructions of a region that have added to one accumulator before a MATRIX."""
+
+    products: int = 0
+    is_from_zero: bool = False
+
+    @property
+    def is_short(self) -> bool:
+        return self.is_from_zero and self.products < _LONG_SUM
 
 
 class Step(NamedTuple):
@@ -71,7 +90,7 @@ class Tiling:
         self.types = [_TYPES[each] for each in reversed(product.formats)]
         self.in_dword = _IN_DWORD[self.types[0]]
         self.results = max(c for c, _, _ in product.rows) // PLACES + 1
-        self._product = product
+        self.product = product
         self._groups = groups
         self.tiles = [
             self._tile(product.rows[row : row + 8], column)
@@ -79,8 +98,11 @@ class Tiling:
             for column in range(0, product.width, 16)
         ]
         self.sums = tuple(places for tile in self.tiles for places in tile.sums)
-        steps = (step for tile in self.tiles for step in tile.steps)
-        self.factors = list(dict.fromkeys(each for step in steps for each in (*step.a, *step.b)))
+        steps = [step for tile in self.tiles for step in tile.steps]
+        self.is_corrected = any(step.how is Sum.CORRECTED for step in steps)
+        # In the order in which `mma` wants them in consecutive registers.
+        operands = [step.a for step in steps] + [step.b for step in steps]
+        self.factors = list(dict.fromkeys(places for each in operands for places in each))
 
     def _packed(self, place: int) -> int:
         element, lane = divmod(place, PLACES)
@@ -91,7 +113,7 @@ class Tiling:
             return tuple(place(*divmod(thread, QUAD), *args) for thread in range(WARP))
 
         def along_k(dword: int) -> tuple[int, int]:
-            return self._product.steps[min(dword, dwords - 1) * self.in_dword]
+            return self.product.steps[min(dword, dwords - 1) * self.in_dword]
 
         def in_c(quad: int, thread: int, first: int, odd: int) -> int:
             return rows[2 * thread + odd][0] + first + quad
@@ -102,11 +124,11 @@ class Tiling:
         def in_b(quad: int, thread: int, dword: int, first: int) -> int:
             return self._packed(rows[0][2] + first + quad + along_k(dword + thread)[1])
 
-        dwords, firsts = len(self._product.steps) // self.in_dword, (column, column + 8)
+        dwords, firsts = len(self.product.steps) // self.in_dword, (column, column + 8)
         steps, start, groups = [], 0, cycle(self._groups)
         while start < dwords:
             length, how = next(groups)
-            end = start + length // self.in_dword
+            end = min(start + length // self.in_dword, dwords)
             rounds = range(start - start % QUAD, end, QUAD)
             a = [for_threads(in_b, dword, first) for dword in rounds for first in firsts]
             b = [for_threads(in_a, dword) for dword in rounds]
@@ -115,18 +137,40 @@ class Tiling:
         return Tile([for_threads(in_c, first, odd) for first in firsts for odd in (0, 1)], steps)
 
 
-@cache
-def _tilings(product: Product) -> list[Tiling]:
-    """None, if tensor cores cannot have the card's error."""
+def _groups(product: Product, chain: _Chain) -> _Groups:
+    """No group, if tensor cores cannot have the card's error."""
     adder, depth = type(product.add), len(product.steps)
     if product.width < 16 or product.formats[0] not in _TYPES:
-        return []
+        return ()
     if adder is Adder:  # integers and doubles, which come out the same
-        length = min(depth, 4 if product.formats[0] == "f64" else 32)
-        return [Tiling(product, ((length, Sum.CARRIED),))]
+        return ((min(depth, 4 if product.formats[0] == "f64" else 32), Sum.CARRIED),)
     if adder in _UNBIASED:
-        return [Tiling(product, ((product.length, _UNBIASED[adder]),))]
-    return [Tiling(product, groups) for groups in _BIASED.get(adder, ())]
+        return ((product.length, _UNBIASED[adder]),)
+    choices = _BIASED.get(adder, [()])
+    if adder is adders.Rdna3Half and chain.is_short:  # so the bias has not added up
+        return choices[-1]
+    return choices[chain.products // depth % len(choices)]
+
+
+def _can_join(product: Product) -> bool:
+    """Whether one `mma` can take two of the card's groups."""
+    most = 2 * QUAD * _IN_DWORD[_TYPES[product.formats[0]]]
+    return _UNBIASED.get(type(product.add)) is Sum.REFINED and 2 * product.length <= most
+
+
+def _quick_groups(product: Product, chain: _Chain) -> _Groups:
+    """A short sum's error comes from what tensor cores cut off, so its first groups are corrected.
+    A long one's comes from rounding, and three roundings for the card's four give 0.87 of it."""
+    how, length = Sum.ADDED if chain.products else Sum.CORRECTED, product.length
+    if not _can_join(product):
+        groups = _groups(product, chain)
+        return tuple((n, how if each is Sum.REFINED else each) for n, each in groups)
+    if chain.is_short:
+        return (2 * length, how), (2 * length, Sum.ADDED)
+    return (length, how), (length, how), (2 * length, how)
+
+
+_tiling = cache(Tiling)
 
 
 def _rounded_pair(high: Node, low: Node) -> tuple[Node, Node] | None:
@@ -138,18 +182,51 @@ def _rounded_pair(high: Node, low: Node) -> tuple[Node, Node] | None:
 
 
 class TilingGraph(ThreadGraph):
-    """For the chips from `OLDEST_CHIP` on."""
+    """For the chips from `OLDEST_CHIP` on. It `is_quick` for a kernel that multiplies in a loop."""
+
+    def __init__(self, pointers: Pointers, wave_size: int, is_quick: bool) -> None:
+        super().__init__(pointers, wave_size)
+        self._is_quick = is_quick
+        self._chains: dict[Node, tuple[_Chain, Product]] = {}  # with its last instruction's
 
     def make(self, op: Op, type: Type, *args: Node, detail: Any = None) -> Node:
-        if op is Op.MATRIX and (tilings := _tilings(detail)):
-            follows_first = args[0].op is Op.ELEMENT and args[0].args[0].detail is tilings[0]
-            tiling = tilings[-1 if follows_first else 0]
-            starts = range(tiling.results, len(args), tiling.in_dword)
-            dwords = (self._pack(args[n : n + tiling.in_dword], tiling.types[0]) for n in starts)
-            return self.intern(op, type, (*args[: tiling.results], *dwords), tiling)
+        if op is Op.MATRIX and _groups(detail, _Chain()):
+            return self._multiply(type, detail, args)
         if op is Op.OR and (singles := _rounded_pair(*args) or _rounded_pair(*args[::-1])):
             return self.make(Op.NATIVE, type, *singles, detail="cvt.rn.f16x2.f32")
         return super().make(op, type, *args, detail=detail)
+
+    def _multiply(self, type: Type, product: Product, args: Sequence[Node]) -> Node:
+        """One that adds to the product before it may take that in, as a longer sum."""
+        tiling = _tiling(product, _groups(product, _Chain()))
+        starts = range(tiling.results, len(args), tiling.in_dword)
+        dwords = [self._pack(args[n : n + tiling.in_dword], tiling.types[0]) for n in starts]
+        sums = args[: tiling.results]
+        whole, chain = product, _Chain(0, all(each.constant == 0 for each in sums))
+        if before := self._source_of(sums):
+            (chain, last), earlier = self._chains[before], before.detail.product
+            groups = len(earlier.steps) // earlier.length
+            has_room = groups + len(product.steps) // product.length <= _MOST_JOINED
+            if self._is_quick and last == product and has_room and _can_join(product):
+                sums, factors = before.args[: len(sums)], before.args[len(sums) :]
+                skipped = PLACES * tiling.in_dword * len(factors)
+                steps = ((a + skipped, b + skipped) for a, b in product.steps)
+                whole = product._replace(steps=(*earlier.steps, *steps))
+                dwords = [*factors, *dwords]
+            else:
+                chain = chain._replace(products=chain.products + len(earlier.steps))
+        tiling = _tiling(whole, (_quick_groups if self._is_quick else _groups)(whole, chain))
+        node = self.intern(Op.MATRIX, type, (*sums, *dwords), tiling)
+        self._chains[node] = chain, product
+        return node
+
+    def _source_of(self, sums: Sequence[Node]) -> Node | None:
+        """The product whose results these are."""
+        if any(each.op is not Op.ELEMENT or each.detail != n for n, each in enumerate(sums)):
+            return None
+        product, *others = {each.args[0] for each in sums}
+        is_whole = product in self._chains and product.detail.results == len(sums)
+        return product if is_whole and not others else None
 
     def _pack(self, elements: Sequence[Node], kind: str) -> Node:
         """Most often they are the fields of a register."""

@@ -1,8 +1,9 @@
 """A region's code, in a kernel that uses tensor cores."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import groupby
 
 from pumice.isa.instruction import signed
 from pumice.semantics.ssa import EFFECTS, PLACES, Node, Op, Space
@@ -21,17 +22,17 @@ from pumice.translate.cuda.matrices.fragments import (
     Source,
     Sources,
     Way,
+    is_from_zero,
 )
-from pumice.translate.cuda.matrices.lds import Addresses, Shape, is_lds_access, traits_of
-from pumice.translate.cuda.matrices.tables import Table
+from pumice.translate.cuda.matrices.lds import Addresses, Reading, Shape, is_lds_access, traits_of
+from pumice.translate.cuda.matrices.sums import ZERO, add_steps
 from pumice.translate.cuda.matrices.tiling import QUAD, Places, Step, Sum, Tiling
 from pumice.translate.cuda.thread import TRUE, Thread
 from pumice.translate.cuda.traits import Traits
 from pumice.translate.llvm import NAMES, Typed, integer
 
-_ZERO = Typed("float", "0.0")
 _HALVES = PLACES // WARP
-_PINNED = {Op.FADD, Op.NATIVE}  # long chains of these sum up a product's results
+_FEW_LOADS = 4  # a branch between more and their products would wait too long for them to be sent
 
 
 @cache
@@ -54,13 +55,21 @@ def _lifted(load: Node, limit: int) -> set[Node]:
     return nodes
 
 
+def _in_batches(loads: Iterable[Source]) -> Iterator[dict[Fragment, Reading]]:
+    """One `ldmatrix` takes one, two or four fragments that are alike."""
+    readings = {each.fragment: each.reading for each in loads if each.reading}
+    for _, alike in groupby(readings.items(), lambda each: (each[1].shape, each[1].pattern)):
+        rest = list(alike)
+        while count := min(len(rest), 4 if len(rest) != 3 else 2):
+            yield dict(rest[:count])
+            del rest[:count]
+
+
 def _slot(ir: Thread, kept: Kept) -> str:
     return ir.name("fragment", kept)
 
 
 class TensorWriter(BlockWriter):
-    """If it `refines`, it also recovers what a tensor core cuts off a group's sum."""
-
     def __init__(
         self,
         ir: Thread,
@@ -68,11 +77,12 @@ class TensorWriter(BlockWriter):
         sources: Sources,
         fences: dict[Node, Fence | None],
         stage: Stage,
-        refines: bool,
+        may_be_short: bool,
     ) -> None:
         super().__init__(ir, routines, sources.body, fences)
         self._sources = sources
-        self._refines = refines
+        self._may_be_short = may_be_short
+        self._pins = bool(sources.products)
         self._exchange = Exchange(ir, stage)
         self._addresses = Addresses(ir, sources.lds.swizzle)
         self._fragments: dict[Fragment, Typed] = {}
@@ -86,6 +96,8 @@ class TensorWriter(BlockWriter):
                 self._loads[sources.limits[source.load]].append(source)
             elif source.way is Way.SHUFFLED:
                 self._shuffled[frozenset(nodes)].append(source.fragment)
+        batches = (batch for loads in self._loads.values() for batch in _in_batches(loads))
+        self._batches = {fragment: batch for batch in batches for fragment in batch}
         self._needed = self._find_needed()
         # Global loads: those that lack their rare cases so far, and those with no product behind
         # them yet. The rest are overlapped with products, which must stay ahead of their first use.
@@ -112,7 +124,7 @@ class TensorWriter(BlockWriter):
         graph, limit = self._body.graph, -1
         places: dict[Node, int] = {}
         for node in graph.effects:
-            if node.op not in UNORDERED or graph.sites[node].is_coherent:
+            if node.op not in UNORDERED or graph.sites[node].may_change:
                 limit = node.order
             elif node.op is Op.REQUIRE or node.detail.space is Space.GLOBAL:
                 places |= dict.fromkeys(_lifted(node, limit), limit)
@@ -132,6 +144,8 @@ class TensorWriter(BlockWriter):
         if node not in self._needed:
             self._fence(self._fences.get(node))
         elif node.op is Op.MATRIX and isinstance(node.detail, Tiling):
+            if 0 < len(self._in_flight) * len(self._halves) <= _FEW_LOADS:
+                self._ir.divide_schedule()
             self._multiply(node)
             self._overlapped |= self._in_flight
             self._in_flight.clear()
@@ -143,6 +157,8 @@ class TensorWriter(BlockWriter):
         results = iter(finish_together(self._ir, moves))
         for load, halves in self._started.items():
             self._parts[load] = {half: next(results) for half in halves}
+        if self._started and self._sources.products:
+            self._ir.sync_warp()  # or ptxas puts them off, to save registers
         self._in_flight.update(self._started)
         self._started.clear()
 
@@ -156,8 +172,7 @@ class TensorWriter(BlockWriter):
     def _compute(self, node: Node, half: int) -> Typed:
         if accumulator := self._accumulators.get(node):
             return self._spread(accumulator)[accumulator.nodes.index(node), half]
-        value = super()._compute(node, half)
-        return self._ir.pin(value) if self._sources.products and node.op in _PINNED else value
+        return super()._compute(node, half)
 
     def _spread_over_lanes(self, accumulator: Accumulator) -> dict[tuple[int, int], Typed]:
         fragments = (Fragment.of(accumulator.nodes, places) for places in accumulator.layout)
@@ -201,40 +216,41 @@ class TensorWriter(BlockWriter):
         lds, memory = self._sources.lds, self._routines.memory
         transfer = Transfer.of(self._body.graph, node)
         is_global_load = node.op is Op.LOAD and node.detail.space is Space.GLOBAL
-        if is_global_load and not transfer.site.is_coherent and not memory.is_checked(transfer):
+        if is_global_load and not transfer.site.may_change and not memory.is_checked(transfer):
             lanes = self._lanes(node)
             self._started[node] = {lane.half: memory.start_load(transfer, lane) for lane in lanes}
             return {}
         if not lds.knows(node):
             return super()._access(node)
-        return {
-            lane.half: self._access_at(lds.addresses(node, lane.half), transfer, lane)
-            for lane in self._lanes(node)
-        }
+        return {lane.half: self._in_pieces(node, transfer, lane) for lane in self._lanes(node)}
 
-    def _access_at(self, addresses: Table, transfer: Transfer, lane: Lane) -> list[Typed]:
-        base, displacement = self._addresses.locate(addresses)
-        traits = traits_of(addresses)
-        transfer = transfer._replace(traits=traits, displacement=displacement)
+    def _in_pieces(self, access: Node, transfer: Transfer, lane: Lane) -> list[Typed]:
+        pieces, results = self._sources.lds.pieces(access, lane.half), []
+        count = len(lane.data) // len(pieces)
+        for n, piece in enumerate(pieces):
+            own = lane._replace(data=lane.data[count * n : count * n + count])
+            results += self._access_at(piece, transfer, own)
+        return results
+
+    def _access_at(self, piece: Reading, transfer: Transfer, lane: Lane) -> list[Typed]:
+        base, displacement = self._addresses.locate(piece.addresses)
+        access, traits = transfer.access._replace(size=piece.size), traits_of(piece.addresses)
+        transfer = transfer._replace(access=access, traits=traits, displacement=displacement)
         lane = lane._replace(address=self._ir.op("add", base, displacement), base=base)
         return self._routines.access(transfer, [lane])[0]
 
     def _read(self, source: Source) -> None:
-        """With up to three that are like it, and will be wanted next."""
         load, reading = source.load, source.reading
         assert load and reading
         if reading.shape is Shape.SCATTERED:
-            transfer = Transfer(Op.LOAD, load.detail._replace(size=reading.size), Site(), Traits())
+            transfer = Transfer(Op.LOAD, load.detail, Site(), Traits())
             lane = Lane(0, TRUE, integer(0), integer(0), [])
-            (self._fragments[source.fragment],) = self._access_at(reading.addresses, transfer, lane)
+            piece = self._sources.lds.as_laid_out(reading)
+            (self._fragments[source.fragment],) = self._access_at(piece, transfer, lane)
             return
-        batch = {source.fragment: reading}
-        for other in self._loads[self._sources.limits[load]]:
-            is_due = other.fragment not in self._fragments and len(batch) < 4
-            if is_due and other.reading and other.reading.is_like(reading):
-                batch[other.fragment] = other.reading
-        readings = list(batch.values())[: 2 if len(batch) == 3 else None]
-        self._fragments.update(zip(batch, self._addresses.load_matrices(readings), strict=False))
+        batch = self._batches[source.fragment]
+        values = self._addresses.load_matrices([*batch.values()])
+        self._fragments.update(zip(batch, values, strict=True))
 
     def _load(self, fragment: Fragment, base: Typed) -> Typed:
         ir, graph = self._ir, self._body.graph
@@ -251,22 +267,36 @@ class TensorWriter(BlockWriter):
         lane = Lane(0, TRUE, ir.op("add", base, least), base, [])
         return self._routines.access(transfer._replace(displacement=least % 2**32), [lane])[0][0]
 
+    def sums_are_long(self) -> Typed:
+        """Not in a wave's first round, nor after they have been cleared."""
+        ir, product = self._ir, self._sources.short_sums()[0]
+        has_passed = ir.get(passed := ir.fresh("passed"), "i1")
+        ir.put(passed, TRUE)
+        source = self._sources.use(product.args, product.detail.sums[0])
+        if source.way is not Way.KEPT:
+            return has_passed
+        is_set = ir.op("icmp ne", ir.get(_slot(ir, source.kept)), 0)
+        return ir.both(has_passed, ir.in_any_thread(is_set))
+
     def _multiply(self, node: Node) -> None:
         ir, tiling, element = self._ir, node.detail, NAMES[node.type]
         first = self._body.graph.make(Op.ELEMENT, node.args[0].type, node, detail=0)
         results = self._accumulators[first]
+        is_short = self._may_be_short or is_from_zero(node)
 
         @cache
         def fetch(places: Places) -> Typed:
             return self._fetch(self._sources.use(node.args, places))
 
+        def with_factors(step: Step) -> tuple[Sum, list[Typed], list[Typed]]:
+            a, b = ([self._only(step, fetch(places)) for places in each] for each in step[:2])
+            return Sum.ADDED if step.how is Sum.CORRECTED and not is_short else step.how, a, b
+
         for tile in tiling.tiles:
             sums = [ir.cast("bitcast", fetch(places), element) for places in tile.sums]
-            if element == "float" and all(x.constant == 0 for x in node.args[: tiling.results]):
-                sums = [_ZERO] * len(sums)
-            for step in tile.steps:
-                a, b = ([self._only(step, fetch(places)) for places in each] for each in step[:2])
-                sums = self._add_products(tiling, step.how, a, b, sums)
+            if element == "float" and is_from_zero(node):
+                sums = [ZERO] * len(sums)
+            sums = add_steps(ir, tiling, map(with_factors, tile.steps), sums)
             for places, value in zip(tile.sums, sums, strict=True):
                 bits = ir.cast("bitcast", ir.pin(value), NAMES[node.args[0].type])
                 self._fragments[Fragment.of(results.nodes, places)] = bits
@@ -276,34 +306,3 @@ class TensorWriter(BlockWriter):
         return self._exchange.choose(
             tuple(factor if n in step.quads else zero for n in range(QUAD))
         )
-
-    def _add_products(
-        self, tiling: Tiling, how: Sum, a: list[Typed], b: list[Typed], sums: list[Typed]
-    ) -> list[Typed]:
-        ir = self._ir
-        if tiling.types[0] == "f64":
-            a, b = ([ir.cast("bitcast", x, "double") for x in each] for each in (a, b))
-            return [*self._mma(tiling, a[:1], b, sums[:2]), *self._mma(tiling, a[1:], b, sums[2:])]
-        if how is Sum.CARRIED:
-            return self._mma(tiling, a, b, sums)
-        groups = self._mma(tiling, a, b, [_ZERO] * len(sums))
-        if how is Sum.LOWERED:
-            return [arithmetic.add_lowered(ir, *each) for each in zip(sums, groups, strict=True)]
-        if how is Sum.ADDED or not self._refines:
-            return [
-                x if c == _ZERO else ir.op("fadd", c, x) for c, x in zip(sums, groups, strict=True)
-            ]
-        rests = self._mma(tiling, a, b, [arithmetic.negated(ir, each) for each in groups])
-        parts = zip(sums, groups, rests, strict=True)
-        return [ir.evaluate(arithmetic.add_refined, each) for each in parts]
-
-    def _mma(self, tiling: Tiling, *operands: list[Typed]) -> list[Typed]:
-        sums = operands[-1]
-        kind = {"float": "f32", "double": "f64", "i32": "s32"}[sums[0].element]
-        numbers = iter(range(sum(map(len, (sums, *operands)))))
-        lists = (", ".join(f"${next(numbers)}" for _ in each) for each in (sums, *operands))
-        depth = len(operands[1]) * QUAD * tiling.in_dword
-        name = f"m{4 * len(sums)}n8k{depth}.row.col.{kind}.{'.'.join(tiling.types)}.{kind}"
-        text = f"mma.sync.aligned.{name} {', '.join(f'{{{each}}}' for each in lists)}"
-        args = (each for operand in operands for each in operand)
-        return self._ir.ptx(text, [each.element for each in sums], *args, how="warp")

@@ -3,19 +3,20 @@
 The lanes of a wave are in lockstep, but threads are not. And once a wave has waited for its stores,
 whoever sees a later one sees those too. Often a release is no more than that, with a plain store
 for its flag. So the fence goes before the first write after such a wait that could be a flag.
+The stores may also be those of another wave, which has handed them over within the workgroup.
 """
 
 from collections.abc import Mapping
 from enum import Flag, auto
+from functools import reduce
 from operator import or_
 
 from pumice.isa.targets import Feature, find_target
 from pumice.semantics.ssa import ACCESSES, Node, Op, Space, WaitCounter
+from pumice.translate.cuda.accesses.handoffs import WIDEST_FLAG, Channel, Handoffs
 from pumice.translate.cuda.graph import Fence, ThreadGraph
 from pumice.translate.cuda.plan import Body
 from pumice.translate.cuda.program import Program, Region
-
-_WIDEST_FLAG = 8
 
 
 class _Pending(Flag):
@@ -27,6 +28,7 @@ class _Pending(Flag):
     GLOBAL_READ = auto()
     GLOBAL_WRITE = auto()
     ANY_ACCESS = auto()
+    UNSHARED_WRITE = auto()  # to global memory, which the workgroup may not see yet
     WRITE_ON_VM = auto()
     WRITE_ON_VS = auto()
     WAIT_FOR_GPU = auto()  # for a write, which the rest of the GPU may then count on
@@ -41,7 +43,7 @@ _WAITED = _Pending.WAIT_FOR_GPU | _Pending.WAIT_FOR_HOST
 _UNRELEASED = _Pending.WRITE_ON_VM | _Pending.WRITE_ON_VS | _WAITED
 # What a fence leaves pending.
 _LEFT = {
-    Fence.LOCKSTEP: _UNRELEASED | _Pending.ANY_ACCESS,
+    Fence.LOCKSTEP: _UNRELEASED | _Pending.ANY_ACCESS | _Pending.UNSHARED_WRITE,
     Fence.BARRIER: _UNRELEASED,
     Fence.WORKGROUP: _UNRELEASED,
     Fence.GPU: _UNRELEASED & ~_Pending.WAIT_FOR_GPU,
@@ -59,22 +61,35 @@ def _after_wait(pending: _Pending, counters: WaitCounter | None) -> _Pending:
     return pending & ~done | _WAITED if done else pending
 
 
-def place_fences(program: Program, bodies: Mapping[Region, Body]) -> dict[Node, Fence | None]:
-    """What has to come before each access, and what each fence comes to."""
-    placed: dict[Node, Fence | None] = {}
-    # There, a plain store stays in one chiplet's cache, where it tells nobody anything.
-    marks_flags = Feature.CDNA3 in find_target(program.source.machine.target).features
+class _Placer:
+    def __init__(self, program: Program, bodies: Mapping[Region, Body], handoffs: Handoffs) -> None:
+        self.placed: dict[Node, Fence | None] = {}
+        self.sent: dict[Channel, _Pending] = {}
+        self._bodies = bodies
+        self._handoffs = handoffs
+        # There, a plain store stays in one chiplet's cache, where it tells nobody anything.
+        self._marks_flags = Feature.CDNA3 in find_target(program.source.machine.target).features
 
-    def release(graph: ThreadGraph, write: Node, pending: _Pending) -> Fence | None:
+    def _release(self, graph: ThreadGraph, write: Node, pending: _Pending) -> Fence | None:
         is_plain = write.op is Op.STORE and not graph.sites[write].is_scoped
-        if not pending & _WAITED or write.detail.size > _WIDEST_FLAG or (is_plain and marks_flags):
+        if not pending & _WAITED or write.detail.size > WIDEST_FLAG:
+            return None
+        if is_plain and self._marks_flags:
             return None
         if graph.pointers.may_be_on_host(graph.traits[write.args[1]]):
             return Fence.SYSTEM
         return Fence.GPU if pending & _Pending.WAIT_FOR_GPU else None
 
-    def transfer(region: Region, pending: _Pending) -> dict[Region, _Pending]:
-        body, last = bodies[region], None
+    def _hand_over(self, node: Node, pending: _Pending) -> _Pending:
+        """With what another wave may have left unreleased."""
+        if pending & _UNRELEASED and (channel := self._handoffs.senders.get(node)):
+            self.sent[channel] = self.sent.get(channel, _Pending.NONE) | pending & _UNRELEASED
+        if channel := self._handoffs.receivers.get(node):
+            return reduce(or_, (x for way, x in self.sent.items() if way.reaches(channel)), pending)
+        return pending
+
+    def transfer(self, region: Region, pending: _Pending) -> dict[Region, _Pending]:
+        body, last = self._bodies[region], None
         for position, node in enumerate(body.graph.effects):
             pending = _after_wait(pending, body.waits.get(position))
             fence, adds = None, _Pending.NONE
@@ -87,14 +102,24 @@ def place_fences(program: Program, bodies: Mapping[Region, Body]) -> dict[Node, 
                 clashes, adds = (writes, reads) if node.op is Op.LOAD else (reads | writes, writes)
                 site = body.graph.sites[node], node.detail.space
                 fence = Fence.LOCKSTEP if pending & clashes and site != last else None
+                if pending & _Pending.UNSHARED_WRITE and node in self._handoffs.senders:
+                    fence = Fence.WORKGROUP
                 if adds & _Pending.GLOBAL_WRITE:
-                    fence = release(body.graph, node, pending) or fence
-                    adds |= _writes_on(node.detail.counters)
+                    fence = self._release(body.graph, node, pending) or fence
+                    adds |= _writes_on(node.detail.counters) | _Pending.UNSHARED_WRITE
                 adds, last = adds | _Pending.ANY_ACCESS, site
-            placed[node] = fence
-            pending = (pending & _LEFT[fence] if fence else pending) | adds
+            self.placed[node] = fence
+            pending = self._hand_over(node, pending & _LEFT[fence] if fence else pending) | adds
         pending = _after_wait(pending, body.waits.get(len(body.graph.effects)))
         return dict.fromkeys(body.successors, pending)
 
-    program.flow(_Pending.NONE, transfer, or_)
-    return placed
+
+def place_fences(
+    program: Program, bodies: Mapping[Region, Body], handoffs: Handoffs
+) -> dict[Node, Fence | None]:
+    """What has to come before each access, and what each fence comes to."""
+    placer, sent = _Placer(program, bodies, handoffs), None
+    while sent != placer.sent:
+        sent = dict(placer.sent)
+        program.flow(_Pending.NONE, placer.transfer, or_)
+    return placer.placed

@@ -1,0 +1,64 @@
+"""How many workgroups a multiprocessor should hold, where NVIDIA's own choice would be poor."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from pumice.semantics.ssa import ACCESSES, Op, Space
+from pumice.translate.cuda import abi
+from pumice.translate.cuda.accesses.moves import Transfer
+from pumice.translate.cuda.plan import Body
+from pumice.translate.cuda.program import Program, Region
+
+_MANY_REGISTERS = 96
+_THREADS_WITH_INTERPRETER = 768  # which leaves each 80 registers
+# Hopper's multiprocessor, whose shared memory is carved out of its cache.
+_CHIP, _CACHE, _MOST_SHARED, _MOST_WARPS = 90, 256 << 10, 228 << 10, 64
+_CARVEOUTS = 8 << 10, 16 << 10, 32 << 10
+_RESERVED, _GRANULE = 1 << 10, 128  # of each block's shared memory
+_FEWEST_WARPS = 12  # that hide the cache's latency
+
+
+class Limit(NamedTuple):
+    """Shared memory that is so short that it holds only a few blocks."""
+
+    padding: int = 0
+    carveout: int = 0  # in percent of the most
+
+
+def least_resident(
+    program: Program, bodies: Mapping[Region, Body], threads: int, has_interpreter: bool
+) -> int:
+    """Left to itself, ptxas may give a large kernel 32 registers, and the interpreter 130."""
+    live = max(body.demand.any_vectors.bit_count() for body in bodies.values())
+    if live * program.wave_size // abi.WARP > _MANY_REGISTERS:
+        return 1
+    return max(_THREADS_WITH_INTERPRETER // threads, 1) if has_interpreter else 0
+
+
+def _lives_in_scratch(program: Program, bodies: Mapping[Region, Body]) -> bool:
+    """Whether loops index private arrays more than global memory, and no wave waits for another."""
+    balance = 0
+    for region, body in bodies.items():
+        for node in (each for each in body.graph.effects if each.op in ACCESSES):
+            transfer = Transfer.of(body.graph, node)
+            if node.op is Op.ATOMIC or transfer.site.is_coherent:
+                return False
+            if transfer.is_indexed and program.may_repeat(region):
+                balance += 1 if node.detail.space is Space.PRIVATE else -1
+    return balance > 0
+
+
+def limit_for_scratch(
+    program: Program, bodies: Mapping[Region, Body], variant: abi.Variant, threads: int, chip: int
+) -> Limit:
+    """So that the scratch of all stays in the cache."""
+    warps = threads // abi.WARP
+    if chip != _CHIP or variant.resident or variant.lds_size or not variant.scratch_size:
+        return Limit()
+    blocks = _CACHE // (variant.scratch_size * program.wave_size * warps)
+    if not _FEWEST_WARPS <= blocks * warps < _MOST_WARPS or not _lives_in_scratch(program, bodies):
+        return Limit()
+    carveout = next((each for each in _CARVEOUTS if each >= _RESERVED * blocks), None)
+    if not carveout:
+        return Limit()
+    return Limit((carveout // blocks & -_GRANULE) - _RESERVED, 100 * carveout // _MOST_SHARED)
