@@ -179,6 +179,14 @@ class Function:
         upper = self.op("shl", self.cast("zext", high, "i64"), 32)
         return self.op("or", self.cast("zext", low, "i64"), upper)
 
+    def lowest_bit(self, mask: Typed) -> Typed:
+        """Its number. The mask must not be zero."""
+        return self.call(f"llvm.cttz.{mask.type}", mask.type, mask, integer(1, "i1"))
+
+    def highest_bit(self, mask: Typed) -> Typed:
+        zeros = self.call(f"llvm.ctlz.{mask.type}", mask.type, mask, integer(1, "i1"))
+        return self.op("xor", zeros, int(mask.type[1:]) - 1)
+
     def select(self, condition: Typed, a: Typed, b: Typed) -> Typed:
         return self.let(a.element, f"select {condition}, {a}, {b}", a.lanes)
 

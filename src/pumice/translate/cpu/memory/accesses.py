@@ -8,7 +8,8 @@ from pumice.native import abi
 from pumice.semantics.atomics import COMPOSITES, TWO_OPERANDS
 from pumice.semantics.ssa import ONES, Access, Node, Op, Space, Watch
 from pumice.translate.cpu.frame import WAVE, Frame
-from pumice.translate.cpu.memory.gathers import Kind, move_lanes
+from pumice.translate.cpu.memory.gathers import move_lanes
+from pumice.translate.cpu.memory.moves import Kind
 from pumice.translate.cpu.memory.pages import next_slot
 from pumice.translate.cpu.memory.prefetch import next_last_address, prefetch
 from pumice.translate.cpu.schedule import array_arguments

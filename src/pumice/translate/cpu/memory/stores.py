@@ -16,7 +16,7 @@ from pumice.translate.cpu.memory.accesses import (
     is_full,
     is_spill,
 )
-from pumice.translate.cpu.memory.gathers import load_lane
+from pumice.translate.cpu.memory.moves import load_lane
 from pumice.translate.cpu.memory.scratch import store_dwords
 from pumice.translate.llvm import Typed, integer
 
@@ -130,8 +130,7 @@ class Stores:
     def _store_last(self, node: Node, pointer: Typed) -> None:
         """Of lanes with one address, the last one's data stays."""
         ir, size, mask = self._ir, node.detail.size, self._accesses.scalar(node.args[0])
-        leading = ir.call(f"llvm.ctlz.{mask.type}", mask.type, mask, integer(1, "i1"))
-        lane = ir.cast("zext", ir.op("xor", leading, self._frame.wave_size - 1), "i64")
+        lane = ir.cast("zext", ir.highest_bit(mask), "i64")
         source = ir.at(self.data(node), ir.op("mul", lane, size))
         ir.store(load_lane(ir, source, size), pointer)
 
