@@ -21,7 +21,7 @@ from pumice.translate.llvm import Typed, constant, integer
 
 _FENCES = {Fence.WORKGROUP: "cta", Fence.GPU: "gpu", Fence.SYSTEM: "sys"}
 _NANOSECONDS_PER_TICK = 10
-_QUOTIENTS_AT_ONCE = 8
+_QUOTIENTS_AT_ONCE = {32: 16, 64: 4}  # by the wave's size; more would take too many registers
 _PINNED = {Op.FADD, Op.NATIVE}  # sums and packings, which free their arguments' registers
 
 
@@ -94,7 +94,7 @@ class BlockWriter:
             return
         waiting = (each for each in self._quotients[node.args[1]] if each not in self._values)
         ready = [each for each in waiting if each is node or each.args[0] in self._values]
-        batch = ready[: _QUOTIENTS_AT_ONCE // len(self._halves)]
+        batch = ready[: _QUOTIENTS_AT_ONCE[self._body.wave_size]]
         places = [(each, half) for each in batch for half in self._halves_of(each)]
         pairs = [(self.value(x.args[0], half), self.value(x.args[1], half)) for x, half in places]
         for (each, half), value in zip(places, arithmetic.divide_all(self._ir, pairs), strict=True):

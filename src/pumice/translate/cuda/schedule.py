@@ -29,6 +29,8 @@ def by_demand(body: Body, fenced: Container[Node]) -> list[Node]:
     def is_plain_load(node: Node) -> bool:
         return node.op is Op.LOAD and node not in fenced and not graph.sites[node].may_change
 
+    # These cost nothing, and a quotient can only join others once its numerator is there.
+    place(x for x in body.nodes() if x.op is Op.BITCAST and x.args[0].op is Op.READ_VECTOR)
     for is_output, alike in groupby(graph.effects, lambda node: node.op in (Op.STORE, Op.REQUIRE)):
         effects = list(alike)
         for node in effects if is_output else ():
