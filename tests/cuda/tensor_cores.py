@@ -1,6 +1,6 @@
 """The error of Triton's matrix product against the model's, for short sums and long ones.
 
-It runs on an NVIDIA GPU, or else on the mock, whose tensor cores cut sums short in nearly that way.
+It runs on an NVIDIA GPU, or else on the mock, whose tensor cores cut sums short as Hopper's do.
 """
 
 import os
@@ -20,7 +20,7 @@ def test_the_error_is_the_models(request, target, dtype, tile_depth):
     is_mocked = why_no_nvidia_gpu()
     depths = [16, 32, 48, 64, 128, 256] + [1024, 4096] * (not is_mocked)
     if (target, dtype) == ("gfx1100", "bfloat16"):
-        depths = depths[2:]  # docs/nvidia.md has the shorter ones
+        depths = depths[1:]  # docs/nvidia.md admits that the shortest is too exact
 
     def errors(**environment):
         numbers = map(str, (tile_depth, 64 if is_mocked else 128, *depths))

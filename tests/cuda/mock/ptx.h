@@ -115,19 +115,24 @@ static f64 factor(const u32 *offer, int index, const char *kind)
 }
 
 /* The nth of a thread's results of an `mma`. Each has offered its A, and from the fifth dword on
- * its B. A sum for an f32 is cut short as on Hopper, if not at quite the same places. */
+ * its B. For an f32, Hopper keeps 25 bits below the largest exponent, and cuts the sum short. */
 static f64 product(struct thread *t, int n, int depth, const char *a, const char *b, f64 total)
 {
     int per_dword = depth == 4 ? 1 : a[1] == '8' ? 4 : 2, lane = t->index % 32;
     int row = lane / 4, column = lane % 4 * 2 + n % 2;
+    f64 x[32], y[32], top = logb(total);
     for (int k = 0; k < depth; k++) {
         int quad = k / per_dword % 4, round = k / per_dword / 4;
-        total = fma(factor(&t->offers[4 * row + quad][2 * round + n / 2], k % per_dword, a),
-                    factor(&t->offers[4 * column + quad][4 + round], k % per_dword, b), total);
+        x[k] = factor(&t->offers[4 * row + quad][2 * round + n / 2], k % per_dword, a);
+        y[k] = factor(&t->offers[4 * column + quad][4 + round], k % per_dword, b);
+        top = fmax(top, logb(x[k]) + logb(y[k]));
     }
-    if (a[1] == '8' || !strcmp(a, "f64"))
-        return total;
-    return fabs((f32)total) > fabs(total) ? nextafterf(total, 0) : total;
+    int is_cut = a[1] != '8' && strcmp(a, "f64") && isfinite(top);
+    f64 unit = exp2(top - 25);
+    total = is_cut ? trunc(total / unit) * unit : total;
+    for (int k = 0; k < depth; k++)
+        total = is_cut ? total + trunc(x[k] * y[k] / unit) * unit : fma(x[k], y[k], total);
+    return is_cut && fabs((f32)total) > fabs(total) ? nextafterf(total, 0) : total;
 }
 
 /* A thread's part of the nth matrix of an `ldmatrix`, whose rows eight threads have offered. */

@@ -53,7 +53,7 @@ _BIASED: dict[type, list[_Groups]] = {
         ((8, Sum.CARRIED), (4, Sum.CARRIED), (4, Sum.CARRIED)),
         *[((8, Sum.CARRIED),)] * 3,
     ],
-    adders.Rdna3Bfloat: [((16, Sum.CARRIED),), ((16, Sum.CUT),)],
+    adders.Rdna3Bfloat: [((16, Sum.CUT),), ((16, Sum.CARRIED),)],
     adders.Rdna4Half: [((8, Sum.LOWERED), (8, Sum.REFINED))],
 }
 _MOST_JOINED = 4  # of the card's groups, in one MATRIX
