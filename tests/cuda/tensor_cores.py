@@ -26,7 +26,11 @@ def test_the_error_is_the_models(request, target, dtype, tile_depth):
         numbers = map(str, (tile_depth, 64 if is_mocked else 128, *depths))
         command = [sys.executable, CHECKOUT / "tests/cuda/errors.py", target, dtype, *numbers]
         environment["PYTHONPATH"] = os.pathsep.join([str(CHECKOUT), *sys.path])
-        return map(float, subprocess.check_output(command, env=os.environ | environment).split())
+        result = subprocess.run(
+            command, env=os.environ | environment, capture_output=True, text=True
+        )
+        assert (result.returncode, "runs on the CPU" in result.stderr) == (0, False), result.stderr
+        return map(float, result.stdout.split())
 
     found = errors(PUMICE_BACKEND="cuda", **(request.getfixturevalue("mock") if is_mocked else {}))
     model = errors(PUMICE_BACKEND="cpu", PUMICE_EXACT="1")

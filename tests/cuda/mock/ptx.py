@@ -248,7 +248,11 @@ class Translator:
                     value = f"saturated({value}, {least}, ((s128)1 << {width(to)}) - 1 + {least})"
                 return result_of(to, f"({to}){value}")
         name = ".".join(word for word in words[:-1] if word != "rn" and word not in DIRECTIONS)
-        if kind[0] == "f" and name in ("add", "sub", "mul") and "rn" not in words:
+        if (
+            kind[0] == "f"
+            and name in ("add", "sub", "mul")
+            and {"rn", *DIRECTIONS}.isdisjoint(words)
+        ):
             sys.exit(f"ptxas may fuse {'.'.join(words)}")
         return formula((REALS if kind[0] == "f" else INTEGERS)[name], kind, sources)
 

@@ -53,9 +53,11 @@ _BIASED: dict[type, list[_Groups]] = {
         ((8, Sum.CARRIED), (4, Sum.CARRIED), (4, Sum.CARRIED)),
         *[((8, Sum.CARRIED),)] * 3,
     ],
-    adders.Rdna3Bfloat: [((16, Sum.CUT),), ((16, Sum.CARRIED),)],
+    adders.Rdna3Bfloat: [((16, Sum.CARRIED),), ((16, Sum.CUT),)],
     adders.Rdna4Half: [((8, Sum.LOWERED), (8, Sum.REFINED))],
 }
+# A loop may repeat one instruction for a long time, and that needs the larger bias.
+_BIASED_IN_LOOPS = _BIASED | {adders.Rdna3Bfloat: _BIASED[adders.Rdna3Bfloat][::-1]}
 _MOST_JOINED = 4  # of the card's groups, in one MATRIX
 _LONG_SUM = 128  # products
 
@@ -137,7 +139,9 @@ class Tiling:
         return Tile([for_threads(in_c, first, odd) for first in firsts for odd in (0, 1)], steps)
 
 
-def _groups(product: Product, chain: _Chain) -> _Groups:
+def _groups(
+    product: Product, chain: _Chain, biased: dict[type, list[_Groups]] = _BIASED
+) -> _Groups:
     """No group, if tensor cores cannot have the card's error."""
     adder, depth = type(product.add), len(product.steps)
     if product.width < 16 or product.formats[0] not in _TYPES:
@@ -146,7 +150,7 @@ def _groups(product: Product, chain: _Chain) -> _Groups:
         return ((min(depth, 4 if product.formats[0] == "f64" else 32), Sum.CARRIED),)
     if adder in _UNBIASED:
         return ((product.length, _UNBIASED[adder]),)
-    choices = _BIASED.get(adder, [()])
+    choices = biased.get(adder, [()])
     if adder is adders.Rdna3Half and chain.is_short:  # so the bias has not added up
         return choices[-1]
     return choices[chain.products // depth % len(choices)]
@@ -163,7 +167,7 @@ def _quick_groups(product: Product, chain: _Chain) -> _Groups:
     A long one's comes from rounding, and three roundings for the card's four give 0.87 of it."""
     how, length = Sum.ADDED if chain.products else Sum.CORRECTED, product.length
     if not _can_join(product):
-        groups = _groups(product, chain)
+        groups = _groups(product, chain, _BIASED_IN_LOOPS)
         return tuple((n, how if each is Sum.REFINED else each) for n, each in groups)
     if chain.is_short:
         return (2 * length, how), (2 * length, Sum.ADDED)
