@@ -382,7 +382,9 @@ __attribute__((noinline)) static enum verdict check_any(struct wave *wave, struc
         redundant_note_store(wave);
     if (it->how & WATCH_IN_FLIGHT)
         return flights_access(wave, it);
-    if (it->access.space == SPACE_LDS || it->access.space == SPACE_PRIVATE)
+    if (it->access.space == SPACE_LDS && it->how & WATCH_FIXED)
+        lds_check_arrays(wave, it);
+    else if (it->access.space == SPACE_LDS || it->access.space == SPACE_PRIVATE)
         arrays_check(wave, it);
     if (state->polled_count)
         flags_settle(wave, it);

@@ -154,9 +154,13 @@ static void check_arrivals(struct workgroup *workgroup, struct wave *wave, struc
     memcpy(&exec, &wave->scalars[EXEC], sizeof exec);
     all = checked(wave)->index + 1 == shape->waves ? shape->last_exec : all;
     uint32_t lane = exec & all ? __builtin_ctzll(exec) : 0;
+    bool is_with_first =
+        wave != first && wave->variant == first->variant && wave->block == first->block;
+    if (is_with_first)
+        wave->pc = first->pc;
     /* A kernel has named barriers so that its waves can each run code of their own. */
-    bool may_differ = current_worker->dispatch->kernel->kernel.named_barriers;
-    if (barrier_of(wave) != barrier_of(first) && !may_differ)
+    if (!is_with_first && barrier_of(wave) != barrier_of(first) &&
+        !current_worker->dispatch->kernel->kernel.named_barriers)
         report_barrier(first, 0, event_of(wave, lane, ACTION_WAIT));
     else if (all & ~exec)
         report_barrier(wave, lane, event_of(wave, __builtin_ctzll(all & ~exec), ACTION_SKIP));

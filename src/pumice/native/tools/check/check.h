@@ -383,6 +383,8 @@ void lds_pass_barrier(struct checked_workgroup *workgroup);
 bool lds_load_is_put_off(struct wave *wave, const struct watched *it);
 uint32_t lds_put_off_loads(struct wave *wave, uint64_t mask, const struct lds_load *loads,
                            const uint64_t *starts, uint32_t count);
+void lds_check_arrays(struct wave *wave,
+                      const struct watched *it); /* of a ramp with fixed strides */
 void lds_catch_up(const struct checked_wave *state);
 
 /* fast_path.c. The first three give the lanes that need a closer look. */

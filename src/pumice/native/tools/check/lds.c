@@ -86,6 +86,16 @@ bool lds_load_is_put_off(struct wave *wave, const struct watched *it)
     return true;
 }
 
+void lds_check_arrays(struct wave *wave, const struct watched *it)
+{
+    const struct checked_wave *state = checked(wave);
+    struct put_off_load access = {
+        .strides = it->strides, .site = site_of(wave), .start = it->address};
+    struct known_site *known = entry_for(state->workgroup, access.site, it->how);
+    if (!covers(known, state->dispatch->launch, &access, it->how))
+        learn_site(wave, it, it->strides, known);
+}
+
 uint32_t lds_put_off_loads(struct wave *wave, uint64_t mask, const struct lds_load *loads,
                            const uint64_t *starts, uint32_t count)
 {

@@ -96,6 +96,10 @@ static void store_dense(char *memory, const char *buffer, size_t size, uint64_t 
             memcpy(memory + 4 * lane, buffer + 4 * lane, 4);
         return;
     }
+    if (size == 4 && mask == UINT32_MAX) {
+        memcpy(memory, buffer, 4 * 32);
+        return;
+    }
     while (mask) {
         uint64_t rest = mask & (mask + (mask & -mask)), run = mask ^ rest;
         size_t start = __builtin_ctzll(run) * size;
@@ -221,7 +225,10 @@ INLINE void *by_ramp(struct wave *wave, enum direction direction, struct access 
     if (!mask)
         return buffer;
     int64_t step = access.space == SPACE_PRIVATE ? 0 : access.size, uneven = 0, apart = 0;
-    for (uint32_t bit = 0; 1u << bit < wave->size; bit++) {
+#pragma unroll
+    for (uint32_t bit = 0; bit < LANE_BITS; bit++) {
+        if (bit == LANE_BITS - 1 && wave->size < MAX_LANES)
+            break;
         uneven |= strides[bit] ^ step << bit;
         apart |= strides[bit];
     }
