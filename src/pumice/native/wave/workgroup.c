@@ -306,11 +306,10 @@ static bool resume_waves(struct worker *worker, struct workgroup *workgroup)
     return has_yielded;
 }
 
-/* Whether nothing needs to know of each barrier, and all waves are there, in one compiled version.
- */
+/* Whether all waves are there, in their usual order and in one compiled version. */
 static bool are_in_step(const struct workgroup *workgroup)
 {
-    if (observer.barrier_reached || scheduler.order_waves || workgroup->live != workgroup->started)
+    if (observer.holds_back || scheduler.order_waves || workgroup->live != workgroup->started)
         return false;
     const struct version *version = workgroup->waves[0]->version;
     for (uint32_t i = 1; i < workgroup->started; i++)
@@ -329,6 +328,8 @@ static uint32_t run_in_step(struct worker *worker, struct workgroup *workgroup, 
         waves[i]->follower = waves[i + 1 == count ? 0 : i + 1];
         spent += waves[i]->budget;
     }
+    if (observer.barrier_reached) /* it has to hear of the next one */
+        waves[0]->follower = NULL;
     worker->wave = wave;
     *exit = wave->version->run(wave, wave->resumed_at = wave->block);
     wave = worker->wave;

@@ -38,16 +38,22 @@ struct array_site *arrays_site(struct wave *wave, const struct watched *it)
     return checks->site_count && 2 * site->pc + site->is_second == wanted ? site : NULL;
 }
 
+/* Where each stride is at least the sum of the lower ones, no active lane lies below the first. */
 static bool is_ramp_inside(const struct wave *wave, const struct watched *it,
                            const struct array_site *site)
 {
-    uint64_t span = it->access.size, all = 0;
+    uint64_t reach = 0, all = 0, skipped = 0, first = __builtin_ctzll(it->mask | 1ull << 63);
+    bool is_sorted = true;
     for (uint32_t bit = 0; it->strides && 1u << bit < wave->size; bit++) {
-        span += it->strides[bit];
+        is_sorted &= (uint64_t)it->strides[bit] >= reach;
+        skipped += (first >> bit & 1) * it->strides[bit];
+        reach += it->strides[bit];
         all |= it->strides[bit];
     }
+    skipped *= is_sorted;
+    uint32_t start = it->address + skipped;
     return !it->low && all < MAX_LDS &&
-           is_within(site->size, (uint32_t)it->address - site->base, span);
+           is_within(site->size, start - site->base, reach - skipped + it->access.size);
 }
 
 static void note_outside(struct wave *wave, const struct watched *it, struct array_site *site,
