@@ -169,8 +169,9 @@ INLINE bool line_takes_load(const struct pass *pass, uint64_t number, struct lin
     return true;
 }
 
-/* For a row that lies within one line. */
-INLINE bool line_passes(const struct pass *pass, struct row row)
+/* For a row that lies within one line. Unless it `may_split`, only the line's entries can pass it.
+ */
+INLINE bool line_passes(const struct pass *pass, struct row row, bool may_split)
 {
     const struct history *stores = &pass->region->stores, *loads = &pass->region->loads;
     uint64_t number = row.at / LINE;
@@ -195,6 +196,8 @@ INLINE bool line_passes(const struct pass *pass, struct row row)
         line_write(stores, number, new);
         return true;
     }
+    if (!may_split)
+        return false;
     line_open(pass->action == ACTION_LOAD ? loads : stores, number, pass->bound);
     if (!dwords_pass(pass, minds, row))
         return false;
@@ -214,8 +217,9 @@ INLINE bool history_passes(const struct pass *pass, struct row row)
         uint32_t lane = MIN(row.lane + ((uint32_t)(at - row.at) >> row.shift), MAX_LANES - 1);
         /* The first is the same call, in which the compiler sees that the line is whole. */
         if (next - at == LINE
-                ? !line_passes(pass, (struct row){at & -LINE, (at & -LINE) + LINE, lane, row.shift})
-                : !line_passes(pass, (struct row){at, next, lane, row.shift}))
+                ? !line_passes(pass, (struct row){at & -LINE, (at & -LINE) + LINE, lane, row.shift},
+                               true)
+                : !line_passes(pass, (struct row){at, next, lane, row.shift}, true))
             return false;
     }
     return true;
@@ -462,6 +466,27 @@ INLINE uint64_t by_window(struct wave *wave, const struct watched *it, enum acti
     return is_near ? BY_SPACE(origin + window.least, by_lanes, origin, &window) : it->mask;
 }
 
+/* The commonest access to LDS: all lanes' dwords side by side, in whole lines that are defined. */
+INLINE bool lds_lines_pass(struct wave *wave, const struct watched *it, enum action action)
+{
+    static const int64_t dense[LANE_BITS] = {4, 8, 16, 32, 64, 128};
+    const struct checked_wave *state = checked(wave);
+    uint64_t start = (uint32_t)it->address, end = start + 4 * wave->size;
+    if (it->access.space != SPACE_LDS || it->access.size != 4 || !it->strides || start % LINE ||
+        it->mask != UINT64_MAX >> (64 - wave->size) || end > state->workgroup->lds_defined ||
+        memcmp(it->strides, dense, 5 * sizeof *dense) ||
+        (wave->size == 64 && it->strides[5] != dense[5]))
+        return false;
+    const struct pass pass = enter(state, &state->workgroup->lds, action, true,
+                                   flags_of(it, action, true), site_of(wave));
+    for (uint64_t at = start; at < end; at += LINE)
+        if (!line_passes(
+                &pass, (struct row){at & -LINE, (at & -LINE) + LINE, (at - start) / 4, shift_of(4)},
+                false))
+            return false;
+    return true;
+}
+
 INLINE uint64_t by_shape(struct wave *wave, const struct watched *it, enum action action,
                          uint64_t (*otherwise)(struct wave *, const struct watched *))
 {
@@ -482,14 +507,24 @@ __attribute__((noinline)) static uint64_t scatter(struct wave *wave, const struc
     return by_window(wave, it, ACTION_STORE);
 }
 
-uint64_t fast_path_load(struct wave *wave, const struct watched *it)
+__attribute__((noinline)) static uint64_t load(struct wave *wave, const struct watched *it)
 {
     return by_shape(wave, it, ACTION_LOAD, gather);
 }
 
-uint64_t fast_path_store(struct wave *wave, const struct watched *it)
+__attribute__((noinline)) static uint64_t store(struct wave *wave, const struct watched *it)
 {
     return by_shape(wave, it, ACTION_STORE, scatter);
+}
+
+uint64_t fast_path_load(struct wave *wave, const struct watched *it)
+{
+    return lds_lines_pass(wave, it, ACTION_LOAD) ? 0 : load(wave, it);
+}
+
+uint64_t fast_path_store(struct wave *wave, const struct watched *it)
+{
+    return lds_lines_pass(wave, it, ACTION_STORE) ? 0 : store(wave, it);
 }
 
 uint64_t fast_path_atomic(struct wave *wave, const struct watched *it)
