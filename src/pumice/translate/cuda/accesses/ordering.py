@@ -81,9 +81,13 @@ class _Placer:
         return Fence.GPU if pending & _Pending.WAIT_FOR_GPU else None
 
     def _hand_over(self, node: Node, pending: _Pending) -> _Pending:
-        """With what another wave may have left unreleased."""
+        """With what another wave may have left unreleased.
+
+        Before gfx10, a workgroup's stores keep their order, so LLVM hands them over with no wait.
+        """
         if pending & _UNRELEASED and (channel := self._handoffs.senders.get(node)):
-            self.sent[channel] = self.sent.get(channel, _Pending.NONE) | pending & _UNRELEASED
+            handed = _after_wait(pending, WaitCounter.VM) & _UNRELEASED
+            self.sent[channel] = self.sent.get(channel, _Pending.NONE) | handed
         if channel := self._handoffs.receivers.get(node):
             return reduce(or_, (x for way, x in self.sent.items() if way.reaches(channel)), pending)
         return pending
