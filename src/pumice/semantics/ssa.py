@@ -133,8 +133,8 @@ class Op(StrEnum):
     JOIN = auto()  # (both pieces)
     TALLY = auto()  # (amount) [the counter's offset in the unit's tallies]
     ASSUME = auto()  # (value, bool) [guard site]
-    SCRATCH_SIZE = auto()  # of one lane
     MAPPED = auto()  # (first byte, how far on the last is) [must be allocated, not only shared]
+    IN_SCRATCH = auto()  # likewise, of a lane's scratch
     NATIVE = auto()  # [a lanewise instruction of PTX]
 
 

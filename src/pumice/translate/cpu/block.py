@@ -1,6 +1,7 @@
 """One block as LLVM IR: a whole handler, or a trace of a compiled unit."""
 
 from collections.abc import Callable
+from functools import partial
 
 from pumice.native import abi
 from pumice.semantics.ssa import BITS, NOTES, Node, Op
@@ -9,14 +10,11 @@ from pumice.translate.cpu.lanewise import LoopWriter
 from pumice.translate.cpu.matrices.chains import Chains
 from pumice.translate.cpu.memory.accesses import Accesses
 from pumice.translate.cpu.memory.loads import Loads
-from pumice.translate.cpu.memory.pages import PageChecks
+from pumice.translate.cpu.memory.ranges import RANGES, RangeChecks
 from pumice.translate.cpu.memory.stores import Stores
 from pumice.translate.cpu.natives import lower
 from pumice.translate.cpu.permutes import permute
-from pumice.translate.cpu.schedule import (
-    array_arguments,
-    schedule,
-)
+from pumice.translate.cpu.schedule import array_arguments, schedule
 from pumice.translate.cpu.values import Values
 from pumice.translate.evaluation import Evaluation
 from pumice.translate.llvm import Typed, integer
@@ -44,7 +42,7 @@ class BlockWriter:
     def write(self) -> None:
         self._frame.reset()
         nodes = self._evaluation.nodes()
-        self._pages = PageChecks(self._frame, self._values.scalar, nodes)
+        self._ranges = RangeChecks(self._frame, self._values.scalar, nodes)
         self._chains = Chains(self._frame, nodes, self._values.array)
         phases = schedule([node for node in nodes if node not in self._chains.writes])
         for phase in phases:
@@ -64,7 +62,7 @@ class BlockWriter:
 
     def _outside_loop(self, node: Node) -> None:
         ir, frame, op = self._ir, self._frame, node.op
-        if op in (Op.CONST, Op.WRITE_SCALAR, Op.MAPPED):
+        if op in (Op.CONST, Op.WRITE_SCALAR) or op in RANGES:
             return
         if op is Op.LOAD:
             self._loads.perform(node)
@@ -158,8 +156,6 @@ class BlockWriter:
                 return ir.op("add", entry, ir.cast("sext", offset, "i64"))
             case Op.CLOCK:
                 return ir.call("pumice_clock", "i64")
-            case Op.SCRATCH_SIZE:
-                return ir.load("i32", self._frame.field("scratch_size"), align=4)
             case Op.PART:
                 return self._loads.uniform_part(node)
             case Op.READ_LANE:
@@ -171,8 +167,8 @@ class BlockWriter:
         if condition in self._guarded:
             return
         self._guarded.add(condition)
-        if condition.op is Op.MAPPED:
-            self._pages.guard(condition, self._on_failure(guard_site))
+        if condition.op in RANGES:
+            self._ranges.guard(condition, partial(self._on_failure, guard_site))
         else:
             self._go_on_if(self._values.scalar(condition), guard_site)
 

@@ -2,16 +2,19 @@
 
 from functools import reduce
 from operator import add, or_
-from typing import Any
 
 from pumice.native import abi
 from pumice.semantics.ssa import ACCESSES, ONES, Access, Node, Op, Space, Type
-from pumice.semantics.values import U64, Value
-from pumice.translate.cpu.analysis.halves import half_of
-from pumice.translate.cpu.analysis.ramps import RampGraph, constant_strides, is_affine
+from pumice.semantics.values import Value
+from pumice.translate.cpu.analysis.pairs import are_one_value
+from pumice.translate.cpu.analysis.ramps import (
+    RampGraph,
+    constant_strides,
+    is_affine,
+    split_constant,
+)
 from pumice.translate.sums import whole_sum
 
-_PAIRS = (0, 1), (2, 3)
 _MOST_FAR_BITS = 3  # lanes that fall into more rows than this gives are not worth checking
 
 
@@ -19,58 +22,44 @@ class AddressGraph(RampGraph):
     def __init__(self, wave_size: int) -> None:
         super().__init__(wave_size)
         self._wholes: dict[Node, tuple[Node, Node]] = {}  # by low half: the ramp, its high half
-        self._normal: set[Node] = set()
         self._addends: dict[Node, tuple[Node, ...]] = {}  # of each carry out of a low half
-
-    def make(self, op: Op, type: Type, *args: Node, detail: Any = None) -> Node:
-        if op in ACCESSES:
-            return self._access(op, detail, *args)
-        if op is Op.FCMP and self._is_needless_flush(detail, *args):
-            return self.const(type, 0)
-        if op is Op.PAIR and self._are_halves(*args):
-            return self._wholes[args[0]][0]
-        if op is Op.PAIR and _is_loaded_whole(*args):
-            return self.intern(Op.PART, type, args[0].args, args[0].detail)
-        if op is Op.PAIR and args[0].op is Op.SELECT and are_one_value(*args):
-            (condition, *lows), (_, *highs) = (half.args for half in args)
-            sides = (self.make(op, type, *halves) for halves in zip(lows, highs, strict=True))
-            return self.make(Op.SELECT, type, condition, *sides)
-        if op in (Op.LOW, Op.HIGH) and args[0].op is Op.PART:
-            return self.make(Op.PART, type, *args[0].args, detail=args[0].detail + (op is Op.HIGH))
-        is_lanewise = op in (Op.LOW, Op.HIGH) and not is_affine(args[0])
-        if is_lanewise and (half := half_of(self, op, args[0])):
-            return half
-        is_carried = op is Op.ADD and args[1].op is Op.ZEXT and args[1].args[0] in self._addends
-        if is_carried and (high := self._add_wholes(args[0], *self._addends[args[1].args[0]])):
-            return high
-        node = super().make(op, type, *args, detail=detail)
-        if op is Op.HIGH and args[0].op is Op.RAMP:
-            self._wholes[self.make(Op.LOW, type, args[0])] = args[0], node
-        elif op is Op.CARRY and _starts_chain(*args):
-            self._addends[node] = args[:2]
-        return node
-
-    def never_denormal(self, node: Node) -> Node:
-        self._normal.add(node)
-        return node
-
-    def _is_needless_flush(self, predicate: str, value: Node, bound: Node) -> bool:
-        is_flush = predicate == "olt" and value.op is Op.FABS and bound.constant == 1 << 23
-        return is_flush and value.args[0] in self._normal
+        self.add_rewrite(self._access, *ACCESSES)
+        self.add_rewrite(self._join_halves, Op.PAIR)
+        self.add_rewrite(self._note_halves, Op.HIGH)
+        self.add_rewrite(self._note_addends, Op.CARRY)
+        self.add_rewrite(self._add_carry, Op.ADD)
 
     def _are_halves(self, low: Node, high: Node) -> bool:
         return low in self._wholes and self._wholes[low][1] is high
 
-    def _add_wholes(self, highs: Node, *lows: Node) -> Node | None:
-        """`highs` plus the carry out of `lows`, as half of one sum: a ramp, with no guard."""
+    def _join_halves(self, op: Op, type: Type, _: None, low: Node, high: Node) -> Node | None:
+        return self._wholes[low][0] if self._are_halves(low, high) else None
+
+    def _note_halves(self, op: Op, type: Type, _: None, whole: Node) -> Node | None:
+        if whole.op is not Op.RAMP:
+            return None
+        high = self.fold(op, type, whole)
+        self._wholes[self.make(Op.LOW, type, whole)] = whole, high
+        return high
+
+    def _note_addends(self, op: Op, type: Type, _: None, *args: Node) -> Node:
+        carry = self.fold(op, type, *args)
+        if _starts_chain(*args):
+            self._addends[carry] = args[:2]
+        return carry
+
+    def _add_carry(self, op: Op, type: Type, _: None, highs: Node, carry: Node) -> Node | None:
+        """`highs` plus the carry out of two low halves, as half of a ramp, with no guard."""
+        if carry.op is not Op.ZEXT or not (lows := self._addends.get(carry.args[0])):
+            return None
         total = whole_sum(self, lows, highs, self._are_halves)
         if total.op is not Op.RAMP:
             return None
-        result = self.make(Op.HIGH, Type.I32, total)
-        self._wholes[self.make(Op.ADD, Type.I32, *lows)] = total, result
-        return result
+        high = self.make(Op.HIGH, type, total)
+        self._wholes[self.make(Op.ADD, type, *lows)] = total, high
+        return high
 
-    def _access(self, op: Op, access: Access, mask: Node, *args: Node) -> Node:
+    def _access(self, op: Op, type: Type, access: Access, mask: Node, *args: Node) -> Node:
         """An affine global address moves into `base`, and is used in place under a guard."""
         base, low, high, *data = args
         if op is Op.ATOMIC or mask.constant == 0:
@@ -92,14 +81,18 @@ class AddressGraph(RampGraph):
                 mask = self.const(mask.type, -1) if widens else mask
         if op is Op.STORE and access.space is not Space.PRIVATE:
             data = self._in_wide_parts(data)
-        return super().make(op, Type.VOID, mask, base, low, high, *data, detail=access)
+        return self.fold(op, type, mask, base, low, high, *data, detail=access)
 
     def _whole_dwords(self, offset: Node, size: int) -> Node | None:
         """A scratch offset that all lanes share, under a guard that it is aligned and in range."""
         if offset.varying or size < 4:
             return None
-        start, limit = Value(self, offset), Value(self, self.make(Op.SCRATCH_SIZE, Type.I32))
-        return self.assume(offset, (start & 3).eq(0) & (start.to(U64) + size <= limit.to(U64)))
+        variable, shift = split_constant(offset)
+        origin = variable or self.const(Type.I32, 0)
+        first = Value(self, self.make(Op.SEXT, Type.I64, origin)) + shift
+        aligned = self.assume(offset, (Value(self, origin) + shift % 4 & 3).eq(0))
+        fits = first.apply(Op.IN_SCRATCH, first.like(size - 1), to=Type.BOOL)
+        return aligned and self.assume(aligned, fits)
 
     def _in_wide_parts(self, dwords: list[Node]) -> list[Node]:
         """A store's data as 64-bit values, if that is how all of it comes."""
@@ -149,27 +142,6 @@ class AddressGraph(RampGraph):
             return None
         forward = self.assume(address, (reduce(or_, far) >> 32).eq(0))
         return forward and mapped(forward, start + least, reduce(add, far) + (most - least))
-
-
-def are_one_value(low: Node, high: Node) -> bool:
-    """Whether these come from 64-bit lanes, which are cheaper to keep than to take apart."""
-    if (low.op, high.op) == (Op.SELECT, Op.SELECT) and low.args[0] is high.args[0]:
-        return any(map(are_one_value, low.args[1:], high.args[1:]))
-    if (low.op, high.op) == (Op.LOW, Op.HIGH) and low.args == high.args:
-        return low.varying and low.args[0].op in (Op.BITCAST, Op.JOIN, Op.SELECT)
-    return _is_loaded_whole(low, high)
-
-
-def _is_loaded_whole(low: Node, high: Node) -> bool:
-    """Whether the lanes can be read from the load as 64 bits each."""
-    if (low.op, high.op) != (Op.PART, Op.PART) or low.args != high.args or not low.varying:
-        return False
-    load, access = low.args[0], low.args[0].detail
-    if access.space is Space.PRIVATE or access.size % 8 or (low.detail, high.detail) not in _PAIRS:
-        return False
-    address = load.args[2 if access.space is Space.LDS else 1]
-    strides = address.args[1:] if address.op is Op.RAMP else ()
-    return not any((stride.constant or 0) % 8 for stride in strides)
 
 
 def _starts_chain(a: Node, b: Node, carry: Node) -> bool:

@@ -9,9 +9,11 @@ from pumice.semantics.ssa import Node, Op, Type
 _JOINED = Op.PAIR, Op.ZEXT, Op.SEXT
 
 
-def half_of(graph: Graph, half: Op, node: Node) -> Node | None:
-    """LOW or HIGH of a varying node, if that needs no 64-bit lanes."""
-    if node.op not in (Op.ADD, Op.SHL, Op.SEXT) or not _comes_apart(node):
+def half_of(graph: Graph, half: Op, type: Type, _: None, node: Node) -> Node | None:
+    """A rewrite of LOW and HIGH, where they need no 64-bit lanes."""
+    if node.op is Op.PART:
+        return graph.make(Op.PART, type, *node.args, detail=node.detail + (half is Op.HIGH))
+    if not node.varying or node.op not in (Op.ADD, Op.SHL, Op.SEXT) or not _comes_apart(node):
         return None
 
     def make(op: Op, *args: Node) -> Node:

@@ -9,10 +9,13 @@ from collections.abc import Iterable
 from functools import cache
 
 from pumice.isa.instruction import Form
-from pumice.semantics.ssa import Op, Type
+from pumice.semantics.graph import Graph
+from pumice.semantics.ssa import Node, Op, Space, Type
 from pumice.translate.flow import Unit
 from pumice.translate.requests import Machine
 from pumice.translate.template import Use, template, use_of
+
+_ALIGNED_DWORDS = (0, 1), (2, 3)
 
 
 @cache
@@ -37,3 +40,35 @@ def possible_pairs(unit: Unit, blocks: Iterable[int]) -> frozenset[int]:
         if chosen.isdisjoint((register - 1, register + 1)):
             chosen.add(register)
     return frozenset(chosen)
+
+
+def join_whole(graph: Graph, op: Op, type: Type, _: None, low: Node, high: Node) -> Node | None:
+    """A rewrite of PAIR, for lanes that can be loaded or chosen as 64 bits each."""
+    if _is_loaded_whole(low, high):
+        return graph.intern(Op.PART, type, low.args, low.detail)
+    if low.op is not Op.SELECT or not are_one_value(low, high):
+        return None
+    sides = zip(low.args[1:], high.args[1:], strict=True)
+    return graph.make(Op.SELECT, type, low.args[0], *(graph.make(op, type, *x) for x in sides))
+
+
+def are_one_value(low: Node, high: Node) -> bool:
+    """Whether these come from 64-bit lanes, which are cheaper to keep than to take apart."""
+    if (low.op, high.op) == (Op.SELECT, Op.SELECT) and low.args[0] is high.args[0]:
+        return any(map(are_one_value, low.args[1:], high.args[1:]))
+    if (low.op, high.op) == (Op.LOW, Op.HIGH) and low.args == high.args:
+        return low.varying and low.args[0].op in (Op.BITCAST, Op.JOIN, Op.SELECT)
+    return _is_loaded_whole(low, high)
+
+
+def _is_loaded_whole(low: Node, high: Node) -> bool:
+    """Whether the lanes can be read from the load as 64 bits each."""
+    if (low.op, high.op) != (Op.PART, Op.PART) or low.args != high.args or not low.varying:
+        return False
+    load, access = low.args[0], low.args[0].detail
+    is_aligned = not access.size % 8 and (low.detail, high.detail) in _ALIGNED_DWORDS
+    if access.space is Space.PRIVATE or not is_aligned:
+        return False
+    address = load.args[2 if access.space is Space.LDS else 1]
+    strides = address.args[1:] if address.op is Op.RAMP else ()
+    return not any((stride.constant or 0) % 8 for stride in strides)

@@ -35,7 +35,21 @@ def is_affine(node: Node) -> bool:
     return node.op is Op.RAMP or not node.varying
 
 
+def split_constant(node: Node) -> tuple[Node | None, int]:
+    """A value as the sum of a variable, if it has one, and a signed constant."""
+    if node.op is Op.CONST:
+        return None, signed(node.detail, BITS[node.type])
+    if node.op is Op.ADD and node.args[1].op is Op.CONST:
+        return node.args[0], signed(node.args[1].detail, BITS[node.type])
+    return node, 0
+
+
 class RampGraph(Graph):
+    """A rewrite sees an operation before it is folded, and may give another node in its place.
+
+    It takes the operation, its type and detail, and its arguments.
+    """
+
     def __init__(self, wave_size: int) -> None:
         super().__init__()
         self.wave_size = wave_size
@@ -44,19 +58,35 @@ class RampGraph(Graph):
         self.guard_site: int | None = None  # the instruction being added, if it may have guards
         self._guard_sites: dict[Node, int] = {}
         self._tables: dict[tuple[Any, ...], Node | None] = {}
+        self._rewrites: dict[Op, list[Rule]] = {}
+        self.add_rewrite(self._from_known_lanes, Op.LANE, Op.LANE_BIT, Op.PERMUTE)
+
+    def add_rewrite(self, rewrite: Rule, *ops: Op) -> None:
+        for op in ops:
+            self._rewrites.setdefault(op, []).append(rewrite)
 
     def make(self, op: Op, type: Type, *args: Node, detail: Any = None) -> Node:
+        for rewrite in self._rewrites.get(op, ()):
+            if node := rewrite(op, type, detail, *args):
+                return node
+        return self.fold(op, type, *args, detail=detail)
+
+    def fold(self, op: Op, type: Type, *args: Node, detail: Any = None) -> Node:
+        """As `make`, but past the rewrites."""
+        node = super().make(op, type, *args, detail=detail)
+        if not node.varying or node.op is not op or op not in _TABULATED:
+            return node
+        rule = _RULES.get(op) if all(map(is_affine, node.args)) else None
+        return self._tabulate(node) or (rule and rule(self, node, *node.args)) or node
+
+    def _from_known_lanes(self, op: Op, type: Type, detail: Any, *args: Node) -> Node | None:
         if op is Op.LANE:
             return self._from_lanes(type, range(self.wave_size))
         if op is Op.LANE_BIT and detail is Lanes.ACTIVE and args[0] is self.exec:
             return self.const(type, 1)
         if op is Op.PERMUTE and args[0].varying and (sources := self._lanes(args[1])):
             return self.intern(op, type, args[:1], tuple(each % self.wave_size for each in sources))
-        node = super().make(op, type, *args, detail=detail)
-        if node.op is not op or not node.varying or op not in _TABULATED:
-            return node
-        rule = _RULES.get(op) if all(map(is_affine, node.args)) else None
-        return self._tabulate(node) or (rule and rule(self, node, *node.args)) or node
+        return None
 
     def ramp(self, base: Node, strides: Sequence[Node]) -> Node:
         if all(stride.constant == 0 for stride in strides):

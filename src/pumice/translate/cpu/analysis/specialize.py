@@ -2,13 +2,16 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 
 from pumice.isa.instruction import EXEC, VCC
 from pumice.native import abi
 from pumice.semantics.ssa import ONES, Lanes, Node, Op, Type
 from pumice.semantics.values import Value
-from pumice.translate.cpu.analysis.addresses import AddressGraph, are_one_value
+from pumice.translate.cpu.analysis.addresses import AddressGraph
 from pumice.translate.cpu.analysis.facts import Facts, Ramp
+from pumice.translate.cpu.analysis.halves import half_of
+from pumice.translate.cpu.analysis.pairs import are_one_value, join_whole
 from pumice.translate.cpu.analysis.ramps import is_affine
 from pumice.translate.division import Divisions
 from pumice.translate.evaluation import Evaluation
@@ -33,6 +36,10 @@ class Specialized(Evaluation):
         self.trusts_hints = True
         self.rounds_to_nearest = False
         self._divisions = Divisions(self.graph)
+        self._never_denormal: set[Node] = set()
+        self.graph.add_rewrite(partial(join_whole, self.graph), Op.PAIR)
+        self.graph.add_rewrite(partial(half_of, self.graph), Op.LOW, Op.HIGH)
+        self.graph.add_rewrite(self._skip_flush, Op.FCMP)
 
     def initial_scalar(self, number: Node) -> Node:
         if number.constant in self.facts.constants:
@@ -84,8 +91,13 @@ class Specialized(Evaluation):
 
     def estimate(self, function: str, result: Node, argument: Node) -> Node:
         if function in ("sqrt", "rsq") and result.op is Op.SELECT:
-            return self.graph.never_denormal(result.args[2])
+            self._never_denormal.add(result.args[2])
+            return result.args[2]
         return self.named(function, result, argument)
+
+    def _skip_flush(self, op: Op, type: Type, predicate: str, a: Node, b: Node) -> Node | None:
+        is_flush = predicate == "olt" and a.op is Op.FABS and b.constant == 1 << 23
+        return self.graph.const(type, 0) if is_flush and a.args[0] in self._never_denormal else None
 
     def start_block(self, guards_exec: bool) -> None:
         self.condition = None

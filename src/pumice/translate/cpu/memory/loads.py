@@ -8,10 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from pumice.isa.instruction import signed
 from pumice.native import abi
-from pumice.semantics.ssa import Node, Op, Space, Type
-from pumice.translate.cpu.analysis.ramps import lane_offsets
+from pumice.semantics.ssa import Node, Space, Type
+from pumice.translate.cpu.analysis.ramps import lane_offsets, split_constant
 from pumice.translate.cpu.frame import Slice
 from pumice.translate.cpu.memory import strided
 from pumice.translate.cpu.memory.accesses import (
@@ -161,12 +160,7 @@ class Loads:
     def _lds(self, start: Node, strides: Sequence[Stride]) -> Typed | None:
         """LDS reads zeros out of range. It lies between zeroed margins, so a clamp will do."""
         ir = self._ir
-        variable: Node | None = start
-        shift = 0
-        if start.op is Op.CONST:
-            variable, shift = None, signed(start.detail, 32)
-        elif start.op is Op.ADD and start.args[1].op is Op.CONST:
-            variable, shift = start.args[0], signed(start.args[1].detail, 32)
+        variable, shift = split_constant(start)
         reach = sum(abs(each) if isinstance(each, int) else abi.LDS_MARGIN for each in strides)
         if abs(shift) + reach + _WIDEST_WINDOW > abi.LDS_MARGIN // 3:
             return None
