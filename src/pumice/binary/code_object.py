@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pumice.binary import declarations, elf, metadata
-from pumice.binary.descriptor import DESCRIPTOR_SIZE, Descriptor
+from pumice.binary.descriptor import DESCRIPTOR_SIZE, DESCRIPTOR_SUFFIX, Descriptor
 from pumice.binary.elf import DamagedError, Elf, SectionType, Segment, Symbol
 from pumice.errors import Error
 
@@ -77,7 +77,7 @@ class CodeObject:
     @property
     def variables(self) -> list[Symbol]:
         objects = (each for each in self.symbols.values() if each.type == elf.STT_OBJECT)
-        return [each for each in objects if not each.name.endswith(metadata.DESCRIPTOR_SUFFIX)]
+        return [each for each in objects if not each.name.endswith(DESCRIPTOR_SUFFIX)]
 
     def segment_at(self, address: int) -> Segment:
         for segment in self.segments:

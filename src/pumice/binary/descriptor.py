@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 from pumice.isa.targets import Feature, Generation, Target
 
 _LAYOUT = struct.Struct("<III4xq20xIIIHH4x")
+DESCRIPTOR_SUFFIX = ".kd"  # of its symbol
 DESCRIPTOR_SIZE = _LAYOUT.size
 PRELOAD_PROLOGUE = 256  # code for firmware that cannot preload, which the card then skips
 

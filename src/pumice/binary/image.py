@@ -1,7 +1,7 @@
 """A code object as a loader leaves it in memory: segments at their addresses, and no sections."""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from pumice.binary.elf import PT_DYNAMIC, PT_LOAD, SYMBOL, Symbol
@@ -41,13 +41,17 @@ class Image:
             return b""
         return self._read(self._dynamic[_DT_STRTAB], self._dynamic[_DT_STRSZ])
 
-    def symbol_at(self, address: int) -> Symbol | None:
+    def symbols(self) -> Iterator[Symbol]:
+        """The dynamic ones that have a name."""
         if _DT_HASH not in self._dynamic:
-            return None
+            return
         count = int.from_bytes(self._read(self._dynamic[_DT_HASH] + 4, 4), "little")
         table = self._read(self._dynamic[_DT_SYMTAB], count * SYMBOL.size)
         for name, info, section, start, size in SYMBOL.iter_unpack(table):
-            if name and start <= address < start + max(size, 1):
+            if name:
                 text = self.names[name : self.names.index(0, name)]
-                return Symbol(text.decode(errors="replace"), info & 15, section, start, size)
-        return None
+                yield Symbol(text.decode(errors="replace"), info & 15, section, start, size)
+
+    def symbol_at(self, address: int) -> Symbol | None:
+        holders = (x for x in self.symbols() if x.address <= address < x.address + max(x.size, 1))
+        return next(holders, None)

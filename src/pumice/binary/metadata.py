@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 
 import msgpack
 
+from pumice.binary.descriptor import DESCRIPTOR_SUFFIX
 from pumice.binary.elf import DamagedError, Elf, SectionType
 
 _T = TypeVar("_T")
 _METADATA_NOTE = 32
 _MOST_METADATA = 128 << 20
-DESCRIPTOR_SUFFIX = ".kd"
 
 # EF_AMDGPU_MACH, from 0x20 on.
 _MACHINES = dict(

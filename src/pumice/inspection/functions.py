@@ -4,9 +4,9 @@ from bisect import bisect_right
 from typing import NamedTuple
 
 from pumice.binary import elf
-from pumice.binary.descriptor import DESCRIPTOR_SIZE, Descriptor
+from pumice.binary.descriptor import DESCRIPTOR_SIZE, DESCRIPTOR_SUFFIX, Descriptor
 from pumice.binary.elf import DamagedError, Elf, SectionType, Symbol
-from pumice.binary.metadata import DESCRIPTOR_SUFFIX, KernelMetadata
+from pumice.binary.metadata import KernelMetadata
 
 # s_code_end, s_nop and zeros, which fill the room after hand-written code that gives no size.
 _PADDING = (b"\0\0\x9f\xbf", b"\0\0\x80\xbf", bytes(4))

@@ -6,8 +6,6 @@ besides branches it ends at whatever cannot be done twice, and at every change o
 
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from itertools import chain
-from typing import NamedTuple
 
 from pumice.isa.decoder import LONGEST_INSTRUCTION, UNKNOWN, Decoder
 from pumice.isa.encodings import VECTOR_ALU
@@ -22,12 +20,13 @@ from pumice.translate.template import FixedMode, Template, template
 
 _LONGEST_BLOCK = 256  # LLVM's scheduler is quadratic in a block's length
 _MOST_REMEMBERED = 100_000
+_SIZES = tuple(range(4, LONGEST_INSTRUCTION + 1, 4))
 _LONGEST_POLL = 12  # in blocks
 _LOOKING = "v_cmp", "v_mov", "v_dual_mov", "v_cndmask", "v_and_", "v_mbcnt", "v_readfirst"
 _NO_RETURN = {Exit.JUMP, Exit.END, Exit.TRAP, Exit.UNSUPPORTED}
 
 
-@dataclass
+@dataclass(slots=True)
 class Block:
     index: int
     first: int  # its first instruction's number in the unit
@@ -46,7 +45,8 @@ class Block:
         return [index for index in (self.next, self.target) if index is not None]
 
 
-class _Step(NamedTuple):
+@dataclass(slots=True)
+class _Step:
     """What control flow needs to know of an instruction, wherever it stands."""
 
     instruction: Instruction
@@ -57,6 +57,7 @@ class _Step(NamedTuple):
     ends_block: bool
     falls_through: bool
     lds: lockstep.Accesses
+    is_plain: bool  # it matters neither to the blocks nor to how later ones are decoded
 
 
 def _step(machine: Machine, instruction: Instruction) -> _Step:
@@ -69,7 +70,8 @@ def _step(machine: Machine, instruction: Instruction) -> _Step:
     ends = alone or writes_exec or effects.exit is not Exit.NEXT or bool(effects.ops & IRREVERSIBLE)
     goes_on = effects.conditional if effects.exit is Exit.BRANCH else effects.exit not in _NO_RETURN
     lds = lockstep.accesses(machine, instruction)
-    return _Step(instruction, effects, written, writes_exec, alone, ends, goes_on, lds)
+    plain = not ends and effects.ops.isdisjoint((Op.INDEXING, Op.VGPR_MSBS))
+    return _Step(instruction, effects, written, writes_exec, alone, ends, goes_on, lds, plain)
 
 
 def _under_msbs(machine: Machine, step: _Step, msbs: Msbs) -> _Step:
@@ -108,7 +110,7 @@ class _Steps:
         self._known: dict[bytes, _Step] = {}
 
     def at(self, code: bytes, offset: int) -> _Step:
-        for size in range(4, LONGEST_INSTRUCTION + 1, 4) if offset >= 0 else ():
+        for size in _SIZES if offset >= 0 else ():
             if step := self._known.get(code[offset : offset + size]):
                 return step
         step = _step(self._machine, instruction := self._decoder.decode(code, offset))
@@ -192,21 +194,22 @@ class Unit:
             if indexed:
                 step = _step(self.machine, self._index(step.instruction, indexed))
             _, size, form, operands = step.instruction
-            if Op.INDEXING in step.effects.ops:
-                ((only_if_on, which),) = step.effects.annotated(Op.INDEXING, operands).items()
-                indexed = which if indexed or not only_if_on else 0
-            if Op.VGPR_MSBS in step.effects.ops:
-                msbs = unpack_msbs(step.effects.annotated(Op.VGPR_MSBS, operands)[None])
             self._steps[offset] = step
             self._instructions[offset] = instruction = Instruction(offset, size, form, operands)
             self._written |= step.written
-            if step.is_alone:
-                self._starts.add(offset)
-            if step.effects.exit is Exit.BRANCH:
-                targets.append((instruction.branch_target, msbs))
-                self._starts.add(instruction.branch_target)
-            if not step.falls_through:
-                return targets
+            if not step.is_plain:
+                if Op.INDEXING in step.effects.ops:
+                    ((only_if_on, which),) = step.effects.annotated(Op.INDEXING, operands).items()
+                    indexed = which if indexed or not only_if_on else 0
+                if Op.VGPR_MSBS in step.effects.ops:
+                    msbs = unpack_msbs(step.effects.annotated(Op.VGPR_MSBS, operands)[None])
+                if step.is_alone:
+                    self._starts.add(offset)
+                if step.effects.exit is Exit.BRANCH:
+                    targets.append((instruction.branch_target, msbs))
+                    self._starts.add(instruction.branch_target)
+                if not step.falls_through:
+                    return targets
             length = 1 if offset in self._starts else length + 1
             offset += size
             if step.ends_block or length == _LONGEST_BLOCK:
@@ -232,7 +235,9 @@ class Unit:
         summaries = [
             lockstep.Summary(
                 block.successors,
-                loads={*chain(*(self._steps[i.offset].lds.loads for i in block.instructions))},
+                loads={
+                    load for i in block.instructions for load in self._steps[i.offset].lds.loads
+                },
                 stores=self._steps[block.instructions[-1].offset].lds.stores,
                 ends_at_barrier=block.exit is Exit.BARRIER,
             )

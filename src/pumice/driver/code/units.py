@@ -2,9 +2,12 @@
 
 import errno
 import struct
+from collections.abc import Iterator
+from contextlib import suppress
 from ctypes import sizeof
 
 from pumice.binary.descriptor import DESCRIPTOR_SIZE, PRELOAD_PROLOGUE, Descriptor, Property
+from pumice.driver.state.images import Loaded, Text
 from pumice.driver.state.process import Call
 from pumice.errors import Error
 from pumice.isa.targets import Feature, Generation, Target
@@ -12,9 +15,12 @@ from pumice.native import abi
 from pumice.native.uapi import MemoryFlag
 from pumice.translate.cpu.analysis import speculation
 from pumice.translate.requests import Machine, Source
+from pumice.translate.service.translator import Translator
 
 _USES_SCRATCH = 1  # in RSRC2
 _BARE_WINDOWS = (1 << 12, 1 << 18, 1 << 24)
+_MANY_MISSES = _MOST_KERNELS_PER_MISS = 16
+_MOST_BYTES_AHEAD = 8 << 20  # of code, which takes eight times that in the cache
 
 
 def kernel(call: Call, message: abi.Message, payload: bytes) -> bytes:
@@ -34,7 +40,7 @@ def kernel_at(call: Call, key: abi.CodeKey, shader: abi.Shader) -> abi.Kernel:
     digested = digest_descriptor(descriptor, key.address, target)
     digested.is_internal = loaded.is_the_runtimes
     allocation = call.process.memory.containing(digested.entry)
-    if allocation and call.system.config.hook.startswith("check") and not digested.is_internal:
+    if allocation and _is_checked(call, loaded):
         allocation.kernels[digested.entry] = descriptor
     return digested
 
@@ -95,11 +101,10 @@ def unit(call: Call, message: abi.Message, payload: bytes) -> bytes:
     key, translator = abi.CodeKey.from_buffer_copy(payload), call.system.translator
     loaded = call.loaded_at(key.address, key.code_epoch)
     allocation = call.process.memory.containing(key.address)
-    descriptor = allocation and allocation.kernels.get(key.address)
-    given = descriptor.given(call.system.gpu(key.gpu_id).target) if descriptor else (0, 0)
+    descriptor = allocation.kernels.get(key.address) if allocation else None
     for window in _BARE_WINDOWS:
         text = loaded.text_at(key.address, window)
-        source = Source(_machine(call, key), text.code, key.address - text.address, key.mode, given)
+        source = _source(call, key, text, descriptor)
         threaded = translator.threaded(source, text.digest)
         if loaded.image or abi.UnitHeader.from_buffer_copy(threaded.unit).code_size < window:
             break
@@ -108,7 +113,34 @@ def unit(call: Call, message: abi.Message, payload: bytes) -> bytes:
         records = (struct.pack("<Q", handler) + blob for handler, blob in blobs)
         call.connection.order(abi.Order.HANDLERS, b"".join(records))
         call.process.handlers.update(unsent)
+    if _is_widely_used(translator, loaded, text):
+        translator.translate_ahead(list(_kernels_in(call, key.gpu_id, loaded, text)), text.digest)
     return threaded.unit
+
+
+def _source(call: Call, key: abi.CodeKey, text: Text, checked: Descriptor | None) -> Source:
+    given = checked.given(call.system.gpu(key.gpu_id).target) if checked else (0, 0)
+    return Source(_machine(call, key), text.code, key.address - text.address, key.mode, given)
+
+
+def _is_widely_used(translator: Translator, loaded: Loaded, text: Text) -> bool:
+    """A test suite launches all of its kernels in the end, while a library's users launch few."""
+    misses = translator.misses(text.digest)
+    if misses < _MANY_MISSES or len(text.code) > _MOST_BYTES_AHEAD:
+        return False
+    return len(loaded.descriptors) <= misses * _MOST_KERNELS_PER_MISS
+
+
+def _kernels_in(call: Call, gpu_id: int, loaded: Loaded, text: Text) -> Iterator[Source]:
+    for address, descriptor in loaded.descriptors.items():
+        with suppress(OSError, Error):  # which a launch will report
+            kernel = digest_descriptor(descriptor, address, call.system.gpu(gpu_id).target)
+            key = abi.CodeKey(kernel.entry, gpu_id, kernel.wave_size, kernel.mode)
+            yield _source(call, key, text, descriptor if _is_checked(call, loaded) else None)
+
+
+def _is_checked(call: Call, loaded: Loaded) -> bool:
+    return call.system.config.hook.startswith("check") and not loaded.is_the_runtimes
 
 
 def version(call: Call, message: abi.Message, payload: bytes) -> bytes:

@@ -5,6 +5,7 @@ import struct
 import threading
 from functools import cached_property
 
+from pumice.binary.descriptor import DESCRIPTOR_SIZE, DESCRIPTOR_SUFFIX, Descriptor
 from pumice.binary.elf import ELF_MAGIC, Symbol
 from pumice.binary.image import Image
 from pumice.cache import digest
@@ -62,6 +63,15 @@ class Loaded:
                     self._texts[segment] = Text(self._allocation.address + segment.start, code)
                 return self._texts[segment]
         raise OSError(errno.EFAULT, "not code")
+
+    @cached_property
+    def descriptors(self) -> dict[int, Descriptor]:
+        """Those of a code object's kernels, by their addresses."""
+        symbols = self.image.symbols() if self.image else ()
+        offsets = [each.address for each in symbols if each.name.endswith(DESCRIPTOR_SUFFIX)]
+        first = min(offsets, default=0)
+        data = self._read(first, max(offsets, default=0) + DESCRIPTOR_SIZE - first)
+        return {self._allocation.address + n: Descriptor.parse(data, n - first) for n in offsets}
 
     def symbol_at(self, address: int) -> Symbol | None:
         base = self._allocation.address

@@ -8,15 +8,9 @@ from typing import NamedTuple
 
 from pumice.isa.instruction import Form
 from pumice.native import abi
-from pumice.semantics.graph import Graph
-from pumice.semantics.ssa import ACCESSES, Exit, Op
+from pumice.semantics.ssa import ACCESSES, Op
 from pumice.translate.checks import unit_of
-from pumice.translate.cpu.block import INSTRUCTION, BlockWriter
-from pumice.translate.cpu.frame import WAVE, Frame
-from pumice.translate.cpu.matrices.packing import packed_template
-from pumice.translate.evaluation import Evaluation
-from pumice.translate.llvm import integer
-from pumice.translate.requests import Host, Machine, Source
+from pumice.translate.requests import Machine, Source
 from pumice.translate.template import FixedMode, template
 
 _OP = struct.Struct("<Q8Iii")  # an `abi.Op`, several times quicker
@@ -29,20 +23,19 @@ class Handler(NamedTuple):
 
 
 @cache
-def _handlers_of(machine: Machine, mode: FixedMode) -> Callable[[Form], tuple[int, Handler]]:
-    """From a form to its handler's key, and the handler."""
+def _handlers_of(machine: Machine, mode: FixedMode) -> Callable[[Form], tuple[int, Handler, int]]:
+    """From a form to its handler's key, the handler, and its cost."""
 
     @cache
-    def named(form: Form) -> tuple[int, Handler]:
+    def named(form: Form) -> tuple[int, Handler, int]:
         read = {use.offset for use in template(machine, form).uses if use.slot is None}
         handler = Handler(machine, form, tuple(each for each in mode if each[0] in read))
         digest = hashlib.blake2b(repr(handler).encode(), digest_size=8).digest()
-        return int.from_bytes(digest), handler
+        return int.from_bytes(digest), handler, _cost(machine, form)
 
     return named
 
 
-@cache
 def _cost(machine: Machine, form: Form) -> int:
     """Roughly how long its handler takes."""
     meaning = template(machine, form)
@@ -62,16 +55,18 @@ def encode(source: Source) -> tuple[bytes, dict[int, Handler]]:
     entry, returns = unit.source.entry, set(unit.return_points)
     named = _handlers_of(unit.machine, unit.fixed_mode)
     for block in unit.blocks:
+        cost = 0
         for offset, size, form, operands in block.instructions:
-            key, handlers[key] = named(form)
+            key, handlers[key], own_cost = named(form)
             ops.append(_OP.pack(key, *operands, offset - entry, offset - entry + size))
+            cost += own_cost
         blocks.append(
             abi.Block(
                 first=block.first,
                 count=len(block.instructions),
                 next=block.next or 0,
                 target=block.target or 0,
-                cost=sum(_cost(unit.machine, each.form) for each in block.instructions),
+                cost=cost,
                 is_return_point=block.index in returns,
                 awaits_others=block.awaits_others,
                 polls=block.polls,
@@ -80,22 +75,3 @@ def encode(source: Source) -> tuple[bytes, dict[int, Handler]]:
     extent = unit.extent.start - entry, len(unit.extent)
     header = abi.UnitHeader(len(ops), len(blocks), unit.entry, *extent, unit.may_poll, source.given)
     return b"".join([bytes(header), *ops, *map(bytes, blocks)]), handlers
-
-
-def handler_ir(handler: Handler, host: Host) -> str:
-    """`Exit run(wave, op)`"""
-    wave_size, meaning = handler.machine.wave_size, packed_template(*handler)
-    evaluation = Evaluation(Graph(), wave_size)
-    evaluation.run(meaning)
-    evaluation.commit_all()
-    frame = Frame(wave_size, host)
-    writer = BlockWriter(frame, evaluation, lambda guard_site: "unsupported")
-    writer.write()
-    ir, exit = frame.ir, integer(meaning.exit)
-    if condition := writer.condition():
-        exit = ir.select(condition, exit, integer(Exit.NEXT))
-    ir.do(f"ret {exit}")
-    if Op.REQUIRE in meaning.ops or handler.machine.hook:
-        ir.begin("unsupported")
-        ir.do(f"ret {integer(Exit.UNSUPPORTED)}")
-    return frame.module(WAVE, INSTRUCTION)

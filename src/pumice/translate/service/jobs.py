@@ -8,9 +8,14 @@ import traceback
 from pumice.translate.checks import unit_of
 from pumice.translate.cpu.analysis.plan import Plan
 from pumice.translate.cpu.compiled import CompiledUnit
+from pumice.translate.cpu.handlers import handler_ir
 from pumice.translate.cpu.machine_code import assemble, describe_host
-from pumice.translate.cpu.threaded import Handler, handler_ir
+from pumice.translate.cpu.threaded import Handler, encode
 from pumice.translate.requests import Assumptions, Host, Layout, Source
+
+
+def encode_units(sources: list[Source]) -> list[tuple[bytes, dict[int, Handler]]]:
+    return list(map(encode, sources))
 
 
 def build_handlers(handlers: list[Handler], host: Host) -> list[bytes]:
@@ -32,7 +37,8 @@ def write_ptx(
 
 
 def _serve() -> None:
-    jobs = {job.__name__: job for job in (describe_host, build_handlers, compile_unit, write_ptx)}
+    known = describe_host, encode_units, build_handlers, compile_unit, write_ptx
+    jobs = {job.__name__: job for job in known}
     gc.disable()  # a job makes many objects that live to its end, so collect between jobs
     gc.freeze()
     while True:

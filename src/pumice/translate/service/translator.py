@@ -5,14 +5,17 @@ What is slow to import is imported only after a miss.
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from pumice.cache import Cache, cache_directory, digest
+from pumice.errors import Error
 from pumice.native import abi, processor
 from pumice.translate.cpu.analysis.speculation import Profile, revise
 from pumice.translate.requests import Assumptions, Host, Layout, Source
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
 
 
 _T = TypeVar("_T")
+_UNITS_AT_ONCE = 16
 
 
 class Threaded(NamedTuple):
@@ -38,19 +42,22 @@ class Translator:
         self._cpu = cpu
         self._cache = Cache(cache_directory(), _own_source(), warn)
         self._lock = threading.Lock()
-        self._workers: Workers | None = None
+        self._pools: dict[bool, Workers] = {}
+        self._misses: Counter[bytes] = Counter()  # this and the next are by the digest of the code
+        self._ahead: set[bytes] = set()
 
     def close(self) -> None:
-        if self._workers:
-            self._workers.close()
+        for workers in list(self._pools.values()):
+            workers.close()
 
-    def _pool(self) -> "Workers":
+    def _pool(self, gives_way: bool = False) -> "Workers":
         from pumice.translate.service.workers import Workers
 
         with self._lock:
-            # One more than is used at once for handlers, which must not wait for a long compile.
-            self._workers = self._workers or Workers(self._processes + 1)
-            return self._workers
+            if gives_way not in self._pools:
+                # One more than is used at once for handlers, which must not wait for a compile.
+                self._pools[gives_way] = Workers(self._processes + 1, gives_way)
+            return self._pools[gives_way]
 
     @contextmanager
     def _timed(self) -> Iterator[None]:
@@ -74,15 +81,41 @@ class Translator:
         return digest(repr(self.host).encode())
 
     def threaded(self, source: Source, code_digest: bytes) -> Threaded:
-        key = "threaded", source._replace(code=code_digest)
-        if (cached := self._cache.get(key)) is not None:
+        if (cached := self._cache.get(_threaded_key(source, code_digest))) is not None:
             return Threaded(*cached)
+        self._misses[code_digest] += 1
         with self._timed():
-            unit, handlers = self._encode(source)
+            return self._keep(source, code_digest, *self._encode(source))
+
+    def _keep(
+        self, source: Source, code_digest: bytes, unit: bytes, handlers: Iterable[int]
+    ) -> Threaded:
         self.translated += 1
         self.instructions += abi.UnitHeader.from_buffer_copy(unit).op_count
-        self._cache.put(key, threaded := Threaded(unit, tuple(handlers)))
+        threaded = Threaded(unit, tuple(handlers))
+        self._cache.put(_threaded_key(source, code_digest), threaded)
         return threaded
+
+    def misses(self, code_digest: bytes) -> int:
+        """How many of its units were waited for, unless the rest have been taken up already."""
+        return 0 if code_digest in self._ahead else self._misses[code_digest]
+
+    def translate_ahead(self, sources: list[Source], code_digest: bytes) -> None:
+        """Cache them in the background, with processor time that nothing else wants."""
+        self._ahead.add(code_digest)
+        threading.Thread(target=self._fill, args=(sources, code_digest), daemon=True).start()
+
+    def _fill(self, sources: list[Source], code_digest: bytes) -> None:
+        workers, met = self._pool(gives_way=True), set[int]()
+        missing = (x for x in sources if self._cache.get(_threaded_key(x, code_digest)) is None)
+        with suppress(Error):  # a launch of the kernel will meet it again
+            while batch := list(islice(missing, _UNITS_AT_ONCE)):
+                units = workers.run("encode_units", batch)
+                new = {key: x for _, own in units for key, x in own.items() if key not in met}
+                met.update(new)
+                self._build({k: x for k, x in new.items() if self._blob(k) is None}, workers, 1)
+                for source, unit in zip(batch, units, strict=True):
+                    self._keep(source, code_digest, *unit)
 
     def _encode(self, source: Source) -> tuple[bytes, dict[int, "Handler"]]:
         self._pool().prepare()
@@ -92,16 +125,24 @@ class Translator:
 
     def handlers(self, source: Source, keys: Iterable[int]) -> dict[int, bytes]:
         """The blobs of some of a source's handlers."""
-        host = self._host_digest
-        blobs = {key: self._cache.get(("handler", host, key)) for key in keys}
+        blobs = {key: self._blob(key) for key in keys}
         if missing := [key for key, blob in blobs.items() if blob is None]:
             with self._timed():
                 handlers = self._encode(source)[1]
-                wanted = [handlers[key] for key in missing]
-                built = self._pool().map("build_handlers", wanted, self._processes, self.host)
-            for key, blob in zip(missing, built, strict=True):
-                self._cache.put(("handler", host, key), blob)
-                blobs[key] = blob
+                wanted = {key: handlers[key] for key in missing}
+                blobs |= self._build(wanted, self._pool(), self._processes)
+        return blobs
+
+    def _blob(self, handler: int) -> Any:
+        return self._cache.get(("handler", self._host_digest, handler))
+
+    def _build(
+        self, handlers: dict[int, "Handler"], workers: "Workers", width: int
+    ) -> dict[int, bytes]:
+        built = workers.map("build_handlers", list(handlers.values()), width, self.host)
+        blobs = dict(zip(handlers, built, strict=True))
+        for key, blob in blobs.items():
+            self._cache.put(("handler", self._host_digest, key), blob)
         return blobs
 
     def ptx(self, source: Source, code_digest: bytes, *details: bytes | int) -> bytes | str:
@@ -147,6 +188,10 @@ class Translator:
             result = self._pool().run(job, *arguments)
         self.compiled += 1
         return result
+
+
+def _threaded_key(source: Source, code_digest: bytes) -> tuple[Any, ...]:
+    return "threaded", source._replace(code=code_digest)
 
 
 def _own_source() -> Iterator[Path]:

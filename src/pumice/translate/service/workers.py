@@ -15,6 +15,7 @@ from typing import Any
 from pumice.errors import Error
 
 _LEAST_BATCH = 48  # handlers that take as long to build as a worker does to start
+_LOWEST_PRIORITY = 19
 _IDLE_SECONDS = 10  # after which a driver that stays up gives their memory back
 
 
@@ -27,7 +28,7 @@ def python_command(module: str) -> tuple[list[str], dict[str, str]]:
 
 
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, gives_way: bool) -> None:
         self._log = os.fdopen(os.memfd_create("pumice-log"), "w+b")  # a full disk is no obstacle
         command, environment = python_command("pumice.translate.service.jobs")
         self.process = subprocess.Popen(
@@ -37,6 +38,8 @@ class _Worker:
             stderr=self._log,
             env=environment,
         )
+        if gives_way:
+            os.setpriority(os.PRIO_PROCESS, self.process.pid, _LOWEST_PRIORITY)
 
     def run(self, job: str, args: tuple[Any, ...]) -> Any:
         assert self.process.stdin and self.process.stdout
@@ -61,7 +64,8 @@ class _Worker:
 
 
 class Workers:
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, gives_way: bool = False) -> None:
+        self._gives_way = gives_way
         self._slots = threading.Semaphore(limit)
         self._lock = threading.Lock()
         self._all: list[_Worker] = []
@@ -78,7 +82,7 @@ class Workers:
 
     def _add(self) -> None:
         try:
-            self._all.append(_Worker())
+            self._all.append(_Worker(self._gives_way))
         except OSError as error:
             advice = "see `ulimit -n`, `ulimit -u` and `ulimit -v`"
             raise Error(f"cannot start the translator ({error.strerror}); {advice}") from None
@@ -103,7 +107,7 @@ class Workers:
         """Call a function from a list to a list, on several workers if the list is long."""
         size = max(_LEAST_BATCH, -(-len(items) // width))
         batches = [items[start : start + size] for start in range(0, len(items), size)]
-        with ThreadPoolExecutor(len(batches)) as threads:
+        with ThreadPoolExecutor(width) as threads:
             results = threads.map(lambda batch: self.run(job, batch, *args), batches)
             return [result for batch in results for result in batch]
 
