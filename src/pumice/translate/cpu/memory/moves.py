@@ -1,10 +1,11 @@
 """Moving lanes between a buffer and memory, at offsets that are known to be in bounds."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 from pumice.translate.cpu.frame import Frame, Slice
-from pumice.translate.cpu.memory.prefetch import LINE, distance_ahead, prefetch_line
+from pumice.translate.cpu.memory.prefetch import LINE, distances_ahead, prefetch_line
 from pumice.translate.llvm import Function, Typed, integer
 
 _FEW = 4  # if at most one lane in this many is active, they are quicker one by one
@@ -49,10 +50,10 @@ class Mover:
         """Offsets below `limit` may be read. `last` holds where the access was the last time."""
         ir, mask = self._ir, self.mask
         first = self.lane(self.offsets, self.first)
-        ahead = None
+        ahead: list[Typed] = []
         if last:
             address = ir.cast("ptrtoint", self._at(memory, first), "i64")
-            ahead = distance_ahead(ir, address, last, self._kind.size * self._frame.wave_size)
+            ahead = distances_ahead(ir, address, last, self._kind.size * self._frame.wave_size)
         if not self._kind.is_full:
             many, few = ir.fresh("many"), ir.fresh("few")
             count = ir.call(f"llvm.ctpop.{mask.type}", mask.type, mask)
@@ -67,7 +68,7 @@ class Mover:
             self._move_slice(memory, loop.slices[0], limit, ahead)
         return self._buffer
 
-    def _move_slice(self, memory: Typed, lanes: Slice, limit: Typed, ahead: Typed | None) -> None:
+    def _move_slice(self, memory: Typed, lanes: Slice, limit: Typed, ahead: list[Typed]) -> None:
         ir, size = self._ir, self._kind.size
         some, dense, apart, done = map(ir.fresh, ("some", "dense", "apart", "done"))
         mask = ir.op("lshr", self.mask, ir.cast("trunc", lanes.start, self.mask.type))
@@ -83,8 +84,8 @@ class Mover:
         ir.branch(self._is_dense(lanes, mask, start, limit), dense, apart)
         ir.begin(dense)
         place, buffer = self._at(memory, start), lanes.within(self._buffer, size)
-        for offset in range(0, size * lanes.width if ahead else 0, LINE):
-            prefetch_line(ir, ir.at(ir.at(place, ahead or 0), offset), self._kind.is_store)
+        for distance, offset in product(ahead, range(0, size * lanes.width, LINE)):
+            prefetch_line(ir, ir.at(ir.at(place, distance), offset), self._kind.is_store)
         source, target = (buffer, place) if self._kind.is_store else (place, buffer)
         ir.store(ir.load("i64", source, size * lanes.width // 8), target)
         ir.do(f"br label %{done}")
