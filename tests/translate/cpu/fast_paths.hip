@@ -88,6 +88,27 @@ extern "C" __global__ void increments(int *out, const int *in, long step)
     out[threadIdx.x * step] = in[threadIdx.x * step];
 }
 
+// Rows and columns that lie as far apart as the arguments say.
+template <class T> __global__ void leaping(T *scattered, T *gathered, const T *in, int a, int b)
+{
+    int i = threadIdx.x, at = 512 + (i & 1) + (i >> 1 & 3) * a + (i >> 3) * b;
+    T far = in[at], near = in[i];
+    gathered[i] = far, scattered[at] = near;
+}
+
+// Each is the index itself, unless a wave is at the edge.
+template <int way> __global__ void clamped(int *out, unsigned first, unsigned step, int edge)
+{
+    unsigned up = first + threadIdx.x, down = first - threadIdx.x, far = first + threadIdx.x * step;
+    int results[] = {min((int)up, edge),
+                     max((int)down, edge),
+                     (int)min(far, (unsigned)edge),
+                     (int)max(far, (unsigned)edge),
+                     (int)up < edge && down > 5000 ? (int)far : -1,
+                     edge <= (int)down || up < 5000 ? -1 : (int)far};
+    out[threadIdx.x] = results[way];
+}
+
 // Doubles that live through divergent code, barriers, and changes to one half.
 extern "C" __global__ void doubles(double *values, const int *rounds)
 {

@@ -22,7 +22,9 @@ STRIDED = {
 }
 DIVISIONS = {"divide<float>": "f4", "divide<double>": "f8"}
 INDEXED = {f"indexed<{type}>": size for type, size in (TYPES | {"char": 1}).items()}
-NAMES = [*STRIDED, *INDEXED, *DIVISIONS, "nearly_divide<1>", "nearly_divide<2>"]
+LEAPING = {name.replace("indexed", "leaping"): size for name, size in INDEXED.items()}
+CLAMPED = [f"clamped<{way}>" for way in range(6)]
+NAMES = [*STRIDED, *INDEXED, *LEAPING, *CLAMPED, *DIVISIONS, "nearly_divide<1>", "nearly_divide<2>"]
 MAP_FIXED = 0x10
 random = np.random.default_rng(0)
 
@@ -64,6 +66,38 @@ def increments(gpu, kernel):
     for step in (1, 3):
         kernel[1, 64](out := gpu.zeros(192, "i4"), gpu.array(values), step)
         assert_array_equal(out, values * np.isin(values - 1, np.arange(64) * step))
+
+
+def leaping(gpu, kernel, size):
+    i, values = np.arange(64), random.integers(256, size=(1024, size), dtype="u1")
+    for a, b in (2, 8), (100, 3), (5, 60), (-7, 33):
+        at = 512 + (i & 1) + (i >> 1 & 3) * a + (i >> 3) * b
+        scattered, gathered = gpu.zeros((1024, size), "u1"), gpu.zeros((64, size), "u1")
+        arrays = scattered, gathered, gpu.array(values)
+        kernel[1, 64](*(c_void_p(each.address) for each in arrays), a, b)
+        memory = np.zeros_like(values)
+        memory[at] = values[i]
+        assert_array_equal(gathered, values[at])
+        assert_array_equal(scattered, memory)
+
+
+def clamped(gpu, kernel, way):
+    """With the edge at a wave's first and last lanes, and with lanes that wrap round."""
+    i, out = np.arange(64, dtype="u4"), gpu.zeros(64, "i4")
+    firsts, distances = (9000, 5020, 2**31 - 20, 2**31 + 20, 2**32 - 20), (0, 31, 32, 62, 63, 64)
+    for first, distance, sign, step in product(firsts, distances, (1, -1), (1, 2**27)):
+        edge = np.uint32((first + sign * distance) % 2**32)
+        up, down, far, signed = first + i, first - i, first + i * step, edge.view("i4")
+        results = [
+            np.minimum(up.view("i4"), signed),
+            np.maximum(down.view("i4"), signed),
+            np.minimum(far, edge),
+            np.maximum(far, edge),
+            np.where((up.view("i4") < signed) & (down > 5000), far.view("i4"), -1),
+            np.where((signed <= down.view("i4")) | (up < 5000), -1, far.view("i4")),
+        ]
+        kernel[1, 64](out, first, step, signed)
+        assert_array_equal(out, results[way].view("i4"))
 
 
 def doubles(gpu, kernel):
@@ -139,6 +173,10 @@ if __name__ == "__main__":
         strided(gpu, module[name], size, strides)
     for name, size in INDEXED.items():
         indexed(gpu, module[name], size)
+    for name, size in LEAPING.items():
+        leaping(gpu, module[name], size)
+    for way, name in enumerate(CLAMPED):
+        clamped(gpu, module[name], way)
     for check in (wide, increments, doubles, optional):
         check(gpu, module[check.__name__])
     for name, dtype in DIVISIONS.items():

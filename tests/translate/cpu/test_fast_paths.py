@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from pumice.semantics.ssa import Op
+from pumice.translate.cpu.analysis.clamps import may_clamp
 from pumice.translate.cpu.analysis.plan import Plan
 from pumice.translate.requests import Assumptions
 from tests.rocm import TIERS
@@ -44,3 +45,15 @@ def test_only_a_whole_division_becomes_the_hosts(target):
     assert [name for name in replaced if not replaced[name]] == [
         name for name in replaced if "nearly_divideILi2" in name
     ]
+
+
+@pytest.mark.parametrize("target", ["gfx942", "gfx1100"])
+def test_an_index_stays_a_ramp_until_a_wave_is_at_the_edge(target):
+    for name, unit in units(fast_paths.SOURCE, target, fast_paths.CLAMPED).items():
+        layout = (tuple(1 << bit for bit in range(unit.machine.wave_size.bit_length() - 1)),)
+        forms = [each.form for block in unit.blocks for each in block.instructions]
+        clamps = frozenset(number for number, form in enumerate(forms) if may_clamp(form))
+        for failed in (frozenset(), clamps) if "clamped" in name else ():
+            plan = Plan(unit, layout, Assumptions(seen=frozenset({unit.entry}), failed=failed))
+            (store,) = (x for x in plan.bodies[0].evaluation.nodes() if x.op is Op.STORE)
+            assert (store.args[-1].op is Op.RAMP) == (not failed), name

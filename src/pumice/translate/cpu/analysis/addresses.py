@@ -15,8 +15,6 @@ from pumice.translate.cpu.analysis.ramps import (
 )
 from pumice.translate.sums import whole_sum
 
-_MOST_FAR_BITS = 3  # lanes that fall into more rows than this gives are not worth checking
-
 
 class AddressGraph(RampGraph):
     def __init__(self, wave_size: int) -> None:
@@ -138,8 +136,6 @@ class AddressGraph(RampGraph):
                 far.append(Value(self, stride))
         if not far:
             return mapped(address, start + least, most - least)
-        if len(far) > _MOST_FAR_BITS:
-            return None
         forward = self.assume(address, (reduce(or_, far) >> 32).eq(0))
         return forward and mapped(forward, start + least, reduce(add, far) + (most - least))
 

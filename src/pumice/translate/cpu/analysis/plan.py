@@ -7,6 +7,7 @@ from pumice.native import abi
 from pumice.semantics.ssa import ONES, Exit, Op, Type
 from pumice.semantics.state import ROUNDING, split_mode
 from pumice.semantics.values import Value
+from pumice.translate.cpu.analysis.clamps import may_clamp
 from pumice.translate.cpu.analysis.facts import Facts, Ramp
 from pumice.translate.cpu.analysis.pairs import possible_pairs
 from pumice.translate.cpu.analysis.specialize import Specialized
@@ -46,11 +47,14 @@ class Plan:
             for block in unit.blocks
             for n, instruction in enumerate(block.instructions)
         }
-        self._failures = Counter(owners[number][0].index for number in assumed.failed)
+        clamps = {number for number in assumed.failed if may_clamp(owners[number][1].form)}
+        self._failures = Counter(owners[number][0].index for number in assumed.failed - clamps)
         # A hint that is wrong once, such as "this buffer is scratch", is wrong all over the unit.
+        # So is the guess that waves lie away from the edges.
         self._trusts_hints = not any(
             Op.LIKELY in unit.template(owners[n][1]).ops for n in assumed.failed
         )
+        self._skips_clamps = not clamps
 
         mode = split_mode(unit.source.mode)
         ids = {n: Ramp(tuple(s & ONES[Type.I32] for s in each)) for n, each in enumerate(layout)}
@@ -108,7 +112,9 @@ class Plan:
         evaluation.start_block(guards_exec=block.index not in assumed.divergent)
         before = evaluation.exec()
         may_guard = self._failures[block.index] < _FAILURES_PER_BLOCK
+        skips_clamps = self._skips_clamps and before.constant == ONES[before.type]
         for number, instruction in enumerate(block.instructions, block.first):
+            evaluation.clamps.are_skipped = skips_clamps and may_clamp(instruction.form)
             has_guards = may_guard and number not in assumed.failed
             evaluation.graph.guard_site = number if has_guards else None
             place = instruction.place(unit.source.entry)

@@ -9,6 +9,7 @@ from pumice.native import abi
 from pumice.semantics.ssa import ONES, Lanes, Node, Op, Type
 from pumice.semantics.values import Value
 from pumice.translate.cpu.analysis.addresses import AddressGraph
+from pumice.translate.cpu.analysis.clamps import Clamps
 from pumice.translate.cpu.analysis.facts import Facts, Ramp
 from pumice.translate.cpu.analysis.halves import half_of
 from pumice.translate.cpu.analysis.pairs import are_one_value, join_whole
@@ -35,6 +36,7 @@ class Specialized(Evaluation):
         self.facts = facts.copy()
         self.trusts_hints = True
         self.rounds_to_nearest = False
+        self.clamps = Clamps(self.graph)
         self._divisions = Divisions(self.graph)
         self._never_denormal: set[Node] = set()
         self.graph.add_rewrite(partial(join_whole, self.graph), Op.PAIR)

@@ -142,8 +142,7 @@ class Loads:
         start, strides = self._accesses.address(node)
         most = self._frame.slice_bits
         bits = next((n for n in (most, GROUP_BITS) if _fits_window(strides[:n], access.size)), 0)
-        known = strided.pattern(strides, access.size)
-        if not bits and not known:
+        if not bits and access.size not in strided.SIZES:
             return None
         is_global = access.space is Space.GLOBAL
         if is_global:
@@ -154,7 +153,7 @@ class Loads:
             return pointer and _View(pointer, strides, is_global, bits)
         if is_global:
             self._accesses.mark(node)
-        strided.gather(self._frame, buffer := self._buffer(node), pointer, known, access.size)
+        strided.gather(self._frame, buffer := self._buffer(node), pointer, strides, access.size)
         return self._dense_view(node, buffer)
 
     def _lds(self, start: Node, strides: Sequence[Stride]) -> Typed | None:

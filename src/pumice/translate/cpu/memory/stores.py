@@ -123,8 +123,8 @@ class Stores:
         all_active = [ir.op("icmp eq", mask, -1)] if mask else []
         if has_groups:
             return partial(self._store_groups, node, strides, None), all_active
-        if known := strided.pattern(strides, size):
-            return lambda to: strided.scatter(frame, self.data(node), to, known, size), all_active
+        if size in strided.SIZES:
+            return lambda to: strided.scatter(frame, self.data(node), to, strides, size), all_active
         return None
 
     def _store_last(self, node: Node, pointer: Typed) -> None:

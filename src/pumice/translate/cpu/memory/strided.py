@@ -1,62 +1,66 @@
-"""Moving a whole wave's data between a buffer and addresses whose strides are known.
+"""Moving a whole wave's data between a buffer and addresses that are a ramp.
 
-Each pattern is a function of the module, in which lanes that lie side by side move together.
+Each pattern is a function of the module, in which lanes that lie side by side move together. It
+takes the strides that are known only at run time.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from pumice.translate.cpu.analysis.ramps import lane_offsets
 from pumice.translate.cpu.frame import Frame
-from pumice.translate.llvm import Typed
+from pumice.translate.llvm import Function, Typed
 
-_SIZES = 4, 8, 16
-
-
-def pattern(strides: Sequence[int | Typed], size: int) -> list[int]:
-    """The strides if the functions here can take them, or else none."""
-    known = [stride for stride in strides if isinstance(stride, int)]
-    return known if known == strides and size in _SIZES else []
+SIZES = 1, 2, 4, 8, 16
+_Strides = Sequence[int | Typed]
 
 
-def dense_bits(strides: Sequence[int | Typed], size: int) -> int:
+def dense_bits(strides: _Strides, size: int) -> int:
     """How many of the lane number's low bits step through memory with no gap."""
     return next((n for n, stride in enumerate(strides) if stride != size << n), len(strides))
 
 
-def gather(frame: Frame, buffer: Typed, memory: Typed, strides: Sequence[int], size: int) -> None:
-    """The buffer is written in whole vectors, since a load cannot be served from several stores."""
-    ir, vector = frame.ir, 4 * frame.slice_width
-    run, offsets = _runs(strides, size, vector)
-
-    def write(buffer: Typed, memory: Typed) -> None:
-        for first in range(0, len(offsets), vector // run):
-            pointers = (ir.at(memory, each) for each in offsets[first : first + vector // run])
-            if run > 8:
-                whole = ir.concatenate([ir.load("i64", each, run // 8) for each in pointers])
-            else:
-                whole = ir.vector_of([ir.load(f"i{8 * run}", each) for each in pointers])
-            ir.store(whole, ir.at(buffer, first * run))
-
-    _call(frame, ir.subroutine(("gather", size, *strides), ["ptr", "ptr"], write), buffer, memory)
+def gather(frame: Frame, buffer: Typed, memory: Typed, strides: _Strides, size: int) -> None:
+    _move(frame, _load_runs, buffer, memory, strides, size)
 
 
-def scatter(frame: Frame, buffer: Typed, memory: Typed, strides: Sequence[int], size: int) -> None:
+def scatter(frame: Frame, buffer: Typed, memory: Typed, strides: _Strides, size: int) -> None:
+    _move(frame, _store_runs, buffer, memory, strides, size)
+
+
+def _move(
+    frame: Frame,
+    move_runs: Callable[[Function, Typed, list[Typed], int], None],
+    buffer: Typed,
+    memory: Typed,
+    strides: _Strides,
+    size: int,
+) -> None:
+    """A host vector at a time, or a slice if its lanes are smaller than dwords."""
     ir = frame.ir
-    run, offsets = _runs(strides, size, 4 * frame.slice_width)
+    vector_bits = frame.slice_bits - (max(size // 4, 1).bit_length() - 1)
+    run_bits = min(dense_bits(strides, size), vector_bits)
 
-    def write(buffer: Typed, memory: Typed) -> None:
-        element, count = ("i64", run // 8) if run > 8 else (f"i{8 * run}", 0)
-        for n, offset in enumerate(offsets):
-            ir.store(ir.load(element, ir.at(buffer, n * run), count), ir.at(memory, offset))
+    def write(buffer: Typed, memory: Typed, *unknown: Typed) -> None:
+        given = iter(unknown)
+        own = [each if isinstance(each, int) else next(given) for each in strides]
+        for n, first in enumerate(ir.spread(memory, own[vector_bits:])):
+            runs = ir.spread(first, own[run_bits:vector_bits])
+            move_runs(ir, ir.at(buffer, n * size << vector_bits), runs, size << run_bits)
 
-    _call(frame, ir.subroutine(("scatter", size, *strides), ["ptr", "ptr"], write), buffer, memory)
-
-
-def _runs(strides: Sequence[int], size: int, longest: int) -> tuple[int, list[int]]:
-    """The bytes that move together, and where each such run starts."""
-    bits = min(dense_bits(strides, size), (longest // size).bit_length() - 1)
-    return size << bits, lane_offsets(strides[bits:])
+    known = (each if isinstance(each, int) else None for each in strides)
+    unknown = (each for each in strides if isinstance(each, Typed))
+    ir.invoke((move_runs, size, *known), write, buffer, memory, *unknown)
 
 
-def _call(frame: Frame, function: Typed, buffer: Typed, memory: Typed) -> None:
-    frame.ir.do(f"call void {function.name}({buffer}, {memory})")
+def _load_runs(ir: Function, buffer: Typed, runs: list[Typed], length: int) -> None:
+    """The buffer is written in whole vectors, since a load cannot be served from several stores."""
+    parts = [_load(ir, each, length) for each in runs]
+    ir.store(ir.concatenate(parts) if parts[0].lanes else ir.vector_of(parts), buffer)
+
+
+def _store_runs(ir: Function, buffer: Typed, runs: list[Typed], length: int) -> None:
+    for n, place in enumerate(runs):
+        ir.store(_load(ir, ir.at(buffer, n * length), length), place)
+
+
+def _load(ir: Function, place: Typed, length: int) -> Typed:
+    return ir.load("i64", place, length // 8) if length > 8 else ir.load(f"i{8 * length}", place)
