@@ -77,6 +77,7 @@ void code_collect(void); /* only while no wave exists and the loader is idle */
 
 /* compile.c */
 extern const struct layout no_layout;
+extern _Atomic uint32_t compilations; /* under way: fewer than the workers, unless there is one */
 struct variant *variant_look_up(struct unit *unit, const struct layout *layout);
 struct variant *variant_find(struct unit *unit, const struct layout *layout);
 void variant_heat(struct variant *variant, uint32_t instructions);

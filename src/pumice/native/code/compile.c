@@ -10,6 +10,7 @@ enum {
 };
 
 const struct layout no_layout;
+_Atomic uint32_t compilations;
 
 LOCK(lock);
 LOCK(waiting_lock);
@@ -20,7 +21,7 @@ static uint32_t threads, idle_threads;
 static void forget_compiler(void)
 {
     waiting = NULL;
-    threads = idle_threads = 0;
+    compilations = threads = idle_threads = 0;
 }
 AFTER_FORK(forget_compiler)
 
@@ -94,7 +95,9 @@ static void compile_waiting(void *connection)
         pthread_mutex_unlock(&waiting_lock);
         if (variant) {
             bool is_hot = variant->heat >= heat_to_compile(variant);
+            compilations++;
             request_version(variant, (uintptr_t)connection, is_hot ? HEAT_HOT : HEAT_WARM);
+            compilations--;
             variant->is_compiling = false;
         } else {
             eventcount_await(&wanted, seen, 0);
@@ -125,7 +128,7 @@ void variant_heat(struct variant *variant, uint32_t instructions)
     variant->next_to_compile = waiting; /* the newest first: older ones may have finished */
     waiting = variant;
     uintptr_t connection = CONNECTION_COMPILER + threads;
-    if (!idle_threads && threads < settings.threads && connection < CONNECTIONS) {
+    if (!idle_threads && threads < MAX(settings.threads - 1, 1) && connection < CONNECTIONS) {
         start_thread("pumice-compile", compile_waiting, (void *)connection);
         threads++;
     }

@@ -49,7 +49,8 @@ static uint32_t round_up(uint32_t size, uint32_t granule)
 enum step dispatch_prepare(struct dispatch *dispatch)
 {
     const struct launch *launch = &dispatch->launch;
-    dispatch->is_stopped = dispatch->is_parallel = dispatch->has_report = false;
+    dispatch->is_stopped = dispatch->has_report = false;
+    dispatch->most_workers = 1;
     dispatch->report.kernel_object = launch->kernel_object;
     uint64_t workitems = 1, total = 1;
     for (unsigned axis = 0; axis < 3; axis++) {

@@ -50,10 +50,13 @@ static void note_waiting(int change)
     wake_all();
 }
 
+/* Each compilation takes a worker's place. If they shared a processor, a launch would often wait
+ * for a worker that has claimed workgroups and is not running. */
 void pool_parallelize(struct dispatch *dispatch)
 {
-    if (!dispatch->is_parallel) {
-        dispatch->is_parallel = true;
+    uint32_t workers = settings.threads - compilations;
+    if (dispatch->most_workers < workers) {
+        dispatch->most_workers = workers;
         placement_spread(current_worker);
         wake_all();
     }
@@ -75,7 +78,7 @@ static bool *has_joined(struct worker *worker, const struct dispatch *dispatch)
 
 void worker_join(struct worker *worker, struct dispatch *dispatch)
 {
-    if (*has_joined(worker, dispatch) || (dispatch->workers && !dispatch->is_parallel))
+    if (*has_joined(worker, dispatch) || dispatch->workers >= dispatch->most_workers)
         return;
     if (!dispatch->workers && worker->assignments && busy_workers < settings.threads) {
         wake_all(); /* a workgroup never changes its worker, so leave it to one that is idle */

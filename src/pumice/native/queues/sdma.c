@@ -74,7 +74,7 @@ static enum step copy_linear(struct dispatch *dispatch, uint32_t header, const u
     transfers[dispatch->queue->id] = transfer;
     dispatch->total = (transfer.size + PIECE - 1) / PIECE;
     dispatch->next = 0;
-    dispatch->is_parallel = false;
+    dispatch->most_workers = 1;
     if (dispatch->total > 2)
         pool_parallelize(dispatch);
     return STEP_STARTED;

@@ -72,7 +72,8 @@ struct dispatch {
     uint64_t total, started_at, evicted_time;
     uint32_t workers;                /* that are assigned to it; under the queues' lock */
     _Atomic uint32_t resident_waves; /* on all of them */
-    _Atomic bool is_stopped, is_parallel, is_late;
+    _Atomic uint32_t most_workers;
+    _Atomic bool is_stopped, is_late;
     struct report report; /* why it stopped, if a wave failed */
     bool has_report, is_finished;
     struct wave_position *positions; /* of its waves, if it is late */

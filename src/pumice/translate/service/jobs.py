@@ -40,9 +40,9 @@ def _serve() -> None:
     known = describe_host, encode_units, build_handlers, compile_unit, write_ptx
     jobs = {job.__name__: job for job in known}
     gc.disable()  # a job makes many objects that live to its end, so collect between jobs
-    gc.freeze()
     while True:
         gc.collect()
+        gc.freeze()  # what is left is in caches, and need not be looked at again
         try:
             name, args = pickle.load(sys.stdin.buffer)
         except EOFError:
