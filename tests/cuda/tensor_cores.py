@@ -19,8 +19,6 @@ from tests.rocm import CHECKOUT
 def test_the_error_is_the_models(request, target, dtype, tile_depth):
     is_mocked = why_no_nvidia_gpu()
     depths = [16, 32, 48, 64, 128, 256] + [1024, 4096] * (not is_mocked)
-    if (target, dtype) == ("gfx1100", "bfloat16"):
-        depths = depths[1:]  # docs/nvidia.md admits that the shortest is too exact
 
     def errors(**environment):
         numbers = map(str, (tile_depth, 64 if is_mocked else 128, *depths))

@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tests.semantics.sums import floating_instructions
+from tests.semantics.sums import DISTRIBUTIONS, floating_instructions
 
 ARCHITECTURES = {"gfx908": "CDNA1", "gfx90a": "CDNA2", "gfx942": "CDNA3"}
 EVERY = {
@@ -90,3 +90,13 @@ def test_the_error_is_the_models(it, steps, record_property):
     ratio = it.error_ratio(EVERY[it.target], max(4096 // (it.blocks * it.size**2), 2), steps)
     record_property("ratio", ratio)
     assert 0.8 <= ratio <= 1.25
+
+
+@pytest.mark.parametrize("distribution", DISTRIBUTIONS)
+@pytest.mark.parametrize("it", [it for it in EVERY["gfx1100"] if it.result == "f32"], ids=str)
+def test_rdna3s_error_on_other_numbers(it, distribution):
+    """docs/fidelity.md has these ratios, some of which lie outside the range above."""
+    lengths = 1, 2, 4, 16, 64, 256
+    ratios = [it.error_ratio(EVERY[it.target], 16, n, distribution, True) for n in lengths]
+    print(it, distribution, *(f"{each:.2f}" for each in ratios))
+    assert all(1 / 1.5 <= each <= 1.5 for each in ratios)

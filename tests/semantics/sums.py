@@ -1,12 +1,25 @@
 """Many matrix instructions at once, on random numbers."""
 
 import re
+from itertools import cycle
 
 import numpy as np
 
 from pumice.isa.opcodes import opcode_table
 from tests.semantics.matrices import INDEX, A, B, D, Instruction, width
 from tests.semantics.snippets import compile_all
+
+# Each makes A and C, and B, of normally distributed numbers.
+DISTRIBUTIONS = {
+    "normal": (np.positive, np.positive),
+    "positive": (abs, abs),
+    "negative": (abs, lambda x: -abs(x)),
+    "uniform": (lambda x: x % 1, lambda x: x % 1),
+    "symmetric": (lambda x: x % 2 - 1, lambda x: x % 2 - 1),
+    "shifted": (lambda x: x + 1, lambda x: x + 1),
+    "rectified": (lambda x: np.maximum(x, 0), np.positive),
+    "softmax": (lambda x: np.exp(x - 3), np.positive),
+}
 
 
 def floating_instructions(target):
@@ -72,12 +85,13 @@ class Products(Instruction):
         result[:, *layout] = found[..., : len(layout[0])].transpose(0, 2, 1)
         return result
 
-    def error_ratio(self, among, waves, steps):
-        """The default's RMS error over the model's, on normal numbers, over a chain of steps."""
-        random = np.random.default_rng(steps)
+    def error_ratio(self, among, waves, steps, distribution="normal", from_zero=False):
+        """The default's RMS error over the model's, over a chain of steps."""
+        random, (left, right) = np.random.default_rng(steps), DISTRIBUTIONS[distribution]
+        forms = cycle([left, right, np.zeros_like if from_zero else left])
 
         def draw(shape, dtype):
-            return random.standard_normal(shape).astype(dtype)
+            return next(forms)(random.standard_normal(shape)).astype(dtype)
 
         true = fast = model = None
         for _ in range(steps):

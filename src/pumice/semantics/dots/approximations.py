@@ -6,13 +6,17 @@ tests/semantics/test_matrix_sums.py holds each to its model.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from pumice.semantics.dots.grids import binade, sum_on, total
 from pumice.semantics.dots.models import Adder, Factors
-from pumice.semantics.values import F32, F64, Value, select
+from pumice.semantics.values import F32, F64, I32, Value, select
 
-_UNIT = 2.0**-26  # RDNA's grid, as a share of the accumulator
+UNIT = 2.0**-26  # RDNA's grid, as a share of the accumulator
+IN_WMMA = 16  # products
+# Takes the accumulator, the sum of an instruction's products, and the first of those.
+Finish = Callable[[Value, Value, Value], Value]
 
 
 def _dot(a: Factors, b: Factors) -> Value:
@@ -67,21 +71,48 @@ class Paired(Adder):
 
 
 @dataclass(frozen=True)
-class Rdna3Half(Adder):
-    """Each product loses half a unit, on average, against the accumulator's sign."""
+class Rdna3(Adder):
+    """An instruction's products are summed from zero, so that any hardware can make that sum.
+
+    What the card loses depends on each product's sign and size. `finish` takes the first as a
+    sample of them all. It spares a sum that has bits to spare, such as one of small integers.
+    """
 
     def __call__(self, a: Factors, b: Factors, c: Value) -> Value:
-        return c + super().__call__(a, b, select(abs(c) < math.inf, c * (-0.75 * _UNIT), 0))
+        return self.finish(c, _dot(a[::2], b[::2]) + _dot(a[1::2], b[1::2]), a[0] * b[0])
+
+    @staticmethod
+    def finish(c: Value, dot: Value, first: Value) -> Value:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
-class Rdna3Bfloat(Adder):
-    """Products fit the grid, but one of the other sign loses a unit. The first stands for both."""
+class Rdna3Half(Rdna3):
+    """A product of the other sign than the sum's loses a unit, and one that is cut loses less."""
 
-    def __call__(self, a: Factors, b: Factors, c: Value) -> Value:
-        first = a[0] * b[0]
-        loss = _finite(c.fma(-1.8, first) * _UNIT)
-        return c + (_dot(a, b) + select((first.bits ^ c.bits).bit(31), loss, 0))
+    @staticmethod
+    def finish(c: Value, dot: Value, first: Value) -> Value:
+        plain = c + dot
+        loses = (plain.bits & 3).ne(0) & plain.ne(c)
+        cut = select(loses & first.ne(0), c.fma(-6 * UNIT, dot), dot)
+        complemented = c.fma(-0.12, first).fma(29 * UNIT, cut)
+        return c + select(loses & _differ_in_sign(first, plain), complemented, cut)
+
+
+@dataclass(frozen=True)
+class Rdna3Bfloat(Rdna3):
+    """These products are shorter, so rounding hides their loss unless they are large for the sum
+    or have bits below its last."""
+
+    @staticmethod
+    def finish(c: Value, dot: Value, first: Value) -> Value:
+        plain = c + dot
+        is_opposite = _differ_in_sign(first, plain)
+        if_rounded = c.fma(select(is_opposite, c.like(-17.3 * UNIT), -3 * UNIT), dot)
+        if_exact = c.fma(-0.72 * UNIT, select(is_opposite, first.fma(14 * UNIT, dot), dot))
+        scale = select(is_opposite, c, c * 0.25)  # the grid is finer than the sum's last bit
+        is_rounded = (scale + first - scale).compare("one", first)
+        return c + select(is_rounded, if_rounded, select((plain.bits & 255).ne(0), if_exact, dot))
 
 
 @dataclass(frozen=True)
@@ -89,7 +120,11 @@ class Rdna4Half(Adder):
     """Pairs of products are rounded down to the accumulator's grid, so integers stay exact."""
 
     def __call__(self, a: Factors, b: Factors, c: Value) -> Value:
-        return c + sum_on(binade(_finite(c)) * _UNIT, _pairs(a, b))
+        return c + sum_on(binade(_finite(c)) * UNIT, _pairs(a, b))
+
+
+def _differ_in_sign(a: Value, b: Value) -> Value:
+    return (a.bits ^ b.bits).view(I32) < 0
 
 
 def _finite(value: Value) -> Value:

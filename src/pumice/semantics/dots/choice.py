@@ -64,9 +64,9 @@ def _rdna(target: Target, result: str, sources: Sources, is_exact: bool, length:
         return models.Rdna3(length, least, format)
     if is_exact:
         return models.Rdna4(length, least, format, is_8_bit)
-    if result == "f32" and sources[0] == "f16":
-        return (fast.Rdna3Half if is_gfx11 else fast.Rdna4Half)(length)
-    return (fast.Rdna3Bfloat if is_gfx11 and result == "f32" else fast.Grouped)(length)
+    if result == "f32" and is_gfx11:
+        return (fast.Rdna3Half if sources[0] == "f16" else fast.Rdna3Bfloat)(fast.IN_WMMA)
+    return (fast.Rdna4Half if (result, sources[0]) == ("f32", "f16") else fast.Grouped)(length)
 
 
 def dot_adder(target: Target, result: str, sources: Sources, length: int) -> Adder:

@@ -124,9 +124,10 @@ class _Writer:
             self._stages.append(stage := Stage(ir, self._memory.lds_size, self._threads))
             return TensorWriter(ir, self._routines, sources, fences, stage, may_be_short)
 
+        may_repeat = self._program.may_repeat(region)
+        if not sources.short_sums() or not may_repeat:
+            return self._write(region, new_writer(may_be_short=not may_repeat))
         first = new_writer(may_be_short=True)
-        if not sources.short_sums() or not self._program.may_repeat(region):
-            return self._write(region, first)
         short, long = ir.fresh("short"), ir.fresh("long")
         if region not in sources.body.successors:
             ir.branch(first.sums_are_long(), long, short, likely=True)

@@ -57,16 +57,19 @@ def instructions(target, links):
         yield it
 
 
+def ratios(it, among):
+    cases = [(1, "normal", False), (16, "normal", False)]
+    if it.is_gfx11:
+        cases += [(steps, each, True) for steps in (1, 2) for each in ("normal", "positive")]
+    return [it.error_ratio(among, 4096 // it.size**2, *each) for each in cases]
+
+
 def results(what, target):
     singles, chains = ([*instructions(target, links)] for links in (1, LINKS))
     among = singles + chains
     if what == "chains":
         return {str(it): digest(it, among) for it in chains}
-    return {
-        str(it): [it.error_ratio(among, 4096 // it.size**2, steps) for steps in (1, 16)]
-        for it in singles
-        if it.result != "i32"
-    }
+    return {str(it): ratios(it, among) for it in singles if it.result != "i32"}
 
 
 if __name__ == "__main__":

@@ -5,35 +5,21 @@ each in f32, adds those two, and adds that to the accumulator.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from operator import add
 
 from pumice.semantics.dots import approximations as fast
+from pumice.semantics.dots.approximations import IN_WMMA, UNIT, Finish
 from pumice.semantics.dots.grids import total
 from pumice.semantics.dots.models import Adder, Factors
 from pumice.semantics.values import F32, Value, select
 
 HALVES_IN_TILE = 8  # each product of f16s takes four of a tile's 32
-_IN_WMMA = 16
-_UNIT = 2.0**-26  # RDNA's grid, as a share of the accumulator
-Finish = Callable[[Value, Value], Value]
 
 
 def split(value: Value, bits: int) -> tuple[Value, Value]:
     """Its first bits, and the rest."""
     upper = (value.bits & -(1 << 24 - bits)).view(F32)
     return upper, value - upper
-
-
-def split_left(value: Value) -> tuple[Value, Value]:
-    """Products with three bits have an exact sum, and those with the rest hardly add an error."""
-    return split(value, 3)
-
-
-def left_pair(value: Value) -> Value:
-    upper, lower = split_left(value)
-    return upper.bits | lower.bits >> 16
 
 
 def split_right(value: Value) -> tuple[Value, Value]:
@@ -44,43 +30,22 @@ def _dot(a: Factors, b: Factors) -> Value:
     return Adder(len(a))(a, b, a[0].like(0))
 
 
-def _toward_zero(c: Value, dot: Value, shrinks_dot: bool = True) -> Value:
-    """Over an instruction RDNA 3 loses 6 units, so here three sums in four lose 8. Those with
-    bits to spare, such as small integers, lose none."""
-    plain = c + dot
-    shrunk = c.fma(1 - 8 * _UNIT, dot * (1 - 4 * _UNIT) if shrinks_dot else dot)
-    return select((plain.bits & 3).ne(0) & plain.ne(c), shrunk, plain)
+def _plainly(c: Value, dot: Value, _first: Value) -> Value:
+    return c + dot
 
 
-def _against_signs(c: Value, dot: Value) -> Value:
-    """Products of bf16s fit RDNA 3's grid, so mostly those of the other sign than the sum's lose a
-    unit. That shows where the sum is rounded, and now and then where it is not."""
-    plain = c + dot
-    loss = select((c.bits ^ dot.bits).bit(31), c.like(-4.5 * _UNIT), -1.25 * _UNIT)
-    exact = select((plain.bits & 3).eq(1), dot * (1 - 4 * _UNIT), dot)
-    return c + select((plain - c).compare("one", dot), c.fma(loss, dot), exact)
-
-
-def _downward(c: Value, dot: Value) -> Value:
+def _downward(c: Value, dot: Value, _first: Value) -> Value:
     """What RDNA 4 loses goes by the mean of an instruction's partial sums, if they are inexact."""
     plain = c + dot
     is_inexact = ((plain - c).ne(dot) | (dot.bits & 15).ne(0)) & (abs(plain) < math.inf)
-    return c + select(is_inexact, abs(dot.fma(0.5, c)).fma(-1.75 * _UNIT, dot), dot)
+    return c + select(is_inexact, abs(dot.fma(0.5, c)).fma(-1.75 * UNIT, dot), dot)
 
 
 _FINISHES: dict[type, Finish] = {
-    fast.Rdna3Half: _toward_zero,
-    fast.Rdna3Bfloat: _against_signs,
+    fast.Rdna3Half: fast.Rdna3Half.finish,
+    fast.Rdna3Bfloat: fast.Rdna3Bfloat.finish,
     fast.Rdna4Half: _downward,
 }
-
-
-@dataclass(frozen=True)
-class WholeRdna3Half(Adder):
-    """A sum of one product after another has error enough."""
-
-    def __call__(self, a: Factors, b: Factors, c: Value) -> Value:
-        return _toward_zero(c, _dot(a, b), shrinks_dot=False)
 
 
 @dataclass(frozen=True)
@@ -91,24 +56,34 @@ class Tiled(Adder):
     """
 
     are_halves: bool
-    finish: Finish | None = None
+    finish: Finish | None
+    is_rough: bool
 
     @property
     def depth(self) -> int:
         """The products in one of AMX's instructions."""
         return HALVES_IN_TILE if self.are_halves else self.length
 
+    def split_left(self, value: Value) -> tuple[Value, Value]:
+        """Products with three bits have an exact sum, and those with the rest hardly add an error.
+        Those with eight are rounded about as often as on RDNA 3."""
+        return split(value, 8 if self.is_rough else 3)
+
+    def left_pair(self, value: Value) -> Value:
+        upper, lower = self.split_left(value)
+        return upper.bits | lower.bits >> 16
+
     def __call__(self, a: Factors, b: Factors, c: Value) -> Value:
         parts = (slice(n, n + self.depth) for n in range(0, self.length, self.depth))
         dot = total(self._instruction(a[part], b[part]) for part in parts)
-        return self.finish(c, dot) if self.finish else c + dot
+        return (self.finish or _plainly)(c, dot, a[0] * b[0])
 
     def _instruction(self, a: Factors, b: Factors) -> Value:
         if not self.are_halves:
             return _dot(a[::2], b[::2]) + _dot(a[1::2], b[1::2])
         upper, lower = zip(*map(split_right, b), strict=True)
-        lefts = zip(*map(split_left, a), strict=True)
-        dot = total(_dot([*each, *each], [*lower, *upper]) for each in lefts)
+        lefts = zip(*map(self.split_left, a), strict=True)
+        dot = total(_dot([*each, *each], [*upper, *lower]) for each in lefts)
         return select(dot.is_nan, _dot(a, b), dot)
 
 
@@ -120,7 +95,7 @@ class InPairs(Adder):
 
     def __call__(self, a: Factors, b: Factors, c: Value) -> Value:
         left, right = ([each[n ^ 1] for n in range(self.length)] for each in (a, b))
-        return self.finish(c, _dot(left, right))
+        return self.finish(c, _dot(left, right), a[0] * b[0])
 
 
 def may_be_tiled(adder: object) -> bool:
@@ -133,15 +108,10 @@ def may_be_tiled(adder: object) -> bool:
 
 def for_tiles(adder: Adder, format: str) -> Tiled:
     finish = _FINISHES.get(type(adder))
-    return Tiled(_IN_WMMA if finish else adder.length, format == "f16", finish)
+    length = IN_WMMA if finish else adder.length
+    return Tiled(length, format == "f16", finish, is_rough=isinstance(adder, fast.Rdna3))
 
 
 def for_pairs(adder: Adder) -> InPairs:
     tiled = for_tiles(adder, "bf16")
-    return InPairs(tiled.length, tiled.finish or add)
-
-
-def for_vectors(adder: Adder) -> Adder:
-    if isinstance(adder, fast.Rdna3Bfloat):
-        return for_tiles(adder, "bf16")
-    return WholeRdna3Half(_IN_WMMA) if isinstance(adder, fast.Rdna3Half) else adder
+    return InPairs(tiled.length, tiled.finish or _plainly)

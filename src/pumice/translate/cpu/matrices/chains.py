@@ -177,7 +177,7 @@ class Chains:
         elif product.is_integer:
             step = steps.Bytes(source, source, product.length // 2, product.add, product.formats)
         else:
-            adder = adder or adders.for_vectors(product.add)
+            adder = adder or product.add
             element = "double" if adder.widens else "float"
             step = steps.Halves(source, element, adder.length, adder, product.formats[A])
         return Vectors(self._frame, product, NAMES[node.type], step)

@@ -38,12 +38,7 @@ class Halves(Step):
     parts = 2
 
     def unpack(self, ir: Function, values: Typed, which: int) -> list[Typed]:
-        if self.format == "f16":
-            singles = widened_halves(ir, values)
-        else:
-            bits = ir.op("shl", values, 16), ir.op("and", values, -1 << 16)
-            singles = [ir.cast("bitcast", each, "float") for each in bits]
-        return [ir.cast("fpext", each, self.element) for each in singles]
+        return [ir.cast("fpext", each, self.element) for each in widened(ir, values, self.format)]
 
 
 @dataclass(frozen=True)
@@ -57,8 +52,13 @@ class Pairs(Step):
         for n in range(1, 1 + self.length):
             pairs = zip(dots, cases, strict=True)
             dots = [self._dot(ir, dot, case[n], case[n + self.length]) for dot, case in pairs]
-        sums = [(case[0], dot) for case, dot in zip(cases, dots, strict=True)]
+        sums = [
+            (case[0], dot, self._first(ir, case)) for case, dot in zip(cases, dots, strict=True)
+        ]
         return ir.evaluate_each(self.adder.finish, sums)
+
+    def _first(self, ir: Function, case: Sequence[Typed]) -> Typed:
+        return ir.op("fmul", *(widened(ir, each, "bf16")[0] for each in case[1 :: self.length]))
 
     def _dot(self, ir: Function, *whole: Typed) -> Typed:
         parts = []
@@ -107,8 +107,11 @@ def as_elements(ir: Function, vector: Typed, element: str) -> Typed:
     return ir.view(vector, element, vector.lanes * BYTES[vector.element] // BYTES[element])
 
 
-def widened_halves(ir: Function, dwords: Typed) -> list[Typed]:
-    """The lower f16 of each as an f32, and the upper."""
+def widened(ir: Function, dwords: Typed, format: str) -> list[Typed]:
+    """The lower f16 or bf16 of each as an f32, and the upper."""
+    if format == "bf16":
+        bits = ir.op("shl", dwords, 16), ir.op("and", dwords, -1 << 16)
+        return [ir.cast("bitcast", each, "float") for each in bits]
     words = as_elements(ir, dwords, "i16")
     halves = (ir.shuffle(words, None, range(n, words.lanes, 2)) for n in (0, 1))
     return [ir.cast("fpext", as_elements(ir, each, "half"), "float") for each in halves]

@@ -136,7 +136,8 @@ class Tiles:
         self._do("tilezero", tile)
         self._add(job, tile)
         self._later[number + 1].insert(0, partial(self._move, "tilestored64", tile, dots, ROW))
-        finish = partial(self._ir.invoke, self.adder, self._finish, job.result, dots)
+        key, firsts = (self._product, "finish"), (each.arrays[0] for each in job.operands)
+        finish = partial(self._ir.invoke, key, self._finish, job.result, dots, *firsts)
         self._later[number + 2].append(finish)
 
     def _add(self, job: _Job, first: int) -> None:
@@ -153,12 +154,16 @@ class Tiles:
                     self._move("tileloadd64", right, ir.at(b, (step * across + column) * TILE), ROW)
                 self._do(self._instruction, tile, left, right)
 
-    def _finish(self, result: Typed, dots: Typed) -> None:
+    def _finish(self, result: Typed, dots: Typed, *factors: Typed) -> None:
         ir, finish = self._ir, self.adder.finish
         assert finish
-        for first in range(0, TILE, 4 * ROW):
-            rows = range(first, first + 4 * ROW, ROW)
-            cases = [[ir.load("float", ir.at(x, row), 16) for x in (result, dots)] for row in rows]
+        firsts = self._layout.first_products(*factors)
+        for start in range(0, TILE, 4 * ROW):
+            rows = range(start, start + 4 * ROW, ROW)
+            cases = [
+                [*(ir.load("float", ir.at(each, row), 16) for each in (result, dots)), next(firsts)]
+                for row in rows
+            ]
             for row, sums in zip(rows, ir.evaluate_each(finish, cases), strict=True):
                 ir.store(sums, ir.at(result, row))
 

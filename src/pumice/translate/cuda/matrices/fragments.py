@@ -14,6 +14,7 @@ from functools import cache
 from operator import or_
 from typing import NamedTuple
 
+from pumice.semantics.dots.approximations import Rdna3
 from pumice.semantics.ssa import BITS, ONES, PLACES, Lanes, Node, Op, Type
 from pumice.translate.cuda import arithmetic
 from pumice.translate.cuda.abi import WARP
@@ -136,8 +137,14 @@ class Sources:
                 self._results[fragment] = Source(Way.RESULT, fragment)
 
     def short_sums(self) -> list[Node]:
-        """The products that are to be corrected until they have been added to for a while."""
-        return [x for x in self.products if x.detail.is_corrected and not is_from_zero(x)]
+        """The products that need more care until they have been added to for a while."""
+        return [x for x in self.products if x.detail.minds_short_sums and not is_from_zero(x)]
+
+    def is_always_short(self, product: Node) -> bool:
+        """For RDNA 3 that care costs too much for a loop, unless no other product adds to it."""
+        sources = (source for each in self.products for source in each.args[0].args)
+        is_spared = isinstance(product.detail.product.add, Rdna3) and product in sources
+        return is_from_zero(product) and not is_spared
 
     def initial(self, register: int) -> Node:
         return self.body.initial_vector(self.body.number(register), Lanes.ALL)

@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Iterable
+from functools import partial
 
+from pumice.semantics.dots.approximations import Rdna3
 from pumice.semantics.mode import two_sum
 from pumice.semantics.values import Value, select
+from pumice.translate.cuda.abi import WARP
 from pumice.translate.cuda.arithmetic import INFINITY, magnitude, negated
 from pumice.translate.cuda.matrices.tiling import QUAD, Sum, Tiling
 from pumice.translate.cuda.thread import Thread
-from pumice.translate.llvm import Typed
+from pumice.translate.llvm import Typed, integer
 
 ZERO, _HALF = Typed("float", "0.0"), Typed("float", "0.5")
 _BELOW_ANY_REST = Typed("float", "-4294967296.0")
@@ -32,6 +35,9 @@ def add_steps(
         elif how is Sum.REFINED:
             parts = zip(sums, *_with_rests(ir, tiling, a, b), strict=True)
             sums = [ir.evaluate(_add_refined, each) for each in parts]
+        elif how is Sum.FINISHED:
+            write = partial(_finished, tiling)
+            sums = ir.call_routine(tiling.product.add, write, ["float"] * QUAD, *a, *b, *sums)
         elif how is Sum.CORRECTED:
             groups, lost = _with_rests(ir, tiling, a, b)
             sums = _add_each(ir, how, sums, groups)
@@ -39,6 +45,18 @@ def add_steps(
         else:
             sums, rests = _add_each(ir, how, sums, _mma(ir, tiling, a, b, rests)), zeros
     return sums if rests is zeros else _add_each(ir, Sum.ADDED, sums, rests)
+
+
+def _finished(tiling: Tiling, ir: Thread, *args: Typed) -> _Registers:
+    """With one of its halves refined, the products' sum is about as exact as on the CPU."""
+    a, b, sums = [*args[:4]], [*args[4:6]], args[6:]
+    adder, zeros = tiling.product.add, [ZERO] * QUAD
+    assert isinstance(adder, Rdna3)
+    dots = add_steps(ir, tiling, [(Sum.ADDED, a[:2], b[:1]), (Sum.REFINED, a[2:], b[1:])], zeros)
+    has_first = ir.is_among(tuple(thread % QUAD == 0 for thread in range(WARP)))
+    only_first = ir.select(has_first, ir.op("and", b[0], 0xFFFF), integer(0))
+    firsts = _mma(ir, tiling, a[:2], [only_first], zeros)
+    return [ir.evaluate(adder.finish, each) for each in zip(sums, dots, firsts, strict=True)]
 
 
 def _with_rests(

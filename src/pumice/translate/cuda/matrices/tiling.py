@@ -34,9 +34,10 @@ class Sum(Enum):
     CARRIED = auto()  # by the tensor core, and so with a bias toward zero
     ADDED = auto()  # from zero, and then rounded to nearest
     REFINED = auto()  # likewise, with what was cut off
-    CORRECTED = auto()  # likewise, but only while the sum is so short that this shows
+    CORRECTED = auto()  # likewise, but what was cut off joins the next group
     LOWERED = auto()  # from zero, and then with a bias downward of a quarter of the last place
     CUT = auto()  # from zero, and then rounded toward zero
+    FINISHED = auto()  # from zero, and then with the loss that RDNA 3's adder has on the CPU
 
 
 _Groups = tuple[tuple[int, Sum], ...]  # the length of each; they repeat along k
@@ -46,18 +47,21 @@ _UNBIASED: dict[type, Sum] = {
     adders.NearlyExact: Sum.REFINED,
     adders.Paired: Sum.ADDED,  # whose own groups are as rough
 }
-# RDNA's adders have a bias of their own, and these groups have about as much. Where one choice has
-# too much and another too little, a chain of products takes them in turn.
+_CAREFUL: dict[type, _Groups] = {
+    adders.Rdna3Half: ((16, Sum.FINISHED),),
+    adders.Rdna3Bfloat: ((16, Sum.FINISHED),),
+    adders.Rdna4Half: ((8, Sum.LOWERED), (8, Sum.REFINED)),
+}
+# On terms of both signs, these have about as much bias as RDNA 3's adders. Where one choice has too
+# much and another too little, a chain of products takes them in turn. A loop may repeat its first
+# instruction for a long time, and that needs the larger bias.
 _BIASED: dict[type, list[_Groups]] = {
     adders.Rdna3Half: [
         ((8, Sum.CARRIED), (4, Sum.CARRIED), (4, Sum.CARRIED)),
         *[((8, Sum.CARRIED),)] * 3,
     ],
-    adders.Rdna3Bfloat: [((16, Sum.CARRIED),), ((16, Sum.CUT),)],
-    adders.Rdna4Half: [((8, Sum.LOWERED), (8, Sum.REFINED))],
+    adders.Rdna3Bfloat: [((16, Sum.CUT),), ((16, Sum.CARRIED),)],
 }
-# A loop may repeat one instruction for a long time, and that needs the larger bias.
-_BIASED_IN_LOOPS = _BIASED | {adders.Rdna3Bfloat: _BIASED[adders.Rdna3Bfloat][::-1]}
 _MOST_JOINED = 4  # of the card's groups, in one MATRIX
 _LONG_SUM = 128  # products
 
@@ -86,22 +90,21 @@ class Tile(NamedTuple):
 
 
 class Tiling:
-    """The detail of a MATRIX whose arguments are C's elements, and then the factors in dwords."""
+    """The detail of a MATRIX whose arguments are C's elements, and then the factors in dwords.
 
-    def __init__(self, product: Product, groups: _Groups) -> None:
+    `short_groups` are for a sum that is still so short that the quicker `groups` would show.
+    """
+
+    def __init__(self, product: Product, groups: _Groups, short_groups: _Groups) -> None:
         self.types = [_TYPES[each] for each in reversed(product.formats)]
         self.in_dword = _IN_DWORD[self.types[0]]
         self.results = max(c for c, _, _ in product.rows) // PLACES + 1
         self.product = product
-        self._groups = groups
-        self.tiles = [
-            self._tile(product.rows[row : row + 8], column)
-            for row in range(0, len(product.rows), 8)
-            for column in range(0, product.width, 16)
-        ]
+        self.minds_short_sums = short_groups != groups
+        self.tiles = self._tiles(groups)
+        self.short_tiles = self._tiles(short_groups) if self.minds_short_sums else self.tiles
         self.sums = tuple(places for tile in self.tiles for places in tile.sums)
         steps = [step for tile in self.tiles for step in tile.steps]
-        self.is_corrected = any(step.how is Sum.CORRECTED for step in steps)
         # In the order in which `mma` wants them in consecutive registers.
         operands = [step.a for step in steps] + [step.b for step in steps]
         self.factors = list(dict.fromkeys(places for each in operands for places in each))
@@ -110,7 +113,15 @@ class Tiling:
         element, lane = divmod(place, PLACES)
         return PLACES * (self.results + (element - self.results) // self.in_dword) + lane
 
-    def _tile(self, rows: Sequence[tuple[int, int, int]], column: int) -> Tile:
+    def _tiles(self, groups: _Groups) -> list[Tile]:
+        rows = self.product.rows
+        return [
+            self._tile(rows[row : row + 8], column, groups)
+            for row in range(0, len(rows), 8)
+            for column in range(0, self.product.width, 16)
+        ]
+
+    def _tile(self, rows: Sequence[tuple[int, int, int]], column: int, groups: _Groups) -> Tile:
         def for_threads(place: Callable[..., int], *args: int) -> Places:
             return tuple(place(*divmod(thread, QUAD), *args) for thread in range(WARP))
 
@@ -127,9 +138,9 @@ class Tiling:
             return self._packed(rows[0][2] + first + quad + along_k(dword + thread)[1])
 
         dwords, firsts = len(self.product.steps) // self.in_dword, (column, column + 8)
-        steps, start, groups = [], 0, cycle(self._groups)
+        steps, start, repeated = [], 0, cycle(groups)
         while start < dwords:
-            length, how = next(groups)
+            length, how = next(repeated)
             end = min(start + length // self.in_dword, dwords)
             rounds = range(start - start % QUAD, end, QUAD)
             a = [for_threads(in_b, dword, first) for dword in rounds for first in firsts]
@@ -139,9 +150,7 @@ class Tiling:
         return Tile([for_threads(in_c, first, odd) for first in firsts for odd in (0, 1)], steps)
 
 
-def _groups(
-    product: Product, chain: _Chain, biased: dict[type, list[_Groups]] = _BIASED
-) -> _Groups:
+def _groups(product: Product) -> _Groups:
     """No group, if tensor cores cannot have the card's error."""
     adder, depth = type(product.add), len(product.steps)
     if product.width < 16 or product.formats[0] not in _TYPES:
@@ -150,10 +159,7 @@ def _groups(
         return ((min(depth, 4 if product.formats[0] == "f64" else 32), Sum.CARRIED),)
     if adder in _UNBIASED:
         return ((product.length, _UNBIASED[adder]),)
-    choices = biased.get(adder, [()])
-    if adder is adders.Rdna3Half and chain.is_short:  # so the bias has not added up
-        return choices[-1]
-    return choices[chain.products // depth % len(choices)]
+    return _CAREFUL.get(adder, ())
 
 
 def _can_join(product: Product) -> bool:
@@ -162,19 +168,36 @@ def _can_join(product: Product) -> bool:
     return _UNBIASED.get(type(product.add)) is Sum.REFINED and 2 * product.length <= most
 
 
-def _quick_groups(product: Product, chain: _Chain) -> _Groups:
-    """A short sum's error comes from what tensor cores cut off, so its first groups are corrected.
-    A long one's comes from rounding, and three roundings for the card's four give 0.87 of it."""
-    how, length = Sum.ADDED if chain.products else Sum.CORRECTED, product.length
+def _quick_groups(product: Product, chain: _Chain, how: Sum) -> _Groups:
+    """`how` takes the place of REFINED. A long sum's error comes from rounding, and three roundings
+    for the card's four give 0.87 of it."""
+    adder, length = type(product.add), product.length
+    if choices := _BIASED.get(adder):
+        if adder is adders.Rdna3Half and chain.is_short:  # so the bias has not added up
+            return choices[-1]
+        return choices[chain.products // len(product.steps) % len(choices)]
     if not _can_join(product):
-        groups = _groups(product, chain, _BIASED_IN_LOOPS)
-        return tuple((n, how if each is Sum.REFINED else each) for n, each in groups)
+        return tuple((n, how if each is Sum.REFINED else each) for n, each in _groups(product))
     if chain.is_short:
         return (2 * length, how), (2 * length, Sum.ADDED)
     return (length, how), (length, how), (2 * length, how)
 
 
 _tiling = cache(Tiling)
+
+
+def _careful_tiling(product: Product) -> Tiling:
+    return _tiling(product, _groups(product), _groups(product))
+
+
+def _quick_tiling(product: Product, chain: _Chain) -> Tiling:
+    """The first instruction of a chain minds a short sum. RDNA 3's f16 has bias enough."""
+    groups, adder = _quick_groups(product, chain, Sum.ADDED), type(product.add)
+    if chain.products or adder is adders.Rdna3Half:
+        return _tiling(product, groups, groups)
+    if adder is adders.Rdna3Bfloat:
+        return _tiling(product, groups, _groups(product))
+    return _tiling(product, groups, _quick_groups(product, chain, Sum.CORRECTED))
 
 
 def _rounded_pair(high: Node, low: Node) -> tuple[Node, Node] | None:
@@ -194,7 +217,7 @@ class TilingGraph(ThreadGraph):
         self._chains: dict[Node, tuple[_Chain, Product]] = {}  # with its last instruction's
 
     def make(self, op: Op, type: Type, *args: Node, detail: Any = None) -> Node:
-        if op is Op.MATRIX and _groups(detail, _Chain()):
+        if op is Op.MATRIX and _groups(detail):
             return self._multiply(type, detail, args)
         if op is Op.OR and (singles := _rounded_pair(*args) or _rounded_pair(*args[::-1])):
             return self.make(Op.NATIVE, type, *singles, detail="cvt.rn.f16x2.f32")
@@ -202,7 +225,7 @@ class TilingGraph(ThreadGraph):
 
     def _multiply(self, type: Type, product: Product, args: Sequence[Node]) -> Node:
         """One that adds to the product before it may take that in, as a longer sum."""
-        tiling = _tiling(product, _groups(product, _Chain()))
+        tiling = _careful_tiling(product)
         starts = range(tiling.results, len(args), tiling.in_dword)
         dwords = [self._pack(args[n : n + tiling.in_dword], tiling.types[0]) for n in starts]
         sums = args[: tiling.results]
@@ -219,7 +242,8 @@ class TilingGraph(ThreadGraph):
                 dwords = [*factors, *dwords]
             else:
                 chain = chain._replace(products=chain.products + len(earlier.steps))
-        tiling = _tiling(whole, (_quick_groups if self._is_quick else _groups)(whole, chain))
+        if self._is_quick:
+            tiling = _quick_tiling(whole, chain)
         node = self.intern(Op.MATRIX, type, (*sums, *dwords), tiling)
         self._chains[node] = chain, product
         return node

@@ -282,7 +282,7 @@ class TensorWriter(BlockWriter):
         ir, tiling, element = self._ir, node.detail, NAMES[node.type]
         first = self._body.graph.make(Op.ELEMENT, node.args[0].type, node, detail=0)
         results = self._accumulators[first]
-        is_short = self._may_be_short or is_from_zero(node)
+        is_short = self._may_be_short or self._sources.is_always_short(node)
 
         @cache
         def fetch(places: Places) -> Typed:
@@ -290,9 +290,9 @@ class TensorWriter(BlockWriter):
 
         def with_factors(step: Step) -> tuple[Sum, list[Typed], list[Typed]]:
             a, b = ([self._only(step, fetch(places)) for places in each] for each in step[:2])
-            return Sum.ADDED if step.how is Sum.CORRECTED and not is_short else step.how, a, b
+            return step.how, a, b
 
-        for tile in tiling.tiles:
+        for tile in tiling.short_tiles if is_short else tiling.tiles:
             sums = [ir.cast("bitcast", fetch(places), element) for places in tile.sums]
             if element == "float" and is_from_zero(node):
                 sums = [ZERO] * len(sums)
