@@ -203,3 +203,8 @@ KERNEL to_the_end(unsigned *out, unsigned *in, int readable, int writable)
     Words words = __builtin_amdgcn_raw_buffer_load_b128(from, 16 * threadIdx.x, 0, 0);
     __builtin_amdgcn_raw_buffer_store_b128(words + 1, to, 16 * threadIdx.x, 0, 0);
 }
+
+KERNEL peek(Words *out, const Words *const *places)
+{
+    *out = **places;
+}

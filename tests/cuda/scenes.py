@@ -231,6 +231,16 @@ def a_buffer_may_end_within_an_aligned_access(gpu, module):
         assert (out.numpy() == (words * (words < readable) + 1) * (words < writable)).all()
 
 
+def an_access_may_start_in_its_own_page_and_end_in_another(gpu, module):
+    values, out = gpu.array(np.arange((1 << 20) + 1024, dtype="i4")), gpu.zeros(4, "i4")
+    end = values.address + 4 * len(values)
+    module["peek"][1, 1](out, gpu.array([values.address + 4088], "u8"))
+    assert out.numpy().tolist() == [1022, 1023, 1024, 1025]
+    module["peek"][1, 1](out, gpu.array([end - 8], "u8"))
+    with pytest.raises(pumice.Error, match=f"peek .*{end:#x}"):
+        gpu.synchronize()
+
+
 SCENES = {name: each for name, each in dict(globals()).items() if inspect.isfunction(each)}
 
 if __name__ == "__main__":

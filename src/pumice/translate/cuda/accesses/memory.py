@@ -45,7 +45,7 @@ def _page(ir: Thread, address: Typed) -> Typed:
 
 
 def _check_stray(ir: Thread, offset: Typed, lane: Typed, first: Typed, size: Typed) -> list[Typed]:
-    """An access that has left its allocation may have reached another."""
+    """An access that has left its allocation, or its page, may have reached another."""
     last = ir.op("add", first, ir.cast("zext", ir.op("sub", size, 1), "i64"))
     starts_well = ir.op("icmp ne", _page(ir, first), 0)
     ir.branch(ir.both(starts_well, ir.op("icmp ne", _page(ir, last), 0)), "mapped", "unmapped")
@@ -113,7 +113,9 @@ class Memory:
             if op is Op.STORE:
                 self._check_scratch(offset, lane, place)
             lane = lane._replace(is_active=ir.both(lane.is_active, place.is_inside))
-            if place.space == ".global" and not place.page:
+            if place.page:
+                self._check_end(transfer, offset, lane, place.page)
+            elif place.space == ".global":
                 self._check_bounds(transfer, offset, lane)
             if op is Op.ATOMIC:
                 old = self._update(transfer, lane, place)
@@ -145,12 +147,25 @@ class Memory:
         is_outside = ir.op(
             "icmp ugt", ir.op("sub", lane.address, start), ir.op("sub", length, size)
         )
-        touched = (
-            ir.op("shl", lane.dwords_in_range(ir, transfer), 2) if size >= 4 else integer(size)
-        )
+        self._check_pages_if(is_outside, transfer, offset, lane)
+
+    def _check_end(self, transfer: Transfer, offset: Typed, lane: Lane, page: Typed) -> None:
+        """Likewise. One that is not aligned can start in a mapped `page` and end in the next."""
+        if transfer.is_aligned or transfer.op is Op.ATOMIC:
+            return
+        ir, size = self._ir, 1 << PAGE_BITS
+        within = ir.op("and", ir.cast("trunc", lane.address, "i32"), size - 1)
+        crosses = ir.op("icmp ugt", within, size - transfer.access.size)
+        self._check_pages_if(ir.both(crosses, ir.op("icmp ne", page, 0)), transfer, offset, lane)
+
+    def _check_pages_if(
+        self, condition: Typed, transfer: Transfer, offset: Typed, lane: Lane
+    ) -> None:
+        ir, size = self._ir, transfer.access.size
+        touched = integer(size) if size < 4 else ir.op("shl", lane.dwords_in_range(ir, transfer), 2)
         args = offset, ir.lanes[lane.half], lane.address, touched
         check = partial(ir.call_routine, "stray", _check_stray, [], *args)
-        ir.only_if(ir.both(lane.is_active, is_outside), check, is_rare=True)
+        ir.only_if(ir.both(lane.is_active, condition), check, is_rare=True)
 
     def _fits(self, offset: Typed, size: int, limit: Typed) -> Typed:
         room = self._ir.call("llvm.usub.sat.i32", "i32", limit, integer(size - 1))
