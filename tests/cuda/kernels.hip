@@ -208,3 +208,19 @@ KERNEL peek(Words *out, const Words *const *places)
 {
     *out = **places;
 }
+
+// With a product in it, a kernel's global loads go as early as they can.
+KERNEL swap_and_multiply(int *values, float *sums)
+{
+    __shared__ int tile[64];
+    int i = threadIdx.x;
+    values[i] = tile[i] = i;
+    asm volatile("" ::: "memory");
+    int first = tile[i ^ 1];
+    asm volatile("" ::: "memory");
+    sums[i] = first + values[i ^ 2];
+#ifdef __gfx90a__
+    _Float16 __attribute__((ext_vector_type(4))) ones = 1;
+    sums[64 + i] = __builtin_amdgcn_mfma_f32_16x16x16f16(ones, ones, {}, 0, 0, 0)[0];
+#endif
+}

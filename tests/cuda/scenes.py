@@ -241,6 +241,11 @@ def an_access_may_start_in_its_own_page_and_end_in_another(gpu, module):
         gpu.synchronize()
 
 
+def a_load_sees_another_lanes_store_beside_a_product(gpu, module):
+    module["swap_and_multiply"][1, 64](gpu.zeros(64, "i4"), sums := gpu.zeros(128, "f4"))
+    assert (sums.numpy()[:64] == (LANES ^ 1) + (LANES ^ 2)).all()
+
+
 SCENES = {name: each for name, each in dict(globals()).items() if inspect.isfunction(each)}
 
 if __name__ == "__main__":

@@ -128,8 +128,8 @@ class TensorWriter(BlockWriter):
                 limit = node.order
             elif node.op is Op.REQUIRE or node.detail.space is Space.GLOBAL:
                 places |= dict.fromkeys(_lifted(node, limit), limit)
-                if self._fences.get(node) and node not in places:
-                    limit = node.order
+            if self._fences.get(node) and node not in places:  # later loads may count on it
+                limit = node.order
         nodes = {*self._needed, *graph.effects}
         return sorted(nodes, key=lambda node: (places.get(node, node.order), node.order))
 
