@@ -224,3 +224,18 @@ KERNEL swap_and_multiply(int *values, float *sums)
     sums[64 + i] = __builtin_amdgcn_mfma_f32_16x16x16f16(ones, ones, {}, 0, 0, 0)[0];
 #endif
 }
+
+// All lanes load from one address, which for all that Pumice knows another wave may store to.
+KERNEL search_tile(int *out, int rounds)
+{
+    __shared__ int tile[64];
+    int i = threadIdx.x, total = 0;
+    for (int round = 0; round < rounds; round++) {
+        tile[i] = i + round;
+        __syncthreads();
+        for (int k = 0; tile[k] < i; k++)
+            total += k;
+        __syncthreads();
+    }
+    out[i] = total;
+}

@@ -246,6 +246,11 @@ def a_load_sees_another_lanes_store_beside_a_product(gpu, module):
     assert (sums.numpy()[:64] == (LANES ^ 1) + (LANES ^ 2)).all()
 
 
+def lanes_leave_a_search_of_the_lds_one_by_one(gpu, module, rounds=3):
+    module["search_tile"][1, 64](out := gpu.zeros(64, "i4"), rounds)
+    assert out.numpy().tolist() == [sum(sum(range(i - n)) for n in range(rounds)) for i in LANES]
+
+
 SCENES = {name: each for name, each in dict(globals()).items() if inspect.isfunction(each)}
 
 if __name__ == "__main__":

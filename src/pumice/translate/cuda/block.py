@@ -10,7 +10,7 @@ from pumice.translate.cuda import arithmetic
 from pumice.translate.cuda.abi import WARP
 from pumice.translate.cuda.accesses.moves import Lane, Transfer, within_range
 from pumice.translate.cuda.accesses.routines import Routines
-from pumice.translate.cuda.graph import Fence, without_constant
+from pumice.translate.cuda.graph import Fence, ThreadGraph, without_constant
 from pumice.translate.cuda.matrices.lanewise import Matrix
 from pumice.translate.cuda.plan import Body
 from pumice.translate.cuda.program import RefusalError
@@ -27,6 +27,11 @@ _PINNED = {Op.FADD, Op.NATIVE}  # sums and packings, which free their arguments'
 
 def _is_uniform(access: Node) -> bool:
     return access.op is Op.LOAD and not access.varying
+
+
+def needs_broadcast(graph: ThreadGraph, access: Node) -> bool:
+    """Whether all lanes load one value, which may change even between two threads' loads."""
+    return _is_uniform(access) and graph.sites[access].may_change
 
 
 def _is_single_quotient(node: Node) -> bool:
@@ -70,7 +75,9 @@ class BlockWriter:
         ir, body = self._ir, self._body
         self._fence(self._fences.get(node))
         if node.op in ACCESSES:
-            self._parts[node] = self._access(node)
+            self._parts[node] = parts = self._access(node)
+            if needs_broadcast(body.graph, node):
+                parts[0] = [ir.from_thread(each, integer(0)) for each in parts[0]]
         elif node.op is Op.MATRIX:
             self._matrices[node] = Matrix(ir, node, self.value)
         elif node.op is Op.REQUIRE:
@@ -262,8 +269,6 @@ class BlockWriter:
     def _access(self, node: Node) -> dict[int, list[Typed]]:
         transfer = Transfer.of(self._body.graph, node)
         results = self._routines.access(transfer, self._lanes(node))
-        if _is_uniform(node) and transfer.site.may_change:  # even between two threads
-            results = [[self._ir.from_thread(each, integer(0)) for each in results[0]]]
         return dict(zip(self._halves_of(node), results, strict=True))
 
 

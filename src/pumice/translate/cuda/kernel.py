@@ -17,7 +17,7 @@ from pumice.translate.cuda.accesses.memory import Memory
 from pumice.translate.cuda.accesses.moves import LDS, Transfer
 from pumice.translate.cuda.accesses.ordering import place_fences
 from pumice.translate.cuda.accesses.routines import Routines, crowded_spaces
-from pumice.translate.cuda.block import BlockWriter, LaneWriter
+from pumice.translate.cuda.block import BlockWriter, LaneWriter, needs_broadcast
 from pumice.translate.cuda.cold.excursions import take_out_cold_code
 from pumice.translate.cuda.cold.interpreter import ExcursionWriter, Interpreter
 from pumice.translate.cuda.graph import Fence, ThreadGraph
@@ -143,7 +143,8 @@ class _Writer:
         return BlockWriter(ir, routines, body, fences)
 
     def _is_plain(self, body: Body, load: Node) -> bool:
-        return not self._memory.is_checked(Transfer.of(body.graph, load))
+        is_checked = self._memory.is_checked(Transfer.of(body.graph, load))
+        return not is_checked and not needs_broadcast(body.graph, load)
 
     def _write_loop(self, loop: LaneLoop) -> None:
         """A thread takes its lanes through it one after the other."""

@@ -296,7 +296,7 @@ def _is_private(effect: Node) -> bool:
 
 
 class LaneLoops:
-    """`is_plain` says that a load needs no check, and so no vote."""
+    """`is_plain` says that a load needs neither a vote on a check nor a shuffle."""
 
     def __init__(
         self,
