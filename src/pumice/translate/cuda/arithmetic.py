@@ -14,7 +14,7 @@ _LANEWISE = {*_OPS[_OPS.index(Op.ADD) : _OPS.index(Op.DIRECTED_FMA) + 1]}
 _LANEWISE |= {Op.ESTIMATE, Op.NATIVE, Op.LDEXP}
 _DIRECTIONS = {1: "rp", 2: "rm", 3: "rz"}  # by MODE's number
 _NVIDIAS_NAN, _AMDS_NAN = 0x7FFFFFFF, 0xFFC00000  # of an invalid operation
-_ZERO, _HALF, _ONE = (Typed("float", each) for each in ("0.0", "0.5", "1.0"))
+ZERO, HALF, _ONE = (Typed("float", each) for each in ("0.0", "0.5", "1.0"))
 INFINITY = Typed("float", "0x7FF0000000000000")
 _BIAS = 127
 
@@ -81,7 +81,7 @@ def _exponential(ir: Thread, x: Typed) -> Typed:
     """NVIDIA's is not within 1 ULP. The last step flushes, and brings a NaN back."""
     x = ir.call("llvm.maximum.f32", "float", x, Typed("float", "-127.0"))
     x = ir.call("llvm.minimum.f32", "float", x, Typed("float", "128.0"))
-    args = x, _ZERO, ir.evaluate(normal_exp2, [x])
+    args = x, ZERO, ir.evaluate(normal_exp2, [x])
     return ir.ptx("fma.rn.ftz.f32 $0, $1, $2, $3", ["float"], *args, how="pure")[0]
 
 
@@ -89,7 +89,7 @@ def _approximate(ir: Thread, name: str, x: Typed) -> Typed:
     return ir.ptx(f"{name}.approx.ftz.f32 $0, $1", ["float"], x, how="pure")[0]
 
 
-def _fma(ir: Thread, *args: Typed) -> Typed:
+def fma(ir: Thread, *args: Typed) -> Typed:
     return ir.call("llvm.fma.f32", "float", *args)
 
 
@@ -121,11 +121,11 @@ def _estimate(ir: Thread, function: str, x: Typed) -> Typed:
     # Zero, a denormal and infinity all make the root NaN.
     inverse = _approximate(ir, "rsqrt", x)
     (root,) = ir.ptx("mul.ftz.f32 $0, $1, $2", ["float"], x, inverse, how="pure")
-    minus_root, half = negated(ir, root), ir.op("fmul", inverse, _HALF)
+    minus_root, half = negated(ir, root), ir.op("fmul", inverse, HALF)
     if function == "rsq":
-        error = ir.call("llvm.minnum.f32", "float", _fma(ir, minus_root, inverse, _ONE), _ONE)
-        return _fma(ir, error, half, inverse)
-    refined = _fma(ir, _fma(ir, minus_root, root, x), half, root)
+        error = ir.call("llvm.minnum.f32", "float", fma(ir, minus_root, inverse, _ONE), _ONE)
+        return fma(ir, error, half, inverse)
+    refined = fma(ir, fma(ir, minus_root, root, x), half, root)
     return ir.select(ir.op("fcmp ord", root, root), refined, _approximate(ir, "sqrt", x))
 
 
@@ -135,9 +135,9 @@ def divide_all(ir: Thread, pairs: Sequence[tuple[Typed, Typed]]) -> list[Typed]:
     quotients, is_usual = [], TRUE
     for a, b in pairs:
         inverse, minus_b = _approximate(ir, "rcp", b), negated(ir, b)
-        inverse = _fma(ir, inverse, _fma(ir, minus_b, inverse, _ONE), inverse)
+        inverse = fma(ir, inverse, fma(ir, minus_b, inverse, _ONE), inverse)
         rough = ir.op("fmul", a, inverse)
-        quotients.append(quotient := _fma(ir, inverse, _fma(ir, minus_b, rough, a), rough))
+        quotients.append(quotient := fma(ir, inverse, fma(ir, minus_b, rough, a), rough))
         # Neither it nor the remainder may underflow. An overflow, or a huge or tiny b, gives a NaN
         # or zero.
         least = ir.call("llvm.maxnum.f32", "float", magnitude(ir, inverse), _ONE)

@@ -6,6 +6,7 @@ be named: those in one of a few mask registers. If EXEC is the only one, nothing
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cache, reduce
 from operator import or_
 from typing import NamedTuple
@@ -39,6 +40,11 @@ class Demand(NamedTuple):
         both = {key: self.vectors.get(key, 0) | each for key, each in other.vectors.items()}
         scalars, numbers = self.scalars | other.scalars, self.numbers | other.numbers
         return Demand(scalars, numbers, self.vectors | both)
+
+
+def members(registers: int) -> Iterator[int]:
+    """The numbers in such a set."""
+    return (number for number in range(registers.bit_length()) if registers >> number & 1)
 
 
 class Results(NamedTuple):

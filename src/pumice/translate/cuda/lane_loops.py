@@ -18,6 +18,7 @@ from pumice.isa.instruction import EXEC
 from pumice.semantics.ssa import ACCESSES, Exit, Lanes, Node, Op, Space, Type, mask_type
 from pumice.translate.cuda.plan import Body, Register
 from pumice.translate.cuda.program import Program, Region
+from pumice.translate.cuda.traits import READS
 from pumice.translate.dataflow import predecessors, reach, solve
 
 _MOST_STEPS, _LONGEST_LOOP = 400, 1500  # states; instructions
@@ -154,9 +155,8 @@ class _Lane:
         return _Unknown.POISON if self._body.graph.traits[node].is_mask else self.bit(node)
 
     def _word(self, node: Node) -> _Unknown:
-        if node.op in (Op.READ_SCALAR, Op.READ_VECTOR):
-            place = Register(node.args[0].detail, node.op is Op.READ_VECTOR)
-            return _Unknown.POISON if place in self._poisoned else _Unknown.SOUND
+        if node.op in READS:
+            return _Unknown.POISON if Register.read_by(node) in self._poisoned else _Unknown.SOUND
         if node.op is Op.SELECT and isinstance(choice := self.bit(node.args[0]), bool):
             return self._worst(self.value(node.args[1 if choice else 2]))
         if node.op in ACCESSES:
@@ -312,10 +312,10 @@ class LaneLoops:
 
     def _is_read_only(self, region: Region) -> bool:
         """Whether it only computes, loads and uses private memory, each lane for itself."""
-        body, templates = self._bodies[region], map(self._program.template, region.instructions)
+        body = self._bodies[region]
         if region.exit not in (Exit.NEXT, Exit.BRANCH):
             return False
-        for each in templates:
+        for each in self._program.templates([region]):
             uses_all = any(use.lanes is Lanes.ALL for use in each.uses)
             if uses_all or each.ops & {Op.PERMUTE, Op.PUSH, Op.FENCE}:
                 return False

@@ -7,7 +7,7 @@ from pumice.isa.instruction import Instruction
 from pumice.semantics.ssa import Exit, Lanes, Node, Op, Type, WaitCounter, needed_by
 from pumice.semantics.state import TARGET
 from pumice.translate.cuda import abi
-from pumice.translate.cuda.demand import Demand, Demands, Results
+from pumice.translate.cuda.demand import Demand, Demands, Results, members
 from pumice.translate.cuda.graph import Fence, Site, ThreadGraph, without_constant
 from pumice.translate.cuda.program import Program, Region
 from pumice.translate.cuda.registers import DirectEvaluation
@@ -22,6 +22,10 @@ _MOST_BUFFERS = 4  # a number that grows past this in a loop is taken to go on g
 class Register(NamedTuple):
     number: int
     is_vector: bool = False
+
+    @classmethod
+    def read_by(cls, node: Node) -> "Register":
+        return cls(node.args[0].detail, node.op is Op.READ_VECTOR)
 
 
 class Known(NamedTuple):
@@ -183,8 +187,7 @@ class Body(DirectEvaluation):
         graph, written = self.graph, self.writes
         self.writes = {register: value for register, value in written.items() if register.is_vector}
         for successor in successors:
-            live = successor.demand.scalars
-            for number in (n for n in range(live.bit_length()) if live >> n & 1):
+            for number in members(successor.demand.scalars):
                 is_bit = successor.keeps_bit(number)
                 if Register(number) in written or is_bit != self.keeps_bit(number):
                     value = self.scalar(self.number(number))
@@ -197,6 +200,10 @@ class Body(DirectEvaluation):
             if high and high.op is Op.HIGH and graph.make(Op.LOW, Type.I32, high.args[0]) is value:
                 # One sum, not two.
                 self.writes[register] = graph.intern(Op.LOW, Type.I32, high.args)
+
+    def all_writes(self) -> dict[Register, Node]:
+        """With the masks."""
+        return self.writes | {Register(number): value for number, value in self.masks.items()}
 
     def roots(self) -> list[Node]:
         exits = filter(None, (self.condition, self.target))

@@ -86,16 +86,18 @@ class Program:
         place = instruction.place(self.source.entry)
         evaluation.run(self.template(instruction), instruction.operands, place)
 
+    def templates(self, regions: Iterable[Region]) -> Iterator[Template]:
+        return (self.template(each) for region in regions for each in region.instructions)
+
+    def vectors_named(self, regions: Iterable[Region]) -> Iterator[int]:
+        for instruction in (each for region in regions for each in region.instructions):
+            uses = self.template(instruction).uses
+            yield from (use.number(instruction.operands) for use in uses if use.lanes)
+
     def vectors_in_reach(self) -> range:
         """The registers that an indirect access can mean."""
-        named = (
-            use.number(instruction.operands)
-            for region in self.regions
-            for instruction in region.instructions
-            for use in self.template(instruction).uses
-            if use.lanes
-        )
-        return range(min(max((n for n in named if n < AGPR0), default=0) + _LONGEST_ARRAY, AGPR0))
+        last = max((n for n in self.vectors_named(self.regions) if n < AGPR0), default=0)
+        return range(min(last + _LONGEST_ARRAY, AGPR0))
 
     def may_repeat(self, region: Region) -> bool:
         edges = ((each, to) for each in self.regions for to in each.successors)
@@ -114,7 +116,7 @@ class Program:
 
     def multiplies_in_loop(self) -> bool:
         def multiplies(region: Region) -> bool:
-            return any(Op.MATRIX in self.template(each).ops for each in region.instructions)
+            return any(Op.MATRIX in each.ops for each in self.templates([region]))
 
         return any(map(self.may_repeat, filter(multiplies, self.regions)))
 

@@ -19,7 +19,7 @@ _OWN_POINTERS = {
 _DESCRIPTOR_FLAGS = 16  # where they start, above the upper half of a buffer's address
 _INFINITY = 0x7F800000
 _QUIETING = {Op.FADD, Op.FSUB, Op.FMUL, Op.FMA, Op.LDEXP, Op.FROM_HALF, Op.ESTIMATE, Op.NATIVE}
-_READS = {Op.READ_SCALAR, Op.READ_VECTOR}
+READS = {Op.READ_SCALAR, Op.READ_VECTOR}
 _KEEPS_QUIET = {Op.BITCAST, Op.FNEG, Op.FABS, Op.PERMUTE, Op.READ_LANE}
 
 
@@ -103,7 +103,7 @@ class Pointers:
 
 def derive(node: Node, known: dict[Node, Traits]) -> Traits:
     args = [known[arg] for arg in node.args]
-    is_common = node.op not in _READS and all(each.is_common for each in args)
+    is_common = node.op not in READS and all(each.is_common for each in args)
     if node.type is Type.F32:
         return Traits(is_quiet=_is_quiet(node, args), is_common=is_common)
     if node.type not in (Type.I32, Type.I64):

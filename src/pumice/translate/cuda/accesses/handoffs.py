@@ -15,6 +15,7 @@ from pumice.semantics.ssa import ACCESSES, Node, Op, Space, needed_by
 from pumice.translate.cuda.graph import Fence
 from pumice.translate.cuda.plan import Body, Register
 from pumice.translate.cuda.program import Program, Region
+from pumice.translate.cuda.traits import READS
 from pumice.translate.dataflow import predecessors, solve
 
 WIDEST_FLAG = 8
@@ -86,11 +87,10 @@ def _steering_nodes(bodies: Mapping[Region, Body]) -> set[Node]:
 
     def transfer(region: Region, after: _Registers) -> dict[Region, _Registers]:
         body = bodies[region]
-        written = body.writes | {Register(number): x for number, x in body.masks.items()}
+        written = body.all_writes()
         roots = [value for register, value in written.items() if register in after]
         found.update(nodes := needed_by([*roots, *filter(None, [body.condition])]))
-        reads = (each for each in nodes if each.op in (Op.READ_SCALAR, Op.READ_VECTOR))
-        wanted = {Register(each.args[0].detail, each.varying) for each in reads}
+        wanted = {Register.read_by(each) for each in nodes if each.op in READS}
         return dict.fromkeys(before[region], after.difference(written) | wanted)
 
     masks = frozenset({Register(EXEC), Register(EXEC + 1)})

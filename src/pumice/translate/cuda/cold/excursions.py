@@ -6,7 +6,7 @@ wave cannot run it twice, or run it and end, without such a wait. In the program
 then takes the place of all the cold code that can follow each way into it.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from functools import partial
 from operator import is_, or_
 from typing import NamedTuple
@@ -64,20 +64,17 @@ class _Coldness:
         self._program = program
         self._before = predecessors({region: region.successors for region in program.regions})
 
-    def _templates(self, regions: Iterable[Region]) -> Iterator[Template]:
-        return (self._program.template(x) for region in regions for x in region.instructions)
-
     def _between(self, starts: list[Region], ends: list[Region], among: set[Region]) -> set[Region]:
         ahead = reach(among.intersection(starts), lambda x: among.intersection(x.successors))
         return reach(ahead.intersection(ends), lambda x: ahead.intersection(self._before[x]))
 
     def _reads_string(self, loop: set[Region]) -> bool:
-        templates = list(self._templates(loop))
+        templates = list(self._program.templates(loop))
         sizes = {x.detail.size for each in templates for x in each.nodes if x.op in ACCESSES}
         return sizes == {1} and len(templates) <= _LONGEST_STRING_LOOP
 
     def _can_interpret(self, region: Region) -> bool:
-        templates = self._templates([region])
+        templates = self._program.templates([region])
         return all(each.exit in _INTERPRETED_EXITS and not each.indirect for each in templates)
 
     def find(self, waits: set[Region]) -> set[Region]:
@@ -143,8 +140,7 @@ def take_out_cold_code(program: Program) -> list[Region]:
     """The cold regions, in order. They keep their successors."""
     if not (waits := _waits_for_host(program)):
         return []
-    templates = (program.template(x) for region in program.regions for x in region.instructions)
-    if any(Op.MATRIX in each.ops or each.indirect for each in templates):
+    if any(Op.MATRIX in each.ops or each.indirect for each in program.templates(program.regions)):
         return []
     cold = _Coldness(program).find(waits)
     uses = {region: _uses(program, region) for region in program.regions}

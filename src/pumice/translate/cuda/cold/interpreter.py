@@ -109,14 +109,8 @@ class Interpreter:
             self._table: list[int] = []
             for region in cold:
                 self._add_region(region)
-        uses = (
-            use.number(instruction.operands)
-            for region in cold
-            for instruction in region.instructions
-            for use in program.template(instruction).uses
-            if use.lanes
-        )
-        size = SCALAR_REGISTERS + (max(uses, default=0) + 1) * len(ir.halves)
+        vectors = max(program.vectors_named(cold), default=0) + 1
+        size = SCALAR_REGISTERS + vectors * len(ir.halves)
         self._registers = ir.slot("registers", f"[{size} x i32]")
 
     def _add_region(self, region: Region) -> None:

@@ -18,6 +18,7 @@ from pumice.semantics.dots.approximations import Rdna3
 from pumice.semantics.ssa import BITS, ONES, PLACES, Lanes, Node, Op, Type
 from pumice.translate.cuda import arithmetic
 from pumice.translate.cuda.abi import WARP
+from pumice.translate.cuda.demand import members
 from pumice.translate.cuda.graph import without_constant
 from pumice.translate.cuda.matrices.banks import Pattern
 from pumice.translate.cuda.matrices.lds import Lds, Reading, is_lds_access
@@ -272,8 +273,7 @@ def _apart(homes: frozenset[Home]) -> list[Home]:
 
 
 def _live_vectors(body: Body) -> Iterator[int]:
-    live = body.demand.any_vectors
-    return (number for number in range(live.bit_length()) if live >> number & 1)
+    return members(body.demand.any_vectors)
 
 
 def find_sources(

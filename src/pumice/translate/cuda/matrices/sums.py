@@ -8,12 +8,11 @@ from pumice.semantics.dots.approximations import Rdna3
 from pumice.semantics.mode import two_sum
 from pumice.semantics.values import Value, select
 from pumice.translate.cuda.abi import WARP
-from pumice.translate.cuda.arithmetic import INFINITY, magnitude, negated
+from pumice.translate.cuda.arithmetic import HALF, INFINITY, ZERO, fma, magnitude, negated
 from pumice.translate.cuda.matrices.tiling import QUAD, Sum, Tiling
 from pumice.translate.cuda.thread import Thread
 from pumice.translate.llvm import Typed, integer
 
-ZERO, _HALF = Typed("float", "0.0"), Typed("float", "0.5")
 _BELOW_ANY_REST = Typed("float", "-4294967296.0")
 _Registers = list[Typed]
 
@@ -87,8 +86,8 @@ def _add(ir: Thread, how: Sum, total: Typed, term: Typed) -> Typed:
     if how is not Sum.LOWERED:
         return ir.op("fadd", total, term)
     # Half of the total has a last place that is half as large, and there the sum rounds down.
-    (rest,) = ir.ptx("fma.rm.f32 $0, $1, $2, $3", ["float"], total, _HALF, term, how="pure")
-    return ir.call("llvm.fma.f32", "float", total, _HALF, rest)
+    (rest,) = ir.ptx("fma.rm.f32 $0, $1, $2, $3", ["float"], total, HALF, term, how="pure")
+    return fma(ir, total, HALF, rest)
 
 
 def _add_refined(total: Value, term: Value, rest: Value) -> Value:

@@ -6,6 +6,7 @@ from pumice.semantics.ssa import Node, Op
 from pumice.translate.cuda.plan import Body, Register
 from pumice.translate.cuda.program import Program, Region
 from pumice.translate.cuda.tables import Table, evaluate
+from pumice.translate.cuda.traits import READS
 
 _Registers = dict[Register, Table]
 
@@ -20,15 +21,15 @@ def find_tables(
         body = bodies[region]
         tables = found[region] = {}
         for node in body.nodes():
-            if node.op in (Op.READ_SCALAR, Op.READ_VECTOR):
-                table = before.get(Register(node.args[0].detail, node.varying))
+            if node.op in READS:
+                table = before.get(Register.read_by(node))
             elif all(arg in tables for arg in node.args):
                 table = evaluate(node, [tables[arg] for arg in node.args], program.wave_size)
             else:
                 continue
             if table:
                 tables[node] = table
-        written = body.writes | {Register(number): x for number, x in body.masks.items()}
+        written = body.all_writes()
         after = {register: each for register, each in before.items() if register not in written}
         after |= {register: tables[x] for register, x in written.items() if x in tables}
         return dict.fromkeys(body.successors, after)

@@ -25,7 +25,7 @@ from pumice.translate.cuda.matrices.fragments import (
     is_from_zero,
 )
 from pumice.translate.cuda.matrices.lds import Addresses, Reading, Shape, is_lds_access, traits_of
-from pumice.translate.cuda.matrices.sums import ZERO, add_steps
+from pumice.translate.cuda.matrices.sums import add_steps
 from pumice.translate.cuda.matrices.tiling import QUAD, Places, Step, Sum, Tiling
 from pumice.translate.cuda.thread import TRUE, Thread
 from pumice.translate.cuda.traits import Traits
@@ -295,7 +295,7 @@ class TensorWriter(BlockWriter):
         for tile in tiling.short_tiles if is_short else tiling.tiles:
             sums = [ir.cast("bitcast", fetch(places), element) for places in tile.sums]
             if element == "float" and is_from_zero(node):
-                sums = [ZERO] * len(sums)
+                sums = [arithmetic.ZERO] * len(sums)
             sums = add_steps(ir, tiling, map(with_factors, tile.steps), sums)
             for places, value in zip(tile.sums, sums, strict=True):
                 bits = ir.cast("bitcast", ir.pin(value), NAMES[node.args[0].type])
