@@ -33,6 +33,8 @@ from pumice.translate.requests import Host
 
 @dataclass(eq=False)
 class _Links:
+    """A chain's nodes."""
+
     products: list[Node]
     is_in_place: bool = False
     result: Typed | None = None
@@ -50,7 +52,7 @@ class Chains:
         self._chains: dict[Node, _Links] = {}
         self._waiting: list[_Links] = []
         self.writes: set[Node] = set()  # that chains make needless
-        if products := [node for node in nodes if node.op is Op.MATRIX]:
+        if products := [node for node in nodes if node.op is Op.MATRIX]:  # most blocks have none
             self._uses = Counter(arg for node in nodes for arg in node.args)
             for node in products:
                 self._link(node)

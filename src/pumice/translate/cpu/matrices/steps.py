@@ -78,10 +78,8 @@ class Bytes(Step):
     parts = 2
 
     def unpack(self, ir: Function, values: Typed, which: int) -> list[Typed]:
-        words, shift = (
-            as_elements(ir, values, "i16"),
-            "ashr" if self.formats[which] == "i8" else "lshr",
-        )
+        words = as_elements(ir, values, "i16")
+        shift = "ashr" if self.formats[which] == "i8" else "lshr"
         return [
             as_elements(ir, ir.op(shift, each, 8), "i32")
             for each in (ir.op("shl", words, 8), words)

@@ -76,13 +76,18 @@ class Vectors:
         steps = factors_of(self._product, which).steps
         return [(parts * number + n) * span + lane for number, lane in steps for n in range(parts)]
 
+    def _blocks(self) -> dict[int, list[int]]:
+        """By where a block's B starts: for each of its rows, where the result and A start."""
+        blocks: dict[int, list[int]] = defaultdict(list)
+        starts = (factors_of(self._product, which).starts for which in (A, B))
+        for (place, _, _), a, b in zip(self._product.rows, *starts, strict=True):
+            blocks[b] += in_result(place, self._frame.wave_size), a
+        return blocks
+
     def _write(self, result: Typed, left: Typed, right: Typed, c: Typed | None = None) -> None:
         """A pass takes some steps, for some columns of a block. Those that are alike are a loop."""
         ir, product, element = self._ir, self._product, self._step.element
-        blocks: dict[int, list[int]] = defaultdict(list)
-        starts = (factors_of(product, which).starts for which in (A, B))
-        for (place, _, _), a, b in zip(product.rows, *starts, strict=True):
-            blocks[b] += in_result(place, self._frame.wave_size), a
+        blocks = self._blocks()
         rows = ir.table("i64", [*chain(*blocks.values())])
         in_block = 2 * len(product.rows) // len(blocks)
 
@@ -98,6 +103,8 @@ class Vectors:
                     self._add(sources, targets, lefts, pattern, held)
 
     def _loops(self, blocks: list[int], in_block: int) -> list[tuple[list[int], list[list[int]]]]:
+        """Each has the pattern of A's elements, and its passes. A pass is a block's place in the
+        table of rows, its first column, its first element of A, and then those of B."""
         loops: list[tuple[list[int], list[list[int]]]] = []
         columns = range(0, self._product.width, self._lanes)
         all_of_a, all_of_b = self._places(A), self._places(B)
