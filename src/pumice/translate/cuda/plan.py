@@ -156,10 +156,8 @@ class Body(DirectEvaluation):
 
     def step(self, instruction: Instruction) -> None:
         graph, effects = self.graph, self.program.template(instruction)
-        offset, modifiers = (
-            instruction.offset - self.program.source.entry,
-            instruction.form.modifiers,
-        )
+        offset = instruction.offset - self.program.source.entry
+        modifiers = instruction.form.modifiers
         graph.site = Site(offset, is_coherent(effects), bool(modifiers.glc or modifiers.scope))
         super().step(instruction)
         if effects.exit is Exit.BARRIER:

@@ -230,10 +230,8 @@ class Memory:
         if place.page:
             self.needs.calls_host = True
             there = ir.both(lane.is_active, ir.op("icmp eq", place.page, abi.PAGE_OF_HOST))
-        address, here = (
-            ir.op("add", place.base, place.displacement),
-            ir.both(lane.is_active, ir.negate(there)),
-        )
+        address = ir.op("add", place.base, place.displacement)
+        here = ir.both(lane.is_active, ir.negate(there))
         old = atomics.update(ir, atomic, place.space, here, address, data)
         ask_host = partial(atomics.update_on_host, ir, atomic, there, address, data)
         return ir.dwords(ir.if_any(there, ask_host, old))

@@ -61,6 +61,13 @@ def _after_wait(pending: _Pending, counters: WaitCounter | None) -> _Pending:
     return pending & ~done | _WAITED if done else pending
 
 
+def _left_by(access: Node) -> _Pending:
+    kind = (_READS if access.op is Op.LOAD else _WRITES)[access.detail.space]
+    if kind & _Pending.GLOBAL_WRITE:
+        kind |= _writes_on(access.detail.counters) | _Pending.UNSHARED_WRITE
+    return kind | _Pending.ANY_ACCESS
+
+
 class _Placer:
     def __init__(self, program: Program, bodies: Mapping[Region, Body], handoffs: Handoffs) -> None:
         self.placed: dict[Node, Fence | None] = {}
@@ -79,6 +86,19 @@ class _Placer:
         if graph.pointers.may_be_on_host(graph.traits[write.args[1]]):
             return Fence.SYSTEM
         return Fence.GPU if pending & _Pending.WAIT_FOR_GPU else None
+
+    def _before_access(
+        self, graph: ThreadGraph, access: Node, pending: _Pending, is_repeat: bool
+    ) -> Fence | None:
+        """It `is_repeat` if the access before it belongs to the same instruction."""
+        is_global_write = _left_by(access) & _Pending.GLOBAL_WRITE
+        if is_global_write and (release := self._release(graph, access, pending)):
+            return release
+        if pending & _Pending.UNSHARED_WRITE and access in self._handoffs.senders:
+            return Fence.WORKGROUP
+        reads, writes = _READS[access.detail.space], _WRITES[access.detail.space]
+        clashes = writes if access.op is Op.LOAD else reads | writes
+        return Fence.LOCKSTEP if pending & clashes and not is_repeat else None
 
     def _hand_over(self, node: Node, pending: _Pending) -> _Pending:
         """With what another wave may have left unreleased.
@@ -102,16 +122,9 @@ class _Placer:
                 if fence is Fence.WORKGROUP and not pending & _Pending.ANY_ACCESS:
                     fence = None
             elif node.op in ACCESSES and node.detail.space in _READS and not node.detail.scalar:
-                reads, writes = _READS[node.detail.space], _WRITES[node.detail.space]
-                clashes, adds = (writes, reads) if node.op is Op.LOAD else (reads | writes, writes)
                 site = body.graph.sites[node], node.detail.space
-                fence = Fence.LOCKSTEP if pending & clashes and site != last else None
-                if pending & _Pending.UNSHARED_WRITE and node in self._handoffs.senders:
-                    fence = Fence.WORKGROUP
-                if adds & _Pending.GLOBAL_WRITE:
-                    fence = self._release(body.graph, node, pending) or fence
-                    adds |= _writes_on(node.detail.counters) | _Pending.UNSHARED_WRITE
-                adds, last = adds | _Pending.ANY_ACCESS, site
+                fence = self._before_access(body.graph, node, pending, is_repeat=site == last)
+                adds, last = _left_by(node), site
             self.placed[node] = fence
             pending = self._hand_over(node, pending & _LEFT[fence] if fence else pending) | adds
         pending = _after_wait(pending, body.waits.get(len(body.graph.effects)))

@@ -77,8 +77,20 @@ class _HandlerWriter(BlockWriter):
         operands: dict[int, Typed],
     ) -> None:
         super().__init__(ir, routines, handler, handler.fences())
+        self._template = handler.template
         self._registers = registers
         self._operands = operands
+
+    def write_step(self) -> Typed:
+        """Gives the number of words to the next instruction in the table."""
+        ir, length = self._ir, integer(_OPERANDS + len(self._operands))
+        self.write()
+        if self._template.exit is Exit.INTERRUPT:
+            ir.fence("sys")
+        if self._template.exit is not Exit.BRANCH or not self._template.conditional:
+            return length
+        assert self._body.condition
+        return ir.select(self.value(self._body.condition), ir.op("add", length, 2), length)
 
     def _halves_of(self, node: Node) -> Sequence[int]:
         return self._halves if node.op is Op.WRITE_VECTOR else super()._halves_of(node)
@@ -172,14 +184,7 @@ class Interpreter:
         for number, handler in handlers:
             ir.begin(f"handler{number}")
             operands = {slot: word(n) for n, slot in enumerate(handler.slots, _OPERANDS)}
-            writer = _HandlerWriter(ir, routines, handler, registers, operands)
-            writer.write()
-            length = integer(_OPERANDS + len(operands))
-            if handler.template.exit is Exit.INTERRUPT:
-                ir.fence("sys")
-            elif handler.template.exit is Exit.BRANCH and handler.template.conditional:
-                assert handler.condition
-                length = ir.select(writer.value(handler.condition), ir.op("add", length, 2), length)
+            length = _HandlerWriter(ir, routines, handler, registers, operands).write_step()
             go(ir.op("add", place, length))
         ir.begin("leave")
         target = ir.op("add", ir.operand(abi.Launch.entry.offset), offset)

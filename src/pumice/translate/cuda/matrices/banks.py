@@ -34,10 +34,8 @@ class Swizzle(NamedTuple):
 
     def passes(self, pattern: Pattern) -> int:
         """Shared memory takes a line's worth of threads at a time, and a word from each bank."""
-        words, count = (
-            [self.move(each) // _BANK for each in pattern.addresses],
-            _LINE // pattern.size,
-        )
+        words = [self.move(each) // _BANK for each in pattern.addresses]
+        count = _LINE // pattern.size
         groups = (set(words[first : first + count]) for first in range(0, len(words), count))
         banks = ([word % (_LINE // _BANK) for word in group] for group in groups)
         return sum(max(map(each.count, each)) for each in banks)

@@ -78,6 +78,9 @@ class Accumulator(NamedTuple):
     nodes: tuple[Node, ...]
     layout: tuple[Places, ...]
 
+    def fragments(self) -> list[Fragment]:
+        return [Fragment.of(self.nodes, places) for places in self.layout]
+
 
 class Way(Enum):
     UNIFORM = auto()
@@ -132,10 +135,17 @@ class Sources:
         for product in self.products:
             bits, numbers = Type(f"i{BITS[product.type]}"), range(product.detail.results)
             nodes = tuple(body.graph.make(Op.ELEMENT, bits, product, detail=n) for n in numbers)
-            self.accumulators.append(Accumulator(nodes, product.detail.sums))
-            for places in product.detail.sums:
-                fragment = Fragment.of(nodes, places)
-                self._results[fragment] = Source(Way.RESULT, fragment)
+            self.accumulators.append(results := Accumulator(nodes, product.detail.sums))
+            self._results |= {each: Source(Way.RESULT, each) for each in results.fragments()}
+
+    def start(self, homes: Iterable[Home]) -> None:
+        """Import the accumulators that it starts with, and find its products' fragments."""
+        for accumulator in map(self.at_home, homes):
+            self.accumulators.append(accumulator)
+            self.imports.update(Source(Way.KEPT, each).kept for each in accumulator.fragments())
+        for product in self.products:
+            for places in (*product.detail.sums, *product.detail.factors):
+                self.use(product.args, places)
 
     def short_sums(self) -> list[Node]:
         """The products that need more care until they have been added to for a while."""
@@ -272,22 +282,19 @@ def _apart(homes: frozenset[Home]) -> list[Home]:
     return sorted(home for home in homes if all(counts[each] == 1 for each in home.registers))
 
 
-def _live_vectors(body: Body) -> Iterator[int]:
-    return members(body.demand.any_vectors)
+def _live_vectors(sources: Sources) -> Iterator[int]:
+    return members(sources.body.demand.any_vectors)
 
 
-def find_sources(
-    program: Program, bodies: Mapping[Region, Body], lds: Lds
-) -> dict[Region, Sources]:
-    """A body then writes only the registers that a successor wants lane by lane."""
-    regions = {key: Sources(body, lds, key is program.entry) for key, body in bodies.items()}
+def _find_homes(program: Program, regions: Mapping[Region, Sources]) -> dict[Region, list[Home]]:
+    """At each region's start."""
 
-    def pass_homes(region: Region, homes: frozenset[Home]) -> dict[Region, frozenset[Home]]:
+    def transfer(region: Region, homes: frozenset[Home]) -> dict[Region, frozenset[Home]]:
         own, passed = regions[region], defaultdict(frozenset)
         accumulators = [*own.accumulators, *map(own.at_home, _apart(homes))]
         for successor in own.body.successors:
             is_wanted = accumulators and successor is not program.entry
-            holders = {own.final(n): n for n in _live_vectors(bodies[successor]) if is_wanted}
+            holders = {own.final(n): n for n in _live_vectors(regions[successor]) if is_wanted}
             passed[successor] = frozenset(
                 Home(tuple(holders[node] for node in nodes), layout)
                 for nodes, layout in accumulators
@@ -295,32 +302,45 @@ def find_sources(
             )
         return passed
 
-    def pass_demand(region: Region, wanted: frozenset[Kept]) -> dict[Region, frozenset[Kept]]:
+    found = program.flow(frozenset[Home](), transfer, or_)
+    return {region: _apart(homes) for region, homes in found.items()}
+
+
+def _find_exports(regions: Mapping[Region, Sources]) -> None:
+    """What a region imports, those before it must export, and so may have to import too."""
+    before = predecessors({region: own.body.successors for region, own in regions.items()})
+
+    def transfer(region: Region, wanted: frozenset[Kept]) -> dict[Region, frozenset[Kept]]:
         own = regions[region]
         for kept in sorted(wanted - own.exports.keys()):
             own.exports[kept] = own.use([*map(own.final, kept.registers)], kept.places)
         return dict.fromkeys(before[region], frozenset(own.imports))
 
-    found = program.flow(frozenset[Home](), pass_homes, or_)
-    homes = {region: _apart(each) for region, each in found.items()}
-    # Loops come first, since the first load from a chunk decides the order of its dwords.
-    for region in sorted(regions, key=program.may_repeat, reverse=True):
-        own = regions[region]
-        for nodes, layout in map(own.at_home, homes[region]):
-            own.accumulators.append(Accumulator(nodes, layout))
-            for places in layout:
-                own.imports.add(Source(Way.KEPT, Fragment.of(nodes, places)).kept)
-        for product in own.products:
-            for places in (*product.detail.sums, *product.detail.factors):
-                own.use(product.args, places)
-    before = predecessors({region: body.successors for region, body in bodies.items()})
-    solve(dict.fromkeys(bodies, frozenset[Kept]()), pass_demand, or_, lambda each: -each.index)
+    solve(dict.fromkeys(regions, frozenset[Kept]()), transfer, or_, lambda each: -each.index)
+
+
+def _settle_writes(regions: Mapping[Region, Sources], homes: Mapping[Region, list[Home]]) -> None:
     at_home = {key: {n for home in each for n in home.registers} for key, each in homes.items()}
     for region, own in regions.items():
         body = own.body
-        wanted = {n for to in body.successors for n in {*_live_vectors(bodies[to])} - at_home[to]}
+        wanted = {n for to in body.successors for n in {*_live_vectors(regions[to])} - at_home[to]}
         body.writes |= {Register(n, True): own.final(n) for n in sorted(at_home[region] & wanted)}
         body.writes = {
-            k: x for k, x in body.writes.items() if not k.is_vector or k.number in wanted
+            register: value
+            for register, value in body.writes.items()
+            if not register.is_vector or register.number in wanted
         }
+
+
+def find_sources(
+    program: Program, bodies: Mapping[Region, Body], lds: Lds
+) -> dict[Region, Sources]:
+    """A body then writes only the registers that a successor wants lane by lane."""
+    regions = {key: Sources(body, lds, key is program.entry) for key, body in bodies.items()}
+    homes = _find_homes(program, regions)
+    # Loops come first, since the first load from a chunk decides the order of its dwords.
+    for region in sorted(regions, key=program.may_repeat, reverse=True):
+        regions[region].start(homes[region])
+    _find_exports(regions)
+    _settle_writes(regions, homes)
     return regions

@@ -168,6 +168,17 @@ def _can_join(product: Product) -> bool:
     return _UNBIASED.get(type(product.add)) is Sum.REFINED and 2 * product.length <= most
 
 
+def _joined(before: Node, product: Product) -> Product | None:
+    """As one sum with an earlier MATRIX, whose factors come first among the arguments."""
+    tiling, earlier = before.detail, before.detail.product
+    groups = sum(len(each.steps) // each.length for each in (earlier, product))
+    if groups > _MOST_JOINED or not _can_join(product):
+        return None
+    skipped = PLACES * tiling.in_dword * (len(before.args) - tiling.results)
+    steps = ((a + skipped, b + skipped) for a, b in product.steps)
+    return product._replace(steps=(*earlier.steps, *steps))
+
+
 def _quick_groups(product: Product, chain: _Chain, how: Sum) -> _Groups:
     """`how` takes the place of REFINED. A long sum's error comes from rounding, and three roundings
     for the card's four give 0.87 of it."""
@@ -231,17 +242,12 @@ class TilingGraph(ThreadGraph):
         sums = args[: tiling.results]
         whole, chain = product, _Chain(0, all(each.constant == 0 for each in sums))
         if before := self._source_of(sums):
-            (chain, last), earlier = self._chains[before], before.detail.product
-            groups = len(earlier.steps) // earlier.length
-            has_room = groups + len(product.steps) // product.length <= _MOST_JOINED
-            if self._is_quick and last == product and has_room and _can_join(product):
-                sums, factors = before.args[: len(sums)], before.args[len(sums) :]
-                skipped = PLACES * tiling.in_dword * len(factors)
-                steps = ((a + skipped, b + skipped) for a, b in product.steps)
-                whole = product._replace(steps=(*earlier.steps, *steps))
-                dwords = [*factors, *dwords]
+            chain, last = self._chains[before]
+            if self._is_quick and last == product and (joined := _joined(before, product)):
+                whole, dwords = joined, [*before.args[len(sums) :], *dwords]
+                sums = before.args[: len(sums)]
             else:
-                chain = chain._replace(products=chain.products + len(earlier.steps))
+                chain = chain._replace(products=chain.products + len(before.detail.product.steps))
         if self._is_quick:
             tiling = _quick_tiling(whole, chain)
         node = self.intern(Op.MATRIX, type, (*sums, *dwords), tiling)

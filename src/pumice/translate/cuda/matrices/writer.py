@@ -99,11 +99,9 @@ class TensorWriter(BlockWriter):
         batches = (batch for loads in self._loads.values() for batch in _in_batches(loads))
         self._batches = {fragment: batch for batch in batches for fragment in batch}
         self._needed = self._find_needed()
-        # Global loads: those that lack their rare cases so far, and those with no product behind
-        # them yet. The rest are overlapped with products, which must stay ahead of their first use.
-        self._started: dict[Node, dict[int, Move]] = {}
-        self._in_flight: set[Node] = set()
-        self._overlapped: set[Node] = set()
+        self._started: dict[Node, dict[int, Move]] = {}  # global loads that lack their rare cases
+        self._in_flight: set[Node] = set()  # those that no product has followed yet
+        self._overlapped: set[Node] = set()  # the rest, whose users must stay behind the products
 
     def _find_needed(self) -> set[Node]:
         """The nodes that are wanted lane by lane, and the products."""
@@ -175,14 +173,12 @@ class TensorWriter(BlockWriter):
         return super()._compute(node, half)
 
     def _spread_over_lanes(self, accumulator: Accumulator) -> dict[tuple[int, int], Typed]:
-        fragments = (Fragment.of(accumulator.nodes, places) for places in accumulator.layout)
-        values = [
-            self._fragments.get(each) or self._fetch(Source(Way.KEPT, each)) for each in fragments
-        ]
+        values = [self._fetch(Source(Way.KEPT, each)) for each in accumulator.fragments()]
         wanted = _inverse(accumulator.layout)
         return dict(zip(wanted, self._exchange.move(values, (*wanted.values(),)), strict=True))
 
     def _fetch(self, source: Source) -> Typed:
+        """Unless it is there already, as a product's results are."""
         ir, fragment = self._ir, source.fragment
         if fragment not in self._fragments:
             args, first = [*map(self._fetch, source.args)], fragment.nodes[0]
