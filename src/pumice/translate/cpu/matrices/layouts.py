@@ -23,9 +23,8 @@ class Layout:
 
     def __init__(self, ir: Function, product: Packed, adder: adders.Tiled) -> None:
         self._ir, self._product, self._adder = ir, product, adder
-        self._order = sorted(
-            range(len(product.rows)), key=product.rows.__getitem__
-        )  # in the result
+        # The rows, in the order that the result has them.
+        self._order = sorted(range(len(product.rows)), key=product.rows.__getitem__)
         self._dwords = min(len(product.steps), ROWS) if product.is_integer else adder.depth // 2
         self.across = product.width // ROWS
         self.deep = len(product.steps) // self._dwords
