@@ -61,10 +61,21 @@ INLINE struct known_site *entry_for(struct checked_workgroup *workgroup, uint32_
 }
 
 INLINE bool covers(const struct known_site *known, const struct launch_record *launch,
-                   const struct put_off_load *load, uint32_t how)
+                   uint32_t site, uint32_t how, const int64_t *strides, uint32_t start)
 {
-    return known->site == (load->site | !!(how & WATCH_SECOND)) && known->launch == launch &&
-           known->strides == load->strides && load->start - known->first < known->starts;
+    return known->site == (site | !!(how & WATCH_SECOND)) && known->launch == launch &&
+           known->strides == strides && start - known->first < known->starts;
+}
+
+/* Holds a ramp against its array, unless its site is known to cover it. */
+INLINE const struct known_site *visit_site(struct wave *wave, const struct watched *it,
+                                           const int64_t *strides)
+{
+    const struct checked_wave *state = checked(wave);
+    struct known_site *known = entry_for(state->workgroup, site_of(wave), it->how);
+    if (!covers(known, state->dispatch->launch, site_of(wave), it->how, strides, it->address))
+        learn_site(wave, it, strides, known);
+    return known;
 }
 
 bool lds_load_is_put_off(struct wave *wave, const struct watched *it)
@@ -76,10 +87,7 @@ bool lds_load_is_put_off(struct wave *wave, const struct watched *it)
         return false;
     struct put_off_load load = {stamp_of(state), it->mask,    it->strides ?: uniform,
                                 site_of(wave),   it->address, it->access.size};
-    struct known_site *known = entry_for(workgroup, load.site, it->how);
-    if (!covers(known, state->dispatch->launch, &load, it->how))
-        learn_site(wave, it, load.strides, known);
-    if ((uint64_t)load.start + known->span > workgroup->lds_defined &&
+    if ((uint64_t)load.start + visit_site(wave, it, load.strides)->span > workgroup->lds_defined &&
         !lanes_are_defined(&workgroup->lds, it))
         return false;
     workgroup->put_off[workgroup->put_off_count++] = load;
@@ -88,12 +96,7 @@ bool lds_load_is_put_off(struct wave *wave, const struct watched *it)
 
 void lds_check_arrays(struct wave *wave, const struct watched *it)
 {
-    const struct checked_wave *state = checked(wave);
-    struct put_off_load access = {
-        .strides = it->strides, .site = site_of(wave), .start = it->address};
-    struct known_site *known = entry_for(state->workgroup, access.site, it->how);
-    if (!covers(known, state->dispatch->launch, &access, it->how))
-        learn_site(wave, it, it->strides, known);
+    visit_site(wave, it, it->strides);
 }
 
 uint32_t lds_put_off_loads(struct wave *wave, uint64_t mask, const struct lds_load *loads,
@@ -112,7 +115,7 @@ uint32_t lds_put_off_loads(struct wave *wave, uint64_t mask, const struct lds_lo
         struct put_off_load load = {stamp,         mask,      loads[n].strides,
                                     site_of(wave), starts[n], loads[n].size};
         const struct known_site *known = entry_for(workgroup, load.site, loads[n].how);
-        if (!covers(known, launch, &load, loads[n].how) ||
+        if (!covers(known, launch, load.site, loads[n].how, load.strides, load.start) ||
             (uint64_t)load.start + known->span > defined)
             break;
         put_off[n] = load;
