@@ -281,7 +281,7 @@ static bool check_lane(struct wave *wave, struct watched *it, struct region *reg
                                 region->base + offset, it->access.size, lane);
         computes = false;
     }
-    memset(region->states + offset, computes ? COMPUTED : DEFINED, size);
+    region_set_states(region, offset, size, computes ? COMPUTED : DEFINED);
     return false;
 }
 
@@ -374,10 +374,8 @@ static uint64_t check_update(struct wave *wave, const struct watched *it)
 __attribute__((noinline)) static enum verdict check_any(struct wave *wave, struct watched *it)
 {
     struct checked_wave *state = checked(wave);
-    if (it->how & WATCH_STATES) {
-        state->workgroup->lds_defined = 0;
+    if (it->how & WATCH_STATES)
         return shadows_move(wave, it);
-    }
     if (!state->has_stored && it->how & WATCH_STORE && it->mask)
         redundant_note_store(wave);
     if (it->how & WATCH_IN_FLIGHT)

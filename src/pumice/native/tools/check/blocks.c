@@ -194,8 +194,8 @@ struct region *blocks_region(const struct wave *wave, uint64_t address, size_t s
         if (it->is_overrun)
             return NULL;
         if (!it->is_touched && it->pool && it->pool->region.states)
-            memset(it->pool->region.states + (it->area.base - it->pool->region.base),
-                   it->is_written ? DEFINED : UNWRITTEN, it->area.size);
+            region_set_states(&it->pool->region, it->area.base - it->pool->region.base,
+                              it->area.size, it->is_written ? DEFINED : UNWRITTEN);
         it->is_touched = true;
         *last = (struct last){dispatch->launch, wave->pc, it};
     }

@@ -76,12 +76,14 @@ static void start_workgroup(struct dispatch *dispatch, struct workgroup *workgro
     const uint32_t *id = workgroup->id, *counts = dispatch->workgroups;
     state->serial = its->launch->first + id[0] + counts[0] * (id[1] + counts[1] * id[2]);
     state->step = state->barrier_step = state->put_off_count = 0;
-    state->seen_at = state->acquired_at = state->lds_defined = state->has_stored = 0;
+    state->seen_at = state->acquired_at = state->has_stored = 0;
     state->waited = 0;
     state->counter = NULL;
     state->ended = state->ended_without_store = 0;
     wave_checks_start(&state->checks);
     state->lds.size = its->lds_size;
+    state->lds.scanned = 0;
+    state->lds.spoilt = UINT64_MAX;
     state->lds.stores.bound = state->lds.loads.bound = 0;
     state->lds.memory = memset(workgroup->lds, POISON, its->lds_size);
     memset(state->lds.states, UNWRITTEN, its->lds_size);
@@ -189,7 +191,8 @@ static void pass_barrier(struct workgroup *workgroup)
         report_barrier(first, 0, ended);
     }
     state->step = state->barrier_step = MIN(state->step + 1, MOST_STEPS);
-    lds_pass_barrier(state);
+    state->put_off_count = 0;
+    region_scan(&state->lds);
 }
 
 static void signal_barrier(struct wave *wave)

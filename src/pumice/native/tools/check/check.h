@@ -57,6 +57,8 @@ struct region {
     uint64_t base, size;
     char *memory;
     uint8_t *states; /* NULL if the host may write it unseen */
+    /* All below `scanned` was once found defined, and none below `spoilt` has ceased to be. */
+    uint64_t scanned, spoilt;
     struct history stores, loads;
     bool has_holes;       /* an access can be within it, and astray all the same */
     bool is_the_hosts;    /* the program's pinned, managed or registered memory, which is guarded */
@@ -130,7 +132,6 @@ struct checked_workgroup {
     struct region lds;
     uint32_t serial, step, barrier_step;
     uint32_t seen_at, acquired_at; /* as for a wave, but before the last barrier */
-    uint32_t lds_defined;          /* all of LDS below this is */
     uint32_t waited;               /* the steps whose atomics a wait has followed */
     bool has_stored;               /* to global memory, since its last release */
     const uint64_t *counter;      /* the last entry in which its atomic replaced another's access */
@@ -194,6 +195,20 @@ INLINE bool is_within(uint64_t limit, uint64_t offset, size_t size)
     return offset < limit && size <= limit - offset;
 }
 
+/* The states below this need no look. */
+INLINE uint64_t defined_part(const struct region *region)
+{
+    return MIN(region->scanned, region->spoilt);
+}
+
+/* The only way in which a byte may cease to be defined. */
+INLINE void region_set_states(struct region *region, uint64_t offset, size_t size, uint8_t state)
+{
+    if (state != DEFINED && offset < region->spoilt)
+        __atomic_fetch_min(&region->spoilt, offset, __ATOMIC_SEQ_CST);
+    memset(region->states + offset, state, size);
+}
+
 INLINE enum action action_of(const struct watched *it)
 {
     return !(it->how & WATCH_STORE) ? ACTION_LOAD
@@ -216,6 +231,7 @@ void epochs_retire(struct queue *queue, uint64_t index);
 
 /* heap.c. An allocation is found by its padding too. */
 void region_create(struct region *region, uint64_t size, bool has_states);
+void region_scan(struct region *region); /* extends its defined part */
 void region_destroy(struct region *region);
 uint64_t distance_from(const struct area *area, uint64_t address);
 void note_stack(struct host_stack *stack);
@@ -379,7 +395,6 @@ void redundant_note_store(struct wave *wave);
 void redundant_end(struct wave *wave);
 
 /* lds.c */
-void lds_pass_barrier(struct checked_workgroup *workgroup);
 bool lds_load_is_put_off(struct wave *wave, const struct watched *it);
 uint32_t lds_put_off_loads(struct wave *wave, uint64_t mask, const struct lds_load *loads,
                            const uint64_t *starts, uint32_t count);

@@ -25,7 +25,8 @@ INLINE struct pass enter(const struct checked_wave *state, struct region *region
 {
     struct past past = past_of(state, is_lds);
     uint64_t bound = bound_of(state, is_lds), first = state->dispatch->launch->first;
-    history_open(action == ACTION_LOAD ? &region->loads : &region->stores, bound);
+    if (history_open(action == ACTION_LOAD ? &region->loads : &region->stores, bound) && !is_lds)
+        region_scan(region); /* once in a launch */
     bool minds_stores = !bound_is_past(region->stores.bound, past, is_lds);
     return (struct pass){action,
                          is_lds,
@@ -240,7 +241,7 @@ INLINE void define(uint8_t *states, size_t size)
 INLINE bool row_passes(const struct pass *pass, struct row row)
 {
     uint8_t *states = pass->region->states;
-    bool is_known = !states || (pass->is_lds && row.end <= pass->state->workgroup->lds_defined);
+    bool is_known = row.end <= defined_part(pass->region);
     if (pass->action != ACTION_STORE && !is_known &&
         !states_are_defined(states + row.at, row.end - row.at))
         return false;
@@ -258,7 +259,8 @@ INLINE void look_ahead(const struct pass *pass, struct row row)
     const struct history *history = pass->action == ACTION_LOAD ? &region->loads : &region->stores;
     __builtin_prefetch(&history->lines[(2 * row.end - row.at) / LINE]);
     for (uint64_t at = 0; at <= LINE; at += LINE) {
-        __builtin_prefetch((void *)((uintptr_t)region->states + row.end + at));
+        if (row.end > defined_part(region))
+            __builtin_prefetch(region->states + row.end + at);
         __builtin_prefetch((void *)(region->base + row.end + at));
     }
 }
@@ -356,7 +358,7 @@ INLINE uint64_t lanes_not_summarized(const struct pass *pass, uint64_t mask, uin
 {
     const struct history *loads = &pass->region->loads;
     const uint8_t *states = pass->region->states;
-    uint64_t rest = 0;
+    uint64_t rest = 0, defined = defined_part(pass->region);
     FOR_EACH_LANE (lane, mask) {
         uint64_t at = start + offsets[lane];
         const struct line *line = &loads->lines[at / LINE];
@@ -365,7 +367,7 @@ INLINE uint64_t lanes_not_summarized(const struct pass *pass, uint64_t mask, uin
         if (is_of_this_launch(pass, line->stamp) && !(dwords & ~line->dwords) && is_aligned)
             continue;
         struct line new = {pass->stamp | STAMP_BYTES, pass->site + lane, dwords, NO_SHIFT};
-        if (size != 4 || !is_aligned || (states && !states_are_defined(states + at, 4)) ||
+        if (size != 4 || !is_aligned || (at + 4 > defined && !states_are_defined(states + at, 4)) ||
             !line_takes_load(pass, at / LINE, new, dwords))
             rest |= 1ull << lane;
     }
@@ -473,7 +475,7 @@ INLINE bool lds_lines_pass(struct wave *wave, const struct watched *it, enum act
     const struct checked_wave *state = checked(wave);
     uint64_t start = (uint32_t)it->address, end = start + 4 * wave->size;
     if (it->access.space != SPACE_LDS || it->access.size != 4 || !it->strides || start % LINE ||
-        it->mask != UINT64_MAX >> (64 - wave->size) || end > state->workgroup->lds_defined ||
+        it->mask != UINT64_MAX >> (64 - wave->size) || end > defined_part(&state->workgroup->lds) ||
         memcmp(it->strides, dense, 5 * sizeof *dense) ||
         (wave->size == 64 && it->strides[5] != dense[5]))
         return false;

@@ -5,7 +5,7 @@
  */
 #include <execinfo.h>
 
-#include "check.h"
+#include "history.h"
 
 enum { NEAR = 1 << 24, MOST_POISON = 64 << 20, LEAF_BITS = 30, MOST_GRAVES = 1 << 16 };
 enum { LEAST_FOR_HUGE_PAGES = 4 << 20, STAGGER = 576, GAP = (4 << 20) + 37 * PAGE };
@@ -61,6 +61,20 @@ void region_create(struct region *region, uint64_t size, bool has_states)
     region->loads = (struct history){(void *)(lines + room / 4), (void *)(dwords + 3 * room),
                                      (void *)(dwords + 5 * room)};
     region->states = has_states ? (uint8_t *)lines + (room / 2 + LINE - 1) / LINE * LINE : NULL;
+    region->spoilt = UINT64_MAX;
+    region->scanned = has_states ? 0 : UINT64_MAX;
+}
+
+void region_scan(struct region *region)
+{
+    uint64_t at = region->scanned, end = MIN(region->size, region->spoilt);
+    if (at >= end)
+        return;
+    while (at + LINE <= end && states_are_defined(region->states + at, LINE))
+        at += LINE;
+    while (at + 4 <= end && states_are_defined(region->states + at, 4))
+        at += 4;
+    region->scanned = at;
 }
 
 void region_destroy(struct region *region)

@@ -66,11 +66,13 @@ INLINE bool bound_is_past(uint64_t bound, struct past past, bool is_lds)
     return bound < (is_lds ? past.mine + past.passed : past.others_span);
 }
 
-/* Before a history gets an entry. */
-INLINE void history_open(struct history *history, uint64_t bound)
+/* Before a history gets an entry. Gives whether that is its first under this bound. */
+INLINE bool history_open(struct history *history, uint64_t bound)
 {
-    if (history->bound < bound)
+    bool is_first = history->bound < bound;
+    if (__builtin_expect(is_first, false))
         history->bound = bound;
+    return is_first;
 }
 
 /* Threads share lines, so each is read and written as one vector, which is never torn. */

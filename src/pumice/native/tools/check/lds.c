@@ -2,18 +2,6 @@
  * nothing can race; so their history is written only if a store comes after all. */
 #include "history.h"
 
-void lds_pass_barrier(struct checked_workgroup *workgroup)
-{
-    const struct region *lds = &workgroup->lds;
-    uint32_t at = workgroup->lds_defined;
-    while (at + LINE <= lds->size && states_are_defined(lds->states + at, LINE))
-        at += LINE;
-    while (at + 4 <= lds->size && states_are_defined(lds->states + at, 4))
-        at += 4;
-    workgroup->lds_defined = at;
-    workgroup->put_off_count = 0;
-}
-
 /* For a load that reaches past what is all defined, as in a tile with padding. */
 __attribute__((noinline)) static bool lanes_are_defined(const struct region *lds,
                                                         const struct watched *it)
@@ -87,7 +75,8 @@ bool lds_load_is_put_off(struct wave *wave, const struct watched *it)
         return false;
     struct put_off_load load = {stamp_of(state), it->mask,    it->strides ?: uniform,
                                 site_of(wave),   it->address, it->access.size};
-    if ((uint64_t)load.start + visit_site(wave, it, load.strides)->span > workgroup->lds_defined &&
+    if ((uint64_t)load.start + visit_site(wave, it, load.strides)->span >
+            defined_part(&workgroup->lds) &&
         !lanes_are_defined(&workgroup->lds, it))
         return false;
     workgroup->put_off[workgroup->put_off_count++] = load;
@@ -108,7 +97,7 @@ uint32_t lds_put_off_loads(struct wave *wave, uint64_t mask, const struct lds_lo
         return 0;
     const struct launch_record *launch = state->dispatch->launch;
     struct put_off_load *put_off = workgroup->put_off + workgroup->put_off_count;
-    uint64_t stamp = stamp_of(state), defined = workgroup->lds_defined;
+    uint64_t stamp = stamp_of(state), defined = defined_part(&workgroup->lds);
     uint32_t n = 0;
     for (; n < count; n++) {
         wave->pc = loads[n].pc;

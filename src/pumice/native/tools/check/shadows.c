@@ -158,19 +158,19 @@ void shadows_report_use(struct wave *wave, uint32_t lane, enum action action, ui
     finding_report(&finding);
 }
 
-/* NULL where there are none. `size` is cut to what is there. */
-static uint8_t *states_at(struct wave *wave, struct place place, size_t *size)
+/* NULL where there are no states. `size` is cut to what is there. */
+static struct region *region_with_states(struct wave *wave, struct place place, size_t *size)
 {
-    const struct allocation *allocation =
+    struct allocation *allocation =
         place.space == SPACE_GLOBAL ? allocation_at(wave, place.address) : NULL;
     bool has_states = allocation && !allocation->is_shared && !is_freed_for(wave, allocation);
-    const struct region *region = place.space == SPACE_LDS ? &checked(wave)->workgroup->lds
-                                  : has_states             ? &allocation->region
-                                                           : NULL;
+    struct region *region = place.space == SPACE_LDS ? &checked(wave)->workgroup->lds
+                            : has_states             ? &allocation->region
+                                                     : NULL;
     if (!region || !region->states || place.address - region->base >= region->size)
         return NULL;
     *size = MIN(*size, region->size - (place.address - region->base));
-    return region->states + (place.address - region->base);
+    return region;
 }
 
 static bool is_in_scratch(const struct wave *wave, struct place place, size_t size)
@@ -198,10 +198,11 @@ static void load_states(struct wave *wave, uint8_t *complements, size_t size, ui
     memset(complements, 0, size);
     for (size_t at = 0; is_in_scratch(wave, place, size) && at < size; at++)
         complements[at] = ~load_private_state(wave, place.address + at, lane, private_origin);
-    const uint8_t *states = states_at(wave, place, &size);
-    for (size_t at = 0; states && at < size; at++) {
-        complements[at] = ~states[at];
-        if (states[at] <= COMPUTED)
+    const struct region *region = region_with_states(wave, place, &size);
+    for (size_t at = 0; region && at < size; at++) {
+        uint8_t state = region->states[place.address - region->base + at];
+        complements[at] = ~state;
+        if (state <= COMPUTED)
             checked(wave)->loaded[lane] = place;
     }
 }
@@ -222,7 +223,8 @@ static void store_states(struct wave *wave, const uint8_t *complements, size_t s
                          struct place place)
 {
     bool is_unset = is_unset_variable(wave, complements, size);
-    uint8_t used = DEFINED, *states = states_at(wave, place, &size);
+    struct region *region = region_with_states(wave, place, &size);
+    uint8_t used = DEFINED;
     for (size_t at = 0; at < size; at++) {
         uint8_t state = ~complements[at];
         if (state == DEFINED)
@@ -231,8 +233,9 @@ static void store_states(struct wave *wave, const uint8_t *complements, size_t s
             used = state;
         else if (is_in_scratch(wave, place, size))
             scratch_set_state(wave, place.address + at, lane, state);
-        else if (states) /* origins are the workgroup's own */
-            states[at] = place.space == SPACE_GLOBAL ? UNWRITTEN : state;
+        else if (region) /* origins are the workgroup's own */
+            region_set_states(region, place.address - region->base + at, 1,
+                              place.space == SPACE_GLOBAL ? UNWRITTEN : state);
     }
     if (used != DEFINED)
         shadows_report_use(wave, lane, ACTION_STORE, used >> 1);

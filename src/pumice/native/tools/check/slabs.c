@@ -85,12 +85,12 @@ void slabs_note_call(struct wave *wave, uint64_t target)
 }
 
 /* Nothing of the block's last use counts any more. */
-static void renew(const struct allocation *heap, uint64_t address, uint32_t size)
+static void renew(struct allocation *heap, uint64_t address, uint32_t size)
 {
-    const struct region *region = &heap->region;
+    struct region *region = &heap->region;
     uint64_t offset = address - region->base;
     memset(region->memory + offset, heap->fill, size);
-    memset(region->states + offset, UNWRITTEN, size);
+    region_set_states(region, offset, size, UNWRITTEN);
     for (uint64_t dword = offset / 4; dword < (offset + size + 3) / 4; dword++) {
         line_open(&region->stores, dword / LINE_DWORDS, 0);
         line_open(&region->loads, dword / LINE_DWORDS, 0);
@@ -103,7 +103,7 @@ void slabs_note_return(struct wave *wave)
     struct checked_wave *state = checked(wave);
     FOR_EACH_LANE (lane, state->request.lanes) {
         uint64_t address = (uint64_t)wave->vectors[wave->size + lane] << 32 | wave->vectors[lane];
-        const struct allocation *heap = heap_find(address);
+        struct allocation *heap = heap_find(address);
         if (!heap || !heap->has_slabs || address % PAGE == 0)
             continue;
         uint32_t size = state->request.sizes[lane], kind = ((struct slab *)(address & -SLAB))->kind;
