@@ -3,6 +3,8 @@
 
 #include "tools/check/wave/wave.h"
 
+#define LIKELY(condition) __builtin_expect(condition, true)
+
 /* What each byte is. A new page of shadows is all UNWRITTEN. In LDS and private memory, the bits
  * above COMPUTED may hold the number of an origin. */
 enum { UNWRITTEN, COMPUTED, DEFINED = 0xFF };
@@ -245,8 +247,6 @@ void heap_add(struct allocation *it);
 void heap_replace(struct allocation *old, struct allocation *it); /* for later launches */
 void heap_remove(struct allocation *it);
 void heap_remove_all(enum source source, uint64_t address, uint64_t size);
-struct allocation *heap_find(uint64_t address);
-struct allocation *heap_find_in(uint64_t epoch, uint64_t address);
 struct allocation *heap_loose_page(uint64_t address, bool creates);
 struct area heap_nearest(uint64_t epoch, uint64_t address); /* of no size if none is near */
 bool heap_find_grave(uint64_t address, struct area *found);
@@ -255,6 +255,37 @@ void *heap_sparse_address(size_t size);
 bool heap_is_sparse(uint64_t address);
 void heap_report_leaks(void);
 EXPORT int pumice_is_checking(void);
+
+/* A table with two levels has each page's allocation. */
+enum { LEAF_BITS = 30 };
+extern HIDDEN struct allocation *_Atomic *_Atomic heap_leaves[1 << (ADDRESS_BITS - LEAF_BITS)];
+
+INLINE struct allocation *_Atomic *heap_slot(uint64_t address)
+{
+    struct allocation *_Atomic *leaf =
+        address >> ADDRESS_BITS ? NULL : heap_leaves[address >> LEAF_BITS];
+    return leaf ? &leaf[(address & ((1 << LEAF_BITS) - 1)) >> PAGE_BITS] : NULL;
+}
+
+INLINE struct allocation *heap_owner(uint64_t address)
+{
+    struct allocation *_Atomic *slot = heap_slot(address);
+    return slot ? *slot : NULL;
+}
+
+INLINE struct allocation *heap_find(uint64_t address)
+{
+    struct allocation *it = heap_owner(address);
+    return it && it->source != SOURCE_LOOSE ? it : NULL;
+}
+
+INLINE struct allocation *heap_find_in(uint64_t epoch, uint64_t address)
+{
+    struct allocation *it = heap_find(address);
+    while (it && it->made_in > epoch)
+        it = it->older;
+    return it;
+}
 
 /* The allocation as the wave's launch saw it. */
 INLINE struct allocation *allocation_at(const struct wave *wave, uint64_t address)

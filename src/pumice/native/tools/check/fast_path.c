@@ -9,13 +9,12 @@ typedef uint64_t stamps __attribute__((ext_vector_type(4), aligned(8)));
 typedef uint32_t sites __attribute__((ext_vector_type(4), aligned(4)));
 
 /* What the lanes of one access have in common. `action` and `is_lds` are constants in each copy of
- * the code, and offsets count from the region's base. */
+ * the code, and offsets count from the region's base. What is seldom needed is left in `state`. */
 struct pass {
     enum action action;
     bool is_lds, minds_stores, minds_loads, summarizes;
     struct region *region;
-    struct past past;
-    uint64_t stamp, bound, launch; /* the launch's stamps go from the last up to the bound */
+    uint64_t stamp, horizon, launch, bound; /* the launch's stamps go from `launch` to `bound` */
     uint32_t site;
     const struct checked_wave *state;
 };
@@ -23,24 +22,39 @@ struct pass {
 INLINE struct pass enter(const struct checked_wave *state, struct region *region,
                          enum action action, bool is_lds, uint64_t flags, uint32_t site)
 {
-    struct past past = past_of(state, is_lds);
-    uint64_t bound = bound_of(state, is_lds), first = state->dispatch->launch->first;
-    if (history_open(action == ACTION_LOAD ? &region->loads : &region->stores, bound) && !is_lds)
+    struct history *history = action == ACTION_LOAD ? &region->loads : &region->stores;
+    if (history_open(history, bound_of(state, is_lds)) && !is_lds)
         region_scan(region); /* once in a launch */
-    bool minds_stores = !bound_is_past(region->stores.bound, past, is_lds);
+    uint64_t horizon = horizon_of(state, is_lds),
+             first = is_lds ? 0 : state->dispatch->launch->first;
+    bool minds_stores = region->stores.bound >= horizon;
     return (struct pass){action,
                          is_lds,
                          minds_stores,
-                         action != ACTION_LOAD && !bound_is_past(region->loads.bound, past, is_lds),
+                         action != ACTION_LOAD && region->loads.bound >= horizon,
                          action == ACTION_LOAD && !is_lds && !minds_stores &&
                              state->workgroup->serial - first >= EXACT_WORKGROUPS,
                          region,
-                         past,
-                         past.me | flags,
-                         bound,
+                         stamp_of(state) | flags,
+                         horizon,
                          first << STAMP_WORKGROUP,
+                         bound_of(state, is_lds),
                          site,
                          state};
+}
+
+INLINE struct past past_in(const struct pass *pass)
+{
+    struct past past = past_of(pass->state, pass->is_lds);
+    past.me = pass->stamp;
+    return past;
+}
+
+/* The first two cases are among those of the third, and need less. */
+INLINE bool is_past(const struct pass *pass, uint64_t stamp)
+{
+    return LIKELY(stamp < pass->horizon || !((stamp ^ pass->stamp) & STAMP_IDENTITY)) ||
+           IS_IN_PAST(stamp, past_in(pass));
 }
 
 INLINE bool is_of_this_launch(const struct pass *pass, uint64_t stamp)
@@ -62,19 +76,19 @@ INLINE bool dword_passes(const struct pass *pass, struct minds minds, uint64_t d
         bool are_atomic = pass->action == ACTION_ATOMIC && store & STAMP_ATOMIC &&
                           (pass->is_lds || (!((store | pass->stamp) & STAMP_NARROW) &&
                                             is_of_this_launch(pass, store)));
-        if (!are_atomic && !IS_IN_PAST(store, pass->past))
+        if (!are_atomic && !is_past(pass, store))
             return false;
     }
     if (pass->action == ACTION_LOAD) {
-        if (IS_IN_PAST(loads->stamp[dword], pass->past))
+        if (is_past(pass, loads->stamp[dword]))
             history_write(loads, dword, pass->stamp | bytes, pass->site + lane);
         return true;
     }
-    if (minds.loads && !IS_IN_PAST(loads->stamp[dword], pass->past))
+    if (minds.loads && !is_past(pass, loads->stamp[dword]))
         return false;
     if (pass->action == ACTION_ATOMIC && !pass->is_lds)
         history_swap(pass->region, dword, (struct entry){pass->stamp | bytes, pass->site + lane},
-                     pass->state, pass->past);
+                     pass->state, past_in(pass));
     else
         history_write(stores, dword, pass->stamp | bytes, pass->site + lane);
     return true;
@@ -83,18 +97,19 @@ INLINE bool dword_passes(const struct pass *pass, struct minds minds, uint64_t d
 INLINE bool four_pass(const struct pass *pass, struct minds minds, uint64_t dword, sites lanes)
 {
     const struct region *region = pass->region;
+    struct past past = past_in(pass);
     stamps *stores = (void *)&region->stores.stamp[dword];
     stamps *loads = (void *)&region->loads.stamp[dword];
-    if (minds.stores && !__builtin_reduce_and(IS_IN_PAST(*stores, pass->past)))
+    if (minds.stores && !__builtin_reduce_and(IS_IN_PAST(*stores, past)))
         return false;
     if (pass->action == ACTION_STORE) {
-        if (minds.loads && !__builtin_reduce_and(IS_IN_PAST(*loads, pass->past)))
+        if (minds.loads && !__builtin_reduce_and(IS_IN_PAST(*loads, past)))
             return false;
         *stores = pass->stamp | STAMP_BYTES;
         *(sites *)&region->stores.site[dword] = pass->site + lanes;
         return true;
     }
-    stamps old = *loads, replaces = (stamps)IS_IN_PAST(old, pass->past);
+    stamps old = *loads, replaces = (stamps)IS_IN_PAST(old, past);
     if (__builtin_reduce_or(replaces)) {
         sites *places = (void *)&region->loads.site[dword],
               narrow = __builtin_convertvector(replaces, sites);
@@ -140,8 +155,15 @@ INLINE uint32_t dwords_between(uint32_t start, uint32_t end)
 
 INLINE bool line_is_past(const struct pass *pass, struct line line, uint32_t dwords)
 {
-    return line.is_split ? bound_is_past(line.stamp, pass->past, pass->is_lds)
-                         : !(line.dwords & dwords) || IS_IN_PAST(line.stamp, pass->past);
+    return line.stamp < pass->horizon ||
+           (!line.is_split && (is_past(pass, line.stamp) || !(line.dwords & dwords)));
+}
+
+/* A load that is not ordered before a new one is the better one to remember. */
+INLINE bool is_kept(const struct pass *pass, struct line old, struct line new, uint32_t touched)
+{
+    return !old.is_split && !(touched & ~old.dwords) &&
+           (old.stamp == new.stamp || !is_past(pass, old.stamp));
 }
 
 /* Whether the line's one entry can stand for a load. In a summary it may be that of several waves,
@@ -151,7 +173,6 @@ INLINE bool line_takes_load(const struct pass *pass, uint64_t number, struct lin
 {
     const struct history *loads = &pass->region->loads;
     struct line old = line_read(loads, number);
-    bool is_past = line_is_past(pass, old, UINT16_MAX);
     if (pass->summarizes && is_of_this_launch(pass, old.stamp)) {
         if (!(new.dwords & ~old.dwords))
             return true;
@@ -160,9 +181,10 @@ INLINE bool line_takes_load(const struct pass *pass, uint64_t number, struct lin
         if (old.dwords & ~new.dwords)
             new = (struct line){old.stamp | STAMP_ANY_STEP, old.site, old.dwords | new.dwords,
                                 NO_SHIFT};
-    } else if (!old.is_split && !(touched & ~old.dwords) && (!is_past || old.stamp == new.stamp)) {
+    } else if (old.stamp >= pass->horizon && is_kept(pass, old, new, touched)) {
         return true;
-    } else if (!is_past || !(pass->summarizes || new.dwords == UINT16_MAX)) {
+    } else if (!line_is_past(pass, old, UINT16_MAX) ||
+               !(pass->summarizes || new.dwords == UINT16_MAX)) {
         return false;
     }
     if (new.dwords)
@@ -170,9 +192,32 @@ INLINE bool line_takes_load(const struct pass *pass, uint64_t number, struct lin
     return true;
 }
 
-/* For a row that lies within one line. Unless it `may_split`, only the line's entries can pass it.
- */
-INLINE bool line_passes(const struct pass *pass, struct row row, bool may_split)
+/* A row's part of a line that needs an entry for each dword. */
+struct split {
+    struct pass pass;
+    struct minds minds;
+    struct row row;
+};
+
+/* Not inline, or every access would pay for setting up its vectors. */
+__attribute__((noinline)) static bool split_passes(const struct split *restrict it)
+{
+    const struct pass *pass = &it->pass;
+    const struct history *stores = &pass->region->stores, *loads = &pass->region->loads;
+    uint64_t number = it->row.at / LINE, first = number * LINE;
+    line_open(pass->action == ACTION_LOAD ? loads : stores, number, pass->bound);
+    if (!dwords_pass(pass, it->minds, it->row))
+        return false;
+    if (pass->summarizes) {
+        struct line line = line_read(loads, number);
+        line.dwords |= dwords_between(it->row.at - first, it->row.end - first) * line.is_split;
+        line_write(loads, number, line);
+    }
+    return true;
+}
+
+/* For a row that lies within one line. */
+INLINE bool line_passes(const struct pass *pass, struct row row)
 {
     const struct history *stores = &pass->region->stores, *loads = &pass->region->loads;
     uint64_t number = row.at / LINE;
@@ -191,36 +236,28 @@ INLINE bool line_passes(const struct pass *pass, struct row row, bool may_split)
         if ((minds.loads = !line_is_past(pass, line, touched)) && !line.is_split)
             return false;
     }
-    if (pass->action == ACTION_LOAD && !minds.stores && line_takes_load(pass, number, new, touched))
+    if (pass->action == ACTION_LOAD &&
+        LIKELY(!minds.stores && line_takes_load(pass, number, new, touched)))
         return true;
-    if (pass->action == ACTION_STORE && !minds.stores && !minds.loads && new.dwords == UINT16_MAX) {
+    if (pass->action == ACTION_STORE &&
+        LIKELY(!minds.stores && !minds.loads && new.dwords == UINT16_MAX)) {
         line_write(stores, number, new);
         return true;
     }
-    if (!may_split)
-        return false;
-    line_open(pass->action == ACTION_LOAD ? loads : stores, number, pass->bound);
-    if (!dwords_pass(pass, minds, row))
-        return false;
-    if (pass->summarizes) {
-        struct line line = line_read(loads, number);
-        line.dwords |= new.dwords * line.is_split;
-        line_write(loads, number, line);
-    }
-    return true;
+    return split_passes(&(struct split){*pass, minds, row});
 }
 
 INLINE bool history_passes(const struct pass *pass, struct row row)
 {
 #pragma clang loop unroll(disable)
     for (uint64_t at = row.at, next; at < row.end; at = next) {
-        next = MIN((at | (LINE - 1)) + 1, row.end);
+        uint64_t start = at & -LINE;
         uint32_t lane = MIN(row.lane + ((uint32_t)(at - row.at) >> row.shift), MAX_LANES - 1);
+        next = start + LINE;
         /* The first is the same call, in which the compiler sees that the line is whole. */
-        if (next - at == LINE
-                ? !line_passes(pass, (struct row){at & -LINE, (at & -LINE) + LINE, lane, row.shift},
-                               true)
-                : !line_passes(pass, (struct row){at, next, lane, row.shift}, true))
+        if (LIKELY(at == start && next <= row.end)
+                ? !line_passes(pass, (struct row){start, next, lane, row.shift})
+                : !line_passes(pass, (struct row){at, MIN(next, row.end), lane, row.shift}))
             return false;
     }
     return true;
@@ -241,7 +278,7 @@ INLINE void define(uint8_t *states, size_t size)
 INLINE bool row_passes(const struct pass *pass, struct row row)
 {
     uint8_t *states = pass->region->states;
-    bool is_known = row.end <= defined_part(pass->region);
+    bool is_known = LIKELY(row.end <= defined_part(pass->region));
     if (pass->action != ACTION_STORE && !is_known &&
         !states_are_defined(states + row.at, row.end - row.at))
         return false;
@@ -274,8 +311,8 @@ INLINE struct region *region_for(struct wave *wave, const struct watched *it, bo
     if (is_lds)
         return is_within(lds->size, (uint32_t)address, size) ? lds : NULL;
     struct allocation *owner = allocation_at(wave, address);
-    if (owner && !owner->region.has_holes && !owner->region.is_the_hosts &&
-        !is_freed_for(wave, owner))
+    if (LIKELY(owner && !owner->region.has_holes && !owner->region.is_the_hosts &&
+               !is_freed_for(wave, owner)))
         return is_within(owner->region.size, address - owner->region.base, size) ? &owner->region
                                                                                  : NULL;
     bool is_astray;
@@ -310,8 +347,10 @@ INLINE bool find_rows(struct rows *rows, const int64_t *strides, uint32_t lanes,
     int64_t step = strides[0];
     if (is_load ? (uint64_t)step > size : step != size)
         return false;
-    while (bits < lane_bits && strides[bits] == step << bits)
-        bits++;
+#pragma unroll
+    for (; bits < LANE_BITS; bits++)
+        if ((bits == LANE_BITS - 1 && lanes < MAX_LANES) || strides[bits] != step << bits)
+            break;
     if (bits == lane_bits) {
         uint32_t first = __builtin_ctzll(mask), count = __builtin_popcountll(mask);
         *rows = (struct rows){step, 0, (count - 1) * step + size, first, count};
@@ -468,27 +507,6 @@ INLINE uint64_t by_window(struct wave *wave, const struct watched *it, enum acti
     return is_near ? BY_SPACE(origin + window.least, by_lanes, origin, &window) : it->mask;
 }
 
-/* The commonest access to LDS: all lanes' dwords side by side, in whole lines that are defined. */
-INLINE bool lds_lines_pass(struct wave *wave, const struct watched *it, enum action action)
-{
-    static const int64_t dense[LANE_BITS] = {4, 8, 16, 32, 64, 128};
-    const struct checked_wave *state = checked(wave);
-    uint64_t start = (uint32_t)it->address, end = start + 4 * wave->size;
-    if (it->access.space != SPACE_LDS || it->access.size != 4 || !it->strides || start % LINE ||
-        it->mask != UINT64_MAX >> (64 - wave->size) || end > defined_part(&state->workgroup->lds) ||
-        memcmp(it->strides, dense, 5 * sizeof *dense) ||
-        (wave->size == 64 && it->strides[5] != dense[5]))
-        return false;
-    const struct pass pass = enter(state, &state->workgroup->lds, action, true,
-                                   flags_of(it, action, true), site_of(wave));
-    for (uint64_t at = start; at < end; at += LINE)
-        if (!line_passes(
-                &pass, (struct row){at & -LINE, (at & -LINE) + LINE, (at - start) / 4, shift_of(4)},
-                false))
-            return false;
-    return true;
-}
-
 INLINE uint64_t by_shape(struct wave *wave, const struct watched *it, enum action action,
                          uint64_t (*otherwise)(struct wave *, const struct watched *))
 {
@@ -509,24 +527,14 @@ __attribute__((noinline)) static uint64_t scatter(struct wave *wave, const struc
     return by_window(wave, it, ACTION_STORE);
 }
 
-__attribute__((noinline)) static uint64_t load(struct wave *wave, const struct watched *it)
+uint64_t fast_path_load(struct wave *wave, const struct watched *it)
 {
     return by_shape(wave, it, ACTION_LOAD, gather);
 }
 
-__attribute__((noinline)) static uint64_t store(struct wave *wave, const struct watched *it)
-{
-    return by_shape(wave, it, ACTION_STORE, scatter);
-}
-
-uint64_t fast_path_load(struct wave *wave, const struct watched *it)
-{
-    return lds_lines_pass(wave, it, ACTION_LOAD) ? 0 : load(wave, it);
-}
-
 uint64_t fast_path_store(struct wave *wave, const struct watched *it)
 {
-    return lds_lines_pass(wave, it, ACTION_STORE) ? 0 : store(wave, it);
+    return by_shape(wave, it, ACTION_STORE, scatter);
 }
 
 uint64_t fast_path_atomic(struct wave *wave, const struct watched *it)
@@ -543,7 +551,7 @@ bool fast_path_uniform_load(struct wave *wave, const struct watched *it, uint32_
 void fast_path_record(const struct checked_wave *state, const struct put_off_load *load)
 {
     struct pass pass = enter(state, &state->workgroup->lds, ACTION_LOAD, true, 0, load->site);
-    pass.stamp = pass.past.me = load->stamp;
+    pass.stamp = load->stamp;
     pass.minds_stores = false;
     struct rows rows;
     if (!find_rows(&rows, load->strides, state->dispatch->launch->wave_size, load->mask, load->size,

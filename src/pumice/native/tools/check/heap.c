@@ -7,13 +7,13 @@
 
 #include "history.h"
 
-enum { NEAR = 1 << 24, MOST_POISON = 64 << 20, LEAF_BITS = 30, MOST_GRAVES = 1 << 16 };
+enum { NEAR = 1 << 24, MOST_POISON = 64 << 20, MOST_GRAVES = 1 << 16 };
 enum { LEAST_FOR_HUGE_PAGES = 4 << 20, STAGGER = 576, GAP = (4 << 20) + 37 * PAGE };
 /* Linux puts nothing here by itself. */
 static const uint64_t SPARSE_START = 1ull << 45, SPARSE_SIZE = 1ull << 45;
 
 LOCK(lock);
-static struct allocation *_Atomic *_Atomic leaves[1 << (ADDRESS_BITS - LEAF_BITS)];
+struct allocation *_Atomic *_Atomic heap_leaves[1 << (ADDRESS_BITS - LEAF_BITS)];
 static struct allocation *all, *oldest_gone, **newest_gone = &oldest_gone;
 static struct area *graves; /* a ring */
 static uint64_t grave_count;
@@ -82,33 +82,6 @@ void region_destroy(struct region *region)
     munmap(region->stores.lines, shadow_size(region->size));
 }
 
-static struct allocation *_Atomic *slot_of(uint64_t address)
-{
-    struct allocation *_Atomic *leaf =
-        address >> ADDRESS_BITS ? NULL : leaves[address >> LEAF_BITS];
-    return leaf ? &leaf[(address & ((1 << LEAF_BITS) - 1)) >> PAGE_BITS] : NULL;
-}
-
-static struct allocation *owner_of(uint64_t address)
-{
-    struct allocation *_Atomic *slot = slot_of(address);
-    return slot ? *slot : NULL;
-}
-
-struct allocation *heap_find(uint64_t address)
-{
-    struct allocation *it = owner_of(address);
-    return it && it->source != SOURCE_LOOSE ? it : NULL;
-}
-
-struct allocation *heap_find_in(uint64_t epoch, uint64_t address)
-{
-    struct allocation *it = heap_find(address);
-    while (it && it->made_in > epoch)
-        it = it->older;
-    return it;
-}
-
 uint64_t distance_from(const struct area *area, uint64_t address)
 {
     uint64_t end = area->base + area->size;
@@ -145,9 +118,10 @@ static void set_pages(const struct allocation *allocation, struct allocation *ow
 {
     for (uint64_t at = 0; at < allocation->padded_size; at += PAGE) {
         uint64_t address = allocation->region.base + at;
-        if (!slot_of(address))
-            leaves[address >> LEAF_BITS] = map_pages(sizeof(void *) << (LEAF_BITS - PAGE_BITS));
-        *slot_of(address) = owner;
+        if (!heap_slot(address))
+            heap_leaves[address >> LEAF_BITS] =
+                map_pages(sizeof(void *) << (LEAF_BITS - PAGE_BITS));
+        *heap_slot(address) = owner;
     }
 }
 
@@ -157,13 +131,13 @@ static void trim_table(const struct allocation *gone)
     static const char empty[PAGE];
     const uint64_t span = PAGE / sizeof(void *) * PAGE, end = gone->region.base + gone->padded_size;
     for (uint64_t at = gone->region.base & -span; at < end; at += span)
-        if (!memcmp(slot_of(at), empty, PAGE))
-            madvise(slot_of(at), PAGE, MADV_DONTNEED);
+        if (!memcmp(heap_slot(at), empty, PAGE))
+            madvise(heap_slot(at), PAGE, MADV_DONTNEED);
 }
 
 struct allocation *heap_loose_page(uint64_t address, bool creates)
 {
-    if (creates && !owner_of(address)) {
+    if (creates && !heap_owner(address)) {
         struct allocation *it = allocate(sizeof *it);
         *it = (struct allocation){{address & -PAGE, .memory = (char *)(address & -PAGE)},
                                   .padded_size = PAGE,
@@ -171,11 +145,11 @@ struct allocation *heap_loose_page(uint64_t address, bool creates)
         region_create(&it->region, PAGE, false);
         it->region.has_holes = true;
         pthread_mutex_lock(&lock);
-        if (!owner_of(address))
+        if (!heap_owner(address))
             set_pages(it, it);
         pthread_mutex_unlock(&lock);
     }
-    struct allocation *it = owner_of(address);
+    struct allocation *it = heap_owner(address);
     return it && it->source == SOURCE_LOOSE ? it : NULL;
 }
 

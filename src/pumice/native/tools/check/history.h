@@ -61,18 +61,19 @@ INLINE uint64_t bound_of(const struct checked_wave *state, bool is_lds)
                   : ((uint64_t)state->dispatch->launch->end << STAMP_WORKGROUP) - 1;
 }
 
-INLINE bool bound_is_past(uint64_t bound, struct past past, bool is_lds)
+/* All stamps below this are in the past. */
+INLINE uint64_t horizon_of(const struct checked_wave *state, bool is_lds)
 {
-    return bound < (is_lds ? past.mine + past.passed : past.others_span);
+    return is_lds ? bound_of(state, true) : past_of(state, false).others_span;
 }
 
 /* Before a history gets an entry. Gives whether that is its first under this bound. */
 INLINE bool history_open(struct history *history, uint64_t bound)
 {
-    bool is_first = history->bound < bound;
-    if (__builtin_expect(is_first, false))
-        history->bound = bound;
-    return is_first;
+    if (LIKELY(history->bound >= bound))
+        return false;
+    history->bound = bound;
+    return true;
 }
 
 /* Threads share lines, so each is read and written as one vector, which is never torn. */

@@ -38,7 +38,7 @@ INLINE bool may_put_off(const struct checked_wave *state, uint32_t count)
 {
     const struct checked_workgroup *workgroup = state->workgroup;
     return workgroup->put_off_count + count <= LENGTH(workgroup->put_off) &&
-           bound_is_past(workgroup->lds.stores.bound, past_of(state, true), true);
+           workgroup->lds.stores.bound < horizon_of(state, true);
 }
 
 INLINE struct known_site *entry_for(struct checked_workgroup *workgroup, uint32_t site,
