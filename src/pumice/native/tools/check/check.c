@@ -149,19 +149,15 @@ static void report_barrier(struct wave *waiting, uint32_t lane, struct event oth
                                          .other = other});
 }
 
-static void check_arrivals(struct workgroup *workgroup, struct wave *wave, struct wave *first)
+static void check_arrival(struct wave *wave, struct wave *first, uint64_t all)
 {
-    const struct shape *shape = workgroup->shape;
-    uint64_t exec, all = UINT64_MAX >> (64 - wave->size);
+    uint64_t exec;
     memcpy(&exec, &wave->scalars[EXEC], sizeof exec);
-    all = checked(wave)->index + 1 == shape->waves ? shape->last_exec : all;
+    if (LIKELY(wave->variant == first->variant && wave->block == first->block && !(all & ~exec)))
+        return;
     uint32_t lane = exec & all ? __builtin_ctzll(exec) : 0;
-    bool is_with_first =
-        wave != first && wave->variant == first->variant && wave->block == first->block;
-    if (is_with_first)
-        wave->pc = first->pc;
     /* A kernel has named barriers so that its waves can each run code of their own. */
-    if (!is_with_first && barrier_of(wave) != barrier_of(first) &&
+    if (barrier_of(wave) != barrier_of(first) &&
         !current_worker->dispatch->kernel->kernel.named_barriers)
         report_barrier(first, 0, event_of(wave, lane, ACTION_WAIT));
     else if (all & ~exec)
@@ -171,18 +167,17 @@ static void check_arrivals(struct workgroup *workgroup, struct wave *wave, struc
 static void pass_barrier(struct workgroup *workgroup)
 {
     struct checked_workgroup *state = workgroup->observed;
+    const struct shape *shape = workgroup->shape;
+    uint64_t all = UINT64_MAX >> (64 - shape->wave_size);
     struct wave *first = NULL;
-    uint32_t seen_at = state->seen_at;
-    for (uint32_t i = 0; i < workgroup->started; i++) {
+    for (uint32_t i = 0; i < shape->waves; i++) {
         struct wave *wave = workgroup->waves[i];
-        if (wave) {
-            check_arrivals(workgroup, wave, first = first ? first : wave);
-            flags_reach_barrier(wave);
-            seen_at = MAX(seen_at, checked(wave)->seen_at);
-        }
+        if (wave)
+            check_arrival(wave, first = first ?: wave,
+                          i + 1 == shape->waves ? shape->last_exec : all);
     }
+    flags_pass_barrier(workgroup);
     flights_pass_barrier(workgroup);
-    state->seen_at = seen_at;
     if (state->ended) {
         uint64_t stamp = (uint64_t)state->serial << STAMP_WORKGROUP | (state->ended - 1)
                                                                           << STAMP_WAVE;

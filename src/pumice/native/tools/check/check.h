@@ -378,7 +378,7 @@ void order_end(struct dispatch *dispatch);
 
 /* flags.c */
 void flags_start(void);
-void flags_note_waits(struct wave *wave);
+void flags_release(struct checked_workgroup *workgroup);
 void flags_signal(struct wave *wave, const struct watched *access);
 bool flags_are_local(uint32_t site);
 bool flags_have_release(uint32_t serial);
@@ -391,14 +391,18 @@ void flags_see_in_lds(struct wave *wave, const struct region *region, uint64_t d
 void flags_settle(struct wave *wave, const struct watched *next /* or NULL */);
 void flags_signal_barrier(struct wave *wave);
 void flags_see_barrier(struct wave *wave);
-void flags_reach_barrier(struct wave *wave);
+void flags_pass_barrier(const struct workgroup *workgroup);
 enum cause flags_gap(struct wave *wave, uint64_t stamp, bool was_store, bool is_cached_load);
 
 /* Generated code only counts waits and releases, so they are noted at what comes next. */
 INLINE void flags_catch_up(struct wave *wave)
 {
-    if (wave->counters[COUNTER_WAITS] | wave->counters[COUNTER_RELEASES])
-        flags_note_waits(wave);
+    struct checked_workgroup *workgroup = checked(wave)->workgroup;
+    if (wave->counters[COUNTER_WAITS])
+        workgroup->waited = workgroup->step + 1;
+    if (wave->counters[COUNTER_RELEASES] && workgroup->has_stored)
+        flags_release(workgroup);
+    wave->counters[COUNTER_WAITS] = wave->counters[COUNTER_RELEASES] = 0;
 }
 
 /* races.c. `offset` is within the region. */

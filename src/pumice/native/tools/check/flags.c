@@ -94,15 +94,8 @@ static void take_step(struct checked_workgroup *workgroup)
 }
 
 /* Half of the steps are kept for barriers. After those, every store counts as released. */
-void flags_note_waits(struct wave *wave)
+void flags_release(struct checked_workgroup *workgroup)
 {
-    struct checked_workgroup *workgroup = checked(wave)->workgroup;
-    bool releases = wave->counters[COUNTER_RELEASES];
-    if (wave->counters[COUNTER_WAITS])
-        workgroup->waited = workgroup->step + 1;
-    wave->counters[COUNTER_WAITS] = wave->counters[COUNTER_RELEASES] = 0;
-    if (!releases || !workgroup->has_stored)
-        return;
     workgroup->has_stored = false;
     if (workgroup->step < MOST_STEPS / 2)
         take_step(workgroup);
@@ -232,15 +225,24 @@ void flags_settle(struct wave *wave, const struct watched *next)
     }
 }
 
-void flags_reach_barrier(struct wave *wave)
+void flags_pass_barrier(const struct workgroup *passing)
 {
-    struct checked_wave *state = checked(wave);
-    struct checked_workgroup *workgroup = state->workgroup;
-    flags_settle(wave, NULL);
-    note_invalidation(wave);
-    flags_catch_up(wave);
-    workgroup->acquired_at = MAX(workgroup->acquired_at, state->acquired_at);
-    state->has_seen_neighbour = false;
+    struct checked_workgroup *workgroup = passing->observed;
+    uint32_t seen_at = workgroup->seen_at;
+    for (uint32_t i = 0; i < passing->started; i++) {
+        struct wave *wave = passing->waves[i];
+        if (!wave)
+            continue;
+        struct checked_wave *state = checked(wave);
+        if (state->polled_count || state->polls_host)
+            flags_settle(wave, NULL);
+        note_invalidation(wave);
+        flags_catch_up(wave);
+        workgroup->acquired_at = MAX(workgroup->acquired_at, state->acquired_at);
+        seen_at = MAX(seen_at, state->seen_at);
+        state->has_seen_neighbour = false;
+    }
+    workgroup->seen_at = seen_at;
 }
 
 enum cause flags_gap(struct wave *wave, uint64_t stamp, bool was_store, bool is_cached_load)
