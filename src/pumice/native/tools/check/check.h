@@ -431,8 +431,8 @@ void redundant_end(struct wave *wave);
 
 /* lds.c */
 bool lds_load_is_put_off(struct wave *wave, const struct watched *it);
-uint32_t lds_put_off_loads(struct wave *wave, uint64_t mask, const struct lds_load *loads,
-                           const uint64_t *starts, uint32_t count);
+uint32_t lds_pass_loads(struct wave *wave, uint64_t mask, const struct lds_load *loads,
+                        const uint64_t *starts, uint32_t count);
 void lds_check_arrays(struct wave *wave,
                       const struct watched *it); /* of a ramp with fixed strides */
 void lds_catch_up(const struct checked_wave *state);
@@ -442,7 +442,9 @@ uint64_t fast_path_load(struct wave *wave, const struct watched *it);
 uint64_t fast_path_store(struct wave *wave, const struct watched *it);
 uint64_t fast_path_atomic(struct wave *wave, const struct watched *it);
 bool fast_path_uniform_load(struct wave *wave, const struct watched *it, uint32_t lane);
-void fast_path_record(const struct checked_wave *state, const struct put_off_load *load);
+/* Of a load that is in bounds and defined. Gives whether it is plainly ordered. */
+bool fast_path_record(const struct checked_wave *state, const struct put_off_load *load,
+                      bool minds_stores);
 
 /* access.c. The region of an access that is in order, or NULL and whether it is astray. */
 struct region *region_of(struct wave *wave, const struct watched *it, enum space space,

@@ -548,11 +548,12 @@ bool fast_path_uniform_load(struct wave *wave, const struct watched *it, uint32_
     return !BY_SPACE(it->address, by_rows, (struct rows){0, 0, it->access.size, lane, 1});
 }
 
-void fast_path_record(const struct checked_wave *state, const struct put_off_load *load)
+bool fast_path_record(const struct checked_wave *state, const struct put_off_load *load,
+                      bool minds_stores)
 {
     struct pass pass = enter(state, &state->workgroup->lds, ACTION_LOAD, true, 0, load->site);
     pass.stamp = load->stamp;
-    pass.minds_stores = false;
+    pass.minds_stores &= minds_stores;
     struct rows rows;
     if (!find_rows(&rows, load->strides, state->dispatch->launch->wave_size, load->mask, load->size,
                    true))
@@ -562,8 +563,9 @@ void fast_path_record(const struct checked_wave *state, const struct put_off_loa
         uint32_t at = load->start + rows.first * rows.step;
         FOR_EACH_LANE (bit, lane)
             at += load->strides[bit];
-        if (load->mask >> (rows.first + lane) & 1)
-            history_passes(&pass,
-                           (struct row){at, at + length, rows.first + lane, shift_of(rows.step)});
+        struct row row = {at, at + length, rows.first + lane, shift_of(rows.step)};
+        if (load->mask >> row.lane & 1 && !history_passes(&pass, row))
+            return false;
     } while ((lane = (lane - rows.far) & rows.far));
+    return true;
 }

@@ -47,9 +47,14 @@ INLINE struct past past_of(const struct checked_wave *state, bool is_lds)
     (((stamp) - (past).others < (past).others_span) | ((stamp) - (past).mine < (past).passed) |    \
      ((((stamp) ^ (past).me) & STAMP_IDENTITY) == 0))
 
+INLINE uint32_t site_at(uint64_t pc)
+{
+    return pc >> 2 << SITE_PC;
+}
+
 INLINE uint32_t site_of(const struct wave *wave)
 {
-    return (wave->entry + wave->pc) >> 2 << SITE_PC;
+    return site_at(wave->entry + wave->pc);
 }
 
 /* One bound serves a whole launch, or in LDS the time between two barriers, so that it is seldom

@@ -2,17 +2,24 @@
  * nothing can race; so their history is written only if a store comes after all. */
 #include "history.h"
 
+INLINE bool pieces_are_defined(const struct region *lds, const uint64_t *addresses, uint64_t mask,
+                               size_t size)
+{
+    FOR_EACH_LANE (lane, mask)
+        if (addresses[lane] + size > lds->size ||
+            !states_are_defined(lds->states + addresses[lane], size))
+            return false;
+    return true;
+}
+
 /* For a load that reaches past what is all defined, as in a tile with padding. */
 __attribute__((noinline)) static bool lanes_are_defined(const struct region *lds,
                                                         const struct watched *it)
 {
     uint64_t addresses[MAX_LANES];
     lane_addresses(it, addresses);
-    FOR_EACH_LANE (lane, it->mask)
-        if (!is_within(lds->size, addresses[lane], it->access.size) ||
-            !states_are_defined(lds->states + addresses[lane], it->access.size))
-            return false;
-    return true;
+    return it->access.size == 4 ? pieces_are_defined(lds, addresses, it->mask, 4)
+                                : pieces_are_defined(lds, addresses, it->mask, it->access.size);
 }
 
 /* Where a ramp may start with no word to arrays.c, which needs to hear of one that is inside. */
@@ -88,27 +95,38 @@ void lds_check_arrays(struct wave *wave, const struct watched *it)
     visit_site(wave, it, it->strides);
 }
 
-uint32_t lds_put_off_loads(struct wave *wave, uint64_t mask, const struct lds_load *loads,
-                           const uint64_t *starts, uint32_t count)
+/* Gives how many of the first are plainly ordered. */
+__attribute__((noinline)) static uint32_t
+record_now(const struct checked_wave *state, const struct put_off_load *loads, uint32_t count)
+{
+    uint32_t n = 0;
+    while (n < count && fast_path_record(state, &loads[n], true))
+        n++;
+    return n;
+}
+
+uint32_t lds_pass_loads(struct wave *wave, uint64_t mask, const struct lds_load *loads,
+                        const uint64_t *starts, uint32_t count)
 {
     const struct checked_wave *state = checked(wave);
     struct checked_workgroup *workgroup = state->workgroup;
-    if (!may_put_off(state, count))
-        return 0;
     const struct launch_record *launch = state->dispatch->launch;
+    if (workgroup->put_off_count + count > LENGTH(workgroup->put_off))
+        return 0;
     struct put_off_load *put_off = workgroup->put_off + workgroup->put_off_count;
-    uint64_t stamp = stamp_of(state), defined = defined_part(&workgroup->lds);
+    uint64_t stamp = stamp_of(state), defined = defined_part(&workgroup->lds), entry = wave->entry;
     uint32_t n = 0;
     for (; n < count; n++) {
-        wave->pc = loads[n].pc;
-        struct put_off_load load = {stamp,         mask,      loads[n].strides,
-                                    site_of(wave), starts[n], loads[n].size};
+        struct put_off_load load = {
+            stamp, mask, loads[n].strides, site_at(entry + loads[n].pc), starts[n], loads[n].size};
         const struct known_site *known = entry_for(workgroup, load.site, loads[n].how);
         if (!covers(known, launch, load.site, loads[n].how, load.strides, load.start) ||
             (uint64_t)load.start + known->span > defined)
             break;
         put_off[n] = load;
     }
+    if (!may_put_off(state, n))
+        return record_now(state, put_off, n);
     workgroup->put_off_count += n;
     return n;
 }
@@ -117,6 +135,6 @@ void lds_catch_up(const struct checked_wave *state)
 {
     struct checked_workgroup *workgroup = state->workgroup;
     for (uint32_t n = 0; n < workgroup->put_off_count; n++)
-        fast_path_record(state, &workgroup->put_off[n]);
+        fast_path_record(state, &workgroup->put_off[n], false);
     workgroup->put_off_count = 0;
 }
