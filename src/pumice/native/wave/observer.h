@@ -102,7 +102,7 @@ struct observer {
     /* A quicker way for a trace's loads from LDS. Gives how many of the first need nothing more. */
     uint32_t (*lds_loads)(struct wave *wave, uint64_t mask, const struct lds_load *loads,
                           const uint64_t *starts, uint32_t count);
-    void (*updated)(void); /* after `access` to a store or an atomic, whatever the verdict */
+    void (*updated)(void); /* after `access` to a store or an atomic outside LDS, at least */
     /* Gives the number of an origin, or -1 for what VERDICT_REDO means. */
     int32_t (*note)(struct wave *, enum note, uint64_t mask, uint32_t a, uint32_t b);
 };

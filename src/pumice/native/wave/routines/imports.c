@@ -49,6 +49,7 @@ static const struct {
     ROUTINE(watch_update),
     ROUTINE(watch_uniform),
     ROUTINE(watch_lds_loads),
+    ROUTINE(watch_lds_store),
     ROUTINE(watch_note),
     ROUTINE(run_refill),
     ROUTINE(permute),

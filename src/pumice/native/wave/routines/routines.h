@@ -56,6 +56,9 @@ void *watch_update(struct wave *wave, struct access access, uint64_t mask, char 
                    composite_atomic *composite, uint32_t how);
 void *watch_uniform(struct wave *wave, struct access access, uint64_t mask, char *buffer,
                     uint64_t address, uint32_t how);
+/* Gives whether generated code is to make it, which it is unless a lane is left out. */
+bool watch_lds_store(struct wave *wave, struct access access, uint64_t mask, char *buffer,
+                     uint64_t address, const int64_t *strides, uint32_t how);
 /* Several at once, each from its start. False means "give up". */
 bool watch_lds_loads(struct wave *wave, uint64_t mask, char *buffer, const struct lds_load *loads,
                      const uint64_t *starts, uint32_t count);

@@ -58,6 +58,16 @@ void *watch_uniform(struct wave *wave, struct access access, uint64_t mask, char
     return watch(wave, &(struct watched){access, how, mask, buffer, address});
 }
 
+bool watch_lds_store(struct wave *wave, struct access access, uint64_t mask, char *buffer,
+                     uint64_t address, const int64_t *strides, uint32_t how)
+{
+    struct watched it = {access, how, mask, buffer, address, strides};
+    enum verdict verdict = mask ? observer.access(wave, &it) : VERDICT_DONE;
+    if (verdict == VERDICT_PERFORM && it.mask != mask)
+        store_ramp(wave, access, it.mask, buffer, address, strides);
+    return verdict == VERDICT_PERFORM && it.mask == mask;
+}
+
 bool watch_lds_loads(struct wave *wave, uint64_t mask, char *buffer, const struct lds_load *loads,
                      const uint64_t *starts, uint32_t count)
 {

@@ -62,10 +62,8 @@ class Accesses:
         ]
 
     def by_routine(self, node: Node, buffer: Typed) -> Typed:
-        ir, frame, access = self._ir, self.frame, node.detail
-        self.mark(node)
-        kind = integer(abi.access_kind(access.space, access.size, access.atomic))
-        common = WAVE, kind, frame.mask(self.scalar(node.args[0])), buffer
+        ir, access = self._ir, node.detail
+        common = self._begin_call(node, buffer)
         form, address = self._routine_address(node)
         if not access.watch:
             call = partial(ir.call, f"pumice_{node.op}_{form}", "ptr", *common, *address)
@@ -79,6 +77,13 @@ class Accesses:
         if node.op is Op.LOAD:
             self._require(ir.op("icmp ne", result, _NULL))
         return result
+
+    def watch_lds_store(self, store: Node, buffer: Typed) -> Typed:
+        """Whether it is left for this code to make. It has constant strides."""
+        arguments = *self._begin_call(store, buffer), *self._routine_address(store)[1]
+        how = integer(store.detail.watch | Watch.FIXED.value)
+        is_left = self._ir.call("pumice_watch_lds_store", "i8", *arguments, how)
+        return self._ir.op("icmp ne", is_left, 0)
 
     def watch_lds_loads(self, loads: list[Node]) -> None:
         """They have one mask, and constant strides."""
@@ -95,6 +100,12 @@ class Accesses:
         listed = table, frame.array_of(starts), integer(len(loads))
         goes_on = ir.call("pumice_watch_lds_loads", "i8", *common, *listed)
         self._require(ir.op("icmp ne", goes_on, 0))
+
+    def _begin_call(self, node: Node, buffer: Typed) -> tuple[Typed, ...]:
+        """Marks the access, and gives the arguments that every routine takes first."""
+        self.mark(node)
+        kind = integer(abi.access_kind(node.detail.space, node.detail.size, node.detail.atomic))
+        return WAVE, kind, self.frame.mask(self.scalar(node.args[0])), buffer
 
     def _move_lanes(self, node: Node, buffer: Typed, base: Typed, low: Typed, high: Typed) -> Typed:
         ir, frame, mask = self._ir, self.frame, self.scalar(node.args[0])
@@ -163,8 +174,8 @@ def is_spill(access: Node) -> bool:
 
 
 def is_direct(access: Node) -> bool:
-    detail = access.detail
-    is_free = not detail.watch or (detail.watch & ~Watch.SECOND == Watch.LOAD and access.varying)
+    detail, how = access.detail, access.detail.watch & ~Watch.SECOND
+    is_free = how in (0, Watch.STORE) or (how == Watch.LOAD and access.varying)
     return bool(detail.in_place or (detail.affine and detail.space is Space.LDS and is_free))
 
 

@@ -102,6 +102,12 @@ class Stores:
         self._accesses.by_routine(node, self.data(node))
         ir.do(f"br label %{done}")
         ir.begin(quick)
+        if node.detail.watch:
+            shown = ir.fresh("shown")
+            ir.branch(
+                self._accesses.watch_lds_store(node, self.data(node)), shown, done, likely=True
+            )
+            ir.begin(shown)
         store(pointer)
         ir.do(f"br label %{done}")
         ir.begin(done)
