@@ -23,6 +23,7 @@ FLAGS = [
         "-g",
         "-fno-strict-aliasing",
         "-fno-stack-protector",
+        "-fomit-frame-pointer",
         "-ffp-contract=off",
     ),
     *("-Wall", "-Wextra", "-Werror", "-Wno-missing-field-initializers"),
