@@ -219,31 +219,32 @@ INLINE bool spread(struct window *window, size_t lanes, const int64_t *strides)
     return true;
 }
 
+/* NULL unless the lanes lie side by side. */
+INLINE void *by_dense_ramp(struct wave *wave, enum direction direction, struct access access,
+                           uint64_t mask, char *buffer, uint64_t address, const int64_t *strides)
+{
+    int64_t step = access.space == SPACE_PRIVATE ? 0 : access.size;
+    if (!mask)
+        return buffer;
+#pragma unroll
+    for (uint32_t bit = 0; bit < LANE_BITS; bit++)
+        if ((bit < LANE_BITS - 1 || wave->size == MAX_LANES) && strides[bit] != step << bit)
+            return NULL;
+    return move_dense(wave, direction, access.space, access.size, mask, buffer, address);
+}
+
 INLINE void *by_ramp(struct wave *wave, enum direction direction, struct access access,
                      uint64_t mask, char *buffer, uint64_t address, const int64_t *strides)
 {
-    if (!mask)
-        return buffer;
-    int64_t step = access.space == SPACE_PRIVATE ? 0 : access.size, uneven = 0, apart = 0;
-#pragma unroll
-    for (uint32_t bit = 0; bit < LANE_BITS; bit++) {
-        if (bit == LANE_BITS - 1 && wave->size < MAX_LANES)
-            break;
-        uneven |= strides[bit] ^ step << bit;
-        apart |= strides[bit];
-    }
+    int64_t apart = strides[0] | strides[1] | strides[2] | strides[3] | strides[4] |
+                    (wave->size == MAX_LANES ? strides[5] : 0);
     if (direction == STORE && !apart && space_of(access, address) != SPACE_PRIVATE) {
         size_t first = __builtin_ctzll(mask), last = 63 - __builtin_clzll(mask); /* the last wins */
         BY_SIZE(access.size, move_lane(wave, STORE, space_of(access, address), size,
                                        buffer + last * size, address, first));
         return buffer;
     }
-    void *memory =
-        uneven ? NULL
-               : move_dense(wave, direction, access.space, access.size, mask, buffer, address);
-    if (memory)
-        return memory;
-
+    void *memory;
     struct window window;
     if ((access.space == SPACE_LDS || direction == STORE ||
          mask == UINT64_MAX >> (64 - wave->size)) &&
@@ -299,16 +300,25 @@ INLINE void *by_lanes(struct wave *wave, enum direction direction, struct access
     return move_lanes(wave, direction, access, mask, buffer, addresses);
 }
 
+__attribute__((noinline)) static void *load_any_ramp(struct wave *wave, struct access access,
+                                                     uint64_t mask, char *buffer, uint64_t address,
+                                                     const int64_t *strides)
+{
+    return by_ramp(wave, LOAD, access, mask, buffer, address, strides);
+}
+
 void *load_ramp(struct wave *wave, struct access access, uint64_t mask, char *buffer,
                 uint64_t address, const int64_t *strides)
 {
-    return by_ramp(wave, LOAD, access, mask, buffer, address, strides);
+    return by_dense_ramp(wave, LOAD, access, mask, buffer, address, strides)
+               ?: load_any_ramp(wave, access, mask, buffer, address, strides);
 }
 
 void store_ramp(struct wave *wave, struct access access, uint64_t mask, char *buffer,
                 uint64_t address, const int64_t *strides)
 {
-    by_ramp(wave, STORE, access, mask, buffer, address, strides);
+    if (!by_dense_ramp(wave, STORE, access, mask, buffer, address, strides))
+        by_ramp(wave, STORE, access, mask, buffer, address, strides);
 }
 
 __attribute__((noinline)) static void *load_any_lanes(struct wave *wave, struct access access,
