@@ -53,21 +53,30 @@ void journal_write(uint32_t kind, const void *entry, size_t size)
 }
 
 /* Up to the last active lane, at least. Only a flat or global address has an upper half. */
-void lane_addresses(const struct watched *watched, uint64_t addresses[MAX_LANES])
+typedef uint64_t four_lanes __attribute__((ext_vector_type(4), aligned(8)));
+typedef uint32_t four_halves __attribute__((ext_vector_type(4), aligned(4)));
+
+INLINE four_lanes widen(const uint32_t *halves, size_t lane)
 {
-    size_t count = watched->mask >> 32 ? 64 : 32;
-    if (watched->strides) {
-        addresses[0] = watched->address;
-        for (size_t bit = 0, known = 1; known < count; bit++, known *= 2)
-            for (size_t lane = 0; lane < known; lane++)
-                addresses[known + lane] = addresses[lane] + watched->strides[bit];
-    } else {
-        for (size_t lane = 0; lane < count; lane++)
-            addresses[lane] =
-                watched->low ? lane_address(watched->address, watched->low, watched->high, lane)
-                             : watched->address;
+    return halves ? __builtin_convertvector(*(four_halves *)&halves[lane], four_lanes) : 0;
+}
+
+void lane_addresses(const struct watched *watched, uint64_t addresses[restrict MAX_LANES])
+{
+    bool is_narrow = watched->access.space == SPACE_LDS || watched->access.space == SPACE_PRIVATE;
+    uint64_t kept = is_narrow ? UINT32_MAX : UINT64_MAX;
+    size_t count = watched->mask >> 32 ? 16 : 8;
+    const int64_t *strides = watched->strides;
+    four_lanes *fours = (void *)addresses, base = watched->address;
+    if (!strides) {
+        const uint32_t *low = watched->low, *high = watched->high;
+        for (size_t n = 0; n < count; n++)
+            fours[n] = (base + widen(low, 4 * n) + (widen(high, 4 * n) << 32)) & kept;
+        return;
     }
-    if (watched->access.space == SPACE_LDS || watched->access.space == SPACE_PRIVATE)
-        for (size_t lane = 0; lane < count; lane++)
-            addresses[lane] = (uint32_t)addresses[lane];
+    fours[0] = (base + (four_lanes){0, strides[0], strides[1], strides[0] + strides[1]}) & kept;
+#pragma unroll
+    for (size_t bit = 2; bit < LANE_BITS; bit++)
+        for (size_t known = 1 << (bit - 2), n = 0; known < count && n < known; n++)
+            fours[known + n] = (fours[n] + strides[bit]) & kept;
 }
