@@ -398,21 +398,28 @@ __attribute__((noinline)) static enum verdict check_any(struct wave *wave, struc
     return lanes ? check_fully(wave, it, lanes) : VERDICT_PERFORM;
 }
 
+__attribute__((noinline)) static enum verdict check_lds_load(struct wave *wave, struct watched *it)
+{
+    bool is_ramp = it->how & WATCH_FIXED || (!it->low && !it->strides);
+    return is_ramp && lds_load_is_put_off(wave, it) ? VERDICT_PERFORM : check_any(wave, it);
+}
+
+/* A launch's arguments need no check. */
+static enum verdict pass_argument(struct watched *it)
+{
+    if (it->address % PAGE + it->access.size > PAGE || !is_mapped(it->address))
+        return VERDICT_PERFORM;
+    it->buffer = (char *)it->address;
+    return VERDICT_DONE;
+}
+
 enum verdict check_access(struct wave *wave, struct watched *it)
 {
-    const struct checked_wave *state = checked(wave);
-    if (it->access.space == SPACE_LDS) {
-        uint32_t how = it->how & ~(WATCH_SECOND | WATCH_IN_PLACE);
-        if ((how == (WATCH_LOAD | WATCH_FIXED) ||
-             (how == WATCH_LOAD && !it->low && !it->strides)) &&
-            lds_load_is_put_off(wave, it))
-            return VERDICT_PERFORM;
-    } else if (it->how & WATCH_SCALAR && !(it->how & WATCH_STATES) &&
-               (it->address ^ state->dispatch->kernarg) < PAGE) {
-        if (!are_mapped(it->address, it->address + it->access.size - 1))
-            return VERDICT_PERFORM;
-        it->buffer = (char *)it->address;
-        return VERDICT_DONE;
-    }
+    if ((it->how & (WATCH_SCALAR | WATCH_STATES)) == WATCH_SCALAR &&
+        (it->address ^ checked(wave)->dispatch->kernarg) < PAGE)
+        return pass_argument(it);
+    if (it->access.space == SPACE_LDS &&
+        (it->how & ~(WATCH_SECOND | WATCH_IN_PLACE | WATCH_FIXED)) == WATCH_LOAD)
+        return check_lds_load(wave, it);
     return check_any(wave, it);
 }
