@@ -52,8 +52,21 @@ static bool is_ramp_inside(const struct wave *wave, const struct watched *it,
     }
     skipped *= is_sorted;
     uint32_t start = it->address + skipped;
-    return !it->low && all < MAX_LDS &&
+    return all < MAX_LDS &&
            is_within(site->size, start - site->base, reach - skipped + it->access.size);
+}
+
+static bool are_lanes_inside(const struct watched *it, const struct array_site *site)
+{
+    static const uint32_t zeros[MAX_LANES];
+    struct window window;
+    if (it->mask >> 32)
+        survey(&window, 64, it->mask, it->low, zeros, 0);
+    else
+        survey(&window, 32, it->mask, it->low, zeros, 0);
+    uint32_t start = it->address + window.least;
+    return is_within(site->size, start - site->base,
+                     (uint64_t)window.most - window.least + it->access.size);
 }
 
 static void note_outside(struct wave *wave, const struct watched *it, struct array_site *site,
@@ -86,7 +99,7 @@ void arrays_check(struct wave *wave, const struct watched *it)
     struct array_site *site = arrays_site(wave, it);
     if (!site)
         return;
-    bool hits = is_ramp_inside(wave, it, site);
+    bool hits = it->low ? are_lanes_inside(it, site) : is_ramp_inside(wave, it, site);
     if (!hits) {
         const struct checked_dispatch *dispatch = checked(wave)->dispatch;
         uint32_t limit = site->space == SPACE_LDS ? dispatch->lds_size : dispatch->scratch_size;
