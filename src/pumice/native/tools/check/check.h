@@ -157,8 +157,9 @@ struct checked_wave {
     uint32_t seen_at, acquired_at; /* the ticks of flags.c at its last sighting, and at the last
                                       that an invalidation has followed; zero for none */
     bool has_seen_neighbour;       /* a flag of its own workgroup, since the last barrier */
-    bool has_polled, polls_host, must_redo;
-    uint32_t polled_count; /* the dwords that its last access may have seen a flag in */
+    bool has_polled, polls_host, must_redo, has_stored;
+    uint32_t polled_count;  /* the dwords that its last access may have seen a flag in */
+    struct held_race *held; /* those of its loads, which count only if it stores something */
     struct polled {
         struct region *region;
         uint64_t dword;
@@ -183,8 +184,6 @@ struct checked_wave {
         uint64_t address, pc;
         enum space space;
     } loaded[MAX_LANES]; /* where each lane last loaded something that has origin zero */
-    bool has_stored;
-    struct held_race *held; /* those of its loads, which count only if it stores something */
 };
 
 INLINE struct checked_wave *checked(const struct wave *wave)
