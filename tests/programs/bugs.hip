@@ -107,6 +107,18 @@ KERNEL(dynamic_lds, int *out) {
     out[i] = tile[t / 4];
 }
 PROGRAM(dynamic_lds) { dynamic_lds<<<1, N, bad ? N : 4 * N>>>(bad, Memory()); }
+KERNEL(lds_padding, int *out) { // A stray store is dropped, and a stray load reads zero.
+    extern __shared__ int tile[];
+    tile[t] = 1; // out-of-bounds
+    __syncthreads();
+    int loaded = tile[t]; // out-of-bounds
+    out[bad && t >= 100 && loaded ? N : i] = 1;
+}
+PROGRAM(lds_padding) {
+    Memory out;
+    lds_padding<<<1, 128, 512>>>(false, out);
+    lds_padding<<<1, 128, bad ? 400 : 512>>>(bad, out);
+}
 SIMPLE(scratch, 1, N) {
     int local[100];
     for (int n = 0; n < 100; n++)

@@ -86,6 +86,8 @@ static void start_workgroup(struct dispatch *dispatch, struct workgroup *workgro
     state->lds.spoilt = UINT64_MAX;
     state->lds.stores.bound = state->lds.loads.bound = 0;
     state->lds.memory = memset(workgroup->lds, POISON, its->lds_size);
+    if (dispatch->lds_size > its->lds_size) /* compiled code reads a stray load in place */
+        memset(workgroup->lds + its->lds_size, 0, dispatch->lds_size - its->lds_size);
     memset(state->lds.states, UNWRITTEN, its->lds_size);
 }
 
