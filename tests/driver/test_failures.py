@@ -31,9 +31,9 @@ def test_an_unmapped_address_is_reported_by_rocm_too(rocm, troubles, target, poi
         assert f"on address {ours[1]}." in result.stderr.replace("(nil)", "0x0")
 
 
-def line_of(words):
-    lines = (PROGRAMS / "troubles.hip").read_text().splitlines()
-    return next(f"troubles.hip:{n}" for n, line in enumerate(lines, 1) if words in line)
+def line_of(words, name="troubles.hip"):
+    lines = (PROGRAMS / name).read_text().splitlines()
+    return next(f"{name}:{n}" for n, line in enumerate(lines, 1) if words in line)
 
 
 @pytest.mark.parametrize(("gpu", "wave", "lane"), [(RDNA, 2, 5), (CDNA, 1, 5)])
@@ -42,6 +42,13 @@ def test_a_fault_names_its_line_workgroup_and_lane(rocm, troubles, gpu, wave, la
     assert first.startswith("pumice: kernel stray(int**) touched address 0x1000,")
     who = f"in workgroup (1, 0, 0), wave {wave}, lane {lane}"
     assert second.endswith(f"{line_of('the store that faults')}), {who}")
+
+
+def test_a_fault_keeps_its_line_once_the_modules_image_is_gone(rocm, hipcc):
+    name = "wiped_image.hip"
+    files = [hipcc(name, "-O1", *flags, targets=[CDNA]) for flags in ([], ["-g", "--genco"])]
+    place = rocm.on_gpu(CDNA, *files, "null").stderr.splitlines()[1]
+    assert f"{line_of('// store', name)}), in workgroup" in place
 
 
 @pytest.mark.parametrize("tier", ["threaded", "compiled"])

@@ -1,5 +1,5 @@
-// `wiped_image FILE` loads its own kernel, built with --genco, and wipes that image before the
-// launch.
+// `wiped_image FILE [null]` loads its own kernel, built with --genco, and wipes that image before
+// the launch.
 #include "check.h"
 
 #include <fstream>
@@ -9,7 +9,7 @@ extern "C" __global__ void fill(int *out)
     out[threadIdx.x] = 1; // store
 }
 
-int main(int, char **words)
+int main(int count, char **words)
 {
     std::ifstream file(words[1]);
     std::vector<char> image(std::istreambuf_iterator<char>(file), {});
@@ -19,7 +19,8 @@ int main(int, char **words)
     explicit_bzero(image.data(), image.size());
     HIP(hipModuleGetFunction(&function, module, "fill"));
     Buffer<int> out(63);
-    void *arguments[] = {&out.data};
+    int *pointer = count > 2 ? nullptr : out.data;
+    void *arguments[] = {&pointer};
     HIP(hipModuleLaunchKernel(function, 1, 1, 1, 64, 1, 1, 0, nullptr, arguments, nullptr));
     expect("filled", out.read(), [](size_t) { return 1; });
     HIP(hipModuleUnload(module));

@@ -63,6 +63,7 @@ EXPORT bool OnLoad(struct api_table *tables, uint64_t version, uint64_t failures
         core[SLOT_hsa_signal_store_relaxed] = core[SLOT_hsa_signal_store_screlease] = store;
         core[SLOT_hsa_signal_wait_relaxed] = core[SLOT_hsa_signal_wait_scacquire] = wait;
     }
+    modules_load_runtime(core);
     start_tools();
     tools_load_runtime(core, ((struct api_table *)tables->entries[1])->entries);
     return true;

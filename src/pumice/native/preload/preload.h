@@ -14,6 +14,9 @@ void start_queue(uint32_t id, const struct queue_setup *setup);
 /* hsa_tool.c */
 bool has_hsa_runtime(void);
 
+/* modules.c */
+void modules_load_runtime(void **core);
+
 /* orders.c */
 bool obey_order(const struct message *order, void *data, int file, struct order_reply *reply);
 

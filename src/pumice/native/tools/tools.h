@@ -24,6 +24,7 @@ void lane_addresses(const struct watched *watched, uint64_t addresses[MAX_LANES]
 
 /* check/host/, for dlsym */
 void python_notice_cupy(void);
+bool is_hip(const char *path); /* of a library */
 bool hip_is_wrapped(const char *name);
 void *hip_symbol(void *library, const char *name);
 

@@ -12,7 +12,6 @@ static void load_runtime(void **core, void **amd)
 {
     hsa_load_runtime(amd);
     virtual_load_runtime(amd);
-    modules_load_runtime(core);
     order_load_runtime(core, amd);
     guards_start();
     has_runtime = true;

@@ -316,9 +316,6 @@ void blocks_forget(const struct allocation *pool);
 void hsa_load_runtime(void **amd);
 bool hsa_is_registered(uint64_t address, size_t size, struct area *nearest /* or NULL */);
 
-/* modules.c */
-void modules_load_runtime(void **core);
-
 /* virtual.c */
 void virtual_load_runtime(void **amd);
 void virtual_note_node(void *address, size_t size);

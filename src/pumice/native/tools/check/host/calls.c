@@ -161,8 +161,8 @@ struct words {
     each(hipModuleLaunchCooperativeKernel, ENQUEUES, ) each(hipLaunchKernelExC, ENQUEUES, )        \
     each(hipDrvLaunchKernelEx, ENQUEUES, ) each(hipModuleLoad, 0, )                                \
     each(hipModuleGetFunction, 0, ) each(hipModuleGetGlobal, 0, )                                  \
-    each(hipModuleLoadData, LOADS, ) each(hipModuleLoadDataEx, LOADS, )                            \
-    each(hipModuleLoadFatBinary, LOADS, ) each(hipModuleUnload, WAITS, )                           \
+    each(hipModuleLoadData, 0, ) each(hipModuleLoadDataEx, 0, )                                    \
+    each(hipModuleLoadFatBinary, 0, ) each(hipModuleUnload, WAITS, )                               \
     each(hipFuncSetAttribute, 0, ) each(hipGetSymbolAddress, 0, ) each(hipCreateTextureObject, 0, )
 #define STREAMS(each)                                                                              \
     each(hipGetLastError, LOOKS, ) each(hipPeekAtLastError, LOOKS, )                               \

@@ -11,7 +11,6 @@ enum role {
     ADVISES = 1 << 4,     /* on memory that need not be managed */
     LOOKS = 1 << 5,       /* at the last error */
     QUERIES = 1 << 6,     /* so that NOT_READY is an answer, and no failure */
-    LOADS = 1 << 7,       /* a module, from memory that the program may then free */
 };
 
 enum { NOT_READY = 600 };

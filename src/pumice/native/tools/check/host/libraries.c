@@ -4,7 +4,7 @@
 
 #include "calls.h"
 
-static bool is_hip(const char *path)
+bool is_hip(const char *path)
 {
     return strstr(strrchr(path, '/') ?: path, "libamdhip64");
 }
