@@ -15,14 +15,16 @@ RUNTIMES = {"address,undefined": "asan", "thread": "tsan"}
 FLAGS = ["-std=gnu17", "-D_GNU_SOURCE", "-O1", "-g", "-fno-strict-aliasing", "-ffp-contract=off"]
 FLAGS += ["-fno-delete-null-pointer-checks", "-shared", "-fPIC", "-fvisibility=hidden", "-w"]
 FLAGS += [f"-I{NATIVE}"]
+# Instrumenting every forced copy of the fast paths takes minutes, more than a test may last.
+FLAGS += ["-Dalways_inline=unused"]
 # Generated code has no prologue for UBSan to read, and libc's "never null" is not kept by programs.
 FLAGS += ["-fno-sanitize=function,nonnull-attribute", "-fno-sanitize-recover=undefined"]
 # TSan calls sigaction before it is ready to watch that. And an atomic on a page that is moving
 # faults while TSan holds its lock, so the handler and the mover must not ask for that lock.
-BEYOND_TSAN = ("signals.c", "views.c")
+BEYOND_TSAN = ("os/signals.c", "memory/views.c")
 # These have functions that are called before a sanitizer has started.
-BEYOND_BOTH = ("calls.c", "symbols.c", "system_calls.c", "inputs.c", "test_runner.c", "host.c")
-BEYOND_BOTH += ("deep_binding.c",)
+BEYOND_BOTH = ("os/host.c", "client/test_runner.c", "preload/symbols.c", "preload/inputs.c")
+BEYOND_BOTH += ("preload/system_calls.c", "preload/deep_binding.c", "tools/check/host/calls.c")
 OPTIONS = {
     "ASAN_OPTIONS": "detect_leaks=0:handle_segv=0:alloc_dealloc_mismatch=0",
     "TSAN_OPTIONS": "ignore_noninstrumented_modules=1:handle_segv=0:report_thread_leaks=0:"
@@ -39,7 +41,7 @@ def sanitized(request, once):
         subprocess.run([rocm.ROCM[0], "install", "libclang-rt-17-dev"], check=True)
         flags = [f"-fsanitize={kinds}", "-shared-libsan", *FLAGS]
         beyond = BEYOND_BOTH + BEYOND_TSAN * (kinds == "thread")
-        plain = [each for each in SOURCES if each.name in beyond]
+        plain = [NATIVE / each for each in beyond]
         objects = [path.with_suffix(f".{each.stem}.o") for each in plain]
         for source, made in zip(plain, objects, strict=True):
             rocm.tool("clang-17", *FLAGS, "-c", source, "-o", made)
