@@ -1,5 +1,6 @@
 """The C library under ASan, UBSan and TSan: `pytest tests/long/sanitizers.py`, as root."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 
 from pumice import native
 from tests import rocm
+from tests.rocm import CDNA, RDNA
 from tests.test_programs import assert_passes
 
 NATIVE = Path(native.__file__).parent
@@ -36,20 +38,22 @@ OPTIONS = {
 def sanitized(request, once):
     """How a command starts that has such a build of the library in place of the usual one."""
     kinds = request.param
+    version = re.search(r"clang version (\d+)", rocm.tool("hipcc", "--version"))[1]
+    clang = f"clang-{version}"
 
     def build(path):
-        subprocess.run([rocm.ROCM[0], "install", "libclang-rt-17-dev"], check=True)
+        subprocess.run([rocm.ROCM[0], "install", f"libclang-rt-{version}-dev"], check=True)
         flags = [f"-fsanitize={kinds}", "-shared-libsan", *FLAGS]
         beyond = BEYOND_BOTH + BEYOND_TSAN * (kinds == "thread")
         plain = [NATIVE / each for each in beyond]
         objects = [path.with_suffix(f".{each.stem}.o") for each in plain]
         for source, made in zip(plain, objects, strict=True):
-            rocm.tool("clang-17", *FLAGS, "-c", source, "-o", made)
+            rocm.tool(clang, *FLAGS, "-c", source, "-o", made)
         watched = [each for each in SOURCES if each not in plain]
-        rocm.tool("clang-17", *flags, *watched, *objects, "-lm", "-o", path)
+        rocm.tool(clang, *flags, *watched, *objects, "-lm", "-o", path)
 
     library = once(f"libpumice-{RUNTIMES[kinds]}.so", build)
-    runtime = rocm.tool("clang-17", f"-print-file-name=libclang_rt.{RUNTIMES[kinds]}-x86_64.so")
+    runtime = rocm.tool(clang, f"-print-file-name=libclang_rt.{RUNTIMES[kinds]}-x86_64.so")
     variables = OPTIONS | {"LD_PRELOAD": f"{runtime.strip()}:{library}"}
     return ["setarch", "-R", "env", *map("=".join, variables.items())]
 
@@ -57,11 +61,11 @@ def sanitized(request, once):
 @pytest.mark.parametrize(
     ("gpu", "program", "arguments"),
     [
-        ("gfx1030", "workgroups", ""),
-        ("gfx90a", "runtime", ""),
-        ("gfx1030", "load", "fairness overlap graph cooperative managed registered"),
-        ("gfx90a,gfx1030", "load", "peers"),
-        ("gfx90a:xnack+", "load", "ipc pageable"),
+        (RDNA, "workgroups", ""),
+        (CDNA, "runtime", ""),
+        (RDNA, "load", "fairness overlap graph cooperative managed registered"),
+        (f"{CDNA},{RDNA}", "load", "peers"),
+        (f"{CDNA}:xnack+", "load", "ipc pageable"),
     ],
 )
 def test_nothing_is_reported(hipcc, sanitized, gpu, program, arguments):
