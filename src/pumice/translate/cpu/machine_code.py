@@ -20,6 +20,8 @@ _OPTIONS = (
     "-enable-misched=false",  # the order that we write hides latency and saves registers already
     # Together these take half of the time on a large unit, and gain nothing on our code.
     *("-disable-cgp", "-disable-branch-fold", "-disable-post-ra", "-tail-dup-placement=0"),
+    # Barriers make one loop of a whole unit, through which hoisted constants would stay live.
+    *("-disable-machine-licm", "-disable-postra-machine-licm"),
 )
 _PC_RELATIVE = 2, 4  # R_X86_64_PC32 and R_X86_64_PLT32
 _JUMP_THROUGH_NEXT_WORD = b"\xff\x25\x02\x00\x00\x00\xcc\xcc"
