@@ -19,7 +19,7 @@ from pumice.translate.service.translator import Translator
 
 _USES_SCRATCH = 1  # in RSRC2
 _BARE_WINDOWS = (1 << 12, 1 << 18, 1 << 24)
-_MANY_MISSES = _MOST_KERNELS_PER_MISS = 16
+_MANY_MISSES, _MOST_KERNELS_PER_MISS = 16, 32
 _MOST_BYTES_AHEAD = 8 << 20  # of code, which takes eight times that in the cache
 
 
@@ -148,7 +148,9 @@ def version(call: Call, message: abi.Message, payload: bytes) -> bytes:
     key, blocks = head.key, head.unit.block_count
     counts = memoryview(payload)[sizeof(head) : len(payload) - head.unit.code_size].cast("I")
     runs, partial, refused = (counts[field : 3 * blocks : 3] for field in range(3))
-    profile = speculation.Profile(runs, partial, refused, failures=counts[3 * blocks :])
+    profile = speculation.Profile(
+        runs, partial, refused, counts[3 * blocks :], head.unit.entry_block
+    )
     code = payload[-head.unit.code_size :]
     source = Source(
         _machine(call, key), code, -head.unit.code_offset, key.mode, tuple(head.unit.given)
@@ -163,7 +165,7 @@ def version(call: Call, message: abi.Message, payload: bytes) -> bytes:
     if config.debugs and not config.tool:  # the debugger watches only the first tier
         source = source._replace(machine=source.machine._replace(hook=""))
     if config.tier == abi.Tier.COMPILED:
-        assumed = speculation.unprofiled(profile, head.unit.entry_block, config.stress)
+        assumed = speculation.unprofiled(profile, config.stress)
         return translator.version_with(source, layout, assumed)
     if head.heat == abi.HEAT_COLD:
         return translator.latest_version(source, layout)

@@ -25,3 +25,14 @@ def test_a_rare_failure_counts_if_its_wave_cannot_come_back():
     )
     assert revise(old, nested_loops) == old
     assert revise(old, nested_loops._replace(refused=[50, 4096, 0])).divergent == {2}
+
+
+def test_many_blocks_that_few_waves_reach_wait_for_a_second_version():
+    def profile(rare):
+        runs = [5, 4000, 500, *[5] * rare]
+        return Profile(runs, partial=[0] * len(runs), refused=[0] * len(runs), failures=[], entry=1)
+
+    first = revise(Assumptions(), profile(200))
+    assert first.seen == {1, 2}
+    assert len(revise(first, profile(200)).seen) == 203
+    assert len(revise(Assumptions(), profile(20)).seen) == 23

@@ -8,6 +8,7 @@ from pumice.translate.requests import Assumptions
 
 _RARELY = 64  # a block may meet a partial EXEC once in this many runs and still assume a full one
 _NOISE = 64  # this much rarer than the worst failure, a failure is not worth a change
+_SELDOM, _MANY_BLOCKS = 16, 100
 
 
 class Profile(NamedTuple):
@@ -17,12 +18,15 @@ class Profile(NamedTuple):
     partial: Sequence[int]
     refused: Sequence[int]  # runs that compiled code did not take back, since its facts were false
     failures: Sequence[int]  # of guards, by instruction
+    entry: int = 0  # the block at which waves start
 
 
 def revise(old: Assumptions, profile: Profile) -> Assumptions:
     """Assumptions only ever weaken, so recompiling comes to an end."""
     floor = max(*profile.partial, *profile.failures, 1) / _NOISE
     seen = {block for block, runs in enumerate(profile.runs) if runs}
+    if not old.seen:
+        seen -= _seldom_run(profile)
     divergent = {
         block
         for block, (runs, partial) in enumerate(zip(profile.runs, profile.partial, strict=True))
@@ -41,9 +45,16 @@ def revise(old: Assumptions, profile: Profile) -> Assumptions:
     return assumed
 
 
-def unprofiled(profile: Profile, entry: int, seed: int) -> Assumptions:
+def _seldom_run(profile: Profile) -> set[int]:
+    """Such as the code for an array's last tile. If there is much, a first version does without."""
+    waves = profile.runs[profile.entry]
+    blocks = {block for block, runs in enumerate(profile.runs) if 0 < runs * _SELDOM < waves}
+    return blocks if len(blocks) >= _MANY_BLOCKS else set()
+
+
+def unprofiled(profile: Profile, seed: int) -> Assumptions:
     """For code that has not run yet. With a seed, guards are placed and failed at random."""
-    blocks = frozenset(range(len(profile.runs)))
+    blocks, entry = frozenset(range(len(profile.runs))), profile.entry
     if not seed:
         return Assumptions(blocks, blocks - {entry})
     dice = random.Random(f"{seed} {len(profile.failures)}")
