@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import gc
 import marshal
 import os
 import socket
@@ -146,6 +147,7 @@ def run_driver(
                     os.close(fd)
         from pumice.driver.server.server import Server
 
+        gc.set_threshold(20_000)  # translating makes many objects, and hardly any cycles
         Server(directory, config).serve(listener, owner)
         os._exit(0)
     except (OSError, MemoryError) as error:
