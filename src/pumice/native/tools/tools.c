@@ -52,7 +52,6 @@ void journal_write(uint32_t kind, const void *entry, size_t size)
     free(reply.data);
 }
 
-/* Up to the last active lane, at least. Only a flat or global address has an upper half. */
 typedef uint64_t four_lanes __attribute__((ext_vector_type(4), aligned(8)));
 typedef uint32_t four_halves __attribute__((ext_vector_type(4), aligned(4)));
 
@@ -61,6 +60,7 @@ INLINE four_lanes widen(const uint32_t *halves, size_t lane)
     return halves ? __builtin_convertvector(*(four_halves *)&halves[lane], four_lanes) : 0;
 }
 
+/* Up to the last active lane, at least. Only a flat or global address has an upper half. */
 void lane_addresses(const struct watched *watched, uint64_t addresses[restrict MAX_LANES])
 {
     bool is_narrow = watched->access.space == SPACE_LDS || watched->access.space == SPACE_PRIVATE;
