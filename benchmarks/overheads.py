@@ -1,6 +1,5 @@
 """Launches, copies, scaling and start-up, each against a peer: `python -m benchmarks.overheads`."""
 
-import json
 import os
 import subprocess
 import sys
@@ -114,24 +113,13 @@ def cold_cache(directory):
     subprocess.run(
         [rocm.ROCM[0], "install", "librocprim-tests"], check=True, stdout=subprocess.DEVNULL
     )
-    heading(
-        "rocPRIM's tests", "", "Warm, s", "Cold, as a multiple", "Instructions", "Extra ms for each"
-    )
+    heading("rocPRIM's tests", "", "Warm, s", "Cold, as a multiple")
     for target in rocm.TARGETS:
         for test in ("test_block_scan", "test_device_scan"):
-            flags = ["--stats", directory / "stats"]
             environment = os.environ | {"PUMICE_CACHE_DIR": str(directory / f"{target}-{test}")}
-            run = partial(
-                seconds_of,
-                under_pumice(target, f"{ROCPRIM_TESTS}/{test}", BUT_THE_HUGE, flags=flags),
-                env=environment,
-            )
-            cold = run()
-            count = json.loads((directory / "stats").read_text())["instructions_translated"]
-            warm = run()
-            row(
-                f"{target}, {test}", warm, cold / warm, count, f"{1000 * (cold - warm) / count:.3f}"
-            )
+            command = under_pumice(target, f"{ROCPRIM_TESTS}/{test}", BUT_THE_HUGE)
+            cold, warm = (seconds_of(command, env=environment) for _ in range(2))
+            row(f"{target}, {test}", warm, cold / warm)
 
 
 SECTIONS = {each.__name__: each for each in (launches, grids, copies, start_up, cold_cache)}
