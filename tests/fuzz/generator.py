@@ -43,7 +43,8 @@ FLOAT_FORMS = [
     *("{T}(__builtin_fmin{f}({a}, {b})) + {T}(0)", "{T}(__builtin_fmax{f}({a}, {b})) + {T}(0)"),
 ]
 # The GPU's half division is not correctly rounded, and the host has no fused half operation.
-WIDE_FLOAT_FORMS = ["{a} / {b}", "__builtin_fma{f}({a}, {b}, {c})"]
+# The zero keeps LLVM from fusing an fma with a conversion to f16, which would round only once.
+WIDE_FLOAT_FORMS = ["{a} / {b}", "__builtin_fma{f}({a}, {b}, {c}) + {T}(0)"]
 REALS = [0.5, 1, -2, 4, 0.1, 3.75, -1e3, 1e-3, 1 / 6.283185307179586]
 RELATIONS = ["<", "<=", ">", ">=", "==", "!="]
 PLACES = ["p.x", "p.y", "p.local", "p.global", "p.workgroup", "p.size"]
