@@ -46,12 +46,12 @@ FAULTS = [
         "spare if self.signed else",
         "spare if self.signed and width != 8 else",
     ),
-    ("fma rounds twice", "mode.py", "else a.fma(b, c)", "else a * b + c"),
+    ("fma rounds twice", "mode.py", "_rounded(a.fma(b, c),", "_rounded(a * b + c,"),
     (
         "denormal results are always flushed",
         "mode.py",
-        "select(self.keeps_results, value, flush(value, self.format))",
-        "flush(value, self.format)",
+        "select(self.keeps_results, value, select(",
+        "select(self.keeps_results & 0, value, select(",
     ),
     (
         "float to integer rounds",
