@@ -21,7 +21,7 @@ class Kind(NamedTuple):
 
 
 def load_lane(ir: Function, pointer: Typed, size: int) -> Typed:
-    """One lane's data, in one piece."""
+    """One lane's data, or that of several which lie side by side, in one piece."""
     return ir.load("i32", pointer, size // 4) if size > 8 else ir.load(f"i{8 * size}", pointer)
 
 

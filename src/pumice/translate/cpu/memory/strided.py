@@ -7,6 +7,7 @@ takes the strides that are known only at run time.
 from collections.abc import Callable, Sequence
 
 from pumice.translate.cpu.frame import Frame
+from pumice.translate.cpu.memory.moves import load_lane
 from pumice.translate.llvm import Function, Typed
 
 SIZES = 1, 2, 4, 8, 16
@@ -53,14 +54,10 @@ def _move(
 
 def _load_runs(ir: Function, buffer: Typed, runs: list[Typed], length: int) -> None:
     """The buffer is written in whole vectors, since a load cannot be served from several stores."""
-    parts = [_load(ir, each, length) for each in runs]
+    parts = [load_lane(ir, each, length) for each in runs]
     ir.store(ir.concatenate(parts) if parts[0].lanes else ir.vector_of(parts), buffer)
 
 
 def _store_runs(ir: Function, buffer: Typed, runs: list[Typed], length: int) -> None:
     for n, place in enumerate(runs):
-        ir.store(_load(ir, ir.at(buffer, n * length), length), place)
-
-
-def _load(ir: Function, place: Typed, length: int) -> Typed:
-    return ir.load("i64", place, length // 8) if length > 8 else ir.load(f"i{8 * length}", place)
+        ir.store(load_lane(ir, ir.at(buffer, n * length), length), place)
