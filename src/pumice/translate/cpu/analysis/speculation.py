@@ -8,7 +8,8 @@ from pumice.translate.requests import Assumptions
 
 _RARELY = 64  # a block may meet a partial EXEC once in this many runs and still assume a full one
 _NOISE = 64  # this much rarer than the worst failure, a failure is not worth a change
-_SELDOM, _MANY_BLOCKS = 16, 100
+_SELDOM = 16  # a block that fewer than one wave in this many reaches can wait for a second version
+_MANY_BLOCKS = 100  # fewer of those are compiled too quickly to risk that
 
 
 class Profile(NamedTuple):
