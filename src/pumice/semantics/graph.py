@@ -22,8 +22,9 @@ def register_rule(table: dict[Op, Rule], *ops: Op) -> Callable[[Rule], Rule]:
 def replay(nodes: Iterable[Node], visit: Callable[[Node, list[Node]], Node]) -> list[Node]:
     """Rebuild nodes in another graph: `visit` gets each with its arguments already rebuilt."""
     rebuilt: dict[Node, Node] = {}
+    find = rebuilt.__getitem__
     for node in nodes:
-        rebuilt[node] = visit(node, [rebuilt[arg] for arg in node.args])
+        rebuilt[node] = visit(node, list(map(find, node.args)))
     return list(rebuilt.values())
 
 
@@ -47,11 +48,11 @@ class Graph:
     def make(self, op: Op, type: Type, *args: Node, detail: Any = None) -> Node:
         if op in EFFECTS:
             return self._effect(op, type, args, detail)
-        if op in EVALUATE and all(arg.op is Op.CONST for arg in args):
-            values = (arg.detail for arg in args)
-            return self.const(type, EVALUATE[op](BITS[args[0].type], *values))
-        if op in _COMMUTATIVE and args[0].op is Op.CONST:
-            args = args[::-1]
+        if op in EVALUATE and args[0].constant is not None:
+            if None not in (values := [arg.constant for arg in args]):
+                return self.const(type, EVALUATE[op](BITS[args[0].type], *values))
+            if op in _COMMUTATIVE:
+                args = args[::-1]
         rule = _RULES.get(op)
         return (rule and rule(self, type, detail, *args)) or self.intern(op, type, args, detail)
 

@@ -6,6 +6,7 @@ A node is uniform (one value for the wave) or varying (one for each lane). There
 
 from collections.abc import Callable, Iterable
 from enum import Flag, IntEnum, IntFlag, StrEnum, auto
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 
@@ -298,7 +299,7 @@ GWS_EXITS = frozenset({Exit.GWS_INIT, Exit.GWS_BARRIER, Exit.GWS_GIVE, Exit.GWS_
 class Node:
     """One operation. Pure nodes are unique within a graph, so identity is equality."""
 
-    __slots__ = ("args", "detail", "op", "order", "type", "varying")
+    __slots__ = ("args", "constant", "detail", "op", "order", "type", "varying")
 
     def __init__(
         self, op: Op, type: Type, args: tuple["Node", ...], detail: Any, order: int
@@ -308,16 +309,12 @@ class Node:
         self.args = args
         self.detail = detail
         self.order = order
-        self.varying: bool = (
-            op in _VARYING
-            or (op not in _UNIFORM and any(arg.varying for arg in args))
-            # Lanes that share a private address do not share what is there.
-            or (op is Op.LOAD and detail.space >= Space.PRIVATE)
-        )
-
-    @property
-    def constant(self) -> int | None:
-        return self.detail if self.op is Op.CONST else None
+        self.constant: int | None = detail if op is Op.CONST else None
+        # Lanes that share a private address do not share what is there.
+        self.varying: bool = op in _VARYING or (op is Op.LOAD and detail.space >= Space.PRIVATE)
+        if op not in _UNIFORM:
+            for arg in args:
+                self.varying |= arg.varying
 
     def __repr__(self) -> str:
         detail = "" if self.detail is None else f" [{self.detail}]"
@@ -354,4 +351,4 @@ def needed_by(roots: Iterable[Node]) -> list[Node]:
             if arg not in seen:
                 seen.add(arg)
                 pending.append(arg)
-    return sorted(seen, key=lambda node: node.order)
+    return sorted(seen, key=attrgetter("order"))

@@ -4,8 +4,14 @@ from collections.abc import Sequence
 
 from pumice.isa.instruction import EXEC
 from pumice.semantics.graph import Graph, replay
-from pumice.semantics.ssa import ACCESSES, NOTES, Lanes, Node, Op, Type, needed_by
+from pumice.semantics.ssa import ACCESSES, EFFECTS, NOTES, Lanes, Node, Op, Type, needed_by
 from pumice.translate.template import Template
+
+# All others are only copied.
+_INTERPRETED = EFFECTS | {
+    *(Op.CONST, Op.OPERAND, Op.NEXT_PC, Op.READ_SCALAR, Op.READ_VECTOR),
+    *(Op.LIKELY, Op.SHORTCUT, Op.NAMED, Op.ESTIMATE),
+}
 
 
 class Evaluation:
@@ -62,14 +68,24 @@ class Evaluation:
         self, template: Template, operands: Sequence[int] | None = None, place: range | None = None
     ) -> None:
         """Without `operands` and `place` (the instruction's bytes), they stay run-time values."""
+        if template.hint and self.replay(template.hint, operands)[-1].constant:
+            template = template.if_likely
+        self.replay(template.nodes, operands, place)
+
+    def replay(
+        self, nodes: list[Node], operands: Sequence[int] | None = None, place: range | None = None
+    ) -> list[Node]:
+        """The values of some of a template's nodes."""
         graph = self.graph
 
         def visit(node: Node, args: list[Node]) -> Node:
             op = node.op
+            if op not in _INTERPRETED:
+                return graph.make(op, node.type, *args, detail=node.detail)
             if op is Op.CONST:
                 return graph.const(node.type, node.detail)
             if op is Op.OPERAND and operands:
-                return self.number(operands[node.detail])
+                return graph.const(Type.I32, operands[node.detail])
             if op is Op.READ_SCALAR:
                 return self.scalar(args[0])
             if op is Op.READ_VECTOR:
@@ -96,7 +112,7 @@ class Evaluation:
                     self.places[node] = place.start
             return node
 
-        replay(template.nodes, visit)
+        return replay(nodes, visit)
 
     def _write_vector(self, number: Node, value: Node, lanes: Lanes) -> None:
         whole = value

@@ -43,7 +43,8 @@ class Typed(NamedTuple):
         return type_name(self.element, self.lanes)
 
     def __str__(self) -> str:
-        return f"{self.type} {self.name}"
+        element, name, lanes = self
+        return f"<{lanes} x {element}> {name}" if lanes else f"{element} {name}"
 
 
 def type_name(element: str, lanes: int) -> str:
@@ -123,7 +124,7 @@ class Function:
         lines[start:] = [""]
 
     def let(self, element: str, text: str, lanes: int = 0) -> Typed:
-        name = self.fresh("%v")
+        name = f"%v{next(self._numbers)}"
         self.lines.append(f"{name} = {text}")
         return Typed(element, name, lanes)
 

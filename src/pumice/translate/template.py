@@ -1,14 +1,14 @@
 """A form's meaning as translation uses it: MODE filled in, hooks applied, effects summarised."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from pumice.isa.instruction import Form
 from pumice.isa.targets import find_target
 from pumice.semantics import meaning
 from pumice.semantics.graph import Graph, replay
-from pumice.semantics.ssa import ANNOTATIONS, Exit, Lanes, Node, Op, Type, needed_by
+from pumice.semantics.ssa import ANNOTATIONS, EFFECTS, Exit, Lanes, Node, Op, Type, needed_by
 from pumice.translate.instrument.hooks import HOOKS
 from pumice.translate.instrument.probes import is_probe, probe_meaning
 from pumice.translate.requests import Machine
@@ -29,7 +29,7 @@ class Use(NamedTuple):
         return self.offset if self.slot is None else operands[self.slot] + self.offset
 
 
-class Template(NamedTuple):
+class _Summary(NamedTuple):
     nodes: list[Node]
     ops: frozenset[Op]
     uses: tuple[Use, ...]  # reads come before writes
@@ -37,6 +37,29 @@ class Template(NamedTuple):
     exit: Exit
     conditional: bool
     annotations: list[Node]  # apart from `nodes`, so that they cost the back ends nothing
+
+
+class Template(_Summary):
+    @cached_property
+    def hint(self) -> list[Node]:
+        """What leads to its first LIKELY, if that can be known before the rest is looked at."""
+        nodes = needed_by([node for node in self.nodes if node.op is Op.LIKELY][:1])
+        return [] if any(node.varying or node.op in EFFECTS for node in nodes) else nodes
+
+    @cached_property
+    def if_likely(self) -> "Template":
+        """What is left where the hint holds. Of an access to scratch, that is a fifth."""
+        if not self.hint:
+            return self
+        graph = Graph()
+
+        def visit(node: Node, args: list[Node]) -> Node:
+            if node is self.hint[-1]:
+                return graph.const(Type.BOOL, 1)
+            return graph.make(node.op, node.type, *args, detail=node.detail)
+
+        replay(self.nodes, visit)
+        return self._replace(nodes=graph.nodes())
 
     def annotated(self, op: Op, operands: Sequence[int]) -> dict[Any, int]:
         """The argument of each annotation of one kind, by its detail."""
