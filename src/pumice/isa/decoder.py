@@ -11,6 +11,7 @@ from pumice.isa.targets import Target
 
 UNKNOWN = Form("unknown", Encoding.UNKNOWN, (Kind.NONE,) * len(Slot), Modifiers())
 LONGEST_INSTRUCTION = 20
+_NO_OPERANDS = (0,) * len(Slot)
 
 _RULES: dict[Encoding, Callable[[Parts, dict[str, int]], None]] = {
     Encoding.SOP1: alu.scalar,
@@ -53,6 +54,7 @@ class Decoder:
     def __init__(self, target: Target) -> None:
         self._target = target
         self._opcodes = opcode_table(target.name)
+        self._forms: dict[Form, Form] = {}  # as keys, equal ones are quicker if they are the same
         layouts = LAYOUTS[target.generation]
         self._layouts = [
             next((each for each in layouts if each.matches(top << 23)), None) for top in range(512)
@@ -60,7 +62,7 @@ class Decoder:
 
     def decode(self, code: bytes, offset: int) -> Instruction:
         """The instruction at `offset`. Bytes that are none come back as one `UNKNOWN` dword."""
-        unknown = Instruction(offset, 4, UNKNOWN, (0,) * len(Slot))
+        unknown = Instruction(offset, 4, UNKNOWN, _NO_OPERANDS)
         word = int.from_bytes(code[offset : offset + LONGEST_INSTRUCTION], "little")
         layout = self._layouts[word >> 23 & 0x1FF]
         if layout is None or offset < 0:
@@ -78,4 +80,5 @@ class Decoder:
         if offset + parts.size > len(code) or parts.opcode.name == UNKNOWN.name:
             return unknown
         form = Form(parts.opcode.name, layout.encoding, tuple(parts.kinds), parts.modifiers)
+        form = self._forms.setdefault(form, form)
         return Instruction(offset, parts.size, form, tuple(parts.operands))

@@ -40,8 +40,10 @@ def reach(starts: Iterable[Vertex], onward: Callable[[Vertex], Iterable[Vertex]]
     pending = list(starts)
     seen = set(pending)
     while pending:
-        pending += (new := set(onward(pending.pop())) - seen)
-        seen |= new
+        for vertex in onward(pending.pop()):
+            if vertex not in seen:
+                seen.add(vertex)
+                pending.append(vertex)
     return seen
 
 

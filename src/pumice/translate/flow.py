@@ -5,18 +5,18 @@ besides branches it ends at whatever cannot be done twice, and at every change o
 """
 
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 from pumice.isa.decoder import LONGEST_INSTRUCTION, UNKNOWN, Decoder
 from pumice.isa.encodings import VECTOR_ALU
 from pumice.isa.high_registers import LOW_REGISTERS, Msbs, unpack_msbs, with_msbs
-from pumice.isa.instruction import EXEC, Instruction, Slot
+from pumice.isa.instruction import EXEC, Form, Instruction, Slot
 from pumice.isa.targets import find_target
 from pumice.semantics.ssa import IRREVERSIBLE, Exit, Op, Space
 from pumice.semantics.state import split_mode
 from pumice.translate import lockstep
 from pumice.translate.requests import Machine, Source
-from pumice.translate.template import FixedMode, Template, template
+from pumice.translate.template import FixedMode, Template, Use, template
 
 _LONGEST_BLOCK = 256  # LLVM's scheduler is quadratic in a block's length
 _MOST_REMEMBERED = 100_000
@@ -24,6 +24,7 @@ _SIZES = tuple(range(4, LONGEST_INSTRUCTION + 1, 4))
 _LONGEST_POLL = 12  # in blocks
 _LOOKING = "v_cmp", "v_mov", "v_dual_mov", "v_cndmask", "v_and_", "v_mbcnt", "v_readfirst"
 _NO_RETURN = {Exit.JUMP, Exit.END, Exit.TRAP, Exit.UNSUPPORTED}
+_make_instruction = partial(tuple.__new__, Instruction)  # twice as quick as the class
 
 
 @dataclass(slots=True)
@@ -46,44 +47,88 @@ class Block:
 
 
 @dataclass(slots=True)
-class _Step:
-    """What control flow needs to know of an instruction, wherever it stands."""
+class _Traits:
+    """What control flow needs to know of a form."""
 
-    instruction: Instruction
     effects: Template
-    written: frozenset[int]  # scalar registers
-    writes_exec: bool
+    scalar_writes: list[Use]
     is_alone: bool  # in its block
+    is_coherent: bool
     ends_block: bool
     falls_through: bool
-    lds: lockstep.Accesses
-    is_plain: bool  # it matters neither to the blocks nor to how later ones are decoded
+    branches: bool
+    is_barrier: bool
+    changes_decoding: bool  # of later instructions
 
 
-def _step(machine: Machine, instruction: Instruction) -> _Step:
-    effects = template(machine, instruction.form)
-    uses = (use for use in effects.uses if use.op is Op.WRITE_SCALAR)
-    written = frozenset(use.number(instruction.operands) for use in uses)
-    writes_exec = EXEC in written or EXEC + 1 in written
+@cache
+def _traits(machine: Machine, form: Form) -> _Traits:
+    effects = template(machine, form)
+    ops, exit = effects.ops, effects.exit
     # Compiled code reorders a block's loads, and cannot follow indirect registers.
-    alone = effects.indirect or not effects.ops.isdisjoint((Op.FENCE, Op.ATOMIC, Op.ROUTINE))
-    ends = alone or writes_exec or effects.exit is not Exit.NEXT or bool(effects.ops & IRREVERSIBLE)
-    goes_on = effects.conditional if effects.exit is Exit.BRANCH else effects.exit not in _NO_RETURN
-    lds = lockstep.accesses(machine, instruction)
-    plain = not ends and effects.ops.isdisjoint((Op.INDEXING, Op.VGPR_MSBS))
-    return _Step(instruction, effects, written, writes_exec, alone, ends, goes_on, lds, plain)
+    is_alone = effects.indirect or not ops.isdisjoint((Op.FENCE, Op.ATOMIC, Op.ROUTINE))
+    return _Traits(
+        effects,
+        scalar_writes=[use for use in effects.uses if use.op is Op.WRITE_SCALAR],
+        is_alone=is_alone,
+        is_coherent=is_alone and _is_coherent(effects),
+        ends_block=is_alone or exit is not Exit.NEXT or bool(ops & IRREVERSIBLE),
+        falls_through=effects.conditional if exit is Exit.BRANCH else exit not in _NO_RETURN,
+        branches=exit is Exit.BRANCH,
+        is_barrier=exit is Exit.BARRIER,
+        changes_decoding=not ops.isdisjoint((Op.INDEXING, Op.VGPR_MSBS)),
+    )
+
+
+class _Step:
+    """What it needs to know of an instruction, wherever that stands."""
+
+    def __init__(self, machine: Machine, instruction: Instruction) -> None:
+        self.instruction = instruction
+        self.size = instruction.size
+        self.fields = instruction[1:]  # all but its offset
+        self.traits = traits = _traits(machine, instruction.form)
+        self.written = {use.number(instruction.operands) for use in traits.scalar_writes}
+        self.writes_exec = EXEC in self.written or EXEC + 1 in self.written
+        self.lds = lockstep.accesses(machine, instruction)
+        self.is_plain = not (self.writes_exec or traits.ends_block or traits.changes_decoding)
+        self.jump = instruction.branch_target - instruction.offset if traits.branches else 0
+
+
+@dataclass(slots=True)
+class _Stretch:
+    """A block before it has a number. Its successors are offsets."""
+
+    instructions: list[Instruction]
+    last: _Step
+    loads: set[frozenset[int]]  # of LDS
+    next: int | None
+    target: int | None
+
+
+def _decoding_after(step: _Step, indexed: int, msbs: Msbs) -> tuple[int, Msbs]:
+    effects, operands = step.traits.effects, step.instruction.operands
+    for only_if_on, which in effects.annotated(Op.INDEXING, operands).items():
+        indexed = which if indexed or not only_if_on else 0
+    for bits in effects.annotated(Op.VGPR_MSBS, operands).values():
+        msbs = unpack_msbs(bits)
+    return indexed, msbs
+
+
+def _in_common(first: Msbs, second: Msbs) -> Msbs:
+    return tuple(a if a == b else None for a, b in zip(first, second, strict=True))
 
 
 def _under_msbs(machine: Machine, step: _Step, msbs: Msbs) -> _Step:
     """The upper bits of VGPRs' numbers must not depend on the way that a wave has come, and other
     code starts with none."""
-    instruction, effects = step.instruction, step.effects
+    instruction, effects = step.instruction, step.traits.effects
     used = {use.slot for use in effects.uses} | set(Slot if effects.indirect else ())
     moved = with_msbs(instruction, msbs, used)
     if not moved or effects.exit in (Exit.JUMP, Exit.CALL):
         modifiers = instruction.form.modifiers._replace(rare="vgpr_msb")
         moved = instruction._replace(form=instruction.form._replace(modifiers=modifiers))
-    return _step(machine, moved)
+    return _Step(machine, moved)
 
 
 def _is_coherent(effects: Template) -> bool:
@@ -96,9 +141,9 @@ def _is_coherent(effects: Template) -> bool:
 
 
 def _works(step: _Step) -> bool:
-    form = step.instruction.form
+    form, traits = step.instruction.form, step.traits
     computes = form.encoding in VECTOR_ALU and not form.name.startswith(_LOOKING)
-    return computes or Op.STORE in step.effects.ops or step.effects.exit is Exit.BARRIER
+    return computes or Op.STORE in traits.effects.ops or traits.is_barrier
 
 
 class _Steps:
@@ -113,7 +158,7 @@ class _Steps:
         for size in _SIZES if offset >= 0 else ():
             if step := self._known.get(code[offset : offset + size]):
                 return step
-        step = _step(self._machine, instruction := self._decoder.decode(code, offset))
+        step = _Step(self._machine, instruction := self._decoder.decode(code, offset))
         if len(self._known) > _MOST_REMEMBERED:
             self._known = {}
         if instruction.form is not UNKNOWN:  # which may only have been cut short
@@ -130,22 +175,25 @@ class Unit:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.machine = source.machine
-        self._instructions: dict[int, Instruction] = {}
         self._starts = {source.entry}
-        self._written: set[int] = set()
         self._steps: dict[int, _Step] = {}
         self._msbs: dict[int, Msbs] = {}  # where they are not LOW_REGISTERS
         pending = [(source.entry, LOW_REGISTERS)]
         while pending:
             pending += self._walk(*pending.pop())
+        written = set[int]().union(*(step.written for step in set(self._steps.values())))
         mode = split_mode(source.mode).items()
-        self.fixed_mode: FixedMode = tuple(each for each in mode if each[0] not in self._written)
-        self._cut_all()
-        if stores := self._overtaking_stores():
-            self._starts |= stores
-            self._cut_all()
-            for offset in stores:
-                self.blocks[self._indices[offset]].awaits_others = True
+        self.fixed_mode: FixedMode = tuple(each for each in mode if each[0] not in written)
+        self._stretches = {offset: self._stretch(offset) for offset in self._starts}
+        stores = [self._split_off_last(offset) for offset in self._overtaking_stores()]
+        self._indices = {offset: index for index, offset in enumerate(sorted(self._stretches))}
+        self.entry = self._indices[source.entry]
+        self.blocks: list[Block] = []
+        self.length = 0
+        for offset in self._indices:
+            self._add_block(self._stretches[offset])
+        for offset in stores:
+            self.blocks[self._indices[offset]].awaits_others = True
         for end in self.blocks:
             if end.target is not None and end.index - _LONGEST_POLL < end.target <= end.index:
                 self.blocks[end.target].polls |= self._polls(
@@ -159,7 +207,7 @@ class Unit:
     def extent(self) -> range:
         """The offsets that hold its code."""
         end = max(each.end for each in (block.instructions[-1] for block in self.blocks))
-        return range(max(0, min(self._instructions)), min(end, len(self.source.code)))
+        return range(max(0, min(self._starts)), min(end, len(self.source.code)))
 
     @property
     def return_points(self) -> list[int]:
@@ -178,42 +226,38 @@ class Unit:
 
     def _walk(self, offset: int, msbs: Msbs) -> list[tuple[int, Msbs]]:
         """Decode straight on from `offset`, and give the branch targets that were met."""
-        steps, code = _steps(self.machine), self.source.code
+        step_at, code = _steps(self.machine).at, self.source.code
+        steps, starts = self._steps, self._starts
         targets: list[tuple[int, Msbs]] = []
         indexed = length = 0
         while True:
-            if offset in self._steps:  # which is done again if less is now known
-                self._starts.add(offset)
+            if offset in steps:  # which is done again if less is now known
+                starts.add(offset)
                 known = self._msbs.get(offset, LOW_REGISTERS)
-                msbs = tuple(a if a == b else None for a, b in zip(known, msbs, strict=True))
-                if msbs == known:
+                if msbs == known or (msbs := _in_common(known, msbs)) == known:
                     return targets
-            step = steps.at(code, offset)
+            step = step_at(code, offset)
             if msbs != LOW_REGISTERS:
                 self._msbs[offset], step = msbs, _under_msbs(self.machine, step, msbs)
             if indexed:
-                step = _step(self.machine, self._index(step.instruction, indexed))
-            _, size, form, operands = step.instruction
-            self._steps[offset] = step
-            self._instructions[offset] = instruction = Instruction(offset, size, form, operands)
-            self._written |= step.written
+                step = _Step(self.machine, self._index(step.instruction, indexed))
+            steps[offset], end = step, offset + step.size
             if not step.is_plain:
-                if Op.INDEXING in step.effects.ops:
-                    ((only_if_on, which),) = step.effects.annotated(Op.INDEXING, operands).items()
-                    indexed = which if indexed or not only_if_on else 0
-                if Op.VGPR_MSBS in step.effects.ops:
-                    msbs = unpack_msbs(step.effects.annotated(Op.VGPR_MSBS, operands)[None])
-                if step.is_alone:
-                    self._starts.add(offset)
-                if step.effects.exit is Exit.BRANCH:
-                    targets.append((instruction.branch_target, msbs))
-                    self._starts.add(instruction.branch_target)
-                if not step.falls_through:
+                if (traits := step.traits).changes_decoding:
+                    indexed, msbs = _decoding_after(step, indexed, msbs)
+                if traits.is_alone:
+                    starts.add(offset)
+                if traits.branches:
+                    targets.append((offset + step.jump, msbs))
+                    starts.add(offset + step.jump)
+                if not traits.falls_through:
                     return targets
-            length = 1 if offset in self._starts else length + 1
-            offset += size
-            if step.ends_block or length == _LONGEST_BLOCK:
-                self._starts.add(offset)
+                if traits.ends_block or step.writes_exec:
+                    starts.add(end)
+            length = 1 if offset in starts else length + 1
+            if length == _LONGEST_BLOCK:
+                starts.add(end)
+            offset = end
 
     def _polls(self, loop: list[Block]) -> bool:
         steps = (self._steps[each.offset] for block in loop for each in block.instructions)
@@ -228,45 +272,52 @@ class Unit:
             modifiers = modifiers._replace(rare="gpr_idx")
         return instruction._replace(form=instruction.form._replace(modifiers=modifiers))
 
-    def _overtaking_stores(self) -> set[int]:
-        """Their offsets. Waves that never meet at a barrier do not share what is in LDS."""
-        if not any(block.exit is Exit.BARRIER for block in self.blocks):
-            return set()
-        summaries = [
-            lockstep.Summary(
-                block.successors,
-                loads={
-                    load for i in block.instructions for load in self._steps[i.offset].lds.loads
-                },
-                stores=self._steps[block.instructions[-1].offset].lds.stores,
-                ends_at_barrier=block.exit is Exit.BARRIER,
-            )
-            for block in self.blocks
-        ]
-        found = lockstep.overtaking_stores(summaries, self.entry)
-        return {self.blocks[index].instructions[-1].offset for index in found}
-
-    def _cut_all(self) -> None:
-        self._indices = {offset: index for index, offset in enumerate(sorted(self._starts))}
-        self.entry = self._indices[self.source.entry]
-        self.blocks: list[Block] = []
-        self.length = 0
-        for offset in self._indices:
-            self.blocks.append(self._cut(offset))
-            self.length += len(self.blocks[-1].instructions)
-
-    def _cut(self, offset: int) -> Block:
-        block = Block(len(self.blocks), self.length)
+    def _stretch(self, offset: int) -> _Stretch:
+        steps, starts = self._steps, self._starts
+        instructions: list[Instruction] = []
+        loads: set[frozenset[int]] = set()
         while True:
-            last, step = self._instructions[offset], self._steps[offset]
-            block.instructions.append(last)
-            offset += last.size
-            if offset in self._starts or not step.falls_through:
+            step = steps[offset]
+            instructions.append(_make_instruction((offset, *step.fields)))
+            if step.lds.loads:
+                loads |= step.lds.loads
+            offset += step.size
+            if offset in starts or not step.traits.falls_through:
                 break
-        block.exit = step.effects.exit
-        block.writes_exec = step.writes_exec
-        block.is_indirect = step.effects.indirect
-        block.is_coherent = step.is_alone and _is_coherent(step.effects)
-        block.next = self._indices[offset] if step.falls_through else None
-        block.target = self._indices[last.branch_target] if block.exit is Exit.BRANCH else None
-        return block
+        onward = offset if step.traits.falls_through else None
+        target = offset - step.size + step.jump if step.traits.branches else None
+        return _Stretch(instructions, step, loads, onward, target)
+
+    def _overtaking_stores(self) -> set[int]:
+        """The stretches that end with one. Waves that meet at no barrier do not share LDS."""
+        barriers = {n for n, each in self._stretches.items() if each.last.traits.is_barrier}
+        if not barriers:
+            return set()
+        summaries = {
+            offset: lockstep.Summary(
+                [to for to in (each.next, each.target) if to is not None],
+                each.loads,
+                each.last.lds.stores,
+                offset in barriers,
+            )
+            for offset, each in self._stretches.items()
+        }
+        return lockstep.overtaking_stores(summaries, self.source.entry)
+
+    def _split_off_last(self, start: int) -> int:
+        """Give a stretch's last instruction one of its own. Gives its offset."""
+        offset = self._stretches[start].instructions[-1].offset
+        self._starts.add(offset)
+        self._stretches |= {each: self._stretch(each) for each in (start, offset)}
+        return offset
+
+    def _add_block(self, stretch: _Stretch) -> None:
+        traits = stretch.last.traits
+        block = Block(len(self.blocks), self.length, stretch.instructions, traits.effects.exit)
+        block.writes_exec = stretch.last.writes_exec
+        block.is_indirect = traits.effects.indirect
+        block.is_coherent = traits.is_coherent
+        block.next = None if stretch.next is None else self._indices[stretch.next]
+        block.target = None if stretch.target is None else self._indices[stretch.target]
+        self.blocks.append(block)
+        self.length += len(block.instructions)

@@ -7,14 +7,13 @@ one would cost a tiled matrix product, which interleaves dozens, much of its spe
 pause within an update in place, such as a reduction's `s[i] += s[i + n]`.
 """
 
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Set
 from functools import cache
-from operator import or_
 from typing import NamedTuple
 
 from pumice.isa.instruction import Form, Instruction
 from pumice.semantics.ssa import Op, Space, needed_by
-from pumice.translate.dataflow import solve
+from pumice.translate.dataflow import reach
 from pumice.translate.requests import Machine
 from pumice.translate.template import Use, template, use_of
 
@@ -26,6 +25,9 @@ class Accesses(NamedTuple):
 
     loads: Set[frozenset[int]]
     stores: Set[frozenset[int]]
+
+
+_NO_ACCESSES = Accesses(frozenset(), frozenset())
 
 
 class Summary(NamedTuple):
@@ -42,8 +44,10 @@ class Summary(NamedTuple):
 
 
 def accesses(machine: Machine, instruction: Instruction) -> Accesses:
+    if not (addresses := _address_uses(machine, instruction.form)):
+        return _NO_ACCESSES
     found: dict[Op, set[frozenset[int]]] = {Op.LOAD: set(), Op.STORE: set()}
-    for op, uses in _address_uses(machine, instruction.form):
+    for op, uses in addresses:
         found[op].add(frozenset(use.number(instruction.operands) for use in uses))
     return Accesses(*found.values())
 
@@ -58,20 +62,17 @@ def _address_uses(machine: Machine, form: Form) -> list[tuple[Op, list[Use]]]:
     return found
 
 
-def overtaking_stores(blocks: Sequence[Summary], entry: int) -> set[int]:
+def overtaking_stores(blocks: Mapping[int, Summary], entry: int) -> set[int]:
     """The blocks that end with one."""
 
-    def has_loaded(index: int, before: bool) -> dict[int, bool]:
-        block = blocks[index]
-        after = (before or bool(block.loads)) and not block.ends_at_barrier
-        return dict.fromkeys(block.successors, after)
+    def without_barrier(key: int) -> list[int]:
+        return [] if blocks[key].ends_at_barrier else blocks[key].successors
 
-    def is_unpaused(index: int, before: bool) -> dict[int, bool]:
-        block = blocks[index]
-        after = (before and index not in stores) or block.ends_at_barrier
-        return dict.fromkeys(block.successors, after)
+    def without_pause(key: int) -> list[int]:
+        return [] if key in stores else blocks[key].successors
 
-    loaded = solve({entry: False}, has_loaded, or_).items()
-    stores = {index for index, before in loaded if blocks[index].overtakes(before)}
-    unpaused = solve({entry: True}, is_unpaused, or_)
-    return {index for index in stores if unpaused[index]}
+    loads = [key for key, block in blocks.items() if block.loads]
+    loaded = reach((to for key in loads for to in without_barrier(key)), without_barrier)
+    stores = {key for key, b in blocks.items() if b.stores and b.overtakes(key in loaded)}
+    after_barriers = (to for b in blocks.values() if b.ends_at_barrier for to in b.successors)
+    return stores and stores & reach([entry, *after_barriers], without_pause)

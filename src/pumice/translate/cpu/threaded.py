@@ -14,6 +14,7 @@ from pumice.translate.requests import Machine, Source
 from pumice.translate.template import FixedMode, template
 
 _OP = struct.Struct("<Q8Iii")  # an `abi.Op`, several times quicker
+_BLOCK = struct.Struct("<5IH2B")  # an `abi.Block`
 
 
 class Handler(NamedTuple):
@@ -60,18 +61,9 @@ def encode(source: Source) -> tuple[bytes, dict[int, Handler]]:
             key, handlers[key], own_cost = named(form)
             ops.append(_OP.pack(key, *operands, offset - entry, offset - entry + size))
             cost += own_cost
-        blocks.append(
-            abi.Block(
-                first=block.first,
-                count=len(block.instructions),
-                next=block.next or 0,
-                target=block.target or 0,
-                cost=cost,
-                is_return_point=block.index in returns,
-                awaits_others=block.awaits_others,
-                polls=block.polls,
-            )
-        )
+        place = block.first, len(block.instructions), block.next or 0, block.target or 0
+        flags = block.index in returns, block.awaits_others, block.polls
+        blocks.append(_BLOCK.pack(*place, cost, *flags))
     extent = unit.extent.start - entry, len(unit.extent)
     header = abi.UnitHeader(len(ops), len(blocks), unit.entry, *extent, unit.may_poll, source.given)
-    return b"".join([bytes(header), *ops, *map(bytes, blocks)]), handlers
+    return b"".join([bytes(header), *ops, *blocks]), handlers
