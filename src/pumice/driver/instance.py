@@ -146,7 +146,9 @@ def run_driver(
                 with suppress(OSError):
                     os.close(fd)
         from pumice.driver.server.server import Server
+        from pumice.translate.service.interpreter import speed_up_enums
 
+        speed_up_enums()
         gc.set_threshold(20_000)  # translating makes many objects, and hardly any cycles
         Server(directory, config).serve(listener, owner)
         os._exit(0)

@@ -5,7 +5,9 @@ LLVM can abort the process, so only translation workers import this module.
 """
 
 import struct
+from collections.abc import Sequence
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -20,9 +22,11 @@ _OPTIONS = (
     "-enable-misched=false",  # the order that we write hides latency and saves registers already
     # Together these take half of the time on a large unit, and gain nothing on our code.
     *("-disable-cgp", "-disable-branch-fold", "-disable-post-ra", "-tail-dup-placement=0"),
+    "-enable-tail-merge=false",  # it compares every two of the many ways out
     # Barriers make one loop of a whole unit, through which hoisted constants would stay live.
     *("-disable-machine-licm", "-disable-postra-machine-licm"),
 )
+_MODULES_AT_ONCE = 16  # each blob has a copy of the constants of all
 _PC_RELATIVE = 2, 4  # R_X86_64_PC32 and R_X86_64_PLT32
 _JUMP_THROUGH_NEXT_WORD = b"\xff\x25\x02\x00\x00\x00\xcc\xcc"
 
@@ -47,40 +51,74 @@ def _target_machine(host: Host) -> Any:
     return target.create_target_machine(host.cpu, host.features, 2, reloc="pic", codemodel="small")
 
 
-def assemble(ir: str, host: Host) -> bytes:
+def assemble(modules: Sequence[str], host: Host) -> list[bytes]:
+    """A blob for each module's `run`. Several are compiled as one, since setting LLVM's passes up
+    takes as long as a small module does."""
+    return [
+        blob
+        for start in range(0, len(modules), _MODULES_AT_ONCE)
+        for blob in _Object(_emit(modules[start : start + _MODULES_AT_ONCE], host)).blobs()
+    ]
+
+
+def _emit(modules: Sequence[str], host: Host) -> bytes:
     """The IR is already folded and free of dead code, so it goes straight to the code generator."""
     machine = _target_machine(host)
-    module = llvm.parse_assembly(ir)
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    module.verify()
-    return _link(machine.emit_object(module))
+    whole, *others = parsed = list(map(llvm.parse_assembly, modules))
+    for number, module in enumerate(parsed):
+        module.get_function("run").name = f"run{number}"
+    for module in others:
+        whole.link_in(module)
+    whole.triple, whole.data_layout = machine.triple, str(machine.target_data)
+    whole.verify()
+    return bytes(machine.emit_object(whole))
 
 
-def _link(relocatable: bytes) -> bytes:
-    file = elf.Elf(memoryview(relocatable))
-    code, starts = bytearray(), {}
-    for number, section in sorted(enumerate(file.sections), key=lambda n: n[1].name != ".text"):
-        if section.flags & elf.SHF_ALLOC:
-            code += bytes(-len(code) % max(section.alignment, 1))
-            starts[number] = len(code)
-            code += section.data
+class _Object:
+    """In its text, each module's `run` is followed by that module's other functions."""
 
-    symbols = file.symbols(file.first(elf.SectionType.SYMBOLS))
-    stubs: dict[str, int] = {}
-    for section in file.sections:
-        if section.type != elf.SectionType.RELOCATIONS or section.info not in starts:
-            continue
-        for offset, kind, index, addend in elf.RELOCATION.iter_unpack(section.data):
+    def __init__(self, relocatable: bytes) -> None:
+        file = elf.Elf(memoryview(relocatable))
+        self._sections = file.sections
+        self._symbols = file.symbols(file.first(elf.SectionType.SYMBOLS))
+        self._relocations = {
+            section.info: list(elf.RELOCATION.iter_unpack(section.data))
+            for section in file.sections
+            if section.type == elf.SectionType.RELOCATIONS
+        }
+
+    def blobs(self) -> list[bytes]:
+        runs = [symbol for symbol in self._symbols if symbol.name.startswith("run")]
+        text = runs[0].section
+        bounds = [*sorted(run.address for run in runs), len(self._sections[text].data)]
+        return [self._link(text, range(*each)) for each in pairwise(bounds)]
+
+    def _link(self, text: int, part: range) -> bytes:
+        """Part of the text, with the sections of data that it names."""
+        code = bytearray(self._sections[text].data[part.start : part.stop])
+        starts, stubs = {text: -part.start}, dict[str, int]()
+        pending = [(text, each) for each in self._relocations.get(text, ()) if each[0] in part]
+        while pending:
+            section, (offset, kind, index, addend) = pending.pop()
             if kind not in _PC_RELATIVE:
                 raise Error(f"LLVM emitted a relocation of type {kind}, which Pumice cannot link")
-            name, _, home, address, _ = symbols[index]
+            name, _, home, address, _ = self._symbols[index]
+            if home and home not in starts:
+                data = self._sections[home]
+                starts[home] = _append(code, data.data, max(data.alignment, 1))
+                pending += [(home, each) for each in self._relocations.get(home, ())]
             if not home and name not in stubs:
-                code += bytes(-len(code) % 16)
-                stubs[name] = len(code)
-                code += _JUMP_THROUGH_NEXT_WORD + bytes(8)
+                stubs[name] = _append(code, _JUMP_THROUGH_NEXT_WORD + bytes(8), 16)
             target = starts[home] + address if home else stubs[name]
-            place = starts[section.info] + offset
+            place = starts[section] + offset
             struct.pack_into("<i", code, place, target + addend - place)
-    code += bytes(-len(code) % 8)
-    imports = [bytes(abi.Import(start + 8, name.encode())) for name, start in stubs.items()]
-    return b"".join([bytes(abi.Blob(len(code), len(imports))), *imports, code])
+        _append(code, b"", 8)
+        imports = [bytes(abi.Import(start + 8, name.encode())) for name, start in stubs.items()]
+        return b"".join([bytes(abi.Blob(len(code), len(imports))), *imports, code])
+
+
+def _append(code: bytearray, data: bytes | memoryview, alignment: int) -> int:
+    """Gives where it starts."""
+    code += bytes(-len(code) % alignment)
+    code += data
+    return len(code) - len(data)

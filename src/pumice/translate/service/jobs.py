@@ -12,6 +12,7 @@ from pumice.translate.cpu.handlers import handler_ir
 from pumice.translate.cpu.machine_code import assemble, describe_host
 from pumice.translate.cpu.threaded import Handler, encode
 from pumice.translate.requests import Assumptions, Host, Layout, Source
+from pumice.translate.service.interpreter import speed_up_enums
 
 
 def encode_units(sources: list[Source]) -> list[tuple[bytes, dict[int, Handler]]]:
@@ -19,13 +20,13 @@ def encode_units(sources: list[Source]) -> list[tuple[bytes, dict[int, Handler]]
 
 
 def build_handlers(handlers: list[Handler], host: Host) -> list[bytes]:
-    return [assemble(handler_ir(handler, host), host) for handler in handlers]
+    return assemble([handler_ir(handler, host) for handler in handlers], host)
 
 
 def compile_unit(source: Source, layout: Layout, assumed: Assumptions, host: Host) -> bytes:
     """An `abi.VersionHeader`, its tables and its blob."""
     compiled = CompiledUnit(Plan(unit_of(source), layout, assumed), host)
-    return compiled.tables() + assemble(compiled.module(), host)
+    return compiled.tables() + assemble([compiled.module()], host)[0]
 
 
 def write_ptx(
@@ -39,6 +40,7 @@ def write_ptx(
 def _serve() -> None:
     known = describe_host, encode_units, build_handlers, compile_unit, write_ptx
     jobs = {job.__name__: job for job in known}
+    speed_up_enums()
     gc.disable()  # a job makes many objects that live to its end, so collect between jobs
     while True:
         gc.collect()
