@@ -200,6 +200,7 @@ class Server:
             from pumice.driver.server.adapting import adapt
 
             adapt(self._system, pid)
+        self._system.translator.expect_work()
         process = Process(next(self._numbers), pid)
         if self._system.config.tool == abi.Tool.TRACE:
             from pumice.driver.explain.recorder import note_evictions

@@ -71,9 +71,19 @@ class Translator:
             self._cache.put(key, result := make())
         return result
 
+    def expect_work(self) -> None:
+        """If nothing has been built for this host, have LLVM load while the program starts."""
+        if "host" not in vars(self) and self._cache.get(self._host_key) is None:
+            with suppress(Error):  # the first launch will meet it again
+                self._pool().prepare()
+
+    @cached_property
+    def _host_key(self) -> tuple[Any, ...]:
+        return "host", self._cpu, processor().get("model name"), processor().get("flags")
+
     @cached_property
     def host(self) -> Host:
-        key = "host", self._cpu, processor().get("model name"), processor().get("flags")
+        key = self._host_key
         return Host(*self._cached(key, lambda: self._pool().run("describe_host", self._cpu)))
 
     @cached_property
