@@ -1,5 +1,6 @@
 """Compiled code on disk. An entry may be missing or damaged at any time, but is never misread."""
 
+import copy
 import errno
 import hashlib
 import os
@@ -106,6 +107,12 @@ class Cache:
         self._warn = warn
         self._unwritten: dict[bytes, bytes] = {}  # stands in for a disk that takes nothing
 
+    def for_another_process(self) -> "Cache":
+        """One that can be pickled, and gives no warnings."""
+        other = copy.copy(self)
+        other._warn, other._unwritten = _ignore, {}
+        return other
+
     def _locate(self, key: Any) -> tuple[bytes, Path]:
         name = digest(self._maker, msgpack.packb(key))
         return name, self._directory / name[:1].hex() / name[1:].hex()
@@ -147,6 +154,10 @@ class Cache:
                 path.unlink()
         if is_due:
             evict(self._directory, limit - limit // 10)
+
+
+def _ignore(warning: str) -> None:
+    pass
 
 
 def _open_plainly(path: str | Path, flags: int, shelf: int | None = None) -> int:

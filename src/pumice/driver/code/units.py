@@ -15,11 +15,11 @@ from pumice.native import abi
 from pumice.native.uapi import MemoryFlag
 from pumice.translate.cpu.analysis import speculation
 from pumice.translate.requests import Machine, Source
-from pumice.translate.service.translator import Translator
 
 _USES_SCRATCH = 1  # in RSRC2
 _BARE_WINDOWS = (1 << 12, 1 << 18, 1 << 24)
 _MANY_MISSES, _MOST_KERNELS_PER_MISS = 16, 32
+_HEAD_START = 4  # at a quarter of the misses a worker is started, to be ready in time
 _MOST_BYTES_AHEAD = 8 << 20  # of code, which takes eight times that in the cache
 
 
@@ -113,8 +113,11 @@ def unit(call: Call, message: abi.Message, payload: bytes) -> bytes:
         records = (struct.pack("<Q", handler) + blob for handler, blob in blobs)
         call.connection.order(abi.Order.HANDLERS, b"".join(records))
         call.process.handlers.update(unsent)
-    if _is_widely_used(translator, loaded, text):
+    misses = translator.misses(text.digest)
+    if _is_widely_used(misses, loaded, text):
         translator.translate_ahead(list(_kernels_in(call, key.gpu_id, loaded, text)), text.digest)
+    elif _is_widely_used(_HEAD_START * misses, loaded, text):
+        translator.expect_work_ahead()
     return threaded.unit
 
 
@@ -123,9 +126,8 @@ def _source(call: Call, key: abi.CodeKey, text: Text, checked: Descriptor | None
     return Source(_machine(call, key), text.code, key.address - text.address, key.mode, given)
 
 
-def _is_widely_used(translator: Translator, loaded: Loaded, text: Text) -> bool:
+def _is_widely_used(misses: int, loaded: Loaded, text: Text) -> bool:
     """A test suite launches all of its kernels in the end, while a library's users launch few."""
-    misses = translator.misses(text.digest)
     if misses < _MANY_MISSES or len(text.code) > _MOST_BYTES_AHEAD:
         return False
     return len(loaded.descriptors) <= misses * _MOST_KERNELS_PER_MISS

@@ -5,6 +5,8 @@ import pickle
 import sys
 import traceback
 
+from pumice.cache import Cache
+from pumice.native import abi
 from pumice.translate.checks import unit_of
 from pumice.translate.cpu.analysis.plan import Plan
 from pumice.translate.cpu.compiled import CompiledUnit
@@ -13,14 +15,24 @@ from pumice.translate.cpu.machine_code import assemble, describe_host
 from pumice.translate.cpu.threaded import Handler, encode
 from pumice.translate.requests import Assumptions, Host, Layout, Source
 from pumice.translate.service.interpreter import speed_up_enums
-
-
-def encode_units(sources: list[Source]) -> list[tuple[bytes, dict[int, Handler]]]:
-    return list(map(encode, sources))
+from pumice.translate.service.keys import handler_key, unit_key
 
 
 def build_handlers(handlers: list[Handler], host: Host) -> list[bytes]:
     return assemble([handler_ir(handler, host) for handler in handlers], host)
+
+
+def cache_units(sources: list[Source], code_digest: bytes, host: Host, cache: Cache) -> int:
+    """Put them there with their handlers, and give their number of instructions."""
+    units = list(map(encode, sources))
+    handlers = {key: handler for _, own in units for key, handler in own.items()}
+    missing = [key for key in handlers if cache.get(handler_key(key, host)) is None]
+    blobs = build_handlers([handlers[key] for key in missing], host)
+    for key, blob in zip(missing, blobs, strict=True):
+        cache.put(handler_key(key, host), blob)
+    for source, (unit, own) in zip(sources, units, strict=True):
+        cache.put(unit_key(source, code_digest), (unit, tuple(own)))
+    return sum(abi.UnitHeader.from_buffer_copy(unit).op_count for unit, _ in units)
 
 
 def compile_unit(source: Source, layout: Layout, assumed: Assumptions, host: Host) -> bytes:
@@ -38,7 +50,7 @@ def write_ptx(
 
 
 def _serve() -> None:
-    known = describe_host, encode_units, build_handlers, compile_unit, write_ptx
+    known = describe_host, build_handlers, cache_units, compile_unit, write_ptx
     jobs = {job.__name__: job for job in known}
     speed_up_enums()
     gc.disable()  # a job makes many objects that live to its end, so collect between jobs

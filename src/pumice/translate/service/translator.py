@@ -19,6 +19,7 @@ from pumice.errors import Error
 from pumice.native import abi, processor
 from pumice.translate.cpu.analysis.speculation import Profile, revise
 from pumice.translate.requests import Assumptions, Host, Layout, Source
+from pumice.translate.service.keys import handler_key, unit_key
 
 if TYPE_CHECKING:
     from pumice.translate.cpu.threaded import Handler
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 
 _T = TypeVar("_T")
-_UNITS_AT_ONCE = 16
+_UNITS_AT_ONCE = 32
 
 
 class Threaded(NamedTuple):
@@ -86,29 +87,25 @@ class Translator:
         key = self._host_key
         return Host(*self._cached(key, lambda: self._pool().run("describe_host", self._cpu)))
 
-    @cached_property
-    def _host_digest(self) -> bytes:
-        return digest(repr(self.host).encode())
-
     def threaded(self, source: Source, code_digest: bytes) -> Threaded:
-        if (cached := self._cache.get(_threaded_key(source, code_digest))) is not None:
+        key = unit_key(source, code_digest)
+        if (cached := self._cache.get(key)) is not None:
             return Threaded(*cached)
         self._misses[code_digest] += 1
         with self._timed():
-            return self._keep(source, code_digest, *self._encode(source))
-
-    def _keep(
-        self, source: Source, code_digest: bytes, unit: bytes, handlers: Iterable[int]
-    ) -> Threaded:
+            unit, handlers = self._encode(source)
+            self._cache.put(key, threaded := Threaded(unit, tuple(handlers)))
         self.translated += 1
         self.instructions += abi.UnitHeader.from_buffer_copy(unit).op_count
-        threaded = Threaded(unit, tuple(handlers))
-        self._cache.put(_threaded_key(source, code_digest), threaded)
         return threaded
 
     def misses(self, code_digest: bytes) -> int:
         """How many of its units were waited for, unless the rest have been taken up already."""
         return 0 if code_digest in self._ahead else self._misses[code_digest]
+
+    def expect_work_ahead(self) -> None:
+        with suppress(Error):
+            self._pool(gives_way=True).prepare()
 
     def translate_ahead(self, sources: list[Source], code_digest: bytes) -> None:
         """Cache them in the background, with processor time that nothing else wants."""
@@ -116,16 +113,13 @@ class Translator:
         threading.Thread(target=self._fill, args=(sources, code_digest), daemon=True).start()
 
     def _fill(self, sources: list[Source], code_digest: bytes) -> None:
-        workers, met = self._pool(gives_way=True), set[int]()
-        missing = (x for x in sources if self._cache.get(_threaded_key(x, code_digest)) is None)
+        workers, cache = self._pool(gives_way=True), self._cache.for_another_process()
+        missing = (x for x in sources if self._cache.get(unit_key(x, code_digest)) is None)
         with suppress(Error):  # a launch of the kernel will meet it again
             while batch := list(islice(missing, _UNITS_AT_ONCE)):
-                units = workers.run("encode_units", batch)
-                new = {key: x for _, own in units for key, x in own.items() if key not in met}
-                met.update(new)
-                self._build({k: x for k, x in new.items() if self._blob(k) is None}, workers, 1)
-                for source, unit in zip(batch, units, strict=True):
-                    self._keep(source, code_digest, *unit)
+                self.translated += len(batch)
+                instructions = workers.run("cache_units", batch, code_digest, self.host, cache)
+                self.instructions += instructions
 
     def _encode(self, source: Source) -> tuple[bytes, dict[int, "Handler"]]:
         self._pool().prepare()
@@ -135,24 +129,18 @@ class Translator:
 
     def handlers(self, source: Source, keys: Iterable[int]) -> dict[int, bytes]:
         """The blobs of some of a source's handlers."""
-        blobs = {key: self._blob(key) for key in keys}
+        blobs = {key: self._cache.get(handler_key(key, self.host)) for key in keys}
         if missing := [key for key, blob in blobs.items() if blob is None]:
             with self._timed():
                 handlers = self._encode(source)[1]
-                wanted = {key: handlers[key] for key in missing}
-                blobs |= self._build(wanted, self._pool(), self._processes)
+                blobs |= self._build({key: handlers[key] for key in missing})
         return blobs
 
-    def _blob(self, handler: int) -> Any:
-        return self._cache.get(("handler", self._host_digest, handler))
-
-    def _build(
-        self, handlers: dict[int, "Handler"], workers: "Workers", width: int
-    ) -> dict[int, bytes]:
-        built = workers.map("build_handlers", list(handlers.values()), width, self.host)
+    def _build(self, handlers: dict[int, "Handler"]) -> dict[int, bytes]:
+        built = self._pool().map("build_handlers", [*handlers.values()], self._processes, self.host)
         blobs = dict(zip(handlers, built, strict=True))
         for key, blob in blobs.items():
-            self._cache.put(("handler", self._host_digest, key), blob)
+            self._cache.put(handler_key(key, self.host), blob)
         return blobs
 
     def ptx(self, source: Source, code_digest: bytes, *details: bytes | int) -> bytes | str:
@@ -198,10 +186,6 @@ class Translator:
             result = self._pool().run(job, *arguments)
         self.compiled += 1
         return result
-
-
-def _threaded_key(source: Source, code_digest: bytes) -> tuple[Any, ...]:
-    return "threaded", source._replace(code=code_digest)
 
 
 def _own_source() -> Iterator[Path]:
