@@ -24,14 +24,20 @@ class _SpillGraph(AddressGraph):
         self.guard_site = 0
 
     def make(self, op: Op, type: Type, *args: Node, detail: Any = None) -> Node:
-        if op in ACCESSES and args[2].varying:
-            mask, offset = Value(self, args[0]), Value(self, args[2])
-            lane = mask.apply(Op.CTTZ).to(U32) & self.wave_size - 1
-            first = offset.apply(Op.READ_LANE, lane)
-            strays = offset.ne(first).apply(Op.BALLOT, to=mask.node.type) & mask
-            strays.eq(0).apply(Op.REQUIRE, to=Type.VOID)
-            args = (*args[:2], first.node, *args[3:])
+        if op in ACCESSES:
+            args = (*args[:2], self._shared(args[2], Value(self, args[0])), *args[3:])
         return super().make(op, type, *args, detail=detail)
+
+    def _shared(self, node: Node, mask: Value) -> Node:
+        if not node.varying:
+            return node
+        if node.op is Op.ADD:
+            return self.make(Op.ADD, node.type, *(self._shared(arg, mask) for arg in node.args))
+        lanes = Value(self, node)
+        first = lanes.apply(Op.READ_LANE, mask.apply(Op.CTTZ).to(U32) & self.wave_size - 1)
+        strays = lanes.ne(first).apply(Op.BALLOT, to=mask.node.type) & mask
+        strays.eq(0).apply(Op.REQUIRE, to=Type.VOID)
+        return first.node
 
 
 def handler_ir(handler: Handler, host: Host) -> str:
