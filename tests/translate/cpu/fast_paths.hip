@@ -141,3 +141,20 @@ extern "C" __global__ void optional(int *out, const int *flags, const int *maybe
         sum += maybe[0] + maybe[flags[64 + threadIdx.x]];
     out[threadIdx.x] = sum;
 }
+
+// Compiled code leaves out flushes that change nothing, but these tests are not flushes.
+extern "C" __global__ void tiny(float *out, const float *in)
+{
+    float x = in[threadIdx.x], root = __builtin_amdgcn_sqrtf(x), power = __builtin_amdgcn_exp2f(x);
+    float inverse = __builtin_amdgcn_rcpf(x), *results = out + 6 * threadIdx.x;
+    results[0] = __builtin_fabsf(root) < 0x1p-126f, results[1] = __builtin_fabsf(power) < 0x1p-126f;
+    results[2] = power, results[3] = inverse, results[4] = __builtin_amdgcn_rcpf(inverse);
+    results[5] = __builtin_amdgcn_rcpf(__builtin_amdgcn_frexp_mantf(x));
+}
+
+template <class T> __global__ void scale(T *out, const T *in, const int *powers)
+{
+    int i = blockIdx.x * blockDim.x + threadIdx.x, power;
+    out[3 * i] = frexp(in[i], &power);
+    out[3 * i + 1] = power, out[3 * i + 2] = ldexp(in[i], powers[i]);
+}

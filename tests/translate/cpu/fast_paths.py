@@ -21,10 +21,12 @@ STRIDED = {
     for type, strides in SHAPES
 }
 DIVISIONS = {"divide<float>": "f4", "divide<double>": "f8"}
+SCALINGS = {"scale<float>": "f4", "scale<double>": "f8"}
 INDEXED = {f"indexed<{type}>": size for type, size in (TYPES | {"char": 1}).items()}
 LEAPING = {name.replace("indexed", "leaping"): size for name, size in INDEXED.items()}
 CLAMPED = [f"clamped<{way}>" for way in range(6)]
-NAMES = [*STRIDED, *INDEXED, *LEAPING, *CLAMPED, *DIVISIONS, "nearly_divide<1>", "nearly_divide<2>"]
+NAMES = [*STRIDED, *INDEXED, *LEAPING, *CLAMPED, *DIVISIONS, *SCALINGS]
+NAMES += ["nearly_divide<1>", "nearly_divide<2>"]
 MAP_FIXED = 0x10
 random = np.random.default_rng(0)
 
@@ -166,6 +168,31 @@ def nearly_divide(gpu, kernel, excess):
     assert_allclose(out, excess * a / b, rtol=1e-6)
 
 
+def tiny(gpu, kernel):
+    """All of these are exact. The instructions flush their operands and results."""
+    x = np.resize(np.array([0, 2**-140, -(2**-140), 4, -128, 2**127, 2**-126, np.inf], "f4"), 64)
+    kernel[1, 64](out := gpu.zeros((64, 6), "f4"), gpu.array(x))
+
+    def flushed(values):
+        return np.where(abs(values) < 2**-126, np.copysign(0, values), values)
+
+    with np.errstate(all="ignore"):
+        power, inverse = flushed(np.exp2(x)), flushed(1 / flushed(x))
+        expected = flushed(x) == 0, power == 0, power, inverse, 1 / inverse, 1 / np.frexp(x)[0]
+    assert_array_equal(out, np.transpose(expected))
+
+
+def scale(gpu, kernel, dtype, count=4096):
+    limits = np.finfo(dtype)
+    x = random.integers(256, size=count * limits.bits // 8, dtype="u1").view(dtype)
+    x[:6] = 0, -0.0, np.inf, -np.inf, np.nan, limits.tiny
+    x[6:99] = random.normal(size=93) * limits.tiny
+    powers = random.integers(3 * limits.minexp, 3 * limits.maxexp, count, "i4")
+    kernel[count // 64, 64](out := gpu.zeros((count, 3), dtype), gpu.array(x), gpu.array(powers))
+    with np.errstate(all="ignore"):
+        assert_array_equal(out, np.transpose([*np.frexp(x), np.ldexp(x, powers)]))
+
+
 if __name__ == "__main__":
     gpu = pumice.Device(sys.argv[1])
     module = gpu.compile(SOURCE, names=NAMES)
@@ -177,10 +204,12 @@ if __name__ == "__main__":
         leaping(gpu, module[name], size)
     for way, name in enumerate(CLAMPED):
         clamped(gpu, module[name], way)
-    for check in (wide, increments, doubles, optional):
+    for check in (wide, increments, doubles, optional, tiny):
         check(gpu, module[check.__name__])
     for name, dtype in DIVISIONS.items():
         divide(gpu, module[name], dtype)
+    for name, dtype in SCALINGS.items():
+        scale(gpu, module[name], dtype)
     for excess in (1, 2):
         nearly_divide(gpu, module[f"nearly_divide<{excess}>"], excess)
     withdrawn(gpu, module["increments"])

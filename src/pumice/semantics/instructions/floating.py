@@ -42,9 +42,8 @@ def _ldexp(fp: Arithmetic, value: Value, power: Value) -> Value:
     if fp.format is F16:
         return fp.multiply(value, power_of_two(power.max(-64).min(64), F32))
     result = ldexp(value, power, fp)
-    if fp.format is F64:
-        return result
-    return select(fp.keeps_results, result.apply(Op.NAMED, value, power, detail="ldexp"), result)
+    name = "wide ldexp" if fp.format is F64 else "ldexp"
+    return select(fp.keeps_results, result.apply(Op.NAMED, value, power, detail=name), result)
 
 
 def _frexp(value: Value) -> tuple[Value, Value]:
@@ -55,7 +54,8 @@ def _frexp(value: Value) -> tuple[Value, Value]:
     mantissa = (normal.bits & ~field | value.like(0.5).bits).view(format)
     power = exponent(normal) - select(tiny, format.bias + 63, format.bias - 1)
     special = value.eq(0) | ~(abs(value) < math.inf)
-    return select(special, value, mantissa), select(special, 0, power)
+    mantissa = select(special, value, mantissa).apply(Op.NAMED, value, detail="mantissa")
+    return mantissa, select(special, 0, power).apply(Op.NAMED, value, detail="exponent")
 
 
 def _fraction(fp: Arithmetic, a: Value) -> Value:

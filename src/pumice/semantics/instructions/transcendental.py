@@ -60,7 +60,7 @@ def normal_exp2(x: Value) -> Value:
     return (_polynomial(fraction, (1, *_EXP2)).bits + (shifted.bits << 23)).view(F32)
 
 
-def _exp2(x: Value) -> Value:
+def exp2(x: Value) -> Value:
     return select(x < 128, select(x < -126, 0, normal_exp2(x)), x + math.inf)
 
 
@@ -150,7 +150,7 @@ def _define(names: str, function: Callable[[Value], Value], is_estimate: bool = 
 _define("rcp rcp_iflag", lambda x: 1 / x, is_estimate=True)
 _define("sqrt", lambda x: x.apply(Op.SQRT), is_estimate=True)
 _define("rsq", _reciprocal_root, is_estimate=True)
-_define("exp exp_legacy", _exp2, is_estimate=True)
+_define("exp exp_legacy", exp2, is_estimate=True)
 _define("log log_legacy", _log2)
 _define("sin", _sine)
 _define("cos", _cosine)
@@ -162,12 +162,12 @@ def _of_bfloat(wave: Operands, function: Callable[[Value], Value]) -> None:
     wave.write(to_bfloat(wave, result), U16)
 
 
-# A bfloat16 keeps its denormals, which are beyond `_exp2` and `_log2`.
+# A bfloat16 keeps its denormals, which are beyond `exp2` and `_log2`.
 for name, function in {
     "rcp": lambda x: 1 / x,
     "sqrt": lambda x: x.apply(Op.SQRT),
     "rsq": lambda x: 1 / x.apply(Op.SQRT),
-    "exp": lambda x: select(x < -64, _exp2(x + 32) * 2.0**-32, _exp2(x)),
+    "exp": lambda x: select(x < -64, exp2(x + 32) * 2.0**-32, exp2(x)),
     "log": lambda x: select(abs(x) < 2.0**-64, _log2(x * 2.0**32) - 32, _log2(x)),
     "sin": _sine,
     "cos": _cosine,

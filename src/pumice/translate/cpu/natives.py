@@ -1,5 +1,6 @@
 """Pure nodes as the host's instructions. AVX-512 has its own for some, with the same bits."""
 
+import math
 from collections.abc import Sequence
 
 from pumice.semantics.instructions.floating import ldexp
@@ -7,10 +8,12 @@ from pumice.semantics.ssa import Node, Op
 from pumice.semantics.values import I32
 from pumice.translate.cpu.frame import Frame
 from pumice.translate.cpu.matrices.steps import as_elements
+from pumice.translate.cpu.permutes import permute
 from pumice.translate.llvm import Function, Typed, integer
 
 _RANGES = {"minimum": 4, "maximum": 5}  # as `vrangeps` is told, with the sign of the one chosen
-_DOWNWARD, _UPWARD = 9, 10  # with no exceptions
+_USUAL_ROUNDING, _DOWNWARD, _UPWARD = 4, 9, 10  # those two with no exceptions
+_FROM_A_HALF = 2  # the interval of a mantissa, as `vgetmantps` is told
 _ZERO = 0x80  # to `vpshufb`
 # By `v_perm_b32`'s selector: which byte of b, or of a, it takes or takes the sign of.
 _OF_B = (0, 1, 2, 3, *[_ZERO] * 4, 1, 3, *[_ZERO] * 6)
@@ -30,6 +33,10 @@ def lower(frame: Frame, node: Node, args: Sequence[Typed]) -> Typed:
             return _named(frame, node, args)
         case Op.LDEXP:
             return _ldexp(frame, args)
+        case Op.LOOKUP if frame.has_masks and width and len(node.detail) == 2 * width:
+            table = ir.table("i32", node.detail)
+            halves = [ir.load("i32", ir.at(table, 4 * width * n), width) for n in range(2)]
+            return permute(ir, halves, [args[0]])[0]
     return ir.lower(node, args)
 
 
@@ -37,9 +44,20 @@ def _ldexp(frame: Frame, args: Sequence[Typed]) -> Typed:
     ir = frame.ir
     if not (frame.has_masks and args[0].lanes):
         return ir.evaluate(lambda value, power: ldexp(value, power.view(I32)), args)
-    value, power = args[0], ir.cast("sitofp", args[1], "float")
-    options = value, integer(-1, "i16"), integer(4)  # all lanes, and the usual rounding
-    return ir.call("llvm.x86.avx512.mask.scalef.ps.512", "float", value, power, *options, lanes=16)
+    value, power = args
+    return _in_vectors(ir, "scalef", [value, ir.cast("sitofp", power, value.element)])
+
+
+def _in_vectors(ir: Function, name: str, operands: Sequence[Typed], *options: Typed) -> Typed:
+    """An instruction of AVX-512 on all lanes of a slice, which for doubles is two vectors."""
+    element, lanes = operands[0].element, operands[0].lanes
+    kind, width = ("pd", 8) if element == "double" else ("ps", 16)
+    function, results = f"llvm.x86.avx512.mask.{name}.{kind}.512", []
+    for start in range(0, lanes, width):
+        own = [ir.shuffle(each, None, range(start, start + width)) for each in operands]
+        masking = own[0], integer(-1, f"i{width}"), integer(_USUAL_ROUNDING)
+        results.append(ir.call(function, element, *own, *options, *masking, lanes=width))
+    return ir.concatenate(results)
 
 
 def _named(frame: Frame, node: Node, args: Sequence[Typed]) -> Typed:
@@ -51,9 +69,19 @@ def _named(frame: Frame, node: Node, args: Sequence[Typed]) -> Typed:
         return _permute_bytes(frame.ir, *operands)
     if node.detail == "fma to odd":
         return _fma_to_odd(frame.ir, *operands)
-    a, b, _ = operands
-    options = integer(_RANGES[node.detail]), a, integer(-1, "i16"), integer(4)
-    return frame.ir.call("llvm.x86.avx512.mask.range.ps.512", "float", a, b, *options, lanes=16)
+    if node.detail in _RANGES:
+        return _in_vectors(frame.ir, "range", operands[:2], integer(_RANGES[node.detail]))
+    return _frexp(frame.ir, node.detail, *operands)
+
+
+def _frexp(ir: Function, part: str, value: Typed) -> Typed:
+    """The host's instructions differ for zero and for what is not finite."""
+    is_ordinary = ir.evaluate(lambda x: x.compare("one", 0) & (abs(x) < math.inf), [value])
+    if part == "mantissa":
+        mantissa = _in_vectors(ir, "getmant", [value], integer(_FROM_A_HALF))
+        return ir.select(is_ordinary, mantissa, value)
+    power = ir.op("add", ir.cast("fptosi", _in_vectors(ir, "getexp", [value]), "i32"), 1)
+    return ir.select(is_ordinary, power, integer(0, "i32", value.lanes))
 
 
 def _fma_to_odd(ir: Function, *operands: Typed) -> Typed:

@@ -15,7 +15,7 @@ class Ramp(NamedTuple):
 
     strides: tuple[int | None, ...]
     stored: bool = False
-    constant: int | None = None  # if that is what all lanes hold
+    constant: int | None = None  # the base, if it is known
 
     def join(self, other: "Ramp") -> "Ramp":
         pairs = zip(self.strides, other.strides, strict=True)

@@ -90,7 +90,7 @@ class Plan:
     def _evaluate(self, block: Block, facts: Facts) -> Body:
         evaluation = Specialized(self.unit.machine.wave_size, facts)
         evaluation.trusts_hints = self._trusts_hints
-        evaluation.rounds_to_nearest = (ROUNDING, 0) in self.unit.fixed_mode
+        evaluation.floats.rounds_to_nearest = (ROUNDING, 0) in self.unit.fixed_mode
         trace = []
         while True:
             trace.append(block)

@@ -11,19 +11,12 @@ from pumice.semantics.values import Value
 from pumice.translate.cpu.analysis.addresses import AddressGraph
 from pumice.translate.cpu.analysis.clamps import Clamps
 from pumice.translate.cpu.analysis.facts import Facts, Ramp
+from pumice.translate.cpu.analysis.floats import Floats
 from pumice.translate.cpu.analysis.halves import half_of
 from pumice.translate.cpu.analysis.pairs import are_one_value, join_whole
 from pumice.translate.cpu.analysis.ramps import is_affine
-from pumice.translate.division import Divisions
 from pumice.translate.evaluation import Evaluation
 from pumice.translate.liveness import Live
-
-
-def _may_be_native(function: str, result: Node, operands: tuple[Node, ...]) -> bool:
-    """Whether `natives.py` has it, and constants have not made it short already."""
-    if function in ("minimum", "maximum"):
-        return result.type is Type.F32 and operands[2].constant == 1  # in IEEE mode
-    return function == "fma to odd" or (function == "perm" and operands[2].op is not Op.CONST)
 
 
 class Specialized(Evaluation):
@@ -35,13 +28,10 @@ class Specialized(Evaluation):
         super().__init__(AddressGraph(wave_size), wave_size)
         self.facts = facts.copy()
         self.trusts_hints = True
-        self.rounds_to_nearest = False
         self.clamps = Clamps(self.graph)
-        self._divisions = Divisions(self.graph)
-        self._never_denormal: set[Node] = set()
+        self.floats = Floats(self.graph)
         self.graph.add_rewrite(partial(join_whole, self.graph), Op.PAIR)
         self.graph.add_rewrite(partial(half_of, self.graph), Op.LOW, Op.HIGH)
-        self.graph.add_rewrite(self._skip_flush, Op.FCMP)
 
     def initial_scalar(self, number: Node) -> Node:
         if number.constant in self.facts.constants:
@@ -83,23 +73,10 @@ class Specialized(Evaluation):
         return hint if hint.op is Op.CONST else super().shortcut(condition)
 
     def named(self, function: str, result: Node, *operands: Node) -> Node:
-        if not is_affine(result) and _may_be_native(function, result, operands):
-            return self.graph.make(Op.NAMED, result.type, result, *operands, detail=function)
-        if not self.rounds_to_nearest:
-            return result
-        if function == "ldexp":
-            return self.graph.make(Op.LDEXP, result.type, *operands)
-        return self._divisions.step(function, result, operands)
+        return self.floats.named(function, result, operands)
 
     def estimate(self, function: str, result: Node, argument: Node) -> Node:
-        if function in ("sqrt", "rsq") and result.op is Op.SELECT:
-            self._never_denormal.add(result.args[2])
-            return result.args[2]
-        return self.named(function, result, argument)
-
-    def _skip_flush(self, op: Op, type: Type, predicate: str, a: Node, b: Node) -> Node | None:
-        is_flush = predicate == "olt" and a.op is Op.FABS and b.constant == 1 << 23
-        return self.graph.const(type, 0) if is_flush and a.args[0] in self._never_denormal else None
+        return self.floats.estimate(function, result, argument)
 
     def start_block(self, guards_exec: bool) -> None:
         self.condition = None
@@ -191,7 +168,7 @@ class Specialized(Evaluation):
             if index == 0 or part.op is not Op.CONST:
                 self.commit(Op.WRITE_SCALAR, self.number(home), part)
         strides = tuple(stride.constant for stride in parts[1:])
-        return Ramp(strides, not is_affine(value), ramp.constant)
+        return Ramp(strides, not is_affine(value), parts[0].constant)
 
     def weaken(self, wanted: Facts, live: Live) -> None:
         """Bring the wave record from this evaluation's facts to those that a successor has."""

@@ -1,0 +1,83 @@
+"""Shorter ways to the same bits: functions that the host has, and flushes that change nothing."""
+
+from pumice.semantics.instructions.transcendental import exp2
+from pumice.semantics.ssa import Node, Op, Type
+from pumice.semantics.values import Value, copy_sign
+from pumice.translate.cpu.analysis.ramps import RampGraph, is_affine
+from pumice.translate.division import Divisions
+
+_NEVER_DENORMAL = frozenset(
+    {Op.SITOFP, Op.UITOFP, Op.FROM_HALF, Op.SQRT, Op.ROUNDEVEN, Op.FLOOR, Op.CEIL, Op.TRUNC}
+)
+_LEAST_NORMAL, _ONE, _EXPONENT = 1 << 23, 0x3F800000, 0x7F800000
+_ALWAYS_NATIVE = "fma to odd", "mantissa", "exponent"
+
+
+def _may_be_native(function: str, result: Node, operands: tuple[Node, ...]) -> bool:
+    """Whether `natives.py` has it, and constants have not made it short already."""
+    if function in ("minimum", "maximum"):
+        return result.type is Type.F32 and operands[2].constant == 1  # in IEEE mode
+    return function in _ALWAYS_NATIVE or (function == "perm" and operands[2].op is not Op.CONST)
+
+
+def _is_mantissa(node: Node) -> bool:
+    return node.op is Op.NAMED and node.detail == "mantissa"
+
+
+class Floats:
+    def __init__(self, graph: RampGraph) -> None:
+        self.rounds_to_nearest = False
+        self._graph = graph
+        self._divisions = Divisions(graph)
+        self._normal: set[Node] = set()  # or zero, or not finite
+        graph.add_rewrite(self._test_exponent, Op.FCMP)
+        graph.add_rewrite(self._skip_flush, Op.SELECT)
+
+    def named(self, function: str, result: Node, operands: tuple[Node, ...]) -> Node:
+        if not is_affine(result) and _may_be_native(function, result, operands):
+            return self._graph.make(Op.NAMED, result.type, result, *operands, detail=function)
+        if not self.rounds_to_nearest:
+            return result
+        if function in ("ldexp", "wide ldexp"):
+            return self._graph.make(Op.LDEXP, result.type, *operands)
+        return self._divisions.step(function, result, operands)
+
+    def estimate(self, function: str, result: Node, argument: Node) -> Node:
+        """The argument and the result come flushed."""
+        if function == "rcp":
+            self.named(function, self._unflushed(result), (argument,))
+            return result
+        if function == "exp":  # a denormal gives one, as zero does
+            result = exp2(Value(self._graph, self._unflushed(argument))).node
+        self._normal.add(result := self._unflushed(result))
+        return result
+
+    def _is_tiny(self, node: Node) -> Node:
+        return (Value(self._graph, node).bits & _EXPONENT).eq(0).node
+
+    def _is_flush(self, condition: Node, zero: Node, node: Node) -> bool:
+        """Whether a choice with these arguments is one."""
+        if node.type is not Type.F32 or condition.op is not Op.ICMP:
+            return False
+        value = Value(self._graph, node)
+        return condition is self._is_tiny(node) and zero is copy_sign(value.like(0), value).node
+
+    def _unflushed(self, node: Node) -> Node:
+        return node.args[2] if node.op is Op.SELECT and self._is_flush(*node.args) else node
+
+    def _is_never_denormal(self, node: Node) -> bool:
+        if node.op in (Op.FNEG, Op.FABS):
+            return self._is_never_denormal(node.args[0])
+        if node.op is Op.FDIV:
+            return node.args[0].constant == _ONE and _is_mantissa(node.args[1])
+        is_known = node.op in _NEVER_DENORMAL or node in self._normal or _is_mantissa(node)
+        return is_known or self._unflushed(node) is not node
+
+    def _test_exponent(self, op: Op, type: Type, predicate: str, a: Node, b: Node) -> Node | None:
+        """For whether a number is below the normal range, which then takes one instruction."""
+        is_magnitude = a.op is Op.FABS and a.type is Type.F32
+        is_test = is_magnitude and predicate == "olt" and b.constant == _LEAST_NORMAL
+        return self._is_tiny(a.args[0]) if is_test else None
+
+    def _skip_flush(self, op: Op, type: Type, _: None, *args: Node) -> Node | None:
+        return args[2] if self._is_flush(*args) and self._is_never_denormal(args[2]) else None
