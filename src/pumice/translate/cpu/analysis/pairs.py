@@ -58,14 +58,16 @@ def are_one_value(low: Node, high: Node) -> bool:
         return any(map(are_one_value, low.args[1:], high.args[1:]))
     if (low.op, high.op) == (Op.LOW, Op.HIGH) and low.args == high.args:
         return low.varying and low.args[0].op in (Op.BITCAST, Op.JOIN, Op.SELECT)
-    return _is_loaded_whole(low, high)
+    return low.varying and _is_loaded_whole(low, high)
 
 
 def _is_loaded_whole(low: Node, high: Node) -> bool:
     """Whether the lanes can be read from the load as 64 bits each."""
-    if (low.op, high.op) != (Op.PART, Op.PART) or low.args != high.args or not low.varying:
+    if (low.op, high.op) != (Op.PART, Op.PART) or low.args != high.args:
         return False
     load, access = low.args[0], low.args[0].detail
+    if not low.varying:
+        return bool(access.scalar and high.detail == low.detail + 1)
     is_aligned = not access.size % 8 and (low.detail, high.detail) in _ALIGNED_DWORDS
     if access.space is Space.PRIVATE or not is_aligned:
         return False

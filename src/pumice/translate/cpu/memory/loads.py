@@ -85,6 +85,8 @@ class Loads:
             word = self._words[load]
             return ir.cast("trunc", ir.op("lshr", word, 32 * part.detail), "i32")
         pointer = ir.at(self._views[load].pointer, 4 * part.detail)
+        if part.type is Type.I64:
+            return ir.load("i64", pointer)
         return ir.cast("zext", ir.load(element(load), pointer), "i32")
 
     def varying_part(self, part: Node, lanes: Slice) -> Typed:
