@@ -18,8 +18,9 @@ STRESS_BITS, RAMPS, RAMP_REGISTERS, PROBES, SCALAR_FILE, LANE_BITS = 136, 144, 8
 FIRST_VGPR, FIRST_NAN_ORIGIN = 256, 64
 LDS_MARGIN, PAGE_BITS, ADDRESS_BITS = 3 << 19, 12, 47
 PAGE = 1 << PAGE_BITS
-BARRIER_COST = 8
-PAGE_IS_SHARED, PREFETCHERS, RUN_SLOTS = 0x80, 24, 64
+BUDGET, BARRIER_COST = 100000, 8
+BLOCK_ENDED = 0xFFFFFFFF
+PAGE_IS_SHARED, PREFETCHERS, RUN_SLOTS = 0x80, 56, 64
 COUNTER_WAITS, COUNTER_RELEASES, COUNTER_INVALIDATIONS = 13, 14, 15
 POLL_COST = 10_000
 SCALAR_SHADOWS, MODE_SHADOWED = 256, 1 << 28
@@ -53,6 +54,10 @@ class Run(Structure):
     _fields_ = fields(c_uint64, "start end")
 
 
+class WaveIds(Structure):
+    _fields_ = (("bases", c_uint32 * 3), ("number", c_uint32))
+
+
 class Wave(Structure):
     """Up to the registers."""
 
@@ -63,7 +68,8 @@ class Wave(Structure):
         ("counters", c_uint64 * 16),
         *fields(c_uint32, "awaits patience"),
         *fields(c_uint64, "observed debugged is_tainted last_addresses tallies follower running"),
-        ("resumed_at", c_uint32),
+        *fields(c_uint64, "ids last_ids neighbour leapt_to"),
+        *fields(c_uint32, "is_alone resumed_at"),
     )
 
 
@@ -94,7 +100,7 @@ class Block(Structure):
 
 
 class VersionHeader(Structure):
-    _fields_ = fields(c_uint32, "fact_count starts_plainly")
+    _fields_ = fields(c_uint32, "fact_count has_barrier starts_plainly")
 
 
 class BlockEntry(Structure):

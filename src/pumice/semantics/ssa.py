@@ -283,6 +283,7 @@ class Exit(IntEnum):
     # Only compiled code gives these.
     YIELD = auto()
     DEOPTIMIZE = auto()
+    AWAIT_NEIGHBOURS = auto()  # to take the rounds of a loop in turn with them
     # These take the TARGET registers.
     GWS_INIT = auto()
     GWS_BARRIER = auto()

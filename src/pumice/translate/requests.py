@@ -48,3 +48,5 @@ class Assumptions(NamedTuple):
     divergent: frozenset[int] = frozenset()  # those where EXEC is not expected to be full
     failed: frozenset[int] = frozenset()  # the instructions whose guards on values failed
     stress: bool = False  # also deoptimize at random, for tests
+    runs: tuple[int, ...] = ()  # of each block that has been seen, when it first was
+    partial: tuple[int, ...] = ()  # those of them in which EXEC was not full

@@ -35,8 +35,9 @@ enum { PACKED_ID_BITS = 10, LDS_GRANULE = 512 };
 
 enum { PAGE_IS_SHARED = 0x80 }; /* in the page table: shared memory, which the process may unmap */
 enum { LDS_MARGIN = 3 << 19, PAGE_BITS = 12, ADDRESS_BITS = 47 };
+enum { BUDGET = 100000 };  /* the instructions in a wave's turn, at most */
 enum { BARRIER_COST = 8 }; /* in instructions */
-enum { PREFETCHERS = 24, RUN_SLOTS = 64 };
+enum { PREFETCHERS = 56, RUN_SLOTS = 64 };
 enum { COUNTER_WAITS = 13, COUNTER_RELEASES, COUNTER_INVALIDATIONS }; /* under the checker */
 enum { POLL_COST = 10000 }; /* of a wave's budget, for each round of a loop that polls */
 enum { NO_GUARD = -1, EXEC_GUARD = -2 };
@@ -54,6 +55,7 @@ enum exit {
     EXIT_UNSUPPORTED,
     EXIT_YIELD,
     EXIT_DEOPTIMIZE,
+    EXIT_AWAIT_NEIGHBOURS,
     EXIT_GWS_INIT,
     EXIT_GWS_BARRIER,
     EXIT_GWS_GIVE,
@@ -115,6 +117,13 @@ struct run {
     _Atomic int64_t end;
 };
 
+enum { BLOCK_ENDED = UINT32_MAX }; /* of a wave that has passed the turn on at its end */
+
+struct wave_ids {
+    uint32_t bases[3]; /* of the workitem ids, if those are ramps */
+    uint32_t number;   /* in the workgroup */
+};
+
 struct wave {
     /* A new wave copies these from its workgroup, up to `runs`. */
     uint64_t entry; /* the address of the current unit; offsets count from it */
@@ -145,6 +154,13 @@ struct wave {
     /* At a barrier, compiled code goes straight on with the follower, if there is one. It notes
      * that wave in `running`, and the block in its `resumed_at`. */
     struct wave *follower, **running;
+    /* At its end, compiled code may make it the wave with the next ids, up to the last. */
+    const struct wave_ids *ids, *last_ids;
+    /* After a round of a loop that leaps through memory, it goes on with the neighbour. With none
+     * it asks for some, unless it is to stay alone, and says where it has got to. */
+    struct wave *neighbour;
+    uint64_t leapt_to;
+    uint32_t is_alone;
     uint32_t resumed_at;
     alignas(64) uint32_t scalars[SCALAR_FILE];
     alignas(64) uint32_t vectors[VECTOR_PLANES * VECTOR_REGISTERS * MAX_LANES];
@@ -181,6 +197,7 @@ struct block {
 
 struct version_header {
     uint32_t fact_count;
+    uint32_t has_barrier;
     uint32_t starts_plainly; /* a new wave fits the entry's facts, which need only the ids' bases */
 };
 

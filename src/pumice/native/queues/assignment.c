@@ -160,6 +160,7 @@ void assignment_run_workgroups(struct worker *worker, struct assignment *assignm
     if (settings.timeout)
         check_time(dispatch, start);
     worker->budget = budget(assignment);
+    worker->lone_waves = 0;
     while (*assignment->cursor && !dispatch->is_stopped) {
         worker->has_slept = false;
         if (!resume(worker, assignment, assignment->cursor))

@@ -16,7 +16,7 @@ static struct barriers *barriers(void)
 
 static uint32_t index_of(const struct wave *wave)
 {
-    return wave->scalars[TTMP8] >> WAVE_NUMBER_SHIFT & (MAX_WAVES - 1);
+    return wave->ids->number;
 }
 
 /* A workgroup of one wave is given none. */

@@ -22,7 +22,7 @@ static uint32_t id_registers(const struct shape *shape)
 void shape_write_ids(const struct shape *shape, uint32_t index, uint32_t *vectors)
 {
     for (uint32_t n = 0; n < shape->layout.count; n++)
-        ramp_write(vectors + n * shape->wave_size, shape->wave_size, shape->bases[index][n],
+        ramp_write(vectors + n * shape->wave_size, shape->wave_size, shape->ids[index].bases[n],
                    shape->layout.strides[n]);
     for (uint32_t lane = 0, ids[3]; !shape->layout.count && lane < shape->wave_size; lane++) {
         ids_of(shape, index * shape->wave_size + lane, ids);
@@ -59,11 +59,13 @@ void shape_compute(struct shape *shape, const uint32_t size[3], const struct ker
                             kernel->packs_ids,
                             .waves = (workitems + lanes - 1) / lanes,
                             .last_exec = UINT64_MAX >> (63 - (workitems - 1) % lanes)};
+    for (uint32_t index = 0; index <= shape->waves; index++) {
+        shape->ids[index].number = index % shape->waves;
+        ids_of(shape, index % shape->waves * lanes, shape->ids[index].bases);
+    }
     if (!has_ramps(shape))
         return;
     shape->layout.count = id_registers(shape);
-    for (uint32_t index = 0; index < shape->waves; index++)
-        ids_of(shape, index * lanes, shape->bases[index]);
     for (uint32_t bit = 0, ids[3]; 1u << bit < lanes; bit++) {
         ids_of(shape, 1u << bit, ids);
         for (uint32_t n = 0; n < shape->layout.count; n++)

@@ -27,10 +27,9 @@ void wave_fail(enum fault fault, uint64_t address)
 void lane_fail(enum fault fault, uint64_t address, uint32_t lane)
 {
     struct worker *worker = current_worker;
-    struct report report = {fault, .lane = lane, .pc = worker->wave->entry + worker->wave->pc,
-                            .address = address};
-    while (worker->workgroup->waves[report.wave] != worker->wave)
-        report.wave++;
+    const struct wave *wave = worker->wave;
+    struct report report = {fault, .wave = wave->ids->number, .lane = lane,
+                            .pc = wave->entry + wave->pc, .address = address};
     memcpy(report.workgroup, worker->workgroup->id, sizeof report.workgroup);
     OBSERVE(wave_failed, worker->wave, &report);
     worker->wave = NULL;
@@ -186,7 +185,8 @@ enum exit wave_go_on(struct worker *worker, struct wave *wave, enum exit exit)
             account(worker, wave, exit);
         if (exit == EXIT_YIELD && wave->variant->unit->blocks[wave->block].polls)
             return EXIT_SLEEP; /* so that the workgroups that it waits for are started */
-        if (exit == EXIT_END || exit == EXIT_BARRIER || exit == EXIT_YIELD)
+        if (exit == EXIT_END || exit == EXIT_BARRIER || exit == EXIT_YIELD ||
+            exit == EXIT_AWAIT_NEIGHBOURS)
             return exit;
         if (exit == EXIT_SLEEP && !waits_for_host(worker, wave))
             return exit;

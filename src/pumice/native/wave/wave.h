@@ -15,7 +15,7 @@ struct shape {
     uint32_t waves;
     uint64_t last_exec;
     struct layout layout; /* with a count of zero if they are not all the same ramps */
-    uint32_t bases[MAX_WAVES][3];
+    struct wave_ids ids[MAX_WAVES + 1]; /* the first wave has the last turn, so it comes again */
 };
 
 /* What a queue's packet asks for. */
@@ -53,7 +53,6 @@ struct barriers {
     } waves[MAX_WAVES];
 };
 
-enum { BUDGET = 100000 }; /* the instructions in a wave's turn, at most */
 enum { IN_FLIGHT = 4, GWS_RESOURCES = 64 };
 
 /* Work that the workers divide: a launch's workgroups, or the pieces of a long copy. */
@@ -98,6 +97,8 @@ struct workgroup {
     uint32_t parked_round;
     const struct shape *shape;
     struct wave *waves[MAX_WAVES];
+    uint32_t neighbour_count; /* of waves that have gathered to take a loop's rounds in turn */
+    struct wave *neighbours[MAX_WAVES];
     void *observed;
     uint64_t seed;              /* the scheduler's */
     uint8_t detours[MAX_WAVES]; /* for wave_in_turn; zero unless a tool sets it */
@@ -119,6 +120,7 @@ struct worker {
     uint64_t fault_address;
     uint32_t heat, work; /* instructions not yet credited to a variant, in each tier */
     uint32_t waves_made;
+    uint32_t lone_waves;       /* that found no neighbour, in a row and within this turn */
     int32_t budget;            /* of a wave's turn */
     const struct wave *caller; /* the last to interrupt the host: when, and where it then slept */
     uint64_t called_at;
@@ -127,7 +129,7 @@ struct worker {
     sigjmp_buf on_failure, on_copy_fault;
     struct jump_cache jumps;
     void (*note_waiting)(int change); /* around a wait for the driver */
-    uint64_t last_addresses[MAX_WAVES][PREFETCHERS];
+    uint64_t last_addresses[MAX_WAVES + 1][PREFETCHERS];
     bool joined[MOST_QUEUES][IN_FLIGHT];
 };
 
@@ -145,9 +147,11 @@ void shape_write_ids(const struct shape *shape, uint32_t index, uint32_t *vector
 /* workgroup.c */
 struct workgroup *workgroup_create(struct worker *worker, struct dispatch *dispatch,
                                    const uint32_t id[3]);
-bool workgroup_run(struct worker *worker, struct workgroup *workgroup); /* whether it has ended */
 void workgroup_release(struct worker *worker, struct workgroup *workgroup);
 extern struct counters *counters;
+
+/* turns.c */
+bool workgroup_run(struct worker *worker, struct workgroup *workgroup); /* whether it has ended */
 
 /* wave.c */
 void dispatch_fail(struct dispatch *dispatch, struct report report);

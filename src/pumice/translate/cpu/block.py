@@ -10,6 +10,7 @@ from pumice.translate.cpu.lanewise import LoopWriter
 from pumice.translate.cpu.matrices.chains import Chains
 from pumice.translate.cpu.memory.accesses import Accesses
 from pumice.translate.cpu.memory.loads import Loads
+from pumice.translate.cpu.memory.prefetch import Leap
 from pumice.translate.cpu.memory.ranges import RANGES, RangeChecks
 from pumice.translate.cpu.memory.stores import Stores
 from pumice.translate.cpu.natives import lower
@@ -59,6 +60,9 @@ class BlockWriter:
         """Under which the last instruction leaves, once the block is written."""
         condition = self._evaluation.condition
         return self._values.scalar(condition) if condition else None
+
+    def leap(self) -> Leap | None:
+        return self._accesses.prefetcher.leap()
 
     def _outside_loop(self, node: Node) -> None:
         ir, frame, op = self._ir, self._frame, node.op

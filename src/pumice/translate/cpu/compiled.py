@@ -4,20 +4,28 @@ All state lives in the wave record between traces. So the function can return at
 called again for the next block, and the C side moves a wave between the tiers by the table alone.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 from pumice.native import abi
 from pumice.semantics.ssa import GWS_EXITS, Exit
 from pumice.translate.cpu.analysis.plan import Body, Plan
 from pumice.translate.cpu.block import BlockWriter
-from pumice.translate.cpu.frame import WAVE, Frame
-from pumice.translate.flow import Block
-from pumice.translate.llvm import Typed, integer
+from pumice.translate.cpu.frame import Frame
+from pumice.translate.cpu.memory.prefetch import Leap
+from pumice.translate.cpu.turns import BLOCK, FIRST_BLOCK, FIRST_WAVE, Turns
+from pumice.translate.cpu.wave_loop import WaveLoop, loops_over_waves
+from pumice.translate.llvm import integer
 from pumice.translate.requests import Host
 
-_FIRST_WAVE, _FIRST_BLOCK = Typed("ptr", "%first_wave"), Typed("i32", "%first_block")
 _PAUSES = {Exit.BARRIER, Exit.SLEEP, Exit.INTERRUPT, *GWS_EXITS}
 _PAUSES |= {Exit.NAMED_BARRIER, Exit.CLUSTER_BARRIER}
+
+
+def _loops(plan: Plan) -> list[range]:
+    """The blocks that each backward branch spans."""
+    bodies = plan.bodies.values()
+    return [range(to, body.last.index + 1) for body in bodies for to in body.successors]
 
 
 class CompiledUnit:
@@ -27,34 +35,36 @@ class CompiledUnit:
         self._frame = Frame(unit.machine.wave_size, host)
         self._ir = ir = self._frame.ir
         self._entries = {unit.entry, *unit.return_points}
-        self._turns: list[tuple[str, Typed, Typed]] = []  # from where, to which wave and block
+        self._turns = Turns(self._frame)
         self._deoptimizations: dict[tuple[int, int], str] = {}
+        self._wave_loop = WaveLoop(self._frame, plan) if loops_over_waves(plan) else None
+        switch = len(ir.lines)
 
-        edges = [(body.last.index, to) for body in plan.bodies.values() for to in body.successors]
-        looping = {index for end, start in edges for index in range(start, end + 1)}
+        looping = set[int]().union(*(loops := _loops(plan)))
+        pausing = {index for index, body in plan.bodies.items() if body.last.exit in _PAUSES}
+        self._unpaused = set[int]().union(*filter(pausing.isdisjoint, loops))
         for index in sorted(plan.facts):
-            self._frame.is_in_loop = index in looping
             ir.begin(f"block{index}")
+            if index in plan.loop_bodies:
+                self._write_loop(index, plan.loop_bodies[index])
             if index in plan.bodies:
-                self._write(index, plan.bodies[index])
+                self._frame.rounds = int(index in looping)
+                self._write(plan.bodies[index], partial(self._deoptimize, index))
             else:
                 ir.do(f"br label %{self._deoptimize(index, None)}")
         for (index, guard_site), label in self._deoptimizations.items():
             ir.begin(label)
             ir.store(integer(guard_site), self._frame.field("guard_site"), align=4)
-            self._leave(Exit.DEOPTIMIZE, index)
-        cases = " ".join(f"i32 {index}, label %block{index}" for index in sorted(self._entries))
-        waves = "".join(f", [{wave.name}, %{label}]" for label, wave, _ in self._turns)
-        blocks = "".join(f", [{block.name}, %{label}]" for label, _, block in self._turns)
-        ir.lines[:0] = [
-            "br label %turn\nturn:",
-            f"{WAVE.name} = phi ptr [{_FIRST_WAVE.name}, %entry]{waves}",
-            f"%block = phi i32 [{_FIRST_BLOCK.name}, %entry]{blocks}",
-            f"switch i32 %block, label %block{unit.entry} [{cases}]",
-        ]
+            self._frame.leave(Exit.DEOPTIMIZE, index)
+        ir.begin(f"block{abi.BLOCK_ENDED}")
+        ir.do(f"ret {integer(Exit.END)}")
+        entries = *sorted(self._entries), *[abi.BLOCK_ENDED] * plan.has_barrier
+        cases = " ".join(f"i32 {index}, label %block{index}" for index in entries)
+        ir.lines.insert(switch, f"switch {BLOCK}, label %block{unit.entry} [{cases}]")
+        ir.lines[:0] = self._turns.head()
 
     def module(self) -> str:
-        return self._frame.module(_FIRST_WAVE, _FIRST_BLOCK)
+        return self._frame.module(FIRST_WAVE, FIRST_BLOCK)
 
     def tables(self) -> bytes:
         """An `abi.VersionHeader`, an `abi.BlockEntry` for each block, and then the `abi.Fact`s."""
@@ -67,7 +77,7 @@ class CompiledUnit:
             if enterable or block.index in guarded:
                 facts += self._facts(block.index, enterable)
             entries.append(abi.BlockEntry(first, len(facts) - first, enterable))
-        header = abi.VersionHeader(len(facts), self._plan.starts_plainly)
+        header = abi.VersionHeader(len(facts), self._plan.has_barrier, self._plan.starts_plainly)
         return b"".join(map(bytes, [header, *entries, *facts]))
 
     def _facts(self, index: int, with_constants: bool) -> list[abi.Fact]:
@@ -92,13 +102,18 @@ class CompiledUnit:
             self._deoptimizations[key] = self._ir.fresh("deoptimize")
         return self._deoptimizations[key]
 
-    def _leave(self, exit: Exit, index: int) -> None:
-        self._ir.store(integer(index), self._frame.field("block"), align=4)
-        self._ir.do(f"ret {integer(exit)}")
+    def _write_loop(self, head: int, body: Body) -> None:
+        """The ordinary trace follows it."""
+        if body.rounds > 1:
+            self._ir.branch(self._turns.has_neighbour(), f"ordinary{head}", f"unrolled{head}")
+            self._ir.begin(f"unrolled{head}")
+        self._frame.rounds = body.rounds
+        self._write(body, lambda _: f"ordinary{head}")
+        self._ir.begin(f"ordinary{head}")
 
-    def _write(self, head: int, body: Body) -> None:
+    def _write(self, body: Body, on_failure: Callable[[int | None], str]) -> None:
         ir, block = self._ir, body.last
-        writer = BlockWriter(self._frame, body.evaluation, partial(self._deoptimize, head))
+        writer = BlockWriter(self._frame, body.evaluation, on_failure)
         writer.write()
         if not body.successors:
             if block.exit in (Exit.JUMP, Exit.CALL):
@@ -106,60 +121,64 @@ class CompiledUnit:
             if block.exit is not Exit.END:
                 offset = block.instructions[-1].offset - self._unit.source.entry
                 ir.store(integer(offset), self._frame.field("pc"), align=4)
-            self._leave(block.exit, block.index)
+            elif self._wave_loop:
+                self._wave_loop.next_wave()
+            elif self._plan.has_barrier and not self._unit.machine.hook:
+                self._turns.at_barrier(abi.BLOCK_ENDED)
+            self._frame.leave(block.exit, block.index)
         elif len(body.successors) == 1:
-            self._edge(block, body, body.successors[0])
+            self._edge(body, body.successors[0], writer.leap())
         else:
             condition = writer.condition()
             assert condition
+            leap = writer.leap()
             labels = [ir.fresh("edge") for _ in body.successors]
             ir.branch(condition, labels[1], labels[0])
             for label, successor in zip(labels, body.successors, strict=True):
                 ir.begin(label)
-                self._edge(block, body, successor)
-
-    def _pass_turn(self, successor: int) -> None:
-        """At a barrier, go on with the wave's follower if it has one, and budget left."""
-        ir, field = self._ir, self._frame.field
-        follower = ir.load("ptr", field("follower"), align=8)
-        left = ir.op("sub", ir.load("i32", field("budget"), align=4), abi.BARRIER_COST)
-        has_follower = ir.op("icmp ne", follower, Typed("ptr", "null"))
-        onward, alone = ir.fresh("follow"), ir.fresh("pause")
-        ir.branch(ir.op("and", has_follower, ir.op("icmp sgt", left, 0)), onward, alone)
-        ir.begin(onward)
-        ir.store(left, field("budget"), align=4)
-        ir.store(integer(successor), field("block"), align=4)
-        block = ir.load("i32", ir.at(follower, abi.Wave.block.offset), align=4)
-        ir.store(block, ir.at(follower, abi.Wave.resumed_at.offset), align=4)
-        ir.store(follower, ir.load("ptr", field("running"), align=8), "volatile", 8)
-        self._turns.append((ir.label, follower, block))
-        ir.do("br label %turn")
-        ir.begin(alone)
+                self._edge(body, successor, leap)
 
     def _edge_code(self, body: Body, successor: int | None) -> None:
         BlockWriter(self._frame, self._plan.edge(body, successor), str).write()
 
-    def _edge(self, block: Block, body: Body, successor: int) -> None:
-        ir = self._ir
+    def _edge(self, body: Body, successor: int, leap: Leap | None) -> None:
+        block = body.last
         self._edge_code(body, successor)
         if block.exit in _PAUSES:
             self._entries.add(successor)
             if block.exit is Exit.BARRIER:
-                self._pass_turn(successor)
-            self._leave(block.exit, successor)
+                self._turns.at_barrier(successor)
+            self._frame.leave(block.exit, successor)
         elif self._unit.blocks[successor].awaits_others:
             self._entries.add(successor)
-            self._leave(Exit.CATCH_UP, successor)
-        elif successor <= block.index:
-            self._entries.add(successor)
-            length = block.first + len(block.instructions) - self._unit.blocks[successor].first
-            length += abi.POLL_COST * self._unit.blocks[successor].polls
-            budget = self._frame.field("budget")
-            left = ir.op("sub", ir.load("i32", budget, align=4), length)
-            ir.store(left, budget, align=4)
-            spent = ir.fresh("yield")
-            ir.branch(ir.op("icmp sgt", left, 0), f"block{successor}", spent, likely=True)
-            ir.begin(spent)
-            self._leave(Exit.YIELD, successor)
+            self._frame.leave(Exit.CATCH_UP, successor)
         else:
-            ir.do(f"br label %block{successor}")
+            self._go_on(body, successor, leap)
+
+    def _go_on(self, body: Body, successor: int, leap: Leap | None) -> None:
+        block, loop = body.last, self._plan.loop_bodies.get(successor)
+        if body is loop:
+            self._spend(body.length, successor)
+        elif successor <= block.index:
+            end = block.first + len(block.instructions)
+            self._spend(end - self._unit.blocks[successor].first, successor)
+        stays_ordinary = loop and loop is not body and loop.last is block
+        label = f"ordinary{successor}" if stays_ordinary else f"block{successor}"
+        if leap and successor in self._unpaused:
+            self._entries.add(successor)
+            self._turns.in_loop(successor, leap, label)
+        else:
+            self._ir.do(f"br label %{label}")
+
+    def _spend(self, length: int, successor: int) -> None:
+        """A round of a loop costs the wave some of its budget, and without any it yields."""
+        ir, budget = self._ir, self._frame.field("budget")
+        self._entries.add(successor)
+        length += abi.POLL_COST * self._unit.blocks[successor].polls
+        left = ir.op("sub", ir.load("i32", budget, align=4), length)
+        ir.store(left, budget, align=4)
+        onward, spent = ir.fresh("round"), ir.fresh("yield")
+        ir.branch(ir.op("icmp sgt", left, 0), onward, spent, likely=True)
+        ir.begin(spent)
+        self._frame.leave(Exit.YIELD, successor)
+        ir.begin(onward)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from itertools import count
 
 from pumice.native import abi
+from pumice.semantics.ssa import Exit
 from pumice.translate.llvm import ATTRIBUTES, Function, Typed, integer
 from pumice.translate.requests import Host
 
@@ -26,7 +27,7 @@ class Frame:
         self.has_masks = host.vector_bits == 512
         # Intel's from Sapphire Rapids on. Microcode makes older ones slow, and AMD's.
         self.has_quick_gathers = host.has("avx512fp16")
-        self.is_in_loop = False  # the block being written
+        self.rounds = 0  # of a loop, that the trace being written takes
         self.prefetchers, self.page_checks = count(), count()
         self._used = self._size = 0
 
@@ -62,6 +63,10 @@ class Frame:
 
     def field(self, name: str) -> Typed:
         return self.ir.at(WAVE, getattr(abi.Wave, name).offset)
+
+    def leave(self, exit: Exit, block: int) -> None:
+        self.ir.store(integer(block), self.field("block"), align=4)
+        self.ir.do(f"ret {integer(exit)}")
 
     def mask(self, mask: Typed) -> Typed:
         return self.ir.cast("zext", mask, "i64")

@@ -168,8 +168,8 @@ class Translator:
         """Nothing, if the profile has nothing new to teach."""
         key = self._version_key(source, layout)
         cached = self._cache.get(key)
-        seen, divergent, failed, _ = cached[0] if cached else Assumptions()
-        old = Assumptions(frozenset(seen), frozenset(divergent), frozenset(failed))
+        seen, divergent, failed, *rest = cached[0] if cached else Assumptions()
+        old = Assumptions(frozenset(seen), frozenset(divergent), frozenset(failed), *rest)
         if (assumed := revise(old, profile)) == old:
             return cached[1] if cached and not any(profile.failures) else b""
         version: bytes = self._compile("compile_unit", source, layout, assumed, self.host)
@@ -199,4 +199,4 @@ def _own_source() -> Iterator[Path]:
 
 
 def _plain(assumed: Assumptions) -> tuple[Any, ...]:
-    return (sorted(assumed.seen), sorted(assumed.divergent), sorted(assumed.failed), assumed.stress)
+    return tuple(sorted(each) if isinstance(each, frozenset) else each for each in assumed)

@@ -4,7 +4,7 @@ from functools import reduce
 from operator import add, or_
 
 from pumice.native import abi
-from pumice.semantics.ssa import ACCESSES, ONES, Access, Node, Op, Space, Type
+from pumice.semantics.ssa import ACCESSES, ONES, Access, Node, Op, Space, Type, Watch
 from pumice.semantics.values import Value
 from pumice.translate.cpu.analysis.pairs import are_one_value
 from pumice.translate.cpu.analysis.ramps import (
@@ -19,6 +19,7 @@ from pumice.translate.sums import whole_sum
 class AddressGraph(RampGraph):
     def __init__(self, wave_size: int) -> None:
         super().__init__(wave_size)
+        self.stride_site: int | None = None  # for the guard of `_unit_stride`, if it may guess
         self._wholes: dict[Node, tuple[Node, Node]] = {}  # by low half: the ramp, its high half
         self._addends: dict[Node, tuple[Node, ...]] = {}  # of each carry out of a low half
         self.add_rewrite(self._access, *ACCESSES)
@@ -26,6 +27,8 @@ class AddressGraph(RampGraph):
         self.add_rewrite(self._note_halves, Op.HIGH)
         self.add_rewrite(self._note_addends, Op.CARRY)
         self.add_rewrite(self._add_carry, Op.ADD)
+        self.add_rewrite(self._add_two_words, Op.ADD)
+        self.add_rewrite(self._align_first, Op.AND)
 
     def _are_halves(self, low: Node, high: Node) -> bool:
         return low in self._wholes and self._wholes[low][1] is high
@@ -47,15 +50,34 @@ class AddressGraph(RampGraph):
         return carry
 
     def _add_carry(self, op: Op, type: Type, _: None, highs: Node, carry: Node) -> Node | None:
-        """`highs` plus the carry out of two low halves, as half of a ramp, with no guard."""
+        """`highs` plus the carry out of two low halves, as half of one sum, with no guard."""
         if carry.op is not Op.ZEXT or not (lows := self._addends.get(carry.args[0])):
             return None
         total = whole_sum(self, lows, highs, self._are_halves)
-        if total.op is not Op.RAMP:
+        if not is_affine(total):
             return None
         high = self.make(Op.HIGH, type, total)
         self._wholes[self.make(Op.ADD, type, *lows)] = total, high
         return high
+
+    def _add_two_words(self, op: Op, type: Type, _: None, *args: Node) -> Node | None:
+        """Any two words are a ramp, such as the starts of the two rows that a wave works on."""
+        for ramp, part in (args, args[::-1]):
+            if ramp.op is Op.RAMP and (bit := _only_lane_bit(part)) is not None:
+                first, second = (
+                    self.make(Op.READ_LANE, type, part, self.const(type, n)) for n in (0, 1 << bit)
+                )
+                strides = list(self.parts(first)[1:])
+                strides[bit] = self.make(Op.SUB, type, second, first)
+                return self.make(op, type, ramp, self.ramp(first, strides))
+        return None
+
+    def _align_first(self, op: Op, type: Type, _: None, address: Node, mask: Node) -> Node | None:
+        """Scalar loads from one pointer then differ only in their displacements."""
+        origin, shift = split_constant(address)
+        if mask.constant != ONES[Type.I64] - 3 or not origin or not shift or shift % 4:
+            return None
+        return ((Value(self, origin) & Value(self, mask)) + shift).node
 
     def _access(self, op: Op, type: Type, access: Access, mask: Node, *args: Node) -> Node:
         """An affine global address moves into `base`, and is used in place under a guard."""
@@ -102,13 +124,13 @@ class AddressGraph(RampGraph):
     def _unit_stride(self, address: Node, access: Access) -> Node:
         """A stride that is an argument, as BLAS's increments are, is mostly one element."""
         base, *strides = self.parts(address)
-        if any(stride.op is Op.CONST for stride in strides):
+        if self.stride_site is None or any(stride.op is Op.CONST for stride in strides):
             return address
         dense = [self.const(Type.I64, access.size << bit) for bit in range(len(strides))]
         apart = reduce(
             or_, (Value(self, a) ^ Value(self, b) for a, b in zip(strides, dense, strict=True))
         )
-        return self.assume(self.ramp(base, dense), apart.eq(0)) or address
+        return self.assume(self.ramp(base, dense), apart.eq(0), self.stride_site) or address
 
     def _mapped(self, address: Node, access: Access, must_be_allocated: bool) -> Node | None:
         """The address, under a guard that the GPU may touch all from lowest lane to highest.
@@ -124,9 +146,6 @@ class AddressGraph(RampGraph):
 
         base, *strides = self.parts(address)
         start, least, most = Value(self, base), 0, access.size - 1
-        if access.scalar:
-            origin, offset = _origin(base)
-            return mapped(address, Value(self, origin), offset + most)
         far = []
         for stride in strides:
             known = constant_strides([stride])
@@ -140,17 +159,23 @@ class AddressGraph(RampGraph):
         return forward and mapped(forward, start + least, reduce(add, far) + (most - least))
 
 
+def is_direct(access: Node) -> bool:
+    """Whether generated code may make it with no routine."""
+    detail, how = access.detail, access.detail.watch & ~Watch.SECOND
+    is_free = how in (0, Watch.STORE) or (how == Watch.LOAD and access.varying)
+    return bool(detail.in_place or (detail.affine and detail.space is Space.LDS and is_free))
+
+
+def _only_lane_bit(part: Node) -> int | None:
+    """On which a loaded dword's address depends, if all lanes have loaded it."""
+    if part.op is not Op.PART or part.type is not Type.I32 or not part.varying:
+        return None
+    load = part.args[0]
+    if load.op is not Op.LOAD or not load.detail.in_place or load.args[1].op is not Op.RAMP:
+        return None
+    bits = [bit for bit, stride in enumerate(load.args[1].args[1:]) if stride.constant != 0]
+    return bits[0] if len(bits) == 1 else None
+
+
 def _starts_chain(a: Node, b: Node, carry: Node) -> bool:
-    has_ramp = Op.RAMP in (a.op, b.op) and is_affine(a) and is_affine(b)
-    return has_ramp and a.type is Type.I32 and carry.constant == 0
-
-
-def _origin(address: Node) -> tuple[Node, int]:
-    """What the address is before it is aligned to a dword and moved up a little, and how far."""
-    constant = address.args[1].constant if address.op in (Op.ADD, Op.AND) else None
-    if address.op is Op.AND and constant == ONES[address.type] - 3:
-        return _origin(address.args[0])
-    if address.op is Op.ADD and constant is not None and constant < abi.PAGE:
-        origin, offset = _origin(address.args[0])
-        return origin, offset + constant
-    return address, 0
+    return is_affine(a) and is_affine(b) and a.type is Type.I32 and carry.constant == 0

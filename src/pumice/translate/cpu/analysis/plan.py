@@ -1,14 +1,17 @@
 """The second tier's view of a unit: each trace as one graph, under the facts that reach it."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from pumice.native import abi
-from pumice.semantics.ssa import ONES, Exit, Op, Type
+from pumice.semantics.ssa import ACCESSES, ONES, Exit, Node, Op, Type
 from pumice.semantics.state import ROUNDING, split_mode
 from pumice.semantics.values import Value
+from pumice.translate.cpu.analysis.addresses import is_direct
 from pumice.translate.cpu.analysis.clamps import may_clamp
 from pumice.translate.cpu.analysis.facts import Facts, Ramp
+from pumice.translate.cpu.analysis.loops import Loops, LoopTrace
 from pumice.translate.cpu.analysis.pairs import possible_pairs
 from pumice.translate.cpu.analysis.specialize import Specialized
 from pumice.translate.cpu.analysis.tallies import tally
@@ -30,6 +33,12 @@ class Body:
     evaluation: Specialized
     after: Facts
     successors: list[int]  # without a branch that the facts rule out
+    length: int  # in instructions
+    rounds: int = 1  # of its loop
+
+
+def _needs_a_call(node: Node) -> bool:
+    return node.op in ACCESSES and not is_direct(node)
 
 
 class Plan:
@@ -39,8 +48,10 @@ class Plan:
         self.unit = unit
         self.liveness = Liveness(unit)
         self.bodies: dict[int, Body] = {}
+        self.loop_bodies: dict[int, Body] = {}
         self._assumed = assumed
         self._traces = Traces(unit, assumed)
+        self._loops = Loops(unit, assumed, self._traces).traces
         self._pairs = possible_pairs(unit, assumed.seen)
         owners = {
             block.first + n: (block, instruction)
@@ -55,12 +66,16 @@ class Plan:
             Op.LIKELY in unit.template(owners[n][1]).ops for n in assumed.failed
         )
         self._skips_clamps = not clamps
+        # And that strides are one element. It counts against the last instruction, which has no
+        # guard of its own, so that an access keeps its others.
+        self._stride_site = None if (last := max(owners)) in assumed.failed else last
 
         mode = split_mode(unit.source.mode)
         ids = {n: Ramp(tuple(s & ONES[Type.I32] for s in each)) for n, each in enumerate(layout)}
         first = self._entering(unit.entry, Facts(mode, ids))
         returns = {index: self._entering(index, Facts(mode)) for index in unit.return_points}
         self.facts = solve({unit.entry: first} | returns, self._transfer, Facts.join)
+        self.has_barrier = any(body.last.exit is Exit.BARRIER for body in self.bodies.values())
         # Whether a new wave needs no more than its ids' bases: no loop has weakened the entry.
         self.starts_plainly = (
             bool(layout)
@@ -80,36 +95,65 @@ class Plan:
     def _transfer(self, index: int, facts: Facts) -> dict[int, Facts]:
         if index not in self._assumed.seen:
             return {}
-        body = self.bodies[index] = self._evaluate(self.unit.blocks[index], facts)
-        return {each: self._entering(each, body.after) for each in body.successors}
+        bodies = [self._evaluate(self.unit.blocks[index], facts)]
+        self.bodies[index] = bodies[0]
+        self.loop_bodies.pop(index, None)
+        if index in self._loops and (body := self._evaluate_loop(self._loops[index], facts)):
+            bodies.append(body)
+            self.loop_bodies[index] = body
+        flows: dict[int, Facts] = {}
+        for body in bodies:
+            for successor in body.successors:
+                after = self._entering(successor, body.after)
+                flows[successor] = flows[successor].join(after) if successor in flows else after
+        return flows
 
     def _entering(self, index: int, facts: Facts) -> Facts:
         facts = facts.restrict(self.liveness.at_entry[index])
         return Facts(facts.constants) if self.unit.blocks[index].is_indirect else facts
 
     def _evaluate(self, block: Block, facts: Facts) -> Body:
-        evaluation = Specialized(self.unit.machine.wave_size, facts)
-        evaluation.trusts_hints = self._trusts_hints
-        evaluation.floats.rounds_to_nearest = (ROUNDING, 0) in self.unit.fixed_mode
-        trace = []
+        evaluation, trace = self._start(facts), []
         while True:
             trace.append(block)
-            successors = self._add(block, evaluation)
-            evaluation.end_block(self.liveness.at_end(block), self.liveness.widens(block))
+            successors = self._add(block, evaluation, self._assumed.divergent)
             if not (onward := self._traces.onward(trace, successors)):
-                break
+                return self._finish(trace, evaluation, successors)
             if len(successors) > 1:
                 evaluation.expect_branch(is_taken=onward.index == block.target)
             block = onward
-        if block.is_indirect:
-            return Body(block, evaluation, evaluation.finish_indirect(), successors)
-        after = evaluation.finish(self.liveness.at_end(block), self._pairs)
-        return Body(block, evaluation, after, successors)
 
-    def _add(self, block: Block, evaluation: Specialized) -> list[int]:
+    def _evaluate_loop(self, trace: LoopTrace, facts: Facts) -> Body | None:
+        """Nothing, if the facts rule it out, or if its time would go to gathers anyway."""
+        evaluation = self._start(facts)
+        for block, onward in pairwise(trace.blocks):
+            if onward.index not in (successors := self._add(block, evaluation, trace.divergent)):
+                return None
+            if len(successors) > 1:
+                evaluation.expect_branch(is_taken=onward.index == block.target)
+        successors = self._add(trace.blocks[-1], evaluation, trace.divergent)
+        body = replace(self._finish(trace.blocks, evaluation, successors), rounds=trace.rounds)
+        return None if any(map(_needs_a_call, evaluation.places)) else body
+
+    def _start(self, facts: Facts) -> Specialized:
+        evaluation = Specialized(self.unit.machine.wave_size, facts)
+        evaluation.trusts_hints = self._trusts_hints
+        evaluation.graph.stride_site = self._stride_site
+        evaluation.floats.rounds_to_nearest = (ROUNDING, 0) in self.unit.fixed_mode
+        return evaluation
+
+    def _finish(self, trace: list[Block], evaluation: Specialized, successors: list[int]) -> Body:
+        if (last := trace[-1]).is_indirect:
+            after = evaluation.finish_indirect()
+        else:
+            after = evaluation.finish(self.liveness.at_end(last), self._pairs)
+        length = sum(len(block.instructions) for block in trace)
+        return Body(last, evaluation, after, successors, length)
+
+    def _add(self, block: Block, evaluation: Specialized, divergent: frozenset[int]) -> list[int]:
         """Gives the block's successors, without one that the facts rule out."""
         unit, assumed = self.unit, self._assumed
-        evaluation.start_block(guards_exec=block.index not in assumed.divergent)
+        evaluation.start_block(guards_exec=block.index not in divergent)
         before = evaluation.exec()
         may_guard = self._failures[block.index] < _FAILURES_PER_BLOCK
         skips_clamps = self._skips_clamps and before.constant == ONES[before.type]
@@ -126,6 +170,7 @@ class Plan:
             bits = Value(evaluation.graph, evaluation.scalar(evaluation.number(abi.STRESS_BITS)))
             roll = bits * (0x9E3779B1 * (2 * block.index + 1)) >> 28
             evaluation.require(roll.ne(0).node, abi.NO_GUARD)
+        evaluation.end_block(self.liveness.at_end(block), self.liveness.widens(block))
         if block.exit is Exit.BRANCH and evaluation.condition and len(block.successors) == 2:
             taken = evaluation.condition.constant
             return block.successors if taken is None else [block.successors[taken]]

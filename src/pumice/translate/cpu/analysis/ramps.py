@@ -99,13 +99,13 @@ class RampGraph(Graph):
             return node.args
         return node, *[self.const(node.type, 0)] * self.lane_bits
 
-    def assume(self, value: Node, condition: Value) -> Node | None:
+    def assume(self, value: Node, condition: Value, site: int | None = None) -> Node | None:
         """`value`, which is only right if `condition` holds; None if that cannot be guarded."""
         if condition.node.op is Op.CONST:
             return value if condition.node.detail else None
         if self.guard_site is None:
             return None
-        site = self._guard_sites.setdefault(condition.node, self.guard_site)
+        site = self._guard_sites.setdefault(condition.node, site or self.guard_site)
         base, *strides = self.parts(value)
         return self.ramp(self.intern(Op.ASSUME, base.type, (base, condition.node), site), strides)
 

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from pumice.translate.requests import Assumptions
@@ -37,13 +38,22 @@ def revise(old: Assumptions, profile: Profile) -> Assumptions:
     failed = {
         number for number, failures in enumerate(profile.failures) if failures and failures >= floor
     }
-    assumed = Assumptions(old.seen | seen, old.divergent | divergent, old.failed | failed)
+    assumed = old._replace(divergent=old.divergent | divergent, failed=old.failed | failed)
+    if new := seen - old.seen:
+        runs = _with_counts_of(new, profile.runs, old.runs)
+        partial = _with_counts_of(new, profile.partial, old.partial)
+        return assumed._replace(seen=old.seen | new, runs=runs, partial=partial)
     if assumed == old and sum(profile.refused) * _RARELY > sum(profile.runs):
         # A rare failure strands its wave. Assuming that an inner loop never ends, for one, makes
         # the outer loop's counter a constant.
         ever_partial = {block for block, partial in enumerate(profile.partial) if partial}
         return assumed._replace(divergent=assumed.divergent | ever_partial)
     return assumed
+
+
+def _with_counts_of(blocks: set[int], counts: Sequence[int], old: Sequence[int]) -> tuple[int, ...]:
+    both = enumerate(zip_longest(counts, old, fillvalue=0))
+    return tuple(count if block in blocks else earlier for block, (count, earlier) in both)
 
 
 def _seldom_run(profile: Profile) -> set[int]:
@@ -64,4 +74,6 @@ def unprofiled(profile: Profile, seed: int) -> Assumptions:
         frozenset(block for block in sorted(blocks) if dice.random() < 0.6),
         frozenset(number for number in range(len(profile.failures)) if dice.random() < 0.03),
         stress=True,
+        runs=tuple(dice.randrange(100) for _ in blocks),
+        partial=tuple(dice.randrange(50) for _ in blocks),
     )

@@ -5,8 +5,9 @@ only if no load would then miss one of them.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from pumice.isa.instruction import Form
@@ -52,24 +53,36 @@ class Traces:
     def onward(self, trace: Sequence[Block], successors: Sequence[int]) -> Block | None:
         """The block that can join a trace, given where that may go. Others have never run."""
         seen = [index for index in successors if index in self._assumed.seen]
-        if len(seen) != 1 or trace[-1].exit not in (Exit.NEXT, Exit.BRANCH):
+        if len(seen) != 1:
             return None
         block = self._unit.blocks[seen[0]]
-        if self._ways_in[block.index] > 1 or block.index <= trace[-1].index or block.awaits_others:
+        if self._ways_in[block.index] > 1 or block.index <= trace[-1].index:
             return None
         if sum(len(each.instructions) for each in (*trace, block)) > _LONGEST:
             return None
-        return block if all(self._may_follow(each, block) for each in trace) else None
+        return block if self._may_join(trace, block, self._assumed.divergent) else None
 
-    def _may_follow(self, earlier: Block, later: Block) -> bool:
+    def count(self, blocks: Sequence[Block]) -> int:
+        """About how many traces a wave passes on its way through these."""
+        pairs = pairwise(blocks)
+        return 1 + sum(self.onward([one], one.successors) is not other for one, other in pairs)
+
+    def can_be_one(self, blocks: Sequence[Block], divergent: Collection[int]) -> bool:
+        return all(self._may_join(blocks[:n], blocks[n], divergent) for n in range(1, len(blocks)))
+
+    def _may_join(self, trace: Sequence[Block], block: Block, divergent: Collection[int]) -> bool:
+        if trace[-1].exit not in (Exit.NEXT, Exit.BRANCH) or block.awaits_others:
+            return False
+        return all(self._may_follow(each, block, block.index in divergent) for each in trace)
+
+    def _may_follow(self, earlier: Block, later: Block, is_divergent: bool) -> bool:
         first, second = self._effects[earlier.index], self._effects[later.index]
         if first.keeps_place or second.keeps_place or first.stores & second.loads:
             return False
         if first.stores and self._unit.machine.hook:  # a tool sees accesses in their order
             return False
         # A load whose lanes an earlier one chooses must stay behind that, and no guard holds it.
-        is_chosen = earlier.writes_exec and later.index in self._assumed.divergent
-        return not (is_chosen and second.loads & _GLOBAL)
+        return not (earlier.writes_exec and is_divergent and second.loads & _GLOBAL)
 
     def _summarize(self, block: Block) -> _Effects:
         forms = {instruction.form for instruction in block.instructions}

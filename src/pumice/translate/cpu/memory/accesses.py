@@ -7,16 +7,18 @@ from pumice.isa.instruction import signed
 from pumice.native import abi
 from pumice.semantics.atomics import COMPOSITES, TWO_OPERANDS
 from pumice.semantics.ssa import ONES, Access, Node, Op, Space, Watch
+from pumice.translate.cpu.analysis.ramps import split_constant
 from pumice.translate.cpu.frame import WAVE, Frame
 from pumice.translate.cpu.memory.gathers import move_lanes
 from pumice.translate.cpu.memory.moves import Kind
 from pumice.translate.cpu.memory.pages import next_slot
-from pumice.translate.cpu.memory.prefetch import next_last_address, prefetch
+from pumice.translate.cpu.memory.prefetch import Prefetcher, next_last_address
 from pumice.translate.cpu.schedule import array_arguments
 from pumice.translate.llvm import Typed, integer
 
 GROUP_BITS = 3  # at least eight lanes move together
 Stride = int | Typed
+_TOGETHER = 1 << 16  # accesses within this of one address are prefetched from it
 _NULL = Typed("ptr", "null")
 
 
@@ -35,6 +37,7 @@ class Accesses:
         self._array = array
         self._places = places
         self._require = require
+        self.prefetcher = Prefetcher(frame)
 
     def mark(self, node: Node) -> None:
         """Say which instruction is at work, in case it faults. In the first tier, C does."""
@@ -44,7 +47,10 @@ class Accesses:
     def prefetch(self, node: Node) -> None:
         if node.detail.in_place and node.args[1].varying:
             start, strides = self.address(node)
-            prefetch(self.frame, self.scalar(start), strides, writes=node.op is Op.STORE)
+            origin, shift = split_constant(start)
+            if not origin or abs(shift) >= _TOGETHER:
+                origin, shift = start, 0
+            self.prefetcher.prefetch(self.scalar(origin), shift, strides, node.op is Op.STORE)
 
     def pointer(self, address: Node) -> Typed:
         return self._ir.cast("inttoptr", self.scalar(address), "ptr")
@@ -115,6 +121,7 @@ class Accesses:
             not _is_wide(node),
             high != _NULL,
             is_full(node.args[0]),
+            bool(frame.rounds) and _is_wide(node),
         )
         if kind.is_lds:
             lds = ir.load("ptr", frame.field("lds"), align=8)
@@ -171,12 +178,6 @@ def element(access: Node) -> str:
 
 def is_spill(access: Node) -> bool:
     return bool(access.detail.in_place and access.detail.space is Space.PRIVATE)
-
-
-def is_direct(access: Node) -> bool:
-    detail, how = access.detail, access.detail.watch & ~Watch.SECOND
-    is_free = how in (0, Watch.STORE) or (how == Watch.LOAD and access.varying)
-    return bool(detail.in_place or (detail.affine and detail.space is Space.LDS and is_free))
 
 
 def is_full(mask: Node) -> bool:

@@ -10,6 +10,7 @@ from itertools import groupby
 
 from pumice.native import abi
 from pumice.semantics.ssa import Node, Space, Type
+from pumice.translate.cpu.analysis.addresses import is_direct
 from pumice.translate.cpu.analysis.ramps import lane_offsets, split_constant
 from pumice.translate.cpu.frame import Slice
 from pumice.translate.cpu.memory import strided
@@ -18,7 +19,6 @@ from pumice.translate.cpu.memory.accesses import (
     Accesses,
     Stride,
     element,
-    is_direct,
     is_full,
     is_spill,
 )

@@ -18,6 +18,7 @@ class Kind(NamedTuple):
     is_lds: bool
     has_high: bool  # the offsets have an upper half
     is_full: bool  # every lane is active
+    is_in_loop: bool
 
 
 def load_lane(ir: Function, pointer: Typed, size: int) -> Typed:
@@ -53,7 +54,8 @@ class Mover:
         ahead: list[Typed] = []
         if last:
             address = ir.cast("ptrtoint", self._at(memory, first), "i64")
-            ahead = distances_ahead(ir, address, last, self._kind.size * self._frame.wave_size)
+            length = self._kind.size * self._frame.wave_size
+            ahead = distances_ahead(ir, address, last, length, self._kind.is_in_loop)
         if not self._kind.is_full:
             many, few = ir.fresh("many"), ir.fresh("few")
             count = ir.call(f"llvm.ctpop.{mask.type}", mask.type, mask)

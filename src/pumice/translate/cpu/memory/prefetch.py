@@ -1,6 +1,8 @@
 """Prefetching. One wave is already too long for the processor to look past by itself."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from functools import reduce
+from typing import NamedTuple
 
 from pumice.native import abi
 from pumice.translate.cpu.analysis.ramps import lane_offsets
@@ -10,7 +12,16 @@ from pumice.translate.llvm import Function, Typed, integer
 LINE, _ROW, _MOST_LINES = 64, 1024, 16
 _NEXT_WAVES = 1024  # how far on in memory the waves are that come soon after this one
 # The bytes that an access keeps on their way. Long steps tend to fall into few of a cache's sets.
-_IN_FLIGHT, _IN_FLIGHT_FAR_APART = 3072, 1024
+_IN_FLIGHT, _IN_FLIGHT_FAR_APART = 3072, 512
+_WORKGROUPS_AHEAD = 3
+_LEAP, _TESTED = 8192, 2  # in bytes, and how many of a trace's steps are held against it
+
+
+class Leap(NamedTuple):
+    """Whether a round of a loop has taken an access far forward, and to where."""
+
+    is_far: Typed
+    address: Typed
 
 
 def next_last_address(frame: Frame) -> Typed:
@@ -23,27 +34,74 @@ def prefetch_line(ir: Function, place: Typed, writes: bool) -> None:
     ir.call("llvm.prefetch.p0", "void", place, integer(int(writes)), integer(3), integer(1))
 
 
-def prefetch(frame: Frame, start: Typed, strides: Sequence[int | Typed], writes: bool) -> None:
-    """An access will move on as it did since the last iteration, or since the last workgroup."""
-    ir = frame.ir
-    near = [each for each in strides if isinstance(each, int) and 0 <= each < _ROW]
-    far = [each for each in strides if each not in near]
-    lines = sorted({offset // LINE * LINE for offset in lane_offsets(near)})
-    count = len(lines) << len(far)
-    if count > _MOST_LINES or not any(near):
-        return
-    step = _step(ir, start, next_last_address(frame))
-    ahead = _steps_ahead(ir, step, LINE * count) if frame.is_in_loop else ir.op("mul", step, 2)
-    if frame.is_in_loop:  # the next wave comes too late to fetch the line that this one ends in
-        lines.append(max(lane_offsets(near)))
-    rows = ir.spread(ir.at(ir.cast("inttoptr", start, "ptr"), ahead), far)
-    for place in (ir.at(row, line) for row in rows for line in lines):
-        prefetch_line(ir, place, writes)
+class Prefetcher:
+    """An access will move on as it did since the last iteration, or since the last workgroup.
+
+    Those of one trace that start from the same address move together, and share their lines.
+    """
+
+    def __init__(self, frame: Frame) -> None:
+        self._frame = frame
+        self._ahead: dict[Hashable, Typed] = {}
+        self._steps: list[tuple[Typed, Typed]] = []  # and the addresses that they led to
+        self._done: set[tuple[Hashable, int]] = set()
+
+    def prefetch(
+        self, origin: Typed, shift: int, strides: Sequence[int | Typed], writes: bool
+    ) -> None:
+        """The first lane's address is `origin` plus `shift`."""
+        ir = self._frame.ir
+        near = [each for each in strides if isinstance(each, int) and 0 <= each < _ROW]
+        far = [each for each in strides if each not in near]
+        offsets = lane_offsets(near)
+        lines = sorted({offset // LINE * LINE for offset in offsets})
+        if len(lines) << len(far) > _MOST_LINES or not any(near):
+            return
+        if origin not in self._ahead:
+            self._ahead[origin] = self._look_ahead(origin, LINE * len(lines) << len(far))
+        if self._frame.rounds:  # the next wave comes too late to fetch the line that this ends in
+            lines.append(max(offsets))
+        rows = ir.spread(self._ahead[origin], far)
+        for line in (shift + each for each in lines):
+            if (key := ((origin, len(far), writes), -(-line // LINE))) not in self._done:
+                self._done.add(key)
+                for row in rows:
+                    prefetch_line(ir, ir.at(row, line), writes)
+
+    def leap(self) -> Leap | None:
+        """Of the first accesses, if the trace is a loop's."""
+        ir, rounds = self._frame.ir, self._frame.rounds
+        if not rounds or not self._steps:
+            return None
+        leaps = [
+            Leap(ir.op("icmp sge", step, _LEAP * rounds), address)
+            for step, address in self._steps[:_TESTED]
+        ]
+
+        def either(a: Leap, b: Leap) -> Leap:
+            return Leap(ir.op("or", a.is_far, b.is_far), ir.select(a.is_far, a.address, b.address))
+
+        return reduce(either, leaps)
+
+    def _look_ahead(self, address: Typed, length: int) -> Typed:
+        ir, rounds = self._frame.ir, self._frame.rounds
+        step = _step(ir, address, next_last_address(self._frame))
+        self._steps.append((step, address))
+        ahead = (
+            _steps_ahead(ir, step, length, rounds)
+            if rounds
+            else ir.op("mul", step, _WORKGROUPS_AHEAD)
+        )
+        return ir.at(ir.cast("inttoptr", address, "ptr"), ahead)
 
 
-def distances_ahead(ir: Function, address: Typed, last: Typed, length: int) -> list[Typed]:
+def distances_ahead(
+    ir: Function, address: Typed, last: Typed, length: int, is_in_loop: bool
+) -> list[Typed]:
     """For an access of `length` bytes that is no ramp, and whose steps may be uneven."""
-    return [_steps_ahead(ir, _step(ir, address, last), length), integer(_NEXT_WAVES, "i64")]
+    step = _step(ir, address, last)
+    ahead = _steps_ahead(ir, step, length) if is_in_loop else ir.op("mul", step, _WORKGROUPS_AHEAD)
+    return [ahead, integer(_NEXT_WAVES, "i64")]
 
 
 def _step(ir: Function, address: Typed, last: Typed) -> Typed:
@@ -52,6 +110,8 @@ def _step(ir: Function, address: Typed, last: Typed) -> Typed:
     return step
 
 
-def _steps_ahead(ir: Function, step: Typed, length: int) -> Typed:
-    counts = (integer(max(n // length, 1), "i64") for n in (_IN_FLIGHT, _IN_FLIGHT_FAR_APART))
-    return ir.op("mul", step, ir.select(ir.op("icmp ult", step, abi.PAGE), *counts))
+def _steps_ahead(ir: Function, step: Typed, length: int, rounds: int = 1) -> Typed:
+    """The step is that of so many rounds of a loop, each of which moves `length` bytes."""
+    in_flight = _IN_FLIGHT, _IN_FLIGHT_FAR_APART
+    counts = (integer(max(each // (length * rounds), 1), "i64") for each in in_flight)
+    return ir.op("mul", step, ir.select(ir.op("icmp ult", step, abi.PAGE * rounds), *counts))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
 from pumice.semantics.ssa import Node, Space
+from pumice.translate.cpu.analysis.addresses import is_direct
 from pumice.translate.cpu.analysis.ramps import lane_offsets
 from pumice.translate.cpu.frame import Slice
 from pumice.translate.cpu.memory import strided
@@ -12,7 +13,6 @@ from pumice.translate.cpu.memory.accesses import (
     Accesses,
     Stride,
     element,
-    is_direct,
     is_full,
     is_spill,
 )

@@ -1,0 +1,91 @@
+"""Loop traces: the usual way round a loop, once or several times, as one trace.
+
+It is a second copy of that code, and may assume more than the first. When one of its guards fails,
+the wave takes the loop's ordinary traces until it leaves the loop.
+"""
+
+from math import prod
+from typing import NamedTuple
+
+from pumice.translate.cpu.analysis.traces import Traces
+from pumice.translate.dataflow import predecessors
+from pumice.translate.flow import Block, Unit
+from pumice.translate.requests import Assumptions
+
+_LONGEST_ROUND, _LONGEST_UNROLLED = 320, 128  # instructions
+_ROUNDS = 4, 2, 1
+_LIKELY = 0.7  # the least share of waves that get through a loop trace
+_FEW_TRACES = 2  # a round of no more than these gains little from being one
+_HOT = 8  # a loop must have one in this many of the unit's instructions that ran
+
+
+class LoopTrace(NamedTuple):
+    blocks: list[Block]
+    rounds: int
+    divergent: frozenset[int]  # those where it does not assume a full EXEC
+
+
+class _Step(NamedTuple):
+    chance: float
+    is_forward: bool
+    to: int
+
+
+class Loops:
+    def __init__(self, unit: Unit, assumed: Assumptions, traces: Traces) -> None:
+        self.traces: dict[int, LoopTrace] = {}  # by the first block
+        if not assumed.runs or unit.machine.hook:
+            return
+        self._blocks, self._assumed, self._ordinary = unit.blocks, assumed, traces
+        self._before = predecessors({block.index: block.successors for block in unit.blocks})
+        self._steps = {index: self._usual_step(unit.blocks[index]) for index in assumed.seen}
+        visited: set[int] = set()
+        total = self._work([unit.blocks[index] for index in assumed.seen])
+        for index in sorted(assumed.seen):
+            steps = self._cycle(index, visited)
+            blocks = [unit.blocks[step.to] for step in steps]
+            is_hot = self._work(blocks) * _HOT >= total or assumed.stress
+            if steps and is_hot and (trace := self._trace(blocks, steps)):
+                self.traces[blocks[0].index] = trace
+
+    def _work(self, blocks: list[Block]) -> int:
+        return sum(self._assumed.runs[each.index] * len(each.instructions) for each in blocks)
+
+    def _usual_step(self, block: Block) -> _Step | None:
+        """Only blocks are counted, so a branch's chance is the least that their counts allow."""
+        runs = self._assumed.runs
+
+        def step(to: int) -> _Step:
+            not_elsewhere = runs[block.index] - sum(runs[n] for n in block.successors if n != to)
+            only_from_here = runs[to] - sum(runs[n] for n in self._before[to] if n != block.index)
+            chance = max(not_elsewhere, only_from_here, 0) / max(runs[block.index], 1)
+            return _Step(min(chance, 1), to > block.index, to)
+
+        return max((step(to) for to in block.successors if to in self._assumed.seen), default=None)
+
+    def _cycle(self, index: int, visited: set[int]) -> list[_Step]:
+        """The new cycle that the usual steps lead into, if any, from its least certain step on."""
+        path: dict[int, _Step] = {}
+        while index not in visited and (step := self._steps[index]):
+            visited.add(index)
+            path[index], index = step, step.to
+        if index not in path:
+            return []
+        steps = list(path.values())[list(path).index(index) :]
+        first = steps.index(min(steps))
+        return steps[first:] + steps[:first]
+
+    def _trace(self, blocks: list[Block], steps: list[_Step]) -> LoopTrace | None:
+        runs, partial = self._assumed.runs, self._assumed.partial
+        divergent = frozenset(n.index for n in blocks if 2 * partial[n.index] > runs[n.index])
+        length = sum(len(block.instructions) for block in blocks)
+        for rounds in _ROUNDS:
+            if rounds > 1:
+                pays = rounds * length <= _LONGEST_UNROLLED
+            else:
+                pays = length <= _LONGEST_ROUND and self._ordinary.count(blocks) > _FEW_TRACES
+            chance = prod(step.chance for step in (rounds * steps)[1:])
+            is_likely = chance >= _LIKELY or self._assumed.stress
+            if pays and is_likely and self._ordinary.can_be_one(rounds * blocks, divergent):
+                return LoopTrace(rounds * blocks, rounds, divergent)
+        return None
