@@ -77,3 +77,14 @@ extern "C" __global__ void places(int *out, int *nowhere, int width, int wild)
         value += width;
     *(y == wild ? nowhere : place) = value;
 }
+
+// The lanes that leave a load out would reach before the array, in the first row alone.
+extern "C" __global__ void window(int *out, const int *in, int width)
+{
+    int x = threadIdx.x, y = blockIdx.x * blockDim.y + threadIdx.y, sum = 0;
+#pragma nounroll
+    for (int k = -2; k < 3; k++)
+        if (x + k >= 0)
+            sum += in[y * width + x + k];
+    out[y * blockDim.x + x] = sum;
+}

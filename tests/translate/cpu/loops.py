@@ -56,6 +56,14 @@ def clearing(gpu, kernel, rounds=6):
     assert_array_equal(out, sum(terms) + 7)
 
 
+def window(gpu, kernel, width=32, height=2048):
+    image = np.pad(VALUES.reshape(height, width), ((0, 0), (2, 0)))
+    expected = sum(image[:, k : k + 16] for k in range(5))
+    values, out = gpu.array(VALUES), gpu.zeros((height, 16), "i4")
+    kernel[height // 16, (16, 16)](out, values, width)
+    assert_array_equal(out, expected)
+
+
 def places(gpu, kernel):
     """A fault names its wave, though that has run in an earlier one's record."""
     y, x = np.mgrid[:16, :128]
@@ -67,14 +75,14 @@ def places(gpu, kernel):
 
 
 if __name__ == "__main__":
-    gpu = pumice.Device(sys.argv[1])
+    gpu, tier = pumice.Device(sys.argv[1]), sys.argv[2]
     module = gpu.compile(SOURCE, names=NAMES)
     filtered(gpu, module["filter"])
-    for check in (branching, rows):
+    for check in (branching, rows, window):
         check(gpu, module[check.__name__])
     for has_barrier, name in enumerate(NAMES):
         striding(gpu, module[name], has_barrier)
-    if sys.argv[2:] != ["stressed"]:  # where waves yield at random
+    if tier != "stressed":  # where waves yield at random
         clearing(gpu, module["clearing"])
     places(gpu, module["places"])
     print("agreed")

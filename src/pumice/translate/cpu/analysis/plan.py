@@ -1,16 +1,16 @@
 """The second tier's view of a unit: each trace as one graph, under the facts that reach it."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from pumice.native import abi
-from pumice.semantics.ssa import ACCESSES, ONES, Exit, Node, Op, Type
+from pumice.semantics.ssa import ACCESSES, ONES, Exit, Op, Type
 from pumice.semantics.state import ROUNDING, split_mode
 from pumice.semantics.values import Value
 from pumice.translate.cpu.analysis.addresses import is_direct
 from pumice.translate.cpu.analysis.clamps import may_clamp
 from pumice.translate.cpu.analysis.facts import Facts, Ramp
+from pumice.translate.cpu.analysis.failures import Failures
 from pumice.translate.cpu.analysis.loops import Loops, LoopTrace
 from pumice.translate.cpu.analysis.pairs import possible_pairs
 from pumice.translate.cpu.analysis.specialize import Specialized
@@ -22,7 +22,7 @@ from pumice.translate.flow import Block, Unit
 from pumice.translate.liveness import EVERYTHING, Liveness
 from pumice.translate.requests import Assumptions, Layout
 
-_FAILURES_PER_BLOCK = 4  # after that many a block has no guards, rather than learn one at a time
+_HEAVY_ROUND = 40  # lanewise nodes, beside which a loop's own work no longer matters
 
 
 @dataclass
@@ -37,8 +37,13 @@ class Body:
     rounds: int = 1  # of its loop
 
 
-def _needs_a_call(node: Node) -> bool:
-    return node.op in ACCESSES and not is_direct(node)
+def _is_worth_having(loop: Body) -> bool:
+    """Not if its time would go to gathers anyway, or to the arithmetic of unrolled rounds."""
+    nodes = loop.evaluation.nodes()
+    if any(node.op in ACCESSES and not is_direct(node) for node in nodes):
+        return False
+    work = sum(node.varying and node.op not in (Op.BITCAST, Op.RAMP) for node in nodes)
+    return loop.rounds == 1 or work < _HEAVY_ROUND * loop.rounds
 
 
 class Plan:
@@ -53,22 +58,7 @@ class Plan:
         self._traces = Traces(unit, assumed)
         self._loops = Loops(unit, assumed, self._traces).traces
         self._pairs = possible_pairs(unit, assumed.seen)
-        owners = {
-            block.first + n: (block, instruction)
-            for block in unit.blocks
-            for n, instruction in enumerate(block.instructions)
-        }
-        clamps = {number for number in assumed.failed if may_clamp(owners[number][1].form)}
-        self._failures = Counter(owners[number][0].index for number in assumed.failed - clamps)
-        # A hint that is wrong once, such as "this buffer is scratch", is wrong all over the unit.
-        # So is the guess that waves lie away from the edges.
-        self._trusts_hints = not any(
-            Op.LIKELY in unit.template(owners[n][1]).ops for n in assumed.failed
-        )
-        self._skips_clamps = not clamps
-        # And that strides are one element. It counts against the last instruction, which has no
-        # guard of its own, so that an access keeps its others.
-        self._stride_site = None if (last := max(owners)) in assumed.failed else last
+        self._failures = Failures(unit, assumed.failed)
 
         mode = split_mode(unit.source.mode)
         ids = {n: Ramp(tuple(s & ONES[Type.I32] for s in each)) for n, each in enumerate(layout)}
@@ -116,7 +106,7 @@ class Plan:
         evaluation, trace = self._start(facts), []
         while True:
             trace.append(block)
-            successors = self._add(block, evaluation, self._assumed.divergent)
+            successors = self._add(block, evaluation, self._assumed)
             if not (onward := self._traces.onward(trace, successors)):
                 return self._finish(trace, evaluation, successors)
             if len(successors) > 1:
@@ -124,21 +114,24 @@ class Plan:
             block = onward
 
     def _evaluate_loop(self, trace: LoopTrace, facts: Facts) -> Body | None:
-        """Nothing, if the facts rule it out, or if its time would go to gathers anyway."""
+        """Nothing, if the facts rule it out or it would gain little."""
         evaluation = self._start(facts)
+        # An access whose guards fail for some waves costs those no more than the ordinary trace.
+        failed = self._assumed.failed - self._failures.loads
+        assumed = self._assumed._replace(divergent=trace.divergent, failed=failed)
         for block, onward in pairwise(trace.blocks):
-            if onward.index not in (successors := self._add(block, evaluation, trace.divergent)):
+            if onward.index not in (successors := self._add(block, evaluation, assumed)):
                 return None
             if len(successors) > 1:
                 evaluation.expect_branch(is_taken=onward.index == block.target)
-        successors = self._add(trace.blocks[-1], evaluation, trace.divergent)
+        successors = self._add(trace.blocks[-1], evaluation, assumed)
         body = replace(self._finish(trace.blocks, evaluation, successors), rounds=trace.rounds)
-        return None if any(map(_needs_a_call, evaluation.places)) else body
+        return body if _is_worth_having(body) else None
 
     def _start(self, facts: Facts) -> Specialized:
         evaluation = Specialized(self.unit.machine.wave_size, facts)
-        evaluation.trusts_hints = self._trusts_hints
-        evaluation.graph.stride_site = self._stride_site
+        evaluation.trusts_hints = self._failures.trusts_hints
+        evaluation.graph.stride_site = self._failures.stride_site
         evaluation.floats.rounds_to_nearest = (ROUNDING, 0) in self.unit.fixed_mode
         return evaluation
 
@@ -150,13 +143,13 @@ class Plan:
         length = sum(len(block.instructions) for block in trace)
         return Body(last, evaluation, after, successors, length)
 
-    def _add(self, block: Block, evaluation: Specialized, divergent: frozenset[int]) -> list[int]:
+    def _add(self, block: Block, evaluation: Specialized, assumed: Assumptions) -> list[int]:
         """Gives the block's successors, without one that the facts rule out."""
-        unit, assumed = self.unit, self._assumed
-        evaluation.start_block(guards_exec=block.index not in divergent)
+        unit = self.unit
+        evaluation.start_block(guards_exec=block.index not in assumed.divergent)
         before = evaluation.exec()
-        may_guard = self._failures[block.index] < _FAILURES_PER_BLOCK
-        skips_clamps = self._skips_clamps and before.constant == ONES[before.type]
+        may_guard = self._failures.may_guard(block)
+        skips_clamps = self._failures.skips_clamps and before.constant == ONES[before.type]
         for number, instruction in enumerate(block.instructions, block.first):
             evaluation.clamps.are_skipped = skips_clamps and may_clamp(instruction.form)
             has_guards = may_guard and number not in assumed.failed

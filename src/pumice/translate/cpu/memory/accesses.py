@@ -39,9 +39,13 @@ class Accesses:
         self._require = require
         self.prefetcher = Prefetcher(frame)
 
+    def is_compiled(self, node: Node) -> bool:
+        """Rather than a handler's."""
+        return node in self._places
+
     def mark(self, node: Node) -> None:
         """Say which instruction is at work, in case it faults. In the first tier, C does."""
-        if node in self._places:
+        if self.is_compiled(node):
             self._ir.store(integer(self._places[node]), self.frame.field("pc"), "volatile", 4)
 
     def prefetch(self, node: Node) -> None:
@@ -73,8 +77,7 @@ class Accesses:
         form, address = self._routine_address(node)
         if not access.watch:
             call = partial(ir.call, f"pumice_{node.op}_{form}", "ptr", *common, *address)
-            is_compiled = node in self._places
-            if is_compiled and form == "lanes" and access.space is not Space.PRIVATE:
+            if self.is_compiled(node) and form == "lanes" and access.space is not Space.PRIVATE:
                 return self._or_else(self._move_lanes(node, buffer, *address), call)
             return call()
         is_fixed = form == "ramp" and all(isinstance(each, int) for each in self.address(node)[1])

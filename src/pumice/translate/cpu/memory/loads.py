@@ -22,6 +22,7 @@ from pumice.translate.cpu.memory.accesses import (
     is_full,
     is_spill,
 )
+from pumice.translate.cpu.memory.pages import require_ramp
 from pumice.translate.cpu.memory.scratch import dwords_at
 from pumice.translate.llvm import NAMES, Typed, integer
 
@@ -60,6 +61,8 @@ class Loads:
             if node.detail.watch:
                 self._unannounced.append(node)
             self._views[node] = view
+        elif self._accesses.is_compiled(node) and _may_be_mapped(node):
+            self._views[node] = self._dense_view(node, self._load_if_mapped(node), may_fault=True)
         else:
             self.announce()
             data = self._accesses.by_routine(node, self._buffer(node))
@@ -121,6 +124,23 @@ class Loads:
 
     def _buffer(self, node: Node) -> Typed:
         return self._frame.allocate(node.detail.size * self._frame.wave_size)
+
+    def _load_if_mapped(self, node: Node) -> Typed:
+        """A ramp that has lost its guard. Mostly that is for a few waves at an array's ends, whose
+        inactive lanes lie outside, and only those need the routine."""
+        ir, size, buffer = self._ir, node.detail.size, self._buffer(node)
+        start, strides = self._accesses.address(node)
+        slow, done = ir.fresh("unmapped"), ir.fresh("loaded")
+        require_ramp(self._frame, self._accesses.scalar(start), strides, size, slow)
+        self._accesses.mark(node)
+        strided.gather(self._frame, buffer, self._accesses.pointer(start), strides, size)
+        quick = ir.label
+        ir.do(f"br label %{done}")
+        ir.begin(slow)
+        other = self._accesses.by_routine(node, buffer)
+        ir.do(f"br label %{done}")
+        ir.begin(done)
+        return ir.let("ptr", f"phi ptr [{buffer.name}, %{quick}], [{other.name}, %{slow}]")
 
     def _load_uniform(self, node: Node) -> None:
         ir, access, mask = self._ir, node.detail, node.args[0]
@@ -190,6 +210,12 @@ class Loads:
         for bit in range(slice_bits, step_bits):
             pointer = ir.at(pointer, view.strides[bit]) if lanes.offset >> bit & 1 else pointer
         return ir.spread(pointer, view.strides[view.group_bits : slice_bits])
+
+
+def _may_be_mapped(load: Node) -> bool:
+    access = load.detail
+    is_plain = access.space is Space.GLOBAL and access.affine and not access.watch
+    return is_plain and access.size in strided.SIZES and not is_full(load.args[0])
 
 
 def _fits_window(strides: Sequence[Stride], size: int) -> bool:

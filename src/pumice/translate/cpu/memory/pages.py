@@ -1,10 +1,13 @@
 """The guard that a range of addresses is mapped, by the runs of `native/memory/runs.c`."""
 
+from collections.abc import Sequence
 from ctypes import sizeof
 
 from pumice.native import abi
 from pumice.translate.cpu.frame import Frame
-from pumice.translate.llvm import Function, Typed
+from pumice.translate.llvm import Function, Typed, integer
+
+_FAR = 1 << 32  # no sum of strides below this overflows
 
 
 def next_slot(frame: Frame, must_be_allocated: bool) -> Typed:
@@ -36,3 +39,19 @@ def require_mapped(
     is_found = find_run(ir, run, first, extent)
     ir.branch(ir.op("icmp ne", is_found, 0), passed, failure, likely=True)
     ir.begin(passed)
+
+
+def require_ramp(
+    frame: Frame, start: Typed, strides: Sequence[int | Typed], size: int, failure: str
+) -> None:
+    """That all lanes lie in one run of allocated pages, so that the inactive ones can be read."""
+    ir, near = frame.ir, [each for each in strides if isinstance(each, int) and abs(each) < _FAR]
+    first = ir.op("add", start, sum(each for each in near if each < 0))
+    extent = integer(sum(map(abs, near)) + size - 1, "i64")
+    for each in (each for each in strides if each not in near):
+        stride = integer(each, "i64") if isinstance(each, int) else each
+        forward = ir.fresh("forward")
+        ir.branch(ir.op("icmp ult", stride, _FAR), forward, failure, likely=True)
+        ir.begin(forward)
+        extent = ir.op("add", extent, stride)
+    require_mapped(frame, first, extent, True, failure)

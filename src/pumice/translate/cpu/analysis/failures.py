@@ -1,0 +1,28 @@
+"""What the guards that have failed say about the rest of a unit."""
+
+from collections import Counter
+
+from pumice.semantics.ssa import Op
+from pumice.translate.cpu.analysis.clamps import may_clamp
+from pumice.translate.flow import Block, Unit
+
+_PER_BLOCK = 4  # after that many a block has no guards, rather than learn one at a time
+
+
+class Failures:
+    """A guess that is wrong once is wrong all over the unit: a hint such as "this buffer is
+    scratch", that waves lie away from the edges, or that strides are one element."""
+
+    def __init__(self, unit: Unit, failed: frozenset[int]) -> None:
+        owners = [(block, each) for block in unit.blocks for each in block.instructions]
+        ops = {number: unit.template(owners[number][1]).ops for number in failed}
+        clamps = {number for number in failed if may_clamp(owners[number][1].form)}
+        self._counts = Counter(owners[number][0].index for number in failed - clamps)
+        self.loads = frozenset(number for number in failed if Op.LOAD in ops[number])
+        self.trusts_hints = not any(Op.LIKELY in each for each in ops.values())
+        self.skips_clamps = not clamps
+        # The last instruction has no guard of its own, and so an access keeps its others.
+        self.stride_site = None if (last := len(owners) - 1) in failed else last
+
+    def may_guard(self, block: Block) -> bool:
+        return self._counts[block.index] < _PER_BLOCK
