@@ -30,7 +30,9 @@ class WaveLoop:
         self._ir = frame.ir
         self._plan = plan
         self._live = plan.liveness.at_entry[plan.unit.entry].scalars
-        self._saved = {n: self._ir.load("i32", self._scalar(n), align=4) for n in self._spoiled()}
+        # In pairs, or the host would stall where one is loaded as a pointer.
+        pairs = sorted({number & ~1 for number in self._spoiled()})
+        self._saved = {n: self._ir.load("i64", self._scalar(n), align=8) for n in pairs}
 
     def _spoiled(self) -> list[int]:
         """The registers that a wave may read as it got them, and may leave changed."""
@@ -53,7 +55,7 @@ class WaveLoop:
         ir.branch(ir.op("and", ir.op("icmp ult", ids, last_ids), is_fresh), onward, done)
         ir.begin(onward)
         for number, value in self._saved.items():
-            ir.store(value, self._scalar(number), align=4)
+            ir.store(value, self._scalar(number), align=8)
         self._take_ids(ir.at(ids, sizeof(abi.WaveIds)))
         addresses = ir.load("ptr", field("last_addresses"), align=8)
         ir.store(ir.at(addresses, 8 * abi.PREFETCHERS), field("last_addresses"), align=8)
