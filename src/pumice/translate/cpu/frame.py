@@ -1,6 +1,6 @@
 """The function being written for the CPU: its stack temporaries, and its loops over lanes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 
@@ -28,7 +28,8 @@ class Frame:
         # Intel's from Sapphire Rapids on. Microcode makes older ones slow, and AMD's.
         self.has_quick_gathers = host.has("avx512fp16")
         self.rounds = 0  # of a loop, that the trace being written takes
-        self.prefetchers, self.page_checks = count(), count()
+        self.prefetchers: dict[Hashable, int] = {}
+        self.page_checks = count()
         self._used = self._size = 0
 
     def module(self, wave: Typed, second_parameter: Typed) -> str:

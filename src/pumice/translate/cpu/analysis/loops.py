@@ -1,12 +1,14 @@
 """Loop traces: the usual way round a loop, once or several times, as one trace.
 
 It is a second copy of that code, and may assume more than the first. When one of its guards fails,
-the wave takes the loop's ordinary traces until it leaves the loop.
+the wave takes the loop's ordinary traces until it leaves the loop. One wave's end leads to the
+next one's start, so the usual way through a short kernel is such a round too.
 """
 
 from math import prod
 from typing import NamedTuple
 
+from pumice.semantics.ssa import Exit
 from pumice.translate.cpu.analysis.traces import Traces
 from pumice.translate.dataflow import predecessors
 from pumice.translate.flow import Block, Unit
@@ -21,7 +23,7 @@ _HOT = 8  # a loop must have one in this many of the unit's instructions that ra
 
 class LoopTrace(NamedTuple):
     blocks: list[Block]
-    rounds: int
+    rounds: int  # none, if it goes through the kernel
     divergent: frozenset[int]  # those where it does not assume a full EXEC
 
 
@@ -37,6 +39,7 @@ class Loops:
         if not assumed.runs or unit.machine.hook:
             return
         self._blocks, self._assumed, self._ordinary = unit.blocks, assumed, traces
+        self._entry = unit.entry
         self._before = predecessors({block.index: block.successors for block in unit.blocks})
         self._steps = {index: self._usual_step(unit.blocks[index]) for index in assumed.seen}
         visited: set[int] = set()
@@ -53,6 +56,8 @@ class Loops:
 
     def _usual_step(self, block: Block) -> _Step | None:
         """Only blocks are counted, so a branch's chance is the least that their counts allow."""
+        if block.exit is Exit.END:
+            return _Step(-1, False, self._entry) if self._entry in self._assumed.seen else None
         runs = self._assumed.runs
 
         def step(to: int) -> _Step:
@@ -77,15 +82,18 @@ class Loops:
 
     def _trace(self, blocks: list[Block], steps: list[_Step]) -> LoopTrace | None:
         runs, partial = self._assumed.runs, self._assumed.partial
-        divergent = frozenset(n.index for n in blocks if 2 * partial[n.index] > runs[n.index])
+        indices = (block.index for block in blocks)
+        divergent = frozenset(n for n in indices if partial[n] > (1 - _LIKELY) * runs[n])
         length = sum(len(block.instructions) for block in blocks)
-        for rounds in _ROUNDS:
+        ends = blocks[-1].exit is Exit.END
+        for rounds in (1,) if ends else _ROUNDS:
             if rounds > 1:
                 pays = rounds * length <= _LONGEST_UNROLLED
             else:
-                pays = length <= _LONGEST_ROUND and self._ordinary.count(blocks) > _FEW_TRACES
+                is_split = self._ordinary.count(blocks) > (1 if ends else _FEW_TRACES)
+                pays = length <= _LONGEST_ROUND and is_split
             chance = prod(step.chance for step in (rounds * steps)[1:])
             is_likely = chance >= _LIKELY or self._assumed.stress
             if pays and is_likely and self._ordinary.can_be_one(rounds * blocks, divergent):
-                return LoopTrace(rounds * blocks, rounds, divergent)
+                return LoopTrace(rounds * blocks, 0 if ends else rounds, divergent)
         return None

@@ -43,7 +43,7 @@ def _is_worth_having(loop: Body) -> bool:
     if any(node.op in ACCESSES and not is_direct(node) for node in nodes):
         return False
     work = sum(node.varying and node.op not in (Op.BITCAST, Op.RAMP) for node in nodes)
-    return loop.rounds == 1 or work < _HEAVY_ROUND * loop.rounds
+    return loop.rounds <= 1 or work < _HEAVY_ROUND * loop.rounds
 
 
 class Plan:

@@ -75,5 +75,5 @@ def unprofiled(profile: Profile, seed: int) -> Assumptions:
         frozenset(number for number in range(len(profile.failures)) if dice.random() < 0.03),
         stress=True,
         runs=tuple(dice.randrange(100) for _ in blocks),
-        partial=tuple(dice.randrange(50) for _ in blocks),
+        partial=tuple(dice.randrange(30) for _ in blocks),
     )

@@ -12,7 +12,7 @@ from pumice.translate.cpu.frame import WAVE, Frame
 from pumice.translate.cpu.memory.gathers import move_lanes
 from pumice.translate.cpu.memory.moves import Kind
 from pumice.translate.cpu.memory.pages import next_slot
-from pumice.translate.cpu.memory.prefetch import Prefetcher, next_last_address
+from pumice.translate.cpu.memory.prefetch import Prefetcher, last_address
 from pumice.translate.cpu.schedule import array_arguments
 from pumice.translate.llvm import Typed, integer
 
@@ -54,7 +54,8 @@ class Accesses:
             origin, shift = split_constant(start)
             if not origin or abs(shift) >= _TOGETHER:
                 origin, shift = start, 0
-            self.prefetcher.prefetch(self.scalar(origin), shift, strides, node.op is Op.STORE)
+            place, writes = self._places[node], node.op is Op.STORE
+            self.prefetcher.prefetch(place, self.scalar(origin), shift, strides, writes)
 
     def pointer(self, address: Node) -> Typed:
         return self._ir.cast("inttoptr", self.scalar(address), "ptr")
@@ -130,7 +131,7 @@ class Accesses:
             lds = ir.load("ptr", frame.field("lds"), align=8)
             size = ir.load("i32", frame.field("lds_size"), align=4)
             return move_lanes(frame, kind, mask, buffer, low, lds, size)
-        memory = next_slot(frame, must_be_allocated=True), next_last_address(frame)
+        memory = next_slot(frame, must_be_allocated=True), last_address(frame, self._places[node])
         return move_lanes(frame, kind, mask, buffer, low, high, base, *memory)
 
     def _or_else(self, pointer: Typed, otherwise: Callable[[], Typed]) -> Typed:

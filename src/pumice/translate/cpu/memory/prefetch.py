@@ -24,10 +24,12 @@ class Leap(NamedTuple):
     address: Typed
 
 
-def next_last_address(frame: Frame) -> Typed:
-    """Where an access can note its address, for the next time."""
-    last_addresses = frame.ir.load("ptr", frame.field("last_addresses"), align=8)
-    return frame.ir.at(last_addresses, 8 * (next(frame.prefetchers) % abi.PREFETCHERS))
+def last_address(frame: Frame, place: int) -> Typed:
+    """Where an instruction's access can note its address, for the next time. Its copies in several
+    traces share that, unless they take several rounds at a time."""
+    key = (place, len(frame.prefetchers)) if frame.rounds > 1 else place
+    slot = frame.prefetchers.setdefault(key, len(frame.prefetchers)) % abi.PREFETCHERS
+    return frame.ir.at(frame.ir.load("ptr", frame.field("last_addresses"), align=8), 8 * slot)
 
 
 def prefetch_line(ir: Function, place: Typed, writes: bool) -> None:
@@ -47,7 +49,7 @@ class Prefetcher:
         self._done: set[tuple[Hashable, int]] = set()
 
     def prefetch(
-        self, origin: Typed, shift: int, strides: Sequence[int | Typed], writes: bool
+        self, place: int, origin: Typed, shift: int, strides: Sequence[int | Typed], writes: bool
     ) -> None:
         """The first lane's address is `origin` plus `shift`."""
         ir = self._frame.ir
@@ -58,7 +60,7 @@ class Prefetcher:
         if len(lines) << len(far) > _MOST_LINES or not any(near):
             return
         if origin not in self._ahead:
-            self._ahead[origin] = self._look_ahead(origin, LINE * len(lines) << len(far))
+            self._ahead[origin] = self._look_ahead(place, origin, LINE * len(lines) << len(far))
         if self._frame.rounds:  # the next wave comes too late to fetch the line that this ends in
             lines.append(max(offsets))
         rows = ir.spread(self._ahead[origin], far)
@@ -83,9 +85,9 @@ class Prefetcher:
 
         return reduce(either, leaps)
 
-    def _look_ahead(self, address: Typed, length: int) -> Typed:
+    def _look_ahead(self, place: int, address: Typed, length: int) -> Typed:
         ir, rounds = self._frame.ir, self._frame.rounds
-        step = _step(ir, address, next_last_address(self._frame))
+        step = _step(ir, address, last_address(self._frame, place))
         self._steps.append((step, address))
         ahead = (
             _steps_ahead(ir, step, length, rounds)
