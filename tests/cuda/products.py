@@ -8,8 +8,8 @@ import pumice.triton
 from benchmarks import triton_kernels
 
 
-def matmul(m=70, n=80, k=112):
-    """No size is a multiple of a tile's."""
+def matmul(m=70, n=80, k=176):
+    """No size is a multiple of a tile's, and the sums grow long."""
     a, b, c = (torch.randn(shape).half() for shape in ((m, k), (k, n), (m, n)))
     triton_kernels.matmul[(4,)](c, a, b, m, n, k, 64, 64, 32, num_warps=4)
     return c, a.float() @ b.float()

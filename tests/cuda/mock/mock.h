@@ -4,8 +4,12 @@
 #include <string.h>
 
 enum state { READY, AT_WARP, AT_BARRIER, ENDED, FAILED /* which ends its whole warp */ };
-enum { OFFERS = 8, DEEPEST = 6 };
+enum { OFFERS = 8, DEEPEST = 6, MOST_COPIES = 64 };
 enum { ILLEGAL_ADDRESS = 700, MISALIGNED = 716, DIVERGED = 719 };
+
+struct copy {
+    char *to, bytes[16];
+};
 
 struct thread {
     enum state state;
@@ -18,6 +22,8 @@ struct thread {
     char *parameters, *shared, *local;
     uint32_t shared_size, local_size;
     void *(*reach)(struct thread *, char space, uint64_t address, unsigned size);
+    struct copy copies[MOST_COPIES];
+    uint32_t copy_count;
     uint64_t registers[];
 };
 

@@ -135,15 +135,40 @@ static f64 product(struct thread *t, int n, int depth, const char *a, const char
     return is_cut && fabs((f32)total) > fabs(total) ? nextafterf(total, 0) : total;
 }
 
-/* A thread's part of the nth matrix of an `ldmatrix`, whose rows eight threads have offered. */
+/* A thread's part of the nth matrix of an `ldmatrix` or an `stmatrix`, whose rows eight threads
+ * have offered. */
+static u32 *in_row(struct thread *t, int n)
+{
+    return (u32 *)t->reach(t, 's', *t->offers[8 * n + t->index % 32 / 4], 16) + t->index % 4;
+}
+
 static u32 matrix(struct thread *t, int n, int transposes)
 {
     int quad = t->index % 32 / 4, place = t->index % 4;
     if (!transposes)
-        return ((u32 *)t->reach(t, 's', *t->offers[8 * n + quad], 16))[place];
+        return *in_row(t, n);
     u16 *low = t->reach(t, 's', *t->offers[8 * n + 2 * place], 16);
     u16 *high = t->reach(t, 's', *t->offers[8 * n + 2 * place + 1], 16);
     return (u32)high[quad] << 16 | low[quad];
+}
+
+/* A `cp.async` may write at any time until it is waited for. So its place has garbage until then.
+ */
+static void start_copy(struct thread *t, u64 to, u64 from, u32 size)
+{
+    struct copy *copy = &t->copies[t->copy_count++];
+    *copy = (struct copy){t->reach(t, 's', to, sizeof copy->bytes)};
+    if (size)
+        memcpy(copy->bytes, t->reach(t, 'g', from, sizeof copy->bytes), size);
+    memset(copy->to, 0xFF, sizeof copy->bytes);
+}
+
+static void finish_copies(struct thread *t)
+{
+    for (; t->copy_count; t->copy_count--) {
+        const struct copy *copy = &t->copies[t->copy_count - 1];
+        memcpy(copy->to, copy->bytes, sizeof copy->bytes);
+    }
 }
 
 static u64 now(void)

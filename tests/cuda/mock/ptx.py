@@ -172,6 +172,14 @@ class Translator:
                 return self.multiply(int(shape.partition("k")[2]), result, (a, b), *operands)
             case ["ldmatrix", *_]:
                 return self.load_matrices("trans" in words, *operands)
+            case ["stmatrix", *_]:
+                return self.store_matrices(*operands)
+            case ["cp", "async", "wait_all"]:
+                return "finish_copies(t);"
+            case ["cp", "async", *_]:
+                return f"start_copy(t, {operands[0]}, {operands[1]}, {operands[-1]});"
+            case ["pmevent"]:
+                return ""
             case ["fence", *_]:
                 return "__sync_synchronize();"
             case ["bar", *how]:
@@ -209,6 +217,11 @@ class Translator:
         loads = (f"{to} = matrix(t, {n}, {transposes:d});" for n, to in enumerate(results))
         first, second = self.pause("AT_WARP"), self.pause("AT_WARP")
         return f"*t->offer = {address}; {first} {''.join(loads)} {second}"
+
+    def store_matrices(self, address, values):
+        stores = (f"*in_row(t, {n}) = {each};" for n, each in enumerate(values))
+        first, second = self.pause("AT_WARP"), self.pause("AT_WARP")
+        return f"*t->offer = {address}; {first} {''.join(stores)} {second}"
 
     def value(self, words, kinds, *sources):
         kind = kinds[-1]

@@ -24,8 +24,8 @@ pytestmark = pytest.mark.any_rocm
 PTXAS = Path(find_spec("nvidia.cuda_nvcc").submodule_search_locations[0], "bin/ptxas")
 
 
-def ptx_of(code, name, target, exact=False):
-    """For workgroups of 256, and arguments that point to aligned buffers."""
+def ptx_of(code, name, target, exact=False, size=256):
+    """For arguments that point to aligned buffers."""
     info, target = code.kernels[name], find_target(target)
     kernel = digest_descriptor(info.descriptor, info.address, target)
     text = code.segment_at(kernel.entry)
@@ -33,7 +33,7 @@ def ptx_of(code, name, target, exact=False):
     source = Source(machine, bytes(text.data), kernel.entry - text.address, kernel.mode)
     pointers = sum(1 << each.offset // 8 for each in info.arguments if each.kind == "global_buffer")
     variant = abi.Variant(
-        size=(256, 1, 1),
+        size=(size, 1, 1),
         lds_size=info.descriptor.lds_size,
         scratch_size=info.descriptor.scratch_size,
         pointers=pointers,

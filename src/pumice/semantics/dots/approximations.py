@@ -102,14 +102,14 @@ class Rdna3Half(Rdna3):
 @dataclass(frozen=True)
 class Rdna3Bfloat(Rdna3):
     """These products are shorter, so rounding hides their loss unless they are large for the sum
-    or have bits below its last."""
+    or have bits below its last. `finish` can take the sum of `count` instructions."""
 
     @staticmethod
-    def finish(c: Value, dot: Value, first: Value) -> Value:
-        plain = c + dot
+    def finish(c: Value, dot: Value, first: Value, count: int = 1) -> Value:
+        plain, unit = c + dot, count * UNIT
         is_opposite = _differ_in_sign(first, plain)
-        if_rounded = c.fma(select(is_opposite, c.like(-17.3 * UNIT), -3 * UNIT), dot)
-        if_exact = c.fma(-0.72 * UNIT, select(is_opposite, first.fma(14 * UNIT, dot), dot))
+        if_rounded = c.fma(select(is_opposite, c.like(-17.3 * unit), -3 * unit), dot)
+        if_exact = c.fma(-0.72 * unit, select(is_opposite, first.fma(14 * unit, dot), dot))
         scale = select(is_opposite, c, c * 0.25)  # the grid is finer than the sum's last bit
         is_rounded = (scale + first - scale).compare("one", first)
         return c + select(is_rounded, if_rounded, select((plain.bits & 255).ne(0), if_exact, dot))

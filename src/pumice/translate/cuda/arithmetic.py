@@ -14,7 +14,7 @@ _LANEWISE = {*_OPS[_OPS.index(Op.ADD) : _OPS.index(Op.DIRECTED_FMA) + 1]}
 _LANEWISE |= {Op.ESTIMATE, Op.NATIVE, Op.LDEXP}
 _DIRECTIONS = {1: "rp", 2: "rm", 3: "rz"}  # by MODE's number
 _NVIDIAS_NAN, _AMDS_NAN = 0x7FFFFFFF, 0xFFC00000  # of an invalid operation
-ZERO, HALF, _ONE = (Typed("float", each) for each in ("0.0", "0.5", "1.0"))
+ZERO, HALF, ONE = (Typed("float", each) for each in ("0.0", "0.5", "1.0"))
 INFINITY = Typed("float", "0x7FF0000000000000")
 _BIAS = 127
 
@@ -123,7 +123,7 @@ def _estimate(ir: Thread, function: str, x: Typed) -> Typed:
     (root,) = ir.ptx("mul.ftz.f32 $0, $1, $2", ["float"], x, inverse, how="pure")
     minus_root, half = negated(ir, root), ir.op("fmul", inverse, HALF)
     if function == "rsq":
-        error = ir.call("llvm.minnum.f32", "float", fma(ir, minus_root, inverse, _ONE), _ONE)
+        error = ir.call("llvm.minnum.f32", "float", fma(ir, minus_root, inverse, ONE), ONE)
         return fma(ir, error, half, inverse)
     refined = fma(ir, fma(ir, minus_root, root, x), half, root)
     return ir.select(ir.op("fcmp ord", root, root), refined, _approximate(ir, "sqrt", x))
@@ -135,12 +135,12 @@ def divide_all(ir: Thread, pairs: Sequence[tuple[Typed, Typed]]) -> list[Typed]:
     quotients, is_usual = [], TRUE
     for a, b in pairs:
         inverse, minus_b = _approximate(ir, "rcp", b), negated(ir, b)
-        inverse = fma(ir, inverse, fma(ir, minus_b, inverse, _ONE), inverse)
+        inverse = fma(ir, inverse, fma(ir, minus_b, inverse, ONE), inverse)
         rough = ir.op("fmul", a, inverse)
         quotients.append(quotient := fma(ir, inverse, fma(ir, minus_b, rough, a), rough))
         # Neither it nor the remainder may underflow. An overflow, or a huge or tiny b, gives a NaN
         # or zero.
-        least = ir.call("llvm.maxnum.f32", "float", magnitude(ir, inverse), _ONE)
+        least = ir.call("llvm.maxnum.f32", "float", magnitude(ir, inverse), ONE)
         least = ir.op("fmul", least, _power_of_two(-100))
         is_usual = ir.both(is_usual, ir.op("fcmp oge", magnitude(ir, quotient), least))
 

@@ -3,7 +3,6 @@
 import heapq
 import re
 from collections import Counter
-from functools import partial
 
 import llvmlite.binding as llvm
 
@@ -23,9 +22,12 @@ from pumice.translate.cuda.cold.interpreter import ExcursionWriter, Interpreter
 from pumice.translate.cuda.graph import Fence, ThreadGraph
 from pumice.translate.cuda.lane_loops import LaneLoop, LaneLoops, Walk, Way
 from pumice.translate.cuda.matrices.banks import Pattern
+from pumice.translate.cuda.matrices.buffers import find_refills
+from pumice.translate.cuda.matrices.chains import Chains
 from pumice.translate.cuda.matrices.exchange import Stage
 from pumice.translate.cuda.matrices.fragments import Sources, find_sources, products_of
 from pumice.translate.cuda.matrices.lds import Lds
+from pumice.translate.cuda.matrices.stores import find_runs
 from pumice.translate.cuda.matrices.tables import find_tables
 from pumice.translate.cuda.matrices.tiling import OLDEST_CHIP, TilingGraph
 from pumice.translate.cuda.matrices.writer import TensorWriter
@@ -51,8 +53,9 @@ class _Writer:
         self._threads = start.threads(kernel, variant)
         self._ir = ir = Thread(program.wave_size // abi.WARP)
         cold = take_out_cold_code(program)
-        new_graph = partial(self._new_graph, chip, program.multiplies_in_loop())
-        bodies = plan(program, new_graph, start.Start(ir, kernel, variant, self._pointers).facts)
+        self._chip, self._multiplies_in_loop = chip, program.multiplies_in_loop()
+        facts = start.Start(ir, kernel, variant, self._pointers).facts
+        bodies = plan(program, self._new_graph, facts)
         scratch = [ir.slot(f"scratch{n}", f"[{variant.scratch_size} x i8]") for n in ir.halves]
         self._memory = Memory(ir, variant, self._pointers, self._lds_size(variant), scratch)
         self._routines = Routines(ir, self._memory, crowded_spaces(self._memory, bodies.values()))
@@ -63,15 +66,18 @@ class _Writer:
             program, bodies, self._threads, bool(cold)
         )
         self._limit = occupancy.limit_for_scratch(program, bodies, variant, self._threads, chip)
+        self._handoffs = Handoffs(program, bodies)
+        mark_polls(program, bodies, self._handoffs)
+        self._second_buffer = 0  # its size
         self._write_regions(self._find_sources(kernel, variant))
         heeds_failures = bool(variant.heeds_failures or ir.can_fail)
         start.write_failure_check(ir, heeds_failures, self._memory.needs.may_fault)
         self._launch_size = max(*ir.operands, abi.Launch.kernarg_copy.offset - 8) + 8
 
-    def _new_graph(self, chip: int, multiplies_in_loop: bool) -> ThreadGraph:
-        if chip < OLDEST_CHIP:
+    def _new_graph(self) -> ThreadGraph:
+        if self._chip < OLDEST_CHIP:
             return ThreadGraph(self._pointers, self._program.wave_size)
-        return TilingGraph(self._pointers, self._program.wave_size, multiplies_in_loop)
+        return TilingGraph(self._pointers, self._program.wave_size, self._multiplies_in_loop)
 
     def _find_sources(self, kernel: Kernel, variant: abi.Variant) -> dict[Region, Sources]:
         """Nothing, unless it uses tensor cores."""
@@ -83,15 +89,22 @@ class _Writer:
         lds.survey(node for body in bodies.values() for node in body.graph.effects)
         sources, patterns = find_sources(program, bodies, lds), Counter[Pattern]()
         for region, own in sources.items():
+            own.runs = list(find_runs(own.body, lds, self._handoffs.senders))
             for pattern in own.patterns():
                 patterns[pattern] += _ROUNDS_OF_A_LOOP if program.may_repeat(region) else 1
         lds.choose_swizzle(patterns)
+        if not variant.resident:  # whose workgroups must all fit at once
+            runs, of_wave = {x: own.runs for x, own in sources.items()}, start.of_wave(kernel)
+            refills = find_refills(program, bodies, runs, lds, self._memory, of_wave)
+            for region, refill in refills.items():
+                sources[region].refill, self._second_buffer = refill, self._memory.least_lds
         return sources
 
     def _write_regions(self, sources: dict[Region, Sources]) -> None:
         ir, program = self._ir, self._program
-        fences = place_fences(program, self._bodies, handoffs := Handoffs(program, self._bodies))
-        mark_polls(program, self._bodies, handoffs)
+        fences = place_fences(program, self._bodies, self._handoffs)
+        chains = {x: Chains(own, self._multiplies_in_loop) for x, own in sources.items()}
+        counted = sorted({each.count.register for each in chains.values() if each.count})
         loops = LaneLoops(program, self._bodies, self._is_plain)
         ir.do(f"br label %region{program.entry.index}")
         seen, pending = {program.entry}, [program.entry.index]
@@ -102,7 +115,9 @@ class _Writer:
             if loop := None if sources else loops.at(region):
                 self._write_loop(loop)
             elif region in sources:
-                self._write_products(region, sources[region], fences)
+                for register in filter(sources[region].starts_anew, counted):
+                    ir.put(f"products{register}", integer(0))
+                self._write_products(region, sources[region], chains[region], fences)
             else:
                 self._write(region, self._writer(body, fences))
             for successor in {loop.end} - seen if loop else set(body.successors) - seen:
@@ -116,23 +131,25 @@ class _Writer:
         labels = [(again * (to is region)) or f"region{to.index}" for to in body.successors]
         self._leave(region, writer, labels)
 
-    def _write_products(self, region: Region, sources: Sources, fences: _Fences) -> None:
+    def _write_products(
+        self, region: Region, sources: Sources, chains: Chains, fences: _Fences
+    ) -> None:
         """A loop's region comes twice: for sums that may be short, and for the further rounds."""
-        ir = self._ir
+        ir, count = self._ir, chains.count
 
         def new_writer(may_be_short: bool) -> TensorWriter:
-            self._stages.append(stage := Stage(ir, self._memory.lds_size, self._threads))
-            return TensorWriter(ir, self._routines, sources, fences, stage, may_be_short)
+            taken = ir.op("add", self._memory.lds_size, self._second_buffer)
+            self._stages.append(stage := Stage(ir, taken, self._threads, self._chip))
+            return TensorWriter(ir, self._routines, sources, fences, stage, chains, may_be_short)
 
-        may_repeat = self._program.may_repeat(region)
-        if not sources.short_sums() or not may_repeat:
-            return self._write(region, new_writer(may_be_short=not may_repeat))
-        first = new_writer(may_be_short=True)
+        if not count or not self._program.may_repeat(region):
+            return self._write(region, new_writer(may_be_short=True))
+        products = ir.get(name := f"products{count.register}")
         short, long = ir.fresh("short"), ir.fresh("long")
-        if region not in sources.body.successors:
-            ir.branch(first.sums_are_long(), long, short, likely=True)
-            ir.begin(short)
-        self._write(region, first, long)
+        ir.branch(ir.op("icmp uge", products, count.long), long, short, likely=True)
+        ir.begin(short)
+        ir.put(name, ir.op("add", products, count.step))
+        self._write(region, new_writer(may_be_short=True))
         ir.begin(long)
         return self._write(region, new_writer(may_be_short=False), long)
 
@@ -232,6 +249,7 @@ class _Writer:
     def header(self) -> abi.Translation:
         ir, program, first = self._ir, self._program, abi.Launch.kernarg_copy.offset
         read = {(offset - first) // 8 for offset in ir.operands if offset >= first}
+        staged = (stage.size for stage in self._stages)
         return abi.Translation(
             arguments=sum(1 << index for index in read if index < abi.WATCHED_ARGUMENTS),
             shared=self._pointers.shared,
@@ -240,7 +258,7 @@ class _Writer:
             code_size=len(program.extent),
             kernarg_size=self._launch_size - first,
             threads=self._threads,
-            extra_lds=max([self._limit.padding, *(stage.size for stage in self._stages)]),
+            extra_lds=self._second_buffer + max([self._limit.padding, *staged]),
             carveout=self._limit.carveout,
             can_fail=ir.can_fail,
             checks_pages=self._memory.needs.checks_pages,

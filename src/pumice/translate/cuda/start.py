@@ -44,6 +44,11 @@ def id_tables(kernel: Kernel, variant: abi.Variant) -> dict[Register, tuple[int,
     return {} if variant.is_ragged or math.prod(variant.size) % size else tables
 
 
+def of_wave(kernel: Kernel) -> list[Register]:
+    """The scalar registers that tell a full workgroup's waves apart."""
+    return [Register(state.TTMP8), Register(kernel.workgroup_info)]
+
+
 def write_failure_check(ir: Thread, is_wanted: bool, may_fault: bool) -> None:
     """A kernel that was queued behind one that then failed must not run. One that may make the
     NVIDIA GPU fault says that it has started, since nothing else would tell which did."""

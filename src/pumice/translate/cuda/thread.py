@@ -15,11 +15,6 @@ _ROUTINE_TRAITS = 'noinline convergent noimplicitfloat nounwind "no-jump-tables"
 _FAULT_SLOTS = {"kind": "i32", "lane": "i32", "offset": "i64", "address": "i64"}
 
 
-def _sync(ir: "Thread") -> list[Typed]:
-    ir.sync_warp()
-    return []
-
-
 class Thread(Function):
     def __init__(self, halves: int, caller: "Thread | None" = None) -> None:
         super().__init__()
@@ -120,10 +115,8 @@ class Thread(Function):
         return value
 
     def divide_schedule(self) -> None:
-        """ptxas takes a load in an earlier block to be over, and moves its users up. They stay
-        behind a branch, here one that is never taken."""
-        never = self.op("icmp eq", self.operand(abi.Launch.entry.offset), 0)
-        self.only_if(never, lambda: self.call_routine("sync", _sync, []), is_rare=True)
+        """ptxas moves nothing across an event for the profiler."""
+        self.ptx("pmevent 0", [])
 
     def pin(self, value: Typed) -> Typed:
         """LLVM would put it off to the block that uses it, and so keep all its arguments live."""
@@ -231,6 +224,27 @@ class Thread(Function):
                 new.element, f"phi {new.element} [{new.name}, %{end}], [{old.name}, %{before}]"
             )
             for new, old in zip(results, otherwise, strict=True)
+        ]
+
+    def either_way(
+        self,
+        is_usual: Typed,
+        usual: Callable[[], Sequence[Typed]],
+        rare: Callable[[], Sequence[Typed]],
+    ) -> list[Typed]:
+        """Likewise."""
+        if is_usual == TRUE:
+            return list(usual())
+        first, second, after = map(self.fresh, ("usual", "rare", "all"))
+        self.branch(is_usual, first, second, likely=True)
+        ways = []
+        for label, perform in (first, usual), (second, rare):
+            self.begin(label)
+            ways.append([(each.element, f"[{each.name}, %{self.label}]") for each in perform()])
+            self.do(f"br label %{after}")
+        self.begin(after)
+        return [
+            self.let(kind, f"phi {kind} {a}, {b}") for (kind, a), (_, b) in zip(*ways, strict=True)
         ]
 
     def if_any(self, wanted: Typed, perform: Callable[[], Typed], otherwise: Typed) -> Typed:

@@ -52,7 +52,7 @@ class Channel(NamedTuple):
         return Space.FLAT in spaces and None not in spaces
 
 
-def _is_barrier(node: Node) -> bool:
+def is_barrier(node: Node) -> bool:
     return node.op is Op.FENCE and node.detail is Fence.BARRIER
 
 
@@ -63,7 +63,7 @@ def _may_be_flag(node: Node) -> bool:
 
 def _channels(program: Program, bodies: Mapping[Region, Body]) -> Iterator[tuple[Node, Channel]]:
     def transfer(region: Region, before: _Phases) -> dict[Region, _Phases]:
-        after = before.after(sum(map(_is_barrier, bodies[region].graph.effects)))
+        after = before.after(sum(map(is_barrier, bodies[region].graph.effects)))
         again = after._replace(most=math.inf) if after.most else after
         return {
             to: again if to.index <= region.index else after for to in bodies[region].successors
@@ -72,7 +72,7 @@ def _channels(program: Program, bodies: Mapping[Region, Body]) -> Iterator[tuple
     for region, phases in program.flow(_Phases(), transfer, _Phases.join).items():
         graph, passed = bodies[region].graph, 0
         for node in graph.effects:
-            if _is_barrier(node):
+            if is_barrier(node):
                 yield node, Channel(None, frozenset(), phases.after(passed))
                 passed += 1
             elif _may_be_flag(node):

@@ -16,7 +16,7 @@ from pumice.semantics.ssa import Op, Space
 from pumice.semantics.state import PRIVATE_APERTURE, SHARED_APERTURE
 from pumice.translate.cuda import abi
 from pumice.translate.cuda.accesses import atomics
-from pumice.translate.cuda.accesses.moves import LDS, Lane, Move, Place, Transfer, is_odd
+from pumice.translate.cuda.accesses.moves import LDS, Lane, Move, Place, Transfer, is_odd, lds_start
 from pumice.translate.cuda.thread import FALSE, GLOBAL, TRUE, Thread
 from pumice.translate.cuda.traits import Pointers
 from pumice.translate.llvm import Typed, integer
@@ -116,7 +116,7 @@ class Memory:
             if place.page:
                 self._check_end(transfer, offset, lane, place.page)
             elif place.space == ".global":
-                self._check_bounds(transfer, offset, lane)
+                self.check_bounds(transfer, offset, lane)
             if op is Op.ATOMIC:
                 old = self._update(transfer, lane, place)
                 results.append([ir.select(place.is_inside, each, integer(0)) for each in old])
@@ -126,8 +126,13 @@ class Memory:
 
     def start_load(self, transfer: Transfer, lane: Lane) -> Move:
         """One from global memory that is not `is_checked`."""
-        self._check_bounds(transfer, self._ir.offset(transfer.site.offset), lane)
+        self.check_bounds(transfer, self._ir.offset(transfer.site.offset), lane)
         return Move(self._ir, transfer, lane, self._locate(transfer, lane))
+
+    def load_plainly(self, transfer: Transfer, lane: Lane) -> list[Typed]:
+        """Likewise, if it is aligned, and the lane is active, in range and in bounds."""
+        lane = lane._replace(is_active=TRUE, data=[])
+        return Move(self._ir, transfer, lane, self._locate(transfer, lane)).dwords
 
     def _check_scratch(self, offset: Typed, lane: Lane, place: Place) -> None:
         """Each thread for itself, so that it can stand in a lane loop."""
@@ -135,19 +140,20 @@ class Memory:
         args = offset, ir.lanes[lane.half], lane.address
         ir.fail_alone_if(ir.both(lane.is_active, is_outside), Fault.SCRATCH, *args)
 
-    def _check_bounds(self, transfer: Transfer, offset: Typed, lane: Lane) -> None:
-        """Likewise."""
+    def leaves_bounds(self, transfer: Transfer, lane: Lane) -> Typed:
         ir, size = self._ir, transfer.access.size
         at, self.needs.may_fault = self._pointers.bounds(transfer.traits), True
         if at is None or not self._pointers.may_overrun(transfer.traits, transfer.is_indexed):
-            return
+            return FALSE
         start, length = (
             ir.operand(at + each.offset) for each in (abi.Bounds.start, abi.Bounds.size)
         )
-        is_outside = ir.op(
-            "icmp ugt", ir.op("sub", lane.address, start), ir.op("sub", length, size)
-        )
-        self._check_pages_if(is_outside, transfer, offset, lane)
+        return ir.op("icmp ugt", ir.op("sub", lane.address, start), ir.op("sub", length, size))
+
+    def check_bounds(self, transfer: Transfer, offset: Typed, lane: Lane) -> None:
+        """Likewise."""
+        if (is_outside := self.leaves_bounds(transfer, lane)) != FALSE:
+            self._check_pages_if(is_outside, transfer, offset, lane)
 
     def _check_end(self, transfer: Transfer, offset: Typed, lane: Lane, page: Typed) -> None:
         """Likewise. One that is not aligned can start in a mapped `page` and end in the next."""
@@ -182,7 +188,7 @@ class Memory:
             base, displacement = lane.address, 0
         match transfer.access.space:
             case Space.LDS:
-                start = ir.op("add", ir.cast("ptrtoint", LDS, "i32"), base)
+                start = ir.op("add", lds_start(ir), base)
                 is_known = transfer.traits.most + size <= self.least_lds
                 fits = TRUE if is_known else self._fits(lane.address, size, self.lds_size)
                 return Place(".shared", start, displacement, fits)

@@ -12,6 +12,7 @@ from pumice.translate.cuda.traits import WIDEST, Traits
 from pumice.translate.llvm import Typed, integer
 
 LDS = Typed("ptr addrspace(3)", "@lds")
+LDS_OFFSET = "lds.offset"  # a variable, which is zero unless there is a second buffer
 _POINTERS = {".global": GLOBAL, ".shared": LDS.element, "": "ptr"}
 
 
@@ -76,6 +77,10 @@ class Place(NamedTuple):
     is_unmapped: Typed = FALSE
     is_private: Typed = FALSE
     page: Typed | None = None
+
+
+def lds_start(ir: Thread) -> Typed:
+    return ir.op("add", ir.cast("ptrtoint", LDS, "i32"), ir.get(LDS_OFFSET))
 
 
 def is_odd(ir: Thread, transfer: Transfer, lane: Lane, alignment: int) -> Typed:

@@ -1,6 +1,6 @@
 """Moving values among the threads of a warp: in as few shuffles as they need, or through memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import chain
 from typing import NamedTuple
@@ -9,14 +9,18 @@ from pumice.translate.cuda.abi import WARP
 from pumice.translate.cuda.accesses.moves import LDS
 from pumice.translate.cuda.matrices.banks import CHUNK, Swizzle
 from pumice.translate.cuda.matrices.lds import Addresses
-from pumice.translate.cuda.tables import Table
+from pumice.translate.cuda.matrices.tiling import QUAD
+from pumice.translate.cuda.tables import Table, at
 from pumice.translate.cuda.thread import Thread
 from pumice.translate.llvm import Typed
 
 Wanted = tuple[int, ...]  # for each thread: `WARP` times the number of a value, plus a thread
 _Move = tuple[list[Typed], list[Wanted]]  # four values, and what is wanted of them
+_MATRICES = "{}matrix.sync.aligned.m8n8.x{}.shared.b16"
+_OWN_CHUNKS = tuple(range(0, CHUNK * WARP, CHUNK))
 _SYNC = "bar.warp.sync -1"
 _LARGEST_STAGE = 1 << 14  # bytes
+_FIRST_WITH_STMATRIX = 90
 _STAGE_SWIZZLE = Swizzle((1, 2, 0, 0, 0))
 
 
@@ -58,16 +62,65 @@ def _groups(wanted: tuple[Wanted, ...]) -> list[tuple[Wanted, ...]]:
     return [tuple(each) for each in groups.values()]
 
 
+class _Route(NamedTuple):
+    """Of four values through a warp's chunks."""
+
+    store: str
+    order: Sequence[int]  # of the values
+    loads: list[tuple[str, Sequence[int], Table]]  # each with its results and its addresses
+
+
+def _vector(registers: Iterable[str]) -> str:
+    return f"{{{', '.join(registers)}}}"
+
+
+def _from_quads(wanted: tuple[Wanted, ...]) -> _Route | None:
+    """If each thread wants all that one quad has of a value."""
+    results = sorted(range(len(wanted)), key=wanted.__getitem__)
+    firsts = wanted[results[0]]
+    rows = [tuple(place - place % QUAD + n for place in firsts) for n in range(QUAD)]
+    if rows != sorted(wanted):
+        return None
+    load = "ld.shared.v4.u32", results, tuple(CHUNK * (place // QUAD) for place in firsts)
+    return _Route(_MATRICES.format("st", QUAD), range(QUAD), [load])
+
+
+def _to_quads(wanted: tuple[Wanted, ...]) -> _Route | None:
+    """If each quad wants all the values of one thread."""
+    order = [place // WARP for place in wanted[0][:QUAD]]
+    senders = [[place % WARP for place in each[::QUAD]] for each in wanted]
+    rows = tuple(tuple(WARP * n + sender for sender in each for n in order) for each in senders)
+    if rows != wanted or len(set(order)) < QUAD or len(wanted) % 2:
+        return None
+    # An `mma` takes two of them beside two of other values, and ptxas would copy them from a four.
+    pairs = ((n, n + 1) for n in range(0, len(wanted), 2))
+    loads = (
+        (_MATRICES.format("ld", 2), pair, tuple(CHUNK * x for n in pair for x in senders[n]))
+        for pair in pairs
+    )
+    return _Route("st.shared.v4.u32", order, [*loads])
+
+
+@cache
+def _route(wanted: tuple[Wanted, ...], has_stmatrix: bool) -> _Route:
+    if route := _to_quads(wanted) or (has_stmatrix and _from_quads(wanted)):
+        return route
+    tables = (tuple(CHUNK * (place % WARP) + 4 * (place // WARP) for place in x) for x in wanted)
+    loads = (("ld.shared.u32", [n], each) for n, each in enumerate(tables))
+    return _Route("st.shared.v4.u32", range(QUAD), [*loads])
+
+
 class Stage:
     """For one region: shared memory beyond the LDS, with a few chunks for each thread.
 
     Where threads want different ones of four values, each shuffle would take four selects.
     """
 
-    def __init__(self, ir: Thread, lds_size: Typed, threads: int) -> None:
+    def __init__(self, ir: Thread, lds_size: Typed, threads: int, chip: int) -> None:
         self.size = 0  # until it is used
         self._ir = ir
         self._start = ir.op("add", ir.cast("ptrtoint", LDS, "i32"), lds_size)
+        self._has_stmatrix = chip >= _FIRST_WITH_STMATRIX
         self._threads = range(threads)
         self._addresses = Addresses(ir, _STAGE_SWIZZLE)
         self._row = CHUNK * threads
@@ -89,23 +142,26 @@ class Stage:
         def name(value: Typed) -> str:
             return args.setdefault(value, f"${count + len(args)}")
 
-        for n, (values, wanted) in enumerate(moves):
-            base, offset = self._locate(tuple(CHUNK * thread for thread in self._threads))
-            place = f"[{name(base)}+{offset + self._row * n}]"
-            stores.append(f"st.shared.v4.u32 {place}, {{{', '.join(map(name, values))}}}")
-            for base, offset in (self._locate(self._sources(each)) for each in wanted):
-                loads.append(
-                    f"ld.shared.u32 ${len(loads)}, [{name(base)}+{offset + self._row * n}]"
-                )
+        def place(row: int, addresses: Table) -> str:
+            base, offset = self._locate(addresses)
+            return f"[{name(base)}+{offset + self._row * row}]"
+
+        first = 0
+        for row, (values, wanted) in enumerate(moves):
+            route = _route(tuple(wanted), self._has_stmatrix)
+            stored = _vector(name(values[n]) for n in route.order)
+            stores.append(f"{route.store} {place(row, _OWN_CHUNKS)}, {stored}")
+            for load, results, addresses in route.loads:
+                loaded = _vector(f"${first + n}" for n in results)
+                loads.append(f"{load} {loaded}, {place(row, addresses)}")
+            first += len(wanted)
         text = ";\\0A".join([*stores, _SYNC, *loads, _SYNC])
         return self._ir.ptx(text, ["i32"] * count, *args, how="warp")
 
-    def _sources(self, wanted: Wanted) -> Table:
-        places = ((n - n % WARP, *divmod(wanted[n % WARP], WARP)) for n in self._threads)
-        return tuple(CHUNK * (first + at) + 4 * value for first, value, at in places)
-
     def _find(self, addresses: Table) -> tuple[Typed, int]:
-        base, offset = self._addresses.locate(addresses)
+        """They are for each thread of a warp, and count from its first chunk."""
+        table = tuple(CHUNK * (n - n % WARP) + at(addresses, n) for n in self._threads)
+        base, offset = self._addresses.locate(table)
         return self._ir.op("add", self._start, base), offset
 
 
@@ -120,6 +176,9 @@ class Exchange:
         self._table = cache(lambda numbers: ir.look_up(numbers, ir.lanes[0]))
 
     def move(self, values: Sequence[Typed], wanted: tuple[Wanted, ...]) -> list[Typed]:
+        if values[0].element == "float":
+            moved = self.move([self._ir.cast("bitcast", each, "i32") for each in values], wanted)
+            return [self._ir.cast("bitcast", each, "float") for each in moved]
         results: dict[Wanted, Typed] = {}
         staged: dict[tuple[Wanted, ...], _Move] = {}
         for group in _groups(wanted):

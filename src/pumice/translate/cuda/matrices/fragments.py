@@ -14,24 +14,25 @@ from functools import cache
 from operator import or_
 from typing import NamedTuple
 
-from pumice.semantics.dots.approximations import Rdna3
 from pumice.semantics.ssa import BITS, ONES, PLACES, Lanes, Node, Op, Type
 from pumice.translate.cuda import arithmetic
 from pumice.translate.cuda.abi import WARP
 from pumice.translate.cuda.demand import members
 from pumice.translate.cuda.graph import without_constant
 from pumice.translate.cuda.matrices.banks import Pattern
+from pumice.translate.cuda.matrices.buffers import Refill
+from pumice.translate.cuda.matrices.halfwords import halves_of, rounded_single
 from pumice.translate.cuda.matrices.lds import Lds, Reading, is_lds_access
+from pumice.translate.cuda.matrices.stores import Run
 from pumice.translate.cuda.matrices.tiling import Places, Tiling
 from pumice.translate.cuda.plan import Body, Register
 from pumice.translate.cuda.program import Program, Region
-from pumice.translate.dataflow import predecessors, solve
+from pumice.translate.dataflow import predecessors, reach, solve
 
 # Costs are in instructions, roughly. Fragments of several registers take selects too.
 _SHUFFLE_OF_ONE, _SHUFFLE_OF_SEVERAL, _DEEPEST = 2, 8, 5
 _MOST_KEPT = 1024  # registers that go round in a loop could make no end of them
 UNORDERED = {Op.LOAD, Op.REQUIRE}  # the effects that a load may pass
-_LOW_HALVES = 0x5410  # as the selectors of a `prmt`
 _COMMUTATIVE = {Op.ADD, Op.OR, Op.XOR, Op.FADD, Op.FMUL}
 
 
@@ -88,6 +89,7 @@ class Way(Enum):
     KEPT = auto()
     LOADED = auto()
     COMPUTED = auto()
+    ROUNDED = auto()  # to f16s, from two fragments of singles
     SHUFFLED = auto()
 
 
@@ -104,13 +106,18 @@ class Source:
     def kept(self) -> Kept:
         return Kept(tuple(n.args[0].detail for n in self.fragment.nodes), self.fragment.places)
 
+    @property
+    def factors(self) -> list["Source"]:
+        """If it is the bits of a product of singles."""
+        if self.way is not Way.COMPUTED or self.fragment.nodes[0].op is not Op.BITCAST:
+            return []
+        (value,) = self.args
+        is_product = value.way is Way.COMPUTED and value.fragment.nodes[0].op is Op.FMUL
+        return value.args if is_product else []
+
 
 def products_of(body: Body) -> list[Node]:
     return [n for n in body.nodes() if n.op is Op.MATRIX and isinstance(n.detail, Tiling)]
-
-
-def is_from_zero(product: Node) -> bool:
-    return all(each.constant == 0 for each in product.args[: product.detail.results])
 
 
 class Sources:
@@ -124,6 +131,8 @@ class Sources:
         self.exports: dict[Kept, Source] = {}
         self.accumulators: list[Accumulator] = []
         self.used: dict[Source, None] = {}
+        self.runs: list[Run] = []
+        self.refill: Refill | None = None
         self._is_first = is_first
         self._found: dict[tuple[Fragment, int], Source] = {}
         self._results: dict[Fragment, Source] = {}
@@ -147,15 +156,16 @@ class Sources:
             for places in (*product.detail.sums, *product.detail.factors):
                 self.use(product.args, places)
 
-    def short_sums(self) -> list[Node]:
-        """The products that need more care until they have been added to for a while."""
-        return [x for x in self.products if x.detail.minds_short_sums and not is_from_zero(x)]
+    def sum_behind(self, node: Node) -> Node | None:
+        """An accumulator's node from which it is computed: one that is at home, if there is any."""
+        known = {each for accumulator in self.accumulators for each in accumulator.nodes}
+        found = reach([node], lambda each: () if each in known or each.op is Op.PART else each.args)
+        return min(found & known, key=lambda x: (x.op is Op.ELEMENT, x.order), default=None)
 
-    def is_always_short(self, product: Node) -> bool:
-        """For RDNA 3 that care costs too much for a loop, unless no other product adds to it."""
-        sources = (source for each in self.products for source in each.args[0].args)
-        is_spared = isinstance(product.detail.product.add, Rdna3) and product in sources
-        return is_from_zero(product) and not is_spared
+    def starts_anew(self, register: int) -> bool:
+        """Whether it leaves something there that does not come from an accumulator."""
+        value = self.body.active.get(self.body.number(register))
+        return value is not None and not self.sum_behind(value)
 
     def initial(self, register: int) -> Node:
         return self.body.initial_vector(self.body.number(register), Lanes.ALL)
@@ -171,8 +181,10 @@ class Sources:
         yield from (
             self.lds.as_laid_out(each.reading).pattern for each in self.used if each.reading
         )
+        yield from (piece.pattern for run in self.runs for piece in run.pieces)
+        joined = {store for run in self.runs for store in run.stores}
         for node in self.body.graph.effects:
-            if node.op is Op.STORE and self.lds.knows(node):
+            if node.op is Op.STORE and self.lds.knows(node) and node not in joined:
                 for half in range(self.body.wave_size // WARP):
                     yield from (each.pattern for each in self.lds.pieces(node, half))
 
@@ -206,7 +218,26 @@ class Sources:
             args = [self._find(Fragment.of(each, fragment.places), depth - 1) for each in operands]
             if (total := (first.op is not Op.BITCAST) + sum(each.cost for each in args)) < cost:
                 return Source(Way.COMPUTED, fragment, total, args)
-        return Source(Way.SHUFFLED, fragment, cost)
+        return self._as_rounded(fragment) or Source(Way.SHUFFLED, fragment, cost)
+
+    def _as_rounded(self, fragment: Fragment) -> Source | None:
+        """If its f16s have changed lanes already, as RDNA's results do to become factors."""
+        places, args = [divmod(place, PLACES) for place in fragment.places], []
+        for half in 1, 0:
+            found = (
+                rounded_single(fragment.nodes[n], x, half, self.lds.by_lane) for n, x in places
+            )
+            if len(singles := [each for each in found if each]) < len(places):
+                return None
+            nodes = [node for node, _ in singles]
+            args.append(
+                Fragment.of(nodes, tuple(PLACES * n + x for n, (_, x) in enumerate(singles)))
+            )
+        lanes = {tuple(place % PLACES for place in each.places) for each in (fragment, *args)}
+        if len(lanes) == 1:
+            return None
+        shuffled = [Source(Way.SHUFFLED, each, _SHUFFLE_OF_SEVERAL) for each in args]
+        return Source(Way.ROUNDED, fragment, _SHUFFLE_OF_SEVERAL, shuffled)
 
     def _as_load(self, fragment: Fragment) -> Source | None:
         parts, places = fragment
@@ -220,7 +251,7 @@ class Sources:
         return Source(Way.LOADED, fragment, 0, [address], loads[0])
 
     def _as_transposing_load(self, fragment: Fragment) -> Source | None:
-        parts = [part for node in fragment.nodes for part in _halves(node)]
+        parts = [part for node in fragment.nodes for part in halves_of(node)]
         if len(parts) < 2 * len(fragment.nodes) or not self._can_load(parts):
             return None
         loads = [part.args[0] for part in parts]
@@ -242,24 +273,6 @@ class Sources:
                 return False
             kinds.add((size, self.limits[load]))
         return len(kinds) == 1
-
-
-def _halves(node: Node) -> tuple[Node, ...]:
-    """The low and the high, if it is made of two."""
-
-    def unmasked(half: Node) -> Node:
-        return (
-            unmasked(half.args[0])
-            if half.op is Op.AND and half.args[1].constant == 0xFFFF
-            else half
-        )
-
-    if node.detail == "prmt.b32" and node.args[2].constant == _LOW_HALVES:
-        return unmasked(node.args[0]), unmasked(node.args[1])
-    for low, high in (node.args, node.args[::-1]) if node.op is Op.OR else ():
-        if high.op is Op.SHL and high.args[1].constant == 16:
-            return unmasked(low), unmasked(high.args[0])
-    return ()
 
 
 def _operands(nodes: Sequence[Node]) -> list[tuple[Node, ...]]:

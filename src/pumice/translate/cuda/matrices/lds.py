@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pumice.semantics.ssa import ACCESSES, PLACES, Node, Op, Space
 from pumice.translate.cuda.abi import WARP
-from pumice.translate.cuda.accesses.moves import LDS
+from pumice.translate.cuda.accesses.moves import lds_start
 from pumice.translate.cuda.matrices.banks import CHUNK, Pattern, Swizzle, best_swizzle
 from pumice.translate.cuda.matrices.tiling import QUAD, Places
 from pumice.translate.cuda.tables import Table, at
@@ -73,24 +73,44 @@ class Lds:
         self._tables = tables
         self._firsts = range(0, waves * wave_size, wave_size)
         self._size = size
-        self._is_movable = self._may_reorder = False
+        self.is_movable = self._may_reorder = False
         self._orders: dict[int, int] = {}  # for each chunk, what its addresses are xored with
+        self.by_lane = cache(self._by_lane)
         self.knows = cache(self._knows)
 
     def survey(self, effects: Iterable[Node]) -> None:
         spaces = Space.LDS, Space.FLAT
         accesses = [node for node in effects if node.op in ACCESSES and node.detail.space in spaces]
-        self._is_movable = all(map(self.knows, accesses))
-        self._may_reorder = self._is_movable and all(map(self._is_divisible, accesses))
+        self.is_movable = all(map(self.knows, accesses))
+        self._may_reorder = self.is_movable and all(map(self._is_divisible, accesses))
 
     def _is_divisible(self, access: Node) -> bool:
         size, alignment = access.detail.size, 1 << traits_of(self._tables[access.args[1]]).zeros
         return not alignment % size and (access.op is not Op.ATOMIC or size == 4)
 
+    def _by_lane(self, node: Node) -> Table:
+        """Its values, if they are known and the same in every wave."""
+        table, size = self._tables.get(node, ()), self._firsts.step
+        is_same = all(each == table[n % size] for n, each in enumerate(table))
+        return tuple(at(table, lane) for lane in range(size)) if table and is_same else ()
+
     def _knows(self, access: Node) -> bool:
         """Whether it has the addresses, and no lane's bytes leave their chunk."""
         table = self._tables.get(access.args[1], ()) if is_lds_access(access) else ()
         return bool(table) and all(each % CHUNK + access.detail.size <= CHUNK for each in table)
+
+    def holds_dwords(self, access: Node) -> bool:
+        """Whether it knows that it is of aligned dwords, which all lie inside."""
+        if not self.knows(access):
+            return False
+        traits, size = traits_of(self._tables[access.args[1]]), access.detail.size
+        return not size % 4 and traits.zeros >= 2 and traits.most + size <= self._size
+
+    def dwords(self, accesses: Iterable[Node]) -> set[int]:
+        """The numbers of those that they touch."""
+        places = {(self._tables[each.args[1]], each.detail.size) for each in accesses}
+        ends = {(first // 4, (first + size + 3) // 4) for table, size in places for first in table}
+        return {number for each in ends for number in range(*each)}
 
     def traits(self, access: Node, otherwise: Traits) -> Traits:
         return traits_of(self._tables[access.args[1]]) if self.knows(access) else otherwise
@@ -153,7 +173,7 @@ class Lds:
         return self._as_chunks(Shape.COLUMNS, [each[n] for n in firsts for each in both])
 
     def choose_swizzle(self, patterns: Counter[Pattern]) -> None:
-        if patterns and self._is_movable:
+        if patterns and self.is_movable:
             self.swizzle = best_swizzle(patterns)
 
 
@@ -182,5 +202,5 @@ class Addresses:
         text = (
             f"ldmatrix.sync.aligned.m8n8.{form}.shared.b16 {{{results}}}, [${count}+{displacement}]"
         )
-        start = ir.op("add", ir.cast("ptrtoint", LDS, "i32"), base)
+        start = ir.op("add", lds_start(ir), base)
         return ir.ptx(text, ["i32"] * count, start, how="warp effect")

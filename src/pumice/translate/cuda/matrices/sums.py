@@ -1,61 +1,129 @@
 """How the products of one `mma` join a tile's sums."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
+from typing import NamedTuple
 
-from pumice.semantics.dots.approximations import Rdna3
+from pumice.semantics.dots.approximations import IN_WMMA, Rdna3, Rdna3Bfloat
 from pumice.semantics.mode import two_sum
-from pumice.semantics.values import Value, select
+from pumice.semantics.values import F32, Value, select
 from pumice.translate.cuda.abi import WARP
-from pumice.translate.cuda.arithmetic import HALF, INFINITY, ZERO, fma, magnitude, negated
-from pumice.translate.cuda.matrices.tiling import QUAD, Sum, Tiling
+from pumice.translate.cuda.arithmetic import HALF, INFINITY, ONE, ZERO, fma, magnitude, negated
+from pumice.translate.cuda.matrices.groups import Group, Sum
+from pumice.translate.cuda.matrices.tiling import QUAD, Tiling
 from pumice.translate.cuda.thread import Thread
 from pumice.translate.llvm import Typed, integer
 
+_EIGHTH, _MINUS_EIGHT = Typed("float", "0.125"), Typed("float", "-8.0")
+_SAMPLES = {Sum.SAMPLED: 0xFFFF, Sum.FLOORED: 0xFFFFFFFF}  # of the first dword of factors
 _BELOW_ANY_REST = Typed("float", "-4294967296.0")
+_TERMS = {Sum.HELD: 0, Sum.REFINED: 2, Sum.CORRECTED: 2, Sum.SAMPLED: 2, Sum.FLOORED: 2}
 _Registers = list[Typed]
+Factors = tuple[Group, _Registers, _Registers]
 
 
-def add_steps(
+class Term(NamedTuple):
+    """What a group adds to a tile's sums, and what else that takes."""
+
+    group: Group
+    values: _Registers
+    others: _Registers
+
+
+def count_terms(steps: Iterable[Factors]) -> int:
+    """How many results of an `mma` wait for `accumulate`, or for a later step."""
+    return sum(_TERMS.get(group.how, 1) for group, _, _ in steps)
+
+
+def multiply(ir: Thread, tiling: Tiling, steps: Iterable[Factors]) -> list[Term]:
+    """All that does not need the sums."""
+    terms, zeros = [], [ZERO] * QUAD
+    held = rests = zeros
+    for group, a, b in steps:
+        match group.how:
+            case Sum.CARRIED | Sum.FINISHED:
+                terms.append(Term(group, a, b))
+            case Sum.REFINED:
+                terms.append(Term(group, *_with_rests(ir, tiling, a, b)))
+            case Sum.CORRECTED:
+                values, lost = _with_rests(ir, tiling, a, b)
+                rests = _add_each(ir, group, rests, [_if_finite(ir, tiling, x) for x in lost])
+                terms.append(Term(group, values, []))
+            case Sum.HELD:
+                held = _mma(ir, tiling, a, b, held)
+            case _:
+                firsts = _sample(ir, tiling, group.how, a, b) if group.how in _SAMPLES else []
+                terms.append(Term(group, _mma(ir, tiling, a, b, held), firsts))
+                held = zeros
+    first, *others = terms
+    if rests is not zeros:
+        first = first._replace(values=_add_each(ir, first.group, first.values, rests))
+    return [first, *others]
+
+
+def can_scale(steps: Sequence[Factors]) -> bool:
+    """Whether they lose so much that a product with the sums can go without its own rounding."""
+    return steps[-1][0].how is Sum.CLEARED
+
+
+def accumulate(
     ir: Thread,
     tiling: Tiling,
-    steps: Iterable[tuple[Sum, _Registers, _Registers]],
+    terms: Iterable[Term],
     sums: _Registers,
+    scales: Sequence[Typed] = (),
 ) -> _Registers:
-    """Each step has its factors. What a corrected one has lost starts the next one's group."""
-    zeros = rests = [ZERO] * len(sums)
-    for how, a, b in steps:
-        if tiling.types[0] == "f64":
-            a, b = ([ir.cast("bitcast", x, "double") for x in each] for each in (a, b))
-            sums = [*_mma(ir, tiling, a[:1], b, sums[:2]), *_mma(ir, tiling, a[1:], b, sums[2:])]
-        elif how is Sum.CARRIED:
-            sums = _mma(ir, tiling, a, b, sums)
-        elif how is Sum.REFINED:
-            parts = zip(sums, *_with_rests(ir, tiling, a, b), strict=True)
-            sums = [ir.evaluate(_add_refined, each) for each in parts]
-        elif how is Sum.FINISHED:
-            write = partial(_finished, tiling)
-            sums = ir.call_routine(tiling.product.add, write, ["float"] * QUAD, *a, *b, *sums)
-        elif how is Sum.CORRECTED:
-            groups, lost = _with_rests(ir, tiling, a, b)
-            sums = _add_each(ir, how, sums, groups)
-            rests = _add_each(ir, how, rests, [_if_finite(ir, tiling, each) for each in lost])
-        else:
-            sums, rests = _add_each(ir, how, sums, _mma(ir, tiling, a, b, rests)), zeros
-    return sums if rests is zeros else _add_each(ir, Sum.ADDED, sums, rests)
+    """There are `scales` for the sums only if it `can_scale`."""
+    for group, values, others in terms:
+        match group.how:
+            case Sum.CARRIED:
+                sums = _carried(ir, tiling, values, others, sums)
+            case Sum.FINISHED:
+                write, args = partial(_finished, tiling), (*values, *others, *sums)
+                sums = ir.call_routine(tiling.product.add, write, ["float"] * QUAD, *args)
+            case Sum.REFINED:
+                parts = zip(sums, values, others, strict=True)
+                sums = [ir.evaluate(_add_refined, each) for each in parts]
+            case Sum.SAMPLED:
+                finish = partial(Rdna3Bfloat.finish, count=len(tiling.product.steps) // IN_WMMA)
+                sums = [ir.evaluate(finish, x) for x in zip(sums, values, others, strict=True)]
+            case Sum.FLOORED:
+                sums = [_add_floored(ir, *each) for each in zip(sums, values, others, strict=True)]
+            case Sum.CLEARED:
+                parts = zip(sums, scales or [ONE] * QUAD, values, strict=True)
+                without = partial(_without, group.lost_bits)
+                sums = [ir.evaluate(without, [fma(ir, *each)]) for each in parts]
+            case _:
+                sums = _add_each(ir, group, sums, values)
+    return sums
+
+
+def _carried(
+    ir: Thread, tiling: Tiling, a: _Registers, b: _Registers, sums: _Registers
+) -> _Registers:
+    if tiling.types[0] != "f64":
+        return _mma(ir, tiling, a, b, sums)
+    a, b = ([ir.cast("bitcast", x, "double") for x in each] for each in (a, b))
+    return [*_mma(ir, tiling, a[:1], b, sums[:2]), *_mma(ir, tiling, a[1:], b, sums[2:])]
 
 
 def _finished(tiling: Tiling, ir: Thread, *args: Typed) -> _Registers:
     """With one of its halves refined, the products' sum is about as exact as on the CPU."""
     a, b, sums = [*args[:4]], [*args[4:6]], args[6:]
-    adder, zeros = tiling.product.add, [ZERO] * QUAD
+    adder = tiling.product.add
     assert isinstance(adder, Rdna3)
-    dots = add_steps(ir, tiling, [(Sum.ADDED, a[:2], b[:1]), (Sum.REFINED, a[2:], b[1:])], zeros)
+    steps = (Group(8, Sum.ADDED), a[:2], b[:1]), (Group(8, Sum.REFINED), a[2:], b[1:])
+    dots = accumulate(ir, tiling, multiply(ir, tiling, steps), [ZERO] * QUAD)
+    parts = zip(sums, dots, _sample(ir, tiling, Sum.SAMPLED, a, b), strict=True)
+    return [ir.evaluate(adder.finish, each) for each in parts]
+
+
+def _sample(ir: Thread, tiling: Tiling, how: Sum, a: _Registers, b: _Registers) -> _Registers:
+    """Of each of a group's sums: its first product, or its first two."""
     has_first = ir.is_among(tuple(thread % QUAD == 0 for thread in range(WARP)))
-    only_first = ir.select(has_first, ir.op("and", b[0], 0xFFFF), integer(0))
-    firsts = _mma(ir, tiling, a[:2], [only_first], zeros)
-    return [ir.evaluate(adder.finish, each) for each in zip(sums, dots, firsts, strict=True)]
+    only_first = ir.op("and", b[0], ir.select(has_first, integer(_SAMPLES[how]), integer(0)))
+    return _mma(ir, tiling, a[:2], [only_first], [ZERO] * QUAD)
 
 
 def _with_rests(
@@ -74,20 +142,41 @@ def _if_finite(ir: Thread, tiling: Tiling, rest: Typed) -> Typed:
     return ir.select(ir.op("fcmp olt", magnitude(ir, rest), INFINITY), rest, ZERO)
 
 
-def _add_each(ir: Thread, how: Sum, totals: _Registers, terms: _Registers) -> _Registers:
-    return [_add(ir, how, *each) for each in zip(totals, terms, strict=True)]
+def _add_each(ir: Thread, group: Group, totals: _Registers, terms: _Registers) -> _Registers:
+    return [_add(ir, group, *each) for each in zip(totals, terms, strict=True)]
 
 
-def _add(ir: Thread, how: Sum, total: Typed, term: Typed) -> Typed:
+def _add(ir: Thread, group: Group, total: Typed, term: Typed) -> Typed:
     if total == ZERO:
         return term
-    if how is Sum.CUT:
-        return ir.ptx("add.rz.f32 $0, $1, $2", ["float"], total, term, how="pure")[0]
-    if how is not Sum.LOWERED:
-        return ir.op("fadd", total, term)
-    # Half of the total has a last place that is half as large, and there the sum rounds down.
-    (rest,) = ir.ptx("fma.rm.f32 $0, $1, $2, $3", ["float"], total, HALF, term, how="pure")
-    return fma(ir, total, HALF, rest)
+    match group.how:
+        case Sum.HALVED:
+            result = fma(ir, term, HALF, fma(ir, term, HALF, total))
+        case Sum.CUT:
+            (result,) = ir.ptx("add.rz.f32 $0, $1, $2", ["float"], total, term, how="pure")
+        case Sum.LOWERED:  # half of the total has a last place that is half as large
+            (rest,) = ir.ptx("fma.rm.f32 $0, $1, $2, $3", ["float"], total, HALF, term, how="pure")
+            result = fma(ir, total, HALF, rest)
+        case _:
+            result = ir.op("fadd", total, term)
+    return _without_if_smaller(ir, group.lost_bits, result, total) if group.lost_bits else result
+
+
+def _without_if_smaller(ir: Thread, bits: int, new: Typed, old: Typed) -> Typed:
+    is_smaller = ir.op("fcmp olt", magnitude(ir, new), magnitude(ir, old))
+    return ir.select(is_smaller, ir.evaluate(partial(_without, bits), [new]), new)
+
+
+def _add_floored(ir: Thread, total: Typed, term: Typed, pair: Typed) -> Typed:
+    """An eighth of the total has the last place to which each of eight pairs is rounded down."""
+    (both,) = ir.ptx("fma.rm.f32 $0, $1, $2, $3", ["float"], total, _EIGHTH, pair, how="pure")
+    lost = ir.op("fsub", pair, fma(ir, negated(ir, total), _EIGHTH, both))
+    lost = ir.call("llvm.maxnum.f32", "float", lost, ZERO)  # of an infinity, it is a NaN
+    return ir.op("fadd", total, fma(ir, lost, _MINUS_EIGHT, term))
+
+
+def _without(bits: int, single: Value) -> Value:
+    return (single.bits & ~bits).view(F32)
 
 
 def _add_refined(total: Value, term: Value, rest: Value) -> Value:

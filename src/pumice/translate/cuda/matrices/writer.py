@@ -6,13 +6,13 @@ from functools import cache
 from itertools import groupby
 
 from pumice.isa.instruction import signed
-from pumice.semantics.ssa import EFFECTS, PLACES, Node, Op, Space
+from pumice.semantics.ssa import EFFECTS, PLACES, Node, Op
 from pumice.translate.cuda import arithmetic
 from pumice.translate.cuda.abi import WARP
-from pumice.translate.cuda.accesses.moves import Lane, Move, Transfer, finish_together
+from pumice.translate.cuda.accesses.moves import Lane, Transfer
 from pumice.translate.cuda.accesses.routines import Routines
-from pumice.translate.cuda.block import BlockWriter
 from pumice.translate.cuda.graph import Fence, Site, without_constant
+from pumice.translate.cuda.matrices.chains import Chains, is_from_zero
 from pumice.translate.cuda.matrices.exchange import Exchange, Stage, Wanted
 from pumice.translate.cuda.matrices.fragments import (
     UNORDERED,
@@ -22,17 +22,23 @@ from pumice.translate.cuda.matrices.fragments import (
     Source,
     Sources,
     Way,
-    is_from_zero,
 )
-from pumice.translate.cuda.matrices.lds import Addresses, Reading, Shape, is_lds_access, traits_of
-from pumice.translate.cuda.matrices.sums import add_steps
-from pumice.translate.cuda.matrices.tiling import QUAD, Places, Step, Sum, Tiling
+from pumice.translate.cuda.matrices.lds import Reading, Shape, is_lds_access
+from pumice.translate.cuda.matrices.pipeline import Pipeline, Stages
+from pumice.translate.cuda.matrices.sums import (
+    Factors,
+    accumulate,
+    can_scale,
+    count_terms,
+    multiply,
+)
+from pumice.translate.cuda.matrices.tiling import QUAD, ROUND_PAIR, Places, Step, Tile, Tiling
+from pumice.translate.cuda.matrices.traffic import TrafficWriter
 from pumice.translate.cuda.thread import TRUE, Thread
 from pumice.translate.cuda.traits import Traits
 from pumice.translate.llvm import NAMES, Typed, integer
 
 _HALVES = PLACES // WARP
-_FEW_LOADS = 4  # a branch between more and their products would wait too long for them to be sent
 
 
 @cache
@@ -41,18 +47,6 @@ def _inverse(layout: tuple[Places, ...]) -> dict[tuple[int, int], Wanted]:
     where = {place: WARP * n + at for n, each in enumerate(layout) for at, place in enumerate(each)}
     firsts = sorted(place for place in where if place % WARP == 0)
     return {divmod(n // WARP, _HALVES): tuple(where[n + at] for at in range(WARP)) for n in firsts}
-
-
-def _lifted(load: Node, limit: int) -> set[Node]:
-    """The load and what it needs after that place, unless that has to wait for anything."""
-    nodes, pending = {load}, list(load.args)
-    while pending:
-        if (node := pending.pop()).order > limit and node not in nodes:
-            if node.op in EFFECTS or node.op is Op.MATRIX:
-                return set()
-            nodes.add(node)
-            pending += node.args
-    return nodes
 
 
 def _in_batches(loads: Iterable[Source]) -> Iterator[dict[Fragment, Reading]]:
@@ -69,7 +63,7 @@ def _slot(ir: Thread, kept: Kept) -> str:
     return ir.name("fragment", kept)
 
 
-class TensorWriter(BlockWriter):
+class TensorWriter(TrafficWriter):
     def __init__(
         self,
         ir: Thread,
@@ -77,14 +71,15 @@ class TensorWriter(BlockWriter):
         sources: Sources,
         fences: dict[Node, Fence | None],
         stage: Stage,
+        chains: Chains,
         may_be_short: bool,
     ) -> None:
-        super().__init__(ir, routines, sources.body, fences)
-        self._sources = sources
+        super().__init__(ir, routines, sources, fences)
+        self._chains = chains
         self._may_be_short = may_be_short
         self._pins = bool(sources.products)
         self._exchange = Exchange(ir, stage)
-        self._addresses = Addresses(ir, sources.lds.swizzle)
+        self._pipeline = Pipeline(ir, is_strict=not any(map(is_from_zero, sources.products)))
         self._fragments: dict[Fragment, Typed] = {}
         self._spread = cache(self._spread_over_lanes)
         self._accumulators = {node: each for each in sources.accumulators for node in each.nodes}
@@ -99,8 +94,7 @@ class TensorWriter(BlockWriter):
         batches = (batch for loads in self._loads.values() for batch in _in_batches(loads))
         self._batches = {fragment: batch for batch in batches for fragment in batch}
         self._needed = self._find_needed()
-        self._started: dict[Node, dict[int, Move]] = {}  # global loads that lack their rare cases
-        self._in_flight: set[Node] = set()  # those that no product has followed yet
+        self._in_flight: set[Node] = set()  # global loads that no product has followed yet
         self._overlapped: set[Node] = set()  # the rest, whose users must stay behind the products
 
     def _find_needed(self) -> set[Node]:
@@ -118,18 +112,7 @@ class TensorWriter(BlockWriter):
         return needed
 
     def _nodes(self) -> list[Node]:
-        """Global loads go as early as they can, and so come to share a branch."""
-        graph, limit = self._body.graph, -1
-        places: dict[Node, int] = {}
-        for node in graph.effects:
-            if node.op not in UNORDERED or graph.sites[node].may_change:
-                limit = node.order
-            elif node.op is Op.REQUIRE or node.detail.space is Space.GLOBAL:
-                places |= dict.fromkeys(_lifted(node, limit), limit)
-            if self._fences.get(node) and node not in places:  # later loads may count on it
-                limit = node.order
-        nodes = {*self._needed, *graph.effects}
-        return sorted(nodes, key=lambda node: (places.get(node, node.order), node.order))
+        return self._in_order(self._needed)
 
     def _write_node(self, node: Node) -> None:
         if node.op in (Op.PART, Op.MATRIX) or node.op in EFFECTS - UNORDERED:
@@ -142,26 +125,21 @@ class TensorWriter(BlockWriter):
         if node not in self._needed:
             self._fence(self._fences.get(node))
         elif node.op is Op.MATRIX and isinstance(node.detail, Tiling):
-            if 0 < len(self._in_flight) * len(self._halves) <= _FEW_LOADS:
-                self._ir.divide_schedule()
             self._multiply(node)
+            self._send_copies()  # which would hold up the loads of the first factors
             self._overlapped |= self._in_flight
             self._in_flight.clear()
         else:
             super()._write_node(node)
 
     def _finish_loads(self) -> None:
-        moves = [move for each in self._started.values() for move in each.values()]
-        results = iter(finish_together(self._ir, moves))
-        for load, halves in self._started.items():
-            self._parts[load] = {half: next(results) for half in halves}
-        if self._started and self._sources.products:
+        if (loads := self._send_loads()) and self._sources.products:
             self._ir.sync_warp()  # or ptxas puts them off, to save registers
-        self._in_flight.update(self._started)
-        self._started.clear()
+        self._in_flight.update(loads)
 
     def _write_registers(self) -> None:
         self._finish_loads()
+        self._pipeline.drain()
         exports = {kept: self._fetch(source) for kept, source in self._sources.exports.items()}
         for kept, value in exports.items():
             self._ir.put(_slot(self._ir, kept), value)
@@ -173,6 +151,7 @@ class TensorWriter(BlockWriter):
         return super()._compute(node, half)
 
     def _spread_over_lanes(self, accumulator: Accumulator) -> dict[tuple[int, int], Typed]:
+        self._pipeline.drain()
         values = [self._fetch(Source(Way.KEPT, each)) for each in accumulator.fragments()]
         wanted = _inverse(accumulator.layout)
         return dict(zip(wanted, self._exchange.move(values, (*wanted.values(),)), strict=True))
@@ -185,6 +164,8 @@ class TensorWriter(BlockWriter):
             match source.way:
                 case Way.UNIFORM:
                     self._fragments[fragment] = self.value(first)
+                case Way.RESULT:
+                    self._pipeline.drain()
                 case Way.KEPT:
                     self._fragments[fragment] = ir.get(_slot(ir, source.kept))
                 case Way.LOADED if source.reading:
@@ -193,6 +174,9 @@ class TensorWriter(BlockWriter):
                     self._fragments[fragment] = self._load(fragment, *args)
                 case Way.COMPUTED:
                     self._fragments[fragment] = arithmetic.lower(ir, first, args)
+                case Way.ROUNDED:
+                    text = f"{ROUND_PAIR} $0, $1, $2"
+                    (self._fragments[fragment],) = ir.ptx(text, ["i32"], *args, how="pure")
                 case Way.SHUFFLED:
                     self._shuffle(fragment.nodes)
         return self._fragments[fragment]
@@ -207,33 +191,6 @@ class TensorWriter(BlockWriter):
             for own, places in fragments
         )
         self._fragments.update(zip(fragments, self._exchange.move(values, wanted), strict=True))
-
-    def _access(self, node: Node) -> dict[int, list[Typed]]:
-        lds, memory = self._sources.lds, self._routines.memory
-        transfer = Transfer.of(self._body.graph, node)
-        is_global_load = node.op is Op.LOAD and node.detail.space is Space.GLOBAL
-        if is_global_load and not transfer.site.may_change and not memory.is_checked(transfer):
-            lanes = self._lanes(node)
-            self._started[node] = {lane.half: memory.start_load(transfer, lane) for lane in lanes}
-            return {}
-        if not lds.knows(node):
-            return super()._access(node)
-        return {lane.half: self._in_pieces(node, transfer, lane) for lane in self._lanes(node)}
-
-    def _in_pieces(self, access: Node, transfer: Transfer, lane: Lane) -> list[Typed]:
-        pieces, results = self._sources.lds.pieces(access, lane.half), []
-        count = len(lane.data) // len(pieces)
-        for n, piece in enumerate(pieces):
-            own = lane._replace(data=lane.data[count * n : count * n + count])
-            results += self._access_at(piece, transfer, own)
-        return results
-
-    def _access_at(self, piece: Reading, transfer: Transfer, lane: Lane) -> list[Typed]:
-        base, displacement = self._addresses.locate(piece.addresses)
-        access, traits = transfer.access._replace(size=piece.size), traits_of(piece.addresses)
-        transfer = transfer._replace(access=access, traits=traits, displacement=displacement)
-        lane = lane._replace(address=self._ir.op("add", base, displacement), base=base)
-        return self._routines.access(transfer, [lane])[0]
 
     def _read(self, source: Source) -> None:
         load, reading = source.load, source.reading
@@ -263,39 +220,42 @@ class TensorWriter(BlockWriter):
         lane = Lane(0, TRUE, ir.op("add", base, least), base, [])
         return self._routines.access(transfer._replace(displacement=least % 2**32), [lane])[0][0]
 
-    def sums_are_long(self) -> Typed:
-        """Not in a wave's first round, nor after they have been cleared."""
-        ir, product = self._ir, self._sources.short_sums()[0]
-        has_passed = ir.get(passed := ir.fresh("passed"), "i1")
-        ir.put(passed, TRUE)
-        source = self._sources.use(product.args, product.detail.sums[0])
-        if source.way is not Way.KEPT:
-            return has_passed
-        is_set = ir.op("icmp ne", ir.get(_slot(ir, source.kept)), 0)
-        return ir.both(has_passed, ir.in_any_thread(is_set))
-
     def _multiply(self, node: Node) -> None:
-        ir, tiling, element = self._ir, node.detail, NAMES[node.type]
-        first = self._body.graph.make(Op.ELEMENT, node.args[0].type, node, detail=0)
-        results = self._accumulators[first]
-        is_short = self._may_be_short or self._sources.is_always_short(node)
-
         @cache
         def fetch(places: Places) -> Typed:
             return self._fetch(self._sources.use(node.args, places))
 
-        def with_factors(step: Step) -> tuple[Sum, list[Typed], list[Typed]]:
+        def with_factors(step: Step) -> Factors:
             a, b = ([self._only(step, fetch(places)) for places in each] for each in step[:2])
-            return step.how, a, b
+            return step.group, a, b
 
-        for tile in tiling.short_tiles if is_short else tiling.tiles:
-            sums = [ir.cast("bitcast", fetch(places), element) for places in tile.sums]
-            if element == "float" and is_from_zero(node):
-                sums = [arithmetic.ZERO] * len(sums)
-            sums = add_steps(ir, tiling, map(with_factors, tile.steps), sums)
-            for places, value in zip(tile.sums, sums, strict=True):
-                bits = ir.cast("bitcast", ir.pin(value), NAMES[node.args[0].type])
-                self._fragments[Fragment.of(results.nodes, places)] = bits
+        for tile in node.detail.tiles(self._chains.groups(node, self._may_be_short)):
+            factors = [*map(with_factors, tile.steps)]
+            self._pipeline.add(self._stages(node, tile, factors), count_terms(factors))
+
+    def _stages(self, node: Node, tile: Tile, factors: list[Factors]) -> Stages:
+        """Sums that an earlier tile is still to give are there by the last stage."""
+        ir, element, bits = self._ir, NAMES[node.type], node.args[0].type
+        results = self._accumulators[self._body.graph.make(Op.ELEMENT, bits, node, detail=0)]
+        sources, scales = [self._sources.use(node.args, places) for places in tile.sums], []
+        if can_scale(factors) and all(each.factors for each in sources):
+            scales = [self._fetch(each.factors[1]) for each in sources]
+            sources = [each.factors[0] for each in sources]
+        for source in sources:
+            if source.way is not Way.RESULT:
+                self._fetch(source)
+        yield
+        terms = multiply(ir, node.detail, factors)
+        for term in terms:
+            ir.pin(term.values[0])
+        yield
+        sums = [ir.cast("bitcast", self._fetch(each), element) for each in sources]
+        if element == "float" and is_from_zero(node):
+            sums = [arithmetic.ZERO] * len(sums)
+        sums = accumulate(ir, node.detail, terms, sums, scales)
+        for places, value in zip(tile.sums, sums, strict=True):
+            fragment = Fragment.of(results.nodes, places)
+            self._fragments[fragment] = ir.cast("bitcast", ir.pin(value), NAMES[bits])
 
     def _only(self, step: Step, factor: Typed) -> Typed:
         zero = integer(0, factor.element)
