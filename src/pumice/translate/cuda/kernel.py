@@ -65,11 +65,14 @@ class _Writer:
         self._resident = variant.resident or occupancy.least_resident(
             program, bodies, self._threads, bool(cold)
         )
-        self._limit = occupancy.limit_for_scratch(program, bodies, variant, self._threads, chip)
+        self._has_lane_loops = False
         self._handoffs = Handoffs(program, bodies)
         mark_polls(program, bodies, self._handoffs)
         self._second_buffer = 0  # its size
         self._write_regions(self._find_sources(kernel, variant))
+        self._limit = occupancy.limit(
+            program, bodies, variant, self._threads, chip, self._has_lane_loops
+        )
         heeds_failures = bool(variant.heeds_failures or ir.can_fail)
         start.write_failure_check(ir, heeds_failures, self._memory.needs.may_fault)
         self._launch_size = max(*ir.operands, abi.Launch.kernarg_copy.offset - 8) + 8
@@ -113,6 +116,7 @@ class _Writer:
             body = self._bodies[region]
             ir.begin(f"region{region.index}")
             if loop := None if sources else loops.at(region):
+                self._has_lane_loops = True
                 self._write_loop(loop)
             elif region in sources:
                 for register in filter(sources[region].starts_anew, counted):

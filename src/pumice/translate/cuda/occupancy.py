@@ -48,17 +48,41 @@ def _lives_in_scratch(program: Program, bodies: Mapping[Region, Body]) -> bool:
     return balance > 0
 
 
-def limit_for_scratch(
-    program: Program, bodies: Mapping[Region, Body], variant: abi.Variant, threads: int, chip: int
-) -> Limit:
+def _limit_to(blocks: int, shared: int) -> Limit:
+    return Limit((shared // blocks & -_GRANULE) - _RESERVED, 100 * shared // _MOST_SHARED)
+
+
+def _limit_for_scratch(
+    program: Program, bodies: Mapping[Region, Body], scratch_size: int, warps: int
+) -> Limit | None:
     """So that the scratch of all stays in the cache."""
-    warps = threads // abi.WARP
-    if chip != _CHIP or variant.resident or variant.lds_size or not variant.scratch_size:
-        return Limit()
-    blocks = _CACHE // (variant.scratch_size * program.wave_size * warps)
+    blocks = scratch_size and _CACHE // (scratch_size * program.wave_size * warps)
     if not _FEWEST_WARPS <= blocks * warps < _MOST_WARPS or not _lives_in_scratch(program, bodies):
-        return Limit()
+        return None
     carveout = next((each for each in _CARVEOUTS if each >= _RESERVED * blocks), None)
-    if not carveout:
+    return _limit_to(blocks, carveout) if carveout else None
+
+
+def _limit_for_balance(program: Program, bodies: Mapping[Region, Body], warps: int) -> Limit | None:
+    """For a wave64's divergent loops that only compute. Such workgroups differ in length, and the
+    fewer have their places in advance, the more evenly the rest are shared out."""
+    loops = [body for region, body in bodies.items() if program.may_repeat(region)]
+    if program.wave_size == abi.WARP or any(body.graph.effects for body in loops):
+        return None
+    return _limit_to(_MOST_WARPS // 2 // warps, _MOST_SHARED)
+
+
+def limit(
+    program: Program,
+    bodies: Mapping[Region, Body],
+    variant: abi.Variant,
+    threads: int,
+    chip: int,
+    has_lane_loops: bool,
+) -> Limit:
+    if chip != _CHIP or variant.resident or variant.lds_size:
         return Limit()
-    return Limit((carveout // blocks & -_GRANULE) - _RESERVED, 100 * carveout // _MOST_SHARED)
+    warps = threads // abi.WARP
+    for_scratch = _limit_for_scratch(program, bodies, variant.scratch_size, warps)
+    for_balance = _limit_for_balance(program, bodies, warps) if has_lane_loops else None
+    return for_scratch or for_balance or Limit()
