@@ -38,12 +38,15 @@ def configurations(names, *rows):
 
 def matmul(n=4096):
     tiles = partial(configurations, "ROWS COLUMNS DEPTH num_warps num_stages")
+    small_instructions = [
+        each | {"matrix_instr_nonkdim": 16} for each in tiles((128, 64, 64, 4, 2))
+    ]
     return Case(
         triton_kernels.matmul,
         lambda chosen: (n // chosen["ROWS"] * n // chosen["COLUMNS"],),
         [halves(n, n), halves(n, n), halves(n, n), n, n, n],
         tiles((128, 256, 64, 8, 3), (128, 128, 64, 4, 4), (128, 128, 64, 8, 4)),
-        tiles((128, 128, 64, 8, 2), (128, 128, 32, 4, 2)),
+        tiles((128, 128, 32, 4, 2)) + small_instructions,
     )
 
 
