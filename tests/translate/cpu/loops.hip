@@ -47,9 +47,9 @@ template <bool has_barrier> __global__ void striding(int *out, const int *in, in
         sums[threadIdx.x] = sum;
         __syncthreads();
         sum = sums[threadIdx.x ^ 1];
-    #pragma nounroll
-    for (int k = i; k < count; k += step)
-        sum += 2 * in[k];
+#pragma nounroll
+        for (int k = i; k < count; k += step)
+            sum += 2 * in[k];
     }
     out[i] = sum;
 }
