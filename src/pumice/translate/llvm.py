@@ -138,6 +138,28 @@ class Function:
         weights = ", !prof !0" if likely else ""
         self.do(f"br {condition}, label %{taken}, label %{otherwise}{weights}")
 
+    def require(self, condition: Typed, failure: str) -> None:
+        passed = self.fresh("checked")
+        self.branch(condition, passed, failure, likely=True)
+        self.begin(passed)
+
+    def do_while(
+        self, body: Callable[..., tuple[Typed, Sequence[Typed]]], *first: Typed
+    ) -> Sequence[Typed]:
+        """`body` takes the loop's variables, and gives whether to go on, and their next values."""
+        before, head, after = self.label, self.fresh("repeat"), self.fresh("repeated")
+        self.do(f"br label %{head}")
+        self.begin(head)
+        position, variables = len(self.lines), [x._replace(name=self.fresh("%v")) for x in first]
+        goes_on, following = body(*variables)
+        self.branch(goes_on, head, after)
+        self.lines[position:position] = [
+            f"{phi.name} = phi {phi.type} [{old.name}, %{before}], [{new.name}, %{self.label}]"
+            for phi, old, new in zip(variables, first, following, strict=True)
+        ]
+        self.begin(after)
+        return following
+
     def table(self, element: str, values: Sequence[int]) -> Typed:
         items = ", ".join(f"{element} {value}" for value in values)
         if items not in self._globals:

@@ -177,9 +177,7 @@ class BlockWriter:
             self._go_on_if(self._values.scalar(condition), guard_site)
 
     def _go_on_if(self, condition: Typed, guard_site: int | None = None) -> None:
-        passed = self._ir.fresh("checked")
-        self._ir.branch(condition, passed, self._on_failure(guard_site), likely=True)
-        self._ir.begin(passed)
+        self._ir.require(condition, self._on_failure(guard_site))
 
     def _note(self, node: Node) -> None:
         ir, (mask, *details) = self._ir, map(self._values.scalar, node.args)

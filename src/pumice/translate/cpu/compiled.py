@@ -5,6 +5,7 @@ called again for the next block, and the C side moves a wave between the tiers b
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from pumice.native import abi
@@ -12,6 +13,7 @@ from pumice.semantics.ssa import GWS_EXITS, Exit
 from pumice.translate.cpu.analysis.plan import Body, Plan
 from pumice.translate.cpu.block import BlockWriter
 from pumice.translate.cpu.frame import Frame
+from pumice.translate.cpu.lanes.writer import LaneLoopWriter
 from pumice.translate.cpu.memory.prefetch import Leap
 from pumice.translate.cpu.turns import BLOCK, FIRST_BLOCK, FIRST_WAVE, Turns
 from pumice.translate.cpu.wave_loop import WaveLoop, loops_over_waves
@@ -44,6 +46,8 @@ class CompiledUnit:
         pausing = {index for index, body in plan.bodies.items() if body.last.exit in _PAUSES}
         self._unpaused = set[int]().union(*filter(pausing.isdisjoint, loops))
         for index in sorted(plan.facts):
+            if index in plan.lane_loops:
+                self._write_lane_loop(index)
             ir.begin(f"block{index}")
             if index in plan.loop_bodies:
                 self._write_loop(index, plan.loop_bodies[index])
@@ -111,6 +115,17 @@ class CompiledUnit:
         self._write(body, lambda _: f"ordinary{head}")
         self._ir.begin(f"ordinary{head}")
 
+    def _write_lane_loop(self, head: int) -> None:
+        """Only a wave that enters the loop tries it. If that fails, the traces start anew."""
+        ir, (loop, body), facts = self._ir, self._plan.lane_loops[head], self._plan.facts[head]
+        ir.begin(f"by_lane{head}")
+        BlockWriter(self._frame, body.evaluation, str).write()
+        LaneLoopWriter(self._frame, loop, f"by_wave{head}").write()
+        self._edge(body, loop.end, None)
+        ir.begin(f"by_wave{head}")
+        self._edge_code(replace(body, after=replace(facts, pairs=frozenset())), head)
+        ir.do(f"br label %block{head}")
+
     def _write(self, body: Body, on_failure: Callable[[int | None], str]) -> None:
         ir, block = self._ir, body.last
         writer = BlockWriter(self._frame, body.evaluation, on_failure)
@@ -164,6 +179,9 @@ class CompiledUnit:
             self._spend(end - self._unit.blocks[successor].first, successor)
         stays_ordinary = loop and loop is not body and loop.last is block
         label = f"ordinary{successor}" if stays_ordinary else f"block{successor}"
+        lanes = self._plan.lane_loops.get(successor)
+        if lanes and block.index not in lanes[0].members:
+            label = f"by_lane{successor}"
         if leap and successor in self._unpaused:
             self._entries.add(successor)
             self._turns.in_loop(successor, leap, label)

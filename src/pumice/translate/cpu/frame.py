@@ -65,6 +65,16 @@ class Frame:
     def field(self, name: str) -> Typed:
         return self.ir.at(WAVE, getattr(abi.Wave, name).offset)
 
+    def scalar_register(self, number: int) -> Typed:
+        return self.ir.at(WAVE, abi.SCALARS_OFFSET + 4 * number)
+
+    def vector_register(self, number: int) -> Typed:
+        return self.ir.at(WAVE, abi.VECTORS_OFFSET + 4 * self.wave_size * number)
+
+    def mark(self, place: int) -> None:
+        """Say which instruction is at work, in case it faults."""
+        self.ir.store(integer(place), self.field("pc"), "volatile", 4)
+
     def leave(self, exit: Exit, block: int) -> None:
         self.ir.store(integer(block), self.field("block"), align=4)
         self.ir.do(f"ret {integer(exit)}")

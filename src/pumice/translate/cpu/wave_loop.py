@@ -10,7 +10,7 @@ from pumice.native import abi
 from pumice.semantics.ssa import Op
 from pumice.semantics.state import SCALAR_REGISTERS, TTMP6, TTMP8, WAVE_NUMBER_SHIFT
 from pumice.translate.cpu.analysis.plan import Plan
-from pumice.translate.cpu.frame import WAVE, Frame
+from pumice.translate.cpu.frame import Frame
 from pumice.translate.llvm import Typed
 
 # A wave that yields lets others overtake it, so each must start with most of a turn's budget.
@@ -32,19 +32,18 @@ class WaveLoop:
         self._live = plan.liveness.at_entry[plan.unit.entry].scalars
         # In pairs, or the host would stall where one is loaded as a pointer.
         pairs = sorted({number & ~1 for number in self._spoiled()})
-        self._saved = {n: self._ir.load("i64", self._scalar(n), align=8) for n in pairs}
+        self._saved = {n: self._ir.load("i64", frame.scalar_register(n), align=8) for n in pairs}
 
     def _spoiled(self) -> list[int]:
         """The registers that a wave may read as it got them, and may leave changed."""
         bodies = *self._plan.bodies.values(), *self._plan.loop_bodies.values()
         effects = (node for body in bodies for node in body.evaluation.graph.effects)
         written = {node.args[0].constant for node in effects if node.op is Op.WRITE_SCALAR}
+        for loop, _ in self._plan.lane_loops.values():
+            written.update(n for n in range(SCALAR_REGISTERS) if loop.written.scalars >> n & 1)
         live = (n for n in range(SCALAR_REGISTERS) if self._live >> n & 1)
         given = (n for n in live if n < abi.NO_SGPR or n >= TTMP6)
         return [n for n in given if n in written or None in written]
-
-    def _scalar(self, number: int) -> Typed:
-        return self._ir.at(WAVE, abi.SCALARS_OFFSET + 4 * number)
 
     def next_wave(self) -> None:
         """The code that follows is for when there is none."""
@@ -55,7 +54,7 @@ class WaveLoop:
         ir.branch(ir.op("and", ir.op("icmp ult", ids, last_ids), is_fresh), onward, done)
         ir.begin(onward)
         for number, value in self._saved.items():
-            ir.store(value, self._scalar(number), align=8)
+            ir.store(value, self._frame.scalar_register(number), align=8)
         self._take_ids(ir.at(ids, sizeof(abi.WaveIds)))
         addresses = ir.load("ptr", field("last_addresses"), align=8)
         ir.store(ir.at(addresses, 8 * abi.PREFETCHERS), field("last_addresses"), align=8)
@@ -67,9 +66,10 @@ class WaveLoop:
         ir.store(ids, self._frame.field("ids"), align=8)
         for register in self._plan.facts[self._plan.unit.entry].ramps:
             base = ir.load("i32", ir.at(ids, abi.WaveIds.bases.offset + 4 * register), align=4)
-            ir.store(base, self._scalar(abi.ramp_registers(register)[0]), align=4)
+            ir.store(base, self._frame.scalar_register(abi.ramp_registers(register)[0]), align=4)
         if self._live >> TTMP8 & 1:
             number = ir.load("i32", ir.at(ids, abi.WaveIds.number.offset), align=4)
-            rest = ir.op("and", ir.load("i32", self._scalar(TTMP8), align=4), _BELOW_NUMBER)
+            place = self._frame.scalar_register(TTMP8)
+            rest = ir.op("and", ir.load("i32", place, align=4), _BELOW_NUMBER)
             both = ir.op("or", rest, ir.op("shl", number, WAVE_NUMBER_SHIFT))
-            ir.store(both, self._scalar(TTMP8), align=4)
+            ir.store(both, place, align=4)

@@ -1,6 +1,7 @@
 """The second tier's view of a unit: each trace as one graph, under the facts that reach it."""
 
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import pairwise
 
 from pumice.native import abi
@@ -16,8 +17,9 @@ from pumice.translate.cpu.analysis.pairs import possible_pairs
 from pumice.translate.cpu.analysis.specialize import Specialized
 from pumice.translate.cpu.analysis.tallies import tally
 from pumice.translate.cpu.analysis.traces import Traces
+from pumice.translate.cpu.lanes.loops import LaneLoop, find_lane_loop
 from pumice.translate.cpu.matrices.packing import packed_template
-from pumice.translate.dataflow import solve
+from pumice.translate.dataflow import predecessors, solve
 from pumice.translate.flow import Block, Unit
 from pumice.translate.liveness import EVERYTHING, Liveness
 from pumice.translate.requests import Assumptions, Layout
@@ -54,7 +56,10 @@ class Plan:
         self.liveness = Liveness(unit)
         self.bodies: dict[int, Body] = {}
         self.loop_bodies: dict[int, Body] = {}
+        self.lane_loops: dict[int, tuple[LaneLoop, Body]] = {}
         self._assumed = assumed
+        self._before = predecessors({block.index: block.successors for block in unit.blocks})
+        self._lane_loop = cache(partial(find_lane_loop, unit, self.liveness))
         self._traces = Traces(unit, assumed)
         self._loops = Loops(unit, assumed, self._traces).traces
         self._pairs = possible_pairs(unit, assumed.seen)
@@ -91,12 +96,31 @@ class Plan:
         if index in self._loops and (body := self._evaluate_loop(self._loops[index], facts)):
             bodies.append(body)
             self.loop_bodies[index] = body
+        self.lane_loops.pop(index, None)
+        if self._may_gather(index) and (loop := self._lane_loop(index)):
+            bodies.append(self._before_lanes(loop, facts))
+            self.lane_loops[index] = loop, bodies[-1]
         flows: dict[int, Facts] = {}
         for body in bodies:
             for successor in body.successors:
                 after = self._entering(successor, body.after)
                 flows[successor] = flows[successor].join(after) if successor in flows else after
         return flows
+
+    def _may_gather(self, index: int) -> bool:
+        """Whether a loop may start there, in which lanes are missing and lie apart."""
+        if len(self._before[index]) < 2 or index not in self._assumed.divergent:
+            return False
+        effects = self.bodies[index].evaluation.graph.effects
+        return not any(node.op in ACCESSES and node.detail.affine for node in effects)
+
+    def _before_lanes(self, loop: LaneLoop, facts: Facts) -> Body:
+        """The code that puts each register's lanes in its memory, and the facts after the loop."""
+        evaluation = Specialized(self.unit.machine.wave_size, facts)
+        evaluation.weaken(Facts(), EVERYTHING)
+        ramps = {n: ramp for n, ramp in facts.ramps.items() if not ramp.stored}
+        after = Facts(facts.constants, ramps).restrict(EVERYTHING.without(loop.written))
+        return Body(loop.last, evaluation, after, [loop.end], 0)
 
     def _entering(self, index: int, facts: Facts) -> Facts:
         facts = facts.restrict(self.liveness.at_entry[index])

@@ -44,9 +44,9 @@ class Accesses:
         return node in self._places
 
     def mark(self, node: Node) -> None:
-        """Say which instruction is at work, in case it faults. In the first tier, C does."""
+        """In the first tier, C does that."""
         if self.is_compiled(node):
-            self._ir.store(integer(self._places[node]), self.frame.field("pc"), "volatile", 4)
+            self.frame.mark(self._places[node])
 
     def prefetch(self, node: Node) -> None:
         if node.detail.in_place and node.args[1].varying:

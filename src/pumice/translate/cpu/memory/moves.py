@@ -21,9 +21,10 @@ class Kind(NamedTuple):
     is_in_loop: bool
 
 
-def load_lane(ir: Function, pointer: Typed, size: int) -> Typed:
+def load_lane(ir: Function, pointer: Typed, size: int, how: str = "") -> Typed:
     """One lane's data, or that of several which lie side by side, in one piece."""
-    return ir.load("i32", pointer, size // 4) if size > 8 else ir.load(f"i{8 * size}", pointer)
+    element, lanes = ("i32", size // 4) if size > 8 else (f"i{8 * size}", 0)
+    return ir.load(element, pointer, lanes, how)
 
 
 class Mover:
@@ -163,21 +164,18 @@ class Mover:
     def _one_by_one(self, memory: Typed, mask: Typed, start: Typed) -> None:
         """The mask's lanes count from `start`. They go in order, so that the last store stays."""
         ir = self._ir
-        before, head, after = ir.label, ir.fresh("lane"), ir.fresh("moved")
-        rest = Typed(mask.type, ir.fresh("%rest"))
-        ir.do(f"br label %{head}")
-        ir.begin(head)
-        phi = f"phi {mask.type} [{mask.name}, %{before}], [{rest.name}, %{head}]"
-        left = ir.let(mask.type, phi)
-        lane = ir.op("add", ir.cast("zext", ir.lowest_bit(left), "i64"), start)
-        source = self._at(memory, self.lane(self.offsets, lane))
-        target = self._at(self._buffer, ir.op("mul", lane, self._kind.size))
-        if self._kind.is_store:
-            source, target = target, source
-        ir.store(load_lane(ir, source, self._kind.size), target)
-        ir.do(f"{rest.name} = and {left}, {ir.op('add', left, -1).name}")
-        ir.branch(ir.op("icmp ne", rest, 0), head, after)
-        ir.begin(after)
+
+        def move(left: Typed) -> tuple[Typed, list[Typed]]:
+            lane = ir.op("add", ir.cast("zext", ir.lowest_bit(left), "i64"), start)
+            source = self._at(memory, self.lane(self.offsets, lane))
+            target = self._at(self._buffer, ir.op("mul", lane, self._kind.size))
+            if self._kind.is_store:
+                source, target = target, source
+            ir.store(load_lane(ir, source, self._kind.size), target)
+            rest = ir.op("and", left, ir.op("add", left, -1))
+            return ir.op("icmp ne", rest, 0), [rest]
+
+        ir.do_while(move, mask)
 
     def _at(self, pointer: Typed, offset: Typed) -> Typed:
         return self._ir.at(pointer, self._ir.cast("zext", offset, "i64"))

@@ -50,8 +50,6 @@ def require_ramp(
     extent = integer(sum(map(abs, near)) + size - 1, "i64")
     for each in (each for each in strides if each not in near):
         stride = integer(each, "i64") if isinstance(each, int) else each
-        forward = ir.fresh("forward")
-        ir.branch(ir.op("icmp ult", stride, _FAR), forward, failure, likely=True)
-        ir.begin(forward)
+        ir.require(ir.op("icmp ult", stride, _FAR), failure)
         extent = ir.op("add", extent, stride)
     require_mapped(frame, first, extent, True, failure)

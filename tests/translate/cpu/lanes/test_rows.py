@@ -1,0 +1,33 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from pumice.translate.cpu.analysis.plan import Plan
+from pumice.translate.requests import Assumptions
+from tests.rocm import TIERS
+from tests.translate.cpu.lanes import rows
+from tests.translate.units import units
+
+TARGETS = {"gfx942": "wave 7, lane 5", "gfx1100": "wave 14, lane 5"}  # and where row 453 is
+
+
+@pytest.mark.parametrize("tier", TIERS)
+@pytest.mark.parametrize("target", TARGETS)
+def test_lane_loops_give_what_lockstep_does(target, tier):
+    command = [sys.executable, rows.__file__, target]
+    result = subprocess.run(command, env=os.environ | TIERS[tier], capture_output=True, text=True)
+    assert result.stdout == "agreed\n", result.stderr
+    assert TARGETS[target] in result.stderr
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_lanes_take_turns_unless_they_vote_or_chase_pointers(target):
+    def has_lane_loop(unit):
+        blocks = frozenset(range(len(unit.blocks)))
+        ids = tuple(1 << bit for bit in range(unit.machine.wave_size.bit_length() - 1))
+        return bool(Plan(unit, (ids,), Assumptions(blocks, divergent=blocks)).lane_loops)
+
+    kernels = units(rows.SOURCE, target).items()
+    assert {name for name, unit in kernels if not has_lane_loop(unit)} == {"voting", "chasing"}
