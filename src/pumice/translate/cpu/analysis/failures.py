@@ -16,11 +16,10 @@ class Failures:
     def __init__(self, unit: Unit, failed: frozenset[int]) -> None:
         owners = [(block, each) for block in unit.blocks for each in block.instructions]
         ops = {number: unit.template(owners[number][1]).ops for number in failed}
-        clamps = {number for number in failed if may_clamp(owners[number][1].form)}
-        self._counts = Counter(owners[number][0].index for number in failed - clamps)
+        self.clamps = frozenset(number for number in failed if may_clamp(owners[number][1].form))
+        self._counts = Counter(owners[number][0].index for number in failed - self.clamps)
         self.loads = frozenset(number for number in failed if Op.LOAD in ops[number])
         self.trusts_hints = not any(Op.LIKELY in each for each in ops.values())
-        self.skips_clamps = not clamps
         # The last instruction has no guard of its own, and so an access keeps its others.
         self.stride_site = None if (last := len(owners) - 1) in failed else last
 

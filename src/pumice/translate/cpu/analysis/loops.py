@@ -34,12 +34,13 @@ class _Step(NamedTuple):
 
 
 class Loops:
-    def __init__(self, unit: Unit, assumed: Assumptions, traces: Traces) -> None:
+    def __init__(self, unit: Unit, assumed: Assumptions, traces: Traces, has_edges: bool) -> None:
+        """A kernel `has_edges` if some waves have needed a clamp."""
         self.traces: dict[int, LoopTrace] = {}  # by the first block
         if not assumed.runs or unit.machine.hook:
             return
         self._blocks, self._assumed, self._ordinary = unit.blocks, assumed, traces
-        self._entry = unit.entry
+        self._entry, self._has_edges = unit.entry, has_edges
         self._before = predecessors({block.index: block.successors for block in unit.blocks})
         self._steps = {index: self._usual_step(unit.blocks[index]) for index in assumed.seen}
         visited: set[int] = set()
@@ -91,7 +92,7 @@ class Loops:
                 pays = rounds * length <= _LONGEST_UNROLLED
             else:
                 is_split = self._ordinary.count(blocks) > (1 if ends else _FEW_TRACES)
-                pays = length <= _LONGEST_ROUND and is_split
+                pays = length <= _LONGEST_ROUND and (is_split or (ends and self._has_edges))
             chance = prod(step.chance for step in (rounds * steps)[1:])
             is_likely = chance >= _LIKELY or self._assumed.stress
             if pays and is_likely and self._ordinary.can_be_one(rounds * blocks, divergent):

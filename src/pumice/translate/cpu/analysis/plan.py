@@ -61,9 +61,9 @@ class Plan:
         self._before = predecessors({block.index: block.successors for block in unit.blocks})
         self._lane_loop = cache(partial(find_lane_loop, unit, self.liveness))
         self._traces = Traces(unit, assumed)
-        self._loops = Loops(unit, assumed, self._traces).traces
         self._pairs = possible_pairs(unit, assumed.seen)
         self._failures = Failures(unit, assumed.failed)
+        self._loops = Loops(unit, assumed, self._traces, bool(self._failures.clamps)).traces
 
         mode = split_mode(unit.source.mode)
         ids = {n: Ramp(tuple(s & ONES[Type.I32] for s in each)) for n, each in enumerate(layout)}
@@ -142,6 +142,8 @@ class Plan:
         evaluation = self._start(facts)
         # An access whose guards fail for some waves costs those no more than the ordinary trace.
         failed = self._assumed.failed - self._failures.loads
+        if not trace.rounds:  # and only the waves at an edge need their clamps
+            failed -= self._failures.clamps
         assumed = self._assumed._replace(divergent=trace.divergent, failed=failed)
         for block, onward in pairwise(trace.blocks):
             if onward.index not in (successors := self._add(block, evaluation, assumed)):
@@ -173,7 +175,8 @@ class Plan:
         evaluation.start_block(guards_exec=block.index not in assumed.divergent)
         before = evaluation.exec()
         may_guard = self._failures.may_guard(block)
-        skips_clamps = self._failures.skips_clamps and before.constant == ONES[before.type]
+        is_full = before.constant == ONES[before.type]
+        skips_clamps = is_full and assumed.failed.isdisjoint(self._failures.clamps)
         for number, instruction in enumerate(block.instructions, block.first):
             evaluation.clamps.are_skipped = skips_clamps and may_clamp(instruction.form)
             has_guards = may_guard and number not in assumed.failed
