@@ -43,6 +43,7 @@ class LaneLoopWriter:
         for node in self._fixed:
             if not node.varying:
                 self._value(node)
+        frame.mark(min(self._loop.places.values()))  # should memory be freed meanwhile
         allowed = integer(self._held.room if self._held else abi.BUDGET)
         active = self._read_mask(EXEC)
         ir.require(ir.op("icmp ne", active, 0), self._failure)
@@ -145,7 +146,6 @@ class LaneLoopWriter:
             return place
         if self._held:
             self._held.note_load(node, is_made, address)
-        self._frame.mark(self._loop.places[node])
         return load_lane(ir, place, node.detail.size, "volatile" if node.detail.size == 8 else "")
 
     def _read_mask(self, number: int) -> Typed:
