@@ -24,6 +24,7 @@ from pumice.translate.cpu.memory.accesses import (
 )
 from pumice.translate.cpu.memory.pages import require_ramp
 from pumice.translate.cpu.memory.scratch import dwords_at
+from pumice.translate.cpu.memory.transposes import HALF, take_part
 from pumice.translate.llvm import NAMES, Typed, integer
 
 _WIDEST_WINDOW = 128
@@ -100,21 +101,32 @@ class Loads:
         if part.type is Type.I64:
             name, unit = "i64", 8
         near = [each for each in view.strides[: view.group_bits] if isinstance(each, int)]
-        offsets = lane_offsets(near)
-        start = min(offsets)
+        offsets, size = lane_offsets(near), load.detail.size
+        starts, length = [min(offsets)], max(offsets) - min(offsets) + size
+        if in_halves := size > unit and self._is_transposed(near, size):
+            starts, length = offsets[:: HALF // size], HALF
         if (lanes, unit) not in view.windows:
-            length = (max(offsets) - start + load.detail.size) // unit
             if view.may_fault and not lanes.offset:
                 self._accesses.mark(load)
             # Volatile, so that LLVM cannot tear a 64-bit value by loading its halves apart.
             how = "volatile" if view.may_fault and any(offsets) else ""
             view.windows[lanes, unit] = [
-                ir.load(name, ir.at(pointer, start), length, how)
+                ir.load(name, ir.at(pointer, start), length // unit, how)
                 for pointer in self._groups(view, lanes)
+                for start in starts
             ]
-        order = [(offset - start + 4 * part.detail) // unit for offset in offsets]
+        if in_halves:
+            return take_part(ir, view.windows[lanes, unit], size // unit, 4 * part.detail // unit)
+        order = [(offset - starts[0] + 4 * part.detail) // unit for offset in offsets]
         groups = [ir.shuffle(window, None, order) for window in view.windows[lanes, unit]]
         return ir.cast("zext", ir.concatenate(groups), NAMES[part.type])
+
+    def _is_transposed(self, strides: Sequence[Stride], size: int) -> bool:
+        """Whether a slice with these strides is loaded as halves of vectors."""
+        known = [stride for stride in strides if isinstance(stride, int)]
+        if self._frame.has_masks or known != strides or sum(map(abs, known)) + size <= 2 * HALF:
+            return False
+        return size == HALF or size == known[0] == HALF // 2
 
     def _dense_view(self, node: Node, data: Typed, may_fault: bool = False) -> _View:
         size, most = node.detail.size, self._frame.slice_bits
@@ -164,6 +176,8 @@ class Loads:
         start, strides = self._accesses.address(node)
         most = self._frame.slice_bits
         bits = next((n for n in (most, GROUP_BITS) if _fits_window(strides[:n], access.size)), 0)
+        if access.size == HALF and self._is_transposed(strides[:most], access.size):
+            bits = most
         if not bits and access.size not in strided.SIZES:
             return None
         is_global = access.space is Space.GLOBAL

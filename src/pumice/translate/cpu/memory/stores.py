@@ -18,6 +18,7 @@ from pumice.translate.cpu.memory.accesses import (
 )
 from pumice.translate.cpu.memory.moves import load_lane
 from pumice.translate.cpu.memory.scratch import store_dwords
+from pumice.translate.cpu.memory.transposes import join_parts
 from pumice.translate.llvm import Typed, integer
 
 _WIDEST_WINDOW = 64  # dwords
@@ -46,9 +47,12 @@ class Stores:
         lane_size = node.detail.size if len(parts) == 1 else part_size * len(parts)
         if node not in self._packed:
             self._packed[node] = self._frame.allocate(lane_size * self._frame.wave_size)
-        padded = parts + parts[:1] * (len(parts) == 3)
-        order = [n * lanes.width + lane for lane in range(lanes.width) for n in range(len(parts))]
-        interleaved = ir.shuffle(ir.concatenate(padded), None, order)
+        if len(parts) in (2, 4) and not self._frame.has_masks:
+            interleaved = join_parts(ir, parts)
+        else:
+            padded, width = parts + parts[:1] * (len(parts) == 3), lanes.width
+            order = [n * width + lane for lane in range(width) for n in range(len(parts))]
+            interleaved = ir.shuffle(ir.concatenate(padded), None, order)
         if part_size == 8:
             interleaved = ir.view(interleaved, "i32", 2 * interleaved.lanes)
         interleaved = ir.cast("trunc", interleaved, element(node))
