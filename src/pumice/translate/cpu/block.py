@@ -45,7 +45,9 @@ class BlockWriter:
         nodes = self._evaluation.nodes()
         self._ranges = RangeChecks(self._frame, self._values.scalar, nodes)
         self._chains = Chains(self._frame, nodes, self._values.array)
-        phases = schedule([node for node in nodes if node not in self._chains.writes])
+        phases = schedule(
+            [x for x in nodes if x not in self._chains.writes], self._frame.vector_bits
+        )
         for phase in phases:
             for node in phase.before:
                 self._chains.make_arguments(node)

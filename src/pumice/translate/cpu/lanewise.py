@@ -33,9 +33,9 @@ class LoopWriter:
         frame, phase = self._frame, self._phase
         # Finish with each value as soon as it exists, to keep few of them in registers.
         finishing = defaultdict(list)
-        computed = set(phase.lanewise)
+        computed = {node: index for index, node in enumerate(phase.lanewise)}
         for output in phase.outputs:
-            ready = max(output.args, key=lambda arg: (arg in computed, arg.order))
+            ready = max(output.args, key=lambda arg: computed.get(arg, -1))
             finishing[ready if ready in computed else None].append(output)
         kept = {node: frame.allocate(8 * frame.wave_size) for node in phase.arrays}
 

@@ -12,6 +12,7 @@ from itertools import accumulate
 
 from pumice.semantics.ssa import ACCESSES, BITS, Node, Op, Space
 from pumice.translate.cpu.frame import REGISTERS
+from pumice.translate.cpu.ordering import in_best_order
 
 # Varying nodes that any loop can read afresh from memory or from scalars.
 SOURCES = frozenset(
@@ -85,7 +86,7 @@ def _levels(nodes: Sequence[Node], atomics_from: int) -> tuple[dict[Node, int], 
     return level, last
 
 
-def schedule(nodes: Sequence[Node]) -> list[Phase]:
+def schedule(nodes: Sequence[Node], vector_bits: int) -> list[Phase]:
     """The last phase has no loop: it is what follows the writes."""
     level, last = _levels(nodes, 0)
     if any(node.op is Op.ATOMIC for node in nodes):  # they follow every load and check
@@ -109,6 +110,9 @@ def schedule(nodes: Sequence[Node]) -> list[Phase]:
             if not _is_array(arg) or (node.op is Op.STORE and writes_registers):
                 phases[feeding].arrays.append(arg)
     _place_lanewise(phases)
+    for phase in phases:
+        results = {*phase.arrays, *(arg for each in phase.outputs for arg in _lane_arguments(each))}
+        phase.lanewise = in_best_order(phase.lanewise, results, REGISTERS[vector_bits])
     return phases
 
 
