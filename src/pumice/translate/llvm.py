@@ -47,6 +47,17 @@ class Typed(NamedTuple):
         return f"<{lanes} x {element}> {name}" if lanes else f"{element} {name}"
 
 
+class Lazy(NamedTuple):
+    """An operand that is written where it is first used, so that it holds no register before."""
+
+    element: str
+    write: Callable[[], Typed]
+
+
+def written(operand: Typed | Lazy) -> Typed:
+    return operand.write() if isinstance(operand, Lazy) else operand
+
+
 def type_name(element: str, lanes: int) -> str:
     return f"<{lanes} x {element}>" if lanes else element
 
@@ -269,7 +280,7 @@ class Function:
         return self.evaluate_each(function, [args])[0]
 
     def evaluate_each(
-        self, function: Callable[..., Value], cases: Sequence[Sequence[Typed]]
+        self, function: Callable[..., Value], cases: Sequence[Sequence[Typed | Lazy]]
     ) -> list[Typed]:
         """The cases take each step in turn, so that the host can overlap them."""
         graph = Graph()
@@ -278,12 +289,14 @@ class Function:
         ]
         result = function(*(Value(graph, node) for node in operands)).node
         all_values = [dict(zip(operands, args, strict=True)) for args in cases]
+        lanes = next(arg.lanes for arg in cases[0] if isinstance(arg, Typed))
         for node, values in product(needed_by([result]), all_values):
             if node.op is Op.CONST:
-                values[node] = constant(node, cases[0][0].lanes)
+                values[node] = constant(node, lanes)
             elif node.op is not Op.OPERAND:
-                values[node] = self.lower(node, [values[arg] for arg in node.args])
-        return [values[result] for values in all_values]
+                args = {arg: written(values[arg]) for arg in dict.fromkeys(node.args)}
+                values |= {**args, node: self.lower(node, [args[arg] for arg in node.args])}
+        return [written(values[result]) for values in all_values]
 
     def lower(self, node: Node, args: Sequence[Typed]) -> Typed:
         """A pure, lanewise node, on scalars or on vectors of any one length."""

@@ -6,10 +6,11 @@ from typing import ClassVar
 
 from pumice.semantics.dots.choice import Step as Meaning
 from pumice.translate.cpu.matrices.adders import InPairs
-from pumice.translate.llvm import Function, Typed
+from pumice.translate.llvm import Function, Lazy, Typed, written
 
 BYTES = {"i8": 1, "i16": 2, "half": 2, "bfloat": 2, "i32": 4, "float": 4, "i64": 8, "double": 8}
-Cases = Sequence[Sequence[Typed]]  # each a sum, `length` elements of A, and as many rows of B
+# Each is a sum, `length` elements of A, and as many rows of B.
+Cases = Sequence[Sequence[Typed | Lazy]]
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,8 @@ class Pairs(Step):
 
     adder: InPairs
 
-    def add(self, ir: Function, cases: Cases) -> list[Typed]:
+    def add(self, ir: Function, lazy: Cases) -> list[Typed]:
+        cases = [[*map(written, case)] for case in lazy]
         dots = [Typed("float", "zeroinitializer", case[0].lanes) for case in cases]
         for n in range(1, 1 + self.length):
             pairs = zip(dots, cases, strict=True)
@@ -86,9 +88,9 @@ class Bytes(Step):
         ]
 
     def add(self, ir: Function, cases: Cases) -> list[Typed]:
-        totals = [case[0] for case in cases]
+        totals = [written(case[0]) for case in cases]
         for n in range(1, 1 + self.length):
-            dots = [self._dot(ir, case[n], case[n + self.length]) for case in cases]
+            dots = [self._dot(ir, *map(written, case[n :: self.length])) for case in cases]
             totals = [ir.op("add", *each) for each in zip(totals, dots, strict=True)]
         return totals
 

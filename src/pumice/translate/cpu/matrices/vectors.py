@@ -13,12 +13,13 @@ from itertools import product as each_pair
 from pumice.semantics.ssa import Product
 from pumice.translate.cpu.frame import REGISTERS, Frame
 from pumice.translate.cpu.matrices.places import A, B, Chain, factors_of, in_result
-from pumice.translate.cpu.matrices.steps import BYTES, Step
-from pumice.translate.llvm import Function, Typed, integer
+from pumice.translate.cpu.matrices.steps import BYTES, Cases, Step
+from pumice.translate.llvm import Function, Lazy, Typed, integer
 
 _ABREAST = 4  # vectors of sums that hide the latency of an FMA
 _LONG_STEP = 8  # operations for each product, at which a step hides it alone
 _RUN = 16  # lanes of a factor that are laid out together
+_Row = tuple[int, int]  # where it starts in the result, and in A
 
 
 class Vectors:
@@ -76,30 +77,37 @@ class Vectors:
         steps = factors_of(self._product, which).steps
         return [(parts * number + n) * span + lane for number, lane in steps for n in range(parts)]
 
-    def _blocks(self) -> dict[int, list[int]]:
-        """By where a block's B starts: for each of its rows, where the result and A start."""
-        blocks: dict[int, list[int]] = defaultdict(list)
+    def _blocks(self) -> dict[int, list[_Row]]:
+        """The rows of each, by where its B starts."""
+        blocks: dict[int, list[_Row]] = defaultdict(list)
         starts = (factors_of(self._product, which).starts for which in (A, B))
         for (place, _, _), a, b in zip(self._product.rows, *starts, strict=True):
-            blocks[b] += in_result(place, self._frame.wave_size), a
+            blocks[b].append((in_result(place, self._frame.wave_size), a))
         return blocks
+
+    def _groups(self, rows: Sequence[_Row]) -> tuple[list[_Row], tuple[_Row, ...]]:
+        """The first of each few that go abreast, and how all lie from that, which never varies."""
+        groups = [rows[n : n + self._abreast] for n in range(0, len(rows), self._abreast)]
+        (apart,) = {tuple((c - x[0][0], a - x[0][1]) for c, a in x) for x in groups}
+        return [group[0] for group in groups], apart
 
     def _write(self, result: Typed, left: Typed, right: Typed, c: Typed | None = None) -> None:
         """A pass takes some steps, for some columns of a block. Those that are alike are a loop."""
-        ir, product, element = self._ir, self._product, self._step.element
-        blocks = self._blocks()
-        rows = ir.table("i64", [*chain(*blocks.values())])
-        in_block = 2 * len(product.rows) // len(blocks)
+        ir, element, blocks = self._ir, self._step.element, self._blocks()
+        firsts, apart = self._groups([*chain(*blocks.values())])
+        rows, in_block = ir.table("i64", [*chain(*firsts)]), 2 * len(firsts) // len(blocks)
 
         for number, (pattern, passes) in enumerate(self._loops([*blocks], in_block)):
             with self._each_row(passes) as (block, column, shift, *places):
                 held = [ir.load(element, self._nth(element, right, n), self._lanes) for n in places]
                 factors = self._nth(element, left, shift)
-                with self._each(self._nth("i64", rows, block), in_block, 2 * self._abreast) as some:
-                    indices = [ir.op("add", each, column) for each in some[::2]]
-                    lefts = [self._nth(element, factors, a) for a in some[1::2]]
-                    targets = [self._nth(self._sums, result, each) for each in indices]
-                    sources = [self._in_c(c, n) for n in indices] if c and not number else targets
+                with self._each(self._nth("i64", rows, block), in_block, 2) as (first, first_a):
+                    index, row = ir.op("add", first, column), self._nth(element, factors, first_a)
+                    target = self._nth(self._sums, result, index)
+                    lefts = [self._nth(element, row, a) for _, a in apart]
+                    sources = targets = [self._nth(self._sums, target, n) for n, _ in apart]
+                    if c and not number:
+                        sources = [self._in_c(c, ir.op("add", index, n)) for n, _ in apart]
                     self._add(sources, targets, lefts, pattern, held)
 
     def _loops(self, blocks: list[int], in_block: int) -> list[tuple[list[int], list[list[int]]]]:
@@ -131,7 +139,7 @@ class Vectors:
         ir, length = self._ir, self._step.length
         totals = [ir.load(self._sums, source, self._lanes) for source in sources]
         for step in (slice(n, n + length) for n in range(0, len(pattern), length)):
-            cases = [
+            cases: Cases = [
                 [total, *(self._broadcast(row, each) for each in pattern[step]), *right[step]]
                 for total, row in zip(totals, lefts, strict=True)
             ]
@@ -139,9 +147,10 @@ class Vectors:
         for total, target in zip(totals, targets, strict=True):
             ir.store(total, target)
 
-    def _broadcast(self, row: Typed, index: int) -> Typed:
-        element = self._step.element
-        return self._ir.splat(self._ir.load(element, self._nth(element, row, index)), self._lanes)
+    def _broadcast(self, row: Typed, index: int) -> Lazy:
+        ir, element = self._ir, self._step.element
+        place = self._nth(element, row, index)
+        return Lazy(element, lambda: ir.splat(ir.load(element, place), self._lanes))
 
     def _in_c(self, arrays: Typed, index: Typed) -> Typed:
         ir, lanes = self._ir, self._frame.wave_size
