@@ -57,7 +57,7 @@ def are_one_value(low: Node, high: Node) -> bool:
     if (low.op, high.op) == (Op.SELECT, Op.SELECT) and low.args[0] is high.args[0]:
         return any(map(are_one_value, low.args[1:], high.args[1:]))
     if (low.op, high.op) == (Op.LOW, Op.HIGH) and low.args == high.args:
-        return low.varying and low.args[0].op in (Op.BITCAST, Op.JOIN, Op.SELECT)
+        return low.varying and low.args[0].op in (Op.BITCAST, Op.JOIN, Op.SELECT, Op.ELEMENT)
     return low.varying and _is_loaded_whole(low, high)
 
 
