@@ -34,7 +34,7 @@ class CompiledUnit:
     def __init__(self, plan: Plan, host: Host) -> None:
         self._plan = plan
         self._unit = unit = plan.unit
-        self._frame = Frame(unit.machine.wave_size, host)
+        self._frame = Frame(unit.machine.wave_size, host, most_slices=8)
         self._ir = ir = self._frame.ir
         self._entries = {unit.entry, *unit.return_points}
         self._turns = Turns(self._frame)

@@ -16,8 +16,10 @@ _BYTES = {"i32": 4, "float": 4, "i64": 8, "double": 8}
 
 
 class Frame:
-    def __init__(self, wave_size: int, host: Host) -> None:
+    def __init__(self, wave_size: int, host: Host, most_slices: int = 4) -> None:
+        """More slices side by side are quicker to run, and slower to compile."""
         self.ir = Function()
+        self._most_slices = most_slices
         self.host = host
         self.wave_size = wave_size
         self.lane_bits = wave_size.bit_length() - 1
@@ -88,7 +90,7 @@ class Frame:
     @contextmanager
     def slices(self, most: int) -> Iterator["Loop"]:
         """A loop over the wave that takes up to `most` slices at a time."""
-        ir, step = self.ir, min(most * self.slice_width, self.wave_size)
+        ir, step = self.ir, min(min(most, self._most_slices) * self.slice_width, self.wave_size)
         if step == self.wave_size:
             yield self.whole_wave()
             return

@@ -173,5 +173,5 @@ def slices_at_once(phase: Phase, vector_bits: int) -> int:
     live = max(accumulate(changes)) + 1
     registers = REGISTERS[vector_bits]
     if 4 * live <= registers and len(phase.lanewise) <= _LONGEST_UNROLLED:
-        return 4
+        return 8 if length <= _SHORT else 4
     return 2 if live <= registers else 1
