@@ -22,12 +22,27 @@ def test_lane_loops_give_what_lockstep_does(target, tier):
     assert TARGETS[target] in result.stderr
 
 
+def has_lane_loop(unit):
+    blocks = frozenset(range(len(unit.blocks)))
+    ids = tuple(1 << bit for bit in range(unit.machine.wave_size.bit_length() - 1))
+    return bool(Plan(unit, (ids,), Assumptions(blocks, divergent=blocks)).lane_loops)
+
+
 @pytest.mark.parametrize("target", TARGETS)
 def test_lanes_take_turns_unless_they_vote_or_chase_pointers(target):
-    def has_lane_loop(unit):
-        blocks = frozenset(range(len(unit.blocks)))
-        ids = tuple(1 << bit for bit in range(unit.machine.wave_size.bit_length() - 1))
-        return bool(Plan(unit, (ids,), Assumptions(blocks, divergent=blocks)).lane_loops)
-
     kernels = units(rows.SOURCE, target).items()
     assert {name for name, unit in kernels if not has_lane_loop(unit)} == {"voting", "chasing"}
+
+
+def test_a_hashed_address_is_not_followed_along_each_of_its_paths():
+    source = f"""extern "C" __global__ void hashing(int *out, const int *x) {{
+        int sum = 0;
+    #pragma nounroll
+        for (int k = 0, end = x[threadIdx.x]; k < end; k++) {{
+            unsigned hash = k + threadIdx.x;
+            {"hash ^= hash << 13; hash ^= hash >> 17; hash ^= hash << 5;" * 10}
+            sum += x[hash];
+        }}
+        out[threadIdx.x] = sum;
+    }}"""
+    assert not has_lane_loop(units(source, "gfx942")["hashing"])

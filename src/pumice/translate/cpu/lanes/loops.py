@@ -5,6 +5,7 @@ that runs for the others. Both are proved here, and `stores.py` sees to memory.
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from pumice.isa.instruction import EXEC, signed
@@ -167,19 +168,20 @@ def _pays(loop: LaneLoop) -> bool:
     steering = [node for node in loop.sources(read) if node in loop.carried]
     if read & written or not loop.sources(steering).isdisjoint(loop.loads):
         return False
-    steps = (_step(address, loop.carried) for address in read | written)
-    work = sum(x.varying and x.op not in _FREE and not is_state(x) for x in loop.nodes())
-    walks = any(step and abs(step) <= _LONGEST_STEP for step in steps)
+    steps: dict[Node, int | None] = {}
+    for node in sorted(loop.nodes(), key=attrgetter("order")):
+        steps[node] = _step(node, loop.carried.get(node), steps)
+    work = sum(x.varying and x.op not in _FREE and not is_state(x) for x in steps)
+    walks = any(0 < abs(steps[address] or 0) <= _LONGEST_STEP for address in read | written)
     return walks and work <= _WORK_PER_ACCESS * len(loop.accesses)
 
 
-def _step(node: Node, carried: Mapping[Node, Node]) -> int | None:
+def _step(node: Node, after: Node | None, earlier: Mapping[Node, int | None]) -> int | None:
     """What a round adds to it, unless something wraps."""
-    if node in carried:
-        after = carried[node]
+    if after:
         is_even = after.op is Op.ADD and after.args[0] is node and after.args[1].op is Op.CONST
         return signed(after.args[1].detail, BITS[node.type]) if is_even else None
-    if node.op is Op.PART or None in (found := [_step(arg, carried) for arg in node.args]):
+    if node.op is Op.PART or None in (found := [earlier.get(arg) for arg in node.args]):
         return None
     steps = [step or 0 for step in found]
     if node.op in (Op.ADD, Op.LOW, Op.ZEXT, Op.SEXT) or not any(steps):
