@@ -50,7 +50,7 @@ SUBLAYERS = {
     ],
     "runtime": ["*", "thunk", "hsa", "api"],
     "translate": ["instrument", "*", "checks", "cpu cuda", "service"],
-    "translate.cpu": ["frame", "matrices", "analysis", "schedule", "memory", "*"],
+    "translate.cpu": ["frame", "matrices", "analysis", "schedule", "memory", "lanes", "*"],
 }
 FILES = {
     ".".join(file.relative_to(PACKAGE).with_suffix("").parts): file

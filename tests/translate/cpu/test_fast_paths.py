@@ -20,6 +20,7 @@ from tests.translate.units import units
         ("gfx942", "compiled", ""),
         ("gfx1100", "stressed", ""),
         ("gfx1100", "compiled", "x86-64-v2"),
+        ("gfx942", "compiled", "x86-64-v3"),
     ],
 )
 def test_accesses_wide_numbers_and_quotients_equal_numpys(target, tier, cpu):

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 
 from pumice.semantics.ssa import ACCESSES, BITS, Node, Op, Space
+from pumice.translate.cpu.analysis.ordering import in_best_order
 from pumice.translate.cpu.frame import REGISTERS
-from pumice.translate.cpu.ordering import in_best_order
 
 # Varying nodes that any loop can read afresh from memory or from scalars.
 SOURCES = frozenset(

@@ -12,12 +12,12 @@ from pumice.translate.cpu.analysis.addresses import is_direct
 from pumice.translate.cpu.analysis.clamps import may_clamp
 from pumice.translate.cpu.analysis.facts import Facts, Ramp
 from pumice.translate.cpu.analysis.failures import Failures
+from pumice.translate.cpu.analysis.lane_loops import LaneLoop, find_lane_loop
 from pumice.translate.cpu.analysis.loops import Loops, LoopTrace
 from pumice.translate.cpu.analysis.pairs import possible_pairs
 from pumice.translate.cpu.analysis.specialize import Specialized
 from pumice.translate.cpu.analysis.tallies import tally
 from pumice.translate.cpu.analysis.traces import Traces
-from pumice.translate.cpu.lanes.loops import LaneLoop, find_lane_loop
 from pumice.translate.cpu.matrices.packing import packed_template
 from pumice.translate.dataflow import predecessors, solve
 from pumice.translate.flow import Block, Unit

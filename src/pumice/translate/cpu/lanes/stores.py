@@ -7,8 +7,8 @@ the lowest and the highest address of any load.
 from collections.abc import Callable
 
 from pumice.semantics.ssa import Node
+from pumice.translate.cpu.analysis.lane_loops import LaneLoop
 from pumice.translate.cpu.frame import Frame
-from pumice.translate.cpu.lanes.loops import LaneLoop
 from pumice.translate.cpu.memory.moves import load_lane
 from pumice.translate.cpu.memory.prefetch import prefetch_line
 from pumice.translate.llvm import Typed, integer

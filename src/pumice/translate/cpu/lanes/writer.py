@@ -5,8 +5,8 @@ from operator import attrgetter
 from pumice.isa.instruction import EXEC
 from pumice.native import abi
 from pumice.semantics.ssa import Node, Op
+from pumice.translate.cpu.analysis.lane_loops import LaneLoop
 from pumice.translate.cpu.frame import WAVE, Frame
-from pumice.translate.cpu.lanes.loops import LaneLoop
 from pumice.translate.cpu.lanes.stores import MOST_ROUNDS, HeldStores
 from pumice.translate.cpu.memory.moves import load_lane
 from pumice.translate.cpu.memory.pages import bounds, find_run, next_slot

@@ -1,7 +1,7 @@
 """Finding lane loops.
 
 Lanes may take turns if none looks at another, and if an inactive lane loses nothing to the code
-that runs for the others. Both are proved here, and `stores.py` sees to memory.
+that runs for the others. Both are proved here, and `lanes/stores.py` sees to memory.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from pumice.isa.instruction import EXEC, signed
 from pumice.semantics.ssa import BITS, Exit, Lanes, Node, Op, Space, Type
-from pumice.translate.cpu.lanes.graph import Lane, is_state
+from pumice.translate.cpu.analysis.one_lane import Lane, is_state
 from pumice.translate.dataflow import reach
 from pumice.translate.flow import Block, Unit
 from pumice.translate.liveness import Live, Liveness
