@@ -31,8 +31,9 @@ MIXED_PRODUCTS = [
 
 
 def encoded(values, dtype):
-    if dtype is BFLOAT16:
-        values = np.asarray(values, np.float32).view(np.uint32) >> 16
+    if dtype is BFLOAT16:  # to the nearest, ties to even
+        bits = np.asarray(values, np.float32).view(np.uint32)
+        values = bits + 0x7FFF + (bits >> 16 & 1) >> 16
     return np.array(values, dtype, order="F")
 
 
@@ -41,7 +42,7 @@ def decoded(array):
 
 
 def whole(p, limit, *shape):
-    """Narrow types get whole numbers, so that their results are exact."""
+    """Narrow types get whole numbers, so that their sums are exact."""
     return p.generator.integers(-limit, limit + 1, shape)
 
 
@@ -211,7 +212,7 @@ def exact_product(p, factors, result, sums, limit):
         d = np.zeros_like(c)
         given, made = DATATYPES[factors], DATATYPES[result]
         p.run(*problem, a, given, b, given, sums(-1), c, made, d, made, DATATYPES[sums], 0, 0, 0)
-    p.equal("the product", decoded(d), expected)
+    p.equal("the product", decoded(d), decoded(encoded(expected, result)))
 
 
 @checks("gemm_ex")
