@@ -8,7 +8,7 @@ from pumice.isa.instruction import M0, Kind, Slot
 from pumice.isa.targets import Feature, Generation
 from pumice.semantics.operands import Operands
 from pumice.semantics.ssa import Access, Atomic, Op, Space
-from pumice.semantics.state import FLAT_SCRATCH_APERTURE, SCRATCH_DESCRIPTOR
+from pumice.semantics.state import FLAT_SCRATCH_APERTURE, SCRATCH_ADDS_LANE, SCRATCH_DESCRIPTOR
 from pumice.semantics.values import I32, U64, Value, pair, select
 
 # Performs (operation, bytes, data, atomic kind) at an instruction's address; gives the old dwords.
@@ -176,7 +176,9 @@ def _fits(offset: Value, size: Value | int, room: Value) -> Value:
 def buffer(wave: Operands) -> Accessor:
     """Either the wave's scratch, or a linear buffer with a range check for each dword."""
     descriptor = BufferDescriptor(wave)
-    private = descriptor.words[1].eq(SCRATCH_DESCRIPTOR).apply(Op.LIKELY)
+    # The last word of any other buffer is mostly a constant, which settles it with no guess.
+    adds_lane = (descriptor.words[3] & SCRATCH_ADDS_LANE).ne(0)
+    private = (descriptor.words[1].eq(SCRATCH_DESCRIPTOR) & adds_lane).apply(Op.LIKELY)
     if wave.target.generation >= Generation.GFX11 or Feature.CDNA3 in wave.target.features:
         private = wave.truth(False)  # there, scratch has only its own instructions
     wave.require(private | ~descriptor.swizzled)

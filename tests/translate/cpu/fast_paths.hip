@@ -109,6 +109,11 @@ template <int way> __global__ void clamped(int *out, unsigned first, unsigned st
     out[threadIdx.x] = results[way];
 }
 
+extern "C" __global__ void widened(long *out, unsigned first, unsigned step, long base)
+{
+    out[threadIdx.x] = base + 4 * (long)(int)(first + threadIdx.x * step);
+}
+
 // Doubles that live through divergent code, barriers, and changes to one half.
 extern "C" __global__ void doubles(double *values, const int *rounds)
 {

@@ -70,6 +70,14 @@ def increments(gpu, kernel):
         assert_array_equal(out, values * np.isin(values - 1, np.arange(64) * step))
 
 
+def widened(gpu, kernel):
+    """With lanes that pass through zero, and that overflow."""
+    i, out, base = np.arange(64, dtype="u4"), gpu.zeros(64, "i8"), 2**40 + 8
+    for first, step in product((5, 2**32 - 3, 2**31 - 3, 2**31 + 3), (1, 2**26, 2**32 - 1)):
+        kernel[1, 64](out, first, step, base)
+        assert_array_equal(out, base + 4 * (first + i * step).view("i4").astype("i8"))
+
+
 def leaping(gpu, kernel, size):
     i, values = np.arange(64), random.integers(256, size=(1024, size), dtype="u1")
     for a, b in (2, 8), (100, 3), (5, 60), (-7, 33):
@@ -204,7 +212,7 @@ if __name__ == "__main__":
         leaping(gpu, module[name], size)
     for way, name in enumerate(CLAMPED):
         clamped(gpu, module[name], way)
-    for check in (wide, increments, doubles, optional, tiny):
+    for check in (wide, widened, increments, doubles, optional, tiny):
         check(gpu, module[check.__name__])
     for name, dtype in DIVISIONS.items():
         divide(gpu, module[name], dtype)

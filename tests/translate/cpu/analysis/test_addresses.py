@@ -4,8 +4,12 @@ import sys
 
 import pytest
 
+from pumice.semantics.ssa import ACCESSES
+from pumice.translate.cpu.analysis.plan import Plan
+from pumice.translate.requests import Assumptions
 from tests.conftest import PROGRAMS
 from tests.rocm import TIERS
+from tests.translate.units import units
 
 
 @pytest.mark.parametrize("tier", TIERS)
@@ -13,3 +17,28 @@ def test_guards_on_addresses_hold_at_the_edges_of_memory(target, tier):
     command = [sys.executable, PROGRAMS / "scenes.py", "edges", target]
     result = subprocess.run(command, env=os.environ | TIERS[tier], capture_output=True, text=True)
     assert (result.stdout, result.stderr) == ("agreed\n", "")
+
+
+def accesses(unit, failed=()):
+    ids = tuple(1 << bit for bit in range(unit.machine.wave_size.bit_length() - 1))
+    blocks = frozenset(range(len(unit.blocks)))
+    bodies = Plan(unit, (ids,), Assumptions(blocks, failed=frozenset(failed))).bodies.values()
+    return [x.detail for body in bodies for x in body.evaluation.nodes() if x.op in ACCESSES]
+
+
+def test_an_index_that_passes_through_zero_is_still_loaded_in_place(target):
+    source = """extern "C" __global__ void shifted(int *out, const int *in, int by) {
+        out[threadIdx.x] = in[(int)threadIdx.x - by];
+    }"""
+    unit = units(source, target)["shifted"]
+    names = [each.form.name for block in unit.blocks for each in block.instructions]
+    signs = [names.index("v_ashrrev_i32")]
+    assert {each.in_place for each in accesses(unit, failed=signs)} == {True}
+
+
+def test_a_buffer_that_the_code_describes_is_not_taken_for_scratch(target):
+    source = """extern "C" __global__ void buffered(int *out, int *in, int size) {
+        auto buffer = __builtin_amdgcn_make_buffer_rsrc(in, 0, size, 0x31027000);
+        out[threadIdx.x] = __builtin_amdgcn_raw_buffer_load_b32(buffer, 4 * threadIdx.x, 0, 0);
+    }"""
+    assert {each.space.name for each in accesses(units(source, target)["buffered"])} == {"GLOBAL"}

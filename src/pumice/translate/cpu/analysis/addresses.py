@@ -21,19 +21,25 @@ class AddressGraph(RampGraph):
         super().__init__(wave_size)
         self.stride_site: int | None = None  # for the guard of `_unit_stride`, if it may guess
         self._wholes: dict[Node, tuple[Node, Node]] = {}  # by low half: the ramp, its high half
+        self._signs: dict[Node, Node] = {}  # by ramp
         self._addends: dict[Node, tuple[Node, ...]] = {}  # of each carry out of a low half
         self.add_rewrite(self._access, *ACCESSES)
         self.add_rewrite(self._join_halves, Op.PAIR)
         self.add_rewrite(self._note_halves, Op.HIGH)
+        self.add_rewrite(self._note_sign, Op.ASHR)
         self.add_rewrite(self._note_addends, Op.CARRY)
         self.add_rewrite(self._add_carry, Op.ADD)
         self.add_rewrite(self._add_two_words, Op.ADD)
         self.add_rewrite(self._align_first, Op.AND)
 
     def _are_halves(self, low: Node, high: Node) -> bool:
-        return low in self._wholes and self._wholes[low][1] is high
+        return self._signs.get(low) is high or (
+            low in self._wholes and self._wholes[low][1] is high
+        )
 
     def _join_halves(self, op: Op, type: Type, _: None, low: Node, high: Node) -> Node | None:
+        if self._signs.get(low) is high:
+            return self.make(Op.SEXT, type, low)
         return self._wholes[low][0] if self._are_halves(low, high) else None
 
     def _note_halves(self, op: Op, type: Type, _: None, whole: Node) -> Node | None:
@@ -42,6 +48,13 @@ class AddressGraph(RampGraph):
         high = self.fold(op, type, whole)
         self._wholes[self.make(Op.LOW, type, whole)] = whole, high
         return high
+
+    def _note_sign(self, op: Op, type: Type, _: None, low: Node, amount: Node) -> Node | None:
+        """Where an index passes through zero its sign is no ramp, but the pair still is."""
+        if low.op is not Op.RAMP or type is not Type.I32 or amount.constant != 31:
+            return None
+        self._signs[low] = self.fold(op, type, low, amount)
+        return self._signs[low]
 
     def _note_addends(self, op: Op, type: Type, _: None, *args: Node) -> Node:
         carry = self.fold(op, type, *args)
