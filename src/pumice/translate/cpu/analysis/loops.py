@@ -17,6 +17,7 @@ from pumice.translate.requests import Assumptions
 _LONGEST_ROUND, _LONGEST_UNROLLED = 320, 128  # instructions
 _ROUNDS = 4, 2, 1
 _LIKELY = 0.7  # the least share of waves that get through a loop trace
+_EVEN = 0.5  # likewise for a single round of a loop, where a wave fails only once
 _FEW_TRACES = 2  # a round of no more than these gains little from being one
 _HOT = 8  # a loop must have one in this many of the unit's instructions that ran
 
@@ -94,7 +95,8 @@ class Loops:
                 is_split = self._ordinary.count(blocks) > (1 if ends else _FEW_TRACES)
                 pays = length <= _LONGEST_ROUND and (is_split or (ends and self._has_edges))
             chance = prod(step.chance for step in (rounds * steps)[1:])
-            is_likely = chance >= _LIKELY or self._assumed.stress
+            least = _EVEN if rounds == 1 and not ends else _LIKELY
+            is_likely = chance >= least or self._assumed.stress
             if pays and is_likely and self._ordinary.can_be_one(rounds * blocks, divergent):
                 return LoopTrace(rounds * blocks, 0 if ends else rounds, divergent)
         return None
