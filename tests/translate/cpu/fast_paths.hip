@@ -157,6 +157,20 @@ extern "C" __global__ void tiny(float *out, const float *in)
     results[5] = __builtin_amdgcn_rcpf(__builtin_amdgcn_frexp_mantf(x));
 }
 
+// Only a sum of squares and positive numbers has a least value. Assembly keeps clang from knowing.
+extern "C" __global__ void bounded(int *out, const float *in)
+{
+    float x = in[threadIdx.x % 8], y = in[threadIdx.x / 8];
+    float sums[] = {x * x + y * y + 2, x * y + 2, x * x - 2, x * x + y, x * x + y * y};
+    int bits = 0;
+#pragma unroll
+    for (float sum : sums) {
+        asm("" : "+v"(sum));
+        bits = bits << 4 | (sum < 0) | (sum < 2) << 1 | (sum < 3) << 2 | (sum > 2) << 3;
+    }
+    out[threadIdx.x] = bits;
+}
+
 template <class T> __global__ void scale(T *out, const T *in, const int *powers)
 {
     int i = blockIdx.x * blockDim.x + threadIdx.x, power;

@@ -190,6 +190,16 @@ def tiny(gpu, kernel):
     assert_array_equal(out, np.transpose(expected))
 
 
+def bounded(gpu, kernel):
+    values = np.array([0, 0.5, -1, 3, -4, 2**-70, -np.inf, np.nan], "f4")
+    kernel[1, 64](out := gpu.zeros((8, 8), "i4"), gpu.array(values))
+    (x, y), bits = np.meshgrid(values, values), 0
+    with np.errstate(all="ignore"):
+        for each in x * x + y * y + 2, x * y + 2, x * x - 2, x * x + y, x * x + y * y:
+            bits = bits << 4 | (each < 0) | (each < 2) << 1 | (each < 3) << 2 | (each > 2) << 3
+    assert_array_equal(out, bits)
+
+
 def scale(gpu, kernel, dtype, count=4096):
     limits = np.finfo(dtype)
     x = random.integers(256, size=count * limits.bits // 8, dtype="u1").view(dtype)
@@ -212,7 +222,7 @@ if __name__ == "__main__":
         leaping(gpu, module[name], size)
     for way, name in enumerate(CLAMPED):
         clamped(gpu, module[name], way)
-    for check in (wide, widened, increments, doubles, optional, tiny):
+    for check in (wide, widened, increments, doubles, optional, tiny, bounded):
         check(gpu, module[check.__name__])
     for name, dtype in DIVISIONS.items():
         divide(gpu, module[name], dtype)

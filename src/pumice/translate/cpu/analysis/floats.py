@@ -1,4 +1,4 @@
-"""Shorter ways to the same bits: functions that the host has, and flushes that change nothing."""
+"""Shorter ways to the same bits: functions that the host has, and tests whose result is known."""
 
 from pumice.semantics.instructions.transcendental import exp2
 from pumice.semantics.ssa import Node, Op, Type
@@ -10,6 +10,7 @@ _NEVER_DENORMAL = frozenset(
     {Op.SITOFP, Op.UITOFP, Op.FROM_HALF, Op.SQRT, Op.ROUNDEVEN, Op.FLOOR, Op.CEIL, Op.TRUNC}
 )
 _LEAST_NORMAL, _ONE, _EXPONENT = 1 << 23, 0x3F800000, 0x7F800000
+_DEPTH = 6  # of the sums in which a bound is looked for
 _ALWAYS_NATIVE = "fma to odd", "mantissa", "exponent"
 
 
@@ -30,6 +31,7 @@ class Floats:
         self._graph = graph
         self._divisions = Divisions(graph)
         self._normal: set[Node] = set()  # or zero, or not finite
+        graph.add_rewrite(self._compare_with_bound, Op.FCMP)
         graph.add_rewrite(self._test_exponent, Op.FCMP)
         graph.add_rewrite(self._skip_flush, Op.SELECT)
 
@@ -71,7 +73,30 @@ class Floats:
         if node.op is Op.FDIV:
             return node.args[0].constant == _ONE and _is_mantissa(node.args[1])
         is_known = node.op in _NEVER_DENORMAL or node in self._normal or _is_mantissa(node)
-        return is_known or self._unflushed(node) is not node
+        return is_known or self._unflushed(node) is not node or self._least(node) >= _LEAST_NORMAL
+
+    def _least(self, node: Node, depth: int = _DEPTH) -> int:
+        """The bits of a bound that an f32 is not below, as 1 is for `x * x + 1`. Else -1."""
+        op, args = node.op, node.args
+        if op is Op.CONST:
+            return int(node.detail) if _LEAST_NORMAL <= node.detail < _EXPONENT else -1
+        if not depth:
+            return -1
+        if op is Op.FADD:
+            terms = [self._least(each, depth - 1) for each in args]
+            return -1 if -1 in terms else max(terms)
+        if op in (Op.FMUL, Op.FMA) and args[0] is args[1]:
+            return self._least(args[2], depth - 1) if op is Op.FMA else 0
+        if op is Op.FMUL and args[1].constant == _ONE:
+            return self._least(args[0], depth - 1)
+        return -1 if (inner := self._unflushed(node)) is node else self._least(inner, depth - 1)
+
+    def _compare_with_bound(self, op: Op, type: Type, predicate: str, *args: Node) -> Node | None:
+        """Such as the test with which `rsqrt` and `log` look for a denormal."""
+        a, b = args if predicate == "olt" else args[::-1]
+        if predicate not in ("olt", "ogt") or a.type is not Type.F32 or b.op is not Op.CONST:
+            return None
+        return self._graph.const(type, 0) if b.detail <= self._least(a) else None
 
     def _test_exponent(self, op: Op, type: Type, predicate: str, a: Node, b: Node) -> Node | None:
         """For whether a number is below the normal range, which then takes one instruction."""
