@@ -95,7 +95,8 @@ void tallies_enter(struct wave *wave, enum exit exit)
     struct unit_tally *tally = find(&key, header);
     const struct workgroup *workgroup = current_worker->workgroup;
     const uint32_t *id = workgroup->id;
-    tally->launches += exit == EXIT_NEXT && !(id[0] | id[1] | id[2]) && wave == workgroup->waves[0];
+    bool runs_first = wave->ids->number == (workgroup->started > 1);
+    tally->launches += exit == EXIT_NEXT && !(id[0] | id[1] | id[2]) && runs_first;
     wave->tallies = tally->blocks;
 }
 

@@ -93,7 +93,8 @@ struct observer {
     void (*barrier_passed)(struct wave *);
     void (*wave_started)(struct wave *, uint32_t index);
     void (*wave_jumped)(struct wave *, enum exit, uint64_t target);
-    void (*unit_entered)(struct wave *, enum exit); /* EXIT_NEXT at its start */
+    /* EXIT_NEXT at its start, unless it takes over the record of a wave that has just ended. */
+    void (*unit_entered)(struct wave *, enum exit);
     void (*wave_ended)(struct wave *);
     void (*wave_failed)(struct wave *, const struct report *);
     bool (*holds_back)(struct wave *);                     /* from compiled code */

@@ -115,8 +115,8 @@ INLINE bool end_turn(struct worker *worker, struct workgroup *workgroup, struct 
 /* The compiled code in which they start, unless a tool watches that or chooses their order. */
 INLINE const struct version *version_at_start(const struct workgroup *workgroup)
 {
-    bool is_watched = observer.workgroup_started || observer.wave_started ||
-                      observer.unit_entered || observer.wave_ended || scheduler.order_waves;
+    bool is_watched = observer.workgroup_started || observer.wave_started || observer.wave_ended ||
+                      scheduler.order_waves;
     return is_watched ? NULL : ((const struct wave *)workgroup->first_fields)->version;
 }
 
@@ -147,8 +147,10 @@ static bool start_waves(struct worker *worker, struct workgroup *workgroup)
     const struct version *version = version_at_start(workgroup);
     workgroup->started = start.waves;
     if (version && version->header->has_barrier) { /* they start as if from one */
-        for (uint32_t i = 0; i < start.waves; i++)
+        for (uint32_t i = 0; i < start.waves; i++) {
             (workgroup->waves[i] = start_wave(worker, &start, i))->at_barrier = true;
+            OBSERVE(unit_entered, workgroup->waves[i], EXIT_NEXT);
+        }
         return false;
     }
     bool has_yielded = false, may_loop = version && differ_only_in_ids(&start);
