@@ -4,7 +4,9 @@ import sys
 
 import pytest
 
-from pumice.semantics.ssa import ACCESSES
+from pumice.semantics.ssa import ACCESSES, Op, Type, needed_by
+from pumice.semantics.values import I32, Value, pair
+from pumice.translate.cpu.analysis.addresses import AddressGraph
 from pumice.translate.cpu.analysis.plan import Plan
 from pumice.translate.requests import Assumptions
 from tests.conftest import PROGRAMS
@@ -42,3 +44,15 @@ def test_a_buffer_that_the_code_describes_is_not_taken_for_scratch(target):
         out[threadIdx.x] = __builtin_amdgcn_raw_buffer_load_b32(buffer, 4 * threadIdx.x, 0, 0);
     }"""
     assert {each.space.name for each in accesses(units(source, target)["buffered"])} == {"GLOBAL"}
+
+
+@pytest.mark.parametrize("is_sign", [True, False])
+def test_a_low_half_is_not_joined_with_another_ramps_high_half(is_sign):
+    """The two have one base and one reach, and so one guard, but they carry in different lanes."""
+    graph, type = AddressGraph(32), Type.I32 if is_sign else Type.I64
+    graph.guard_site, base = 0, graph.intern(Op.OPERAND, type, (), 0)
+    orders = (1, 2, 4, 8, 16), (2, 1, 4, 8, 16)
+    ramps = [Value(graph, graph.ramp(base, [graph.const(type, n) for n in x])) for x in orders]
+    highs = [each.view(I32) >> 31 if is_sign else each.high for each in ramps]
+    joined = pair(ramps[0] if is_sign else ramps[0].low, highs[1])
+    assert highs[1].node in needed_by([joined.node])

@@ -22,6 +22,7 @@ class AddressGraph(RampGraph):
         self.stride_site: int | None = None  # for the guard of `_unit_stride`, if it may guess
         self._wholes: dict[Node, tuple[Node, Node]] = {}  # by low half: the ramp, its high half
         self._signs: dict[Node, Node] = {}  # by ramp
+        self._sources: dict[Node, set[Node]] = {}  # by high half: the ramps that gave it
         self._addends: dict[Node, tuple[Node, ...]] = {}  # of each carry out of a low half
         self.add_rewrite(self._access, *ACCESSES)
         self.add_rewrite(self._join_halves, Op.PAIR)
@@ -33,19 +34,22 @@ class AddressGraph(RampGraph):
         self.add_rewrite(self._align_first, Op.AND)
 
     def _are_halves(self, low: Node, high: Node) -> bool:
-        return self._signs.get(low) is high or (
-            low in self._wholes and self._wholes[low][1] is high
-        )
+        """Not if ramps with one base and one reach share that guarded high half."""
+        if high.op is Op.ASSUME and len(self._sources.get(high, ())) > 1:
+            return False
+        return high in (self._signs.get(low), self._wholes.get(low, (None, None))[1])
 
     def _join_halves(self, op: Op, type: Type, _: None, low: Node, high: Node) -> Node | None:
-        if self._signs.get(low) is high:
-            return self.make(Op.SEXT, type, low)
-        return self._wholes[low][0] if self._are_halves(low, high) else None
+        if not self._are_halves(low, high):
+            return None
+        is_sign = self._signs.get(low) is high
+        return self.make(Op.SEXT, type, low) if is_sign else self._wholes[low][0]
 
     def _note_halves(self, op: Op, type: Type, _: None, whole: Node) -> Node | None:
         if whole.op is not Op.RAMP:
             return None
         high = self.fold(op, type, whole)
+        self._sources.setdefault(high, set()).add(whole)
         self._wholes[self.make(Op.LOW, type, whole)] = whole, high
         return high
 
@@ -53,8 +57,9 @@ class AddressGraph(RampGraph):
         """Where an index passes through zero its sign is no ramp, but the pair still is."""
         if low.op is not Op.RAMP or type is not Type.I32 or amount.constant != 31:
             return None
-        self._signs[low] = self.fold(op, type, low, amount)
-        return self._signs[low]
+        self._signs[low] = sign = self.fold(op, type, low, amount)
+        self._sources.setdefault(sign, set()).add(low)
+        return sign
 
     def _note_addends(self, op: Op, type: Type, _: None, *args: Node) -> Node:
         carry = self.fold(op, type, *args)
