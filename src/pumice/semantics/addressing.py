@@ -84,13 +84,14 @@ class BufferDescriptor:
     def __init__(self, wave: Operands) -> None:
         self.words = [wave.scalar(wave.operand(Slot.BASE) + n) for n in range(4)]
         self._wave = wave
+        self.adds_lane = (self.words[3] & SCRATCH_ADDS_LANE).ne(0)  # before gfx1250
         if wave.target.generation >= Generation.GFX125:
             self._read_wide_fields()
             return
         self.base = pair(self.words[0], self.words[1] & 0xFFFF)
         self.stride = self.words[1].field(16, 14)
         self.records = self.words[2]
-        self.swizzled = self.words[1].bit(31) | self.words[3].bit(23)
+        self.swizzled = self.words[1].bit(31) | self.adds_lane
         if wave.target.generation >= Generation.GFX11:
             self.swizzled |= self.words[1].bit(30)
 
@@ -177,8 +178,7 @@ def buffer(wave: Operands) -> Accessor:
     """Either the wave's scratch, or a linear buffer with a range check for each dword."""
     descriptor = BufferDescriptor(wave)
     # The last word of any other buffer is mostly a constant, which settles it with no guess.
-    adds_lane = (descriptor.words[3] & SCRATCH_ADDS_LANE).ne(0)
-    private = (descriptor.words[1].eq(SCRATCH_DESCRIPTOR) & adds_lane).apply(Op.LIKELY)
+    private = (descriptor.words[1].eq(SCRATCH_DESCRIPTOR) & descriptor.adds_lane).apply(Op.LIKELY)
     if wave.target.generation >= Generation.GFX11 or Feature.CDNA3 in wave.target.features:
         private = wave.truth(False)  # there, scratch has only its own instructions
     wave.require(private | ~descriptor.swizzled)
