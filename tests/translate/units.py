@@ -19,3 +19,8 @@ def units(source, target, names=()):
         return Unit(Source(machine, bytes(text.data), entry - text.address, descriptor.mode))
 
     return {name: unit(kernel) for name, kernel in code.kernels.items()}
+
+
+def in_a_row(unit):
+    """The layout in which a lane's first id is its number."""
+    return (tuple(1 << bit for bit in range(unit.machine.wave_size.bit_length() - 1)),)

@@ -10,7 +10,7 @@ from pumice.translate.cpu.analysis.plan import Plan
 from pumice.translate.requests import Assumptions
 from tests.rocm import TIERS
 from tests.translate.cpu import fast_paths
-from tests.translate.units import units
+from tests.translate.units import in_a_row, units
 
 
 @pytest.mark.parametrize(
@@ -51,13 +51,12 @@ def test_only_a_whole_division_becomes_the_hosts(target):
 @pytest.mark.parametrize("target", ["gfx942", "gfx1100"])
 def test_an_index_stays_a_ramp_except_in_the_waves_at_an_edge(target):
     for name, unit in units(fast_paths.SOURCE, target, fast_paths.CLAMPED).items():
-        layout = (tuple(1 << bit for bit in range(unit.machine.wave_size.bit_length() - 1)),)
         forms = [each.form for block in unit.blocks for each in block.instructions]
         clamps = frozenset(number for number, form in enumerate(forms) if may_clamp(form))
         for failed in (frozenset(), clamps) if "clamped" in name else ():
             count = len(unit.blocks)
             assumed = Assumptions(frozenset(range(count)), runs=(9,) * count, partial=(0,) * count)
-            plan = Plan(unit, layout, assumed._replace(failed=failed))
+            plan = Plan(unit, in_a_row(unit), assumed._replace(failed=failed))
             bodies = *plan.loop_bodies.values(), plan.bodies[0]
             stores = (x for each in bodies for x in each.evaluation.nodes() if x.op is Op.STORE)
             are_ramps = [store.args[-1].op is Op.RAMP for store in stores]

@@ -11,7 +11,7 @@ from pumice.translate.cpu.analysis.plan import Plan
 from pumice.translate.requests import Assumptions
 from tests.conftest import PROGRAMS
 from tests.rocm import TIERS
-from tests.translate.units import units
+from tests.translate.units import in_a_row, units
 
 
 @pytest.mark.parametrize("tier", TIERS)
@@ -22,9 +22,10 @@ def test_guards_on_addresses_hold_at_the_edges_of_memory(target, tier):
 
 
 def accesses(unit, failed=()):
-    ids = tuple(1 << bit for bit in range(unit.machine.wave_size.bit_length() - 1))
     blocks = frozenset(range(len(unit.blocks)))
-    bodies = Plan(unit, (ids,), Assumptions(blocks, failed=frozenset(failed))).bodies.values()
+    bodies = Plan(
+        unit, in_a_row(unit), Assumptions(blocks, failed=frozenset(failed))
+    ).bodies.values()
     return [x.detail for body in bodies for x in body.evaluation.nodes() if x.op in ACCESSES]
 
 

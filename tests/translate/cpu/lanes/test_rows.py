@@ -8,7 +8,7 @@ from pumice.translate.cpu.analysis.plan import Plan
 from pumice.translate.requests import Assumptions
 from tests.rocm import TIERS
 from tests.translate.cpu.lanes import rows
-from tests.translate.units import units
+from tests.translate.units import in_a_row, units
 
 TARGETS = {"gfx942": "wave 7, lane 5", "gfx1100": "wave 14, lane 5"}  # and where row 453 is
 
@@ -24,8 +24,7 @@ def test_lane_loops_give_what_lockstep_does(target, tier):
 
 def has_lane_loop(unit):
     blocks = frozenset(range(len(unit.blocks)))
-    ids = tuple(1 << bit for bit in range(unit.machine.wave_size.bit_length() - 1))
-    return bool(Plan(unit, (ids,), Assumptions(blocks, divergent=blocks)).lane_loops)
+    return bool(Plan(unit, in_a_row(unit), Assumptions(blocks, divergent=blocks)).lane_loops)
 
 
 @pytest.mark.parametrize("target", TARGETS)
