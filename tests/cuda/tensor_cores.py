@@ -1,4 +1,4 @@
-"""The error of Triton's matrix products against the model's, for short sums and long ones.
+"""Triton's matrix products: their error against the model's, and their results in many shapes.
 
 It runs on an NVIDIA GPU, or else on the mock, whose tensor cores cut sums short as Hopper's do.
 """
@@ -19,6 +19,14 @@ CASES = [*product(["gfx942", "gfx1100"], ["float16", "bfloat16"], [16, 32, 64])]
 CASES += [("gfx90a", "float16", 32), ("gfx90a", "bfloat16", 32), ("gfx1201", "float16", 32)]
 
 
+def output(script, *arguments, **environment):
+    command = [sys.executable, CHECKOUT / "tests/cuda" / script, *map(str, arguments)]
+    environment["PYTHONPATH"] = os.pathsep.join([str(CHECKOUT), *sys.path])
+    result = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    assert (result.returncode, "runs on the CPU" in result.stderr) == (0, False), result.stderr
+    return json.loads(result.stdout)
+
+
 @pytest.mark.parametrize(("target", "dtype", "tile_depth"), CASES)
 def test_the_error_is_the_models(request, target, dtype, tile_depth):
     """docs/nvidia.md has these ratios. On other numbers than normal ones they spread further."""
@@ -26,14 +34,8 @@ def test_the_error_is_the_models(request, target, dtype, tile_depth):
     depths = [16, 32, 48, 64, 128, 256, 512] + [1024, 4096] * (not is_mocked)
 
     def errors(**environment):
-        numbers = map(str, (tile_depth, 64 if is_mocked else 128, *depths))
-        command = [sys.executable, CHECKOUT / "tests/cuda/errors.py", target, dtype, *numbers]
-        environment["PYTHONPATH"] = os.pathsep.join([str(CHECKOUT), *sys.path])
-        result = subprocess.run(
-            command, env=os.environ | environment, capture_output=True, text=True
-        )
-        assert (result.returncode, "runs on the CPU" in result.stderr) == (0, False), result.stderr
-        return json.loads(result.stdout)
+        numbers = tile_depth, 64 if is_mocked else 128, *depths
+        return output("errors.py", target, dtype, *numbers, **environment)
 
     found = errors(PUMICE_BACKEND="cuda", **(request.getfixturevalue("mock") if is_mocked else {}))
     model = errors(PUMICE_BACKEND="cpu", PUMICE_EXACT="1")
@@ -43,3 +45,9 @@ def test_the_error_is_the_models(request, target, dtype, tile_depth):
     assert all(0.8 <= each <= 1.25 for each in ratios["normal"])
     least = 0.55 if target == "gfx1201" else 1 / 1.5
     assert all(least <= each <= 1.5 for row in ratios.values() for each in row)
+
+
+@pytest.mark.parametrize("target", ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"])
+def test_products_of_many_shapes_are_right(request, target):
+    environment = request.getfixturevalue("mock") if why_no_nvidia_gpu() else {}
+    assert output("shapes.py", target, PUMICE_BACKEND="cuda", **environment) == []

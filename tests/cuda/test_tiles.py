@@ -7,19 +7,23 @@ import pytest
 
 import pumice
 from pumice.binary.code_object import CodeObject
-from tests.cuda import tiles
+from tests.cuda import tiles, warpgroups
 from tests.cuda.test_cuda import HERE, on_cuda
-from tests.translate.cuda.test_ptx import ptx_of
+from tests.translate.cuda.test_ptx import assemble, ptx_of
 
 TARGET = "gfx1100"
 
 
+def compiled(tmp_path_factory, name):
+    path = tmp_path_factory.mktemp(name) / f"{name}.co"
+    with pumice.Device(TARGET) as gpu:
+        path.write_bytes(gpu.compile((HERE / f"{name}.hip").read_text()).code_object)
+    return path
+
+
 @pytest.fixture(scope="module")
 def path(tmp_path_factory):
-    path = tmp_path_factory.mktemp("tiles") / "tiles.co"
-    with pumice.Device(TARGET) as gpu:
-        path.write_bytes(gpu.compile((HERE / "tiles.hip").read_text()).code_object)
-    return path
+    return compiled(tmp_path_factory, "tiles")
 
 
 def test_products_of_either_sign_or_of_one_have_the_models_error(nvidia, path, tmp_path):
@@ -41,3 +45,25 @@ def test_products_of_either_sign_or_of_one_have_the_models_error(nvidia, path, t
 def test_the_next_tile_goes_to_a_second_buffer_if_that_can_replace_the_lds(path, name, is_copied):
     ptx = ptx_of(CodeObject(path.read_bytes()), name, TARGET, size=tiles.THREADS)
     assert ("cp.async" in ptx) == is_copied
+
+
+@pytest.fixture(scope="module")
+def for_warpgroups(tmp_path_factory):
+    return compiled(tmp_path_factory, "warpgroups")
+
+
+def test_four_waves_multiply_exactly_and_survive_an_overrun(nvidia, for_warpgroups, tmp_path):
+    command = [sys.executable, HERE / "warpgroups.py", for_warpgroups]
+    result, fallbacks = on_cuda(TARGET, *command, environment=nvidia, stats=tmp_path / "stats")
+    assert (result.returncode, fallbacks) == (0, 0), result.stderr
+    assert result.stdout.split() == warpgroups.KERNELS
+
+
+@pytest.mark.parametrize("name", warpgroups.KERNELS)
+def test_hopper_has_wgmma_unless_sums_would_be_read_in_another_wave(for_warpgroups, name, tmp_path):
+    code = CodeObject(for_warpgroups.read_bytes())
+    ptx = ptx_of(code, name, TARGET, size=warpgroups.THREADS)
+    assert ("wgmma" in ptx) == (name != "reads_moved_sums")
+    assert "st.global.v4" in ptx
+    assemble(ptx, tmp_path)
+    assert "wgmma" not in ptx_of(code, name, TARGET, size=warpgroups.THREADS, chip=100)

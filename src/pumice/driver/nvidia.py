@@ -11,13 +11,14 @@ from pumice.errors import Error
 
 _MULTIPROCESSORS, _MAJOR, _MINOR = 16, 75, 76  # CUdevice_attribute
 _OLDEST_CHIP, _OLDEST_DRIVER = 70, 11080
+_FIRST_WITH_WGMMA, _BEFORE_HOPPER = 12000, 89
 _ADVICE = "without `--backend cuda`, kernels run on the CPU"
 
 
 class NvidiaGpu(NamedTuple):
     multiprocessors: int
     memory: int
-    chip: int  # 90 for sm_90
+    chip: int  # 90 for sm_90: the newest whose code it and its driver can run
 
 
 def find_nvidia_gpu() -> NvidiaGpu:
@@ -56,9 +57,11 @@ def _describe() -> NvidiaGpu:
     count, major, minor = (
         number("cuDeviceGetAttribute", each, 0) for each in (_MULTIPROCESSORS, _MAJOR, _MINOR)
     )
-    if 10 * major + minor < _OLDEST_CHIP or number("cuDriverGetVersion") < _OLDEST_DRIVER:
+    chip, driver = 10 * major + minor, number("cuDriverGetVersion")
+    if chip < _OLDEST_CHIP or driver < _OLDEST_DRIVER:
         sys.exit("it needs compute capability 7.0 and a driver for CUDA 11.8, or later ones")
-    return NvidiaGpu(count, number("cuDeviceTotalMem_v2", 0), 10 * major + minor)
+    chip = chip if driver >= _FIRST_WITH_WGMMA else min(chip, _BEFORE_HOPPER)
+    return NvidiaGpu(count, number("cuDeviceTotalMem_v2", 0), chip)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,8 @@
 #include "mock.h"
 
 enum { INVALID = 1, OUT_OF_MEMORY, BAD_PTX = 218, NOT_READY = 600, ALREADY_PINNED = 712 };
-enum { OF_GPU = 1, OF_HOST, PIN_START, PAGE = 4096, WARP = 32, RESIDENT_BLOCKS = 16 };
+enum { OF_GPU = 1, OF_HOST, PIN_START, PAGE = 4096, RESIDENT_BLOCKS = 16 };
+enum { WARP = 32, WARPGROUP = 4 * WARP };
 enum { GRID_TOO_LARGE = 720, WRONG_CONTEXT = 400, CONTEXTS = 8 };
 enum { ANONYMOUS = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, MEMORY = 1 << 30 };
 static const uint64_t SHADOW = 1ull << 44; /* from an address on the GPU to its bytes */
@@ -142,11 +143,14 @@ static bool run_block(const struct kernel *kernel, struct block *block)
         ended += block->threads[n]->state == ENDED;
         waiting += block->threads[n]->state == AT_BARRIER;
     }
+    for (uint32_t n = 0; n < count && ended == count; n++)
+        if (block->threads[n]->wgmmas != block->threads[n / WARPGROUP * WARPGROUP]->wgmmas)
+            fail(DIVERGED);
     for (uint32_t n = 0; n < count && ended + waiting == count; n++) {
         if (ended == count)
             free(block->threads[n]->local), free(block->threads[n]);
         else if (block->threads[n]->state == AT_BARRIER)
-            block->threads[n]->state = READY;
+            block->threads[n]->state = READY, block->threads[n]->arrived = waiting;
     }
     return ended == count;
 }

@@ -24,6 +24,8 @@ struct thread {
     void *(*reach)(struct thread *, char space, uint64_t address, unsigned size);
     struct copy copies[MOST_COPIES];
     uint32_t copy_count;
+    uint32_t arrived; /* threads at its last barrier */
+    uint32_t wgmmas;
     uint64_t registers[];
 };
 

@@ -114,17 +114,45 @@ static f64 factor(const u32 *offer, int index, const char *kind)
     return kind[0] == 'b' ? REAL(f32, (u32)bits << 16) : REAL(f16, bits);
 }
 
+/* Of a `wgmma`, in shared memory. A's rows are laid out as B's columns are. */
+struct operand {
+    u64 descriptor;
+    int is_transposed;
+};
+
+static f64 shared_factor(struct thread *t, struct operand b, int column, int k, const char *kind)
+{
+    u32 start = (u16)b.descriptor, leading = (u16)(b.descriptor >> 16),
+        stride = (u16)(b.descriptor >> 32);
+    u32 width = (u32[]){1, 8, 4, 2}[b.descriptor >> 62], tile = column / 8; /* in chunks */
+    u32 row = b.is_transposed ? k % 8 : column % 8, index = b.is_transposed ? column % 8 : k % 8;
+    u32 chunk = start + width * row;
+    if (width == 1)
+        chunk += k / 8 * leading + tile * stride;
+    else if (b.is_transposed)
+        chunk += k / 8 * stride + tile / width * leading + tile % width;
+    else
+        chunk += k / 8 + tile * stride;
+    chunk ^= chunk / 8 % width;
+    return factor((u32 *)t->reach(t, 's', 16 * chunk, 16) + index / 2, index % 2, kind);
+}
+
 /* The nth of a thread's results of an `mma`. Each has offered its A, and from the fifth dword on
- * its B. For an f32, Hopper keeps 25 bits below the largest exponent, and cuts the sum short. */
-static f64 product(struct thread *t, int n, int depth, const char *a, const char *b, f64 total)
+ * its B, unless they are in shared memory. For an f32, Hopper keeps 25 bits below the largest
+ * exponent, and cuts the sum short. */
+static f64 product(struct thread *t, int n, int depth, const char *a, const char *b, f64 total,
+                   const struct operand *shared_a, const struct operand *shared_b)
 {
     int per_dword = depth == 4 ? 1 : a[1] == '8' ? 4 : 2, lane = t->index % 32;
-    int row = lane / 4, column = lane % 4 * 2 + n % 2;
+    int row = lane / 4, column = n / 4 * 8 + lane % 4 * 2 + n % 2;
     f64 x[32], y[32], top = logb(total);
     for (int k = 0; k < depth; k++) {
         int quad = k / per_dword % 4, round = k / per_dword / 4;
-        x[k] = factor(&t->offers[4 * row + quad][2 * round + n / 2], k % per_dword, a);
-        y[k] = factor(&t->offers[4 * column + quad][4 + round], k % per_dword, b);
+        x[k] = shared_a
+                   ? shared_factor(t, *shared_a, t->index / 32 % 4 * 16 + n / 2 % 2 * 8 + row, k, a)
+                   : factor(&t->offers[4 * row + quad][2 * round + n / 2 % 2], k % per_dword, a);
+        y[k] = shared_b ? shared_factor(t, *shared_b, column, k, b)
+                        : factor(&t->offers[4 * column + quad][4 + round], k % per_dword, b);
         top = fmax(top, logb(x[k]) + logb(y[k]));
     }
     int is_cut = a[1] != '8' && strcmp(a, "f64") && isfinite(top);

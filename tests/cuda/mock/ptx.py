@@ -149,7 +149,7 @@ class Translator:
             return f"static const _Alignas(16) u8 {found[1]}[{found[2]}] = {found[3]}"
         if line[0] in ".{})":
             return ""
-        guard, name, rest = re.fullmatch(r"(?:@(\S+)\s+)?([\w.]+)\s*(.*);", line).groups()
+        guard, name, rest = re.fullmatch(r"(?:@(\S+)\s+)?([\w.:]+)\s*(.*);", line).groups()
         if name.startswith("bra"):
             code = f"goto {rest.replace('$', '')};"
         elif name.startswith("call"):
@@ -170,6 +170,10 @@ class Translator:
                 return "return ENDED;" if how == "ret" else "return FAILED;"
             case ["mma", _, _, shape, _, _, result, a, b, _]:
                 return self.multiply(int(shape.partition("k")[2]), result, (a, b), *operands)
+            case ["wgmma", "mma_async", *_, kind]:
+                return self.multiply_in_warpgroup(kind, *operands)
+            case ["wgmma", *_]:
+                return ""
             case ["ldmatrix", *_]:
                 return self.load_matrices("trans" in words, *operands)
             case ["stmatrix", *_]:
@@ -182,6 +186,8 @@ class Translator:
                 return ""
             case ["fence", *_]:
                 return "__sync_synchronize();"
+            case ["bar", "red", "popc", _]:
+                return f"{self.pause('AT_BARRIER')} {operands[0]} = t->arrived;"
             case ["bar", *how]:
                 return self.pause("AT_WARP" if "warp" in how else "AT_BARRIER")
             case ["ld" | "st" | "atom", *_]:
@@ -208,8 +214,20 @@ class Translator:
         code += self.pause("AT_WARP")
         names = ", ".join(f'"{each}"' for each in sources)
         for n, (result, total) in enumerate(zip(results, totals, strict=True)):
-            value = f"product(t, {n}, {depth}, {names}, {read(kind, total)})"
+            value = f"product(t, {n}, {depth}, {names}, {read(kind, total)}, NULL, NULL)"
             code += f"{result} = {bits_of(kind, value) if kind[0] == 'f' else f'(s64){value}'};"
+        return code
+
+    def multiply_in_warpgroup(self, kind, results, a, b, adds, _a, _b, *transposed):
+        registers = a if isinstance(a, list) else []
+        code = "".join(f"t->offer[{n}] = {register};" for n, register in enumerate(registers))
+        code += f"t->wgmmas++; {self.pause('AT_WARP')}"
+        a = "NULL" if registers else f"&(struct operand){{{a}, {transposed[0]}}}"
+        b = f"&(struct operand){{{b}, {transposed[-1]}}}"
+        for n, result in enumerate(results):
+            total = f"{adds} ? {read('f32', result)} : 0"
+            value = f'product(t, {n}, 16, "{kind}", "{kind}", {total}, {a}, {b})'
+            code += f"{result} = {bits_of('f32', value)};"
         return code
 
     def load_matrices(self, transposes, results, address):
@@ -313,7 +331,7 @@ class Translator:
 if __name__ == "__main__":
     path = Path(sys.argv[1])
     if ptxas := os.environ.get("MOCK_PTXAS"):
-        subprocess.run([ptxas, "-arch=sm_90", "-O0", "-o", os.devnull, path], check=True)
+        subprocess.run([ptxas, "-arch=sm_90a", "-O0", "-o", os.devnull, path], check=True)
     flags = ["-w", "-shared", "-fPIC", "-frounding-math", f"-I{Path(__file__).parent}"]
     source = Translator().source(path.read_text())
     subprocess.run(["cc", *flags, "-xc", "-", "-lm", "-o", path], input=source.encode(), check=True)

@@ -24,7 +24,7 @@ pytestmark = pytest.mark.any_rocm
 PTXAS = Path(find_spec("nvidia.cuda_nvcc").submodule_search_locations[0], "bin/ptxas")
 
 
-def ptx_of(code, name, target, exact=False, size=256):
+def ptx_of(code, name, target, exact=False, size=256, chip=90):
     """For arguments that point to aligned buffers."""
     info, target = code.kernels[name], find_target(target)
     kernel = digest_descriptor(info.descriptor, info.address, target)
@@ -43,17 +43,21 @@ def ptx_of(code, name, target, exact=False, size=256):
     pointed_to = b"".join(
         n.to_bytes(4, "little") for n in offsets if n in range(len(bytes(text.data)))
     )
-    result = translate(source, bytes(kernel), bytes(variant), 90, pointed_to)
+    result = translate(source, bytes(kernel), bytes(variant), chip, pointed_to)
     assert isinstance(result, bytes), f"{name} is refused, because {result}"
     return result[sizeof(abi.Translation) : -1].decode()
+
+
+def assemble(ptx, directory):
+    (directory / "kernel.ptx").write_text(ptx)
+    options = ["-arch=sm_90a", "-O0", "--warning-as-error"]
+    subprocess.run([PTXAS, *options, "kernel.ptx"], cwd=directory, check=True)
 
 
 def assemble_all(code, target, directory, exact=False):
     assert code.kernels
     for name in code.kernels:
-        (directory / "kernel.ptx").write_text(ptx_of(code, name, target, exact))
-        options = ["-arch=sm_90", "-O0", "--warning-as-error"]
-        subprocess.run([PTXAS, *options, "kernel.ptx"], cwd=directory, check=True)
+        assemble(ptx_of(code, name, target, exact), directory)
 
 
 @pytest.fixture(scope="module")

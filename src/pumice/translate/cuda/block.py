@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from pumice.native.abi import ADDRESS_BITS, Fault
-from pumice.semantics.ssa import ACCESSES, Node, Op, Type
+from pumice.semantics.ssa import ACCESSES, Node, Op, Type, needed_by
 from pumice.translate.cuda import arithmetic
 from pumice.translate.cuda.abi import WARP
 from pumice.translate.cuda.accesses.moves import Lane, Transfer, within_range
@@ -63,6 +63,12 @@ class BlockWriter:
         for node in nodes:
             self._write_node(node)
         self._write_registers()
+
+    def evaluate(self, *nodes: Node) -> list[Typed]:
+        """Instead of `write`, for a few that need no effect."""
+        for node in needed_by(nodes):
+            self._write_node(node)
+        return [*map(self.value, nodes)]
 
     def _nodes(self) -> list[Node]:
         nodes = self._body.nodes()
@@ -138,7 +144,7 @@ class BlockWriter:
 
     def _fence(self, fence: Fence | None) -> None:
         if fence is Fence.BARRIER:
-            self._ir.call("llvm.nvvm.barrier.cta.sync.aligned.all", "void", integer(0))
+            self._ir.sync_block()
         elif fence is Fence.LOCKSTEP:
             self._ir.sync_warp()
         elif fence:

@@ -2,7 +2,8 @@
 
 import heapq
 import re
-from collections import Counter
+from collections.abc import Mapping
+from functools import partial
 
 import llvmlite.binding as llvm
 
@@ -19,29 +20,20 @@ from pumice.translate.cuda.accesses.routines import Routines, crowded_spaces
 from pumice.translate.cuda.block import BlockWriter, LaneWriter, needs_broadcast
 from pumice.translate.cuda.cold.excursions import take_out_cold_code
 from pumice.translate.cuda.cold.interpreter import ExcursionWriter, Interpreter
-from pumice.translate.cuda.graph import Fence, ThreadGraph
+from pumice.translate.cuda.graph import ThreadGraph
 from pumice.translate.cuda.lane_loops import LaneLoop, LaneLoops, Walk, Way
-from pumice.translate.cuda.matrices.banks import Pattern
-from pumice.translate.cuda.matrices.buffers import find_refills
-from pumice.translate.cuda.matrices.chains import Chains
-from pumice.translate.cuda.matrices.exchange import Stage
-from pumice.translate.cuda.matrices.fragments import Sources, find_sources, products_of
-from pumice.translate.cuda.matrices.lds import Lds
-from pumice.translate.cuda.matrices.stores import find_runs
-from pumice.translate.cuda.matrices.tables import find_tables
+from pumice.translate.cuda.matrices.banks import CHUNK, WIDEST_SWIZZLE
+from pumice.translate.cuda.matrices.fragments import products_of
 from pumice.translate.cuda.matrices.tiling import OLDEST_CHIP, TilingGraph
-from pumice.translate.cuda.matrices.writer import TensorWriter
 from pumice.translate.cuda.plan import Body, plan
 from pumice.translate.cuda.program import Program, RefusalError, Region
+from pumice.translate.cuda.tensor_cores import TensorKernel
 from pumice.translate.cuda.thread import Thread
 from pumice.translate.cuda.traits import Pointers
 from pumice.translate.llvm import Typed, integer
 from pumice.translate.requests import Source
 
 _CHIPS = (70, 75, 80, 86, 89, 90)  # NVIDIA's driver compiles PTX for any later chip too
-_PTX_VERSION = "+ptx78"
-_ROUNDS_OF_A_LOOP = 16
-_Fences = dict[Node, Fence | None]
 _FAULTS = {Exit.TRAP: Fault.TRAP, Exit.UNSUPPORTED: Fault.INSTRUCTION}
 
 
@@ -61,19 +53,23 @@ class _Writer:
         self._routines = Routines(ir, self._memory, crowded_spaces(self._memory, bodies.values()))
         self._interpreter = Interpreter(ir, self._memory, program, cold) if cold else None
         self._bodies = bodies
-        self._stages: list[Stage] = []
         self._resident = variant.resident or occupancy.least_resident(
             program, bodies, self._threads, bool(cold)
         )
         self._has_lane_loops = False
-        self._handoffs = Handoffs(program, bodies)
-        mark_polls(program, bodies, self._handoffs)
-        self._second_buffer = 0  # its size
-        self._write_regions(self._find_sources(kernel, variant))
+        handoffs = Handoffs(program, bodies)
+        mark_polls(program, bodies, handoffs)
+        self._fences, self._tensors = place_fences(program, bodies, handoffs), None
+        if any(map(products_of, bodies.values())):
+            self._tensors = TensorKernel(
+                ir, self._routines, program, bodies, handoffs, self._fences, (kernel, variant), chip
+            )
+        self.has_wgmma = bool(self._tensors and self._tensors.has_wgmma)
+        self._write_regions()
         self._limit = occupancy.limit(
             program, bodies, variant, self._threads, chip, self._has_lane_loops
         )
-        heeds_failures = bool(variant.heeds_failures or ir.can_fail)
+        heeds_failures = bool(variant.heeds_failures or ir.exits)
         start.write_failure_check(ir, heeds_failures, self._memory.needs.may_fault)
         self._launch_size = max(*ir.operands, abi.Launch.kernarg_copy.offset - 8) + 8
 
@@ -82,32 +78,8 @@ class _Writer:
             return ThreadGraph(self._pointers, self._program.wave_size)
         return TilingGraph(self._pointers, self._program.wave_size, self._multiplies_in_loop)
 
-    def _find_sources(self, kernel: Kernel, variant: abi.Variant) -> dict[Region, Sources]:
-        """Nothing, unless it uses tensor cores."""
-        program, bodies = self._program, self._bodies
-        if not any(map(products_of, bodies.values())):
-            return {}
-        tables = find_tables(program, bodies, start.id_tables(kernel, variant))
-        lds = Lds(tables, self._threads // abi.WARP, program.wave_size, self._memory.least_lds)
-        lds.survey(node for body in bodies.values() for node in body.graph.effects)
-        sources, patterns = find_sources(program, bodies, lds), Counter[Pattern]()
-        for region, own in sources.items():
-            own.runs = list(find_runs(own.body, lds, self._handoffs.senders))
-            for pattern in own.patterns():
-                patterns[pattern] += _ROUNDS_OF_A_LOOP if program.may_repeat(region) else 1
-        lds.choose_swizzle(patterns)
-        if not variant.resident:  # whose workgroups must all fit at once
-            runs, of_wave = {x: own.runs for x, own in sources.items()}, start.of_wave(kernel)
-            refills = find_refills(program, bodies, runs, lds, self._memory, of_wave)
-            for region, refill in refills.items():
-                sources[region].refill, self._second_buffer = refill, self._memory.least_lds
-        return sources
-
-    def _write_regions(self, sources: dict[Region, Sources]) -> None:
+    def _write_regions(self) -> None:
         ir, program = self._ir, self._program
-        fences = place_fences(program, self._bodies, self._handoffs)
-        chains = {x: Chains(own, self._multiplies_in_loop) for x, own in sources.items()}
-        counted = sorted({each.count.register for each in chains.values() if each.count})
         loops = LaneLoops(program, self._bodies, self._is_plain)
         ir.do(f"br label %region{program.entry.index}")
         seen, pending = {program.entry}, [program.entry.index]
@@ -115,53 +87,28 @@ class _Writer:
             region = program.regions[heapq.heappop(pending)]
             body = self._bodies[region]
             ir.begin(f"region{region.index}")
-            if loop := None if sources else loops.at(region):
+            if loop := None if self._tensors else loops.at(region):
                 self._has_lane_loops = True
                 self._write_loop(loop)
-            elif region in sources:
-                for register in filter(sources[region].starts_anew, counted):
-                    ir.put(f"products{register}", integer(0))
-                self._write_products(region, sources[region], chains[region], fences)
+            elif self._tensors:
+                self._tensors.write(region, partial(self._write, region))
             else:
-                self._write(region, self._writer(body, fences))
+                self._write(region, self._writer(body), {})
             for successor in {loop.end} - seen if loop else set(body.successors) - seen:
                 seen.add(successor)
                 heapq.heappush(pending, successor.index)
 
-    def _write(self, region: Region, writer: BlockWriter, again: str = "") -> None:
-        """`again` is where a branch to the region itself goes."""
+    def _write(self, region: Region, writer: BlockWriter, labels: Mapping[Region, str]) -> None:
+        """There may be other `labels` for some of its successors."""
         writer.write()
-        body = self._bodies[region]
-        labels = [(again * (to is region)) or f"region{to.index}" for to in body.successors]
-        self._leave(region, writer, labels)
+        successors = self._bodies[region].successors
+        self._leave(region, writer, [labels.get(to, f"region{to.index}") for to in successors])
 
-    def _write_products(
-        self, region: Region, sources: Sources, chains: Chains, fences: _Fences
-    ) -> None:
-        """A loop's region comes twice: for sums that may be short, and for the further rounds."""
-        ir, count = self._ir, chains.count
-
-        def new_writer(may_be_short: bool) -> TensorWriter:
-            taken = ir.op("add", self._memory.lds_size, self._second_buffer)
-            self._stages.append(stage := Stage(ir, taken, self._threads, self._chip))
-            return TensorWriter(ir, self._routines, sources, fences, stage, chains, may_be_short)
-
-        if not count or not self._program.may_repeat(region):
-            return self._write(region, new_writer(may_be_short=True))
-        products = ir.get(name := f"products{count.register}")
-        short, long = ir.fresh("short"), ir.fresh("long")
-        ir.branch(ir.op("icmp uge", products, count.long), long, short, likely=True)
-        ir.begin(short)
-        ir.put(name, ir.op("add", products, count.step))
-        self._write(region, new_writer(may_be_short=True))
-        ir.begin(long)
-        return self._write(region, new_writer(may_be_short=False), long)
-
-    def _writer(self, body: Body, fences: _Fences) -> BlockWriter:
+    def _writer(self, body: Body) -> BlockWriter:
         ir, routines = self._ir, self._routines
         if self._interpreter and any(node.op is Op.ROUTINE for node in body.graph.effects):
             return ExcursionWriter(ir, routines, body, self._interpreter)
-        return BlockWriter(ir, routines, body, fences)
+        return BlockWriter(ir, routines, body, self._fences)
 
     def _is_plain(self, body: Body, load: Node) -> bool:
         is_checked = self._memory.is_checked(Transfer.of(body.graph, load))
@@ -247,13 +194,13 @@ class _Writer:
         kernel = self._ir.finish(f"define ptx_kernel void @run({launch}) {traits}")
         parts = [each.partition("define ") for each in (*self._ir.routines.values(), kernel)]
         declarations = {line: None for head, *_ in parts for line in head.splitlines()}
-        lds = f"{LDS.name} = external addrspace(3) global [0 x i8], align 16"
+        alignment = WIDEST_SWIZZLE if self.has_wgmma else CHUNK
+        lds = f"{LDS.name} = external addrspace(3) global [0 x i8], align {alignment}"
         return "\n".join([lds, *declarations, *("".join(rest) for _, *rest in parts)])
 
     def header(self) -> abi.Translation:
         ir, program, first = self._ir, self._program, abi.Launch.kernarg_copy.offset
         read = {(offset - first) // 8 for offset in ir.operands if offset >= first}
-        staged = (stage.size for stage in self._stages)
         return abi.Translation(
             arguments=sum(1 << index for index in read if index < abi.WATCHED_ARGUMENTS),
             shared=self._pointers.shared,
@@ -262,20 +209,21 @@ class _Writer:
             code_size=len(program.extent),
             kernarg_size=self._launch_size - first,
             threads=self._threads,
-            extra_lds=self._second_buffer + max([self._limit.padding, *staged]),
+            extra_lds=max(self._limit.padding, self._tensors.extra_lds if self._tensors else 0),
             carveout=self._limit.carveout,
-            can_fail=ir.can_fail,
+            can_fail=bool(ir.exits),
             checks_pages=self._memory.needs.checks_pages,
             calls_host=program.interrupts or self._memory.needs.calls_host,
         )
 
 
-def _compile(text: str, chip: int) -> str:
+def _compile(text: str, chip: int, has_wgmma: bool) -> str:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     name = f"sm_{max(each for each in _CHIPS if each <= chip)}"
+    name, version = (f"{name}a", "+ptx80") if has_wgmma else (name, "+ptx78")
     target = llvm.Target.from_triple("nvptx64-nvidia-cuda")
-    machine = target.create_target_machine(name, _PTX_VERSION, opt=3)
+    machine = target.create_target_machine(name, version, opt=3)
     layout = f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n'
     module = llvm.parse_assembly(layout + text)
     module.verify()
@@ -297,4 +245,6 @@ def translate(
         writer = _Writer(Program(source, functions), *launched, chip)
     except RefusalError as refusal:
         return str(refusal)
-    return bytes(writer.header()) + _compile(writer.module(), chip).encode() + b"\0"
+    return (
+        bytes(writer.header()) + _compile(writer.module(), chip, writer.has_wgmma).encode() + b"\0"
+    )

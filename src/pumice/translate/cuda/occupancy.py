@@ -9,10 +9,11 @@ from pumice.translate.cuda.accesses.moves import Transfer
 from pumice.translate.cuda.plan import Body
 from pumice.translate.cuda.program import Program, Region
 
+HOPPER = 90
 _MANY_REGISTERS = 96
 _THREADS_WITH_INTERPRETER = 768  # which leaves each 80 registers
 # Hopper's multiprocessor, whose shared memory is carved out of its cache.
-_CHIP, _CACHE, _MOST_SHARED, _MOST_WARPS = 90, 256 << 10, 228 << 10, 64
+_CACHE, _MOST_SHARED, _MOST_WARPS = 256 << 10, 228 << 10, 64
 _CARVEOUTS = 8 << 10, 16 << 10, 32 << 10
 _RESERVED, _GRANULE = 1 << 10, 128  # of each block's shared memory
 _FEWEST_WARPS = 12  # that hide the cache's latency
@@ -48,8 +49,12 @@ def _lives_in_scratch(program: Program, bodies: Mapping[Region, Body]) -> bool:
     return balance > 0
 
 
+def shared_for_each(blocks: int, shared: int = _MOST_SHARED) -> int:
+    return (shared // blocks & -_GRANULE) - _RESERVED
+
+
 def _limit_to(blocks: int, shared: int) -> Limit:
-    return Limit((shared // blocks & -_GRANULE) - _RESERVED, 100 * shared // _MOST_SHARED)
+    return Limit(shared_for_each(blocks, shared), 100 * shared // _MOST_SHARED)
 
 
 def _limit_for_scratch(
@@ -80,7 +85,7 @@ def limit(
     chip: int,
     has_lane_loops: bool,
 ) -> Limit:
-    if chip != _CHIP or variant.resident or variant.lds_size:
+    if chip != HOPPER or variant.resident or variant.lds_size:
         return Limit()
     warps = threads // abi.WARP
     for_scratch = _limit_for_scratch(program, bodies, variant.scratch_size, warps)

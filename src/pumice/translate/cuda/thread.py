@@ -1,6 +1,7 @@
 """One thread's code as LLVM IR: its registers, the launch, the warp, and the way out on failure."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from operator import sub, xor
 
 from pumice.native.abi import NO_LANE, Fault
@@ -23,12 +24,14 @@ class Thread(Function):
         self._numbers = caller._numbers if caller else self._numbers
         self.halves = range(halves)
         self.operands: set[int] = set()  # the offsets in the launch that are read
-        self.can_fail = False
+        self.exits = 0  # how many places there are so far at which it can fail
+        self._exits_of: dict[str, int] = caller._exits_of if caller else {}  # each routine's
         self._slots: dict[str, str] = {}
-        self.index = self.special("tid.x")
-        self.lanes = [
-            self.op("or", self.op("and", self.index, WARP - 1), WARP * half) for half in self.halves
-        ]
+        self._number(self.special("tid.x"))
+
+    def _number(self, index: Typed) -> None:
+        self.index, lane = index, self.op("and", index, WARP - 1)
+        self.lanes = [self.op("or", lane, WARP * half) for half in self.halves]
 
     def finish(self, header: str) -> str:
         if "fault.kind" in self._slots:
@@ -60,7 +63,8 @@ class Thread(Function):
             ir.do(f"ret {whole}")
             header = f"define internal {signature(parameters)} {_ROUTINE_TRAITS}"
             self.routines[name] = ir.finish(header)
-            self.can_fail |= ir.can_fail
+            self._exits_of[name] = ir.exits
+        self.exits += self._exits_of[name]
         if not results:
             self.do(f"call {signature(args)}")
             return []
@@ -93,11 +97,12 @@ class Thread(Function):
         self, text: str, results: Sequence[str], *args: Typed, how: str = "effect"
     ) -> list[Typed]:
         """An instruction, whose results are $0 and so on, and whose arguments follow those. It is
-        "pure", or a function of the whole "warp", or has an "effect", or both of those."""
+        "pure", a "load", a function of the whole "warp", or has an "effect", or the last two."""
         places = [f"={_CONSTRAINTS[each]}" for each in results]
         places += [_CONSTRAINTS[arg.element] for arg in args] + ["~{memory}"] * ("effect" in how)
         kind = f"{{{', '.join(results)}}}" if len(results) > 1 else "".join(results) or "void"
-        flag, traits = ("sideeffect", "") if "effect" in how else ("", "willreturn memory(none)")
+        droppable = f"willreturn memory({'read' if how == 'load' else 'none'})"
+        flag, traits = ("sideeffect", "") if "effect" in how else ("", droppable)
         call = (
             f'call {kind} asm {flag} "{text};", "{",".join(places)}"({", ".join(map(str, args))}) '
             f"nounwind {traits} {'convergent' * ('warp' in how)}"
@@ -122,6 +127,17 @@ class Thread(Function):
         """LLVM would put it off to the block that uses it, and so keep all its arguments live."""
         self.do(f'call void asm sideeffect "", "{_CONSTRAINTS[value.element]}"({value}) nounwind')
         return value
+
+    @contextmanager
+    def with_copies(self, slots: Iterable[str]) -> Iterator[None]:
+        """Of those and of its number, which ptxas cannot see through. Once it has spilled a value
+        for one loop, it would load it in every other too."""
+        numbers = self.index, self.lanes
+        for name in slots:
+            self.put(name, self.from_thread(self.get(name), self.index))
+        self._number(self.from_thread(self.index, self.index))
+        yield
+        self.index, self.lanes = numbers
 
     def both(self, a: Typed, b: Typed) -> Typed:
         return (
@@ -169,6 +185,9 @@ class Thread(Function):
 
     def sync_warp(self) -> None:
         self.call("llvm.nvvm.bar.warp.sync", "void", integer(-1))
+
+    def sync_block(self) -> None:
+        self.call("llvm.nvvm.barrier.cta.sync.aligned.all", "void", integer(0))
 
     def fence(self, scope: str) -> None:
         """A wave's fence covers all of its lanes' accesses."""
@@ -275,7 +294,7 @@ class Thread(Function):
 
     def fail(self, kind: Fault, offset: Typed, *cause: Typed, label: str = "fault") -> None:
         """End the block, and the wave. A `cause` is this thread's lane and address."""
-        self.can_fail = True
+        self.exits += 1
         lane, address = cause or (integer(NO_LANE), integer(0, "i64"))
         values = integer(kind), lane, offset, self.cast("zext", address, "i64")
         for name, value in zip(_FAULT_SLOTS, values, strict=True):
@@ -328,7 +347,7 @@ class Thread(Function):
 
     def report(self, is_first: Typed, **values: Typed) -> None:
         """End the block, and the thread. `values` are the fields of the fault that it knows."""
-        self.can_fail = True
+        self.exits += 1
         values["serial"] = self.operand(abi.Launch.serial.offset, "i32")
         values["wave"] = self.op("lshr", self.index, 5)
         failed = self.operand(abi.Launch.failed.offset)

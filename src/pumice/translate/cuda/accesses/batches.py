@@ -4,39 +4,60 @@ None of them `is_checked`.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from pumice.translate.cuda.accesses.memory import Memory
 from pumice.translate.cuda.accesses.moves import Lane, Transfer, finish_together, within_range
 from pumice.translate.cuda.thread import TRUE, Thread
 from pumice.translate.llvm import Typed, integer
 
+_WAIT = "cp.async.wait_all"
 Load = tuple[Transfer, Lane]
 
 
-def load_together(ir: Thread, memory: Memory, loads: Sequence[Load]) -> list[list[Typed]]:
-    """The dwords of each."""
+class Copy(NamedTuple):
+    """A load of 16 bytes into shared memory."""
+
+    load: Load
+    base: Typed
+    displacement: int
+
+
+def send(
+    ir: Thread, memory: Memory, loads: Sequence[Load], copies: Sequence[Copy]
+) -> list[list[Typed]]:
+    """The dwords of each load. Those of the copies are there after `wait_for_copies`."""
 
     def plainly() -> list[Typed]:
-        return [dword for load in loads for dword in memory.load_plainly(*load)]
+        dwords = [dword for load in loads for dword in memory.load_plainly(*load)]
+        for each in copies:
+            _copy(ir, each)
+        return dwords
 
-    if loads and all(transfer.is_aligned for transfer, _ in loads):
-        are_plain = _are_plain(ir, memory, loads)
-        dwords = iter(ir.either_way(are_plain, plainly, lambda: _carefully(ir, memory, loads)))
+    def carefully() -> list[Typed]:
+        for each in copies:
+            _copy_carefully(ir, memory, each)
+        return _load_carefully(ir, memory, loads)
+
+    both = [*loads, *(each.load for each in copies)]
+    if all(transfer.is_aligned for transfer, _ in both):
+        dwords = iter(ir.either_way(are_plain(ir, memory, both), plainly, carefully))
     else:
-        dwords = iter(_carefully(ir, memory, loads))
+        dwords = iter(carefully())
     return [[next(dwords) for _ in range(transfer.dwords)] for transfer, _ in loads]
 
 
-def _are_plain(ir: Thread, memory: Memory, loads: Sequence[Load]) -> Typed:
-    are_plain = TRUE
+def are_plain(ir: Thread, memory: Memory, loads: Sequence[Load]) -> Typed:
+    """Whether each is active, in range and in bounds."""
+    all_are = TRUE
     for transfer, lane in loads:
         is_whole = ir.both(lane.is_active, lane.in_range(transfer)[0])
         is_inside = ir.negate(memory.leaves_bounds(transfer, lane))
-        are_plain = ir.both(are_plain, ir.both(is_whole, is_inside))
-    return are_plain
+        all_are = ir.both(all_are, ir.both(is_whole, is_inside))
+    return all_are
 
 
-def _carefully(ir: Thread, memory: Memory, loads: Sequence[Load]) -> list[Typed]:
+def _load_carefully(ir: Thread, memory: Memory, loads: Sequence[Load]) -> list[Typed]:
     """It waits for the loads only where one reaches the end of its buffer."""
     results = finish_together(ir, [memory.start_load(*load) for load in loads])
 
@@ -51,29 +72,23 @@ def _carefully(ir: Thread, memory: Memory, loads: Sequence[Load]) -> list[Typed]
     return ir.only_if(ir.either(*ends), cut_short, [x for each in results for x in each], True)
 
 
-def copy_together(ir: Thread, memory: Memory, copies: Sequence[tuple[Load, Typed, int]]) -> None:
-    """Loads of 16 bytes, each to a base and a displacement in shared memory. They are there after
-    `wait_for_copies`."""
+def _copy(ir: Thread, copy: Copy, *size: Typed) -> None:
+    text = f"cp.async.cg.shared.global [$0+{copy.displacement}], [$1], 16{', $2' * len(size)}"
+    ir.ptx(text, [], copy.base, copy.load[1].address, *size)
 
-    def copy(lane: Lane, base: Typed, displacement: int, *size: Typed) -> None:
-        text = f"cp.async.cg.shared.global [$0+{displacement}], [$1], 16{', $2' * len(size)}"
-        ir.ptx(text, [], base, lane.address, *size)
 
-    def plainly() -> list[Typed]:
-        for (_, lane), base, displacement in copies:
-            copy(lane, base, displacement)
-        return []
-
-    def carefully() -> list[Typed]:
-        for (transfer, lane), base, displacement in copies:
-            memory.check_bounds(transfer, ir.offset(transfer.site.offset), lane)
-            count = ir.select(lane.is_active, lane.dwords_in_range(ir, transfer), integer(0))
-            copy(lane, base, displacement, ir.op("shl", count, 2))
-        return []
-
-    if copies:
-        ir.either_way(_are_plain(ir, memory, [load for load, *_ in copies]), plainly, carefully)
+def _copy_carefully(ir: Thread, memory: Memory, copy: Copy) -> None:
+    transfer, lane = copy.load
+    memory.check_bounds(transfer, ir.offset(transfer.site.offset), lane)
+    count = ir.select(lane.is_active, lane.dwords_in_range(ir, transfer), integer(0))
+    _copy(ir, copy, ir.op("shl", count, 2))
 
 
 def wait_for_copies(ir: Thread) -> None:
-    ir.ptx("cp.async.wait_all", [])
+    ir.ptx(_WAIT, [])
+
+
+def read_copy(ir: Thread, base: Typed, displacement: int) -> list[Typed]:
+    """Its dwords are seldom wanted, and then LLVM drops this with its wait."""
+    text = f"{_WAIT};\\0Ald.shared.v4.u32 {{$0, $1, $2, $3}}, [$4+{displacement}]"
+    return ir.ptx(text, ["i32"] * 4, base, how="load")

@@ -5,12 +5,13 @@ the same banks again and again. A swizzle moves each chunk of 16 bytes within it
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import product
 from typing import NamedTuple
 
-CHUNK, _LINE, _BANK = 16, 128, 4
+CHUNK, LINE, _BANK = 16, 128, 4
+WIDEST_SWIZZLE = 8 * LINE  # of those that `wgmma` knows, which count from such a boundary
 _LINE_BITS, _SEARCHED_TOGETHER = 5, 3
 
 
@@ -30,15 +31,17 @@ class Swizzle(NamedTuple):
     flips: tuple[int, ...] = (0,) * _LINE_BITS  # of the chunk's number, for each bit of the line's
 
     def move(self, address: int) -> int:
-        return address ^ _flips_by_line(self)[address // _LINE % (1 << _LINE_BITS)]
+        return address ^ _flips_by_line(self)[address // LINE % (1 << _LINE_BITS)]
 
-    def passes(self, pattern: Pattern) -> int:
-        """Shared memory takes a line's worth of threads at a time, and a word from each bank."""
-        words = [self.move(each) // _BANK for each in pattern.addresses]
-        count = _LINE // pattern.size
-        groups = (set(words[first : first + count]) for first in range(0, len(words), count))
-        banks = ([word % (_LINE // _BANK) for word in group] for group in groups)
-        return sum(max(map(each.count, each)) for each in banks)
+
+def passes(size: int, addresses: Sequence[int | None]) -> int:
+    """Shared memory takes a line's worth of threads at a time, and a word from each bank. A thread
+    with no address does not count."""
+    count = LINE // max(size, _BANK)
+    groups = (addresses[first : first + count] for first in range(0, len(addresses), count))
+    words = ({each // _BANK for each in group if each is not None} for group in groups)
+    banks = ([word % (LINE // _BANK) for word in group] for group in words)
+    return sum(max(map(each.count, each), default=0) for each in banks)
 
 
 @cache
@@ -54,11 +57,14 @@ def best_swizzle(patterns: Mapping[Pattern, int]) -> Swizzle:
     commonest = Counter(patterns).most_common(6)
 
     def cost(swizzle: Swizzle) -> int:
-        return sum(count * swizzle.passes(pattern) for pattern, count in commonest)
+        return sum(
+            count * passes(size, [*map(swizzle.move, addresses)])
+            for (size, addresses), count in commonest
+        )
 
     best = Swizzle()
     for first in range(_LINE_BITS - _SEARCHED_TOGETHER + 1):
         before, after = best.flips[:first], best.flips[first + _SEARCHED_TOGETHER :]
-        choices = product(range(_LINE // CHUNK), repeat=_SEARCHED_TOGETHER)
+        choices = product(range(LINE // CHUNK), repeat=_SEARCHED_TOGETHER)
         best = min(best, *(Swizzle((*before, *each, *after)) for each in choices), key=cost)
     return best

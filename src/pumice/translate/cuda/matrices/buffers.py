@@ -5,11 +5,10 @@ stores replace all that is read later, the tile can go straight to other shared 
 becomes the LDS at the barrier.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from operator import or_
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
-from pumice.semantics.ssa import EFFECTS, Node, Op, Space
+from pumice.semantics.ssa import Node, Op, Space
 from pumice.translate.cuda.abi import WARP
 from pumice.translate.cuda.accesses.handoffs import is_barrier
 from pumice.translate.cuda.accesses.memory import Memory
@@ -17,13 +16,12 @@ from pumice.translate.cuda.accesses.moves import Transfer
 from pumice.translate.cuda.matrices.banks import CHUNK
 from pumice.translate.cuda.matrices.lds import Lds, is_lds_access
 from pumice.translate.cuda.matrices.stores import Piece, Run
-from pumice.translate.cuda.plan import Body, Register
+from pumice.translate.cuda.occupancy import HOPPER
+from pumice.translate.cuda.plan import Body
 from pumice.translate.cuda.program import Program, Region
-from pumice.translate.cuda.traits import READS
 from pumice.translate.dataflow import predecessors, reach
 
-_LARGEST = 40 << 10  # so that two and a stage fit in any chip's shared memory
-_Registers = frozenset[Register]
+_LARGEST = 40 << 10  # so that two and a stage fit in any chip's shared memory; Hopper has more
 
 
 class Refill(NamedTuple):
@@ -40,10 +38,13 @@ def find_refills(
     runs: Mapping[Region, Sequence[Run]],
     lds: Lds,
     memory: Memory,
-    of_wave: Iterable[Register],
+    apart: Set[Region],
+    chip: int,
 ) -> dict[Region, Refill]:
-    """The registers `of_wave` tell the waves apart at the start."""
-    if not lds.is_movable or memory.least_lds > _LARGEST:
+    """Waves may differ in how often they run the regions that are `apart`."""
+    if not lds.is_movable or (lds.size > _LARGEST and chip != HOPPER):
+        return {}
+    if any(any(map(is_barrier, bodies[region].graph.effects)) for region in apart):
         return {}
     before = predecessors({region: body.successors for region, body in bodies.items()})
 
@@ -58,9 +59,7 @@ def find_refills(
             read = dwords(Op.LOAD, reach([region], lambda each: bodies[each].successors))
             if written & read <= lds.dwords(refill.run.stores):
                 refills[region] = refill
-    with_barriers = (x for x, body in bodies.items() if any(map(is_barrier, body.graph.effects)))
-    leading = {x for each in reach(with_barriers, before.__getitem__) for x in before[each]}
-    return {} if not refills or leading & _forks(program, bodies, of_wave) else refills
+    return refills
 
 
 def _refill(body: Body, run: Run, memory: Memory) -> Refill | None:
@@ -98,32 +97,3 @@ def _pieces_of(body: Body, load: Node, run: Run) -> list[Piece]:
     found = [[(is_part(node) and (node.detail, half)) for node, half in x.dwords] for x in pieces]
     halves = range(body.wave_size // WARP)
     return pieces if found == [[(n, half) for n in range(CHUNK // 4)] for half in halves] else []
-
-
-def _may_differ(body: Body, node: Node) -> bool:
-    """Between waves, whatever its arguments are."""
-    if node.op is Op.LOAD and node.detail.scalar:
-        return body.graph.sites[node].may_change
-    return node.varying or node.op is Op.CLOCK or node.op in EFFECTS
-
-
-def _forks(
-    program: Program, bodies: Mapping[Region, Body], of_wave: Iterable[Register]
-) -> set[Region]:
-    """The regions after which a workgroup's waves may take different ways."""
-    forks = set()
-
-    def transfer(region: Region, before: _Registers) -> dict[Region, _Registers]:
-        body, differing = bodies[region], set[Node]()
-        for node in body.nodes():
-            is_old = node.op in READS and Register.read_by(node) in before
-            if _may_differ(body, node) or is_old or differing.intersection(node.args):
-                differing.add(node)
-        if differing & {body.condition, body.target}:
-            forks.add(region)
-        written = body.all_writes()
-        after = before.difference(written) | {x for x in written if written[x] in differing}
-        return dict.fromkeys(body.successors, after)
-
-    program.flow(frozenset(of_wave), transfer, or_)
-    return forks

@@ -12,7 +12,10 @@ from pumice.translate.cuda.matrices.groups import (
     long_sum,
     quick_groups,
 )
+from pumice.translate.cuda.matrices.lds import is_lds_access
 from pumice.translate.cuda.matrices.tiling import source_of
+
+_HIDING_SUM = 8  # times a `long_sum`
 
 
 def is_from_zero(product: Node) -> bool:
@@ -25,6 +28,7 @@ class Count(NamedTuple):
     register: int  # one of an accumulator's
     step: int
     long: int
+    rounds_to_hide: int  # so many make the error of the first ones count for nothing; or zero
 
 
 def _find_homes(sources: Sources, firsts: Mapping[Node, Node]) -> dict[Node, Node]:
@@ -56,12 +60,15 @@ class Chains:
         for node, first in firsts.items():
             before = ends[node] - len(node.detail.product.steps)
             self.of[node] = Chain(before, lengths[first], is_from_zero(first), first in homes)
+        writes = (x for x in sources.body.graph.effects if x.op in (Op.STORE, Op.ATOMIC))
+        hiding = _HIDING_SUM * all(map(is_lds_access, writes))  # or the short sums may be seen
         counts = (
-            Count(home.args[0].detail, lengths[first], long_sum(first.detail.product))
+            Count(home.args[0].detail, step, long, hiding * long // step)
             for first, home in homes.items()
+            for step, long in [(lengths[first], long_sum(first.detail.product))]
             if self.groups(first, True) != self.groups(first, False)
         )
-        self.count = next(counts, None)
+        self.count = min(counts, default=None)
 
     def groups(self, node: Node, may_be_short: bool) -> Groups:
         if self._are_quick:

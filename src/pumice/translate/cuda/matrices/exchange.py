@@ -1,8 +1,8 @@
 """Moving values among the threads of a warp: in as few shuffles as they need, or through memory."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from itertools import chain
+from itertools import chain, product
 from typing import NamedTuple
 
 from pumice.translate.cuda.abi import WARP
@@ -10,6 +10,7 @@ from pumice.translate.cuda.accesses.moves import LDS
 from pumice.translate.cuda.matrices.banks import CHUNK, Swizzle
 from pumice.translate.cuda.matrices.lds import Addresses
 from pumice.translate.cuda.matrices.tiling import QUAD
+from pumice.translate.cuda.occupancy import HOPPER
 from pumice.translate.cuda.tables import Table, at
 from pumice.translate.cuda.thread import Thread
 from pumice.translate.llvm import Typed
@@ -19,8 +20,7 @@ _Move = tuple[list[Typed], list[Wanted]]  # four values, and what is wanted of t
 _MATRICES = "{}matrix.sync.aligned.m8n8.x{}.shared.b16"
 _OWN_CHUNKS = tuple(range(0, CHUNK * WARP, CHUNK))
 _SYNC = "bar.warp.sync -1"
-_LARGEST_STAGE = 1 << 14  # bytes
-_FIRST_WITH_STMATRIX = 90
+LARGEST_STAGE = 1 << 14  # bytes
 _STAGE_SWIZZLE = Swizzle((1, 2, 0, 0, 0))
 
 
@@ -120,14 +120,14 @@ class Stage:
         self.size = 0  # until it is used
         self._ir = ir
         self._start = ir.op("add", ir.cast("ptrtoint", LDS, "i32"), lds_size)
-        self._has_stmatrix = chip >= _FIRST_WITH_STMATRIX
+        self._has_stmatrix = chip >= HOPPER
         self._threads = range(threads)
         self._addresses = Addresses(ir, _STAGE_SWIZZLE)
         self._row = CHUNK * threads
         self._locate = cache(self._find)
 
     def move(self, moves: Sequence[_Move]) -> list[Typed]:
-        rows = max(_LARGEST_STAGE // self._row, 1)
+        rows = max(LARGEST_STAGE // self._row, 1)
         batches = (moves[first : first + rows] for first in range(0, len(moves), rows))
         return [result for batch in batches for result in self._move_together(batch)]
 
@@ -157,6 +157,61 @@ class Stage:
             first += len(wanted)
         text = ";\\0A".join([*stores, _SYNC, *loads, _SYNC])
         return self._ir.ptx(text, ["i32"] * count, *args, how="warp")
+
+    def as_chunks(
+        self, pieces: Sequence[tuple[Table, list[Typed]]], size: int
+    ) -> Callable[[], list[list[Typed]]]:
+        """The pieces have each thread's address and its dwords, and fill some chunks for each. The
+        function that moves them may be called in a branch."""
+        ir, length, rows = self._ir, CHUNK * WARP, range(size * len(pieces) // CHUNK)
+        self.size = max(self.size, self._row * len(rows))
+        tables = (tuple(self._row * (x // length) + x % length for x in each) for each, _ in pieces)
+        places, (own, first) = [*map(self._locate, tables)], self._locate(_OWN_CHUNKS)
+        kind = "v2.u32" if size == 8 else f"u{8 * size}"
+
+        def move() -> list[list[Typed]]:
+            for (base, offset), (_, dwords) in zip(places, pieces, strict=True):
+                data = _vector(f"${n + 1}" for n in range(len(dwords)))
+                ir.ptx(f"st.shared.{kind} [$0+{offset}], {data}", [], base, *dwords)
+            ir.sync_warp()
+            chunks = [self._load_chunk(own, first + self._row * row) for row in rows]
+            ir.sync_warp()
+            return chunks
+
+        return move
+
+    def _load_chunk(self, base: Typed, offset: int) -> list[Typed]:
+        text = f"ld.shared.v4.u32 {{$0, $1, $2, $3}}, [$4+{offset}]"
+        return self._ir.ptx(text, ["i32"] * QUAD, base)
+
+    def move_among_warps(
+        self,
+        sets: Sequence[Sequence[Sequence[Typed]]],
+        origins: Sequence[Sequence[tuple[int, int]]],
+    ) -> list[Typed]:
+        """Of sets of chunks. For each chunk of a set and each warp, `origins` has the warp and the
+        chunk of that set from which it comes."""
+        ir, length, results = self._ir, self._row * len(origins), []
+        count = max(LARGEST_STAGE // length, 1)
+        self.size = max(self.size, length * min(count, len(sets)))
+        own = ir.op("add", self._start, ir.op("mul", ir.index, CHUNK))
+        warp, sources = ir.op("lshr", ir.index, 5), []
+        for each in origins:
+            start = ir.look_up([CHUNK * WARP * other + self._row * n for other, n in each], warp)
+            start = ir.op("add", start, ir.op("mul", ir.lanes[0], CHUNK))
+            sources.append(ir.op("add", self._start, start))
+        for first in range(0, len(sets), count):
+            some = sets[first : first + count]
+            ir.sync_block()
+            for n, chunk in enumerate(chain(*some)):
+                ir.ptx(
+                    f"st.shared.v4.u32 [$0+{self._row * n}], {{$1, $2, $3, $4}}", [], own, *chunk
+                )
+            ir.sync_block()
+            for n, source in product(range(len(some)), sources):
+                results += self._load_chunk(source, length * n)
+        ir.sync_block()
+        return results
 
     def _find(self, addresses: Table) -> tuple[Typed, int]:
         """They are for each thread of a warp, and count from its first chunk."""

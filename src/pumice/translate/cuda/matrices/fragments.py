@@ -23,6 +23,7 @@ from pumice.translate.cuda.matrices.banks import Pattern
 from pumice.translate.cuda.matrices.buffers import Refill
 from pumice.translate.cuda.matrices.halfwords import halves_of, rounded_single
 from pumice.translate.cuda.matrices.lds import Lds, Reading, is_lds_access
+from pumice.translate.cuda.matrices.sectors import Sectors
 from pumice.translate.cuda.matrices.stores import Run
 from pumice.translate.cuda.matrices.tiling import Places, Tiling
 from pumice.translate.cuda.plan import Body, Register
@@ -132,6 +133,7 @@ class Sources:
         self.accumulators: list[Accumulator] = []
         self.used: dict[Source, None] = {}
         self.runs: list[Run] = []
+        self.sectors: list[Sectors] = []
         self.refill: Refill | None = None
         self._is_first = is_first
         self._found: dict[tuple[Fragment, int], Source] = {}
@@ -175,6 +177,20 @@ class Sources:
 
     def at_home(self, home: Home) -> Accumulator:
         return Accumulator(tuple(map(self.initial, home.registers)), home.layout)
+
+    def needed(self) -> set[Node]:
+        """The nodes that are wanted lane by lane, and the products."""
+        plain = (each for each in self.used if each.way in (Way.UNIFORM, Way.SHUFFLED))
+        pending = [node for each in plain for node in each.fragment.nodes]
+        for node in self.body.roots():
+            if node.op is not Op.LOAD or not is_lds_access(node):
+                pending.append(node)
+        needed = set(self.products)
+        while pending:
+            if (node := pending.pop()) not in needed:
+                needed.add(node)
+                pending += node.args
+        return needed
 
     def patterns(self) -> Iterator[Pattern]:
         """Of its fragments' loads and its stores."""

@@ -33,7 +33,7 @@ class Sum(Enum):
     HALVED = auto()  # in two halves, which round alike and so have the error of four roundings
     LOWERED = auto()  # with a bias downward of a quarter of the last place
     CUT = auto()  # rounded toward zero
-    CLEARED = auto()  # rounded to nearest, and then without its `lost_bits`
+    CLEARED = auto()  # rounded to nearest, once the accumulator is without its `lost_bits`
     FINISHED = auto()  # nearly exact, and then with the loss that RDNA 3's adder has on the CPU
     SAMPLED = auto()  # with that loss too, once for all of the product's instructions
     FLOORED = auto()  # with eight times what RDNA 4 rounds off its first pair of products

@@ -1,10 +1,10 @@
 """Accesses to the LDS whose addresses are known for each thread."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from enum import Enum, auto
 from functools import cache, partial, reduce
-from operator import or_
+from operator import or_, sub, xor
 from typing import NamedTuple
 
 from pumice.semantics.ssa import ACCESSES, PLACES, Node, Op, Space
@@ -37,7 +37,14 @@ class Reading(NamedTuple):
     def pattern(self) -> Pattern:
         if self.shape is Shape.SCATTERED:
             return Pattern.of(self.size, self.addresses[:WARP])
-        return Pattern.of(CHUNK, self.addresses[:_ROWS])
+        return Pattern.of(CHUNK, self.chunks(0))
+
+    @property
+    def waves(self) -> range:
+        return range(len(self.addresses) // WARP)
+
+    def chunks(self, wave: int) -> tuple[int, ...]:
+        return self.addresses[WARP * wave : WARP * wave + _ROWS]
 
 
 def is_lds_access(node: Node) -> bool:
@@ -50,29 +57,37 @@ def traits_of(addresses: Table) -> Traits:
     return Traits((bits & -bits).bit_length() - 1, most=max(addresses))
 
 
-def _by_thread(ir: Thread, table: Table) -> Typed:
-    """Most often the warps' numbers differ by a constant, and then this takes no choice."""
-    warp, firsts = ir.op("lshr", ir.index, 5), table[::WARP]
-    rows = [[x ^ firsts[n] for x in table[WARP * n : WARP * n + WARP]] for n in range(len(firsts))]
+def _by_thread(ir: Thread, table: Table, op: str) -> Typed:
+    """Most often `op` and a constant lead from warp to warp, and then this takes no choice."""
+    warp, without = ir.op("lshr", ir.index, 5), xor if op == "xor" else sub
+    warps = [table[first : first + WARP] for first in range(0, len(table), WARP)]
+    firsts = [own[0] if op == "xor" else min(own) for own in warps]
+    rows = [[without(x, first) for x in own] for own, first in zip(warps, firsts, strict=True)]
     value = ir.look_up(rows[0], ir.lanes[0])
     for n, row in enumerate(rows):
         if row != rows[0]:
             value = ir.select(ir.op("icmp eq", warp, n), ir.look_up(row, ir.lanes[0]), value)
-    return ir.op("xor", value, ir.look_up(firsts, warp))
+    return ir.op(op, value, ir.look_up(firsts, warp))
 
 
 class Lds:
     """For a whole kernel. `size` is how much of the LDS it is sure to have.
 
-    If every access is known, the LDS's bytes can lie anywhere. Chunks are then swizzled, and the
-    dwords of each are put in the order in which a quad wants them.
+    If every access is known, the LDS's bytes can lie anywhere. Chunks are then swizzled, unless
+    they have a fixed place, and the dwords of each are put in the order in which a quad wants them.
     """
 
     def __init__(self, tables: Mapping[Node, Table], waves: int, wave_size: int, size: int) -> None:
-        self.swizzle = Swizzle()
+        self.waves = waves
+        self.size = size
+        self.extent = size  # with the padding of the fixed chunks
+        self.buffers = 1  # of that extent, which become the LDS in turn
+        self._swizzle = Swizzle()
+        self._fixed: Mapping[int, int] = {}
+        self._padded: Set[int] = set()
+        self._displaced: dict[int, int] = {}
         self._tables = tables
         self._firsts = range(0, waves * wave_size, wave_size)
-        self._size = size
         self.is_movable = self._may_reorder = False
         self._orders: dict[int, int] = {}  # for each chunk, what its addresses are xored with
         self.by_lane = cache(self._by_lane)
@@ -104,7 +119,7 @@ class Lds:
         if not self.knows(access):
             return False
         traits, size = traits_of(self._tables[access.args[1]]), access.detail.size
-        return not size % 4 and traits.zeros >= 2 and traits.most + size <= self._size
+        return not size % 4 and traits.zeros >= 2 and traits.most + size <= self.size
 
     def dwords(self, accesses: Iterable[Node]) -> set[int]:
         """The numbers of those that they touch."""
@@ -147,7 +162,7 @@ class Lds:
         for chunk, order in (divmod(each, CHUNK) for each in starts):
             is_possible = not order or (self._may_reorder and shape is Shape.ROWS)
             is_agreed = order == orders[chunk] == self._orders.get(chunk, order)
-            if not is_possible or not is_agreed or CHUNK * chunk + CHUNK > self._size:
+            if not is_possible or not is_agreed or CHUNK * chunk + CHUNK > self.size:
                 return None
         self._orders |= orders
         starts = [each & -CHUNK for each in starts]
@@ -174,22 +189,46 @@ class Lds:
 
     def choose_swizzle(self, patterns: Counter[Pattern]) -> None:
         if patterns and self.is_movable:
-            self.swizzle = best_swizzle(patterns)
+            self._swizzle = best_swizzle(patterns)
+
+    def fix(self, places: Mapping[int, int], padded: Set[int], extent: int) -> None:
+        """Give some chunks their places at its end. Those that were there take theirs."""
+        end = range(self.size - CHUNK * len(places), self.size, CHUNK)
+        vacated = sorted(places.keys() - end)
+        self._fixed, self._padded, self.extent = places, padded, extent
+        self._displaced = dict(zip((x for x in end if x not in places), vacated, strict=True))
+
+    def has_padded(self, addresses: Table) -> bool:
+        return bool(self._padded) and any(each & -CHUNK in self._padded for each in addresses)
+
+    def has_fixed(self, addresses: Table) -> bool:
+        return bool(self._fixed) and any(each & -CHUNK in self._fixed for each in addresses)
+
+    def move(self, address: int) -> int:
+        chunk, offset = address & -CHUNK, address % CHUNK
+        if chunk in self._fixed:
+            return self._fixed[chunk] + offset
+        if address >= self.size:
+            return address + self.extent - self.size
+        return self._swizzle.move(self._displaced.get(chunk, chunk)) + offset
 
 
 class Addresses:
     """For one region."""
 
-    def __init__(self, ir: Thread, swizzle: Swizzle) -> None:
+    def __init__(self, ir: Thread, layout: Lds | Swizzle) -> None:
         self._ir = ir
-        self._swizzle = swizzle
+        self._layout = layout
         self._by_thread = cache(partial(_by_thread, ir))
 
     def locate(self, addresses: Table) -> tuple[Typed, int]:
         """A base and a displacement, such that many accesses have the same base."""
-        table = tuple(map(self._swizzle.move, addresses))
+        table = tuple(map(self._layout.move, addresses))
+        if isinstance(self._layout, Lds) and self._layout.has_padded(addresses):
+            least = min(table)
+            return self._by_thread(tuple(each - least for each in table), "add"), least
         varying = reduce(or_, (each ^ table[0] for each in table))
-        base = self._by_thread(tuple(each ^ table[0] for each in table))
+        base = self._by_thread(tuple(each ^ table[0] for each in table), "xor")
         return self._ir.op("xor", base, table[0] & varying), table[0] & ~varying
 
     def load_matrices(self, readings: Sequence[Reading]) -> list[Typed]:

@@ -21,8 +21,12 @@ class Piece(NamedTuple):
     dwords: tuple[Dword, ...]
 
     @property
+    def size(self) -> int:
+        return 4 * len(self.dwords)
+
+    @property
     def pattern(self) -> Pattern:
-        return Pattern.of(4 * len(self.dwords), self.addresses[:WARP])
+        return Pattern.of(self.size, self.addresses[:WARP])
 
 
 class Run(NamedTuple):

@@ -31,9 +31,14 @@ class Term(NamedTuple):
     others: _Registers
 
 
-def count_terms(steps: Iterable[Factors]) -> int:
+def count_terms(groups: Iterable[Group]) -> int:
     """How many results of an `mma` wait for `accumulate`, or for a later step."""
-    return sum(_TERMS.get(group.how, 1) for group, _, _ in steps)
+    return sum(_TERMS.get(group.how, 1) for group in groups)
+
+
+def is_plain(group: Group) -> bool:
+    """Whether all that it wants of a tensor core is its sum from zero."""
+    return group.how not in (Sum.CARRIED, Sum.FINISHED) and _TERMS.get(group.how, 1) <= 1
 
 
 def multiply(ir: Thread, tiling: Tiling, steps: Iterable[Factors]) -> list[Term]:
@@ -62,9 +67,9 @@ def multiply(ir: Thread, tiling: Tiling, steps: Iterable[Factors]) -> list[Term]
     return [first, *others]
 
 
-def can_scale(steps: Sequence[Factors]) -> bool:
-    """Whether they lose so much that a product with the sums can go without its own rounding."""
-    return steps[-1][0].how is Sum.CLEARED
+def can_scale(last: Group) -> bool:
+    """Whether it loses so much that a product with the sums can go without its own rounding."""
+    return last.how is Sum.CLEARED
 
 
 def accumulate(
@@ -91,9 +96,9 @@ def accumulate(
             case Sum.FLOORED:
                 sums = [_add_floored(ir, *each) for each in zip(sums, values, others, strict=True)]
             case Sum.CLEARED:
-                parts = zip(sums, scales or [ONE] * QUAD, values, strict=True)
-                without = partial(_without, group.lost_bits)
-                sums = [ir.evaluate(without, [fma(ir, *each)]) for each in parts]
+                cleared = (ir.evaluate(partial(_without, group.lost_bits), [x]) for x in sums)
+                parts = zip(cleared, scales or [ONE] * QUAD, values, strict=True)
+                sums = [fma(ir, *each) for each in parts]
             case _:
                 sums = _add_each(ir, group, sums, values)
     return sums

@@ -23,10 +23,13 @@ from pumice.translate.cuda.matrices.fragments import (
     Sources,
     Way,
 )
-from pumice.translate.cuda.matrices.lds import Reading, Shape, is_lds_access
+from pumice.translate.cuda.matrices.groups import Group
+from pumice.translate.cuda.matrices.lds import Reading, Shape
 from pumice.translate.cuda.matrices.pipeline import Pipeline, Stages
+from pumice.translate.cuda.matrices.sectors import Sectors, store_sectors
 from pumice.translate.cuda.matrices.sums import (
     Factors,
+    Term,
     accumulate,
     can_scale,
     count_terms,
@@ -59,7 +62,7 @@ def _in_batches(loads: Iterable[Source]) -> Iterator[dict[Fragment, Reading]]:
             del rest[:count]
 
 
-def _slot(ir: Thread, kept: Kept) -> str:
+def slot(ir: Thread, kept: Kept) -> str:
     return ir.name("fragment", kept)
 
 
@@ -75,6 +78,8 @@ class TensorWriter(TrafficWriter):
         may_be_short: bool,
     ) -> None:
         super().__init__(ir, routines, sources, fences)
+        self._stage = stage
+        self._sectors = {store: each for each in sources.sectors for store in each.stores}
         self._chains = chains
         self._may_be_short = may_be_short
         self._pins = bool(sources.products)
@@ -93,23 +98,9 @@ class TensorWriter(TrafficWriter):
                 self._shuffled[frozenset(nodes)].append(source.fragment)
         batches = (batch for loads in self._loads.values() for batch in _in_batches(loads))
         self._batches = {fragment: batch for batch in batches for fragment in batch}
-        self._needed = self._find_needed()
+        self._needed = sources.needed()
         self._in_flight: set[Node] = set()  # global loads that no product has followed yet
         self._overlapped: set[Node] = set()  # the rest, whose users must stay behind the products
-
-    def _find_needed(self) -> set[Node]:
-        """The nodes that are wanted lane by lane, and the products."""
-        plain = (each for each in self._sources.used if each.way in (Way.UNIFORM, Way.SHUFFLED))
-        pending = [node for each in plain for node in each.fragment.nodes]
-        for node in self._body.roots():
-            if node.op is not Op.LOAD or not is_lds_access(node):
-                pending.append(node)
-        needed = set(self._sources.products)
-        while pending:
-            if (node := pending.pop()) not in needed:
-                needed.add(node)
-                pending += node.args
-        return needed
 
     def _nodes(self) -> list[Node]:
         return self._in_order(self._needed)
@@ -129,11 +120,27 @@ class TensorWriter(TrafficWriter):
             self._send_copies()  # which would hold up the loads of the first factors
             self._overlapped |= self._in_flight
             self._in_flight.clear()
-        else:
+        elif node not in self._sectors:
             super()._write_node(node)
+        elif node is self._sectors[node].stores[-1]:
+            self._store_sectors(self._sectors[node])
 
-    def _finish_loads(self) -> None:
-        if (loads := self._send_loads()) and self._sources.products:
+    def _store_sectors(self, sectors: Sectors) -> None:
+        stores = [(Transfer.of(self._body.graph, x), self._lanes(x)) for x in sectors.stores]
+
+        def singly() -> list[Typed]:
+            for store in stores:
+                self._routines.access(*store)
+                self._ir.sync_warp()
+            return []
+
+        self._fence(self._fences.get(sectors.stores[0]))
+        store_sectors(
+            self._ir, self._routines.memory, self._stage, self._exchange, sectors, stores, singly
+        )
+
+    def _finish_loads(self, with_copies: bool = False) -> None:
+        if (loads := self._send_loads(with_copies)) and self._sources.products:
             self._ir.sync_warp()  # or ptxas puts them off, to save registers
         self._in_flight.update(loads)
 
@@ -142,7 +149,7 @@ class TensorWriter(TrafficWriter):
         self._pipeline.drain()
         exports = {kept: self._fetch(source) for kept, source in self._sources.exports.items()}
         for kept, value in exports.items():
-            self._ir.put(_slot(self._ir, kept), value)
+            self._ir.put(slot(self._ir, kept), value)
         super()._write_registers()
 
     def _compute(self, node: Node, half: int) -> Typed:
@@ -167,7 +174,7 @@ class TensorWriter(TrafficWriter):
                 case Way.RESULT:
                     self._pipeline.drain()
                 case Way.KEPT:
-                    self._fragments[fragment] = ir.get(_slot(ir, source.kept))
+                    self._fragments[fragment] = ir.get(slot(ir, source.kept))
                 case Way.LOADED if source.reading:
                     self._read(source)
                 case Way.LOADED:
@@ -231,29 +238,47 @@ class TensorWriter(TrafficWriter):
 
         for tile in node.detail.tiles(self._chains.groups(node, self._may_be_short)):
             factors = [*map(with_factors, tile.steps)]
-            self._pipeline.add(self._stages(node, tile, factors), count_terms(factors))
+            terms = count_terms(step.group for step in tile.steps)
+            self._pipeline.add(self._stages(node, tile, factors), terms)
 
     def _stages(self, node: Node, tile: Tile, factors: list[Factors]) -> Stages:
         """Sums that an earlier tile is still to give are there by the last stage."""
-        ir, element, bits = self._ir, NAMES[node.type], node.args[0].type
-        results = self._accumulators[self._body.graph.make(Op.ELEMENT, bits, node, detail=0)]
-        sources, scales = [self._sources.use(node.args, places) for places in tile.sums], []
-        if can_scale(factors) and all(each.factors for each in sources):
+        sums = self._fetch_sums(node, tile.sums, tile.steps[-1].group)
+        yield
+        terms = multiply(self._ir, node.detail, factors)
+        for term in terms:
+            self._ir.pin(term.values[0])
+        yield
+        self._add(node, tile.sums, terms, *sums)
+
+    def _fetch_sums(
+        self, node: Node, tile: Sequence[Places], last: Group
+    ) -> tuple[list[Source], list[Typed]]:
+        """With their scales, if they have any."""
+        sources, scales = [self._sources.use(node.args, places) for places in tile], []
+        if can_scale(last) and all(each.factors for each in sources):
             scales = [self._fetch(each.factors[1]) for each in sources]
             sources = [each.factors[0] for each in sources]
         for source in sources:
             if source.way is not Way.RESULT:
                 self._fetch(source)
-        yield
-        terms = multiply(ir, node.detail, factors)
-        for term in terms:
-            ir.pin(term.values[0])
-        yield
+        return sources, scales
+
+    def _add(
+        self,
+        node: Node,
+        tile: Sequence[Places],
+        terms: list[Term],
+        sources: list[Source],
+        scales: list[Typed],
+    ) -> None:
+        ir, element, bits = self._ir, NAMES[node.type], node.args[0].type
+        results = self._accumulators[self._body.graph.make(Op.ELEMENT, bits, node, detail=0)]
         sums = [ir.cast("bitcast", self._fetch(each), element) for each in sources]
         if element == "float" and is_from_zero(node):
             sums = [arithmetic.ZERO] * len(sums)
         sums = accumulate(ir, node.detail, terms, sums, scales)
-        for places, value in zip(tile.sums, sums, strict=True):
+        for places, value in zip(tile, sums, strict=True):
             fragment = Fragment.of(results.nodes, places)
             self._fragments[fragment] = ir.cast("bitcast", ir.pin(value), NAMES[bits])
 
