@@ -39,7 +39,8 @@ def configurations(names, *rows):
 def matmul(n=4096):
     tiles = partial(configurations, "ROWS COLUMNS DEPTH num_warps num_stages")
     small_instructions = [
-        each | {"matrix_instr_nonkdim": 16} for each in tiles((128, 64, 64, 4, 2))
+        each | {"matrix_instr_nonkdim": 16}
+        for each in tiles((128, 128, 32, 4, 2), (128, 64, 64, 4, 2))
     ]
     return Case(
         triton_kernels.matmul,

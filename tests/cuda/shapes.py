@@ -56,7 +56,9 @@ def operand(rows, columns, is_transposed, dtype):
 def is_right(tile, layouts, k, dtype):
     m, n = tile[0] + 16, tile[1] + 16
     a, b = operand(m, k, layouts[0], dtype), operand(k, n, layouts[1], dtype)
-    c, options = torch.empty(m, n), {"num_warps": tile[3], "matrix_instr_nonkdim": tile[4]}
+    c, options = torch.empty(m, n), {"num_warps": tile[3]}
+    if sys.argv[1].startswith("gfx9"):
+        options["matrix_instr_nonkdim"] = tile[4]
     matmul[2, 2](c, a, b, m, n, k, *a.stride(), *b.stride(), *tile[:3], **options)
     return torch.allclose(c.double(), a.double() @ b.double(), rtol=0, atol=2e-3)
 

@@ -3,7 +3,7 @@
 import heapq
 import re
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
 
 import llvmlite.binding as llvm
 
@@ -217,9 +217,15 @@ class _Writer:
         )
 
 
-def _compile(text: str, chip: int, has_wgmma: bool) -> str:
+@cache
+def _prepare_llvm() -> None:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+    llvm.set_option("pumice", "-opt-disable=slsr")  # it is slow on long blocks, and gains nothing
+
+
+def _compile(text: str, chip: int, has_wgmma: bool) -> str:
+    _prepare_llvm()
     name = f"sm_{max(each for each in _CHIPS if each <= chip)}"
     name, version = (f"{name}a", "+ptx80") if has_wgmma else (name, "+ptx78")
     target = llvm.Target.from_triple("nvptx64-nvidia-cuda")

@@ -87,6 +87,17 @@ def _join(old: Facts, new: Facts) -> Facts:
     return {register: fact for register, fact in joined if fact != _NOTHING}
 
 
+def _widened(before: Facts, after: Facts) -> Facts:
+    """After a loop's first round. Its counter would take one more to be found unbounded."""
+    counters = {
+        register: Fact(fact.traits._replace(most=UNBOUNDED, is_quiet=False))
+        for register, fact in after.items()
+        if not register.is_vector and fact.known and fact.traits.most > _MOST_BUFFERS
+        if before.get(register, _NOTHING).known not in (None, fact.known)
+    }
+    return after | counters
+
+
 def _restrict(facts: Facts, demand: Demand) -> Facts:
     live = demand.scalars, demand.any_vectors
     kept = {}
@@ -225,7 +236,12 @@ def plan(
     def transfer(region: Region, before: Facts) -> dict[Region, Facts]:
         body = bodies[region] = Body(program, new_graph(), before, demands.at_entry[region])
         after = body.evaluate(region, demands.results[region])
-        return {each: _restrict(after, demands.at_entry[each]) for each in body.successors}
+        return {
+            each: _restrict(
+                _widened(before, after) if each is region else after, demands.at_entry[each]
+            )
+            for each in body.successors
+        }
 
     program.flow(_restrict(start, demands.at_entry[program.entry]), transfer, _join)
     for body in bodies.values():

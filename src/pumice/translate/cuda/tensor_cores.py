@@ -35,6 +35,7 @@ from pumice.translate.cuda.warpgroups.writer import WarpgroupWriter
 from pumice.translate.llvm import integer
 
 _ROUNDS_OF_A_LOOP = 16
+_LONGEST_TAIL = 200  # instructions outside any loop that are worth compiling twice
 # Writes a region and its branch, with other labels for some of its successors.
 Write = Callable[[BlockWriter, Mapping[Region, str]], None]
 
@@ -109,6 +110,8 @@ class TensorKernel:
         for register in filter(self._sources[region].starts_anew, sorted(counted)):
             ir.put(f"products{register}", integer(0))
         if count := self._chains[region].count:
+            if len(region.instructions) > _LONGEST_TAIL and not self._program.may_repeat(region):
+                return write(self._new_writer(region, may_be_short=True), {})
             self._write_short(region, count, write)
         again, exits = ir.fresh("again"), {to: ir.fresh("exit") for to in body.successors}
         slots = (f"v{n}.{half}" for n in members(body.demand.any_vectors) for half in ir.halves)
@@ -123,6 +126,7 @@ class TensorKernel:
             if plan:
                 loops.leave(ir, self._new_stage(), plan)
             ir.do(f"br label %region{successor.index}")
+        return None
 
     def _write_short(self, region: Region, count: Count, write: Write) -> None:
         """It ends in the block for long sums."""
