@@ -97,6 +97,11 @@ def main(target):
         for name in (name for name in vars(Matrix) if not name.startswith("_")):
             module[name][1, ROWS](out := gpu.zeros(ROWS, "i4"), starts, columns, x)
             assert_array_equal(out, getattr(matrix, name)(), name)
+    long_last_row = np.append(matrix.starts[:-1], matrix.starts[-1] + np.int32(2048))
+    end = columns.address + columns.nbytes
+    with pytest.raises(pumice.Error, match=f"memory fault at address {end + -end % 4096:#x}"):
+        module["product"][1, ROWS](out, gpu.array(long_last_row), columns, x)
+        gpu.synchronize()
     matrix.columns[matrix.starts[453] + 1] = 1 << 30
     with pytest.raises(pumice.Error, match="memory fault"):
         module["product"][1, ROWS](out, starts, gpu.array(matrix.columns), x)

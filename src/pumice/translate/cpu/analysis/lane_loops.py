@@ -191,3 +191,21 @@ def _step(node: Node, after: Node | None, earlier: Mapping[Node, int | None]) ->
     if node.op in (Op.SHL, Op.MUL) and (factor := node.args[1].constant) is not None:
         return steps[0] << factor if node.op is Op.SHL else steps[0] * factor
     return None
+
+
+def even_steps(loop: LaneLoop) -> dict[Node, int]:
+    """The accesses that every round makes a power of two further on, with nothing that can wrap."""
+    changing = {*loop.accesses, *loop.carried}
+
+    def step(node: Node) -> int | None:
+        if changing.isdisjoint(loop.sources([node])):
+            return 0
+        if node.type is Type.I64 and node in loop.carried:
+            return _step(node, loop.carried[node], {})
+        if node.type is Type.I64 and node.op is Op.ADD:
+            a, b = map(step, node.args)
+            return None if a is None or b is None else a + b
+        return None
+
+    steps = {x: step(address) for x, (made, address, *_) in loop.accesses.items() if made.constant}
+    return {access: n for access, n in steps.items() if n and n > 0 and n.bit_count() == 1}

@@ -5,12 +5,17 @@ from operator import attrgetter
 from pumice.isa.instruction import EXEC
 from pumice.native import abi
 from pumice.semantics.ssa import Node, Op
-from pumice.translate.cpu.analysis.lane_loops import LaneLoop
+from pumice.translate.cpu.analysis.lane_loops import LaneLoop, even_steps
 from pumice.translate.cpu.frame import WAVE, Frame
+from pumice.translate.cpu.lanes.ahead import run_ahead
 from pumice.translate.cpu.lanes.stores import MOST_ROUNDS, HeldStores
+from pumice.translate.cpu.lanes.values import Values, own
 from pumice.translate.cpu.memory.moves import load_lane
 from pumice.translate.cpu.memory.pages import bounds, find_run, next_slot
-from pumice.translate.llvm import Typed, constant, integer
+from pumice.translate.cpu.memory.prefetch import LINE, prefetch_line
+from pumice.translate.llvm import Typed, integer
+
+_AHEAD = 1024, 1024 + LINE  # in bytes, from where a lane starts to where later ones will
 
 
 class LaneLoopWriter:
@@ -24,8 +29,9 @@ class LaneLoopWriter:
         self._loop = loop
         self._failure = failure
         self._mask = f"i{frame.wave_size}"
-        self._values: dict[Node, Typed] = {}
-        self._lane = self._round = self._left = integer(0)
+        self._uniform = Values(frame, loop, self._access, {}, integer(0, "i64"))
+        self._steps = even_steps(loop)
+        self._round = self._left = integer(0)
 
         nodes = sorted(loop.nodes(), key=attrgetter("order"))
         changing = {*loop.accesses, *loop.carried}
@@ -42,11 +48,13 @@ class LaneLoopWriter:
             self._copy(frame.vector_register(number), array)
         for node in self._fixed:
             if not node.varying:
-                self._value(node)
+                self._uniform(node)
         frame.mark(min(self._loop.places.values()))  # should memory be freed meanwhile
         allowed = integer(self._held.room if self._held else abi.BUDGET)
         active = self._read_mask(EXEC)
         ir.require(ir.op("icmp ne", active, 0), self._failure)
+        if self._held:
+            run_ahead(ir, self._loop, self._uniform, active, self._load_if_inside)
         _, left = ir.do_while(self._one_lane, active, allowed)
         if self._held:
             self._held.make()
@@ -62,66 +70,49 @@ class LaneLoopWriter:
         """The variables are the lanes that remain, and the rounds that they may take."""
         ir, loop = self._ir, self._loop
         lane = (ir.highest_bit if self._held else ir.lowest_bit)(rest)
-        self._lane = ir.cast("zext", lane, "i64")
+        values = of_lane = self._uniform.for_lane(lane)
         for node in self._fixed:
-            self._value(node)
-        firsts = [self._initial(node) for node in loop.carried]
-        rounds, left, *_ = ir.do_while(self._one_round, integer(0), allowed, *firsts)
+            of_lane(node)
+        firsts = of_lane.firsts()
+        most = self._most_rounds(of_lane.for_round(firsts), allowed)
+
+        def one_round(round: Typed, *carried: Typed) -> tuple[Typed, list[Typed]]:
+            nonlocal values
+            values = of_lane.for_round(dict(zip(loop.carried, carried, strict=True)))
+            ir.require(ir.op("icmp ne", round, most), self._failure)
+            following = ir.op("add", round, 1)
+            self._round, self._left = round, ir.op("sub", allowed, following)
+            for node in self._changing:
+                values(node)
+            return values(loop.goes_on), [following, *map(values, loop.carried.values())]
+
+        rounds, *_ = ir.do_while(one_round, integer(0), *firsts.values())
         if self._held:
             self._held.end_lane(rounds)
         for number, array in self._vectors.items():
-            ir.store(self._values[loop.vectors[number]], self._own(array), align=4)
+            ir.store(values(loop.vectors[number]), own(self._frame, array, values.lane), align=4)
         for number, place in self._masks.items():
-            others = ir.op("xor", ir.op("shl", integer(1, "i64"), self._lane), -1)
-            own = ir.op("shl", ir.cast("zext", self._values[loop.masks[number]], "i64"), self._lane)
-            ir.store(ir.op("or", ir.op("and", ir.load("i64", place), others), own), place)
+            others = ir.op("xor", ir.op("shl", integer(1, "i64"), values.lane), -1)
+            bit = ir.op("shl", ir.cast("zext", values(loop.masks[number]), "i64"), values.lane)
+            ir.store(ir.op("or", ir.op("and", ir.load("i64", place), others), bit), place)
         rest = ir.op("xor", rest, ir.op("shl", integer(1, self._mask), lane))
-        return ir.op("icmp ne", rest, 0), [rest, left]
+        return ir.op("icmp ne", rest, 0), [rest, ir.op("sub", allowed, rounds)]
 
-    def _one_round(
-        self, round: Typed, allowed: Typed, *carried: Typed
-    ) -> tuple[Typed, list[Typed]]:
-        ir, loop = self._ir, self._loop
-        self._values.update(zip(loop.carried, carried, strict=True))
-        self._round, self._left = round, ir.op("add", allowed, -1)
-        ir.require(ir.op("icmp ne", self._left, 0), self._failure)
-        if self._held:
-            ir.require(ir.op("icmp ult", round, MOST_ROUNDS), self._failure)
-        for node in self._changing:
-            self._value(node)
-        following = [self._values[node] for node in loop.carried.values()]
-        return self._values[loop.goes_on], [ir.op("add", round, 1), self._left, *following]
-
-    def _value(self, node: Node) -> Typed:
-        if node not in self._values:
-            operands = [self._value(each) for each in self._loop.operands(node)]
-            is_access = node in self._loop.accesses
-            self._values[node] = (self._access if is_access else self._lower)(node, *operands)
-        return self._values[node]
-
-    def _initial(self, state: Node) -> Typed:
-        return self._lower(state, *map(self._initial, state.args))
-
-    def _lower(self, node: Node, *args: Typed) -> Typed:
-        ir, frame = self._ir, self._frame
-        match node.op:
-            case Op.CONST:
-                return constant(node)
-            case Op.READ_SCALAR:
-                return ir.load("i32", frame.scalar_register(node.args[0].detail), align=4)
-            case Op.READ_VECTOR:
-                register = frame.vector_register(node.args[0].detail)
-                return ir.load("i32", self._own(register), align=4)
-            case Op.LANE:
-                return ir.cast("trunc", self._lane, "i32")
-            case Op.LANE_BIT:
-                return ir.cast("trunc", ir.op("lshr", frame.mask(args[0]), self._lane), "i1")
-            case Op.PART if (size := node.args[0].detail.size) > 4:
-                dwords = ir.view(args[0], "i32", size // 4)
-                return ir.let("i32", f"extractelement {dwords}, i32 {node.detail}")
-            case Op.PART:
-                return ir.cast("zext", args[0], "i32")
-        return ir.lower(node, args)
+    def _most_rounds(self, first_round: Values, allowed: Typed) -> Typed:
+        """So few that the accesses with even steps stay in their runs, and need no more checks."""
+        ir, most = self._ir, self._ir.cast("zext", self._ir.op("add", allowed, -1), "i64")
+        limits = [integer(MOST_ROUNDS, "i64")] if self._held else []
+        for access, step in self._steps.items():
+            (_, start, room), address = self._runs[access], self._loop.accesses[access][1]
+            self._check(access, integer(1, "i1"), first_round(address))
+            place = ir.cast("inttoptr", first_round(address), "ptr")
+            for offset in _AHEAD if not self._held else ():
+                prefetch_line(ir, ir.at(place, offset), writes=False)
+            rest = ir.op("sub", room, ir.op("sub", first_round(address), start))
+            limits.append(ir.op("lshr", ir.op("add", rest, step - 1), (step - 1).bit_length()))
+        for limit in limits:
+            most = ir.call("llvm.umin.i64", "i64", most, limit)
+        return ir.cast("trunc", most, "i32")
 
     def _run(self, access: Node) -> tuple[Typed, Typed, Typed]:
         """Its slot, and the start and the number of the addresses that it may have."""
@@ -130,9 +121,8 @@ class LaneLoopWriter:
         room = ir.op("sub", ir.op("sub", end, start), access.detail.size - 1)
         return slot, start, ir.call("llvm.smax.i64", "i64", room, integer(0, "i64"))
 
-    def _access(self, node: Node, is_made: Typed, address: Typed, *data: Typed) -> Typed:
-        """A lane that leaves a load out reads the wave's record."""
-        ir, (slot, start, room) = self._ir, self._runs[node]
+    def _check(self, access: Node, is_made: Typed, address: Typed) -> None:
+        ir, (slot, start, room) = self._ir, self._runs[access]
         is_inside = ir.op("icmp ult", ir.op("sub", address, start), room)
         inside, missed = ir.fresh("inside"), ir.fresh("missed")
         ir.branch(ir.op("or", is_inside, ir.op("xor", is_made, 1)), inside, missed, likely=True)
@@ -140,6 +130,12 @@ class LaneLoopWriter:
         find_run(ir, slot, address, integer(0, "i64"))
         ir.do(f"br label %{self._failure}")
         ir.begin(inside)
+
+    def _access(self, node: Node, is_made: Typed, address: Typed, *data: Typed) -> Typed:
+        """A lane that leaves a load out reads the wave's record."""
+        ir = self._ir
+        if node not in self._steps:
+            self._check(node, is_made, address)
         place = ir.select(is_made, ir.cast("inttoptr", address, "ptr"), WAVE)
         if self._held and node.op is Op.STORE:
             self._held.hold(node, self._round, self._left, is_made, place, *data)
@@ -148,11 +144,14 @@ class LaneLoopWriter:
             self._held.note_load(node, is_made, address)
         return load_lane(ir, place, node.detail.size, "volatile" if node.detail.size == 8 else "")
 
+    def _load_if_inside(self, node: Node, is_made: Typed, address: Typed) -> Typed:
+        ir, (_, start, room) = self._ir, self._runs[node]
+        is_inside = ir.op("icmp ult", ir.op("sub", address, start), room)
+        place = ir.select(is_inside, ir.cast("inttoptr", address, "ptr"), WAVE)
+        return load_lane(ir, place, node.detail.size)
+
     def _read_mask(self, number: int) -> Typed:
         return self._ir.load(self._mask, self._frame.scalar_register(number), align=4)
-
-    def _own(self, array: Typed) -> Typed:
-        return self._ir.at(array, self._ir.op("shl", self._lane, 2))
 
     def _copy(self, source: Typed, target: Typed) -> None:
         for lanes in self._frame.whole_wave().slices:
