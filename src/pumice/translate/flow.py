@@ -4,6 +4,7 @@ A block is the least step in which compiled code can deoptimize and be redone by
 besides branches it ends at whatever cannot be done twice, and at every change of EXEC.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 
@@ -14,7 +15,7 @@ from pumice.isa.instruction import EXEC, Form, Instruction, Slot
 from pumice.isa.targets import find_target
 from pumice.semantics.ssa import IRREVERSIBLE, Exit, Op, Space
 from pumice.semantics.state import split_mode
-from pumice.translate import lockstep
+from pumice.translate import hoisting, lockstep
 from pumice.translate.requests import Machine, Source
 from pumice.translate.template import FixedMode, Template, Use, template
 
@@ -185,14 +186,17 @@ class Unit:
         mode = split_mode(source.mode).items()
         self.fixed_mode: FixedMode = tuple(each for each in mode if each[0] not in written)
         self._stretches = {offset: self._stretch(offset) for offset in self._starts}
-        stores = [self._split_off_last(offset) for offset in self._overtaking_stores()]
+        stores = {offset: self._split_off_last(offset) for offset in self._overtaking_stores()}
+        for before, store in sorted(stores.items()):
+            if source.may_reorder and before != store and self._stretches[before].loads:
+                self._hoist(self._stretches[before], stores.values())
         self._indices = {offset: index for index, offset in enumerate(sorted(self._stretches))}
         self.entry = self._indices[source.entry]
         self.blocks: list[Block] = []
         self.length = 0
         for offset in self._indices:
             self._add_block(self._stretches[offset])
-        for offset in stores:
+        for offset in stores.values():
             self.blocks[self._indices[offset]].awaits_others = True
         for end in self.blocks:
             if end.target is not None and end.index - _LONGEST_POLL < end.target <= end.index:
@@ -310,6 +314,25 @@ class Unit:
         self._starts.add(offset)
         self._stretches |= {each: self._stretch(each) for each in (start, offset)}
         return offset
+
+    def _hoist(self, before: _Stretch, pauses: Collection[int]) -> None:
+        """What it can of the straight code that follows. Each stretch keeps its last instruction."""
+        joins = {self.source.entry, *(each.target for each in self._stretches.values())}
+        later, offset = [], before.next
+        while offset is not None and offset not in joins and not (later and offset in pauses):
+            later.append(stretch := self._stretches[offset])
+            traits = stretch.last.traits
+            if traits.is_alone or stretch.last.writes_exec or traits.effects.exit is not Exit.NEXT:
+                break
+            offset = stretch.next
+        straight = (
+            (x, x is not each.instructions[-1]) for each in later for x in each.instructions
+        )
+        moved = hoisting.independent(straight, self.template)
+        before.instructions += moved
+        offsets = {each.offset for each in moved}
+        for stretch in later:
+            stretch.instructions = [x for x in stretch.instructions if x.offset not in offsets]
 
     def _add_block(self, stretch: _Stretch) -> None:
         traits = stretch.last.traits

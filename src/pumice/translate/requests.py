@@ -25,6 +25,7 @@ class Source(NamedTuple):
         0,
     )  # for the checker: how many VGPRs and SGPRs a kernel starts with
     tallies: tuple[str, ...] = ()  # the fields of `BlockTally` that compiled code is to count
+    may_reorder: bool = False  # since no tool follows its instructions
 
 
 class Host(NamedTuple):

@@ -123,7 +123,15 @@ def unit(call: Call, message: abi.Message, payload: bytes) -> bytes:
 
 def _source(call: Call, key: abi.CodeKey, text: Text, checked: Descriptor | None) -> Source:
     given = checked.given(call.system.gpu(key.gpu_id).target) if checked else (0, 0)
-    return Source(_machine(call, key), text.code, key.address - text.address, key.mode, given)
+    return _source_at(call, key, text.code, key.address - text.address, given)
+
+
+def _source_at(
+    call: Call, key: abi.CodeKey, code: bytes, entry: int, given: tuple[int, int]
+) -> Source:
+    config = call.system.config
+    is_watched = config.hook or config.tool or config.tallies or config.debugs
+    return Source(_machine(call, key), code, entry, key.mode, given, may_reorder=not is_watched)
 
 
 def _is_widely_used(misses: int, loaded: Loaded, text: Text) -> bool:
@@ -154,9 +162,7 @@ def version(call: Call, message: abi.Message, payload: bytes) -> bytes:
         runs, partial, refused, counts[3 * blocks :], head.unit.entry_block
     )
     code = payload[-head.unit.code_size :]
-    source = Source(
-        _machine(call, key), code, -head.unit.code_offset, key.mode, tuple(head.unit.given)
-    )
+    source = _source_at(call, key, code, -head.unit.code_offset, tuple(head.unit.given))
     lane_bits, ids = key.wave_size.bit_length() - 1, head.layout.strides[: head.layout.count]
     layout = tuple(tuple(strides[:lane_bits]) for strides in ids)
 
