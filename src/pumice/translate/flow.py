@@ -316,9 +316,9 @@ class Unit:
         return offset
 
     def _hoist(self, before: _Stretch, pauses: Collection[int]) -> None:
-        """What it can of the straight code that follows. Each stretch keeps its last instruction."""
+        """From the straight code that follows. Each stretch keeps its last instruction."""
         joins = {self.source.entry, *(each.target for each in self._stretches.values())}
-        later, offset = [], before.next
+        later, offset = list[_Stretch](), before.next
         while offset is not None and offset not in joins and not (later and offset in pauses):
             later.append(stretch := self._stretches[offset])
             traits = stretch.last.traits
