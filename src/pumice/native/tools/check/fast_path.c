@@ -199,6 +199,13 @@ struct split {
     struct row row;
 };
 
+/* Whether a line has entries of this launch for each dword. */
+INLINE bool is_in_use(const struct pass *pass, const struct history *history, uint64_t number)
+{
+    struct line line = line_read(history, number);
+    return line.is_split && line.stamp >= pass->horizon;
+}
+
 /* Not inline, or every access would pay for setting up its vectors. */
 __attribute__((noinline)) static bool split_passes(const struct split *restrict it)
 {
@@ -206,7 +213,12 @@ __attribute__((noinline)) static bool split_passes(const struct split *restrict 
     const struct history *stores = &pass->region->stores, *loads = &pass->region->loads;
     uint64_t number = it->row.at / LINE, first = number * LINE;
     line_open(pass->action == ACTION_LOAD ? loads : stores, number, pass->bound);
-    if (!dwords_pass(pass, it->minds, it->row))
+    struct minds minds = it->minds;
+    if (!pass->is_lds) { /* opening a line can take long enough for another worker to come by */
+        minds.stores |= is_in_use(pass, stores, number);
+        minds.loads |= pass->action != ACTION_LOAD && is_in_use(pass, loads, number);
+    }
+    if (!dwords_pass(pass, minds, it->row))
         return false;
     if (pass->summarizes) {
         struct line line = line_read(loads, number);

@@ -122,11 +122,13 @@ INLINE uint64_t history_swap(struct region *region, uint64_t dword, struct entry
                              const struct checked_wave *state, struct past past)
 {
     const struct history *stores = &region->stores;
-    uint64_t old = __atomic_exchange_n(&stores->stamp[dword], new.stamp, __ATOMIC_SEQ_CST);
+    uint64_t old = __atomic_load_n(&stores->stamp[dword], __ATOMIC_RELAXED);
+    if (IS_IN_PAST(old, past) && !(old & (STAMP_SIGNALS | STAMP_ATOMIC)) &&
+        serial_of(old) == state->workgroup->serial) /* first, so that it is never out of sight */
+        history_keep_store(region, dword, (struct entry){old, stores->site[dword]}, state);
+    old = __atomic_exchange_n(&stores->stamp[dword], new.stamp, __ATOMIC_SEQ_CST);
     if (!IS_IN_PAST(old, past))
         state->workgroup->counter = &stores->stamp[dword];
-    else if (!(old & (STAMP_SIGNALS | STAMP_ATOMIC)) && serial_of(old) == state->workgroup->serial)
-        history_keep_store(region, dword, (struct entry){old, stores->site[dword]}, state);
     stores->site[dword] = new.site;
     return old;
 }

@@ -141,6 +141,10 @@ static void check_dword(const struct touch *touch, const char *data)
     struct region *region = touch->region;
     bool is_lds = !region->base, acquires = it->how & WATCH_ACQUIRES;
     uint64_t dword = touch->dword, flags = flags_of(it, action_of(it), is_lds);
+    if (touch->stores && !is_lds) { /* this can take long, and so comes before the look */
+        history_open(&region->stores, bound_of(state, is_lds));
+        line_open(&region->stores, dword / LINE_DWORDS, bound_of(state, is_lds));
+    }
     struct entry stored = history_at(&region->stores, dword);
     uint64_t store = stored.stamp;
     uint64_t load = history_at(&region->loads, dword).stamp;
