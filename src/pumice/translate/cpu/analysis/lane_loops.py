@@ -56,6 +56,10 @@ class LaneLoop(NamedTuple):
         """All that they depend on, in any round."""
         return reach(nodes, lambda x: [self.carried[x]] if x in self.carried else self.operands(x))
 
+    def changes(self, node: Node) -> bool:
+        """Whether it can differ from one round to the next."""
+        return any(each in self.accesses or each in self.carried for each in self.sources([node]))
+
     def nodes(self) -> set[Node]:
         return self.sources(self.results())
 
@@ -195,10 +199,9 @@ def _step(node: Node, after: Node | None, earlier: Mapping[Node, int | None]) ->
 
 def even_steps(loop: LaneLoop) -> dict[Node, int]:
     """The accesses that every round makes a power of two further on, with nothing that can wrap."""
-    changing = {*loop.accesses, *loop.carried}
 
     def step(node: Node) -> int | None:
-        if changing.isdisjoint(loop.sources([node])):
+        if not loop.changes(node):
             return 0
         if node.type is Type.I64 and node in loop.carried:
             return _step(node, loop.carried[node], {})

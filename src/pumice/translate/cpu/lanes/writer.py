@@ -34,8 +34,7 @@ class LaneLoopWriter:
         self._round = self._left = integer(0)
 
         nodes = sorted(loop.nodes(), key=attrgetter("order"))
-        changing = {*loop.accesses, *loop.carried}
-        self._changing = [n for n in nodes if not changing.isdisjoint(loop.sources([n]))]
+        self._changing = list(filter(loop.changes, nodes))
         self._fixed = [node for node in nodes if node not in self._changing]
         self._runs = {access: self._run(access) for access in loop.accesses}
         self._held = HeldStores(frame, loop, failure) if loop.stores else None
@@ -121,9 +120,12 @@ class LaneLoopWriter:
         room = ir.op("sub", ir.op("sub", end, start), access.detail.size - 1)
         return slot, start, ir.call("llvm.smax.i64", "i64", room, integer(0, "i64"))
 
+    def _is_inside(self, access: Node, address: Typed) -> Typed:
+        _, start, room = self._runs[access]
+        return self._ir.op("icmp ult", self._ir.op("sub", address, start), room)
+
     def _check(self, access: Node, is_made: Typed, address: Typed) -> None:
-        ir, (slot, start, room) = self._ir, self._runs[access]
-        is_inside = ir.op("icmp ult", ir.op("sub", address, start), room)
+        ir, slot, is_inside = self._ir, self._runs[access][0], self._is_inside(access, address)
         inside, missed = ir.fresh("inside"), ir.fresh("missed")
         ir.branch(ir.op("or", is_inside, ir.op("xor", is_made, 1)), inside, missed, likely=True)
         ir.begin(missed)
@@ -145,8 +147,7 @@ class LaneLoopWriter:
         return load_lane(ir, place, node.detail.size, "volatile" if node.detail.size == 8 else "")
 
     def _load_if_inside(self, node: Node, is_made: Typed, address: Typed) -> Typed:
-        ir, (_, start, room) = self._ir, self._runs[node]
-        is_inside = ir.op("icmp ult", ir.op("sub", address, start), room)
+        ir, is_inside = self._ir, self._is_inside(node, address)
         place = ir.select(is_inside, ir.cast("inttoptr", address, "ptr"), WAVE)
         return load_lane(ir, place, node.detail.size)
 
