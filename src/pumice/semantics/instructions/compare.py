@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from functools import reduce
-from operator import or_
+from itertools import pairwise
+from operator import xor
 
 from pumice.isa.instruction import Slot
 from pumice.isa.targets import Generation
@@ -21,6 +22,7 @@ from pumice.semantics.values import (
     U64,
     Format,
     Value,
+    select,
 )
 
 _Relation = Callable[[Value, Value], Value]
@@ -99,18 +101,13 @@ def _class_test(format: Format) -> Callable[[Operands], Value]:
         sign, normal = 1 << format.bits - 1, 1 << format.mantissa_bits
         infinity = sign - normal
         size, negative = bits & sign - 1, (bits & sign).ne(0)
-        magnitudes = (
-            size.eq(0),
-            size.ne(0) & (size < normal),
-            (size >= normal) & (size < infinity),
-            size.eq(infinity),
-        )
-        quiet = size >= infinity + normal // 2
-        hits = [classes.bit(0) & (size > infinity) & ~quiet, classes.bit(1) & quiet]
-        for n, magnitude in enumerate(magnitudes):
-            wanted = classes.bit(5 - n) & negative | classes.bit(6 + n) & ~negative
-            hits.append(magnitude & wanted)
-        return reduce(or_, hits)
+        wanted = [select(negative, classes.bit(5 - n), classes.bit(6 + n)) for n in range(4)]
+        wanted += [classes.bit(0), classes.bit(1)]
+        # The answer changes where one class gives way to the next, so constants leave few tests.
+        starts = 1, normal, infinity, infinity + 1, infinity + normal // 2
+        changes = (a ^ b for a, b in pairwise(wanted))
+        passed = (change & (size >= start) for change, start in zip(changes, starts, strict=True))
+        return reduce(xor, passed, wanted[0])
 
     return test
 

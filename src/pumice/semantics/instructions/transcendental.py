@@ -72,12 +72,14 @@ def normal_log2(x: Value) -> Value:
     return f.fma(_LOG2_E, tail) + power.to(F32)
 
 
+def with_special_logs(x: Value, usual: Value) -> Value:
+    special = select(x.eq(0), -math.inf, select(x < 0, INVALID, x + x))
+    return select((x > 0) & (x < math.inf), usual, special)
+
+
 def _log2(x: Value) -> Value:
     """Not for a denormal."""
-    special = select(x.eq(0), -math.inf, select(x < 0, INVALID, x + x))
-    return select((x > 0) & (x < math.inf), normal_log2(x), special).apply(
-        Op.NAMED, x, detail="log"
-    )
+    return with_special_logs(x, normal_log2(x)).apply(Op.NAMED, x, detail="log")
 
 
 def _quarter_sine(turns: Value) -> Value:

@@ -18,6 +18,9 @@ _ZERO = 0x80  # to `vpshufb`
 # By `v_perm_b32`'s selector: which byte of b, or of a, it takes or takes the sign of.
 _OF_B = (0, 1, 2, 3, *[_ZERO] * 4, 1, 3, *[_ZERO] * 6)
 _OF_A = (*[_ZERO] * 4, 0, 1, 2, 3, _ZERO, _ZERO, 1, 3, *[_ZERO] * 4)
+_KEPT, _QUIETED, _INVALID, _MINUS_INFINITY, _INFINITY = 0, 2, 3, 4, 5  # as `vfixupimmps` is told
+# For a quiet and a signalling NaN, zero, one, -inf, inf, a negative and a positive number.
+_SPECIAL_LOGS = _QUIETED, _QUIETED, _MINUS_INFINITY, _KEPT, _INVALID, _INFINITY, _INVALID, _KEPT
 _FIRST_SIGN, _FIRST_ONES = 8, 13
 
 
@@ -69,6 +72,10 @@ def _named(frame: Frame, node: Node, args: Sequence[Typed]) -> Typed:
         return _permute_bytes(frame.ir, *operands)
     if node.detail == "fma to odd":
         return _fma_to_odd(frame.ir, *operands)
+    if node.detail == "log":
+        return _with_special_logs(frame.ir, *operands)
+    if node.detail == "to i32":
+        return _to_integer(frame.ir, *operands)
     if node.detail in _RANGES:
         return _in_vectors(frame.ir, "range", operands[:2], integer(_RANGES[node.detail]))
     return _frexp(frame.ir, node.detail, *operands)
@@ -82,6 +89,22 @@ def _frexp(ir: Function, part: str, value: Typed) -> Typed:
         return ir.select(is_ordinary, mantissa, value)
     power = ir.op("add", ir.cast("fptosi", _in_vectors(ir, "getexp", [value]), "i32"), 1)
     return ir.select(is_ordinary, power, integer(0, "i32", value.lanes))
+
+
+def _with_special_logs(ir: Function, value: Typed, usual: Typed) -> Typed:
+    table = integer(sum(each << 4 * n for n, each in enumerate(_SPECIAL_LOGS)), "i32", value.lanes)
+    options = integer(0), integer(-1, "i16"), integer(_USUAL_ROUNDING)
+    function = "llvm.x86.avx512.mask.fixupimm.ps.512"
+    return ir.call(function, "float", usual, value, table, *options, lanes=value.lanes)
+
+
+def _to_integer(ir: Function, value: Typed) -> Typed:
+    """The host gives the lowest integer for a NaN, and for what is too high as well."""
+    zeros, is_number = integer(0, "i32", value.lanes), ir.op("fcmp ord", value, value)
+    options = zeros, ir.view(is_number, "i16", 0), integer(_USUAL_ROUNDING)
+    whole = ir.call("llvm.x86.avx512.mask.cvttps2dq.512", "i32", value, *options, lanes=value.lanes)
+    is_high = ir.evaluate(lambda x: x >= 2.0**31, [value])
+    return ir.select(is_high, integer(I32.limits[1], "i32", value.lanes), whole)
 
 
 def _fma_to_odd(ir: Function, *operands: Typed) -> Typed:

@@ -1,6 +1,6 @@
 """Shorter ways to the same bits: functions that the host has, and tests whose result is known."""
 
-from pumice.semantics.instructions.transcendental import exp2
+from pumice.semantics.instructions.transcendental import exp2, normal_log2, with_special_logs
 from pumice.semantics.ssa import Node, Op, Type
 from pumice.semantics.values import Value, copy_sign
 from pumice.translate.cpu.analysis.ramps import RampGraph, is_affine
@@ -11,7 +11,7 @@ _NEVER_DENORMAL = frozenset(
 )
 _LEAST_NORMAL, _ONE, _EXPONENT = 1 << 23, 0x3F800000, 0x7F800000
 _DEPTH = 6  # of the sums in which a bound is looked for
-_ALWAYS_NATIVE = "fma to odd", "mantissa", "exponent"
+_ALWAYS_NATIVE = "fma to odd", "mantissa", "exponent", "to i32"
 
 
 def _may_be_native(function: str, result: Node, operands: tuple[Node, ...]) -> bool:
@@ -36,6 +36,8 @@ class Floats:
         graph.add_rewrite(self._skip_flush, Op.SELECT)
 
     def named(self, function: str, result: Node, operands: tuple[Node, ...]) -> Node:
+        if function == "log":
+            return self._logarithm(*operands)
         if not is_affine(result) and _may_be_native(function, result, operands):
             return self._graph.make(Op.NAMED, result.type, result, *operands, detail=function)
         if not self.rounds_to_nearest:
@@ -52,6 +54,17 @@ class Floats:
         if function == "exp":  # a denormal gives one, as zero does
             result = exp2(Value(self._graph, self._unflushed(argument))).node
         self._normal.add(result := self._unflushed(result))
+        return result
+
+    def _logarithm(self, argument: Node) -> Node:
+        """The polynomial need not wait for a flush, since zero has its own result."""
+        usual = normal_log2(Value(self._graph, self._unflushed(argument)))
+        result = with_special_logs(Value(self._graph, argument), usual).node
+        if argument.varying:
+            result = self._graph.make(
+                Op.NAMED, Type.F32, result, argument, usual.node, detail="log"
+            )
+        self._normal.add(result)
         return result
 
     def _is_tiny(self, node: Node) -> Node:

@@ -35,6 +35,7 @@ class LaneLoop(NamedTuple):
     goes_on: Node
     vectors: dict[int, Node]  # the registers that it leaves behind
     masks: dict[int, Node]  # likewise, as the lane's bit
+    gone: tuple[int, ...]  # the masks of lanes that have left, which must start with no active one
     written: Live
 
     @property
@@ -83,7 +84,9 @@ def find_lane_loop(unit: Unit, liveness: Liveness, head: int) -> LaneLoop | None
     for blocks, end in (*way.passed_over, (way.blocks, way.end)):
         if not _spares_inactive_lanes(unit, blocks, liveness.at_entry[end]):
             return None
-    loop = _describe(lane, way, liveness.at_entry[way.end])
+    gone = lane.gone()
+    lane = Lane(unit, way.blocks, is_active=True, without=gone)
+    loop = _describe(lane, way, liveness.at_entry[way.end], gone)
     is_apart = not any(node.op in _NOT_FOR_ONE_LANE for node in loop.nodes())
     return loop if is_apart and _pays(loop) else None
 
@@ -136,7 +139,7 @@ def _spares_inactive_lanes(unit: Unit, blocks: Sequence[Block], live: Live) -> b
     return not lane.is_ever_active and all(kept)
 
 
-def _describe(lane: Lane, way: _Round, live: Live) -> LaneLoop:
+def _describe(lane: Lane, way: _Round, live: Live, gone: tuple[int, ...]) -> LaneLoop:
     def operands(mask: Node, base: Node, low: Node, high: Node, *data: Node) -> tuple[Node, ...]:
         offset = lane.graph.make(Op.PAIR, Type.I64, low, high)
         return lane.bit(mask), lane.graph.make(Op.ADD, Type.I64, offset, base), *data
@@ -151,7 +154,8 @@ def _describe(lane: Lane, way: _Round, live: Live) -> LaneLoop:
         carried={},
         goes_on=lane.bit(lane.exec()),
         vectors={n.detail: value for n, value in lane.whole.items() if live.has_vector(n.detail)},
-        masks={n: lane.bit(lane.after(mask)) for n, mask in lane.masks(live) if n != EXEC},
+        masks={n: lane.bit(lane.after(x)) for n, x in lane.masks(live) if n not in (EXEC, *gone)},
+        gone=gone,
         written=Live(scalars, vectors, vectors),
     )
 
@@ -180,11 +184,15 @@ def _pays(loop: LaneLoop) -> bool:
     return walks and work <= _WORK_PER_ACCESS * len(loop.accesses)
 
 
+def carried_step(node: Node, after: Node) -> int | None:
+    is_even = after.op is Op.ADD and after.args[0] is node and after.args[1].op is Op.CONST
+    return signed(after.args[1].detail, BITS[node.type]) if is_even else None
+
+
 def _step(node: Node, after: Node | None, earlier: Mapping[Node, int | None]) -> int | None:
     """What a round adds to it, unless something wraps."""
     if after:
-        is_even = after.op is Op.ADD and after.args[0] is node and after.args[1].op is Op.CONST
-        return signed(after.args[1].detail, BITS[node.type]) if is_even else None
+        return carried_step(node, after)
     if node.op is Op.PART or None in (found := [earlier.get(arg) for arg in node.args]):
         return None
     steps = [step or 0 for step in found]
@@ -195,20 +203,3 @@ def _step(node: Node, after: Node | None, earlier: Mapping[Node, int | None]) ->
     if node.op in (Op.SHL, Op.MUL) and (factor := node.args[1].constant) is not None:
         return steps[0] << factor if node.op is Op.SHL else steps[0] * factor
     return None
-
-
-def even_steps(loop: LaneLoop) -> dict[Node, int]:
-    """The accesses that every round makes a power of two further on, with nothing that can wrap."""
-
-    def step(node: Node) -> int | None:
-        if not loop.changes(node):
-            return 0
-        if node.type is Type.I64 and node in loop.carried:
-            return _step(node, loop.carried[node], {})
-        if node.type is Type.I64 and node.op is Op.ADD:
-            a, b = map(step, node.args)
-            return None if a is None or b is None else a + b
-        return None
-
-    steps = {x: step(address) for x, (made, address, *_) in loop.accesses.items() if made.constant}
-    return {access: n for access, n in steps.items() if n and n > 0 and n.bit_count() == 1}

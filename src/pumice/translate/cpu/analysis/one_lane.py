@@ -5,9 +5,10 @@ from typing import Any
 
 from pumice.semantics.graph import EVALUATE, Graph
 from pumice.semantics.ssa import Lanes, Node, Op, Type
+from pumice.semantics.values import Value
 from pumice.translate.evaluation import Evaluation
 from pumice.translate.flow import Block, Unit
-from pumice.translate.liveness import Live
+from pumice.translate.liveness import EVERYTHING, Live
 from pumice.translate.sums import whole_sum
 
 _READS = frozenset({Op.READ_SCALAR, Op.READ_VECTOR})
@@ -98,8 +99,12 @@ class Lane(Evaluation):
 
     graph: _LaneGraph
 
-    def __init__(self, unit: Unit, blocks: Sequence[Block], is_active: bool) -> None:
+    def __init__(
+        self, unit: Unit, blocks: Sequence[Block], is_active: bool, without: Sequence[int] = ()
+    ) -> None:
+        """It starts `without` its bit in some masks."""
         super().__init__(_LaneGraph(), unit.machine.wave_size)
+        self.graph.bits = dict.fromkeys(map(self._initial_mask, without), False)
         self.graph.bits[self.exec()] = is_active
         self.is_ever_active = is_active
         for block in blocks:
@@ -118,8 +123,20 @@ class Lane(Evaluation):
         """The live scalars that have been written, as masks from before that, by first register."""
         width, written = self.wave_size // 32, (each.detail for each in self.scalars)
         for first in sorted({n // width * width for n in written if live.scalars >> n & 1}):
-            words = [self.initial_scalar(self.number(first + n)) for n in range(width)]
-            yield first, words[0] if width == 1 else self.graph.make(Op.PAIR, Type.I64, *words)
+            yield first, self._initial_mask(first)
+
+    def gone(self) -> tuple[int, ...]:
+        """The masks in which a loop collects the lanes that have left it."""
+        has_left = (~Value(self.graph, self.bit(self.exec()))).node
+        return tuple(
+            first
+            for first, mask in self.masks(EVERYTHING)
+            if self.bit(self.after(mask)) is has_left and self._implies(self.bit(mask), has_left)
+        )
+
+    def _initial_mask(self, first: int) -> Node:
+        words = [self.initial_scalar(self.number(first + n)) for n in range(self.wave_size // 32)]
+        return words[0] if len(words) == 1 else self.graph.make(Op.PAIR, Type.I64, *words)
 
     def after(self, state: Node, given: Node | None = None) -> Node:
         """What has become of something that `is_state`, perhaps only where a condition holds."""
