@@ -234,6 +234,13 @@ class WaitCounter(Flag):
     TENSOR = auto()
 
 
+class Scale(NamedTuple):
+    """How a lane's index of 32 bits becomes its offset."""
+
+    shift: int = 0
+    is_signed: bool = False
+
+
 class Access(NamedTuple):
     space: Space
     size: int  # in bytes, for each lane
@@ -244,6 +251,7 @@ class Access(NamedTuple):
     watch: int = 0  # `Watch` bits
     affine: bool = False  # the address is a ramp or uniform
     in_place: bool = False  # and known to be the GPU's global memory, or dwords of scratch
+    scale: Scale = Scale()  # of the offsets' lower halves, if the upper ones are zero
 
 
 PLACES = 64  # for each argument of a matrix product

@@ -83,6 +83,14 @@ __global__ void indexed(T *scattered, T *gathered, const T *in, const int *place
         gathered[128 + k] = tile[k];
 }
 
+// The pointers may lie far outside the arrays that the indices lead to.
+template <class T, class Index>
+__global__ void scaled(T *gathered, const T *from, T *to, const Index *indices)
+{
+    Index at = indices[threadIdx.x];
+    to[at] = gathered[threadIdx.x] = from[at];
+}
+
 extern "C" __global__ void increments(int *out, const int *in, long step)
 {
     out[threadIdx.x * step] = in[threadIdx.x * step];
@@ -155,6 +163,29 @@ extern "C" __global__ void tiny(float *out, const float *in)
     results[0] = __builtin_fabsf(root) < 0x1p-126f, results[1] = __builtin_fabsf(power) < 0x1p-126f;
     results[2] = power, results[3] = inverse, results[4] = __builtin_amdgcn_rcpf(inverse);
     results[5] = __builtin_amdgcn_rcpf(__builtin_amdgcn_frexp_mantf(x));
+}
+
+// Bit n of the first two words says whether the number is in the n-th of these sets of classes.
+template <int... sets, class T> __device__ unsigned in_classes(T number)
+{
+    unsigned bits = 0, n = 0;
+    if constexpr (sizeof number == 4)
+        ((bits |= __builtin_amdgcn_classf(number, sets) << n++), ...);
+    else
+        ((bits |= __builtin_amdgcn_class(number, sets) << n++), ...);
+    return bits;
+}
+
+#define SETS 1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 0x1f8, 0x204, 0x90, 0x207, 0x3d, 0x2a9
+
+extern "C" __global__ void special(unsigned *out, const float *in, const double *wide, int set)
+{
+    float x = in[threadIdx.x];
+    out += 5 * threadIdx.x;
+    out[0] = in_classes<SETS>(x), out[1] = in_classes<SETS>(wide[threadIdx.x]);
+    out[2] = __builtin_amdgcn_classf(x, set);
+    out[3] = __builtin_bit_cast(unsigned, __builtin_amdgcn_logf(x));
+    asm("v_cvt_i32_f32 %0, %1" : "=v"(out[4]) : "v"(x));
 }
 
 // Only a sum of squares and positive numbers has a least value. Assembly keeps clang from knowing.

@@ -25,7 +25,13 @@ SCALINGS = {"scale<float>": "f4", "scale<double>": "f8"}
 INDEXED = {f"indexed<{type}>": size for type, size in (TYPES | {"char": 1}).items()}
 LEAPING = {name.replace("indexed", "leaping"): size for name, size in INDEXED.items()}
 CLAMPED = [f"clamped<{way}>" for way in range(6)]
-NAMES = [*STRIDED, *INDEXED, *LEAPING, *CLAMPED, *DIVISIONS, *SCALINGS]
+SCALED = {
+    f"scaled<{type}, {index}>": (size, dtype)
+    for type, size in {"char": 1, "int": 4, "Three": 12, "Words<4>": 16}.items()
+    for index, dtype in {"int": "i4", "unsigned": "u4"}.items()
+}
+CLASSES = *(1 << n for n in range(10)), 0x1F8, 0x204, 0x90, 0x207, 0x3D, 0x2A9
+NAMES = [*STRIDED, *INDEXED, *SCALED, *LEAPING, *CLAMPED, *DIVISIONS, *SCALINGS]
 NAMES += ["nearly_divide<1>", "nearly_divide<2>"]
 MAP_FIXED = 0x10
 random = np.random.default_rng(0)
@@ -61,6 +67,32 @@ def indexed(gpu, kernel, size):
         loaded = values[places] * mask[:, None]
         assert_array_equal(scattered, memory)
         assert_array_equal(gathered, np.concatenate([loaded, loaded, tile, values[places]]))
+
+
+def scaled(gpu, kernel, size, dtype):
+    """With indices at both ends of their range, and on both sides of zero and of 2**31."""
+    values, limits = random.integers(256, size=(64, size), dtype="u1"), np.iinfo(dtype)
+    source, middle = gpu.array(values), (limits.min + limits.max) // 2
+    for first, is_mixed in product((limits.min, middle - 30, limits.max - 63), (False, True)):
+        at = random.permutation(64) if is_mixed else np.arange(64)
+        gathered, scattered = (gpu.zeros((64, size), "u1") for _ in range(2))
+        bases = (c_void_p((each.address - first * size) % 2**64) for each in (source, scattered))
+        arguments = c_void_p(gathered.address), *bases, gpu.array(first + at, dtype)
+        for _ in range(2):  # the first finds the run of pages
+            kernel[1, 64](*arguments)
+            assert_array_equal(gathered, values[at])
+            assert_array_equal(scattered, values)
+
+
+def wrapped(gpu, kernel):
+    """One more than the highest index would lie in the array, but the lowest does not."""
+    values, indices = gpu.zeros(4096, "i4"), np.full(64, 2**31 - 1)
+    base, out = c_void_p(values.address + 400 - 4 * 2**31), gpu.zeros(64, "i4")
+    kernel[1, 64](out, base, base, gpu.array(indices, "i4"))
+    indices[37] = -(2**31)
+    with pytest.raises(pumice.Error, match=f"fault at address {base.value - 4 * 2**31:#x}"):
+        kernel[1, 64](out, base, base, gpu.array(indices, "i4"))
+        gpu.synchronize()
 
 
 def increments(gpu, kernel):
@@ -190,6 +222,34 @@ def tiny(gpu, kernel):
     assert_array_equal(out, np.transpose(expected))
 
 
+def class_edges(dtype):
+    """The bits of each class's first and last numbers, and their class's bit in a set."""
+    limits, word = np.finfo(dtype), dtype.replace("f", "u")
+    normal, infinity = np.array([limits.tiny, np.inf], dtype).view(word).tolist()
+    quiet, sign = infinity + normal // 2, 1 << limits.bits - 1
+    sizes = 0, 1, normal - 1, normal, infinity - 1, infinity, infinity + 1, quiet - 1, quiet
+    sizes = np.array([*sizes, sign - 1], word)
+    classes = 6, 7, 7, 8, 8, 9, 0, 0, 1, 1, 5, 4, 4, 3, 3, 2, 0, 0, 1, 1
+    return np.r_[sizes, sizes + np.array(sign, word)].view(dtype), np.array(classes)
+
+
+def special(gpu, kernel):
+    (edges, classes), (wide, _) = class_edges("f4"), class_edges("f8")
+    x = np.r_[edges, np.array([1, 2**31, -(2**31), 2**32, -(2**32), 0.5, -1.75, 2**30], "f4")]
+    out, count = gpu.zeros((len(x), 5), "u4"), len(edges)
+    kernel[1, len(x)](out, gpu.array(x), gpu.array(np.resize(wide, len(x))), 0x2A9)
+    singles, doubles, given, logs, integers = np.transpose(out)
+    expected = sum((each >> classes & 1) << n for n, each in enumerate(CLASSES))
+    assert_array_equal([singles[:count], doubles[:count]], [expected, expected])
+    assert_array_equal(given[:count], 0x2A9 >> classes & 1)
+    with np.errstate(all="ignore"):
+        usual = np.log2(np.where(abs(x) < 2**-126, 0, x)).view("u4")
+        whole = np.clip(np.nan_to_num(x.astype("f8")), -(2**31), 2**31 - 1).astype("i4")
+        usual = np.where(x <= -(2**-126), 0xFFC00000, usual)
+    assert_array_equal(logs, np.where(np.isnan(x), x.view("u4") | 1 << 22, usual))
+    assert_array_equal(integers.view("i4"), whole)
+
+
 def bounded(gpu, kernel):
     values = np.array([0, 0.5, -1, 3, -4, 2**-70, -np.inf, np.nan], "f4")
     kernel[1, 64](out := gpu.zeros((8, 8), "i4"), gpu.array(values))
@@ -218,11 +278,13 @@ if __name__ == "__main__":
         strided(gpu, module[name], size, strides)
     for name, size in INDEXED.items():
         indexed(gpu, module[name], size)
+    for name, (size, dtype) in SCALED.items():
+        scaled(gpu, module[name], size, dtype)
     for name, size in LEAPING.items():
         leaping(gpu, module[name], size)
     for way, name in enumerate(CLAMPED):
         clamped(gpu, module[name], way)
-    for check in (wide, widened, increments, doubles, optional, tiny, bounded):
+    for check in (wide, widened, increments, doubles, optional, tiny, special, bounded):
         check(gpu, module[check.__name__])
     for name, dtype in DIVISIONS.items():
         divide(gpu, module[name], dtype)
@@ -231,4 +293,5 @@ if __name__ == "__main__":
     for excess in (1, 2):
         nearly_divide(gpu, module[f"nearly_divide<{excess}>"], excess)
     withdrawn(gpu, module["increments"])
+    wrapped(gpu, module["scaled<int, int>"])
     print("agreed")

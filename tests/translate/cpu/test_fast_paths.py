@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from pumice.semantics.ssa import Op
+from pumice.semantics.ssa import Op, Scale
 from pumice.translate.cpu.analysis.clamps import may_clamp
 from pumice.translate.cpu.analysis.plan import Plan
 from pumice.translate.requests import Assumptions
@@ -28,7 +28,7 @@ def test_accesses_wide_numbers_and_quotients_equal_numpys(target, tier, cpu):
     command = [sys.executable, fast_paths.__file__, target]
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.stdout == "agreed\n", result.stderr
-    assert result.stderr.count("pumice:") == 1  # the fault that it ends with
+    assert result.stderr.count("pumice:") == 2  # the faults that it ends with
 
 
 @pytest.mark.parametrize("target", ["gfx942", "gfx1100"])
@@ -46,6 +46,17 @@ def test_only_a_whole_division_becomes_the_hosts(target):
     assert [name for name in replaced if not replaced[name]] == [
         name for name in replaced if "nearly_divideILi2" in name
     ]
+
+
+@pytest.mark.parametrize("target", ["gfx900", "gfx942", "gfx1100"])
+@pytest.mark.parametrize("index", ["int", "unsigned"])
+def test_a_gather_takes_the_index_in_the_place_of_an_address(target, index):
+    kernels = units(fast_paths.SOURCE, target, [f"scaled<int, {index}>"])
+    (unit,) = (unit for name, unit in kernels.items() if "scaled" in name)
+    plan = Plan(unit, in_a_row(unit), Assumptions(frozenset(range(len(unit.blocks)))))
+    nodes = [node for body in plan.bodies.values() for node in body.evaluation.nodes()]
+    accesses = (node.detail for node in nodes if node.op in (Op.LOAD, Op.STORE))
+    assert [each.scale for each in accesses if not each.affine] == 2 * [Scale(2, index == "int")]
 
 
 @pytest.mark.parametrize("target", ["gfx942", "gfx1100"])

@@ -75,8 +75,8 @@ static void start_batch(struct worker *worker, struct assignment *assignment,
             break;
     }
     uint64_t now = nanoseconds();
-    if (now - start < BATCH_TIME && !*tail)
-        assignment->batch *= assignment->batch < 1 << 16 ? 4 : 1;
+    if (now - start < LONGEST_TURN / 2 && !*tail && assignment->batch < 1 << 16)
+        assignment->batch *= now - start < BATCH_TIME ? 4 : 2;
     else if (now - start > LONGEST_TURN || *tail)
         assignment->batch = (assignment->batch + 1) / 2;
     if (now - dispatch->started_at > BATCH_TIME && dispatch->next < dispatch->total)

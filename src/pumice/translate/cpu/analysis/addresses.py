@@ -6,6 +6,7 @@ from operator import add, or_
 from pumice.native import abi
 from pumice.semantics.ssa import ACCESSES, ONES, Access, Node, Op, Space, Type, Watch
 from pumice.semantics.values import Value
+from pumice.translate.cpu.analysis.indices import as_indexed
 from pumice.translate.cpu.analysis.pairs import are_one_value
 from pumice.translate.cpu.analysis.ramps import (
     RampGraph,
@@ -117,6 +118,10 @@ class AddressGraph(RampGraph):
             ):
                 access, base = access._replace(space=Space.GLOBAL, in_place=True), checked
                 mask = self.const(mask.type, -1) if widens else mask
+        elif not access.watch and (indexed := as_indexed(self, low, high)):
+            base = self.make(Op.ADD, Type.I64, indexed.base, base)
+            low, high = indexed.position, self.const(Type.I32, 0)
+            access = access._replace(scale=indexed.scale)
         if op is Op.STORE and access.space is not Space.PRIVATE:
             data = self._in_wide_parts(data)
         return self.fold(op, type, mask, base, low, high, *data, detail=access)

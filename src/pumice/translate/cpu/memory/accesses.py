@@ -1,15 +1,15 @@
 """An access's address, and the call of the routine in `native/wave/routines/` that can make it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from pumice.isa.instruction import signed
 from pumice.native import abi
 from pumice.semantics.atomics import COMPOSITES, TWO_OPERANDS
-from pumice.semantics.ssa import ONES, Access, Node, Op, Space, Watch
+from pumice.semantics.ssa import ONES, Access, Node, Op, Scale, Space, Watch
 from pumice.translate.cpu.analysis.ramps import split_constant
 from pumice.translate.cpu.frame import WAVE, Frame
-from pumice.translate.cpu.memory.gathers import move_lanes
+from pumice.translate.cpu.memory.gathers import move_lanes, split_offsets
 from pumice.translate.cpu.memory.moves import Kind
 from pumice.translate.cpu.memory.pages import next_slot
 from pumice.translate.cpu.memory.prefetch import Prefetcher, last_address
@@ -77,7 +77,7 @@ class Accesses:
         common = self._begin_call(node, buffer)
         form, address = self._routine_address(node)
         if not access.watch:
-            call = partial(ir.call, f"pumice_{node.op}_{form}", "ptr", *common, *address)
+            call = partial(self._call, node, form, common, address)
             if self.is_compiled(node) and form == "lanes" and access.space is not Space.PRIVATE:
                 return self._or_else(self._move_lanes(node, buffer, *address), call)
             return call()
@@ -117,13 +117,18 @@ class Accesses:
         kind = integer(abi.access_kind(node.detail.space, node.detail.size, node.detail.atomic))
         return WAVE, kind, self.frame.mask(self.scalar(node.args[0])), buffer
 
+    def _call(self, node: Node, form: str, common: Sequence[Typed], address: list[Typed]) -> Typed:
+        if node.detail.scale != Scale():
+            address = [address[0], *split_offsets(self.frame, address[1], node.detail.scale)]
+        return self._ir.call(f"pumice_{node.op}_{form}", "ptr", *common, *address)
+
     def _move_lanes(self, node: Node, buffer: Typed, base: Typed, low: Typed, high: Typed) -> Typed:
         ir, frame, mask = self._ir, self.frame, self.scalar(node.args[0])
         kind = Kind(
             node.op is Op.STORE,
             node.detail.size,
             not _is_wide(node),
-            high != _NULL,
+            node.detail.scale if high == _NULL else None,
             is_full(node.args[0]),
             bool(frame.rounds) and _is_wide(node),
         )

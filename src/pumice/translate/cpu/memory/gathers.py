@@ -3,15 +3,16 @@
 Each kind is a function of the module. It gives what the routine would, or null to leave it to that.
 """
 
-from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 
+from pumice.semantics.ssa import Scale
+from pumice.semantics.values import I32, U32
 from pumice.translate.cpu.frame import Frame
 from pumice.translate.cpu.memory.moves import Kind, Mover
 from pumice.translate.cpu.memory.pages import bounds, find_run
 from pumice.translate.llvm import Function, Typed, integer
 
-_LONGEST = (1 << 31) - 1  # the host's gathers take signed offsets
+_LONGEST = integer((1 << 31) - 1, "i64")  # the host's gathers take signed offsets
 _NULL = Typed("ptr", "null")
 
 
@@ -20,67 +21,110 @@ def move_lanes(frame: Frame, kind: Kind, *arguments: Typed) -> Typed:
     return frame.ir.invoke(kind, partial(_write, frame, kind), *arguments)
 
 
+def split_offsets(frame: Frame, indices: Typed, scale: Scale) -> list[Typed]:
+    """The arrays of their lower and upper halves, as the routines take them."""
+    ir, halves = frame.ir, [frame.allocate(4 * frame.wave_size) for _ in range(2)]
+
+    def write(indices: Typed, low: Typed, high: Typed) -> None:
+        for lanes in frame.whole_wave().slices:
+            offsets = _scaled(ir, lanes.load("i32", indices), scale)
+            lanes.store(ir.cast("trunc", offsets, "i32"), low)
+            lanes.store(ir.cast("trunc", ir.op("lshr", offsets, 32), "i32"), high)
+
+    ir.invoke(scale, write, indices, *halves)
+    return halves
+
+
+def _scaled(ir: Function, index: Typed, scale: Scale) -> Typed:
+    return ir.op("shl", ir.cast("sext" if scale.is_signed else "zext", index, "i64"), scale.shift)
+
+
 def _write(frame: Frame, kind: Kind, mask: Typed, buffer: Typed, *address: Typed) -> Typed:
     ir = frame.ir
-    offsets = ir.let("ptr", f"alloca [{frame.wave_size} x i32], align 64")
-    if kind.is_full:
-        mask = integer(-1, mask.type)
-    else:
+    mover = Mover(frame, kind, integer(-1, mask.type) if kind.is_full else mask, buffer)
+    if not kind.is_full:
         _return_if(ir, ir.op("icmp eq", mask, 0), buffer)
-    mover = Mover(frame, kind, mask, buffer, offsets)
     return (_in_lds if kind.is_lds else _in_global)(frame, kind, mover, *address)
 
 
 def _in_lds(frame: Frame, kind: Kind, mover: Mover, low: Typed, lds: Typed, size: Typed) -> Typed:
     ir = frame.ir
-    offsets = [lanes.load("i32", low) for lanes in frame.whole_wave().slices]
-    limit = _limit(ir, ir.cast("zext", size, "i64"), kind.size)
-    outside = [ir.op("icmp uge", each, ir.splat(limit, each.lanes)) for each in offsets]
-    _return_if(ir, _any(frame, outside, mover.mask), _NULL)
-    if kind.is_full:
-        mover.offsets = low
-    else:
-        mover.keep(offsets, integer(0))
-    return mover.move(lds, limit, None)
+    offsets = mover.of_active([lanes.load("i32", low) for lanes in frame.whole_wave().slices])
+    limit = ir.cast("trunc", _room(ir, ir.cast("zext", size, "i64"), kind.size), "i32")
+    _return_if(ir, _any_reaches(ir, offsets, limit), _NULL)
+    return mover.move(lds, offsets, limit, None, kept=low if kind.is_full else None)
 
 
 def _in_global(frame: Frame, kind: Kind, mover: Mover, *address: Typed) -> Typed:
-    """Offsets count from the start of the run of pages that is in the access's slot."""
+    """Offsets count from near the start of the run of pages that is in the access's slot."""
     ir, (low, high, base, run, last) = frame.ir, address
     start, end = bounds(frame, run)
-    limit, least = _limit(ir, ir.op("sub", end, start), kind.size), ir.op("sub", start, base)
-    least_halves = [ir.cast("trunc", half, "i32") for half in (least, ir.op("lshr", least, 32))]
-    least_low, least_high, limits = (ir.splat(x, frame.slice_width) for x in (*least_halves, limit))
-    offsets, outside = [], []
-    for lanes in frame.whole_wave().slices:
-        lows = lanes.load("i32", low)
-        highs = lanes.load("i32", high) if kind.has_high else integer(0, "i32", lanes.width)
-        offsets.append(ir.op("sub", lows, least_low))
-        borrows = ir.op("icmp ult", lows, least_low)
-        expected = ir.select(borrows, ir.op("add", least_high, 1), least_high)
-        is_far = ir.op("icmp ne", highs, expected)
-        outside.append(ir.op("or", is_far, ir.op("icmp uge", offsets[-1], limits)))
-    first_low = mover.lane(low, mover.first)
+    room = _room(ir, ir.op("sub", end, start), kind.size)
+    if kind.scale:
+        memory, limit, steps = _from_indices(frame, kind.scale, low, base, start, room)
+    else:
+        memory, limit, steps = _from_halves(frame, low, high, base, start, room)
+    shift, steps = kind.scale.shift if kind.scale else 0, mover.of_active(steps)
+    limit = ir.cast("trunc", ir.call("llvm.umin.i64", "i64", limit, _LONGEST), "i32")
+    count = ir.op("lshr", ir.op("add", limit, (1 << shift) - 1), shift)
     missed, inside = ir.fresh("missed"), ir.fresh("inside")
-    ir.branch(ir.op("xor", _any(frame, outside, mover.mask), 1), inside, missed, likely=True)
+    ir.branch(ir.op("xor", _any_reaches(ir, steps, count), 1), inside, missed, likely=True)
     ir.begin(missed)
-    first_high = mover.lane(high, mover.first) if kind.has_high else integer(0)
-    find_run(ir, run, ir.op("add", base, ir.pair(first_low, first_high)), integer(0, "i64"))
+    first = mover.first_of(low)
+    first = _scaled(ir, first, kind.scale) if kind.scale else ir.pair(first, mover.first_of(high))
+    find_run(ir, run, ir.op("add", base, first), integer(0, "i64"))
     ir.do(f"ret {_NULL}")
     ir.begin(inside)
-    mover.keep(offsets, ir.op("sub", first_low, least_halves[0]))
-    return mover.move(ir.cast("inttoptr", start, "ptr"), limit, last)
+    offsets = [ir.op("shl", each, shift) for each in steps]
+    return mover.move(ir.cast("inttoptr", memory, "ptr"), offsets, limit, last)
 
 
-def _limit(ir: Function, length: Typed, size: int) -> Typed:
+def _from_indices(
+    frame: Frame, scale: Scale, indices: Typed, base: Typed, start: Typed, room: Typed
+) -> tuple[Typed, Typed, list[Typed]]:
+    """The address of the least index that is in the run, the first offset from there that is not
+    or that no index reaches, and how far each lane's index is above the least."""
+    ir, (lowest, highest) = frame.ir, (I32 if scale.is_signed else U32).limits
+    distance = ir.op("add", ir.op("sub", start, base), (1 << scale.shift) - 1)
+    least = ir.op("ashr", distance, scale.shift)
+    least = ir.call("llvm.smax.i64", "i64", least, integer(lowest, "i64"))
+    least = ir.call("llvm.smin.i64", "i64", least, integer(highest, "i64"))
+    memory = ir.op("add", base, offset := ir.op("shl", least, scale.shift))
+    left = ir.call("llvm.usub.sat.i64", "i64", room, ir.op("sub", memory, start))
+    reach = ir.op("sub", integer(highest + 1 << scale.shift, "i64"), offset)
+    leasts = ir.splat(ir.cast("trunc", least, "i32"), frame.slice_width)
+    steps = [ir.op("sub", each.load("i32", indices), leasts) for each in frame.whole_wave().slices]
+    return memory, ir.call("llvm.umin.i64", "i64", left, reach), steps
+
+
+def _from_halves(
+    frame: Frame, low: Typed, high: Typed, base: Typed, start: Typed, room: Typed
+) -> tuple[Typed, Typed, list[Typed]]:
+    """Likewise, in bytes from the run's start. A lane that is 4 GiB away or more has all ones."""
+    ir, least = frame.ir, frame.ir.op("sub", start, base)
+    halves = (ir.cast("trunc", half, "i32") for half in (least, ir.op("lshr", least, 32)))
+    least_low, least_high = (ir.splat(half, frame.slice_width) for half in halves)
+    offsets = []
+    for lanes in frame.whole_wave().slices:
+        lows = lanes.load("i32", low)
+        borrows = ir.op("icmp ult", lows, least_low)
+        expected = ir.select(borrows, ir.op("add", least_high, 1), least_high)
+        is_near = ir.op("icmp eq", lanes.load("i32", high), expected)
+        far = integer(-1, "i32", lanes.width)
+        offsets.append(ir.select(is_near, ir.op("sub", lows, least_low), far))
+    return start, room, offsets
+
+
+def _room(ir: Function, length: Typed, size: int) -> Typed:
     """The first offset at which an access no longer fits."""
-    room = ir.call("llvm.smax.i64", "i64", ir.op("sub", length, size - 1), integer(0, "i64"))
-    return ir.cast("trunc", ir.call("llvm.smin.i64", "i64", room, integer(_LONGEST, "i64")), "i32")
+    return ir.call("llvm.smax.i64", "i64", ir.op("sub", length, size - 1), integer(0, "i64"))
 
 
-def _any(frame: Frame, conditions: Sequence[Typed], mask: Typed) -> Typed:
-    bits = frame.whole_wave().ballot(conditions)
-    return frame.ir.op("icmp ne", frame.ir.op("and", bits, mask), 0)
+def _any_reaches(ir: Function, slices: list[Typed], limit: Typed) -> Typed:
+    width = slices[0].lanes
+    highest = reduce(partial(ir.call, f"llvm.umax.v{width}i32", "i32", lanes=width), slices)
+    reached = ir.op("icmp uge", highest, ir.splat(limit, width))
+    return ir.op("icmp ne", ir.view(reached, f"i{width}", 0), 0)
 
 
 def _return_if(ir: Function, condition: Typed, result: Typed) -> None:

@@ -1,9 +1,11 @@
 """Moving lanes between a buffer and memory, at offsets that are known to be in bounds."""
 
 from collections.abc import Iterator
+from functools import partial, reduce
 from itertools import product
 from typing import NamedTuple
 
+from pumice.semantics.ssa import Scale
 from pumice.translate.cpu.frame import Frame, Slice
 from pumice.translate.cpu.memory.prefetch import LINE, distances_ahead, prefetch_line
 from pumice.translate.llvm import Function, Typed, integer
@@ -16,7 +18,7 @@ class Kind(NamedTuple):
     is_store: bool
     size: int
     is_lds: bool
-    has_high: bool  # the offsets have an upper half
+    scale: Scale | None  # of the indices, or none for offsets that come as two halves
     is_full: bool  # every lane is active
     is_in_loop: bool
 
@@ -28,35 +30,56 @@ def load_lane(ir: Function, pointer: Typed, size: int, how: str = "") -> Typed:
 
 
 class Mover:
-    """At least one lane must be active. `offsets` is an array of them, which `keep` fills."""
+    """It must be made at the start of its function. At least one lane must be active."""
 
-    def __init__(
-        self, frame: Frame, kind: Kind, mask: Typed, buffer: Typed, offsets: Typed
-    ) -> None:
+    def __init__(self, frame: Frame, kind: Kind, mask: Typed, buffer: Typed) -> None:
         self._frame = frame
-        self._ir = frame.ir
+        self._ir = ir = frame.ir
         self._kind = kind
+        self._mask = mask
         self._buffer = buffer
-        self.mask = mask
-        self.offsets = offsets
-        self.first = integer(0, mask.type) if kind.is_full else frame.ir.lowest_bit(mask)
+        self._slices = frame.whole_wave().slices
+        self._offsets = ir.let("ptr", f"alloca [{frame.wave_size} x i32], align 64")
+        self._starts = ir.let("ptr", f"alloca [{frame.wave_size} x i32], align 64")
 
-    def keep(self, offsets: list[Typed], safe: Typed) -> None:
-        """Inactive lanes get a safe offset, so that a gather needs no branch for each lane."""
-        ir = self._ir
-        for lanes, each in zip(self._frame.whole_wave().slices, offsets, strict=True):
-            own = ir.select(lanes.bits(self.mask), each, ir.splat(safe, lanes.width))
-            lanes.store(own, self.offsets, "volatile")
+    def of_active(self, offsets: list[Typed]) -> list[Typed]:
+        """The other lanes get zero, so that a gather needs no branch for each lane."""
+        zeros = integer(0, "i32", self._frame.slice_width)
+        pairs = zip(self._slices, offsets, strict=True)
+        return [self._ir.select(lanes.bits(self._mask), each, zeros) for lanes, each in pairs]
 
-    def move(self, memory: Typed, limit: Typed, last: Typed | None) -> Typed:
-        """Offsets below `limit` may be read. `last` holds where the access was the last time."""
-        ir, mask = self._ir, self.mask
-        first = self.lane(self.offsets, self.first)
+    def first_of(self, array: Typed) -> Typed:
+        return self._lane(array, self._ir.lowest_bit(self._mask))
+
+    def move(
+        self,
+        memory: Typed,
+        offsets: list[Typed],
+        limit: Typed,
+        last: Typed | None,
+        kept: Typed | None = None,
+    ) -> Typed:
+        """Offsets below `limit` may be read. `last` holds where the access was the last time, and
+        `kept` is an array that has the offsets already."""
+        ir, mask = self._ir, self._mask
+        self._offsets = kept or self._offsets
+        for lanes, each in zip(self._slices, () if kept else offsets, strict=False):
+            lanes.store(each, self._offsets, "volatile")
+        first = self.first_of(self._offsets)
         ahead: list[Typed] = []
         if last:
             address = ir.cast("ptrtoint", self._at(memory, first), "i64")
             length = self._kind.size * self._frame.wave_size
             ahead = distances_ahead(ir, address, last, length, self._kind.is_in_loop)
+        starts = [self._start(lanes) for lanes in self._slices]
+        strays = self._strays(offsets, starts, limit)
+        dense, mixed = ir.fresh("dense"), ir.fresh("mixed")
+        ir.branch(ir.op("icmp eq", strays, 0), dense, mixed)
+        ir.begin(dense)
+        for lanes, start in zip(self._slices, starts, strict=True):
+            self._move_dense(memory, lanes, start, ahead)
+        ir.do(f"ret {self._buffer}")
+        ir.begin(mixed)
         if not self._kind.is_full:
             many, few = ir.fresh("many"), ir.fresh("few")
             count = ir.call(f"llvm.ctpop.{mask.type}", mask.type, mask)
@@ -67,30 +90,58 @@ class Mover:
             self._one_by_one(memory, mask, integer(0, "i64"))
             ir.do(f"ret {self._buffer}")
             ir.begin(many)
+        for lanes, start in zip(self._slices, starts, strict=True):
+            ir.store(start, lanes.within(self._starts, 4))
         with self._frame.slices(1) as loop:
-            self._move_slice(memory, loop.slices[0], limit, ahead)
+            self._move_slice(memory, loop.slices[0], strays, ahead)
         return self._buffer
 
-    def _move_slice(self, memory: Typed, lanes: Slice, limit: Typed, ahead: list[Typed]) -> None:
+    def _own(self, mask: Typed, lanes: Slice) -> Typed:
+        ir = self._ir
+        first = ir.cast("trunc", ir.op("add", lanes.start, lanes.offset), mask.type)
+        return ir.op("and", ir.op("lshr", mask, first), (1 << lanes.width) - 1)
+
+    def _start(self, lanes: Slice) -> Typed:
+        """The offset of a slice's first lane, if its active ones lie side by side."""
+        ir = self._ir
+        lane = ir.lowest_bit(ir.op("or", self._own(self._mask, lanes), 1 << lanes.width))
+        lane = ir.op("and", ir.cast("trunc", lane, "i32"), lanes.width - 1)
+        first = self._lane(lanes.within(self._offsets, 4), lane)
+        return ir.op("sub", first, ir.op("mul", lane, self._kind.size))
+
+    def _strays(self, offsets: list[Typed], starts: list[Typed], limit: Typed) -> Typed:
+        """A mask of the lanes that keep their slices from moving in one piece."""
+        ir, size, width = self._ir, self._kind.size, self._frame.slice_width
+        steps = ir.load("i32", ir.table("i32", range(0, size * width, size)), width)
+        uneven = [
+            ir.op("icmp ne", ir.op("sub", own, steps), ir.splat(start, width))
+            for own, start in zip(offsets, starts, strict=True)
+        ]
+        strays = ir.op("and", self._frame.whole_wave().ballot(uneven), self._mask)
+        if self._kind.is_store:
+            return ir.op("or", strays, ir.op("xor", self._mask, -1))
+        # A slice that would reach past the limit is so rare that it may hold the others up.
+        highest = reduce(partial(ir.call, "llvm.umax.i32", "i32"), starts)
+        room = ir.call("llvm.usub.sat.i32", "i32", limit, integer(size * (width - 1)))
+        return ir.select(ir.op("icmp ult", highest, room), strays, self._mask)
+
+    def _move_dense(self, memory: Typed, lanes: Slice, start: Typed, ahead: list[Typed]) -> None:
         ir, size = self._ir, self._kind.size
-        some, dense, apart, done = map(ir.fresh, ("some", "dense", "apart", "done"))
-        mask = ir.op("lshr", self.mask, ir.cast("trunc", lanes.start, self.mask.type))
-        mask = ir.op("and", mask, (1 << lanes.width) - 1)
-        if self._kind.is_full:
-            mask = integer((1 << lanes.width) - 1, mask.type)
-        else:
-            ir.branch(ir.op("icmp ne", mask, 0), some, done)
-            ir.begin(some)
-        lane = ir.cast("trunc", ir.lowest_bit(mask), "i32")
-        first = self.lane(lanes.within(self.offsets, 4), lane)
-        start = ir.op("sub", first, ir.op("mul", lane, size))
-        ir.branch(self._is_dense(lanes, mask, start, limit), dense, apart)
-        ir.begin(dense)
         place, buffer = self._at(memory, start), lanes.within(self._buffer, size)
         for distance, offset in product(ahead, range(0, size * lanes.width, LINE)):
             prefetch_line(ir, ir.at(ir.at(place, distance), offset), self._kind.is_store)
         source, target = (buffer, place) if self._kind.is_store else (place, buffer)
         ir.store(ir.load("i64", source, size * lanes.width // 8), target)
+
+    def _move_slice(self, memory: Typed, lanes: Slice, strays: Typed, ahead: list[Typed]) -> None:
+        ir, mask = self._ir, self._own(self._mask, lanes)
+        some, dense, apart, done = map(ir.fresh, ("some", "dense", "apart", "done"))
+        if not self._kind.is_full:
+            ir.branch(ir.op("icmp ne", mask, 0), some, done)
+            ir.begin(some)
+        ir.branch(ir.op("icmp eq", self._own(strays, lanes), 0), dense, apart)
+        ir.begin(dense)
+        self._move_dense(memory, lanes, ir.load("i32", lanes.within(self._starts, 4)), ahead)
         ir.do(f"br label %{done}")
         ir.begin(apart)
         if self._kind.is_store and self._kind.is_full:
@@ -99,36 +150,22 @@ class Mover:
             self._one_by_one(memory, mask, lanes.start)
         else:
             if ahead:
-                self._prefetch_nearby(memory, self.lane(self.offsets, self.first), lanes)
+                self._prefetch_nearby(memory, self.first_of(self._offsets), lanes)
             self._gather(memory, lanes)
         ir.do(f"br label %{done}")
         ir.begin(done)
-
-    def _is_dense(self, lanes: Slice, mask: Typed, start: Typed, limit: Typed) -> Typed:
-        """Whether the lanes lie side by side from `start`, and the inactive ones may move too."""
-        ir, size = self._ir, self._kind.size
-        steps = ir.load("i32", ir.table("i32", range(0, size * lanes.width, size)), lanes.width)
-        starts = ir.op("sub", lanes.load("i32", self.offsets), steps)
-        uneven = ir.op("icmp ne", starts, ir.splat(start, lanes.width))
-        bits = ir.cast("zext", ir.view(uneven, f"i{lanes.width}", 0), mask.type)
-        if self._kind.is_store:
-            may_move = ir.op("icmp eq", mask, (1 << lanes.width) - 1)
-        else:
-            end = ir.op("add", ir.cast("zext", start, "i64"), size * (lanes.width - 1))
-            may_move = ir.op("icmp ult", end, ir.cast("zext", limit, "i64"))
-        return ir.op("and", ir.op("icmp eq", ir.op("and", bits, mask), 0), may_move)
 
     def _prefetch_nearby(self, memory: Typed, first: Typed, lanes: Slice | None = None) -> None:
         """Lanes that lie close together are mostly followed by the next wave's, as in a sparse
         matrix. As a loop moves them along, each lane takes its turn."""
         ir, size = self._ir, self._frame.wave_size
-        span = ir.op("sub", self.lane(self.offsets, ir.highest_bit(self.mask)), first)
+        span = ir.op("sub", self._lane(self._offsets, ir.highest_bit(self._mask)), first)
         span = ir.select(ir.op("icmp ult", span, _NEARBY), span, integer(0))
         ahead = self._at(memory, ir.op("add", span, 2 * LINE))
         turn = ir.op("and", ir.op("lshr", first, 2), 7)
-        offsets = lanes.within(self.offsets, 4) if lanes else self.offsets
+        offsets = lanes.within(self._offsets, 4) if lanes else self._offsets
         for lane in range(0, lanes.width if lanes else size, 8):
-            place = self._at(ahead, self.lane(offsets, ir.op("add", turn, lane)))
+            place = self._at(ahead, self._lane(offsets, ir.op("add", turn, lane)))
             prefetch_line(ir, place, self._kind.is_store)
 
     def _gather(self, memory: Typed, lanes: Slice) -> None:
@@ -136,7 +173,7 @@ class Mover:
         ir, size, width = self._ir, self._kind.size, lanes.width
         target, name = lanes.within(self._buffer, size), f"i{8 * size}"
         if self._frame.has_quick_gathers and size in (4, 8):
-            offsets = lanes.load("i32", self.offsets)
+            offsets = lanes.load("i32", self._offsets)
             pointers = ir.let("ptr", f"getelementptr i8, {memory}, {offsets}", width)
             options = integer(1, "i1", width), integer(0, name, width)
             gather = f"llvm.masked.gather.v{width}{name}.v{width}p0"
@@ -157,7 +194,7 @@ class Mover:
 
     def _pointers(self, memory: Typed, lanes: Slice) -> Iterator[Typed]:
         """Each offset is loaded on its own, which is quicker than taking it from a vector."""
-        ir, offsets = self._ir, lanes.within(self.offsets, 4)
+        ir, offsets = self._ir, lanes.within(self._offsets, 4)
         for n in range(lanes.width):
             yield self._at(memory, ir.load("i32", ir.at(offsets, 4 * n), how="volatile"))
 
@@ -167,7 +204,7 @@ class Mover:
 
         def move(left: Typed) -> tuple[Typed, list[Typed]]:
             lane = ir.op("add", ir.cast("zext", ir.lowest_bit(left), "i64"), start)
-            source = self._at(memory, self.lane(self.offsets, lane))
+            source = self._at(memory, self._lane(self._offsets, lane))
             target = self._at(self._buffer, ir.op("mul", lane, self._kind.size))
             if self._kind.is_store:
                 source, target = target, source
@@ -180,5 +217,5 @@ class Mover:
     def _at(self, pointer: Typed, offset: Typed) -> Typed:
         return self._ir.at(pointer, self._ir.cast("zext", offset, "i64"))
 
-    def lane(self, array: Typed, lane: Typed) -> Typed:
+    def _lane(self, array: Typed, lane: Typed) -> Typed:
         return self._ir.load("i32", self._at(array, self._ir.op("shl", lane, 2)), align=4)

@@ -10,7 +10,7 @@ from pumice.translate.cpu.frame import Frame
 from pumice.translate.llvm import Function, Typed, integer
 
 LINE, _ROW, _MOST_LINES = 64, 1024, 16
-_NEXT_WAVES = 1024  # how far on in memory the waves are that come soon after this one
+_NEXT_WAVES = 2048  # how far on in memory the waves are that come soon after this one
 # The bytes that an access keeps on their way. Long steps tend to fall into few of a cache's sets.
 _IN_FLIGHT, _IN_FLIGHT_FAR_APART = 3072, 512
 _WORKGROUPS_AHEAD = 3
@@ -60,7 +60,7 @@ class Prefetcher:
         if len(lines) << len(far) > _MOST_LINES or not any(near):
             return
         if origin not in self._ahead:
-            self._ahead[origin] = self._look_ahead(place, origin, LINE * len(lines) << len(far))
+            self._ahead[origin] = self._look_ahead(place, origin, LINE * len(lines), far)
         if self._frame.rounds:  # the next wave comes too late to fetch the line that this ends in
             lines.append(max(offsets))
         rows = ir.spread(self._ahead[origin], far)
@@ -85,12 +85,17 @@ class Prefetcher:
 
         return reduce(either, leaps)
 
-    def _look_ahead(self, place: int, address: Typed, length: int) -> Typed:
-        ir, rounds = self._frame.ir, self._frame.rounds
+    def _look_ahead(self, place: int, address: Typed, width: int, rows: list[int | Typed]) -> Typed:
+        """Rows of a sparse matrix take uneven steps. What follows them is then the better guess."""
+        ir, rounds, length = self._frame.ir, self._frame.rounds, width << len(rows)
         step = _step(ir, address, last_address(self._frame, place))
         self._steps.append((step, address))
+        guess = step
+        if rounds and any(isinstance(each, Typed) for each in rows):
+            is_even = ir.op("icmp eq", _step(ir, step, last_address(self._frame, ~place)), 0)
+            guess = ir.select(is_even, step, integer(width * rounds, "i64"))
         ahead = (
-            _steps_ahead(ir, step, length, rounds)
+            _steps_ahead(ir, guess, length, rounds)
             if rounds
             else ir.op("mul", step, _WORKGROUPS_AHEAD)
         )
