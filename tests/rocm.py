@@ -28,6 +28,7 @@ TIERS = {
     "threaded": {"PUMICE_TIER": "threaded"},
     "compiled": {"PUMICE_TIER": "compiled"},
     "stressed": {"PUMICE_TIER": "compiled", "PUMICE_STRESS": "1"},
+    "traced": {"PUMICE_TIER": "traced"},
 }
 
 

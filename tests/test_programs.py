@@ -43,7 +43,7 @@ def test_results_match_the_hosts(rocm, hipcc, target, program, flags):
         assert set(result.stdout.splitlines()[:-1]) == said
 
 
-@pytest.mark.parametrize("tier", ["compiled", "stressed"])
+@pytest.mark.parametrize("tier", ["compiled", "stressed", "traced"])
 @pytest.mark.parametrize("program", FEATURES)
 def test_compiled_code_matches_the_host(rocm, hipcc, target, program, tier):
     assert_passes(rocm.on_gpu(target, hipcc(f"{program}.hip", "-O3"), environment=TIERS[tier]))

@@ -22,9 +22,10 @@ for name in module:
     inputs = np.where(random.integers(2, size=INPUTS), inputs, ~inputs)
     sizes = width, width * height, WORKGROUPS
     expected = np.zeros(OUTPUTS * width * height * WORKGROUPS, "u8")
-    out = gpu.array(expected)
     library[name](inputs.ctypes, expected.ctypes, *sizes)
-    module[name][WORKGROUPS, (width, height)](gpu.array(inputs), out, *np.uint32(sizes))
-    for index in np.flatnonzero(out.numpy() != expected)[:1]:
-        print(f"{name}[{index}] is {out[index]:#x}, not {expected[index]:#x}")
+    for _ in range(2):  # workgroup traces come of the first launch
+        out = gpu.zeros(len(expected), "u8")
+        module[name][WORKGROUPS, (width, height)](gpu.array(inputs), out, *np.uint32(sizes))
+        for index in np.flatnonzero(out.numpy() != expected)[:1]:
+            print(f"{name}[{index}] is {out[index]:#x}, not {expected[index]:#x}")
 print(f"ran {len(list(module))}")

@@ -19,7 +19,7 @@ FIRST_VGPR, FIRST_NAN_ORIGIN = 256, 64
 LDS_MARGIN, PAGE_BITS, ADDRESS_BITS = 3 << 19, 12, 47
 PAGE = 1 << PAGE_BITS
 BUDGET, BARRIER_COST = 100000, 8
-BLOCK_ENDED = 0xFFFFFFFF
+BLOCK_ENDED, PC_WAVE_SHIFT = 0xFFFFFFFF, 26
 PAGE_IS_SHARED, PREFETCHERS, RUN_SLOTS = 0x80, 56, 64
 COUNTER_WAITS, COUNTER_RELEASES, COUNTER_INVALIDATIONS = 13, 14, 15
 POLL_COST = 10_000
@@ -30,6 +30,7 @@ FACT_CONSTANT, FACT_RAMP, FACT_ACTIVE_RAMP, FACT_STORED_RAMP, FACT_PAIR = range(
 KFD_NODE = 1
 MOST_GPUS, MOST_QUEUES = 32, 1024
 NO_SGPR, NO_LANE = 36, 64
+MAX_WAVES, PATH_SAMPLES, PATH_STEPS = 32, 5, 512
 PART_SETTING, PART_OPTION, PART_NAME = range(0x100, 0x103)
 
 
@@ -69,7 +70,7 @@ class Wave(Structure):
         *fields(c_uint32, "awaits patience"),
         *fields(c_uint64, "observed debugged is_tainted last_addresses tallies follower running"),
         *fields(c_uint64, "ids last_ids neighbour leapt_to"),
-        *fields(c_uint32, "is_alone resumed_at"),
+        *fields(c_uint32, "is_alone resumed_at is_workgroup"),
     )
 
 
@@ -127,6 +128,7 @@ class Request(IntEnum):
     KERNEL = auto()
     UNIT = auto()
     VERSION = auto()
+    TRACE = auto()
     REPORT = auto()
     RECALL = auto()
     REMEMBER = auto()
@@ -177,6 +179,7 @@ class Tier(IntEnum):
     AUTO = 0
     THREADED = auto()
     COMPILED = auto()
+    TRACED = auto()
 
 
 class Tool(IntEnum):
@@ -270,6 +273,26 @@ class Fault(IntEnum):
     COMMAND = auto()
 
 
+class PathStep(Structure):
+    _fields_ = (*fields(c_uint32, "wave block"), ("exec", c_uint64))
+
+
+class Path(Structure):
+    _fields_ = (*fields(c_uint32, "length instructions"), ("steps", PathStep * PATH_STEPS))
+
+
+class TraceRequest(Structure):
+    _fields_ = (
+        ("key", CodeKey),
+        ("unit", UnitHeader),
+        ("layout", Layout),
+        ("untraced", c_uint32),
+        ("ids", WaveIds * MAX_WAVES),
+        ("path_count", c_uint64),
+        ("paths", Path * PATH_SAMPLES),
+    )
+
+
 class Report(Structure):
     _fields_ = (
         *fields(c_uint32, "fault gpu_id code_epoch"),
@@ -288,4 +311,7 @@ class Part(Structure):
 
 
 class Counters(Structure):
-    _fields_ = (*fields(c_uint64, "dispatches cpu_fallbacks"), ("hooks", c_uint64 * 2))
+    _fields_ = (
+        *fields(c_uint64, "dispatches cpu_fallbacks traced_workgroups"),
+        ("hooks", c_uint64 * 2),
+    )

@@ -239,7 +239,7 @@ def _read_lane(graph: Graph, type: Type, _: None, value: Node, lane: Node) -> No
 @_rule(Op.BALLOT)
 def _ballot(graph: Graph, type: Type, _: None, condition: Node) -> Node | None:
     if condition.varying:
-        return None
+        return condition.args[0] if condition.op is Op.LANE_BIT else None
     return graph.make(Op.SELECT, type, condition, graph.const(type, -1), graph.const(type, 0))
 
 

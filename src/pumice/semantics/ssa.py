@@ -4,10 +4,12 @@ A node is uniform (one value for the wave) or varying (one for each lane). There
 64-bit types: narrower integers travel extended in an I32, and half-precision values in an F32.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from enum import Flag, IntEnum, IntFlag, StrEnum, auto
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+_T = TypeVar("_T")
 
 
 class Type(StrEnum):
@@ -132,6 +134,7 @@ class Op(StrEnum):
     TABLE = auto()  # [a constant for each lane]
     PIECE = auto()  # (I64) [0 or 1]: that half of each slice's lanes, as they lie in memory
     JOIN = auto()  # (both pieces)
+    SHUFFLE = auto()  # (value) [the lanes to pull from, alike in each group of that many]
     TALLY = auto()  # (amount) [the counter's offset in the unit's tallies]
     ASSUME = auto()  # (value, bool) [guard site]
     MAPPED = auto()  # (first byte, how far on the last is) [must be allocated, not only shared]
@@ -251,6 +254,7 @@ class Access(NamedTuple):
     watch: int = 0  # `Watch` bits
     affine: bool = False  # the address is a ramp or uniform
     in_place: bool = False  # and known to be the GPU's global memory, or dwords of scratch
+    is_ordered: bool = False  # to LDS, in a trace whose loads must see its stores
     scale: Scale = Scale()  # of the offsets' lower halves, if the upper ones are zero
 
 
@@ -349,6 +353,17 @@ EFFECTS = (
     | {Op.WRITE_SCALAR, Op.WRITE_VECTOR, Op.COUNT, Op.FENCE, Op.CLOCK, Op.REQUIRE, Op.LEAVE}
     | {Op.TALLY}
 )
+
+
+def leaves(root: _T, below: Callable[[_T], Iterable[_T] | None]) -> Iterator[_T]:
+    """Where a descent ends, each once. `below` gives None there."""
+    pending, seen = [root], {root}
+    while pending:
+        if (others := below(each := pending.pop())) is None:
+            yield each
+        else:
+            pending += (new := [other for other in dict.fromkeys(others) if other not in seen])
+            seen.update(new)
 
 
 def needed_by(roots: Iterable[Node]) -> list[Node]:

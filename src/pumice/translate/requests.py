@@ -41,6 +41,24 @@ class Host(NamedTuple):
     def vector_bits(self) -> int:
         return 512 if self.has("avx512f") else 256 if self.has("avx2") else 128
 
+    @property
+    def slice_width(self) -> int:
+        return max(8, self.vector_bits // 32)
+
+
+class Step(NamedTuple):
+    wave: int
+    block: int
+    exec: int | None  # at its start, if that is always the same
+
+
+class Path(NamedTuple):
+    """The blocks that all waves of a workgroup run, in order."""
+
+    steps: tuple[Step, ...]
+    ids: tuple[tuple[int, ...], ...]  # for each wave, the bases of the layout's ramps
+    execs: tuple[int, ...]  # with which they start
+
 
 class Assumptions(NamedTuple):
     """What compiled code may assume. Any choice gives right results; a poor one is only slow."""

@@ -14,7 +14,9 @@ from pumice.isa.targets import Feature, Generation, Target
 from pumice.native import abi
 from pumice.native.uapi import MemoryFlag
 from pumice.translate.cpu.analysis import speculation
-from pumice.translate.requests import Machine, Source
+from pumice.translate.cpu.workgroups.paths import usual_path
+from pumice.translate.requests import Layout, Machine, Source
+from pumice.translate.service.translator import WORTH_A_TRACE
 
 _USES_SCRATCH = 1  # in RSRC2
 _BARE_WINDOWS = (1 << 12, 1 << 18, 1 << 24)
@@ -153,19 +155,37 @@ def _is_checked(call: Call, loaded: Loaded) -> bool:
     return call.system.config.hook.startswith("check") and not loaded.is_the_runtimes
 
 
+def _variant(
+    call: Call, head: abi.Profile | abi.TraceRequest, payload: bytes
+) -> tuple[Source, Layout]:
+    key, code = head.key, payload[-head.unit.code_size :]
+    source = _source_at(call, key, code, -head.unit.code_offset, tuple(head.unit.given))
+    lane_bits, ids = key.wave_size.bit_length() - 1, head.layout.strides[: head.layout.count]
+    return source, tuple(tuple(strides[:lane_bits]) for strides in ids)
+
+
+def trace(call: Call, message: abi.Message, payload: bytes) -> bytes:
+    request = abi.TraceRequest.from_buffer_copy(payload)
+    source, layout = _variant(call, request, payload)
+    if not source.may_reorder or not (path := usual_path(request)):
+        return b""
+    workgroups = WORTH_A_TRACE if call.system.config.tier == abi.Tier.TRACED else request.untraced
+    try:
+        return call.system.translator.trace(source, layout, path, workgroups)
+    except Error as error:
+        call.system.warn(f"a kernel's waves are not compiled together, because {error}")
+        return b""
+
+
 def version(call: Call, message: abi.Message, payload: bytes) -> bytes:
     head = abi.Profile.from_buffer_copy(payload)
-    key, blocks = head.key, head.unit.block_count
+    blocks = head.unit.block_count
     counts = memoryview(payload)[sizeof(head) : len(payload) - head.unit.code_size].cast("I")
     runs, partial, refused = (counts[field : 3 * blocks : 3] for field in range(3))
     profile = speculation.Profile(
         runs, partial, refused, counts[3 * blocks :], head.unit.entry_block
     )
-    code = payload[-head.unit.code_size :]
-    source = _source_at(call, key, code, -head.unit.code_offset, tuple(head.unit.given))
-    lane_bits, ids = key.wave_size.bit_length() - 1, head.layout.strides[: head.layout.count]
-    layout = tuple(tuple(strides[:lane_bits]) for strides in ids)
-
+    source, layout = _variant(call, head, payload)
     config, translator = call.system.config, call.system.translator
     if head.unit.tally:
         for_profile = ("waves", "splits") * (config.tool == abi.Tool.PROFILE)

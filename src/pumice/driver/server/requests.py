@@ -142,6 +142,7 @@ _KINDS: dict[int, _Kind] = {
     Request.KERNEL: _Kind(units.kernel, _KEY_SIZE + ctypes.sizeof(abi.Shader)),
     Request.UNIT: _Kind(_unit, _KEY_SIZE),
     Request.VERSION: _Kind(units.version, ctypes.sizeof(abi.Profile)),
+    Request.TRACE: _Kind(units.trace, ctypes.sizeof(abi.TraceRequest)),
     Request.CUDA: _Kind(cuda.kernel, cuda.REQUEST_SIZE),
     Request.REPORT: _Kind(_report, ctypes.sizeof(abi.Report), ctypes.sizeof(abi.WavePosition)),
     Request.RECALL: _Kind(comgr.recall),

@@ -92,6 +92,7 @@ class Server:
         statistics = {
             "dispatches": counters.dispatches,
             "cpu_fallbacks": counters.cpu_fallbacks,
+            "traced_workgroups": counters.traced_workgroups,
             "kernels_translated": translator.translated,
             "instructions_translated": translator.instructions,
             "kernels_compiled": translator.compiled,

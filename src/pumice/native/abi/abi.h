@@ -117,6 +117,7 @@ struct run {
     _Atomic int64_t end;
 };
 
+enum { PC_WAVE_SHIFT = 26 };
 enum { BLOCK_ENDED = UINT32_MAX }; /* of a wave that has passed the turn on at its end */
 
 struct wave_ids {
@@ -162,6 +163,7 @@ struct wave {
     uint64_t leapt_to;
     uint32_t is_alone;
     uint32_t resumed_at;
+    uint32_t is_workgroup; /* it runs a workgroup trace, whose `pc` has a wave's number too */
     alignas(64) uint32_t scalars[SCALAR_FILE];
     alignas(64) uint32_t vectors[VECTOR_PLANES * VECTOR_REGISTERS * MAX_LANES];
 };
@@ -236,6 +238,7 @@ enum {
     REQUEST_KERNEL,     /* takes a code_key and a shader; gives a kernel */
     REQUEST_UNIT,       /* takes a code_key; gives a unit */
     REQUEST_VERSION,    /* takes a profile; gives a version, or nothing */
+    REQUEST_TRACE,      /* takes a trace_request; gives a workgroup trace's blob, or nothing */
     REQUEST_REPORT, /* takes a report, then any waves' positions; value: give a test's journal entry
                      */
     REQUEST_RECALL, /* takes the parts of a call to comgr; gives those of its result, or a key */
@@ -283,7 +286,7 @@ struct message {
 
 enum { KFD_NODE = 1 }; /* a render node is known by its minor number */
 enum { MOST_GPUS = 32, MOST_QUEUES = 1024 };
-enum { TIER_AUTO, TIER_THREADED, TIER_COMPILED };
+enum { TIER_AUTO, TIER_THREADED, TIER_COMPILED, TIER_TRACED };
 enum { TOOL_NONE, TOOL_CHECK, TOOL_CHECK_LEAKS, TOOL_TRACE, TOOL_PROFILE };
 
 struct settings {
@@ -361,6 +364,31 @@ struct profile {
     uint32_t heat;
 };
 
+enum { MAX_WAVES = 32, PATH_SAMPLES = 5, PATH_STEPS = 512, PATH_INSTRUCTIONS = 4096 };
+
+/* A block that a wave has run, and its EXEC at the start. */
+struct path_step {
+    uint32_t wave, block;
+    uint64_t exec;
+};
+
+/* What all waves of a workgroup have run, in order. It has no length if there was too much. */
+struct path {
+    uint32_t length, instructions;
+    struct path_step steps[PATH_STEPS];
+};
+
+/* Followed by the code. The paths are of workgroups of one shape, which no trace has taken. */
+struct trace_request {
+    struct code_key key;
+    struct unit_header unit;
+    struct layout layout;
+    uint32_t untraced; /* about how many such workgroups have run since the last request */
+    struct wave_ids ids[MAX_WAVES];
+    uint64_t path_count;
+    struct path paths[PATH_SAMPLES];
+};
+
 enum fault {
     FAULT_UNMAPPED,
     FAULT_SCRATCH,
@@ -404,5 +432,5 @@ struct part {
 
 /* A file that all of a run's processes add to. */
 struct counters {
-    uint64_t dispatches, cpu_fallbacks, hooks[2];
+    uint64_t dispatches, cpu_fallbacks, traced_workgroups, hooks[2];
 };

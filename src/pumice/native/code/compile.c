@@ -96,7 +96,10 @@ static void compile_waiting(void *connection)
         if (variant) {
             bool is_hot = variant->heat >= heat_to_compile(variant);
             compilations++;
-            request_version(variant, (uintptr_t)connection, is_hot ? HEAT_HOT : HEAT_WARM);
+            if (variant->paths && variant->paths->path_count == PATH_SAMPLES)
+                variant_request_trace(variant, (uintptr_t)connection);
+            else
+                request_version(variant, (uintptr_t)connection, is_hot ? HEAT_HOT : HEAT_WARM);
             compilations--;
             variant->is_compiling = false;
         } else {
@@ -122,8 +125,12 @@ void variant_heat(struct variant *variant, uint32_t instructions)
         restart_profile(variant);
         return;
     }
-    if (atomic_exchange(&variant->is_compiling, true))
-        return;
+    if (!atomic_exchange(&variant->is_compiling, true))
+        variant_compile_later(variant);
+}
+
+void variant_compile_later(struct variant *variant)
+{
     pthread_mutex_lock(&waiting_lock);
     variant->next_to_compile = waiting; /* the newest first: older ones may have finished */
     waiting = variant;
@@ -157,7 +164,7 @@ struct variant *variant_find(struct unit *unit, const struct layout *layout)
         *variant = (struct variant){unit, .layout = *layout, .next = unit->variants, .patience = 1};
         variant->blocks = allocate(profile_size(unit->header));
         variant->guard_failures = (void *)(variant->blocks + unit->header->block_count);
-        if (settings.tier != TIER_THREADED)
+        if (settings.tier == TIER_AUTO || settings.tier == TIER_COMPILED)
             request_version(variant, CONNECTION_CODE, HEAT_COLD);
         unit->variants = variant;
     }
@@ -175,7 +182,12 @@ bool variants_free(struct unit *unit)
             free(version->header);
             free(version);
         }
+        for (uint32_t n = 0; n < variant->trace_count; n++) {
+            munmap(variant->traces[n].run, variant->traces[n].blob->code_size);
+            free(variant->traces[n].blob);
+        }
         unit->variants = variant->next;
+        free(variant->paths);
         free(variant->blocks);
         free(variant);
     }

@@ -37,6 +37,15 @@ static bool claim(struct assignment *assignment)
     return assignment->first < assignment->end;
 }
 
+static void retire(struct worker *worker, struct assignment *assignment, struct workgroup **link)
+{
+    struct workgroup *workgroup = *link;
+    *link = workgroup->next;
+    assignment->stalled_since = 0;
+    assignment->resident_waves -= workgroup->shape->waves;
+    workgroup_release(worker, workgroup);
+}
+
 /* Run the resident workgroup at `link` until it ends or yields. */
 static bool resume(struct worker *worker, struct assignment *assignment, struct workgroup **link)
 {
@@ -48,11 +57,18 @@ static bool resume(struct worker *worker, struct assignment *assignment, struct 
     workgroup->parked_at = NULL;
     if (!workgroup_run(worker, workgroup))
         return false;
-    *link = workgroup->next;
-    assignment->stalled_since = 0;
-    assignment->resident_waves -= workgroup->shape->waves;
-    workgroup_release(worker, workgroup);
+    retire(worker, assignment, link);
     return true;
+}
+
+/* Past some workgroups of one row. */
+static void move_on(struct assignment *assignment, uint32_t count)
+{
+    const uint32_t *limits = assignment->dispatch->workgroups;
+    assignment->first += count;
+    assignment->id[0] += count - 1;
+    for (int axis = 0; axis < 3 && ++assignment->id[axis] == limits[axis]; axis++)
+        assignment->id[axis] = 0;
 }
 
 /* Start the rest of a batch, up to the first workgroup that yields. */
@@ -68,10 +84,12 @@ static void start_batch(struct worker *worker, struct assignment *assignment,
            (assignment->first < assignment->end || (claims-- && claim(assignment)))) {
         *tail = workgroup_create(worker, dispatch, assignment->id);
         assignment->resident_waves += (*tail)->shape->waves;
-        assignment->first++;
-        for (int axis = 0; axis < 3 && ++assignment->id[axis] == dispatch->workgroups[axis]; axis++)
-            assignment->id[axis] = 0;
-        if (!resume(worker, assignment, tail))
+        uint32_t traced = traces_run(worker, *tail, assignment->end - assignment->first);
+        move_on(assignment, traced ?: 1);
+        worker->did_work |= traced;
+        if (traced)
+            retire(worker, assignment, tail);
+        else if (!resume(worker, assignment, tail))
             break;
     }
     uint64_t now = nanoseconds();
@@ -193,6 +211,9 @@ void assignment_end(struct worker *worker, struct assignment *assignment)
         workgroup->parked_at = NULL;
         workgroup_release(worker, workgroup);
     }
+    if (worker->traced)
+        __atomic_fetch_add(&counters->traced_workgroups, worker->traced, __ATOMIC_RELAXED);
+    worker->traced = worker->failures = worker->skips = 0;
     assignment->dispatch->resident_waves -= assignment->counted_waves;
     queues_leave(assignment->dispatch);
 }

@@ -44,6 +44,7 @@ INLINE void release_wave(struct worker *worker, struct wave *wave)
     }
     wave->follower = wave->neighbour = NULL; /* these are left over only after a fault */
     wave->last_ids = NULL;
+    wave->is_workgroup = false;
     wave->next_free = worker->free_waves;
     worker->free_waves = wave;
 }

@@ -295,6 +295,8 @@ bool workgroup_run(struct worker *worker, struct workgroup *workgroup)
     while (!has_yielded && workgroup->live)
         has_yielded =
             workgroup->waiting ? resume_waves(worker, workgroup) : pass_barrier(worker, workgroup);
+    if (workgroup->is_recorded)
+        traces_end_path(worker, !has_yielded);
     worker->did_work |= !has_yielded;
     return !has_yielded;
 }

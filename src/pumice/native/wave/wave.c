@@ -28,8 +28,10 @@ void lane_fail(enum fault fault, uint64_t address, uint32_t lane)
 {
     struct worker *worker = current_worker;
     const struct wave *wave = worker->wave;
-    struct report report = {fault, .wave = wave->ids->number, .lane = lane,
-                            .pc = wave->entry + wave->pc, .address = address};
+    uint32_t later = wave->is_workgroup ? wave->pc >> PC_WAVE_SHIFT : 0;
+    struct report report = {fault, .wave = wave->ids->number + later, .lane = lane,
+                            .pc = wave->entry + wave->pc - (later << PC_WAVE_SHIFT),
+                            .address = address};
     memcpy(report.workgroup, worker->workgroup->id, sizeof report.workgroup);
     OBSERVE(wave_failed, worker->wave, &report);
     worker->wave = NULL;
@@ -75,6 +77,10 @@ static enum exit run_threaded(struct worker *worker, struct wave *wave, bool may
     struct variant *variant = wave->variant;
     const struct unit *unit = variant->unit;
     for (;; may_enter = true) {
+        if (worker->workgroup->is_recorded) {
+            traces_note_block(worker, wave);
+            may_enter = false;
+        }
         struct version *version = atomic_load_explicit(&variant->version, memory_order_acquire);
         bool has_entry = version && may_enter && !wave->is_tainted &&
                          version->entries[wave->block].enterable && !OBSERVE(holds_back, wave);

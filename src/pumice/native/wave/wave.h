@@ -6,7 +6,7 @@
 #include "abi/tallies.h"
 #include "code/code.h"
 
-enum { MAX_WORKGROUP = 1024, MAX_WAVES = MAX_WORKGROUP / 32, MAX_LDS = 320 << 10 };
+enum { MAX_WORKGROUP = 1024, MAX_LDS = 320 << 10 };
 enum { MAX_CLUSTER = 16, NAMED_BARRIERS = 16 };
 
 /* The workitem ids that the waves of a workgroup start with. */
@@ -91,6 +91,7 @@ struct workgroup {
     uint32_t id[3], xcc;
     uint32_t cluster_id[3], place_in_cluster; /* on its own, it is a cluster of one */
     uint32_t started, live;
+    bool is_recorded;       /* in its worker's `path`, for which it stays in the first tier */
     uint32_t waiting;       /* how many of its waves wait for others to catch up */
     uint32_t after_barrier; /* the block at which they last went on together */
     const struct gws_resource *parked_at;
@@ -125,12 +126,16 @@ struct worker {
     const struct wave *caller; /* the last to interrupt the host: when, and where it then slept */
     uint64_t called_at;
     uint32_t call_block;
+    uint32_t trace;            /* of a variant's workgroup traces, the one to try first */
+    uint32_t failures, skips;  /* workgroups in a row that none took, and those not to try them */
+    uint32_t traced, untraced; /* workgroups that are not yet counted */
     uint64_t random;
     sigjmp_buf on_failure, on_copy_fault;
     struct jump_cache jumps;
     void (*note_waiting)(int change); /* around a wait for the driver */
     uint64_t last_addresses[MAX_WAVES + 1][PREFETCHERS];
     bool joined[MOST_QUEUES][IN_FLIGHT];
+    struct path path;
 };
 
 extern __thread struct worker *current_worker __attribute__((tls_model("initial-exec")));
@@ -152,6 +157,11 @@ extern struct counters *counters;
 
 /* turns.c */
 bool workgroup_run(struct worker *worker, struct workgroup *workgroup); /* whether it has ended */
+
+/* traces.c. Gives how many workgroups have been run, from this new one on and all in its row. */
+uint32_t traces_run(struct worker *worker, struct workgroup *workgroup, uint64_t most);
+void traces_note_block(struct worker *worker, const struct wave *wave);
+void traces_end_path(struct worker *worker, bool is_whole);
 
 /* wave.c */
 void dispatch_fail(struct dispatch *dispatch, struct report report);

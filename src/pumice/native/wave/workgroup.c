@@ -88,6 +88,7 @@ struct workgroup *workgroup_create(struct worker *worker, struct dispatch *dispa
     workgroup->next = NULL;
     workgroup->started = workgroup->waiting = workgroup->after_barrier = 0;
     workgroup->neighbour_count = 0;
+    workgroup->is_recorded = false;
     workgroup->live = workgroup->shape->waves;
     prepare_start(workgroup, dispatch);
     SCHEDULE(order_waves, workgroup);

@@ -1,11 +1,11 @@
 """The function being written for the CPU: its stack temporaries, and its loops over lanes."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 
 from pumice.native import abi
-from pumice.semantics.ssa import Exit
+from pumice.semantics.ssa import Exit, Node
 from pumice.translate.llvm import ATTRIBUTES, Function, Typed, integer
 from pumice.translate.requests import Host
 
@@ -24,19 +24,20 @@ class Frame:
         self.wave_size = wave_size
         self.lane_bits = wave_size.bit_length() - 1
         self.vector_bits = host.vector_bits
-        self.slice_width = max(8, host.vector_bits // 32)
+        self.slice_width = host.slice_width
         self.slice_bits = self.slice_width.bit_length() - 1
         self.has_masks = host.vector_bits == 512
         # Intel's from Sapphire Rapids on. Microcode makes older ones slow, and AMD's.
         self.has_quick_gathers = host.has("avx512fp16")
         self.rounds = 0  # of a loop, that the trace being written takes
+        self.wave_of: Callable[[Node], int] | None = None  # in a workgroup trace
         self.prefetchers: dict[Hashable, int] = {}
         self.page_checks = count()
         self._used = self._size = 0
 
-    def module(self, wave: Typed, second_parameter: Typed) -> str:
+    def module(self, *parameters: Typed) -> str:
         return self.ir.module(
-            f"define i32 @run({wave}, {second_parameter}) {ATTRIBUTES}",
+            f"define i32 @run({', '.join(map(str, parameters))}) {ATTRIBUTES}",
             [f"{_TEMPORARIES.name} = alloca [{self._size} x i8], align 64"],
         )
 

@@ -12,6 +12,7 @@ from pumice.translate.cpu.memory.stores import Stores
 from pumice.translate.cpu.natives import lower
 from pumice.translate.cpu.schedule import ARRAYS, SOURCES, Phase, slices_at_once
 from pumice.translate.cpu.values import Values
+from pumice.translate.cpu.workgroups.order import side_by_side
 from pumice.translate.llvm import NAMES, Typed, constant
 
 
@@ -33,14 +34,17 @@ class LoopWriter:
         frame, phase = self._frame, self._phase
         # Finish with each value as soon as it exists, to keep few of them in registers.
         finishing = defaultdict(list)
-        computed = {node: index for index, node in enumerate(phase.lanewise)}
+        nodes, slices = phase.lanewise, slices_at_once(phase, frame.vector_bits)
+        if frame.wave_of:
+            nodes, slices = side_by_side(phase, frame.wave_of, frame.vector_bits)
+        computed = {node: index for index, node in enumerate(nodes)}
         for output in phase.outputs:
             ready = max(output.args, key=lambda arg: computed.get(arg, -1))
             finishing[ready if ready in computed else None].append(output)
         kept = {node: frame.allocate(8 * frame.wave_size) for node in phase.arrays}
 
-        with frame.slices(slices_at_once(phase, frame.vector_bits)) as loop:
-            for node in [*phase.lanewise, *(each for each in kept if each not in computed), None]:
+        with frame.slices(slices) as loop:
+            for node in [*nodes, *(each for each in kept if each not in computed), None]:
                 for lanes in loop.slices:
                     if node in computed:
                         args = [self._vector(arg, lanes) for arg in node.args]

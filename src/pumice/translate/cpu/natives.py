@@ -32,6 +32,9 @@ def lower(frame: Frame, node: Node, args: Sequence[Typed]) -> Typed:
             return ir.shuffle(dwords, None, range(node.detail * width, (node.detail + 1) * width))
         case Op.JOIN:
             return ir.view(ir.concatenate(args), "i64", width)
+        case Op.SHUFFLE:
+            starts = range(0, width, len(node.detail))
+            return ir.shuffle(args[0], None, [start + n for start in starts for n in node.detail])
         case Op.NAMED:
             return _named(frame, node, args)
         case Op.LDEXP:
@@ -113,7 +116,8 @@ def _fma_to_odd(ir: Function, *operands: Typed) -> Typed:
         ir.call("llvm.x86.avx512.vfmadd.ps.512", "float", *operands, integer(rounding), lanes=16)
         for rounding in (_DOWNWARD, _UPWARD)
     )
-    return ir.select(ir.cast("trunc", ir.cast("bitcast", below, "i32"), "i1"), below, above)
+    is_even = ir.op("icmp eq", ir.op("and", ir.cast("bitcast", below, "i32"), 1), 0)
+    return ir.select(is_even, above, below)
 
 
 def _permute_bytes(ir: Function, *operands: Typed) -> Typed:

@@ -66,6 +66,7 @@ def _levels(nodes: Sequence[Node], atomics_from: int) -> tuple[dict[Node, int], 
     """The phase in which each node is ready, and the last that has a loop."""
     level: dict[Node, int] = {}
     last = guarded = 0
+    lds_from = {Op.LOAD: 0, Op.STORE: 0}
     for node in nodes:
         ready = max((level[arg] for arg in node.args), default=0)
         if node.op in (Op.REQUIRE, Op.LOAD, Op.TAINT):  # a failed guard means that it must not run
@@ -78,12 +79,32 @@ def _levels(nodes: Sequence[Node], atomics_from: int) -> tuple[dict[Node, int], 
             data = node.args[4:] if node.op is Op.ATOMIC else ()
             ready = max([ready, *(level[arg] + 1 for arg in (*computed, *data))])
             ready = max(ready, atomics_from) if node.op is Op.ATOMIC else ready
+        if _is_ordered(node):
+            ready = _after_others(node, ready, level, lds_from)
         level[node] = ready
         if node.op in _BEFORE_WRITES or node.op in (Op.WRITE_VECTOR, Op.STORE):
             last = max(last, ready)
         elif node.op is Op.BALLOT:
             last = max(last, ready - 1)
     return level, last
+
+
+def _is_ordered(node: Node) -> bool:
+    return node.op in ACCESSES and bool(node.detail.is_ordered)
+
+
+def _after_others(access: Node, ready: int, level: dict[Node, int], lds_from: dict[Op, int]) -> int:
+    """A store follows the loop that packs its data, and the one that reads an earlier load."""
+    ready = max(ready, lds_from[access.op])
+    if access.op is Op.STORE:
+        ready = max(ready, 1 + max(level[arg] for arg in access.args[2:]))
+        lds_from[Op.LOAD] = ready
+    lds_from[Op.STORE] = max(lds_from[Op.STORE], ready + (access.op is Op.LOAD))
+    return ready
+
+
+def _follows_writes(node: Node) -> bool:
+    return node.op in _AFTER_WRITES and not _is_ordered(node)
 
 
 def schedule(nodes: Sequence[Node], vector_bits: int) -> list[Phase]:
@@ -93,16 +114,16 @@ def schedule(nodes: Sequence[Node], vector_bits: int) -> list[Phase]:
         level, last = _levels(nodes, max(level[node] for node in nodes if node.op in _FALLIBLE))
     phases = [Phase() for _ in range(last + 2)]
     writes_registers = any(node.op is Op.WRITE_VECTOR for node in nodes)
-    for node in sorted(nodes, key=lambda node: node.op in _AFTER_WRITES or node.op is Op.ATOMIC):
-        if node.op in _AFTER_WRITES:
+    for node in sorted(nodes, key=lambda node: _follows_writes(node) or node.op is Op.ATOMIC):
+        if _follows_writes(node):
             phases[-1].before.append(node)
         elif (
             node.op in _WHOLE_WAVE
-            or node.op is Op.ATOMIC
+            or node.op in ACCESSES
             or not (node.varying or node.op in (Op.BALLOT, Op.WRITE_VECTOR))
         ):
             phases[level[node]].before.append(node)
-        feeding = last if node.op in (Op.STORE, Op.WRITE_VECTOR) else level[node] - 1
+        feeding = last if node.op is Op.WRITE_VECTOR or _follows_writes(node) else level[node] - 1
         if node.op in (Op.BALLOT, Op.WRITE_VECTOR, Op.STORE, Op.ATOMIC):
             phases[feeding].outputs.append(node)
         for arg in array_arguments(node):
@@ -123,15 +144,16 @@ def _is_array(node: Node) -> bool:
 def _may_change(node: Node) -> bool:
     if node.op is not Op.PART or not node.varying or node.args[0].op is not Op.LOAD:
         return False
-    return node.args[0].detail.space in (Space.GLOBAL, Space.FLAT)
+    return node.args[0].detail.space in (Space.GLOBAL, Space.FLAT) or _is_ordered(node.args[0])
 
 
 def _place_lanewise(phases: list[Phase]) -> None:
     """Compute each node in the first loop that needs it, and keep it if a later one does.
 
-    What another thread may write is read in one loop too, all parts of a load together.
+    What another thread may write is read in one loop too, all parts of a load together. What the
+    trace itself may write is read at once.
     """
-    placed: dict[Node, Phase] = {}
+    placed = {node: phase for phase in phases for node in phase.before if _is_ordered(node)}
     for phase in phases:
         pending = [*phase.arrays, *(arg for each in phase.outputs for arg in _lane_arguments(each))]
         while pending:
@@ -160,18 +182,23 @@ def slices_at_once(phase: Phase, vector_bits: int) -> int:
     length = len(phase.lanewise) + len(phase.outputs) + len(phase.arrays)
     if length > _SHORT and length >= _IN_FLIGHT * max(depth.values(), default=1):
         return 1
-    last_use = {arg: index for index, node in enumerate(phase.lanewise) for arg in node.args}
-    first_use = {
-        arg: index for index, node in reversed(list(enumerate(phase.lanewise))) for arg in node.args
-    }
-    first_use |= {node: index + 1 for index, node in enumerate(phase.lanewise)}
-    changes = [0] * (len(phase.lanewise) + 2)
-    for node, last in last_use.items():
-        if node.varying and first_use[node] < last:
-            changes[first_use[node]] += 1 + (BITS[node.type] == 64)
-            changes[last] -= 1 + (BITS[node.type] == 64)
-    live = max(accumulate(changes)) + 1
+    live = most_live(phase.lanewise)
     registers = REGISTERS[vector_bits]
     if 4 * live <= registers and len(phase.lanewise) <= _LONGEST_UNROLLED:
         return 8 if length <= _SHORT else 4
     return 2 if live <= registers else 1
+
+
+def most_live(nodes: Sequence[Node]) -> int:
+    """The host's registers that one slice of these takes."""
+    last_use = {arg: index for index, node in enumerate(nodes) for arg in node.args}
+    first_use = {
+        arg: index for index, node in reversed(list(enumerate(nodes))) for arg in node.args
+    }
+    first_use |= {node: index + 1 for index, node in enumerate(nodes)}
+    changes = [0] * (len(nodes) + 2)
+    for node, last in last_use.items():
+        if node.varying and first_use[node] < last:
+            changes[first_use[node]] += 1 + (BITS[node.type] == 64)
+            changes[last] -= 1 + (BITS[node.type] == 64)
+    return max(accumulate(changes)) + 1

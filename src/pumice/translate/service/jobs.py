@@ -13,7 +13,8 @@ from pumice.translate.cpu.compiled import CompiledUnit
 from pumice.translate.cpu.handlers import handler_ir
 from pumice.translate.cpu.machine_code import assemble, describe_host
 from pumice.translate.cpu.threaded import Handler, encode
-from pumice.translate.requests import Assumptions, Host, Layout, Source
+from pumice.translate.cpu.workgroups.writer import trace_module
+from pumice.translate.requests import Assumptions, Host, Layout, Path, Source
 from pumice.translate.service.interpreter import speed_up_enums
 from pumice.translate.service.keys import handler_key, unit_key
 
@@ -37,8 +38,16 @@ def cache_units(sources: list[Source], code_digest: bytes, host: Host, cache: Ca
 
 def compile_unit(source: Source, layout: Layout, assumed: Assumptions, host: Host) -> bytes:
     """An `abi.VersionHeader`, its tables and its blob."""
-    compiled = CompiledUnit(Plan(unit_of(source), layout, assumed), host)
+    compiled = CompiledUnit(Plan(unit_of(source), layout, assumed, host.slice_width), host)
     return compiled.tables() + assemble([compiled.module()], host)[0]
+
+
+def compile_workgroup(
+    source: Source, layout: Layout, path: Path, failed: frozenset[int], host: Host
+) -> bytes:
+    """A blob, or nothing if the path can be no trace."""
+    module = trace_module(unit_of(source), layout, path, failed, host)
+    return assemble([module], host)[0] if module else b""
 
 
 def write_ptx(
@@ -50,7 +59,7 @@ def write_ptx(
 
 
 def _serve() -> None:
-    known = describe_host, build_handlers, cache_units, compile_unit, write_ptx
+    known = describe_host, build_handlers, cache_units, compile_unit, compile_workgroup, write_ptx
     jobs = {job.__name__: job for job in known}
     speed_up_enums()
     gc.disable()  # a job makes many objects that live to its end, so collect between jobs

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from pumice.cache import Cache, cache_directory, digest
 from pumice.errors import Error
 from pumice.native import abi, processor
+from pumice.translate import requests
 from pumice.translate.cpu.analysis.speculation import Profile, revise
 from pumice.translate.requests import Assumptions, Host, Layout, Source
 from pumice.translate.service.keys import handler_key, unit_key
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 _UNITS_AT_ONCE = 32
+WORTH_A_TRACE = 1 << 17  # workgroups, which take about as long as compiling one does
 
 
 class Threaded(NamedTuple):
@@ -180,6 +182,20 @@ class Translator:
         key = *self._version_key(source, layout), _plain(assumed)
         arguments = source, layout, assumed, self.host
         return bytes(self._cached(key, lambda: self._compile("compile_unit", *arguments)))
+
+    def trace(self, source: Source, layout: Layout, path: requests.Path, workgroups: int) -> bytes:
+        """Nothing, until enough workgroups have taken the path, in this run and earlier ones."""
+        cached = self._cache.get(key := self._version_key(source, layout))
+        failed = Assumptions(*cached[0]).failed if cached else []
+        key = "trace", *key, failed, digest(repr(path).encode())
+        known: bytes | int = self._cache.get(key)
+        if not isinstance(known, bytes):
+            known = (known or 0) + workgroups
+            if known >= WORTH_A_TRACE:
+                arguments = source, layout, path, frozenset(failed), self.host
+                known = self._compile("compile_workgroup", *arguments)
+            self._cache.put(key, known)
+        return known if isinstance(known, bytes) else b""
 
     def _compile(self, job: str, *arguments: object) -> Any:
         with self._timed():

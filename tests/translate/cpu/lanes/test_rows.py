@@ -13,7 +13,7 @@ from tests.translate.units import in_a_row, units
 TARGETS = {"gfx942": "wave 7, lane 5", "gfx1100": "wave 14, lane 5"}  # and where row 453 is
 
 
-@pytest.mark.parametrize("tier", TIERS)
+@pytest.mark.parametrize("tier", ["threaded", "compiled", "stressed"])
 @pytest.mark.parametrize("target", TARGETS)
 def test_lane_loops_give_what_lockstep_does(target, tier):
     command = [sys.executable, rows.__file__, target]

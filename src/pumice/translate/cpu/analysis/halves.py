@@ -4,7 +4,7 @@ Interleaving the halves and taking them apart again would cost more than the ari
 """
 
 from pumice.semantics.graph import Graph
-from pumice.semantics.ssa import Node, Op, Type
+from pumice.semantics.ssa import Node, Op, Type, leaves
 
 _JOINED = Op.PAIR, Op.ZEXT, Op.SEXT
 
@@ -36,12 +36,17 @@ def half_of(graph: Graph, half: Op, type: Type, _: None, node: Node) -> Node | N
 
 
 def _comes_apart(node: Node) -> bool:
+    return all(map(_has_halves, leaves(node, _terms)))
+
+
+def _terms(node: Node) -> tuple[Node, ...] | None:
+    is_sum = node.op is Op.ADD or (node.op is Op.SHL and node.args[1].op is Op.CONST)
+    return node.args if node.varying and is_sum else None
+
+
+def _has_halves(node: Node) -> bool:
     if not node.varying or node.op in (Op.RAMP, Op.PART):
         return True
     if node.op is Op.MUL:  # the host has the upper half of a product of two words
         return all(arg.op is Op.ZEXT or (arg.constant or 1 << 32) < 1 << 32 for arg in node.args)
-    if node.op is Op.SHL:
-        return node.args[1].op is Op.CONST and _comes_apart(node.args[0])
-    if node.op is Op.ADD:
-        return all(map(_comes_apart, node.args))
     return node.op in _JOINED and node.args[0].type is Type.I32

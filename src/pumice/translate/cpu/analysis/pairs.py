@@ -7,10 +7,11 @@ each, and the second register's holds the rest. `native/code/facts.c` converts f
 from collections import Counter
 from collections.abc import Iterable
 from functools import cache
+from itertools import starmap
 
 from pumice.isa.instruction import Form
 from pumice.semantics.graph import Graph
-from pumice.semantics.ssa import Node, Op, Space, Type
+from pumice.semantics.ssa import Node, Op, Space, Type, leaves
 from pumice.translate.flow import Unit
 from pumice.translate.requests import Machine
 from pumice.translate.template import Use, template, use_of
@@ -54,8 +55,16 @@ def join_whole(graph: Graph, op: Op, type: Type, _: None, low: Node, high: Node)
 
 def are_one_value(low: Node, high: Node) -> bool:
     """Whether these come from 64-bit lanes, which are cheaper to keep than to take apart."""
-    if (low.op, high.op) == (Op.SELECT, Op.SELECT) and low.args[0] is high.args[0]:
-        return any(map(are_one_value, low.args[1:], high.args[1:]))
+    return any(starmap(_are_halves, leaves((low, high), _choices)))
+
+
+def _choices(halves: tuple[Node, Node]) -> Iterable[tuple[Node, Node]] | None:
+    low, high = halves
+    is_choice = (low.op, high.op) == (Op.SELECT, Op.SELECT) and low.args[0] is high.args[0]
+    return zip(low.args[1:], high.args[1:], strict=True) if is_choice else None
+
+
+def _are_halves(low: Node, high: Node) -> bool:
     if (low.op, high.op) == (Op.LOW, Op.HIGH) and low.args == high.args:
         return low.varying and low.args[0].op in (Op.BITCAST, Op.JOIN, Op.SELECT, Op.ELEMENT)
     return low.varying and _is_loaded_whole(low, high)

@@ -4,24 +4,20 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import pairwise
 
-from pumice.native import abi
-from pumice.semantics.ssa import ACCESSES, ONES, Exit, Op, Type
-from pumice.semantics.state import ROUNDING, split_mode
-from pumice.semantics.values import Value
+from pumice.semantics.ssa import ACCESSES, ONES, Exit, Type
+from pumice.semantics.state import split_mode
 from pumice.translate.cpu.analysis.addresses import is_direct
-from pumice.translate.cpu.analysis.clamps import may_clamp
+from pumice.translate.cpu.analysis.blocks import Evaluator
 from pumice.translate.cpu.analysis.facts import Facts, Ramp
-from pumice.translate.cpu.analysis.failures import Failures
 from pumice.translate.cpu.analysis.lane_loops import LaneLoop, find_lane_loop
 from pumice.translate.cpu.analysis.loops import Loops, LoopTrace
 from pumice.translate.cpu.analysis.pairs import possible_pairs
+from pumice.translate.cpu.analysis.ramps import lanewise_work
 from pumice.translate.cpu.analysis.specialize import Specialized
-from pumice.translate.cpu.analysis.tallies import tally
 from pumice.translate.cpu.analysis.traces import Traces
-from pumice.translate.cpu.matrices.packing import packed_template
 from pumice.translate.dataflow import predecessors, solve
 from pumice.translate.flow import Block, Unit
-from pumice.translate.liveness import EVERYTHING, Liveness
+from pumice.translate.liveness import EVERYTHING
 from pumice.translate.requests import Assumptions, Layout
 
 _HEAVY_ROUND = 40  # lanewise nodes, beside which a loop's own work no longer matters
@@ -44,16 +40,18 @@ def _is_worth_having(loop: Body) -> bool:
     nodes = loop.evaluation.nodes()
     if any(node.op in ACCESSES and not is_direct(node) for node in nodes):
         return False
-    work = sum(node.varying and node.op not in (Op.BITCAST, Op.RAMP) for node in nodes)
-    return loop.rounds <= 1 or work < _HEAVY_ROUND * loop.rounds
+    return loop.rounds <= 1 or lanewise_work(nodes) < _HEAVY_ROUND * loop.rounds
 
 
 class Plan:
     """The facts at the head of each trace, and the bodies of those that have been seen to run."""
 
-    def __init__(self, unit: Unit, layout: Layout, assumed: Assumptions) -> None:
+    def __init__(
+        self, unit: Unit, layout: Layout, assumed: Assumptions, slice_width: int = 8
+    ) -> None:
         self.unit = unit
-        self.liveness = Liveness(unit)
+        self._evaluator = Evaluator(unit, assumed.failed, slice_width)
+        self.liveness, self._failures = self._evaluator.liveness, self._evaluator.failures
         self.bodies: dict[int, Body] = {}
         self.loop_bodies: dict[int, Body] = {}
         self.lane_loops: dict[int, tuple[LaneLoop, Body]] = {}
@@ -62,7 +60,6 @@ class Plan:
         self._lane_loop = cache(partial(find_lane_loop, unit, self.liveness))
         self._traces = Traces(unit, assumed)
         self._pairs = possible_pairs(unit, assumed.seen)
-        self._failures = Failures(unit, assumed.failed)
         self._loops = Loops(unit, assumed, self._traces, bool(self._failures.clamps)).traces
 
         mode = split_mode(unit.source.mode)
@@ -130,7 +127,7 @@ class Plan:
         evaluation, trace = self._start(facts), []
         while True:
             trace.append(block)
-            successors = self._add(block, evaluation, self._assumed)
+            successors = self._evaluator.add(block, evaluation, self._assumed)
             if not (onward := self._traces.onward(trace, successors)):
                 return self._finish(trace, evaluation, successors)
             if len(successors) > 1:
@@ -146,20 +143,16 @@ class Plan:
             failed -= self._failures.clamps
         assumed = self._assumed._replace(divergent=trace.divergent, failed=failed)
         for block, onward in pairwise(trace.blocks):
-            if onward.index not in (successors := self._add(block, evaluation, assumed)):
+            if onward.index not in (successors := self._evaluator.add(block, evaluation, assumed)):
                 return None
             if len(successors) > 1:
                 evaluation.expect_branch(is_taken=onward.index == block.target)
-        successors = self._add(trace.blocks[-1], evaluation, assumed)
+        successors = self._evaluator.add(trace.blocks[-1], evaluation, assumed)
         body = replace(self._finish(trace.blocks, evaluation, successors), rounds=trace.rounds)
         return body if _is_worth_having(body) else None
 
     def _start(self, facts: Facts) -> Specialized:
-        evaluation = Specialized(self.unit.machine.wave_size, facts)
-        evaluation.trusts_hints = self._failures.trusts_hints
-        evaluation.graph.stride_site = self._failures.stride_site
-        evaluation.floats.rounds_to_nearest = (ROUNDING, 0) in self.unit.fixed_mode
-        return evaluation
+        return self._evaluator.prepare(Specialized(self.unit.machine.wave_size, facts))
 
     def _finish(self, trace: list[Block], evaluation: Specialized, successors: list[int]) -> Body:
         if (last := trace[-1]).is_indirect:
@@ -168,30 +161,3 @@ class Plan:
             after = evaluation.finish(self.liveness.at_end(last), self._pairs)
         length = sum(len(block.instructions) for block in trace)
         return Body(last, evaluation, after, successors, length)
-
-    def _add(self, block: Block, evaluation: Specialized, assumed: Assumptions) -> list[int]:
-        """Gives the block's successors, without one that the facts rule out."""
-        unit = self.unit
-        evaluation.start_block(guards_exec=block.index not in assumed.divergent)
-        before = evaluation.exec()
-        may_guard = self._failures.may_guard(block)
-        is_full = before.constant == ONES[before.type]
-        skips_clamps = is_full and assumed.failed.isdisjoint(self._failures.clamps)
-        for number, instruction in enumerate(block.instructions, block.first):
-            evaluation.clamps.are_skipped = skips_clamps and may_clamp(instruction.form)
-            has_guards = may_guard and number not in assumed.failed
-            evaluation.graph.guard_site = number if has_guards else None
-            place = instruction.place(unit.source.entry)
-            meaning = packed_template(unit.machine, instruction.form, unit.fixed_mode)
-            evaluation.run(meaning, instruction.operands, place)
-        if unit.source.tallies:
-            tally(evaluation, block, before, unit.source.tallies)
-        if assumed.stress:
-            bits = Value(evaluation.graph, evaluation.scalar(evaluation.number(abi.STRESS_BITS)))
-            roll = bits * (0x9E3779B1 * (2 * block.index + 1)) >> 28
-            evaluation.require(roll.ne(0).node, abi.NO_GUARD)
-        evaluation.end_block(self.liveness.at_end(block), self.liveness.widens(block))
-        if block.exit is Exit.BRANCH and evaluation.condition and len(block.successors) == 2:
-            taken = evaluation.condition.constant
-            return block.successors if taken is None else [block.successors[taken]]
-        return [] if block.exit is Exit.CALL else block.successors

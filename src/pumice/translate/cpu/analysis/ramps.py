@@ -16,6 +16,9 @@ from pumice.semantics.ssa import BITS, ONES, Lanes, Node, Op, Type, mask_type
 from pumice.semantics.values import Value
 
 _TABULATED = {*EVALUATE, Op.ICMP, Op.SELECT}
+# The first are made from those of the second's arguments, which must happen only once for each.
+_DESCENDING = frozenset({Op.LANE_BIT, Op.LOW, Op.HIGH, Op.PAIR})
+_BRANCHING = frozenset({Op.AND, Op.OR, Op.XOR, Op.ADD, Op.MUL, Op.SHL, Op.SELECT})
 
 
 def lane_offsets(strides: Sequence[int]) -> list[int]:
@@ -33,6 +36,10 @@ def constant_strides(strides: Sequence[Node]) -> list[int] | None:
 
 def is_affine(node: Node) -> bool:
     return node.op is Op.RAMP or not node.varying
+
+
+def lanewise_work(nodes: Sequence[Node]) -> int:
+    return sum(node.varying and node.op not in (Op.BITCAST, Op.RAMP) for node in nodes)
 
 
 def split_constant(node: Node) -> tuple[Node | None, int]:
@@ -54,10 +61,12 @@ class RampGraph(Graph):
         super().__init__()
         self.wave_size = wave_size
         self.lane_bits = wave_size.bit_length() - 1
+        self.slice_width = 8  # or a divisor of it
         self.exec: Node | None = None
         self.guard_site: int | None = None  # the instruction being added, if it may have guards
         self._guard_sites: dict[Node, int] = {}
         self._tables: dict[tuple[Any, ...], Node | None] = {}
+        self._made: dict[tuple[Any, ...], Node] = {}
         self._rewrites: dict[Op, list[Rule]] = {}
         self.add_rewrite(self._from_known_lanes, Op.LANE, Op.LANE_BIT, Op.PERMUTE)
 
@@ -66,6 +75,13 @@ class RampGraph(Graph):
             self._rewrites.setdefault(op, []).append(rewrite)
 
     def make(self, op: Op, type: Type, *args: Node, detail: Any = None) -> Node:
+        if op not in _DESCENDING or args[0].op not in _BRANCHING:
+            return self._rewritten(op, type, args, detail)
+        if (key := (op, args, detail, detail is Lanes.ACTIVE and self.exec)) not in self._made:
+            self._made[key] = self._rewritten(op, type, args, detail)
+        return self._made[key]
+
+    def _rewritten(self, op: Op, type: Type, args: tuple[Node, ...], detail: Any) -> Node:
         for rewrite in self._rewrites.get(op, ()):
             if node := rewrite(op, type, detail, *args):
                 return node
@@ -85,8 +101,18 @@ class RampGraph(Graph):
         if op is Op.LANE_BIT and detail is Lanes.ACTIVE and args[0] is self.exec:
             return self.const(type, 1)
         if op is Op.PERMUTE and args[0].varying and (sources := self._lanes(args[1])):
-            return self.intern(op, type, args[:1], tuple(each % self.wave_size for each in sources))
+            return self._permuted(args[0], [each % self.wave_size for each in sources])
         return None
+
+    def _permuted(self, value: Node, sources: list[int]) -> Node:
+        """If all slices move their own lanes alike, that is lanewise work."""
+        width, first = self.slice_width, sources[: self.slice_width]
+        repeated = [
+            start + each % width for start in range(0, len(sources), width) for each in first
+        ]
+        if sources == repeated:
+            return self.intern(Op.SHUFFLE, value.type, (value,), tuple(first))
+        return self.intern(Op.PERMUTE, value.type, (value,), tuple(sources))
 
     def ramp(self, base: Node, strides: Sequence[Node]) -> Node:
         if all(stride.constant == 0 for stride in strides):

@@ -8,6 +8,7 @@ from pumice.isa.instruction import EXEC, VCC
 from pumice.native import abi
 from pumice.semantics.ssa import ONES, Lanes, Node, Op, Type
 from pumice.semantics.values import Value
+from pumice.translate.cpu.analysis import shorts
 from pumice.translate.cpu.analysis.addresses import AddressGraph
 from pumice.translate.cpu.analysis.clamps import Clamps
 from pumice.translate.cpu.analysis.facts import Facts, Ramp
@@ -23,13 +24,15 @@ class Specialized(Evaluation):
     """An evaluation that starts from facts and ends with new ones."""
 
     graph: AddressGraph
+    new_graph = AddressGraph
 
     def __init__(self, wave_size: int, facts: Facts) -> None:
-        super().__init__(AddressGraph(wave_size), wave_size)
+        super().__init__(self.new_graph(wave_size), wave_size)
         self.facts = facts.copy()
         self.trusts_hints = True
         self.clamps = Clamps(self.graph)
         self.floats = Floats(self.graph)
+        shorts.add_rewrites(self.graph)
         self.graph.add_rewrite(partial(join_whole, self.graph), Op.PAIR)
         self.graph.add_rewrite(partial(half_of, self.graph), Op.LOW, Op.HIGH)
 

@@ -51,6 +51,8 @@ class Accesses:
     def prefetch(self, node: Node) -> None:
         if node.detail.in_place and node.args[1].varying:
             start, strides = self.address(node)
+            while self.frame.wave_of and start.op is Op.ASSUME:  # waves that lie side by side
+                start = start.args[0]
             origin, shift = split_constant(start)
             if not origin or abs(shift) >= _TOGETHER:
                 origin, shift = start, 0

@@ -80,8 +80,9 @@ class Loads:
         self._views[atomic] = self._dense_view(atomic, self._accesses.by_routine(atomic, data))
 
     def is_stable(self, load: Node) -> bool:
-        """Whether no other thread may write what a uniform load has read."""
-        return load.detail.space is Space.LDS or bool(load.detail.scalar)
+        """Whether nothing may write what a uniform load has read."""
+        access = load.detail
+        return bool(access.scalar or (access.space is Space.LDS and not access.is_ordered))
 
     def uniform_part(self, part: Node) -> Typed:
         ir, load = self._ir, part.args[0]

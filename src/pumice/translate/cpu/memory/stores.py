@@ -140,6 +140,9 @@ class Stores:
     def _store_last(self, node: Node, pointer: Typed) -> None:
         """Of lanes with one address, the last one's data stays."""
         ir, size, mask = self._ir, node.detail.size, self._accesses.scalar(node.args[0])
+        if is_full(node.args[0]):
+            ir.store(self._lanes(node, self._frame.wave_size - 1, 1), pointer)
+            return
         lane = ir.cast("zext", ir.highest_bit(mask), "i64")
         source = ir.at(self.data(node), ir.op("mul", lane, size))
         ir.store(load_lane(ir, source, size), pointer)

@@ -1,0 +1,109 @@
+/* Workgroup traces: trying those that there are, and recording paths for new ones. */
+#include "records.h"
+
+enum { MOST_SKIPS = 63 };
+
+_Static_assert(offsetof(struct shape, waves) == sizeof(((struct variant *)0)->path_shape),
+               "its inputs");
+
+static bool has_plain_waves(const struct dispatch *dispatch, const struct workgroup *workgroup)
+{
+    const struct kernel *kernel = &dispatch->kernel->kernel;
+    return workgroup->shape == &dispatch->shape && dispatch->shape.layout.count &&
+           !dispatch->clusters && (kernel->has_ids_in_ttmps || kernel->workgroup_info == NO_SGPR);
+}
+
+/* The first wave's record stands for all, and the workgroup for those that follow it along x. */
+static uint32_t run_trace(struct worker *worker, struct workgroup *workgroup,
+                          const struct workgroup_trace *trace, uint32_t most)
+{
+    const struct dispatch *dispatch = worker->dispatch;
+    const struct start start = start_of(workgroup, dispatch);
+    struct wave *wave = worker->wave = workgroup->waves[0] = start_wave(worker, &start, 0);
+    uint32_t *id = &wave->scalars[start.info_sgpr == IN_TTMPS ? TTMP9 : NO_SGPR], taken = 0;
+    wave->is_workgroup = true;
+    workgroup->started = 1; /* so that a fault releases it */
+    while (trace->run(wave) == EXIT_END) {
+        worker->traced++;
+        if (++taken == most || dispatch->is_stopped)
+            break;
+        *id = wave->scalars[start.id_sgprs[0]] = ++workgroup->id[0];
+        uint32_t xcc = wave->scalars[TTMP8] + 1;
+        wave->scalars[TTMP8] = xcc < dispatch->xccs ? xcc : 0;
+    }
+    workgroup->started = 0;
+    workgroup->waves[0] = worker->wave = NULL;
+    release_wave(worker, wave);
+    return taken;
+}
+
+/* The one that took the last workgroup goes first. */
+static uint32_t run_any(struct worker *worker, struct workgroup *workgroup, uint32_t most)
+{
+    const struct variant *variant = worker->dispatch->variant;
+    uint32_t count = atomic_load_explicit(&variant->trace_count, memory_order_acquire), taken;
+    for (uint32_t tries = count; tries--; worker->trace++) {
+        worker->trace = worker->trace < count ? worker->trace : 0;
+        const struct workgroup_trace *trace = &variant->traces[worker->trace];
+        if (!memcmp(trace->shape, workgroup->shape, sizeof trace->shape) &&
+            (taken = run_trace(worker, workgroup, trace, most)))
+            return taken;
+    }
+    return 0;
+}
+
+static void start_path(struct worker *worker, struct workgroup *workgroup)
+{
+    ((struct wave *)workgroup->first_fields)->version = NULL;
+    workgroup->is_recorded = true;
+    worker->path.length = worker->path.instructions = 0;
+}
+
+/* After failures in a row, more and more workgroups go without trying. */
+uint32_t traces_run(struct worker *worker, struct workgroup *workgroup, uint64_t most)
+{
+    struct dispatch *dispatch = worker->dispatch;
+    bool is_eager = settings.tier == TIER_TRACED;
+    if (!has_plain_waves(dispatch, workgroup))
+        return 0;
+    worker->workgroup = workgroup;
+    if (dispatch->variant->trace_count) {
+        if (worker->skips) {
+            worker->skips--;
+            worker->untraced++;
+            return 0;
+        }
+        uint32_t whole = dispatch->launch.grid[0] / dispatch->launch.size[0];
+        uint32_t taken = run_any(worker, workgroup, MIN(most, whole - workgroup->id[0]));
+        worker->failures = taken ? 0 : worker->failures + 1;
+        if (taken)
+            return taken;
+        worker->skips = is_eager ? 0 : MIN(worker->failures / 4, MOST_SKIPS);
+    }
+    if (++worker->untraced >= SAMPLE_STEP || is_eager) {
+        worker->untraced = 0;
+        if (variant_wants_path(dispatch->variant))
+            start_path(worker, workgroup);
+    }
+    return 0;
+}
+
+void traces_note_block(struct worker *worker, const struct wave *wave)
+{
+    struct path *path = &worker->path;
+    path->instructions += wave->variant->unit->blocks[wave->block].count;
+    if (path->length == PATH_STEPS || path->instructions > PATH_INSTRUCTIONS ||
+        wave->variant != worker->dispatch->variant)
+        traces_end_path(worker, false);
+    else
+        path->steps[path->length++] =
+            (struct path_step){wave->ids->number, wave->block, wave_exec(wave)};
+}
+
+void traces_end_path(struct worker *worker, bool is_whole)
+{
+    const struct shape *shape = worker->workgroup->shape;
+    worker->workgroup->is_recorded = false;
+    worker->path.length *= is_whole;
+    variant_add_path(worker->dispatch->variant, &worker->path, (const uint32_t *)shape, shape->ids);
+}

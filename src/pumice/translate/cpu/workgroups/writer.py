@@ -1,0 +1,77 @@
+"""A path as one function, `Exit run(wave)`, which either ends or deoptimizes."""
+
+from pumice.native import abi
+from pumice.semantics.ssa import Exit
+from pumice.translate.cpu.analysis.blocks import Evaluator
+from pumice.translate.cpu.analysis.ramps import lanewise_work
+from pumice.translate.cpu.block import BlockWriter
+from pumice.translate.cpu.frame import WAVE, Frame
+from pumice.translate.cpu.workgroups.memory import UntraceableError
+from pumice.translate.cpu.workgroups.waves import Waves
+from pumice.translate.flow import Unit
+from pumice.translate.llvm import integer
+from pumice.translate.requests import Assumptions, Host, Layout, Path
+
+_EXITS = frozenset({Exit.NEXT, Exit.BRANCH, Exit.BARRIER, Exit.END})
+_MOST_RANGES = 48  # that are checked apart; more would take each other's slots
+_LIGHT = 200  # lanewise nodes for each wave, beside which its own costs still matter
+
+
+def trace_module(
+    unit: Unit, layout: Layout, path: Path, failed: frozenset[int], host: Host
+) -> str | None:
+    try:
+        waves = evaluate_path(unit, layout, path, failed, host)
+    except (UntraceableError, RecursionError):  # that is, values which depend on too many
+        return None
+    frame = Frame(unit.machine.wave_size, host, most_slices=8)
+    frame.wave_of = waves.graph.wave_of
+    BlockWriter(frame, waves, lambda _: "failed").write()
+    if next(frame.page_checks) > _MOST_RANGES:
+        return None
+    frame.ir.do(f"ret {integer(Exit.END)}")
+    frame.ir.begin("failed")
+    frame.ir.do(f"ret {integer(Exit.DEOPTIMIZE)}")
+    return frame.module(WAVE)
+
+
+def evaluate_path(
+    unit: Unit, layout: Layout, path: Path, failed: frozenset[int], host: Host
+) -> Waves:
+    evaluator, waves = Evaluator(unit, failed, host.slice_width), Waves(unit, layout, path)
+    evaluator.prepare(waves)
+    # Those guards mostly fail at an edge, where workgroups can do without the trace.
+    failed -= evaluator.failures.clamps | evaluator.failures.loads
+    assumed = Assumptions(divergent=frozenset(range(len(unit.blocks))), failed=failed)
+    for (wave, index, exec), onward in zip(path.steps, _next_blocks(path), strict=True):
+        block = unit.blocks[index]
+        if block.exit not in _EXITS or block.is_indirect:
+            raise UntraceableError
+        waves.turn_to(wave)
+        if exec is not None:
+            waves.expect_exec(exec)
+        successors = evaluator.add(block, waves, assumed)
+        if successors and onward not in successors:
+            raise UntraceableError
+        if len(set(successors)) > 1:
+            waves.expect_branch(is_taken=onward == block.target)
+        waves.graph.barriers += block.exit is Exit.BARRIER
+    waves.condition = None
+    for access, place in waves.places.items():
+        if not 0 <= place < 1 << abi.PC_WAVE_SHIFT:
+            raise UntraceableError
+        waves.places[access] += waves.graph.wave_of(access) << abi.PC_WAVE_SHIFT
+    length = sum(len(unit.blocks[step.block].instructions) for step in path.steps)
+    if lanewise_work(waves.nodes()) > max(length, _LIGHT * len(path.ids)):
+        raise UntraceableError
+    return waves
+
+
+def _next_blocks(path: Path) -> list[int | None]:
+    """For each step, the block that its wave runs next."""
+    following: dict[int, int] = {}
+    blocks = []
+    for step in reversed(path.steps):
+        blocks.append(following.get(step.wave))
+        following[step.wave] = step.block
+    return blocks[::-1]

@@ -1,0 +1,56 @@
+import json
+import re
+import sys
+
+import pytest
+
+from tests.rocm import TIERS, pumice
+from tests.translate.cpu.workgroups import traces
+
+TARGETS = "gfx942", "gfx1100"
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Gives how many workgroups a trace has taken, and what was printed."""
+
+    def agreeing(target, case, environment=TIERS["traced"]):
+        options = "--gpu", target, "--threads", 1, "--stats", tmp_path / "stats"
+        command = sys.executable, traces.__file__, target, case
+        result = pumice("run", *options, "--", *command, environment=environment)
+        assert result.stdout == "agreed\n", result.stderr
+        return json.loads((tmp_path / "stats").read_text())["traced_workgroups"], result.stderr
+
+    return agreeing
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(
+    ("case", "least"),
+    [("row_sums", 95), ("overwritten", 19), ("late_branch", 17), ("wrapping", 45)],
+)
+def test_traced_workgroups_equal_numpy(run, target, case, least):
+    assert run(target, case)[0] >= least
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("case", ["through_memory", "through_a_flag"])
+def test_a_load_sees_the_store_that_comes_before_it(run, target, case):
+    run(target, case)
+
+
+@pytest.mark.parametrize(("target", "wave"), [("mi300x", 2), ("gfx1100", 4), ("gfx1201", 4)])
+def test_each_workgroup_has_its_own_ids_and_a_fault_names_them(run, target, wave):
+    traced, printed = run(target, "places")
+    assert traced >= 30
+    assert f"workgroup (2, 1, 0), wave {wave}, lane 0" in printed
+
+
+def test_a_fault_within_a_trace_names_its_wave_and_place(run):
+    traced, printed = run("gfx942", "protected")
+    assert traced == 4
+    assert re.search(r"offset 0x\w\w from .* workgroup \(5, 0, 0\), wave 2", printed)
+
+
+def test_a_hot_kernel_gets_a_trace(run):
+    assert run("gfx942", "hot_rows", {})[0] > 0
