@@ -139,6 +139,7 @@ class Op(StrEnum):
     ASSUME = auto()  # (value, bool) [guard site]
     MAPPED = auto()  # (first byte, how far on the last is) [must be allocated, not only shared]
     IN_SCRATCH = auto()  # likewise, of a lane's scratch
+    IN_LDS = auto()  # likewise
     NATIVE = auto()  # [a lanewise instruction of PTX]
 
 

@@ -208,3 +208,34 @@ template <class T> __global__ void scale(T *out, const T *in, const int *powers)
     out[3 * i] = frexp(in[i], &power);
     out[3 * i + 1] = power, out[3 * i + 2] = ldexp(in[i], powers[i]);
 }
+
+// Each thread writes and reads a row of items. LDS may end within one.
+template <class T, int items> __global__ void blocked(T *written, T *read, const T *in)
+{
+    extern __shared__ char room[];
+    T *cells = (T *)room, own[items];
+    int first = threadIdx.x * items;
+    for (int n = 0; n < items; n++)
+        own[n] = in[first + n];
+    for (int n = 0; n < items; n++)
+        __hip_atomic_store(&cells[first + n], own[n], __ATOMIC_RELAXED,
+                           __HIP_MEMORY_SCOPE_WAVEFRONT);
+    __syncthreads();
+    for (int n = 0; n < items; n++)
+        written[n * 128 + threadIdx.x] = cells[n * 128 + threadIdx.x];
+    for (int n = 0; n < items; n++)
+        read[first + n] = __hip_atomic_load(&cells[(127 - threadIdx.x) * items + n],
+                                            __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_WAVEFRONT);
+}
+
+// Halves that are packed, swapped and taken apart again.
+extern "C" __global__ void halves(unsigned *out, const float *in)
+{
+    typedef _Float16 Two __attribute__((ext_vector_type(2)));
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    Two first = {(_Float16)in[2 * i], (_Float16)in[2 * i + 1]};
+    Two swapped = first.yx, sum = first + swapped * (_Float16)2;
+    out[3 * i] = __builtin_bit_cast(unsigned, swapped);
+    out[3 * i + 1] = __builtin_bit_cast(unsigned, sum);
+    out[3 * i + 2] = __builtin_bit_cast(unsigned, (float)sum.y - (float)first.x);
+}

@@ -24,6 +24,11 @@ DIVISIONS = {"divide<float>": "f4", "divide<double>": "f8"}
 SCALINGS = {"scale<float>": "f4", "scale<double>": "f8"}
 INDEXED = {f"indexed<{type}>": size for type, size in (TYPES | {"char": 1}).items()}
 LEAPING = {name.replace("indexed", "leaping"): size for name, size in INDEXED.items()}
+BLOCKED = {
+    f"blocked<{type}, {items}>": (dtype, items)
+    for type, dtype in {"int": "i4", "long": "i8"}.items()
+    for items in (2, 5, 21)
+}
 CLAMPED = [f"clamped<{way}>" for way in range(6)]
 SCALED = {
     f"scaled<{type}, {index}>": (size, dtype)
@@ -31,7 +36,7 @@ SCALED = {
     for index, dtype in {"int": "i4", "unsigned": "u4"}.items()
 }
 CLASSES = *(1 << n for n in range(10)), 0x1F8, 0x204, 0x90, 0x207, 0x3D, 0x2A9
-NAMES = [*STRIDED, *INDEXED, *SCALED, *LEAPING, *CLAMPED, *DIVISIONS, *SCALINGS]
+NAMES = [*STRIDED, *INDEXED, *SCALED, *LEAPING, *CLAMPED, *BLOCKED, *DIVISIONS, *SCALINGS]
 NAMES += ["nearly_divide<1>", "nearly_divide<2>"]
 MAP_FIXED = 0x10
 random = np.random.default_rng(0)
@@ -250,6 +255,26 @@ def special(gpu, kernel):
     assert_array_equal(integers.view("i4"), whole)
 
 
+def blocked(gpu, kernel, dtype, items):
+    """Past the end of LDS, stores are dropped and loads give zero."""
+    values = random.integers(1, 1 << 31, 128 * items, dtype)
+    for room in values.nbytes, values.nbytes - 512:
+        written, read = (gpu.zeros(len(values), dtype) for _ in range(2))
+        kernel[1, 128, room](written, read, gpu.array(values))
+        kept = values * (np.arange(len(values)) * values.itemsize < room)
+        assert_array_equal(written, kept)
+        assert_array_equal(read, kept.reshape(128, items)[::-1].ravel())
+
+
+def halves(gpu, kernel):
+    values = random.normal(size=(256, 2)).astype("f4") * 10 ** random.uniform(-9, 3, (256, 2))
+    kernel[1, 256](out := gpu.zeros((256, 3), "u4"), gpu.array(values := values.astype("f4")))
+    first = values.astype("f2")
+    sums = first + first[:, ::-1] * 2
+    columns = first[:, ::-1].copy(), sums, sums[:, 1:].astype("f4") - first[:, :1]
+    assert_array_equal(out, np.hstack([each.view("u4") for each in columns]))
+
+
 def bounded(gpu, kernel):
     values = np.array([0, 0.5, -1, 3, -4, 2**-70, -np.inf, np.nan], "f4")
     kernel[1, 64](out := gpu.zeros((8, 8), "i4"), gpu.array(values))
@@ -282,9 +307,11 @@ if __name__ == "__main__":
         scaled(gpu, module[name], size, dtype)
     for name, size in LEAPING.items():
         leaping(gpu, module[name], size)
+    for name, (dtype, items) in BLOCKED.items():
+        blocked(gpu, module[name], dtype, items)
     for way, name in enumerate(CLAMPED):
         clamped(gpu, module[name], way)
-    for check in (wide, widened, increments, doubles, optional, tiny, special, bounded):
+    for check in (wide, widened, increments, doubles, optional, tiny, special, halves, bounded):
         check(gpu, module[check.__name__])
     for name, dtype in DIVISIONS.items():
         divide(gpu, module[name], dtype)

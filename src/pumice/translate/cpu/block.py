@@ -38,11 +38,12 @@ class BlockWriter:
         self._accesses = Accesses(
             frame, self._values.scalar, self._values.array, evaluation.places, self._go_on_if
         )
-        self._loads, self._stores = Loads(self._accesses), Stores(self._accesses)
+        self._stores = Stores(self._accesses)
 
     def write(self) -> None:
         self._frame.reset()
         nodes = self._evaluation.nodes()
+        self._loads = Loads(self._accesses, nodes)
         self._ranges = RangeChecks(self._frame, self._values.scalar, nodes)
         self._chains = Chains(self._frame, nodes, self._values.array)
         phases = schedule(
@@ -81,7 +82,8 @@ class BlockWriter:
             self._note(node)
         elif op in (Op.ASSUME, Op.REQUIRE):
             self._guard(node.args[-1], node.detail)
-            self._values.scalars[node] = self._values.scalar(node.args[0])
+            if op is Op.ASSUME:
+                self._values.scalars[node] = self._values.scalar(node.args[0])
         elif op is Op.FENCE:
             if not node.detail:  # a workgroup never leaves its thread
                 ir.do("fence seq_cst")

@@ -14,6 +14,7 @@ from pumice.translate.cpu.analysis.ramps import (
     is_affine,
     split_constant,
 )
+from pumice.translate.cpu.analysis.wider_stores import Store, WiderStores
 from pumice.translate.sums import whole_sum
 
 
@@ -25,6 +26,7 @@ class AddressGraph(RampGraph):
         self._signs: dict[Node, Node] = {}  # by ramp
         self._sources: dict[Node, set[Node]] = {}  # by high half: the ramps that gave it
         self._addends: dict[Node, tuple[Node, ...]] = {}  # of each carry out of a low half
+        self._wider_stores = WiderStores(self)
         self.add_rewrite(self._access, *ACCESSES)
         self.add_rewrite(self._join_halves, Op.PAIR)
         self.add_rewrite(self._note_halves, Op.HIGH)
@@ -122,9 +124,15 @@ class AddressGraph(RampGraph):
             base = self.make(Op.ADD, Type.I64, indexed.base, base)
             low, high = indexed.position, self.const(Type.I32, 0)
             access = access._replace(scale=indexed.scale)
+        store = None
+        if op is Op.STORE and access.space is Space.LDS and mask.constant != 0:
+            store = self._wider_stores.widened(Store(access, mask, low, data))
+            access, mask, low, data = store
         if op is Op.STORE and access.space is not Space.PRIVATE:
             data = self._in_wide_parts(data)
-        return self.fold(op, type, mask, base, low, high, *data, detail=access)
+        node = self.fold(op, type, mask, base, low, high, *data, detail=access)
+        self._wider_stores.note(node, store)
+        return node
 
     def _whole_dwords(self, offset: Node, size: int) -> Node | None:
         """A scratch offset that all lanes share, under a guard that it is aligned and in range."""

@@ -4,12 +4,13 @@ For a simple ramp that is the memory itself. Otherwise `strided.py` or a routine
 lane after lane, into a temporary.
 """
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
 from pumice.native import abi
-from pumice.semantics.ssa import Node, Space, Type
+from pumice.semantics.ssa import Node, Op, Space, Type
 from pumice.translate.cpu.analysis.addresses import is_direct
 from pumice.translate.cpu.analysis.ramps import lane_offsets, split_constant
 from pumice.translate.cpu.frame import Slice
@@ -27,20 +28,21 @@ from pumice.translate.cpu.memory.scratch import dwords_at
 from pumice.translate.cpu.memory.transposes import HALF, take_part
 from pumice.translate.llvm import NAMES, Typed, integer
 
-_WIDEST_WINDOW = 128
+_WIDEST_WINDOW, _SHARED = 128, 16
 
 
 @dataclass
 class _View:
     pointer: Typed
     strides: Sequence[Stride]  # those within a group are constants
+    size: int  # of a lane's data
     may_fault: bool = False
     group_bits: int = GROUP_BITS
     windows: dict[tuple[Slice, int], list[Typed]] = field(default_factory=dict)
 
 
 class Loads:
-    def __init__(self, accesses: Accesses) -> None:
+    def __init__(self, accesses: Accesses, nodes: Sequence[Node]) -> None:
         self._accesses = accesses
         self._frame = accesses.frame
         self._ir = accesses.frame.ir
@@ -48,6 +50,9 @@ class Loads:
         self._spills: dict[Node, list[Typed]] = {}
         self._unannounced: list[Node] = []
         self._words: dict[Node, Typed] = {}
+        self._sharers = Counter(map(_shared_bytes, nodes))
+        self._shared: dict[Hashable, _View] = {}
+        self._first_parts: dict[Node, int] = {}  # of the loads that have such a view
         self._clamped: dict[Node | None, Typed] = {}
 
     def perform(self, node: Node) -> None:
@@ -63,11 +68,13 @@ class Loads:
                 self._unannounced.append(node)
             self._views[node] = view
         elif self._accesses.is_compiled(node) and _may_be_mapped(node):
-            self._views[node] = self._dense_view(node, self._load_if_mapped(node), may_fault=True)
+            self._views[node] = self._dense_view(
+                node.detail.size, self._load_if_mapped(node), may_fault=True
+            )
         else:
             self.announce()
             data = self._accesses.by_routine(node, self._buffer(node))
-            self._views[node] = self._dense_view(node, data, may_fault=True)
+            self._views[node] = self._dense_view(node.detail.size, data, may_fault=True)
 
     def announce(self) -> None:
         """Show the observer the loads that are read in place, before it sees anything else."""
@@ -77,7 +84,9 @@ class Loads:
 
     def update(self, atomic: Node, data: Typed) -> None:
         """An atomic's result is read as a load's is."""
-        self._views[atomic] = self._dense_view(atomic, self._accesses.by_routine(atomic, data))
+        self._views[atomic] = self._dense_view(
+            atomic.detail.size, self._accesses.by_routine(atomic, data)
+        )
 
     def is_stable(self, load: Node) -> bool:
         """Whether nothing may write what a uniform load has read."""
@@ -102,7 +111,8 @@ class Loads:
         if part.type is Type.I64:
             name, unit = "i64", 8
         near = [each for each in view.strides[: view.group_bits] if isinstance(each, int)]
-        offsets, size = lane_offsets(near), load.detail.size
+        offsets, size = lane_offsets(near), view.size
+        place = 4 * (part.detail + self._first_parts.get(load, 0))
         starts, length = [min(offsets)], max(offsets) - min(offsets) + size
         if in_halves := size > unit and self._is_transposed(near, size):
             starts, length = offsets[:: HALF // size], HALF
@@ -117,8 +127,8 @@ class Loads:
                 for start in starts
             ]
         if in_halves:
-            return take_part(ir, view.windows[lanes, unit], size // unit, 4 * part.detail // unit)
-        order = [(offset - starts[0] + 4 * part.detail) // unit for offset in offsets]
+            return take_part(ir, view.windows[lanes, unit], size // unit, place // unit)
+        order = [(offset - starts[0] + place) // unit for offset in offsets]
         groups = [ir.shuffle(window, None, order) for window in view.windows[lanes, unit]]
         return ir.cast("zext", ir.concatenate(groups), NAMES[part.type])
 
@@ -129,11 +139,11 @@ class Loads:
             return False
         return size == HALF or size == known[0] == HALF // 2
 
-    def _dense_view(self, node: Node, data: Typed, may_fault: bool = False) -> _View:
-        size, most = node.detail.size, self._frame.slice_bits
+    def _dense_view(self, size: int, data: Typed, may_fault: bool = False) -> _View:
+        most = self._frame.slice_bits
         strides = [size << bit for bit in range(self._frame.lane_bits)]
         bits = most if _fits_window(strides[:most], size) else GROUP_BITS
-        return _View(data, strides, may_fault, bits)
+        return _View(data, strides, size, may_fault, bits)
 
     def _buffer(self, node: Node) -> Typed:
         return self._frame.allocate(node.detail.size * self._frame.wave_size)
@@ -165,7 +175,7 @@ class Loads:
                 pointer = ir.select(nobody, buffer, self._accesses.pointer(node.args[1]))
             else:
                 pointer = self._accesses.by_routine(node, buffer)
-            view = _View(pointer, [])
+            view = _View(pointer, [], access.size)
         self._views[node] = view
         if access.space is not Space.LDS and access.size == 8 and not access.scalar:
             self._words[node] = ir.load("i64", view.pointer, how="volatile")  # it may be atomic
@@ -187,11 +197,25 @@ class Loads:
         else:
             pointer = self._lds(start, strides)
         if pointer is None or bits:
-            return pointer and _View(pointer, strides, is_global, bits)
+            return pointer and _View(pointer, strides, access.size, is_global, bits)
         if is_global:
             self._accesses.mark(node)
+        elif (key := _shared_bytes(node)) and self._sharers[key] > 1:
+            return self._shared_view(node, key, pointer, strides)
         strided.gather(self._frame, buffer := self._buffer(node), pointer, strides, access.size)
-        return self._dense_view(node, buffer)
+        return self._dense_view(node.detail.size, buffer)
+
+    def _shared_view(
+        self, load: Node, key: Hashable, pointer: Typed, strides: Sequence[Stride]
+    ) -> _View:
+        """Gathering 16 bytes of each lane takes no longer than gathering four."""
+        within = split_constant(load.args[2].args[0])[1] % _SHARED
+        self._first_parts[load] = within // 4
+        if key not in self._shared:
+            buffer = self._frame.allocate(_SHARED * self._frame.wave_size)
+            strided.gather(self._frame, buffer, self._ir.at(pointer, -within), strides, _SHARED)
+            self._shared[key] = self._dense_view(_SHARED, buffer)
+        return self._shared[key]
 
     def _lds(self, start: Node, strides: Sequence[Stride]) -> Typed | None:
         """LDS reads zeros out of range. It lies between zeroed margins, so a clamp will do."""
@@ -225,6 +249,17 @@ class Loads:
         for bit in range(slice_bits, step_bits):
             pointer = ir.at(pointer, view.strides[bit]) if lanes.offset >> bit & 1 else pointer
         return ir.spread(pointer, view.strides[view.group_bits : slice_bits])
+
+
+def _shared_bytes(node: Node) -> Hashable:
+    """The same for loads from LDS that lie within the same 16 bytes in each lane."""
+    if node.op is not Op.LOAD or node.args[2].op is not Op.RAMP:
+        return None
+    access, (base, *strides) = node.detail, node.args[2].args
+    origin, shift = split_constant(base)
+    is_plain = access.space is Space.LDS and not access.watch and not access.is_ordered
+    is_part = access.size in (4, 8) and not shift % access.size
+    return (origin, shift // _SHARED, *strides) if is_plain and is_part else None
 
 
 def _may_be_mapped(load: Node) -> bool:

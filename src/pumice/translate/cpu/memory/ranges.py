@@ -7,10 +7,9 @@ from pumice.semantics.ssa import Node, Op
 from pumice.translate.cpu.analysis.ramps import split_constant
 from pumice.translate.cpu.frame import Frame
 from pumice.translate.cpu.memory.pages import require_mapped
-from pumice.translate.cpu.memory.scratch import require_in_scratch
 from pumice.translate.llvm import Typed, integer
 
-RANGES = frozenset({Op.MAPPED, Op.IN_SCRATCH})
+RANGES = frozenset({Op.MAPPED, Op.IN_SCRATCH, Op.IN_LDS})
 _NEAR = 1 << 16  # ranges within this of one address are taken to lie in one allocation
 
 
@@ -46,7 +45,15 @@ class RangeChecks:
         if node.op is Op.MAPPED:
             require_mapped(self._frame, first, extent, node.detail, failure())
         else:
-            require_in_scratch(self._frame, first, extent, failure())
+            size = "lds_size" if node.op is Op.IN_LDS else "scratch_size"
+            _require_within(self._frame, size, first, extent, failure())
+
+
+def _require_within(frame: Frame, field: str, first: Typed, extent: Typed, failure: str) -> None:
+    ir = frame.ir
+    size = ir.cast("zext", ir.load("i32", frame.field(field), align=4), "i64")
+    is_below = ir.op("icmp slt", ir.op("add", first, extent), size)
+    ir.require(ir.op("and", ir.op("icmp sge", first, 0), is_below), failure)
 
 
 def _near_range(node: Node) -> tuple[_Group, int, int] | None:

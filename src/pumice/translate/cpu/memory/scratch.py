@@ -6,14 +6,6 @@ from pumice.translate.llvm import Typed
 _SLICES_AT_ONCE = 4
 
 
-def require_in_scratch(frame: Frame, first: Typed, extent: Typed, failure: str) -> None:
-    ir, passed = frame.ir, frame.ir.fresh("fits")
-    size = ir.cast("zext", ir.load("i32", frame.field("scratch_size"), align=4), "i64")
-    is_below = ir.op("icmp slt", ir.op("add", first, extent), size)
-    ir.branch(ir.op("and", ir.op("icmp sge", first, 0), is_below), passed, failure, likely=True)
-    ir.begin(passed)
-
-
 def dwords_at(frame: Frame, offset: Typed, count: int) -> list[Typed]:
     ir, start = frame.ir, frame.ir.load("ptr", frame.field("scratch"), align=8)
     first = ir.at(start, ir.op("mul", ir.cast("zext", offset, "i64"), frame.wave_size))
