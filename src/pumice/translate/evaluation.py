@@ -109,7 +109,7 @@ class Evaluation:
             else:
                 node = graph.make(op, node.type, *args, detail=node.detail)
                 if place and (op in ACCESSES or op in NOTES or op is Op.ROUTINE):
-                    self.places[node] = place.start
+                    self.places.setdefault(node, place.start)
             return node
 
         return replay(nodes, visit)

@@ -21,8 +21,12 @@ enum { SAMPLE_STEP = 509 }; /* of the workgroups that no trace takes, one in thi
 struct workgroup_trace {
     enum exit (*run)(struct wave *);
     uint32_t shape[SHAPE_WORDS];
-    struct blob *blob;
+    struct blob *blob; /* as it came */
+    size_t size;
 };
+
+struct variant;
+typedef void code_request(struct variant *variant, enum connection connection);
 
 /* A unit for waves of one layout. The counts are statistics, so threads update them carelessly. */
 struct variant {
@@ -36,13 +40,14 @@ struct variant {
     uint64_t patience;         /* a factor of that, which grows each time */
     uint64_t length;           /* the instructions that have been seen to run */
     _Atomic bool is_compiling; /* which is also the lock of what follows */
+    code_request *request;
     struct workgroup_trace traces[MOST_TRACES];
     _Atomic uint32_t trace_count;
     struct trace_request *paths;      /* as far as they have been recorded */
     uint32_t path_shape[SHAPE_WORDS]; /* that their workgroups have */
     uint32_t asked_at, sampled_from;  /* these count as `untraced` does */
     alignas(64) uint64_t heat, work;  /* instructions run in the first tier, and in the second */
-    uint32_t untraced;                /* workgroups since the last new trace, in SAMPLE_STEPs */
+    _Atomic uint32_t untraced;        /* workgroups since the last new trace, in SAMPLE_STEPs */
 };
 
 /* A kernel or a function. */
@@ -97,14 +102,13 @@ extern _Atomic uint32_t compilations; /* under way: fewer than the workers, unle
 struct variant *variant_look_up(struct unit *unit, const struct layout *layout);
 struct variant *variant_find(struct unit *unit, const struct layout *layout);
 void variant_heat(struct variant *variant, uint32_t instructions);
-void variant_compile_later(struct variant *variant); /* which must have `is_compiling` set */
-bool variants_free(struct unit *unit);               /* false while one is being compiled */
+void variant_compile_later(struct variant *variant, code_request *request); /* under its lock */
+bool variants_free(struct unit *unit); /* false while one is being compiled */
 
 /* paths.c */
 bool variant_wants_path(struct variant *variant);
 void variant_add_path(struct variant *variant, const struct path *path,
                       const uint32_t shape[SHAPE_WORDS], const struct wave_ids *ids);
-void variant_request_trace(struct variant *variant, enum connection connection);
 
 /* facts.c */
 bool version_enter(struct version *version, struct wave *wave);

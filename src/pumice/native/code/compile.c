@@ -82,6 +82,12 @@ static uint64_t heat_to_compile(struct variant *variant)
     return variant->patience * (LEAST_HEAT + HEAT_PER_INSTRUCTION * variant->length);
 }
 
+static void request_next_version(struct variant *variant, enum connection connection)
+{
+    bool is_hot = variant->heat >= heat_to_compile(variant);
+    request_version(variant, connection, is_hot ? HEAT_HOT : HEAT_WARM);
+}
+
 static void compile_waiting(void *connection)
 {
     for (bool is_idle = false;;) {
@@ -94,12 +100,8 @@ static void compile_waiting(void *connection)
         is_idle = !variant;
         pthread_mutex_unlock(&waiting_lock);
         if (variant) {
-            bool is_hot = variant->heat >= heat_to_compile(variant);
             compilations++;
-            if (variant->paths && variant->paths->path_count == PATH_SAMPLES)
-                variant_request_trace(variant, (uintptr_t)connection);
-            else
-                request_version(variant, (uintptr_t)connection, is_hot ? HEAT_HOT : HEAT_WARM);
+            variant->request(variant, (uintptr_t)connection);
             compilations--;
             variant->is_compiling = false;
         } else {
@@ -126,11 +128,12 @@ void variant_heat(struct variant *variant, uint32_t instructions)
         return;
     }
     if (!atomic_exchange(&variant->is_compiling, true))
-        variant_compile_later(variant);
+        variant_compile_later(variant, request_next_version);
 }
 
-void variant_compile_later(struct variant *variant)
+void variant_compile_later(struct variant *variant, code_request *request)
 {
+    variant->request = request;
     pthread_mutex_lock(&waiting_lock);
     variant->next_to_compile = waiting; /* the newest first: older ones may have finished */
     waiting = variant;

@@ -14,10 +14,8 @@ bool variant_wants_path(struct variant *variant)
     bool is_watched = settings.tool || settings.shuffles || settings.tallies || settings.debugs;
     if (is_watched || variant->trace_count == MOST_TRACES)
         return false;
-    if (settings.tier != TIER_AUTO)
-        return settings.tier == TIER_TRACED;
-    return variant->version && ++variant->untraced > variant->sampled_from &&
-           !variant->is_compiling;
+    bool is_hot = settings.tier == TIER_TRACED || (settings.tier == TIER_AUTO && variant->version);
+    return is_hot && ++variant->untraced > variant->sampled_from && !variant->is_compiling;
 }
 
 static void keep_path(struct variant *variant, const struct path *path,
@@ -34,40 +32,19 @@ static void keep_path(struct variant *variant, const struct path *path,
     request->paths[request->path_count++] = *path;
 }
 
-void variant_add_path(struct variant *variant, const struct path *path,
-                      const uint32_t shape[SHAPE_WORDS], const struct wave_ids *ids)
-{
-    while (atomic_exchange(&variant->is_compiling, true))
-        if (settings.tier == TIER_AUTO)
-            return;
-    if (!path->length || variant->trace_count == MOST_TRACES) {
-        wait_longer(variant);
-    } else {
-        keep_path(variant, path, shape, ids);
-        if (variant->paths->path_count == PATH_SAMPLES) {
-            variant_compile_later(variant);
-            return;
-        }
-        if (settings.tier == TIER_TRACED)
-            variant_request_trace(variant, CONNECTION_CODE);
-    }
-    variant->is_compiling = false;
-}
-
 /* A trace whose guards on values fail leaves workgroups that have its own path. */
 static bool is_new(const struct variant *variant, struct reply reply)
 {
-    const struct blob *blob = reply.data;
     for (uint32_t n = 0; reply.length && n < variant->trace_count; n++) {
         const struct workgroup_trace *old = &variant->traces[n];
-        if (!memcmp(old->blob, blob, sizeof *blob) && !memcmp(old->blob, blob, reply.length) &&
+        if (old->size == reply.length && !memcmp(old->blob, reply.data, reply.length) &&
             !memcmp(old->shape, variant->path_shape, sizeof old->shape))
             return false;
     }
     return reply.length;
 }
 
-void variant_request_trace(struct variant *variant, enum connection connection)
+static void request_trace(struct variant *variant, enum connection connection)
 {
     const struct unit *unit = variant->unit;
     struct trace_request *paths = variant->paths;
@@ -83,6 +60,7 @@ void variant_request_trace(struct variant *variant, enum connection connection)
     if (is_new(variant, reply)) {
         struct workgroup_trace *trace = &variant->traces[variant->trace_count];
         trace->run = blob_load(trace->blob = reply.data);
+        trace->size = reply.length;
         memcpy(trace->shape, variant->path_shape, sizeof trace->shape);
         variant->trace_count++;
         variant->untraced = variant->asked_at = 0;
@@ -90,4 +68,23 @@ void variant_request_trace(struct variant *variant, enum connection connection)
         free(reply.data);
     }
     wait_longer(variant);
+}
+
+void variant_add_path(struct variant *variant, const struct path *path,
+                      const uint32_t shape[SHAPE_WORDS], const struct wave_ids *ids)
+{
+    if (atomic_exchange(&variant->is_compiling, true))
+        return;
+    if (!path->length || variant->trace_count == MOST_TRACES) {
+        wait_longer(variant);
+    } else {
+        keep_path(variant, path, shape, ids);
+        if (variant->paths->path_count == PATH_SAMPLES) {
+            variant_compile_later(variant, request_trace);
+            return;
+        }
+        if (settings.tier == TIER_TRACED)
+            request_trace(variant, CONNECTION_CODE);
+    }
+    variant->is_compiling = false;
 }

@@ -20,7 +20,8 @@ static uint32_t run_trace(struct worker *worker, struct workgroup *workgroup,
     const struct dispatch *dispatch = worker->dispatch;
     const struct start start = start_of(workgroup, dispatch);
     struct wave *wave = worker->wave = workgroup->waves[0] = start_wave(worker, &start, 0);
-    uint32_t *id = &wave->scalars[start.info_sgpr == IN_TTMPS ? TTMP9 : NO_SGPR], taken = 0;
+    uint32_t *id = &wave->scalars[start.info_sgpr == IN_TTMPS ? TTMP9 : start.id_sgprs[0]];
+    uint32_t taken = 0;
     wave->is_workgroup = true;
     workgroup->started = 1; /* so that a fault releases it */
     while (trace->run(wave) == EXIT_END) {
@@ -28,7 +29,7 @@ static uint32_t run_trace(struct worker *worker, struct workgroup *workgroup,
         if (++taken == most || dispatch->is_stopped)
             break;
         *id = wave->scalars[start.id_sgprs[0]] = ++workgroup->id[0];
-        uint32_t xcc = wave->scalars[TTMP8] + 1;
+        uint32_t xcc = wave->scalars[TTMP8] + 1; /* the wave's number there is zero */
         wave->scalars[TTMP8] = xcc < dispatch->xccs ? xcc : 0;
     }
     workgroup->started = 0;

@@ -65,8 +65,7 @@ def _lane_arguments(node: Node) -> Sequence[Node]:
 def _levels(nodes: Sequence[Node], atomics_from: int) -> tuple[dict[Node, int], int]:
     """The phase in which each node is ready, and the last that has a loop."""
     level: dict[Node, int] = {}
-    last = guarded = 0
-    lds_from = {Op.LOAD: 0, Op.STORE: 0}
+    last = guarded = loads_from = stores_from = 0
     for node in nodes:
         ready = max((level[arg] for arg in node.args), default=0)
         if node.op in (Op.REQUIRE, Op.LOAD, Op.TAINT):  # a failed guard means that it must not run
@@ -79,8 +78,12 @@ def _levels(nodes: Sequence[Node], atomics_from: int) -> tuple[dict[Node, int], 
             data = node.args[4:] if node.op is Op.ATOMIC else ()
             ready = max([ready, *(level[arg] + 1 for arg in (*computed, *data))])
             ready = max(ready, atomics_from) if node.op is Op.ATOMIC else ready
-        if _is_ordered(node):
-            ready = _after_others(node, ready, level, lds_from)
+        if _is_ordered(node) and node.op is Op.LOAD:
+            ready = max(ready, loads_from)
+            stores_from = max(stores_from, ready + 1)  # after the loop that reads it
+        elif _is_ordered(node):
+            packed = 1 + max(level[arg] for arg in node.args[2:])
+            ready = loads_from = stores_from = max(ready, stores_from, packed)
         level[node] = ready
         if node.op in _BEFORE_WRITES or node.op in (Op.WRITE_VECTOR, Op.STORE):
             last = max(last, ready)
@@ -91,16 +94,6 @@ def _levels(nodes: Sequence[Node], atomics_from: int) -> tuple[dict[Node, int], 
 
 def _is_ordered(node: Node) -> bool:
     return node.op in ACCESSES and bool(node.detail.is_ordered)
-
-
-def _after_others(access: Node, ready: int, level: dict[Node, int], lds_from: dict[Op, int]) -> int:
-    """A store follows the loop that packs its data, and the one that reads an earlier load."""
-    ready = max(ready, lds_from[access.op])
-    if access.op is Op.STORE:
-        ready = max(ready, 1 + max(level[arg] for arg in access.args[2:]))
-        lds_from[Op.LOAD] = ready
-    lds_from[Op.STORE] = max(lds_from[Op.STORE], ready + (access.op is Op.LOAD))
-    return ready
 
 
 def _follows_writes(node: Node) -> bool:

@@ -161,10 +161,12 @@ class Translator:
 
     def warm(self, source: Source, layout: Layout) -> int:
         """Count a step towards compiling, and give how many all runs have taken."""
-        key = "steps", *self._version_key(source, layout)
-        steps: int = (self._cache.get(key) or 0) + 1
-        self._cache.put(key, steps)
-        return steps
+        return self._count(self._version_key(source, layout), 1)
+
+    def _count(self, key: tuple[Any, ...], more: int) -> int:
+        total: int = (self._cache.get(("count", *key)) or 0) + more
+        self._cache.put(("count", *key), total)
+        return total
 
     def next_version(self, source: Source, layout: Layout, profile: Profile) -> bytes:
         """Nothing, if the profile has nothing new to teach."""
@@ -188,14 +190,10 @@ class Translator:
         cached = self._cache.get(key := self._version_key(source, layout))
         failed = Assumptions(*cached[0]).failed if cached else []
         key = "trace", *key, failed, digest(repr(path).encode())
-        known: bytes | int = self._cache.get(key)
-        if not isinstance(known, bytes):
-            known = (known or 0) + workgroups
-            if known >= WORTH_A_TRACE:
-                arguments = source, layout, path, frozenset(failed), self.host
-                known = self._compile("compile_workgroup", *arguments)
-            self._cache.put(key, known)
-        return known if isinstance(known, bytes) else b""
+        if self._cache.get(key) is None and self._count(key, workgroups) < WORTH_A_TRACE:
+            return b""
+        arguments = source, layout, path, frozenset(failed), self.host
+        return bytes(self._cached(key, lambda: self._compile("compile_workgroup", *arguments)))
 
     def _compile(self, job: str, *arguments: object) -> Any:
         with self._timed():

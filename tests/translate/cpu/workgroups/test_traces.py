@@ -1,5 +1,4 @@
 import json
-import re
 import sys
 
 import pytest
@@ -16,7 +15,7 @@ def run(tmp_path):
 
     def agreeing(target, case, environment=TIERS["traced"]):
         options = "--gpu", target, "--threads", 1, "--stats", tmp_path / "stats"
-        command = sys.executable, traces.__file__, target, case
+        command = sys.executable, traces.__file__, target, *case.split()
         result = pumice("run", *options, "--", *command, environment=environment)
         assert result.stdout == "agreed\n", result.stderr
         return json.loads((tmp_path / "stats").read_text())["traced_workgroups"], result.stderr
@@ -46,10 +45,13 @@ def test_each_workgroup_has_its_own_ids_and_a_fault_names_them(run, target, wave
     assert f"workgroup (2, 1, 0), wave {wave}, lane 0" in printed
 
 
-def test_a_fault_within_a_trace_names_its_wave_and_place(run):
-    traced, printed = run("gfx942", "protected")
-    assert traced == 4
-    assert re.search(r"offset 0x\w\w from .* workgroup \(5, 0, 0\), wave 2", printed)
+@pytest.mark.parametrize("kernel", ["copy", "copy_first"])
+def test_a_fault_has_the_same_place_in_every_tier(run, kernel):
+    tiers = "traced", "compiled", "threaded"
+    results = [run("gfx942", f"protected {kernel}", TIERS[tier]) for tier in tiers]
+    (place,) = {printed.splitlines()[1].partition(", lane")[0] for _, printed in results}
+    assert [traced for traced, _ in results] == [4, 0, 0]
+    assert place.endswith("workgroup (5, 0, 0), wave 2")
 
 
 def test_a_hot_kernel_gets_a_trace(run):

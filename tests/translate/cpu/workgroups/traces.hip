@@ -85,6 +85,11 @@ KERNEL places(int *out, int *wrong, int width, int failing)
         row[y * width + x] = 1000 * y + x + 100000 * xcc;
 }
 
+KERNEL copy_first(int *__restrict__ out, const int *__restrict__ in)
+{
+    out[GLOBAL_ID] = in[__builtin_amdgcn_readfirstlane(GLOBAL_ID)];
+}
+
 KERNEL copy(int *out, const int *in)
 {
     out[GLOBAL_ID] = in[GLOBAL_ID];

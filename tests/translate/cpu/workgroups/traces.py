@@ -79,16 +79,17 @@ def places(gpu, module, width=11 * 64 + 7):
         gpu.synchronize()
 
 
-def protected(gpu, module):
+def protected(gpu, module, name):
     """The page starts with the third 64 threads of the sixth workgroup."""
     values = gpu.array(VALUES, kind="pinned")
     assert not ctypes.CDLL(None).mprotect(ctypes.c_void_p(values.address + 8192), 4096, 0)
     with pytest.raises(pumice.Error, match="memory fault"):
-        module["copy"][GROUPS, 384](gpu.zeros(GROUPS * 384, "i4"), values)
+        module[name][GROUPS, 384](gpu.zeros(GROUPS * 384, "i4"), values)
         gpu.synchronize()
 
 
 if __name__ == "__main__":
     gpu = pumice.Device(sys.argv[1])
-    globals()[sys.argv[2]](gpu, gpu.compile(Path(__file__).with_suffix(".hip").read_text()))
+    module = gpu.compile(Path(__file__).with_suffix(".hip").read_text())
+    globals()[sys.argv[2]](gpu, module, *sys.argv[3:])
     print("agreed")

@@ -177,6 +177,9 @@ class Loads:
                 pointer = self._accesses.by_routine(node, buffer)
             view = _View(pointer, [], access.size)
         self._views[node] = view
+        if access.in_place:  # its parts may be read much later, so let it fault here
+            self._accesses.mark(node)
+            ir.load("i8", view.pointer, how="volatile")
         if access.space is not Space.LDS and access.size == 8 and not access.scalar:
             self._words[node] = ir.load("i64", view.pointer, how="volatile")  # it may be atomic
 

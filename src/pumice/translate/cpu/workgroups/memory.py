@@ -1,4 +1,9 @@
-"""The accesses of a workgroup's waves in one graph, where stores to global memory come last."""
+"""The accesses of a workgroup's waves in one graph.
+
+Those to LDS keep their order. In global memory, all loads come before all stores. So a path is no
+trace if a load there is sure to follow a store on the card: one of its own wave, one before a
+barrier, or one of which the storing wave may have told through LDS.
+"""
 
 from bisect import bisect
 from operator import itemgetter
@@ -24,7 +29,7 @@ class WorkgroupGraph(AddressGraph):
         Offsets(self)
         self._scalar_loads: dict[tuple[Any, ...], Node] = {}
         self._stored: dict[int, int] = {}  # by wave, the barriers before its first global store
-        self._may_have_told = False  # another wave of such a store, through LDS
+        self._may_have_told = False
 
     def start_turn(self, wave: int, barriers: int) -> None:
         self.wave, self.barriers = wave, barriers
@@ -59,6 +64,5 @@ class WorkgroupGraph(AddressGraph):
         return node
 
     def _may_need_a_store(self) -> bool:
-        """Whether a load from global memory is sure to follow one on the card."""
         is_past_barrier = any(each < self.barriers for each in self._stored.values())
         return self.wave in self._stored or is_past_barrier or self._may_have_told

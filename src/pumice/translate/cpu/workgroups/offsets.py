@@ -67,11 +67,11 @@ class Offsets:
         if any(each % (1 << by) for each in (constant, *strides)):
             return None
         bits, reach = BITS[ramp.type], constant + sum(strides)
-        room = max(1 << reach.bit_length(), _ROOM << bits - 32)
-        if room >> bits - 4:
+        room = max(1 << reach.bit_length(), _ROOM << (bits - 32))
+        if room >= 1 << (bits - 4):  # the guard would fail for a good part of all values
             return None
         first = graph.make(op, type, graph.ramp(origin, ramp.args[1:]), *amount)
-        widest = graph.ramp(origin, [graph.const(ramp.type, room)])
+        widest = graph.ramp(origin, [graph.const(ramp.type, room)])  # of just its two ends
         fits = graph.stays_within(widest, bits, op in (Op.SEXT, Op.ASHR))
         checked = graph.assume(first, fits) if is_affine(first) else None
         return checked and self._plus(checked, constant >> by)
