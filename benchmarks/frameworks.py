@@ -3,15 +3,17 @@
 import re
 import subprocess
 import sys
+from functools import partial
 
 import click
 
-from benchmarks.tables import heading, row, use_cpus
+from benchmarks.tables import best_in_turns, heading, row, use_cpus, warm_up
 from pumice.driver.limits import usable_cpus
 from tests import rocm
 from tests.long.frameworks.all import FRAMEWORKS, PROMPT, install, small_model
 
 TOLERANCE = 1e-4  # of a loss
+ROUNDS = 5
 
 
 def output(threads, target, *command):
@@ -31,15 +33,22 @@ def jax(threads, target, settle):
 
 
 def llama(threads, target, settle):
-    """The first run on the GPU fills the cache."""
+    """Each run is a process of its own, whose first tokens also load the kernels."""
     command = ["llama-completion", "-m", small_model(), "-p", PROMPT, "-n", 32, "-c", 256]
     command += ["--temp", 0, "-no-cnv", "-t", threads]
     target = target.replace("gfx942", "gfx90a")  # Debian's build has no code for it
-    cpu = output(threads, None, *command, "--device", "none")
-    *_, gpu = (output(threads, target, *command, "--device", "ROCm0", "-ngl", 99) for _ in "12")
-    pattern = r"(?<!prompt) eval time.*?([\d.]+) ms per token"
-    times = (float(re.findall(pattern, each.stderr)[-1]) / 1000 for each in (cpu, gpu))
-    yield "llama.cpp, a token", *times, cpu.stdout == gpu.stdout
+    texts = set()
+
+    def token(target, *device):
+        result = output(threads, target, *command, "--device", *device)
+        texts.add(result.stdout)
+        pattern = r"(?<!prompt) eval time.*?([\d.]+) ms per token"
+        return float(re.findall(pattern, result.stderr)[-1]) / 1000
+
+    cpu, gpu = partial(token, None, "none"), partial(token, target, "ROCm0", "-ngl", 99)
+    warm_up(gpu, settle)
+    times = best_in_turns([cpu, gpu], ROUNDS)
+    yield "llama.cpp, a token", *times, len(texts) == 1
 
 
 @click.command()

@@ -30,7 +30,7 @@ FACT_CONSTANT, FACT_RAMP, FACT_ACTIVE_RAMP, FACT_STORED_RAMP, FACT_PAIR = range(
 KFD_NODE = 1
 MOST_GPUS, MOST_QUEUES = 32, 1024
 NO_SGPR, NO_LANE = 36, 64
-MAX_WAVES, PATH_SAMPLES, PATH_STEPS = 32, 5, 512
+MAX_WAVES, PATH_SAMPLES, PATH_STEPS, SHAPE_WORDS = 32, 5, 512, 6
 PART_SETTING, PART_OPTION, PART_NAME = range(0x100, 0x103)
 
 
@@ -101,7 +101,11 @@ class Block(Structure):
 
 
 class VersionHeader(Structure):
-    _fields_ = fields(c_uint32, "fact_count has_barrier starts_plainly")
+    _fields_ = fields(c_uint32, "fact_count has_barrier starts_plainly size")
+
+
+class TraceHeader(Structure):
+    _fields_ = (("shape", c_uint32 * SHAPE_WORDS), ("size", c_uint32))
 
 
 class BlockEntry(Structure):
@@ -287,6 +291,7 @@ class TraceRequest(Structure):
         ("unit", UnitHeader),
         ("layout", Layout),
         ("untraced", c_uint32),
+        ("shape", c_uint32 * SHAPE_WORDS),
         ("ids", WaveIds * MAX_WAVES),
         ("path_count", c_uint64),
         ("paths", Path * PATH_SAMPLES),

@@ -56,6 +56,7 @@ class Path(NamedTuple):
     """The blocks that all waves of a workgroup run, in order."""
 
     steps: tuple[Step, ...]
+    shape: tuple[int, ...]  # as `abi.TraceHeader` has it
     ids: tuple[tuple[int, ...], ...]  # for each wave, the bases of the layout's ramps
     execs: tuple[int, ...]  # with which they start
 

@@ -16,7 +16,6 @@ from pumice.native.uapi import MemoryFlag
 from pumice.translate.cpu.analysis import speculation
 from pumice.translate.cpu.workgroups.paths import usual_path
 from pumice.translate.requests import Layout, Machine, Source
-from pumice.translate.service.translator import WORTH_A_TRACE
 
 _USES_SCRATCH = 1  # in RSRC2
 _BARE_WINDOWS = (1 << 12, 1 << 18, 1 << 24)
@@ -169,7 +168,7 @@ def trace(call: Call, message: abi.Message, payload: bytes) -> bytes:
     source, layout = _variant(call, request, payload)
     if not source.may_reorder or not (path := usual_path(request)):
         return b""
-    workgroups = WORTH_A_TRACE if call.system.config.tier == abi.Tier.TRACED else request.untraced
+    workgroups = None if call.system.config.tier == abi.Tier.TRACED else request.untraced
     try:
         return call.system.translator.trace(source, layout, path, workgroups)
     except Error as error:
@@ -197,7 +196,7 @@ def version(call: Call, message: abi.Message, payload: bytes) -> bytes:
         return translator.version_with(source, layout, assumed)
     if head.heat == abi.HEAT_COLD:
         return translator.latest_version(source, layout)
-    if head.heat == abi.HEAT_WARM and translator.warm(source, layout) < abi.WARM_STEPS:
+    if head.heat == abi.HEAT_WARM and not translator.warm(source, layout):
         return b""
     try:
         return translator.next_version(source, layout, profile)

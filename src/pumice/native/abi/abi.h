@@ -201,6 +201,7 @@ struct version_header {
     uint32_t fact_count;
     uint32_t has_barrier;
     uint32_t starts_plainly; /* a new wave fits the entry's facts, which need only the ids' bases */
+    uint32_t size;           /* with its blob, after which may come workgroup traces */
 };
 
 struct block_entry {
@@ -213,6 +214,14 @@ struct fact {
     uint32_t kind, number;
     uint32_t unknown;            /* a bit for each stride that is in the wave record instead */
     uint32_t strides[LANE_BITS]; /* the first is also a constant's value, or a pair's slice width */
+};
+
+enum { SHAPE_WORDS = 6 }; /* what a workgroup's ids are made from */
+
+/* A workgroup trace is this and a blob. */
+struct trace_header {
+    uint32_t shape[SHAPE_WORDS];
+    uint32_t size; /* of both */
 };
 
 /* Machine code: a blob, its imports, then the code. */
@@ -238,7 +247,7 @@ enum {
     REQUEST_KERNEL,     /* takes a code_key and a shader; gives a kernel */
     REQUEST_UNIT,       /* takes a code_key; gives a unit */
     REQUEST_VERSION,    /* takes a profile; gives a version, or nothing */
-    REQUEST_TRACE,      /* takes a trace_request; gives a workgroup trace's blob, or nothing */
+    REQUEST_TRACE,      /* takes a trace_request; gives a workgroup trace, or nothing */
     REQUEST_REPORT, /* takes a report, then any waves' positions; value: give a test's journal entry
                      */
     REQUEST_RECALL, /* takes the parts of a call to comgr; gives those of its result, or a key */
@@ -384,6 +393,7 @@ struct trace_request {
     struct unit_header unit;
     struct layout layout;
     uint32_t untraced; /* about how many such workgroups have run since the last request */
+    uint32_t shape[SHAPE_WORDS];
     struct wave_ids ids[MAX_WAVES];
     uint64_t path_count;
     struct path paths[PATH_SAMPLES];

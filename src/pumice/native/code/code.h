@@ -14,15 +14,13 @@ struct version {
     struct version *previous; /* which a paused wave may still need */
 };
 
-enum { MOST_TRACES = 6, SHAPE_WORDS = 6 };
+enum { MOST_TRACES = 6 };
 enum { SAMPLE_STEP = 509 }; /* of the workgroups that no trace takes, one in this many is counted */
 
 /* Straight code for all waves of a workgroup. Unless it ends, it has changed nothing but LDS. */
 struct workgroup_trace {
     enum exit (*run)(struct wave *);
-    uint32_t shape[SHAPE_WORDS];
-    struct blob *blob; /* as it came */
-    size_t size;
+    struct trace_header *header;
 };
 
 struct variant;
@@ -43,11 +41,10 @@ struct variant {
     code_request *request;
     struct workgroup_trace traces[MOST_TRACES];
     _Atomic uint32_t trace_count;
-    struct trace_request *paths;      /* as far as they have been recorded */
-    uint32_t path_shape[SHAPE_WORDS]; /* that their workgroups have */
-    uint32_t asked_at, sampled_from;  /* these count as `untraced` does */
-    alignas(64) uint64_t heat, work;  /* instructions run in the first tier, and in the second */
-    _Atomic uint32_t untraced;        /* workgroups since the last new trace, in SAMPLE_STEPs */
+    struct trace_request *paths;     /* as far as they have been recorded */
+    uint32_t asked_at, sampled_from; /* these count as `untraced` does */
+    alignas(64) uint64_t heat, work; /* instructions run in the first tier, and in the second */
+    _Atomic uint32_t untraced;       /* workgroups since the last new trace, in SAMPLE_STEPs */
 };
 
 /* A kernel or a function. */
@@ -106,6 +103,7 @@ void variant_compile_later(struct variant *variant, code_request *request); /* u
 bool variants_free(struct unit *unit); /* false while one is being compiled */
 
 /* paths.c */
+void variant_install_traces(struct variant *variant, const void *data, const void *end);
 bool variant_wants_path(struct variant *variant);
 void variant_add_path(struct variant *variant, const struct path *path,
                       const uint32_t shape[SHAPE_WORDS], const struct wave_ids *ids);

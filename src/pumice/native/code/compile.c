@@ -36,7 +36,7 @@ static void restart_profile(struct variant *variant)
     variant->heat = variant->work = variant->threshold = 0;
 }
 
-static void install(struct variant *variant, struct version_header *header)
+static void install(struct variant *variant, struct version_header *header, const void *end)
 {
     struct version *version = allocate(sizeof *version);
     version->header = header;
@@ -48,6 +48,7 @@ static void install(struct variant *variant, struct version_header *header)
     version->code_size = blob->code_size;
     version->previous = variant->version;
     variant->version = version;
+    variant_install_traces(variant, (char *)header + header->size, end);
 }
 
 static void request_version(struct variant *variant, enum connection connection, uint32_t heat)
@@ -62,7 +63,7 @@ static void request_version(struct variant *variant, enum connection connection,
     struct reply reply = ask_driver(connection, request, profile);
     free(profile);
     if (reply.length)
-        install(variant, reply.data);
+        install(variant, reply.data, reply.data + reply.length);
     else
         free(reply.data);
     if (heat == HEAT_HOT)
@@ -186,8 +187,9 @@ bool variants_free(struct unit *unit)
             free(version);
         }
         for (uint32_t n = 0; n < variant->trace_count; n++) {
-            munmap(variant->traces[n].run, variant->traces[n].blob->code_size);
-            free(variant->traces[n].blob);
+            const struct workgroup_trace *trace = &variant->traces[n];
+            munmap(trace->run, ((struct blob *)(trace->header + 1))->code_size);
+            free(trace->header);
         }
         unit->variants = variant->next;
         free(variant->paths);

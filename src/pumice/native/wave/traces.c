@@ -3,8 +3,7 @@
 
 enum { MOST_SKIPS = 63 };
 
-_Static_assert(offsetof(struct shape, waves) == sizeof(((struct variant *)0)->path_shape),
-               "its inputs");
+_Static_assert(offsetof(struct shape, waves) == 4 * SHAPE_WORDS, "the words that it starts with");
 
 static bool has_plain_waves(const struct dispatch *dispatch, const struct workgroup *workgroup)
 {
@@ -46,7 +45,7 @@ static uint32_t run_any(struct worker *worker, struct workgroup *workgroup, uint
     for (uint32_t tries = count; tries--; worker->trace++) {
         worker->trace = worker->trace < count ? worker->trace : 0;
         const struct workgroup_trace *trace = &variant->traces[worker->trace];
-        if (!memcmp(trace->shape, workgroup->shape, sizeof trace->shape) &&
+        if (!memcmp(trace->header->shape, workgroup->shape, sizeof trace->header->shape) &&
             (taken = run_trace(worker, workgroup, trace, most)))
             return taken;
     }

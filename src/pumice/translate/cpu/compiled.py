@@ -5,6 +5,7 @@ called again for the next block, and the C side moves a wave between the tiers b
 """
 
 from collections.abc import Callable
+from ctypes import sizeof
 from dataclasses import replace
 from functools import partial
 
@@ -70,8 +71,8 @@ class CompiledUnit:
     def module(self) -> str:
         return self._frame.module(FIRST_WAVE, FIRST_BLOCK)
 
-    def tables(self) -> bytes:
-        """An `abi.VersionHeader`, an `abi.BlockEntry` for each block, and then the `abi.Fact`s."""
+    def version(self, blob: bytes) -> bytes:
+        """An `abi.VersionHeader`, an `abi.BlockEntry` for each block, the `abi.Fact`s, the blob."""
         entries: list[abi.BlockEntry] = []
         facts: list[abi.Fact] = []
         guarded = {index for index, _ in self._deoptimizations}
@@ -82,7 +83,9 @@ class CompiledUnit:
                 facts += self._facts(block.index, enterable)
             entries.append(abi.BlockEntry(first, len(facts) - first, enterable))
         header = abi.VersionHeader(len(facts), self._plan.has_barrier, self._plan.starts_plainly)
-        return b"".join(map(bytes, [header, *entries, *facts]))
+        rest = b"".join(map(bytes, [*entries, *facts])) + blob
+        header.size = sizeof(header) + len(rest)
+        return bytes(header) + rest
 
     def _facts(self, index: int, with_constants: bool) -> list[abi.Fact]:
         facts, live = self._plan.facts[index], self._plan.liveness.at_entry[index]

@@ -4,6 +4,7 @@ import gc
 import pickle
 import sys
 import traceback
+from ctypes import sizeof
 
 from pumice.cache import Cache
 from pumice.native import abi
@@ -37,17 +38,18 @@ def cache_units(sources: list[Source], code_digest: bytes, host: Host, cache: Ca
 
 
 def compile_unit(source: Source, layout: Layout, assumed: Assumptions, host: Host) -> bytes:
-    """An `abi.VersionHeader`, its tables and its blob."""
     compiled = CompiledUnit(Plan(unit_of(source), layout, assumed, host.slice_width), host)
-    return compiled.tables() + assemble([compiled.module()], host)[0]
+    return compiled.version(assemble([compiled.module()], host)[0])
 
 
 def compile_workgroup(
     source: Source, layout: Layout, path: Path, failed: frozenset[int], host: Host
 ) -> bytes:
-    """A blob, or nothing if the path can be no trace."""
-    module = trace_module(unit_of(source), layout, path, failed, host)
-    return assemble([module], host)[0] if module else b""
+    """An `abi.TraceHeader` and a blob, or nothing if the path can be no trace."""
+    if not (module := trace_module(unit_of(source), layout, path, failed, host)):
+        return b""
+    (blob,) = assemble([module], host)
+    return bytes(abi.TraceHeader(path.shape, sizeof(abi.TraceHeader) + len(blob))) + blob
 
 
 def write_ptx(

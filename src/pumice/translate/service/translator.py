@@ -29,7 +29,8 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 _UNITS_AT_ONCE = 32
-WORTH_A_TRACE = 1 << 17  # workgroups, which take about as long as compiling one does
+_WORTH_A_TRACE = 1 << 17  # workgroups, which take about as long as compiling one does
+_TRACES_KEPT = 3  # that a variant starts with; it has room for as many new ones
 
 
 class Threaded(NamedTuple):
@@ -155,18 +156,22 @@ class Translator:
         return "version", source._replace(code=digest(source.code)), layout, self.host
 
     def latest_version(self, source: Source, layout: Layout) -> bytes:
-        """What an earlier profile led to, or nothing."""
-        cached = self._cache.get(self._version_key(source, layout))
-        return cached[1] if cached else b""
+        """What an earlier profile led to, with its latest workgroup traces; or nothing."""
+        cached = self._cache.get(key := self._version_key(source, layout))
+        return b"".join([cached[1], *self._latest_traces(key)]) if cached else b""
 
-    def warm(self, source: Source, layout: Layout) -> int:
-        """Count a step towards compiling, and give how many all runs have taken."""
-        return self._count(self._version_key(source, layout), 1)
+    def _latest_traces(self, version_key: tuple[Any, ...]) -> list[bytes]:
+        return [*(self._cache.get(("traces", *version_key)) or ())]
 
-    def _count(self, key: tuple[Any, ...], more: int) -> int:
-        total: int = (self._cache.get(("count", *key)) or 0) + more
-        self._cache.put(("count", *key), total)
-        return total
+    def warm(self, source: Source, layout: Layout) -> bool:
+        """Count a step towards compiling, and say whether all runs have taken enough."""
+        return self._is_due(self._version_key(source, layout), 1, abi.WARM_STEPS)
+
+    def _is_due(self, key: tuple[Any, ...], more: int, enough: int) -> bool:
+        """At `enough` and whenever that has doubled, since runs may end before a compile does."""
+        earlier: int = self._cache.get(("count", *key)) or 0
+        self._cache.put(("count", *key), earlier + more)
+        return ((earlier + more) // enough).bit_length() > (earlier // enough).bit_length()
 
     def next_version(self, source: Source, layout: Layout, profile: Profile) -> bytes:
         """Nothing, if the profile has nothing new to teach."""
@@ -185,15 +190,21 @@ class Translator:
         arguments = source, layout, assumed, self.host
         return bytes(self._cached(key, lambda: self._compile("compile_unit", *arguments)))
 
-    def trace(self, source: Source, layout: Layout, path: requests.Path, workgroups: int) -> bytes:
-        """Nothing, until enough workgroups have taken the path, in this run and earlier ones."""
-        cached = self._cache.get(key := self._version_key(source, layout))
+    def trace(
+        self, source: Source, layout: Layout, path: requests.Path, workgroups: int | None
+    ) -> bytes:
+        """Nothing, until all runs have counted enough workgroups on the path. None is enough."""
+        cached = self._cache.get(version_key := self._version_key(source, layout))
         failed = Assumptions(*cached[0]).failed if cached else []
-        key = "trace", *key, failed, digest(repr(path).encode())
-        if self._cache.get(key) is None and self._count(key, workgroups) < WORTH_A_TRACE:
+        key = "trace", *version_key, failed, digest(repr(path).encode())
+        is_wanted = workgroups is None or self._cache.get(key) is not None
+        if not (is_wanted or self._is_due(key, workgroups or 0, _WORTH_A_TRACE)):
             return b""
         arguments = source, layout, path, frozenset(failed), self.host
-        return bytes(self._cached(key, lambda: self._compile("compile_workgroup", *arguments)))
+        trace: bytes = self._cached(key, lambda: self._compile("compile_workgroup", *arguments))
+        if trace and trace not in (latest := self._latest_traces(version_key)):
+            self._cache.put(("traces", *version_key), [trace, *latest][:_TRACES_KEPT])
+        return trace
 
     def _compile(self, job: str, *arguments: object) -> Any:
         with self._timed():

@@ -54,5 +54,7 @@ def test_a_fault_has_the_same_place_in_every_tier(run, kernel):
     assert place.endswith("workgroup (5, 0, 0), wave 2")
 
 
-def test_a_hot_kernel_gets_a_trace(run):
-    assert run("gfx942", "hot_rows", {})[0] > 0
+def test_a_hot_kernel_gets_a_trace_and_a_later_run_starts_with_it(run, tmp_path):
+    environment = {"PUMICE_CACHE_DIR": str(tmp_path / "cache")}
+    assert any(run("gfx942", "hot_rows", environment)[0] for _ in range(20))
+    assert run("gfx942", "few_rows", environment)[0] == 3

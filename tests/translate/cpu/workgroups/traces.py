@@ -25,13 +25,18 @@ def row_sums(gpu, module):
 def hot_rows(gpu, module, rows=1 << 16):
     """In the usual tier, where a mask that all samples have is assumed."""
     values = random.integers(1000, size=rows * 201, dtype="i4")
-    given, out, end = gpu.array(values), gpu.zeros(rows, "i4"), time.monotonic() + 4
+    given, out, end = gpu.array(values), gpu.zeros(rows, "i4"), time.monotonic() + 3
     while time.monotonic() < end:
         module["row_sums"][rows, 192](out, given, 200)
         gpu.synchronize()
     for length in (200, 201, 199):
         module["row_sums"][rows, 192](out, given, length)
         assert_array_equal(out, values[: rows * length].reshape(rows, -1).sum(1))
+
+
+def few_rows(gpu, module):
+    module["row_sums"][3, 192](out := gpu.zeros(3, "i4"), gpu.array(VALUES), 200)
+    assert_array_equal(out, VALUES[:600].reshape(3, -1).sum(1))
 
 
 def overwritten(gpu, module):

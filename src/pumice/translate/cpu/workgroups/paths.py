@@ -22,7 +22,8 @@ def usual_path(request: abi.TraceRequest) -> Path | None:
     steps = [Step(*place, _expected(each, full)) for place, each in zip(blocks, execs, strict=True)]
     firsts = {step.wave: step.exec for step in reversed(usual[0])}
     ids = (tuple(each.bases[: request.layout.count]) for each in request.ids[: len(firsts)])
-    return Path(tuple(steps), tuple(ids), tuple(firsts[wave] for wave in sorted(firsts)))
+    starts = tuple(firsts[wave] for wave in sorted(firsts))
+    return Path(tuple(steps), tuple(request.shape), tuple(ids), starts)
 
 
 def _expected(execs: Sequence[int], full: int) -> int | None:
