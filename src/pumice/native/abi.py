@@ -105,7 +105,7 @@ class VersionHeader(Structure):
 
 
 class TraceHeader(Structure):
-    _fields_ = (("shape", c_uint32 * SHAPE_WORDS), ("size", c_uint32))
+    _fields_ = (("shape", c_uint32 * SHAPE_WORDS), *fields(c_uint32, "size only_streams"))
 
 
 class BlockEntry(Structure):

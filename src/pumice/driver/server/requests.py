@@ -161,6 +161,8 @@ def _perform(call: Call, message: Message, payload: bytes) -> bytes | int:
         raise OSError(errno.EINVAL, "not a request")
     if message.kind == Request.VERSION:
         _check_profile(payload)
+    elif message.kind == Request.TRACE:
+        _check_code(abi.TraceRequest.from_buffer_copy(payload), 0, payload)
     if not kind.is_exclusive:
         return kind.handler(call, message, payload)
     with call.process.lock:
@@ -173,8 +175,12 @@ def _check_profile(payload: bytes) -> None:
     profile = abi.Profile.from_buffer_copy(payload)
     unit = profile.unit
     counts = ctypes.sizeof(abi.BlockProfile) * unit.block_count + 4 * unit.op_count
-    is_whole = len(payload) == ctypes.sizeof(profile) + counts + unit.code_size
-    if not is_whole or not unit.code_size or profile.key.wave_size not in (32, 64):
+    _check_code(profile, counts, payload)
+
+
+def _check_code(head: abi.Profile | abi.TraceRequest, between: int, payload: bytes) -> None:
+    is_whole = len(payload) == ctypes.sizeof(head) + between + head.unit.code_size
+    if not is_whole or not head.unit.code_size or head.key.wave_size not in (32, 64):
         raise OSError(errno.EINVAL, "not a profile")
 
 

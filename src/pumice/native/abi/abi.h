@@ -221,7 +221,8 @@ enum { SHAPE_WORDS = 6 }; /* what a workgroup's ids are made from */
 /* A workgroup trace is this and a blob. */
 struct trace_header {
     uint32_t shape[SHAPE_WORDS];
-    uint32_t size; /* of both */
+    uint32_t size;         /* of both */
+    uint32_t only_streams; /* it does next to nothing with what it loads */
 };
 
 /* Machine code: a blob, its imports, then the code. */
@@ -373,7 +374,7 @@ struct profile {
     uint32_t heat;
 };
 
-enum { MAX_WAVES = 32, PATH_SAMPLES = 5, PATH_STEPS = 512, PATH_INSTRUCTIONS = 4096 };
+enum { MAX_WAVES = 32, PATH_SAMPLES = 5, PATH_STEPS = 512 };
 
 /* A block that a wave has run, and its EXEC at the start. */
 struct path_step {

@@ -1,7 +1,9 @@
 /* Workgroup traces: trying those that there are, and recording paths for new ones. */
 #include "records.h"
 
-enum { MOST_SKIPS = 63 };
+enum { MOST_SKIPS = 63, CACHED_WAVES = 1 << 16 /* whose data a cache may still hold */ };
+/* The instructions of a path, and of each of its waves. Longer ones would gain little. */
+enum { LONGEST_PATH = 4096, LONGEST_WAVE = 400 };
 
 _Static_assert(offsetof(struct shape, waves) == 4 * SHAPE_WORDS, "the words that it starts with");
 
@@ -37,6 +39,13 @@ static uint32_t run_trace(struct worker *worker, struct workgroup *workgroup,
     return taken;
 }
 
+/* Where only the memory's speed matters, one wave after another keeps that busier. */
+static bool suits(const struct trace_header *header, const struct dispatch *dispatch)
+{
+    return !memcmp(header->shape, &dispatch->shape, sizeof header->shape) &&
+           !(header->only_streams && dispatch->total > CACHED_WAVES / dispatch->shape.waves);
+}
+
 /* The one that took the last workgroup goes first. */
 static uint32_t run_any(struct worker *worker, struct workgroup *workgroup, uint32_t most)
 {
@@ -45,7 +54,7 @@ static uint32_t run_any(struct worker *worker, struct workgroup *workgroup, uint
     for (uint32_t tries = count; tries--; worker->trace++) {
         worker->trace = worker->trace < count ? worker->trace : 0;
         const struct workgroup_trace *trace = &variant->traces[worker->trace];
-        if (!memcmp(trace->header->shape, workgroup->shape, sizeof trace->header->shape) &&
+        if (suits(trace->header, worker->dispatch) &&
             (taken = run_trace(worker, workgroup, trace, most)))
             return taken;
     }
@@ -92,7 +101,8 @@ void traces_note_block(struct worker *worker, const struct wave *wave)
 {
     struct path *path = &worker->path;
     path->instructions += wave->variant->unit->blocks[wave->block].count;
-    if (path->length == PATH_STEPS || path->instructions > PATH_INSTRUCTIONS ||
+    uint32_t longest = MIN(LONGEST_WAVE * worker->workgroup->shape->waves, LONGEST_PATH);
+    if (path->length == PATH_STEPS || path->instructions > longest ||
         wave->variant != worker->dispatch->variant)
         traces_end_path(worker, false);
     else

@@ -14,7 +14,7 @@ from pumice.translate.cpu.compiled import CompiledUnit
 from pumice.translate.cpu.handlers import handler_ir
 from pumice.translate.cpu.machine_code import assemble, describe_host
 from pumice.translate.cpu.threaded import Handler, encode
-from pumice.translate.cpu.workgroups.writer import trace_module
+from pumice.translate.cpu.workgroups.writer import write_trace
 from pumice.translate.requests import Assumptions, Host, Layout, Path, Source
 from pumice.translate.service.interpreter import speed_up_enums
 from pumice.translate.service.keys import handler_key, unit_key
@@ -46,10 +46,11 @@ def compile_workgroup(
     source: Source, layout: Layout, path: Path, failed: frozenset[int], host: Host
 ) -> bytes:
     """An `abi.TraceHeader` and a blob, or nothing if the path can be no trace."""
-    if not (module := trace_module(unit_of(source), layout, path, failed, host)):
+    if not (trace := write_trace(unit_of(source), layout, path, failed, host)):
         return b""
-    (blob,) = assemble([module], host)
-    return bytes(abi.TraceHeader(path.shape, sizeof(abi.TraceHeader) + len(blob))) + blob
+    (blob,) = assemble([trace.module], host)
+    size = sizeof(abi.TraceHeader) + len(blob)
+    return bytes(abi.TraceHeader(path.shape, size, trace.only_streams)) + blob
 
 
 def write_ptx(

@@ -1,5 +1,7 @@
 """A path as one function, `Exit run(wave)`, which either ends or deoptimizes."""
 
+from typing import NamedTuple
+
 from pumice.native import abi
 from pumice.semantics.ssa import Exit
 from pumice.translate.cpu.analysis.blocks import Evaluator
@@ -15,14 +17,20 @@ from pumice.translate.requests import Assumptions, Host, Layout, Path
 _EXITS = frozenset({Exit.NEXT, Exit.BRANCH, Exit.BARRIER, Exit.END})
 _MOST_RANGES = 48  # that are checked apart; more would take each other's slots
 _LIGHT = 200  # lanewise nodes for each wave, beside which its own costs still matter
+_STREAMING = 8  # likewise, in a copy or a scaled sum
 
 
-def trace_module(
+class Trace(NamedTuple):
+    module: str
+    only_streams: bool
+
+
+def write_trace(
     unit: Unit, layout: Layout, path: Path, failed: frozenset[int], host: Host
-) -> str | None:
+) -> Trace | None:
     try:
         waves = evaluate_path(unit, layout, path, failed, host)
-    except (UntraceableError, RecursionError):  # that is, values which depend on too many
+    except (UntraceableError, RecursionError):  # the latter from a long chain of values
         return None
     frame = Frame(unit.machine.wave_size, host, most_slices=8)
     frame.wave_of = waves.graph.wave_of
@@ -32,7 +40,7 @@ def trace_module(
     frame.ir.do(f"ret {integer(Exit.END)}")
     frame.ir.begin("failed")
     frame.ir.do(f"ret {integer(Exit.DEOPTIMIZE)}")
-    return frame.module(WAVE)
+    return Trace(frame.module(WAVE), lanewise_work(waves.nodes()) <= _STREAMING * len(path.ids))
 
 
 def evaluate_path(
