@@ -50,7 +50,16 @@ SUBLAYERS = {
     ],
     "runtime": ["*", "thunk", "hsa", "api"],
     "translate": ["instrument", "*", "checks", "cpu cuda", "service"],
-    "translate.cpu": ["frame", "matrices", "analysis", "schedule", "memory", "lanes", "*"],
+    "translate.cpu": [
+        "frame",
+        "matrices",
+        "analysis",
+        "schedule",
+        "memory",
+        "lanes",
+        "*",
+        "workgroups",
+    ],
 }
 FILES = {
     ".".join(file.relative_to(PACKAGE).with_suffix("").parts): file

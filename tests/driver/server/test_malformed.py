@@ -86,6 +86,12 @@ def test_ptx_is_refused_where_kernels_run_on_the_cpu(driver):
         assert client.request(Request.CUDA, bytes(request)) == -errno.EINVAL
 
 
+def test_a_shadow_unit_is_refused_where_nothing_is_checked(driver):
+    key = abi.CodeKey(NOWHERE, FIRST_GPU_ID, 32, abi.MODE_SHADOWED)
+    with client_of(driver) as client:
+        assert client.request(Request.UNIT, bytes(key)) == -errno.EINVAL
+
+
 def assert_is_served(client):
     assert client.ioctl(uapi.GET_VERSION, uapi.GET_VERSION.argument()) == 0
 

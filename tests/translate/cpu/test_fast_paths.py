@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from pumice.semantics.ssa import Op, Scale
-from pumice.translate.cpu.analysis.clamps import may_clamp
 from pumice.translate.cpu.analysis.plan import Plan
+from pumice.translate.cpu.analysis.rewrites.clamps import may_clamp
 from pumice.translate.requests import Assumptions
 from tests.rocm import TIERS
 from tests.translate.cpu import fast_paths

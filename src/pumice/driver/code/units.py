@@ -100,6 +100,8 @@ def _machine(call: Call, key: abi.CodeKey) -> Machine:
 
 def unit(call: Call, message: abi.Message, payload: bytes) -> bytes:
     key, translator = abi.CodeKey.from_buffer_copy(payload), call.system.translator
+    if key.mode & abi.MODE_SHADOWED and not call.system.config.hook.startswith("check"):
+        raise OSError(errno.EINVAL, "only the checker has shadow units")
     loaded = call.loaded_at(key.address, key.code_epoch)
     allocation = call.process.memory.containing(key.address)
     descriptor = allocation.kernels.get(key.address) if allocation else None

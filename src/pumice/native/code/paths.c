@@ -3,8 +3,7 @@
 
 static bool has_room(const struct variant *variant)
 {
-    bool is_watched = settings.tool || settings.shuffles || settings.tallies || settings.debugs;
-    return !is_watched && variant->trace_count < MOST_TRACES;
+    return variant->trace_count < MOST_TRACES;
 }
 
 /* A trace whose guards on values fail leaves workgroups that have its own path. */

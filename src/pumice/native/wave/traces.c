@@ -10,7 +10,8 @@ _Static_assert(offsetof(struct shape, waves) == 4 * SHAPE_WORDS, "the words that
 static bool has_plain_waves(const struct dispatch *dispatch, const struct workgroup *workgroup)
 {
     const struct kernel *kernel = &dispatch->kernel->kernel;
-    return workgroup->shape == &dispatch->shape && dispatch->shape.layout.count &&
+    bool is_watched = observer.workgroup_started || observer.unit_entered || scheduler.order_waves;
+    return !is_watched && workgroup->shape == &dispatch->shape && dispatch->shape.layout.count &&
            !dispatch->clusters && (kernel->has_ids_in_ttmps || kernel->workgroup_info == NO_SGPR);
 }
 

@@ -11,8 +11,8 @@ from pumice.translate.cpu.memory.loads import Loads
 from pumice.translate.cpu.memory.stores import Stores
 from pumice.translate.cpu.natives import lower
 from pumice.translate.cpu.schedule import ARRAYS, SOURCES, Phase, slices_at_once
+from pumice.translate.cpu.side_by_side import side_by_side
 from pumice.translate.cpu.values import Values
-from pumice.translate.cpu.workgroups.order import side_by_side
 from pumice.translate.llvm import NAMES, Typed, constant
 
 

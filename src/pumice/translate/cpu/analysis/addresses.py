@@ -14,7 +14,7 @@ from pumice.translate.cpu.analysis.ramps import (
     is_affine,
     split_constant,
 )
-from pumice.translate.cpu.analysis.wider_stores import Store, WiderStores
+from pumice.translate.cpu.analysis.rewrites.wider_stores import Store, WiderStores
 from pumice.translate.sums import whole_sum
 
 

@@ -4,8 +4,8 @@ from pumice.native import abi
 from pumice.semantics.ssa import ONES, Exit
 from pumice.semantics.state import ROUNDING
 from pumice.semantics.values import Value
-from pumice.translate.cpu.analysis.clamps import may_clamp
 from pumice.translate.cpu.analysis.failures import Failures
+from pumice.translate.cpu.analysis.rewrites.clamps import may_clamp
 from pumice.translate.cpu.analysis.specialize import Specialized
 from pumice.translate.cpu.analysis.tallies import tally
 from pumice.translate.cpu.matrices.packing import packed_template

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from pumice.semantics.ssa import Op
-from pumice.translate.cpu.analysis.clamps import may_clamp
+from pumice.translate.cpu.analysis.rewrites.clamps import may_clamp
 from pumice.translate.flow import Block, Unit
 
 _PER_BLOCK = 4  # after that many a block has no guards, rather than learn one at a time

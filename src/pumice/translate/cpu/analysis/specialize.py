@@ -8,14 +8,14 @@ from pumice.isa.instruction import EXEC, VCC
 from pumice.native import abi
 from pumice.semantics.ssa import ONES, Lanes, Node, Op, Type
 from pumice.semantics.values import Value
-from pumice.translate.cpu.analysis import shorts
 from pumice.translate.cpu.analysis.addresses import AddressGraph
-from pumice.translate.cpu.analysis.clamps import Clamps
 from pumice.translate.cpu.analysis.facts import Facts, Ramp
-from pumice.translate.cpu.analysis.floats import Floats
-from pumice.translate.cpu.analysis.halves import half_of
 from pumice.translate.cpu.analysis.pairs import are_one_value, join_whole
 from pumice.translate.cpu.analysis.ramps import is_affine
+from pumice.translate.cpu.analysis.rewrites import shorts
+from pumice.translate.cpu.analysis.rewrites.clamps import Clamps
+from pumice.translate.cpu.analysis.rewrites.floats import Floats
+from pumice.translate.cpu.analysis.rewrites.halves import half_of
 from pumice.translate.evaluation import Evaluation
 from pumice.translate.liveness import Live
 
