@@ -1,6 +1,8 @@
 import signal
 import subprocess
 import sys
+from contextlib import redirect_stdout
+from io import BytesIO
 
 import pytest
 
@@ -116,6 +118,15 @@ def test_printf_that_finds_no_room_is_a_failure(gpu, monkeypatch, capsys):
     speak[3, 250]()
     with pytest.raises(pumice.Error, match=r"kernel speak filled .* output is missing"):
         gpu.synchronize()
+
+
+def test_printf_that_fails_on_the_host_is_a_failure_and_the_next_one_works(gpu, module, capsys):
+    with redirect_stdout(BytesIO()), pytest.raises(pumice.Error, match=r"printf failed.*TypeError"):
+        module["speak"][1, 1](1)
+        gpu.synchronize()
+    module["speak"][1, 1](1)
+    gpu.synchronize()
+    assert capsys.readouterr().out == " 0|ab  |10000000000|0.00|z%\n"
 
 
 def test_a_hostcall_that_is_not_served_is_a_failure(gpu):

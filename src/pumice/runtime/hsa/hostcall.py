@@ -60,7 +60,10 @@ class Hostcalls:
         for lane in (lane for lane in range(64) if lanes >> lane & 1):
             start = index * _PAYLOAD_SIZE + lane * _LANE_SIZE
             payload = self._payloads[start : start + _LANE_SIZE]
-            reply = self._print(payload) if service == _PRINTF else self._refuse(service)
+            try:
+                reply = self._print(payload) if service == _PRINTF else self._refuse(service)
+            except Exception as error:  # if this thread ended, waves would wait for ever
+                reply, self.unreported = 0, f"a kernel's printf failed on the host: {error!r}"
             payload[:8] = reply.to_bytes(8, "little")
         self._headers[index * _HEADER.size + _CONTROL_OFFSET] = 0
 
