@@ -215,5 +215,6 @@ void assignment_end(struct worker *worker, struct assignment *assignment)
         __atomic_fetch_add(&counters->traced_workgroups, worker->traced, __ATOMIC_RELAXED);
     worker->traced = worker->failures = worker->skips = 0;
     assignment->dispatch->resident_waves -= assignment->counted_waves;
+    assignment->dispatch->work_time += assignment->work_time;
     queues_leave(assignment->dispatch);
 }

@@ -2,7 +2,6 @@
 #include "queues.h"
 
 enum { SCRATCH_GRANULE = 32, MAX_SCRATCH = 1 << 18 };
-enum { WORTH_SHARING = 30 * MICROSECOND };
 static const uint32_t scratch_descriptor[4] = {0, SCRATCH_DESCRIPTOR, UINT32_MAX,
                                                SCRATCH_ADDS_LANE};
 
@@ -77,7 +76,7 @@ enum step dispatch_prepare(struct dispatch *dispatch)
     dispatch->scratch_size = round_up(MIN(launch->scratch_size, MAX_SCRATCH), SCRATCH_GRANULE);
     dispatch->lds_size = round_up(launch->lds_size, LDS_GRANULE);
     dispatch->total = total;
-    dispatch->next = 0;
+    dispatch->next = dispatch->work_time = 0;
     clusters_start(dispatch);
     dispatch->started_at = nanoseconds();
     dispatch->evicted_time = process_page->evicted_time;
@@ -85,15 +84,15 @@ enum step dispatch_prepare(struct dispatch *dispatch)
         __atomic_fetch_add(&counters->dispatches, 1, __ATOMIC_RELAXED);
     SCHEDULE(dispatch_started, dispatch);
     OBSERVE(dispatch_started, dispatch);
-    /* Waking the others would take longer than a short kernel does. */
-    uint64_t expected = dispatch->kernel->last_duration;
-    if (total > 1 && (!expected || expected > WORTH_SHARING))
+    uint64_t each = dispatch->kernel->workgroup_time;
+    if (total > 1 && (!each || total > pool_time_to_share() / each))
         pool_parallelize(dispatch);
     return STEP_STARTED;
 }
 
 void dispatch_finish(struct dispatch *dispatch)
 {
-    dispatch->kernel->last_duration = nanoseconds() - dispatch->started_at;
+    if (dispatch->total)
+        dispatch->kernel->workgroup_time = dispatch->work_time / dispatch->total + 1;
     OBSERVE(dispatch_ended, dispatch);
 }

@@ -50,6 +50,12 @@ static void note_waiting(int change)
     wake_all();
 }
 
+/* The work below which one worker is quicker alone. */
+uint64_t pool_time_to_share(void)
+{
+    return others_wakeup.sleepers || first_wakeup.sleepers ? 30 * MICROSECOND : 8 * MICROSECOND;
+}
+
 /* Each compilation takes a worker's place. If they shared a processor, a launch would often wait
  * for a worker that has claimed workgroups and is not running. */
 void pool_parallelize(struct dispatch *dispatch)
@@ -109,9 +115,11 @@ static void run_next_assignment(struct worker *worker)
     uint64_t start = nanoseconds();
     worker->did_work = false;
     bool has_more = assignment_take_turn(worker, assignment, start);
+    uint64_t spent = nanoseconds() - start;
+    assignment->work_time += spent;
     worker->assignments = assignment->next;
     if (worker->assignments) {
-        uint64_t time = worker->did_work ? nanoseconds() - start : SLEEPERS_CHARGE;
+        uint64_t time = worker->did_work ? spent : SLEEPERS_CHARGE;
         worker->clock += charge(time, USUAL_PRIORITY) / worker->assignment_count;
         assignment->charged += charge(time, assignment->dispatch->queue->priority);
         worker->clock = MIN(worker->clock, worker->assignments->charged + 1);
@@ -156,6 +164,25 @@ static uint64_t poll_interval(uint64_t quiet)
                queues_are_blocked() ? LONGEST_BLOCKED_POLL : LONGEST_POLL);
 }
 
+/* Waking a thread takes as long as a short kernel, so it stays awake for longer while others work.
+ * Says whether to look at the queues again, which one that polls does often. */
+static bool spin(const struct eventcount *wakeup, uint32_t seen, uint64_t busy_at, bool polls)
+{
+    for (;;) {
+        uint64_t now = nanoseconds();
+        if (now - busy_at >= (busy_workers ? 2 * SPIN_TIME : polls ? SPIN_TIME : SPIN_TIME / 4))
+            return false;
+        while (wakeup->count == seen && nanoseconds() - now < 2 * MICROSECOND)
+            __builtin_ia32_pause();
+        if (wakeup->count != seen)
+            return true;
+        if (!give_way())
+            return false;
+        if (polls)
+            return true;
+    }
+}
+
 static void work(void *argument)
 {
     struct worker *worker = current_worker = argument;
@@ -178,12 +205,8 @@ static void work(void *argument)
             continue;
         }
         uint64_t now = nanoseconds();
-        if (now - busy_at < (polls ? SPIN_TIME : SPIN_TIME / 4)) {
-            while (wakeup->count == seen && nanoseconds() - now < 2 * MICROSECOND)
-                __builtin_ia32_pause();
-            if (give_way())
-                continue;
-        }
+        if (spin(wakeup, seen, busy_at, polls))
+            continue;
         if (polls || !waiting_workers)
             eventcount_await(wakeup, seen, polls ? poll_interval(now - expected_at) : 0);
         if (wakeup->count != seen)

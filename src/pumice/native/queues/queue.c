@@ -6,6 +6,7 @@ enum {
     FEW_QUEUES = 16,      /* so few that all are looked at every time */
     SWEEP_INTERVAL = 400, /* nanoseconds for each queue: some ten times what a look costs */
     PACKETS_IN_A_ROW = 64,
+    LOCK_SPIN_TIME = 50 * MICROSECOND,
 };
 
 LOCK(lock);
@@ -189,10 +190,22 @@ static bool is_time_to_sweep(void)
     return true;
 }
 
+/* All workers come at a launch's start and end. If they slept here, each would wake the next. */
+static void lock_without_sleeping(void)
+{
+    for (uint64_t start = 0; pthread_mutex_trylock(&lock); __builtin_ia32_pause()) {
+        start = start ?: nanoseconds();
+        if (nanoseconds() - start > LOCK_SPIN_TIME) {
+            pthread_mutex_lock(&lock);
+            return;
+        }
+    }
+}
+
 bool queues_serve(struct worker *worker)
 {
     if (!worker->assignments)
-        pthread_mutex_lock(&lock);
+        lock_without_sleeping();
     else if (pthread_mutex_trylock(&lock))
         return false;
     bool moved = false, is_blocked = false, is_idle = true, sweeps = is_time_to_sweep();
@@ -245,7 +258,7 @@ bool queues_have_work(void)
 void queues_leave(struct dispatch *dispatch)
 {
     struct queue *queue = dispatch->queue;
-    HOLD(lock);
+    lock_without_sleeping();
     if (--dispatch->workers == 0) {
         if (dispatch->has_report && !queue->is_halted) {
             abandon(queue);
@@ -257,4 +270,5 @@ void queues_leave(struct dispatch *dispatch)
         if (queue->is_halted)
             eventcount_advance(&stopped);
     }
+    pthread_mutex_unlock(&lock);
 }

@@ -31,7 +31,7 @@ struct assignment {
     uint32_t resident_waves, counted_waves; /* the latter as the dispatch has them */
     uint64_t resident_since;                /* when it last had none */
     uint64_t stalled_since;                 /* about when one last ended */
-    uint64_t charged;
+    uint64_t charged, work_time;
     bool has_slept; /* in this pass */
 };
 
@@ -96,6 +96,7 @@ bool loader_is_idle(void);
 void pool_start(void);
 void pool_expect_work(void);
 void pool_wake_helpers(void); /* as many as leave a core to the caller */
+uint64_t pool_time_to_share(void);
 void pool_parallelize(struct dispatch *dispatch);
 void worker_join(struct worker *worker, struct dispatch *dispatch);
 
