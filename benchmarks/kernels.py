@@ -44,6 +44,7 @@ def agree(running, case, initial, directory):
 @click.option("--gpu", "targets", multiple=True, default=rocm.TARGETS)
 @click.option("--rounds", default=5)
 @click.option("--settle", default=2.0, help="Seconds without a speed-up that end the warm-up.")
+@peers.avx2_option
 @click.argument("names", nargs=-1, type=click.Choice(KERNELS))
 def main(threads, targets, rounds, settle, names):
     with ExitStack() as stack:

@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from benchmarks.peers import HERE
+from benchmarks.peers import HERE, avx2_option, host_cpu
 from benchmarks.tables import heading, row
 from pumice.driver.limits import usable_cpus
 from tests import rocm
@@ -20,11 +20,12 @@ TOLERANCE = 1e-5  # of the largest result; integers must be equal
 
 
 def build():
-    source, program = HERE / "libraries.hip", rocm.CHECKOUT / f"build/libraries-{rocm.VERSION}"
+    source = HERE / "libraries.hip"
+    program = rocm.CHECKOUT / f"build/libraries-{rocm.VERSION}-{host_cpu()}"
     if not program.exists() or program.stat().st_mtime < source.stat().st_mtime:
         subprocess.run([rocm.ROCM[0], "install", *PACKAGES], check=True, stdout=sys.stderr)
         program.parent.mkdir(exist_ok=True)
-        flags = ["-O3", "-std=c++17", "-Xarch_host", "-march=native", "-fopenmp"]
+        flags = ["-O3", "-std=c++17", "-Xarch_host", f"-march={host_cpu()}", "-fopenmp"]
         flags += [f"--offload-arch={each}" for each in rocm.TARGETS]
         rocm.tool("hipcc", *flags, source, *(f"-l{each}" for each in LIBRARIES), "-o", program)
     return program
@@ -42,6 +43,7 @@ def measure(program, target, threads, settle, names):
 @click.option("--threads", default=usable_cpus())
 @click.option("--gpu", "targets", multiple=True, default=rocm.TARGETS)
 @click.option("--settle", default=5.0, help="Seconds without a speed-up that end the warm-up.")
+@avx2_option
 @click.argument("names", nargs=-1, type=click.Choice(NAMES))
 def main(threads, targets, settle, names):
     program, names = build(), names or NAMES

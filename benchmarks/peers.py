@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import click
 import numpy as np
 
 from benchmarks import tables
@@ -16,6 +17,24 @@ POCL = Path(os.environ.get("PUMICE_POCL", HERE.parent / "build/pocl"))
 INTEL = Path(os.environ.get("PUMICE_INTEL", HERE.parent / "build/intel"))
 HOST, SOURCE = HERE / "host.py", HERE / "kernels.cl"
 SOURCES = SOURCE, HERE / "applications.cl"
+_AVX2_ONLY = {
+    "PUMICE_HOST_CPU": "haswell",
+    "CL_CONFIG_CPU_TARGET_ARCH": "core-avx2",
+    "POCL_KERNELLIB_NAME": "avx2",
+    "OPENBLAS_CORETYPE": "Haswell",
+}
+avx2_option = click.option(
+    "--avx2",
+    is_flag=True,
+    expose_value=False,
+    callback=lambda context, option, is_given: os.environ.update(_AVX2_ONLY if is_given else {}),
+    help="Keep Pumice and its peers to AVX2.",
+)
+
+
+def host_cpu():
+    """For a C compiler's `-march`."""
+    return "haswell" if _AVX2_ONLY.items() <= os.environ.items() else "native"
 
 
 class Peer:
@@ -79,7 +98,8 @@ def oclgrind(threads):
 
 def plain(threads, directory):
     library = directory / f"plain-{threads}.so"
-    flags = ["-O3", "-march=native", "-fopenmp", "-fno-math-errno", "-Wall", "-Wextra", "-Werror"]
+    flags = ["-O3", f"-march={host_cpu()}", "-fopenmp", "-fno-math-errno"]
+    flags += ["-Wall", "-Wextra", "-Werror"]
     subprocess.run(
         ["gcc", *flags, "-shared", "-fPIC", HERE / "plain.c", "-o", library, "-lm"], check=True
     )
