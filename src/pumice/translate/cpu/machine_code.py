@@ -4,6 +4,7 @@ A blob is an `abi.Blob`, its `abi.Import`s, then the code, whose function starts
 LLVM can abort the process, so only translation workers import this module.
 """
 
+import re
 import struct
 from collections.abc import Sequence
 from functools import cache
@@ -15,6 +16,7 @@ import llvmlite.binding as llvm
 from pumice.binary import elf
 from pumice.errors import Error
 from pumice.native import abi
+from pumice.translate.llvm import ATTRIBUTES
 from pumice.translate.requests import Host
 
 _OPTIONS = (
@@ -26,6 +28,11 @@ _OPTIONS = (
     # Barriers make one loop of a whole unit, through which hoisted constants would stay live.
     *("-disable-machine-licm", "-disable-postra-machine-licm"),
 )
+_SUM_OF_BYTES = f"""define <64 x i8> @sum(<64 x i8> %a, <64 x i8> %b) {ATTRIBUTES} {{
+%c = add <64 x i8> %a, %b
+ret <64 x i8> %c
+}}"""
+_FEATURES = {"ymm": "+avx2", "zmm": "+avx2,+avx512f,+avx512bw,+avx512dq"}
 _MODULES_AT_ONCE = 16  # each blob has a copy of the constants of all
 _PC_RELATIVE = 2, 4  # R_X86_64_PC32 and R_X86_64_PLT32
 _JUMP_THROUGH_NEXT_WORD = b"\xff\x25\x02\x00\x00\x00\xcc\xcc"
@@ -35,10 +42,17 @@ def describe_host(cpu: str = "") -> Host:
     """This processor, or the one that LLVM knows as `cpu`. Features such as "-amx-tile,+fma" in
     its place are taken from this one, or added to it."""
     if cpu and not cpu.startswith(("+", "-")):
-        return Host(cpu, "")
+        return Host(cpu, _vector_features(cpu))
     features = llvm.get_host_cpu_features()
     features.update({each[1:]: each[0] == "+" for each in cpu.split(",") if each})
     return Host(llvm.get_host_cpu_name(), features.flatten())
+
+
+def _vector_features(cpu: str) -> str:
+    """llvmlite cannot list a processor's features, but the code for a sum of bytes shows them."""
+    assembly = _target_machine(Host(cpu, "")).emit_assembly(llvm.parse_assembly(_SUM_OF_BYTES))
+    widest = re.search(r"vpaddb.*%([yz]mm)", assembly)
+    return _FEATURES[widest[1]] if widest else ""
 
 
 @cache
