@@ -34,7 +34,10 @@ def build():
 def measure(program, target, threads, settle, names):
     """For each name, the seconds on the CPU and on the GPU, and the difference."""
     run = [*rocm.PUMICE, "run", "--gpu", target, "--threads", threads, "--", *rocm.ROCM]
-    command = [*run, "env", f"OMP_NUM_THREADS={threads}", program, settle, *names]
+    # Some machines hold OpenBLAS to the kernels of an older processor.
+    blas = ["-u", "OPENBLAS_CORETYPE", "-u", "OPENBLAS_L2_SIZE"]
+    blas += ["OPENBLAS_CORETYPE=Haswell"] * (host_cpu() == "haswell")
+    command = [*run, "env", *blas, f"OMP_NUM_THREADS={threads}", program, settle, *names]
     lines = subprocess.check_output(list(map(str, command)), text=True).splitlines()
     return [list(map(float, line.split()[1:])) for line in lines]
 

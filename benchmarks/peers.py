@@ -21,7 +21,6 @@ _AVX2_ONLY = {
     "PUMICE_HOST_CPU": "haswell",
     "CL_CONFIG_CPU_TARGET_ARCH": "core-avx2",
     "POCL_KERNELLIB_NAME": "avx2",
-    "OPENBLAS_CORETYPE": "Haswell",
 }
 avx2_option = click.option(
     "--avx2",
