@@ -209,6 +209,26 @@ template <class T> __global__ void scale(T *out, const T *in, const int *powers)
     out[3 * i + 1] = power, out[3 * i + 2] = ldexp(in[i], powers[i]);
 }
 
+// As OpenCL divides.
+__global__ void quotient_of_parts(float *out, const float *above, const float *below)
+{
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    float a = above[i], b = below[i];
+    float reciprocal = __builtin_amdgcn_rcpf(__builtin_amdgcn_frexp_mantf(b));
+    int power = __builtin_amdgcn_frexp_expf(b);
+    out[2 * i] = ldexpf(__builtin_amdgcn_frexp_mantf(a) * reciprocal,
+                        __builtin_amdgcn_frexp_expf(a) - power);
+    out[2 * i + 1] = ldexpf(reciprocal, -power);
+}
+
+__global__ void extrema(float *out, const float *in)
+{
+    float x = in[threadIdx.x];
+    float results[] = {fmaxf(x, 0), fminf(x, 0), fmaxf(x, -0.f), fminf(x, -0.f), fmaxf(2, x),
+                       fminf(x, -2), __builtin_amdgcn_fmed3f(x + x, 0, 255)};
+    memcpy(out + 7 * threadIdx.x, results, sizeof results);
+}
+
 // Each thread writes and reads a row of items. LDS may end within one.
 template <class T, int items> __global__ void blocked(T *written, T *read, const T *in)
 {

@@ -291,14 +291,49 @@ def scale(gpu, kernel, dtype, count=4096):
     x[:6] = 0, -0.0, np.inf, -np.inf, np.nan, limits.tiny
     x[6:99] = random.normal(size=93) * limits.tiny
     powers = random.integers(3 * limits.minexp, 3 * limits.maxexp, count, "i4")
+    ends = limits.minexp - 1, limits.minexp, limits.maxexp - 1, limits.maxexp, 0
+    powers[-64 * len(ends) :] = np.repeat(ends, 64)  # since a guard takes a whole wave or none
     kernel[count // 64, 64](out := gpu.zeros((count, 3), dtype), gpu.array(x), gpu.array(powers))
     with np.errstate(all="ignore"):
         assert_array_equal(out, np.transpose([*np.frexp(x), np.ldexp(x, powers)]))
 
 
+def quotient_of_parts(gpu, kernel):
+    """The numbers of one wave are alike, and waves lie on both sides of each end of the range."""
+    sizes = [2.0**n for n in (-149, -129, -128, -127, -126, -125, -1, 0, 1, 124, 125, 126, 127)]
+    pairs = np.repeat([*product([0, *sizes, np.inf, np.nan], repeat=2)], 64, axis=0).T
+    spread = random.choice([-1, 1], pairs.shape) * (1 + 0.99 * random.random(pairs.shape))
+    a, b = np.c_[pairs, pairs * spread].astype("f4")
+    kernel[len(a) // 64, 64](out := gpu.zeros((len(a), 2), "f4"), gpu.array(a), gpu.array(b))
+    (above, high), (below, low) = np.frexp(a), np.frexp(b)
+    with np.errstate(all="ignore"):
+        expected = np.c_[np.ldexp(above * (1 / below), high - low), np.ldexp(1 / below, -low)]
+    assert_array_equal(out, expected)
+    assert (np.signbit(out) == np.signbit(expected))[~np.isnan(expected)].all()
+
+
+def extrema(gpu, kernel):
+    """A NaN loses to a number, and -0 is below +0."""
+    x = np.resize(np.array([0, -0.0, np.nan, np.inf, -np.inf, 1e-40, 1, -3, 200, np.nan], "f4"), 64)
+    x.view("u4")[9] = 0x7F800001
+    kernel[1, 64](out := gpu.zeros((64, 7), "f4"), gpu.array(x))
+
+    def of(choose, *numbers):
+        return choose((n for n in numbers if n == n), key=lambda n: (n, np.copysign(1, n)))
+
+    bounds = (max, 0.0), (min, 0.0), (max, -0.0), (min, -0.0), (max, 2), (min, -2)
+    expected = [
+        [*(of(choose, n, bound) for choose, bound in bounds), of(min, of(max, n + n, 0.0), 255)]
+        for n in x.tolist()
+    ]
+    assert_array_equal(out.numpy().view("u4"), np.array(expected, "f4").view("u4"))
+
+
 if __name__ == "__main__":
     gpu = pumice.Device(sys.argv[1])
     module = gpu.compile(SOURCE, names=NAMES)
+    quotient_of_parts(gpu, module["quotient_of_parts"])
+    extrema(gpu, module["extrema"])
     for name, (size, strides) in STRIDED.items():
         strided(gpu, module[name], size, strides)
     for name, size in INDEXED.items():

@@ -7,6 +7,7 @@ import pytest
 from pumice.semantics.ssa import Op, Scale
 from pumice.translate.cpu.analysis.plan import Plan
 from pumice.translate.cpu.analysis.rewrites.clamps import may_clamp
+from pumice.translate.cpu.analysis.rewrites.exponents import starts_quotient
 from pumice.translate.requests import Assumptions
 from tests.rocm import TIERS
 from tests.translate.cpu import fast_paths
@@ -46,6 +47,17 @@ def test_only_a_whole_division_becomes_the_hosts(target):
     assert [name for name in replaced if not replaced[name]] == [
         name for name in replaced if "nearly_divideILi2" in name
     ]
+
+
+@pytest.mark.parametrize("target", ["gfx942", "gfx1100"])
+def test_a_quotient_needs_no_exponents_until_one_guard_has_failed(target):
+    (unit,) = (x for name, x in units(fast_paths.SOURCE, target, []).items() if "of_parts" in name)
+    forms = [each.form for block in unit.blocks for each in block.instructions]
+    first = next(number for number, form in enumerate(forms) if starts_quotient(form))
+    for failed, count in ([], 0), ([first], 2):
+        assumed = Assumptions(frozenset(range(len(unit.blocks))), failed=frozenset(failed))
+        nodes = Plan(unit, in_a_row(unit), assumed, 16).bodies[0].evaluation.nodes()
+        assert sum(node.op is Op.LDEXP for node in nodes) == count
 
 
 @pytest.mark.parametrize("target", ["gfx900", "gfx942", "gfx1100"])

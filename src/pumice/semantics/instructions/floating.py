@@ -31,11 +31,11 @@ def ldexp(value: Value, power: Value, fp: Arithmetic | None = None) -> Value:
     format = value.carrier
     most, least = format.bias, 1 - format.bias
     early, last = (fp.product, fp.multiply) if fp else (mul, mul)
-    for _ in range(2):
-        step = select(power > most, power.like(most), 0)
-        step = select(power < least, least + format.mantissa_bits + 1, step)
-        value, power = early(value, power_of_two(step, format)), power - step
-    return last(value, power_of_two(power.max(least).min(most), format))
+    final = power.max(least).min(most)
+    rest = (power - final).max(2 * least).min(2 * most)
+    for step in rest >> 1, rest - (rest >> 1):
+        value = early(value, power_of_two(step, format))
+    return last(value, power_of_two(final, format))
 
 
 def _ldexp(fp: Arithmetic, value: Value, power: Value) -> Value:
@@ -68,7 +68,8 @@ def _median(fp: Arithmetic, a: Value, b: Value, c: Value) -> Value:
     """The larger of the two that remain without the first of the largest."""
     without_a = (a >= b) & (a >= c)
     median = fp.maximum(select(without_a, b, a), select(without_a | (b >= c), c, b))
-    return select(a.compare("uno", b) | c.is_nan, fp.minimum(fp.minimum(a, b), c), median)
+    result = select(a.compare("uno", b) | c.is_nan, fp.minimum(fp.minimum(a, b), c), median)
+    return result.apply(Op.NAMED, a, b, c, detail="median")
 
 
 def _mad(fp: Arithmetic, a: Value, b: Value, c: Value) -> Value:

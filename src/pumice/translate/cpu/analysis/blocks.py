@@ -26,6 +26,8 @@ class Evaluator:
         evaluation.graph.slice_width = self._slice_width
         evaluation.graph.stride_site = self.failures.stride_site
         evaluation.floats.rounds_to_nearest = (ROUNDING, 0) in self._unit.fixed_mode
+        evaluation.floats.exponents.guards_products = not self.failures.scalings
+        evaluation.floats.exponents.guards_quotients = not self.failures.quotients
         return evaluation
 
     def add(self, block: Block, evaluation: Specialized, assumed: Assumptions) -> list[int]:

@@ -4,6 +4,7 @@ from collections import Counter
 
 from pumice.semantics.ssa import Op
 from pumice.translate.cpu.analysis.rewrites.clamps import may_clamp
+from pumice.translate.cpu.analysis.rewrites.exponents import scales, starts_quotient
 from pumice.translate.flow import Block, Unit
 
 _PER_BLOCK = 4  # after that many a block has no guards, rather than learn one at a time
@@ -11,13 +12,18 @@ _PER_BLOCK = 4  # after that many a block has no guards, rather than learn one a
 
 class Failures:
     """A guess that is wrong once is wrong all over the unit: a hint such as "this buffer is
-    scratch", that waves lie away from the edges, or that strides are one element."""
+    scratch", that waves lie away from the edges, that numbers are neither tiny nor huge, or that
+    strides are one element."""
 
     def __init__(self, unit: Unit, failed: frozenset[int]) -> None:
         owners = [(block, each) for block in unit.blocks for each in block.instructions]
         ops = {number: unit.template(owners[number][1]).ops for number in failed}
-        self.clamps = frozenset(number for number in failed if may_clamp(owners[number][1].form))
-        self._counts = Counter(owners[number][0].index for number in failed - self.clamps)
+        self.clamps, self.scalings, self.quotients = (
+            frozenset(number for number in failed if is_such(owners[number][1].form))
+            for is_such in (may_clamp, scales, starts_quotient)
+        )
+        others = failed - self.clamps - self.scalings - self.quotients
+        self._counts = Counter(owners[number][0].index for number in others)
         self.loads = frozenset(number for number in failed if Op.LOAD in ops[number])
         self.trusts_hints = not any(Op.LIKELY in each for each in ops.values())
         # The last instruction has no guard of its own, and so an access keeps its others.

@@ -4,6 +4,8 @@ from pumice.semantics.instructions.transcendental import exp2, normal_log2, with
 from pumice.semantics.ssa import Node, Op, Type
 from pumice.semantics.values import Value, copy_sign
 from pumice.translate.cpu.analysis.ramps import RampGraph, is_affine
+from pumice.translate.cpu.analysis.rewrites.exponents import Exponents
+from pumice.translate.cpu.analysis.rewrites.extrema import EXTREMA, Extrema
 from pumice.translate.division import Divisions
 
 _NEVER_DENORMAL = frozenset(
@@ -21,14 +23,12 @@ def _may_be_native(function: str, result: Node, operands: tuple[Node, ...]) -> b
     return function in _ALWAYS_NATIVE or (function == "perm" and operands[2].op is not Op.CONST)
 
 
-def _is_mantissa(node: Node) -> bool:
-    return node.op is Op.NAMED and node.detail == "mantissa"
-
-
 class Floats:
     def __init__(self, graph: RampGraph) -> None:
         self.rounds_to_nearest = False
         self._graph = graph
+        self.exponents = Exponents(graph)
+        self._extrema = Extrema(graph)
         self._divisions = Divisions(graph)
         self._normal: set[Node] = set()  # or zero, or not finite
         graph.add_rewrite(self._compare_with_bound, Op.FCMP)
@@ -38,12 +38,16 @@ class Floats:
     def named(self, function: str, result: Node, operands: tuple[Node, ...]) -> Node:
         if function == "log":
             return self._logarithm(*operands)
-        if not is_affine(result) and _may_be_native(function, result, operands):
-            return self._graph.make(Op.NAMED, result.type, result, *operands, detail=function)
-        if not self.rounds_to_nearest:
+        if function in EXTREMA and (shorter := self._extrema.shorter(function, *operands)):
+            return shorter
+        if is_native := not is_affine(result) and _may_be_native(function, result, operands):
+            result = self._graph.make(Op.NAMED, result.type, result, *operands, detail=function)
+        if function in ("mantissa", "exponent"):
+            self.exponents.note_part(function, result, *operands)
+        if is_native or not self.rounds_to_nearest:
             return result
         if function in ("ldexp", "wide ldexp"):
-            return self._graph.make(Op.LDEXP, result.type, *operands)
+            return self.exponents.scaled(*operands)
         return self._divisions.step(function, result, operands)
 
     def estimate(self, function: str, result: Node, argument: Node) -> Node:
@@ -83,9 +87,10 @@ class Floats:
     def _is_never_denormal(self, node: Node) -> bool:
         if node.op in (Op.FNEG, Op.FABS):
             return self._is_never_denormal(node.args[0])
+        is_mantissa = self.exponents.is_mantissa
         if node.op is Op.FDIV:
-            return node.args[0].constant == _ONE and _is_mantissa(node.args[1])
-        is_known = node.op in _NEVER_DENORMAL or node in self._normal or _is_mantissa(node)
+            return node.args[0].constant == _ONE and is_mantissa(node.args[1])
+        is_known = node.op in _NEVER_DENORMAL or node in self._normal or is_mantissa(node)
         return is_known or self._unflushed(node) is not node or self._least(node) >= _LEAST_NORMAL
 
     def _least(self, node: Node, depth: int = _DEPTH) -> int:
