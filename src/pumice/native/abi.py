@@ -68,9 +68,9 @@ class Wave(Structure):
         *fields(c_uint64, "runs scratch scratch_capacity next_free"),
         ("counters", c_uint64 * 16),
         *fields(c_uint32, "awaits patience"),
-        *fields(c_uint64, "observed debugged is_tainted last_addresses tallies follower running"),
-        *fields(c_uint64, "ids last_ids neighbour leapt_to"),
-        *fields(c_uint32, "is_alone resumed_at is_workgroup"),
+        *fields(c_uint64, "observed debugged is_tainted last_addresses tallies follower leader"),
+        *fields(c_uint64, "running ids last_ids neighbour leapt_to"),
+        *fields(c_uint32, "is_alone resumed_at paused_at is_workgroup"),
     )
 
 

@@ -153,8 +153,9 @@ struct wave {
                                     prefetching */
     struct block_tally *tallies; /* one for each block of its unit, if that is counted */
     /* At a barrier, compiled code goes straight on with the follower, if there is one. It notes
-     * that wave in `running`, and the block in its `resumed_at`. */
-    struct wave *follower, **running;
+     * that wave in `running`, and the block in its `resumed_at`. So it does where a wave lets the
+     * others catch up, as long as each stops where the leader has. */
+    struct wave *follower, *leader, **running;
     /* At its end, compiled code may make it the wave with the next ids, up to the last. */
     const struct wave_ids *ids, *last_ids;
     /* After a round of a loop that leaps through memory, it goes on with the neighbour. With none
@@ -163,6 +164,7 @@ struct wave {
     uint64_t leapt_to;
     uint32_t is_alone;
     uint32_t resumed_at;
+    uint32_t paused_at;    /* one more than that block, or zero at a barrier */
     uint32_t is_workgroup; /* it runs a workgroup trace, whose `pc` has a wave's number too */
     alignas(64) uint32_t scalars[SCALAR_FILE];
     alignas(64) uint32_t vectors[VECTOR_PLANES * VECTOR_REGISTERS * MAX_LANES];

@@ -4,15 +4,20 @@
 enum { PATIENCE = 3 };  /* a wave that yields this often may be waiting for the one that is ahead */
 enum { BESIDE = 1024 }; /* the most bytes between the places that neighbours work on */
 
-/* Take note of why a wave has paused, and say whether the workgroup should now yield. */
-INLINE bool pause_wave(struct worker *worker, struct wave *wave, enum exit exit)
+INLINE void note_pause(struct workgroup *workgroup, struct wave *wave, enum exit exit)
 {
     wave->at_barrier = exit == EXIT_BARRIER;
     if (!wave->at_barrier) {
         wave->awaits = exit == EXIT_GWS_TAKE || exit >= EXIT_NAMED_BARRIER ? exit : 0;
         wave->patience = exit == EXIT_CATCH_UP ? PATIENCE : 0;
-        worker->workgroup->waiting += exit == EXIT_CATCH_UP;
+        workgroup->waiting += exit == EXIT_CATCH_UP;
     }
+}
+
+/* Says whether the workgroup should now yield. */
+INLINE bool pause_wave(struct worker *worker, struct wave *wave, enum exit exit)
+{
+    note_pause(worker->workgroup, wave, exit);
     if ((wave->at_barrier || exit == EXIT_CATCH_UP) && (wave->budget -= BARRIER_COST) > 0)
         return false;
     wave->budget = wave_budget(worker);
@@ -234,6 +239,8 @@ static uint32_t run_in_step(struct worker *worker, struct workgroup *workgroup, 
     uint32_t count = workgroup->started, spent = 0;
     for (uint32_t i = 0; i < count; i++) {
         waves[i]->follower = waves[i + 1 == count ? 0 : i + 1];
+        waves[i]->leader = wave;
+        waves[i]->paused_at = 0;
         spent += waves[i]->budget;
     }
     if (observer.barrier_reached) /* it has to hear of the next one */
@@ -247,10 +254,14 @@ static uint32_t run_in_step(struct worker *worker, struct workgroup *workgroup, 
         if (waves[i] != wave && waves[i]->block == BLOCK_ENDED)
             end_wave(worker, workgroup, waves[i]);
     }
+    uint32_t turn = (wave->ids->number ?: count) - 1;
+    for (uint32_t i = 1; i <= turn; i++)
+        if (waves[i] && waves[i]->paused_at)
+            note_pause(workgroup, waves[i], EXIT_CATCH_UP);
     credit_work(worker, wave, spent);
     workgroup->after_barrier = wave->resumed_at;
     *exit = wave_finish_turn(worker, wave, *exit);
-    return (wave->ids->number ?: count) - 1;
+    return turn;
 }
 
 static bool pass_barrier(struct worker *worker, struct workgroup *workgroup)

@@ -38,7 +38,7 @@ class CompiledUnit:
         self._frame = Frame(unit.machine.wave_size, host, most_slices=8)
         self._ir = ir = self._frame.ir
         self._entries = {unit.entry, *unit.return_points}
-        self._turns = Turns(self._frame)
+        self._turns = Turns(self._frame, any(block.awaits_others for block in unit.blocks))
         self._deoptimizations: dict[tuple[int, int], str] = {}
         self._wave_loop = WaveLoop(self._frame, plan) if loops_over_waves(plan) else None
         switch = len(ir.lines)
@@ -169,6 +169,7 @@ class CompiledUnit:
             self._frame.leave(block.exit, successor)
         elif self._unit.blocks[successor].awaits_others:
             self._entries.add(successor)
+            self._turns.at_pause(successor)
             self._frame.leave(Exit.CATCH_UP, successor)
         else:
             self._go_on(body, successor, leap)

@@ -12,8 +12,9 @@ _NULL = Typed("ptr", "null")
 
 
 class Turns:
-    def __init__(self, frame: Frame) -> None:
+    def __init__(self, frame: Frame, has_pauses: bool) -> None:
         self._frame = frame
+        self._has_pauses = has_pauses
         self._ir = frame.ir
         self._ways = [("entry", FIRST_WAVE, FIRST_BLOCK)]  # from where, to which wave and block
 
@@ -25,6 +26,12 @@ class Turns:
         return ["br label %turn", "turn:", *phis]
 
     def at_barrier(self, successor: int) -> None:
+        self._follow(successor, 0)
+
+    def at_pause(self, successor: int) -> None:
+        self._follow(successor, successor + 1)
+
+    def _follow(self, successor: int, place: int) -> None:
         """The follower goes on, if the wave has one and budget left. Else the code that follows."""
         ir, field = self._ir, self._frame.field
         follower = ir.load("ptr", field("follower"), align=8)
@@ -33,6 +40,11 @@ class Turns:
         onward, alone = ir.fresh("follow"), ir.fresh("pause")
         ir.branch(ir.op("and", has_follower, ir.op("icmp sgt", left, 0)), onward, alone)
         ir.begin(onward)
+        if self._has_pauses:
+            ir.store(integer(place), field("paused_at"), align=4)
+            leader = ir.load("ptr", field("leader"), align=8)
+            leaders = ir.load("i32", ir.at(leader, abi.Wave.paused_at.offset), align=4)
+            ir.require(ir.op("icmp eq", leaders, place), alone)
         ir.store(left, field("budget"), align=4)
         self._pass(successor, follower)
         ir.begin(alone)

@@ -53,6 +53,11 @@ def join_whole(graph: Graph, op: Op, type: Type, _: None, low: Node, high: Node)
     return graph.make(Op.SELECT, type, low.args[0], *(graph.make(op, type, *x) for x in sides))
 
 
+def piece_of(op: Op, type: Type, number: int, whole: Node) -> Node | None:
+    """A rewrite of PIECE."""
+    return whole.args[number] if whole.op is Op.JOIN else None
+
+
 def are_one_value(low: Node, high: Node) -> bool:
     """Whether these come from 64-bit lanes, which are cheaper to keep than to take apart."""
     return any(starmap(_are_halves, leaves((low, high), _choices)))

@@ -10,7 +10,7 @@ from pumice.semantics.ssa import ONES, Lanes, Node, Op, Type
 from pumice.semantics.values import Value
 from pumice.translate.cpu.analysis.addresses import AddressGraph
 from pumice.translate.cpu.analysis.facts import Facts, Ramp
-from pumice.translate.cpu.analysis.pairs import are_one_value, join_whole
+from pumice.translate.cpu.analysis.pairs import are_one_value, join_whole, piece_of
 from pumice.translate.cpu.analysis.ramps import is_affine
 from pumice.translate.cpu.analysis.rewrites import shorts
 from pumice.translate.cpu.analysis.rewrites.clamps import Clamps
@@ -34,6 +34,7 @@ class Specialized(Evaluation):
         self.floats = Floats(self.graph)
         shorts.add_rewrites(self.graph)
         self.graph.add_rewrite(partial(join_whole, self.graph), Op.PAIR)
+        self.graph.add_rewrite(piece_of, Op.PIECE)
         self.graph.add_rewrite(partial(half_of, self.graph), Op.LOW, Op.HIGH)
 
     def initial_scalar(self, number: Node) -> Node:

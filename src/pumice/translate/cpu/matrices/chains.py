@@ -15,7 +15,8 @@ from pumice.semantics.dots.models import Adder
 from pumice.semantics.ssa import BITS, Node, Op
 from pumice.translate.cpu.frame import Frame
 from pumice.translate.cpu.matrices import adders, steps, tiles
-from pumice.translate.cpu.matrices.packing import Packed
+from pumice.translate.cpu.matrices.fused import Fmas
+from pumice.translate.cpu.matrices.packing import Fused, Packed
 from pumice.translate.cpu.matrices.places import (
     A,
     B,
@@ -116,8 +117,9 @@ class Chains:
         array, first = cache(self._array), alike[0].products[0]
 
         def operand(node: Node, which: int) -> Operand:
-            numbers = factors_of(node.detail, which).arguments
-            return Operand(which, tuple(array(node.args[number]) for number in numbers))
+            numbers, words = factors_of(node.detail, which).arguments, _words(node)
+            dwords = (arg for n in numbers for arg in node.args[words * n : words * (n + 1)])
+            return Operand(which, tuple(map(array, dwords)))
 
         chains = [
             Chain(
@@ -129,7 +131,9 @@ class Chains:
             if each.result
         ]
         host, is_packed = self._frame.host, isinstance(first.detail, Packed)
-        if is_packed and host.has(*tiles.FEATURES):
+        if isinstance(first.detail, Fused):
+            Fmas(self._frame, first.detail).multiply(chains)
+        elif is_packed and host.has(*tiles.FEATURES):
             self._with_tiles(first, chains)
         elif is_packed and first.detail.formats[A] == "bf16" and _has_quick_pairs(host):
             self._with_pairs(first, chains)
@@ -190,5 +194,10 @@ def _has_quick_pairs(host: Host) -> bool:
     return host.has("avx512bf16") and host.cpu.startswith("znver")
 
 
+def _words(node: Node) -> int:
+    """The arguments that each of a product's own takes."""
+    return node.detail.words if isinstance(node.detail, Fused) else 1
+
+
 def _sums(node: Node) -> Sequence[Node]:
-    return node.args[: result_count(node.detail)]
+    return node.args[: _words(node) * result_count(node.detail)]

@@ -1,6 +1,7 @@
 """Narrow factors stay packed in dwords, as the registers have them and the host's products want.
 
 An instruction's meaning decodes each element in every lane. Here that is undone, once for a form.
+Wide factors become dwords too, so that a product can take them from the wave's registers.
 """
 
 from collections.abc import Sequence
@@ -34,19 +35,40 @@ class Packed(Product):
         return BITS[self.formats[A]] == 8
 
 
+class Fused(Product):
+    """Of f32s or f64s. Its places count those, while its arguments and elements are dwords."""
+
+    @property
+    def words(self) -> int:
+        return 2 if self.formats[A] == "f64" else 1
+
+
 @cache
 def packed_template(machine: Machine, form: Form, mode: FixedMode) -> Template:
     meaning, graph = template(machine, form, mode), Graph()
-    if Op.MATRIX not in meaning.ops or machine.is_exact:
+    if Op.MATRIX not in meaning.ops:
         return meaning
 
     def visit(node: Node, args: list[Node]) -> Node:
-        if node.op is Op.MATRIX and (packed := _packed(node.detail)):
+        if node.op is Op.MATRIX and node.detail.formats[A] in ("f32", "f64"):
+            dwords = (dword for arg in args for dword in _pieces(Value(graph, arg).bits))
+            return graph.make(node.op, Type.F32, *dwords, detail=Fused(*node.detail))
+        if node.op is Op.ELEMENT and node.type is Type.I64:
+            numbers = 2 * node.detail, 2 * node.detail + 1
+            pieces = (graph.make(node.op, Type.I32, *args, detail=n) for n in numbers)
+            return graph.make(Op.JOIN, node.type, *pieces)
+        if node.op is Op.MATRIX and not machine.is_exact and (packed := _packed(node.detail)):
             return graph.make(node.op, node.type, *_arguments(graph, packed, args), detail=packed)
         return graph.make(node.op, node.type, *args, detail=node.detail)
 
     replay(meaning.nodes, visit)
     return meaning._replace(nodes=graph.nodes())
+
+
+def _pieces(value: Value) -> list[Node]:
+    if value.width == 32:
+        return [value.node]
+    return [value.graph.make(Op.PIECE, Type.I32, value.node, detail=n) for n in range(2)]
 
 
 def _packed(product: Product) -> Packed | None:
