@@ -14,7 +14,7 @@ import pumice
 
 SOURCE = Path(__file__).with_suffix(".hip").read_text()
 TYPES = {"short": 2, "int": 4, "Words<2>": 8, "Three": 12, "Words<4>": 16}
-STRIDES = (1, 2, 40, 100), (1, 18, 2, 200), (33, 66, 264, 1)
+STRIDES = (1, 2, 40, 100), (1, 18, 2, 200), (33, 66, 264, 1), (40, 2, 1, 200), (9, 72, 1, 2)
 SHAPES = [*product(TYPES, STRIDES), *product(["int", "Words<2>"], [(1, 4, 2, 33), (0, 0, 0, 0)])]
 STRIDED = {
     f"strided<{type}, {', '.join(map(str, strides))}>": (TYPES[type], strides)

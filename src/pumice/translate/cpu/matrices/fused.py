@@ -54,12 +54,14 @@ class Fmas:
         for part in self._parts():
             places = [self._product.rows[row][0] + column for row, column in part]
             homes = [self._home(*divmod(place, PLACES)) for place in places]
-            sources = targets = [ir.at(result, size * number + offset) for number, offset in homes]
-            if c:
-                sources = [ir.at(ir.load("ptr", ir.at(c, 8 * n)), offset) for n, offset in homes]
-            sums = [ir.load(self._element, each, self._lanes) for each in sources]
-            for total, target in zip(self._add_all(part, sums, first, end), targets, strict=True):
-                ir.store(total, target)
+            sums = []
+            for n, offset in homes:
+                array = ir.load("ptr", ir.at(c, 8 * n)) if c else ir.at(result, size * n)
+                sums.append(ir.load(self._element, ir.at(array, offset), self._lanes))
+            for total, (n, offset) in zip(
+                self._add_all(part, sums, first, end), homes, strict=True
+            ):
+                ir.store(total, ir.at(result, size * n + offset))
 
     def _add_all(
         self, part: list[_Sum], sums: list[Typed], first: Typed, end: Typed
