@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from pumice.semantics.ssa import Scale
 from pumice.translate.cpu.frame import Frame, Slice
-from pumice.translate.cpu.memory.prefetch import LINE, distances_ahead, prefetch_line
+from pumice.translate.cpu.memory.prefetch import LINE, Ahead, look_ahead, prefetch_line
 from pumice.translate.llvm import Function, Typed, integer
 
 _FEW = 4  # if at most one lane in this many is active, they are quicker one by one
 _NEARBY = 8192
+_IN_A_LINE = 8  # the most lanes of a tile that are taken to share one
 
 
 class Kind(NamedTuple):
@@ -66,11 +67,9 @@ class Mover:
         for lanes, each in zip(self._slices, () if kept else offsets, strict=False):
             lanes.store(each, self._offsets, "volatile")
         first = self.first_of(self._offsets)
-        ahead: list[Typed] = []
-        if last:
-            address = ir.cast("ptrtoint", self._at(memory, first), "i64")
-            length = self._kind.size * self._frame.wave_size
-            ahead = distances_ahead(ir, address, last, length, self._kind.is_in_loop)
+        address = ir.cast("ptrtoint", self._at(memory, first), "i32")
+        length = self._kind.size * self._frame.wave_size
+        ahead = last and look_ahead(ir, address, last, length, self._kind.is_in_loop)
         starts = [self._start(lanes) for lanes in self._slices]
         strays = self._strays(offsets, starts, limit)
         dense, mixed = ir.fresh("dense"), ir.fresh("mixed")
@@ -125,15 +124,17 @@ class Mover:
         room = ir.call("llvm.usub.sat.i32", "i32", limit, integer(size * (width - 1)))
         return ir.select(ir.op("icmp ult", highest, room), strays, self._mask)
 
-    def _move_dense(self, memory: Typed, lanes: Slice, start: Typed, ahead: list[Typed]) -> None:
+    def _move_dense(self, memory: Typed, lanes: Slice, start: Typed, ahead: Ahead | None) -> None:
         ir, size = self._ir, self._kind.size
         place, buffer = self._at(memory, start), lanes.within(self._buffer, size)
-        for distance, offset in product(ahead, range(0, size * lanes.width, LINE)):
+        for distance, offset in product(
+            ahead.distances if ahead else (), range(0, size * lanes.width, LINE)
+        ):
             prefetch_line(ir, ir.at(ir.at(place, distance), offset), self._kind.is_store)
         source, target = (buffer, place) if self._kind.is_store else (place, buffer)
         ir.store(ir.load("i64", source, size * lanes.width // 8), target)
 
-    def _move_slice(self, memory: Typed, lanes: Slice, strays: Typed, ahead: list[Typed]) -> None:
+    def _move_slice(self, memory: Typed, lanes: Slice, strays: Typed, ahead: Ahead | None) -> None:
         ir, mask = self._ir, self._own(self._mask, lanes)
         some, dense, apart, done = map(ir.fresh, ("some", "dense", "apart", "done"))
         if not self._kind.is_full:
@@ -150,8 +151,22 @@ class Mover:
             self._one_by_one(memory, mask, lanes.start)
         else:
             if ahead:
-                self._prefetch_nearby(memory, self.first_of(self._offsets), lanes)
+                self._prefetch_apart(memory, lanes, ahead)
             self._gather(memory, lanes)
+        ir.do(f"br label %{done}")
+        ir.begin(done)
+
+    def _prefetch_apart(self, memory: Typed, lanes: Slice, ahead: Ahead) -> None:
+        ir, offsets = self._ir, lanes.within(self._offsets, 4)
+        steady, unsteady, done = map(ir.fresh, ("steady", "unsteady", "prefetched"))
+        ir.branch(ahead.is_steady, steady, unsteady)
+        ir.begin(steady)
+        later = ir.at(memory, ahead.distances[0])
+        for lane in range(0, lanes.width, min(_IN_A_LINE, LINE // 2 // self._kind.size)):
+            prefetch_line(ir, self._at(later, self._lane(offsets, integer(lane))), writes=False)
+        ir.do(f"br label %{done}")
+        ir.begin(unsteady)
+        self._prefetch_nearby(memory, self.first_of(self._offsets), lanes)
         ir.do(f"br label %{done}")
         ir.begin(done)
 

@@ -24,6 +24,13 @@ class Leap(NamedTuple):
     address: Typed
 
 
+class Ahead(NamedTuple):
+    """How far from a gather or a scatter to prefetch."""
+
+    distances: tuple[Typed, Typed]  # by its own steps, and to the next waves' data
+    is_steady: Typed  # whether its last two steps were the same, as a tile's are
+
+
 def last_address(frame: Frame, place: int) -> Typed:
     """Where an instruction's access can note its address, for the next time. Its copies in several
     traces share that, unless they take several rounds at a time."""
@@ -102,18 +109,18 @@ class Prefetcher:
         return ir.at(ir.cast("inttoptr", address, "ptr"), ahead)
 
 
-def distances_ahead(
-    ir: Function, address: Typed, last: Typed, length: int, is_in_loop: bool
-) -> list[Typed]:
-    """For an access of `length` bytes that is no ramp, and whose steps may be uneven."""
-    step = _step(ir, address, last)
+def look_ahead(ir: Function, offset: Typed, last: Typed, length: int, is_in_loop: bool) -> Ahead:
+    """For an access of `length` bytes that is no ramp. `last` keeps its offset and its step."""
+    step = _step(ir, offset, last)
+    is_steady = ir.op("icmp eq", _step(ir, step, ir.at(last, 4)), 0)
+    step = ir.cast("sext", step, "i64")
     ahead = _steps_ahead(ir, step, length) if is_in_loop else ir.op("mul", step, _WORKGROUPS_AHEAD)
-    return [ahead, integer(_NEXT_WAVES, "i64")]
+    return Ahead((ahead, integer(_NEXT_WAVES, "i64")), is_steady)
 
 
 def _step(ir: Function, address: Typed, last: Typed) -> Typed:
-    step = ir.op("sub", address, ir.load("i64", last, align=8))
-    ir.store(address, last, align=8)
+    step = ir.op("sub", address, ir.load(address.element, last))
+    ir.store(address, last)
     return step
 
 
