@@ -1,6 +1,7 @@
 """Launches, copies, scaling and start-up, each against a peer: `python -m benchmarks.overheads`."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -113,13 +114,19 @@ def cold_cache(directory):
     subprocess.run(
         [rocm.ROCM[0], "install", "librocprim-tests"], check=True, stdout=subprocess.DEVNULL
     )
+    cache = directory / "cache"
+
+    def from_cold(measure):
+        shutil.rmtree(cache, ignore_errors=True)
+        return measure()
+
     heading("rocPRIM's tests", "", "Warm, s", "Cold, as a multiple")
     for target in rocm.TARGETS:
-        for test in ("test_block_scan", "test_device_scan"):
-            environment = os.environ | {"PUMICE_CACHE_DIR": str(directory / f"{target}-{test}")}
+        for test, rounds in ("test_block_scan", 5), ("test_device_scan", 1):
             command = under_pumice(target, f"{ROCPRIM_TESTS}/{test}", BUT_THE_HUGE)
-            cold, warm = (seconds_of(command, env=environment) for _ in range(2))
-            row(f"{target}, {test}", warm, cold / warm)
+            warm = partial(seconds_of, command, env=os.environ | {"PUMICE_CACHE_DIR": str(cache)})
+            first, again = best_in_turns([partial(from_cold, warm), warm], rounds)
+            row(f"{target}, {test}", again, first / again)
 
 
 SECTIONS = {each.__name__: each for each in (launches, grids, copies, start_up, cold_cache)}

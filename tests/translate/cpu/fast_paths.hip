@@ -224,9 +224,29 @@ __global__ void quotient_of_parts(float *out, const float *above, const float *b
 __global__ void extrema(float *out, const float *in)
 {
     float x = in[threadIdx.x];
-    float results[] = {fmaxf(x, 0), fminf(x, 0), fmaxf(x, -0.f), fminf(x, -0.f), fmaxf(2, x),
-                       fminf(x, -2), __builtin_amdgcn_fmed3f(x + x, 0, 255)};
+    float results[] = {fmaxf(x, 0),
+                       fminf(x, 0),
+                       fmaxf(x, -0.f),
+                       fminf(x, -0.f),
+                       fmaxf(2, x),
+                       fminf(x, -2),
+                       __builtin_amdgcn_fmed3f(x + x, 0, 255)};
     memcpy(out + 7 * threadIdx.x, results, sizeof results);
+}
+
+// In each round, the waves that `storers` names overwrite what others load, with no barrier
+// between.
+__global__ void in_step(int *out, const int *storers, int rounds)
+{
+    __shared__ volatile int places[256];
+    int i = threadIdx.x, wave = __builtin_amdgcn_readfirstlane(i / 64);
+    places[i] = i;
+    for (int round = 0; __syncthreads(), round < rounds; round++) {
+        int sum = places[(i + 64) % 256] + 2 * places[(i + 192) % 256];
+        if (storers[round] >> wave & 1)
+            places[i] = sum % 65521;
+    }
+    out[i] = places[i];
 }
 
 // Each thread writes and reads a row of items. LDS may end within one.

@@ -329,11 +329,20 @@ def extrema(gpu, kernel):
     assert_array_equal(out.numpy().view("u4"), np.array(expected, "f4").view("u4"))
 
 
+def in_step(gpu, kernel):
+    """All waves pause in some rounds, none in others, and any few in the rest."""
+    storers = random.choice([*range(16), *[15] * 16], 400)
+    kernel[1, 256](out := gpu.zeros(256, "i4"), gpu.array(storers, "i4"), len(storers))
+    expected = i = np.arange(256)
+    for each in storers:
+        sums = np.roll(expected, -64) + 2 * np.roll(expected, -192)
+        expected = np.where(each >> i // 64 & 1, sums % 65521, expected)
+    assert_array_equal(out, expected)
+
+
 if __name__ == "__main__":
     gpu = pumice.Device(sys.argv[1])
     module = gpu.compile(SOURCE, names=NAMES)
-    quotient_of_parts(gpu, module["quotient_of_parts"])
-    extrema(gpu, module["extrema"])
     for name, (size, strides) in STRIDED.items():
         strided(gpu, module[name], size, strides)
     for name, size in INDEXED.items():
@@ -346,7 +355,8 @@ if __name__ == "__main__":
         blocked(gpu, module[name], dtype, items)
     for way, name in enumerate(CLAMPED):
         clamped(gpu, module[name], way)
-    for check in (wide, widened, increments, doubles, optional, tiny, special, halves, bounded):
+    checks = wide, widened, increments, doubles, optional, tiny, special, halves, bounded
+    for check in (*checks, quotient_of_parts, extrema, in_step):
         check(gpu, module[check.__name__])
     for name, dtype in DIVISIONS.items():
         divide(gpu, module[name], dtype)

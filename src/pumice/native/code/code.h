@@ -64,7 +64,7 @@ struct loaded_kernel {
     uint64_t address;
     const uint8_t *pages; /* of its GPU */
     struct shader shader;
-    char descriptor[64]; /* if it has no shader */
+    char descriptor[64];     /* if it has no shader */
     uint64_t workgroup_time; /* the mean in its last launch, or zero */
     struct loaded_kernel *_Atomic next;
 };

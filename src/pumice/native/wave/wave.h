@@ -72,7 +72,7 @@ struct dispatch {
     uint32_t workers;                /* that are assigned to it; under the queues' lock */
     _Atomic uint32_t resident_waves; /* on all of them */
     _Atomic uint32_t most_workers;
-    _Atomic uint64_t work_time;      /* of those that have left */
+    _Atomic uint64_t work_time; /* of those that have left */
     _Atomic bool is_stopped, is_late;
     struct report report; /* why it stopped, if a wave failed */
     bool has_report, is_finished;

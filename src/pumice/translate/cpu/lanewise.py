@@ -34,9 +34,10 @@ class LoopWriter:
         frame, phase = self._frame, self._phase
         # Finish with each value as soon as it exists, to keep few of them in registers.
         finishing = defaultdict(list)
-        nodes, slices = phase.lanewise, slices_at_once(phase, frame.vector_bits)
         if frame.wave_of:
             nodes, slices = side_by_side(phase, frame.wave_of, frame.vector_bits)
+        else:
+            nodes, slices = phase.lanewise, slices_at_once(phase, frame.vector_bits)
         computed = {node: index for index, node in enumerate(nodes)}
         for output in phase.outputs:
             ready = max(output.args, key=lambda arg: computed.get(arg, -1))

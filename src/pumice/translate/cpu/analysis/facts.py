@@ -1,9 +1,13 @@
 """What compiled code knows about a wave between two traces."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import NamedTuple
 
+from pumice.semantics.ssa import ONES, Type
 from pumice.translate.liveness import Live
+from pumice.translate.requests import Layout
 
 
 class Ramp(NamedTuple):
@@ -24,6 +28,14 @@ class Ramp(NamedTuple):
             self.stored or other.stored,
             self.constant if self.constant == other.constant else None,
         )
+
+
+def id_ramps(layout: Layout, bases: Iterable[int] = ()) -> dict[int, Ramp]:
+    """The VGPRs that a wave starts with."""
+    return {
+        number: Ramp(tuple(stride & ONES[Type.I32] for stride in strides), constant=base)
+        for number, (strides, base) in enumerate(zip_longest(layout, bases))
+    }
 
 
 @dataclass

@@ -13,6 +13,7 @@ from pumice.semantics.ssa import Node, Op, Scale, Type
 from pumice.semantics.values import I32, U32, Value, pair
 
 _LARGEST_SHIFT = 8
+_DEPTH = 8  # of the sums that are taken apart; one that keeps doubling a value would take for ever
 
 
 class Indexed(NamedTuple):
@@ -44,10 +45,10 @@ def as_indexed(graph: Graph, low: Node, high: Node) -> Indexed | None:
     return None
 
 
-def _terms(total: Node) -> list[Node]:
-    if total.op is not Op.ADD or not total.varying:
+def _terms(total: Node, depth: int = _DEPTH) -> list[Node]:
+    if total.op is not Op.ADD or not total.varying or not depth:
         return [total]
-    return [term for addend in total.args for term in _terms(addend)]
+    return [term for addend in total.args for term in _terms(addend, depth - 1)]
 
 
 def _adds_uniform(graph: Graph, term: Node, low: Node) -> bool:

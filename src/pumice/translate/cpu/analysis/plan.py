@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import pairwise
 
-from pumice.semantics.ssa import ACCESSES, ONES, Exit, Type
+from pumice.semantics.ssa import ACCESSES, Exit
 from pumice.semantics.state import split_mode
 from pumice.translate.cpu.analysis.addresses import is_direct
 from pumice.translate.cpu.analysis.blocks import Evaluator
-from pumice.translate.cpu.analysis.facts import Facts, Ramp
+from pumice.translate.cpu.analysis.facts import Facts, id_ramps
 from pumice.translate.cpu.analysis.lane_loops import LaneLoop, find_lane_loop
 from pumice.translate.cpu.analysis.loops import Loops, LoopTrace
 from pumice.translate.cpu.analysis.pairs import possible_pairs
@@ -63,8 +63,7 @@ class Plan:
         self._loops = Loops(unit, assumed, self._traces, bool(self._failures.clamps)).traces
 
         mode = split_mode(unit.source.mode)
-        ids = {n: Ramp(tuple(s & ONES[Type.I32] for s in each)) for n, each in enumerate(layout)}
-        first = self._entering(unit.entry, Facts(mode, ids))
+        first = self._entering(unit.entry, Facts(mode, id_ramps(layout)))
         returns = {index: self._entering(index, Facts(mode)) for index in unit.return_points}
         self.facts = solve({unit.entry: first} | returns, self._transfer, Facts.join)
         self.has_barrier = any(body.last.exit is Exit.BARRIER for body in self.bodies.values())

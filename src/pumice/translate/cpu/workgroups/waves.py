@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 from pumice.isa.instruction import EXEC
-from pumice.semantics.ssa import ONES, Node, Type
+from pumice.semantics.ssa import Node
 from pumice.semantics.state import TTMP8, WAVE_NUMBER_SHIFT, split_mode
 from pumice.semantics.values import Value
-from pumice.translate.cpu.analysis.facts import Facts, Ramp
+from pumice.translate.cpu.analysis.facts import Facts, id_ramps
 from pumice.translate.cpu.analysis.specialize import Specialized
 from pumice.translate.cpu.workgroups.guards import Guards
 from pumice.translate.cpu.workgroups.memory import WorkgroupGraph
@@ -32,13 +32,11 @@ class Waves(Specialized):
     def __init__(self, unit: Unit, layout: Layout, path: Path) -> None:
         super().__init__(unit.machine.wave_size, Facts())
         self._guards = Guards(self.graph)
-        strides = [tuple(stride & ONES[Type.I32] for stride in each) for each in layout]
         place = Value(self.graph, self.scalar(self.number(TTMP8)))
         self._waves = []
         for number, (ids, exec) in enumerate(zip(path.ids, path.execs, strict=True)):
-            ramps = {n: Ramp(each, constant=ids[n]) for n, each in enumerate(strides)}
             scalars = {self.number(TTMP8): (place | number << WAVE_NUMBER_SHIFT).node}
-            facts = Facts(split_mode(unit.source.mode), ramps)
+            facts = Facts(split_mode(unit.source.mode), id_ramps(layout, ids))
             self._waves.append(_Wave(facts, scalars | self._halves(exec)))
         self._resume(0)
 

@@ -29,8 +29,11 @@ def write_trace(
     unit: Unit, layout: Layout, path: Path, failed: frozenset[int], host: Host
 ) -> Trace | None:
     try:
-        waves = evaluate_path(unit, layout, path, failed, host)
+        waves = _evaluate(unit, layout, path, failed, host)
     except (UntraceableError, RecursionError):  # the latter from a long chain of values
+        return None
+    length = sum(len(unit.blocks[step.block].instructions) for step in path.steps)
+    if (work := lanewise_work(waves.nodes())) > max(length, _LIGHT * len(path.ids)):
         return None
     frame = Frame(unit.machine.wave_size, host, most_slices=8)
     frame.wave_of = waves.graph.wave_of
@@ -40,12 +43,10 @@ def write_trace(
     frame.ir.do(f"ret {integer(Exit.END)}")
     frame.ir.begin("failed")
     frame.ir.do(f"ret {integer(Exit.DEOPTIMIZE)}")
-    return Trace(frame.module(WAVE), lanewise_work(waves.nodes()) <= _STREAMING * len(path.ids))
+    return Trace(frame.module(WAVE), work <= _STREAMING * len(path.ids))
 
 
-def evaluate_path(
-    unit: Unit, layout: Layout, path: Path, failed: frozenset[int], host: Host
-) -> Waves:
+def _evaluate(unit: Unit, layout: Layout, path: Path, failed: frozenset[int], host: Host) -> Waves:
     evaluator, waves = Evaluator(unit, failed, host.slice_width), Waves(unit, layout, path)
     evaluator.prepare(waves)
     # Those guards mostly fail at an edge, where workgroups can do without the trace.
@@ -69,9 +70,6 @@ def evaluate_path(
         if not 0 <= place < 1 << abi.PC_WAVE_SHIFT:
             raise UntraceableError
         waves.places[access] += waves.graph.wave_of(access) << abi.PC_WAVE_SHIFT
-    length = sum(len(unit.blocks[step.block].instructions) for step in path.steps)
-    if lanewise_work(waves.nodes()) > max(length, _LIGHT * len(path.ids)):
-        raise UntraceableError
     return waves
 
 
