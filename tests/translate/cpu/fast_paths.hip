@@ -238,11 +238,12 @@ __global__ void extrema(float *out, const float *in)
 // between.
 __global__ void in_step(int *out, const int *storers, int rounds)
 {
-    __shared__ volatile int places[256];
+    __shared__ int places[256];
     int i = threadIdx.x, wave = __builtin_amdgcn_readfirstlane(i / 64);
     places[i] = i;
     for (int round = 0; __syncthreads(), round < rounds; round++) {
         int sum = places[(i + 64) % 256] + 2 * places[(i + 192) % 256];
+        asm volatile("" : "+v"(sum)); // so that every wave loads
         if (storers[round] >> wave & 1)
             places[i] = sum % 65521;
     }
