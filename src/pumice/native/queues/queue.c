@@ -193,12 +193,15 @@ static bool is_time_to_sweep(void)
 /* All workers come at a launch's start and end. If they slept here, each would wake the next. */
 static void lock_without_sleeping(void)
 {
-    for (uint64_t start = 0; pthread_mutex_trylock(&lock); __builtin_ia32_pause()) {
-        start = start ?: nanoseconds();
-        if (nanoseconds() - start > LOCK_SPIN_TIME) {
+    for (uint64_t start = 0; pthread_mutex_trylock(&lock);) {
+        uint64_t now = nanoseconds();
+        start = start ?: now;
+        if (now - start > LOCK_SPIN_TIME) {
             pthread_mutex_lock(&lock);
             return;
         }
+        while (nanoseconds() - now < MICROSECOND / 4 + (now - start) / 4)
+            __builtin_ia32_pause(); /* each try takes the lock's line from its owner */
     }
 }
 
@@ -255,9 +258,13 @@ bool queues_have_work(void)
     return has_work;
 }
 
+/* Workers join under the lock, and so does the last one leave. */
 void queues_leave(struct dispatch *dispatch)
 {
     struct queue *queue = dispatch->queue;
+    for (uint32_t count = dispatch->workers; count > 1;)
+        if (atomic_compare_exchange_weak(&dispatch->workers, &count, count - 1))
+            return;
     lock_without_sleeping();
     if (--dispatch->workers == 0) {
         if (dispatch->has_report && !queue->is_halted) {

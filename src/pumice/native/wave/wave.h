@@ -69,7 +69,7 @@ struct dispatch {
     uint32_t sgprs[START_SGPRS];
     struct shape shape;
     uint64_t total, started_at, evicted_time;
-    uint32_t workers;                /* that are assigned to it; under the queues' lock */
+    _Atomic uint32_t workers;        /* that are assigned to it; see `queues_leave` */
     _Atomic uint32_t resident_waves; /* on all of them */
     _Atomic uint32_t most_workers;
     _Atomic uint64_t work_time; /* of those that have left */
