@@ -15,8 +15,12 @@ struct entry history_at(const struct history *history, uint64_t dword)
     struct line line = line_read(history, dword / LINE_DWORDS);
     if (!line.is_split)
         return entry_of(line, dword % LINE_DWORDS);
-    return (struct entry){__atomic_load_n(&history->stamp[dword], __ATOMIC_SEQ_CST),
-                          history->site[dword]};
+    struct entry entry;
+    do { /* lest the site be that of an access which has just replaced it */
+        entry.stamp = __atomic_load_n(&history->stamp[dword], __ATOMIC_SEQ_CST);
+        entry.site = __atomic_load_n(&history->site[dword], __ATOMIC_SEQ_CST);
+    } while (entry.stamp != __atomic_load_n(&history->stamp[dword], __ATOMIC_SEQ_CST));
+    return entry;
 }
 
 /* Of two threads that split a line at once, the second would overwrite the first's new entry. */

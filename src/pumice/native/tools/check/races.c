@@ -23,11 +23,12 @@ static bool is_for_hostcalls(const struct region *region)
     return region->is_the_runtimes || events_have_mailbox_at(region->base);
 }
 
-static void report(const struct touch *touch, const struct history *history, enum cause cause)
+/* `other` is as it was judged: another worker may have replaced it in the history since. */
+static void report(const struct touch *touch, const struct history *history, struct entry other,
+                   enum cause cause)
 {
     struct wave *wave = touch->wave;
     const struct region *region = touch->region;
-    struct entry other = history_at(history, touch->dword);
     if (is_for_hostcalls(region))
         return;
     if (region->base && history == &region->loads && redundant_was(wave, other))
@@ -146,8 +147,8 @@ static void check_dword(const struct touch *touch, const char *data)
         line_open(&region->stores, dword / LINE_DWORDS, bound_of(state, is_lds));
     }
     struct entry stored = history_at(&region->stores, dword);
-    uint64_t store = stored.stamp;
-    uint64_t load = history_at(&region->loads, dword).stamp;
+    struct entry loaded = history_at(&region->loads, dword);
+    uint64_t store = stored.stamp, load = loaded.stamp;
     enum cause after_store =
         touch->is_atomic || acquires ? gap_in_scope(touch, stored) : CAUSE_NONE;
     if (acquires && it->how & WATCH_LOAD && !is_lds)
@@ -169,7 +170,8 @@ static void check_dword(const struct touch *touch, const char *data)
             after_load = gap_after(touch, load, false);
     }
     if ((after_store || after_load) && !changes_nothing(touch, data, stored))
-        report(touch, after_store ? &region->stores : &region->loads, after_store ?: after_load);
+        report(touch, after_store ? &region->stores : &region->loads, after_store ? stored : loaded,
+               after_store ?: after_load);
 
     /* A poll races with nothing here, but the host may set its flag in memory that is not coherent.
      */
@@ -220,7 +222,7 @@ void races_check_poll(struct wave *wave, struct polled polled, struct entry stor
         return;
     int32_t pc = wave->pc;
     wave->pc = state->poll_pc - wave->entry;
-    report(&touch, &polled.region->stores, cause);
+    report(&touch, &polled.region->stores, store, cause);
     wave->pc = pc;
 }
 

@@ -48,10 +48,7 @@ class Exponents:
     def scaled(self, value: Node, power: Node) -> Node:
         graph = self._graph
         if power.op is Op.SELECT and all(map(_is_small, power.args[1:])):
-            number, (condition, *powers) = (
-                Value(graph, value),
-                (Value(graph, x) for x in power.args),
-            )
+            number, condition, *powers = (Value(graph, each) for each in (value, *power.args))
             factors = (power_of_two(each.view(I32), number.carrier) for each in powers)
             return (number * select(condition, *factors)).node
         if graph.guard_site is not None and power.varying:
