@@ -36,7 +36,8 @@ def measure(program, target, threads, settle, names):
     run = [*rocm.PUMICE, "run", "--gpu", target, "--threads", threads, "--", *rocm.ROCM]
     # Some machines hold OpenBLAS to the kernels of an older processor.
     blas = ["-u", "OPENBLAS_CORETYPE", "-u", "OPENBLAS_L2_SIZE"]
-    blas += ["OPENBLAS_CORETYPE=Haswell"] * (host_cpu() == "haswell")
+    if host_cpu() == "haswell":
+        blas = ["OPENBLAS_CORETYPE=Haswell"]
     command = [*run, "env", *blas, f"OMP_NUM_THREADS={threads}", program, settle, *names]
     lines = subprocess.check_output(list(map(str, command)), text=True).splitlines()
     return [list(map(float, line.split()[1:])) for line in lines]
