@@ -20,7 +20,6 @@ from pumice.translate.requests import Layout, Machine, Source
 _USES_SCRATCH = 1  # in RSRC2
 _BARE_WINDOWS = (1 << 12, 1 << 18, 1 << 24)
 _MANY_MISSES, _MOST_KERNELS_PER_MISS = 16, 32
-_HEAD_START = 4  # at a quarter of the misses a worker is started, to be ready in time
 _MOST_BYTES_AHEAD = 8 << 20  # of code, which takes eight times that in the cache
 
 
@@ -116,11 +115,8 @@ def unit(call: Call, message: abi.Message, payload: bytes) -> bytes:
         records = (struct.pack("<Q", handler) + blob for handler, blob in blobs)
         call.connection.order(abi.Order.HANDLERS, b"".join(records))
         call.process.handlers.update(unsent)
-    misses = translator.misses(text.digest)
-    if _is_widely_used(misses, loaded, text):
+    if _is_widely_used(translator.misses(text.digest), loaded, text):
         translator.translate_ahead(list(_kernels_in(call, key.gpu_id, loaded, text)), text.digest)
-    elif _is_widely_used(_HEAD_START * misses, loaded, text):
-        translator.expect_work_ahead()
     return threaded.unit
 
 

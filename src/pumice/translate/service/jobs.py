@@ -1,8 +1,8 @@
-"""The work that runs in a translation worker: `python -m pumice.translate.service.jobs`."""
+"""The work that runs in a translation worker. As a program, this is the workers' fork server."""
 
 import gc
 import pickle
-import sys
+import socket
 import traceback
 from ctypes import sizeof
 
@@ -16,8 +16,11 @@ from pumice.translate.cpu.machine_code import assemble, describe_host
 from pumice.translate.cpu.threaded import Handler, encode
 from pumice.translate.cpu.workgroups.writer import write_trace
 from pumice.translate.requests import Assumptions, Host, Layout, Path, Source
+from pumice.translate.service.forks import serve_forks
 from pumice.translate.service.interpreter import speed_up_enums
 from pumice.translate.service.keys import handler_key, unit_key
+
+_looked_up: set[int] = set()  # handlers; the driver builds any that the cache has lost since
 
 
 def build_handlers(handlers: list[Handler], host: Host) -> list[bytes]:
@@ -28,7 +31,9 @@ def cache_units(sources: list[Source], code_digest: bytes, host: Host, cache: Ca
     """Put them there with their handlers, and give their number of instructions."""
     units = list(map(encode, sources))
     handlers = {key: handler for _, own in units for key, handler in own.items()}
-    missing = [key for key in handlers if cache.get(handler_key(key, host)) is None]
+    new = handlers.keys() - _looked_up
+    missing = [key for key in new if cache.get(handler_key(key, host)) is None]
+    _looked_up.update(new)
     blobs = build_handlers([handlers[key] for key in missing], host)
     for key, blob in zip(missing, blobs, strict=True):
         cache.put(handler_key(key, host), blob)
@@ -61,25 +66,22 @@ def write_ptx(
     return translate(source, kernel, variant, chip, pointed_to)
 
 
-def _serve() -> None:
+def _serve(channel: socket.socket) -> None:
     known = describe_host, build_handlers, cache_units, compile_unit, compile_workgroup, write_ptx
-    jobs = {job.__name__: job for job in known}
-    speed_up_enums()
-    gc.disable()  # a job makes many objects that live to its end, so collect between jobs
-    while True:
-        gc.collect()
-        gc.freeze()  # what is left is in caches, and need not be looked at again
-        try:
-            name, args = pickle.load(sys.stdin.buffer)
-        except EOFError:
-            return
+    jobs, requests = {job.__name__: job for job in known}, channel.makefile("rb")
+    while requests.peek(1):
+        name, args = pickle.load(requests)
         try:
             reply: tuple[bool, object] = True, jobs[name](*args)
         except Exception:
             reply = False, traceback.format_exc()
-        pickle.dump(reply, sys.stdout.buffer)
-        sys.stdout.buffer.flush()
+        channel.sendall(pickle.dumps(reply))
+        gc.collect()
+        gc.freeze()  # what is left is in caches, and need not be looked at again
 
 
 if __name__ == "__main__":
-    _serve()
+    speed_up_enums()
+    gc.disable()  # a job makes many objects that live to its end, so collect between jobs
+    gc.freeze()
+    serve_forks(_serve)

@@ -5,7 +5,8 @@ What is slow to import is imported only after a miss.
 
 import threading
 import time
-from collections import Counter
+from bisect import bisect
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -46,22 +47,22 @@ class Translator:
         self._cpu = cpu
         self._cache = Cache(cache_directory(), _own_source(), warn)
         self._lock = threading.Lock()
-        self._pools: dict[bool, Workers] = {}
-        self._misses: Counter[bytes] = Counter()  # this and the next are by the digest of the code
+        self._workers: Workers | None = None
+        # These two are by the digest of the code. A miss is known by its entry.
+        self._misses: defaultdict[bytes, list[int]] = defaultdict(list)
         self._ahead: set[bytes] = set()
 
     def close(self) -> None:
-        for workers in list(self._pools.values()):
-            workers.close()
+        if self._workers:
+            self._workers.close()
 
-    def _pool(self, gives_way: bool = False) -> "Workers":
+    def _pool(self) -> "Workers":
         from pumice.translate.service.workers import Workers
 
         with self._lock:
-            if gives_way not in self._pools:
-                # One more than is used at once for handlers, which must not wait for a compile.
-                self._pools[gives_way] = Workers(self._processes + 1, gives_way)
-            return self._pools[gives_way]
+            # One more than is used at once for handlers, which must not wait for a compile.
+            self._workers = self._workers or Workers(self._processes + 1)
+            return self._workers
 
     @contextmanager
     def _timed(self) -> Iterator[None]:
@@ -78,8 +79,7 @@ class Translator:
     def expect_work(self) -> None:
         """If nothing has been built for this host, have LLVM load while the program starts."""
         if "host" not in vars(self) and self._cache.get(self._host_key) is None:
-            with suppress(Error):  # the first launch will meet it again
-                self._pool().prepare()
+            self._pool().prepare()
 
     @cached_property
     def _host_key(self) -> tuple[Any, ...]:
@@ -94,7 +94,7 @@ class Translator:
         key = unit_key(source, code_digest)
         if (cached := self._cache.get(key)) is not None:
             return Threaded(*cached)
-        self._misses[code_digest] += 1
+        self._misses[code_digest].append(source.entry)
         with self._timed():
             unit, handlers = self._encode(source)
             self._cache.put(key, threaded := Threaded(unit, tuple(handlers)))
@@ -104,24 +104,26 @@ class Translator:
 
     def misses(self, code_digest: bytes) -> int:
         """How many of its units were waited for, unless the rest have been taken up already."""
-        return 0 if code_digest in self._ahead else self._misses[code_digest]
-
-    def expect_work_ahead(self) -> None:
-        with suppress(Error):
-            self._pool(gives_way=True).prepare()
+        return 0 if code_digest in self._ahead else len(self._misses[code_digest])
 
     def translate_ahead(self, sources: list[Source], code_digest: bytes) -> None:
-        """Cache them in the background, with processor time that nothing else wants."""
+        """Cache them in the background, with processor time that nothing else wants.
+
+        A compiler lays out a template's instances in the order of their use, or in its reverse, so
+        the neighbours of the units that were waited for come first."""
         self._ahead.add(code_digest)
+        missed = sorted(self._misses[code_digest])
+        sources = sorted(sources, key=lambda source: _distance(source.entry, missed))
         threading.Thread(target=self._fill, args=(sources, code_digest), daemon=True).start()
 
     def _fill(self, sources: list[Source], code_digest: bytes) -> None:
-        workers, cache = self._pool(gives_way=True), self._cache.for_another_process()
+        workers, cache = self._pool(), self._cache.for_another_process()
         missing = (x for x in sources if self._cache.get(unit_key(x, code_digest)) is None)
         with suppress(Error):  # a launch of the kernel will meet it again
             while batch := list(islice(missing, _UNITS_AT_ONCE)):
                 self.translated += len(batch)
-                instructions = workers.run("cache_units", batch, code_digest, self.host, cache)
+                arguments = batch, code_digest, self.host, cache
+                instructions = workers.run("cache_units", *arguments, gives_way=True)
                 self.instructions += instructions
 
     def _encode(self, source: Source) -> tuple[bytes, dict[int, "Handler"]]:
@@ -211,6 +213,11 @@ class Translator:
             result = self._pool().run(job, *arguments)
         self.compiled += 1
         return result
+
+
+def _distance(entry: int, ascending: list[int]) -> int:
+    after = bisect(ascending, entry)
+    return min(abs(entry - other) for other in ascending[max(0, after - 1) : after + 1])
 
 
 def _own_source() -> Iterator[Path]:

@@ -2,21 +2,23 @@
 
 import os
 import pickle
+import socket
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from pumice.errors import Error
 
-_LEAST_BATCH = 48  # handlers that take as long to build as a worker does to start
+_LEAST_BATCH = 8  # handlers that take as long to build as a worker does to start
 _LOWEST_PRIORITY = 19
 _IDLE_SECONDS = 10  # after which a driver that stays up gives their memory back
+_LOG_TAIL = 4000
 
 
 def python_command(module: str) -> tuple[list[str], dict[str, str]]:
@@ -27,81 +29,93 @@ def python_command(module: str) -> tuple[list[str], dict[str, str]]:
     return [sys.executable, "-P", "-m", module], environment
 
 
-class _Worker:
-    def __init__(self, gives_way: bool) -> None:
-        self._log = os.fdopen(os.memfd_create("pumice-log"), "w+b")  # a full disk is no obstacle
-        command, environment = python_command("pumice.translate.service.jobs")
-        self.process = subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env=environment,
-        )
-        if gives_way:
-            os.setpriority(os.PRIO_PROCESS, self.process.pid, _LOWEST_PRIORITY)
+def cannot_start(error: OSError) -> str:
+    advice = "see `ulimit -n`, `ulimit -u` and `ulimit -v`"
+    return f"cannot start the translator ({error.strerror}); {advice}"
 
-    def run(self, job: str, args: tuple[Any, ...]) -> Any:
-        assert self.process.stdin and self.process.stdout
-        try:
-            pickle.dump((job, args), self.process.stdin)
-            self.process.stdin.flush()
-            succeeded, result = pickle.load(self.process.stdout)
-        except (EOFError, OSError, pickle.UnpicklingError):
-            self._log.seek(0)
-            log = self._log.read().decode(errors="replace")[-2000:]
-            succeeded, result = False, f"its process ended with status {self.process.wait()}\n{log}"
-        if not succeeded:
-            raise Error(f"the translator failed: {result}".strip())
-        return result
+
+class _ForkServer:
+    """The driver's side of `forks.serve_forks`."""
+
+    def __init__(self, log: int) -> None:
+        command, environment = python_command("pumice.translate.service.jobs")
+        self._requests, theirs = socket.socketpair()
+        with theirs:
+            self.process = subprocess.Popen(
+                command, stdin=theirs.fileno(), stdout=log, stderr=log, env=environment
+            )
+
+    def fork(self, niceness: int) -> socket.socket:
+        """The way to a new worker, which need not have started yet."""
+        ours, theirs = socket.socketpair()
+        with theirs, suppress(ConnectionError):  # the first job will find that nobody answers
+            socket.send_fds(self._requests, [bytes([niceness])], [theirs.fileno()])
+        return ours
 
     def stop(self) -> None:
-        self.process.kill()
+        """With its workers."""
+        self._requests.close()
+        self.process.terminate()  # it may still be loading
         self.process.wait()
-        for file in filter(None, (self.process.stdin, self.process.stdout, self._log)):
-            with suppress(OSError):
-                file.close()
 
 
 class Workers:
-    def __init__(self, limit: int, gives_way: bool = False) -> None:
-        self._gives_way = gives_way
-        self._slots = threading.Semaphore(limit)
+    def __init__(self, limit: int) -> None:
+        """There are at most `limit` of each priority."""
+        self._slots = {each: threading.Semaphore(limit) for each in (0, _LOWEST_PRIORITY)}
+        self._idle: dict[int, list[socket.socket]] = {each: [] for each in self._slots}
         self._lock = threading.Lock()
-        self._all: list[_Worker] = []
-        self._idle: list[_Worker] = []
-        self._closed = False
+        self._server: _ForkServer | None = None
+        self._log = -1
+        self._busy = 0
+        self._closed = self._has_sweeper = False
         self._used_at = time.monotonic()
-        self._has_sweeper = False
 
     def prepare(self) -> None:
-        """Have a worker load LLVM while the caller does something else."""
-        with self._lock:
-            if not self._all and not self._closed:
-                self._add()
+        """Have LLVM load while the caller does something else."""
+        with self._lock, suppress(OSError, Error):  # the first job will meet it again
+            self._running_server()
 
-    def _add(self) -> None:
-        try:
-            self._all.append(_Worker(self._gives_way))
-        except OSError as error:
-            advice = "see `ulimit -n`, `ulimit -u` and `ulimit -v`"
-            raise Error(f"cannot start the translator ({error.strerror}); {advice}") from None
-        self._idle.append(self._all[-1])
-        self._used_at = time.monotonic()
+    def _running_server(self) -> _ForkServer:
+        if self._closed:
+            raise Error("the driver is shutting down")
+        if self._server and self._server.process.poll() is None:
+            return self._server
+        self._stop()
+        if self._log < 0:
+            self._log = os.memfd_create("pumice-log")  # a full disk is no obstacle
+        self._server, self._used_at = _ForkServer(self._log), time.monotonic()
         if not self._has_sweeper:
             self._has_sweeper = True
             threading.Thread(target=self._sweep, daemon=True).start()
+        return self._server
 
     def _sweep(self) -> None:
         while True:
             time.sleep(_IDLE_SECONDS / 4)
             with self._lock:
-                while self._idle and time.monotonic() - self._used_at > _IDLE_SECONDS:
-                    self._all.remove(worker := self._idle.pop())
-                    worker.stop()
-                if not self._all:
-                    self._has_sweeper = False
-                    return
+                if time.monotonic() - self._used_at > _IDLE_SECONDS:
+                    self._dismiss_idle()
+                    if not self._busy:
+                        self._stop()
+                        self._has_sweeper = False
+                        return
+
+    def _dismiss_idle(self) -> None:
+        for workers in self._idle.values():
+            while workers:
+                workers.pop().close()
+
+    def _stop(self) -> None:
+        self._dismiss_idle()
+        if self._server:
+            self._server.stop()
+        self._server = None
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._stop()
 
     def map(self, job: str, items: Sequence[Any], width: int, *args: Any) -> list[Any]:
         """Call a function from a list to a list, on several workers if the list is long."""
@@ -111,28 +125,44 @@ class Workers:
             results = threads.map(lambda batch: self.run(job, batch, *args), batches)
             return [result for batch in results for result in batch]
 
-    def run(self, job: str, *args: Any) -> Any:
+    def run(self, job: str, *args: Any, gives_way: bool = False) -> Any:
         """Call a function of `jobs`, and wait for it."""
-        with self._slots:
+        try:
+            with self._worker(_LOWEST_PRIORITY * gives_way) as worker:
+                worker.sendall(pickle.dumps((job, args)))
+                with worker.makefile("rb") as replies:
+                    succeeded, result = pickle.load(replies)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            succeeded, result = False, self._last_words()
+        if not succeeded:
+            raise Error(f"the translator failed: {result}".strip())
+        return result
+
+    @contextmanager
+    def _worker(self, niceness: int) -> Iterator[socket.socket]:
+        """One that is left by an exception is not used again."""
+        with self._slots[niceness]:
             with self._lock:
-                if self._closed:
-                    raise Error("the driver is shutting down")
-                if not self._idle:
-                    self._add()
-                worker = self._idle.pop()
+                idle = self._idle[niceness]
+                try:
+                    worker = idle.pop() if idle else self._running_server().fork(niceness)
+                except OSError as error:
+                    raise Error(cannot_start(error)) from None
+                self._busy += 1
             try:
-                return worker.run(job, args)
+                yield worker
+            except BaseException:
+                worker.close()
+                raise
+            else:
+                with self._lock:
+                    idle.append(worker)
             finally:
                 with self._lock:
+                    self._busy -= 1
                     self._used_at = time.monotonic()
-                    if worker.process.poll() is None:
-                        self._idle.append(worker)
-                    else:
-                        self._all.remove(worker)
 
-    def close(self) -> None:
-        with self._lock:
-            self._closed = True
-            for worker in self._all:
-                worker.process.kill()  # its files may be in use
-                worker.process.wait()
+    def _last_words(self) -> str:
+        start = max(0, os.fstat(self._log).st_size - _LOG_TAIL)
+        log = os.pread(self._log, _LOG_TAIL, start).decode(errors="replace")
+        return f"its process ended\n{log}" if log else "its process was killed; is memory short?"
