@@ -344,6 +344,10 @@ _UNIFORM = frozenset({Op.BALLOT, Op.READ_LANE})
 ACCESSES = frozenset({Op.LOAD, Op.STORE, Op.ATOMIC})
 # What cannot be undone or done twice.
 IRREVERSIBLE = frozenset({Op.STORE, Op.ATOMIC, Op.ROUTINE})
+# What never gives a signalling NaN.
+QUIETING = frozenset(
+    {Op.FADD, Op.FSUB, Op.FMUL, Op.FMA, Op.FDIV, Op.SQRT, Op.SITOFP, Op.UITOFP, Op.LDEXP}
+)
 ANNOTATIONS = frozenset({Op.WAIT, Op.INDEXING, Op.VGPR_MSBS})
 NOTES = frozenset({Op.REPORT, Op.TAINT})
 EFFECTS = (

@@ -38,6 +38,19 @@ class Format:
     def bias(self) -> int:
         return {16: 15, 32: 127, 64: 1023}[self.bits]
 
+    @property
+    def least_normal(self) -> int:
+        """Its bits, as with `one` and `infinity`."""
+        return 1 << self.mantissa_bits
+
+    @property
+    def one(self) -> int:
+        return self.bias << self.mantissa_bits
+
+    @property
+    def infinity(self) -> int:
+        return 2 * self.bias + 1 << self.mantissa_bits
+
 
 U16, I16 = Format("u16", 16, Type.I32), Format("i16", 16, Type.I32)
 # Each is a U16, except for what an inline constant is.

@@ -7,8 +7,9 @@ from itertools import permutations
 
 from pumice.semantics.graph import Graph
 from pumice.semantics.ssa import Node, Op, Type
+from pumice.semantics.values import F32, F64
 
-_ONE = {Type.F32: 0x3F800000, Type.F64: 0x3FF0000000000000}
+_ONE = {each.type: each.one for each in (F32, F64)}
 
 
 class Divisions:

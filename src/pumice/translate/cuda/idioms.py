@@ -5,11 +5,10 @@ from collections.abc import Callable
 from pumice.isa.instruction import signed
 from pumice.semantics.graph import Graph
 from pumice.semantics.ssa import Node, Op, Type
-from pumice.semantics.values import I32, U32, Value, select
+from pumice.semantics.values import F32, I32, U32, Value, select
 from pumice.translate.cuda.traits import Traits
 
-_SIGN, _LEAST_NORMAL, _ONE, _QUIET_HALF = 0x80000000, 0x00800000, 0x3F800000, 0x200
-_BIAS = 127
+_SIGN, _QUIET_HALF = 0x80000000, 0x200
 _FLUSH, _EXTREMA = "mul.ftz.f32", {"ogt": "max.f32", "olt": "min.f32"}
 
 
@@ -66,8 +65,8 @@ class Idioms:
         if power.op is Op.CONST:
             return None
         powers = [each.constant for each in power.args[1:]] if power.op is Op.SELECT else [None]
-        exponents = [signed(each, 32) + _BIAS if each is not None else 0 for each in powers]
-        if not all(0 < each <= 2 * _BIAS for each in exponents):
+        exponents = [signed(each, 32) + F32.bias if each is not None else 0 for each in powers]
+        if not all(0 < each <= 2 * F32.bias for each in exponents):
             return self._graph.make(Op.LDEXP, Type.F32, value, power)
         factors = (self._graph.const(Type.F32, each << 23) for each in exponents)
         factor = self._graph.make(Op.SELECT, Type.F32, power.args[0], *factors)
@@ -78,11 +77,11 @@ class Idioms:
         ptxas puts the product under a predicate."""
         choice = factor.args[0] if factor.op is Op.BITCAST else factor
         factors = [each.constant for each in choice.args[1:]] if choice.op is Op.SELECT else []
-        if _ONE not in factors or None in factors or not self._traits[value].is_quiet:
+        if F32.one not in factors or None in factors or not self._traits[value].is_quiet:
             return None
         products = (
             value
-            if each == _ONE
+            if each == F32.one
             else self._native("mul.rn.f32", value, self._graph.const(Type.F32, each or 0))
             for each in factors
         )
@@ -93,7 +92,7 @@ class Idioms:
             return False
         graph, (size, limit) = self._graph, condition.args
         sign = graph.make(Op.BITCAST, Type.I32, value), graph.const(Type.I32, _SIGN)
-        is_tiny = _is(size, Op.FABS, value) and limit.constant == _LEAST_NORMAL
+        is_tiny = _is(size, Op.FABS, value) and limit.constant == F32.least_normal
         return is_tiny and _is(zero.args[0], Op.AND, *sign)
 
     def flush(self, condition: Node, zero: Node, value: Node) -> Node | None:
@@ -102,7 +101,7 @@ class Idioms:
             return None
         if value.op is Op.ESTIMATE or value.detail == _FLUSH:
             return value
-        return self._native(_FLUSH, value, self._graph.const(Type.F32, _ONE))
+        return self._native(_FLUSH, value, self._graph.const(Type.F32, F32.one))
 
     def _unflushed(self, value: Node) -> Node:
         """For an instruction that flushes its argument itself."""

@@ -4,7 +4,8 @@ from collections.abc import Hashable, Sequence
 from ctypes import sizeof
 from typing import NamedTuple
 
-from pumice.semantics.ssa import BITS, ONES, Node, Op, Type
+from pumice.semantics.ssa import BITS, ONES, QUIETING, Node, Op, Type
+from pumice.semantics.values import F32
 from pumice.translate.cuda import abi
 
 UNBOUNDED = ONES[Type.I32]
@@ -17,8 +18,7 @@ _OWN_POINTERS = {
     abi.Launch.kernarg.offset,
 }
 _DESCRIPTOR_FLAGS = 16  # where they start, above the upper half of a buffer's address
-_INFINITY = 0x7F800000
-_QUIETING = {Op.FADD, Op.FSUB, Op.FMUL, Op.FMA, Op.LDEXP, Op.FROM_HALF, Op.ESTIMATE, Op.NATIVE}
+_QUIETING = QUIETING | {Op.FROM_HALF, Op.ESTIMATE, Op.NATIVE}  # as PTX has them
 READS = {Op.READ_SCALAR, Op.READ_VECTOR}
 _KEEPS_QUIET = {Op.BITCAST, Op.FNEG, Op.FABS, Op.PERMUTE, Op.READ_LANE}
 
@@ -154,7 +154,7 @@ def _remainder(node: Node, args: Sequence[Traits]) -> int | None:
 
 def _is_quiet(node: Node, args: Sequence[Traits]) -> bool:
     if node.op is Op.CONST:
-        return bool(node.detail & 0x7FFFFFFF <= _INFINITY)
+        return bool(node.detail & 0x7FFFFFFF <= F32.infinity)
     if node.op is Op.SELECT:
         return args[1].is_quiet and args[2].is_quiet
     if node.op is Op.ELEMENT:

@@ -117,9 +117,8 @@ class Chains:
         array, first = cache(self._array), alike[0].products[0]
 
         def operand(node: Node, which: int) -> Operand:
-            numbers, words = factors_of(node.detail, which).arguments, _words(node)
-            dwords = (arg for n in numbers for arg in node.args[words * n : words * (n + 1)])
-            return Operand(which, tuple(map(array, dwords)))
+            numbers = factors_of(node.detail, which).arguments
+            return Operand(which, tuple(array(node.args[number]) for number in numbers))
 
         chains = [
             Chain(
@@ -194,10 +193,5 @@ def _has_quick_pairs(host: Host) -> bool:
     return host.has("avx512bf16") and host.cpu.startswith("znver")
 
 
-def _words(node: Node) -> int:
-    """The arguments that each of a product's own takes."""
-    return node.detail.words if isinstance(node.detail, Fused) else 1
-
-
 def _sums(node: Node) -> Sequence[Node]:
-    return node.args[: _words(node) * result_count(node.detail)]
+    return node.args[: result_count(node.detail)]

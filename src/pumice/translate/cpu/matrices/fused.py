@@ -12,7 +12,7 @@ from itertools import product as each_pair
 from pumice.semantics.ssa import PLACES
 from pumice.translate.cpu.frame import REGISTERS, Frame
 from pumice.translate.cpu.matrices.packing import Fused
-from pumice.translate.cpu.matrices.places import A, B, Chain, factors_of
+from pumice.translate.cpu.matrices.places import A, B, Chain, factors_of, words_of
 from pumice.translate.llvm import Typed
 
 _MOST_VECTORS = 2  # of a row, which share a broadcast
@@ -22,7 +22,7 @@ _Sum = tuple[int, int]  # the row and the first column of a vector of the result
 class Fmas:
     def __init__(self, frame: Frame, product: Fused) -> None:
         self._frame, self._ir, self._product = frame, frame.ir, product
-        self._words = product.words
+        self._words = words_of(product)
         self._element = "float" if self._words == 1 else "double"
         self._lanes = min(product.width, frame.slice_width // self._words)
         self._left, self._right = (factors_of(product, which) for which in (A, B))
@@ -52,8 +52,8 @@ class Fmas:
     def _write(self, result: Typed, first: Typed, end: Typed, c: Typed | None = None) -> None:
         ir, size = self._ir, 4 * self._frame.wave_size
         for part in self._parts():
-            places = [self._product.rows[row][0] + column for row, column in part]
-            homes = [self._home(*divmod(place, PLACES)) for place in places]
+            places = (divmod(self._product.rows[row][0] + column, PLACES) for row, column in part)
+            homes = [self._home(self._words * number, lane) for number, lane in places]
             sums = []
             for n, offset in homes:
                 array = ir.load("ptr", ir.at(c, 8 * n)) if c else ir.at(result, size * n)
@@ -68,7 +68,7 @@ class Fmas:
     ) -> list[Typed]:
         """`first` and `end` bound a table with the arrays of each product's A and B."""
         ir = self._ir
-        count = self._words * (len(self._left.arguments) + len(self._right.arguments))
+        count = len(self._left.arguments) + len(self._right.arguments)
 
         def add(arrays: Typed, *sums: Typed) -> tuple[Typed, list[Typed]]:
             totals, following = self._add(part, [*sums], arrays), ir.at(arrays, 8 * count)
@@ -97,7 +97,7 @@ class Fmas:
         return sums
 
     def _home(self, argument: int, lane: int) -> tuple[int, int]:
-        """The number of the array that has it, and its offset there."""
+        """Which array has a lane of the number that starts at `argument`, and at what offset."""
         width = self._frame.slice_width
         piece, within = divmod(lane % width * self._words, width)
-        return self._words * argument + piece, 4 * (lane - lane % width + within)
+        return argument + piece, 4 * (lane - lane % width + within)

@@ -36,11 +36,7 @@ class Packed(Product):
 
 
 class Fused(Product):
-    """Of f32s or f64s. Its places count those, while its arguments and elements are dwords."""
-
-    @property
-    def words(self) -> int:
-        return 2 if self.formats[A] == "f64" else 1
+    """Of f32s or f64s, whose arguments and elements are dwords."""
 
 
 @cache

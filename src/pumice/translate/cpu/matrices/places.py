@@ -36,20 +36,25 @@ def operands(chains: Sequence[Chain]) -> list[Operand]:
     return [*dict.fromkeys(x for chain in chains for pair in chain.products for x in pair)]
 
 
+def words_of(product: Product) -> int:
+    """Its places count whole numbers, while its arguments here are dwords."""
+    return 2 if product.formats[A] == "f64" else 1
+
+
 @cache
 def factors_of(product: Product, which: int) -> Factors:
-    first = product.rows[0][1 + which]
+    first, words = product.rows[0][1 + which], words_of(product)
     places = [divmod(first + step[which], PLACES) for step in product.steps]
-    arguments = sorted({number for number, _ in places})
+    arguments = sorted({words * number + n for number, _ in places for n in range(words)})
     return Factors(
         tuple(arguments),
-        tuple((arguments.index(number), lane) for number, lane in places),
+        tuple((arguments.index(words * number), lane) for number, lane in places),
         tuple(row[1 + which] - first for row in product.rows),
     )
 
 
 def result_count(product: Product) -> int:
-    return max(c for c, _, _ in product.rows) // PLACES + 1
+    return words_of(product) * (max(c for c, _, _ in product.rows) // PLACES + 1)
 
 
 def in_result(place: int, wave_size: int) -> int:

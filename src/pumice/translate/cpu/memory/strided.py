@@ -5,13 +5,13 @@ takes the strides that are known only at run time. Where those lanes are not nei
 as in a tile that is transposed, a shuffle makes them so.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from pumice.translate.cpu.analysis.ramps import lane_offsets
 from pumice.translate.cpu.frame import Frame
 from pumice.translate.cpu.memory.moves import load_lane
-from pumice.translate.llvm import Function, Typed
+from pumice.translate.llvm import Typed
 
 SIZES = 1, 2, 4, 8, 16
 _WIDEST_SHUFFLED = 8
@@ -24,7 +24,17 @@ def dense_bits(strides: _Strides, size: int) -> int:
 
 
 def gather(frame: Frame, buffer: Typed, memory: Typed, strides: _Strides, size: int) -> None:
-    _move(frame, _load_runs, buffer, memory, strides, size, _dense_first(strides, size))
+    """The buffer is written in whole vectors, since a load cannot be served from several stores."""
+    ir, pattern = frame.ir, _Pattern(frame, strides, size, _dense_first(strides, size))
+
+    def write(buffer: Typed, memory: Typed, *unknown: Typed) -> None:
+        room = pattern.room(buffer)
+        for vector, runs in pattern.vectors(room, memory, unknown):
+            parts = [load_lane(ir, each, pattern.run_size) for each in runs]
+            ir.store(ir.concatenate(parts) if parts[0].lanes else ir.vector_of(parts), vector)
+        pattern.shuffle(room, buffer, [*map(pattern.lanes.index, sorted(pattern.lanes))])
+
+    ir.invoke((gather, *pattern.key), write, buffer, memory, *pattern.unknown)
 
 
 def scatter(frame: Frame, buffer: Typed, memory: Typed, strides: _Strides, size: int) -> None:
@@ -32,7 +42,16 @@ def scatter(frame: Frame, buffer: Typed, memory: Typed, strides: _Strides, size:
     offsets = sorted(lane_offsets(known))
     are_apart = known == strides and all(b - a >= size for a, b in pairwise(offsets))
     bits = _dense_first(strides, size) if are_apart else range(len(strides))  # the last lane wins
-    _move(frame, _store_runs, buffer, memory, strides, size, bits)
+    ir, pattern = frame.ir, _Pattern(frame, strides, size, bits)
+
+    def write(buffer: Typed, memory: Typed, *unknown: Typed) -> None:
+        room, length = pattern.room(buffer), pattern.run_size
+        pattern.shuffle(buffer, room, pattern.lanes)
+        for vector, runs in pattern.vectors(room, memory, unknown):
+            for n, place in enumerate(runs):
+                ir.store(load_lane(ir, ir.at(vector, n * length), length), place)
+
+    ir.invoke((scatter, *pattern.key), write, buffer, memory, *pattern.unknown)
 
 
 def _dense_first(strides: _Strides, size: int) -> Sequence[int]:
@@ -45,49 +64,37 @@ def _dense_first(strides: _Strides, size: int) -> Sequence[int]:
     return [*bits, *(bit for bit in range(len(strides)) if bit not in bits)]
 
 
-def _move(
-    frame: Frame,
-    move_runs: Callable[[Function, Typed, list[Typed], int], None],
-    buffer: Typed,
-    memory: Typed,
-    strides: _Strides,
-    size: int,
-    bits: Sequence[int],
-) -> None:
-    """A host vector at a time, or a slice if its lanes are smaller than dwords."""
-    ir = frame.ir
-    vector_bits = frame.slice_bits - (max(size // 4, 1).bit_length() - 1)
-    strides, lanes = [strides[bit] for bit in bits], lane_offsets([1 << bit for bit in bits])
-    run_bits, is_shuffled = min(dense_bits(strides, size), vector_bits), lanes != sorted(lanes)
+class _Pattern:
+    """The lanes, in the order that `bits` of their numbers give."""
 
-    def shuffle(source: Typed, target: Typed, order: Sequence[int]) -> None:
-        ir.store(ir.shuffle(ir.load(f"i{8 * size}", source, len(order)), None, order), target)
+    def __init__(self, frame: Frame, strides: _Strides, size: int, bits: Sequence[int]) -> None:
+        self._ir, self._size = frame.ir, size
+        self._strides = [strides[bit] for bit in bits]
+        self._vector_bits = frame.slice_bits - (max(size // 4, 1).bit_length() - 1)
+        self._run_bits = min(dense_bits(self._strides, size), self._vector_bits)
+        self.run_size = size << self._run_bits
+        self.lanes = lane_offsets([1 << bit for bit in bits])
+        self.key = size, *bits, *(x if isinstance(x, int) else None for x in self._strides)
+        self.unknown = [each for each in self._strides if isinstance(each, Typed)]
 
-    def write(buffer: Typed, memory: Typed, *unknown: Typed) -> None:
-        given = iter(unknown)
-        own = [each if isinstance(each, int) else next(given) for each in strides]
-        room = buffer
-        if is_shuffled:
-            room = ir.let("ptr", f"alloca [{size * len(lanes)} x i8], align 64")
-        if is_shuffled and move_runs is _store_runs:
-            shuffle(buffer, room, lanes)
-        for n, first in enumerate(ir.spread(memory, own[vector_bits:])):
-            runs = ir.spread(first, own[run_bits:vector_bits])
-            move_runs(ir, ir.at(room, n * size << vector_bits), runs, size << run_bits)
-        if is_shuffled and move_runs is _load_runs:
-            shuffle(room, buffer, [*map(lanes.index, range(len(lanes)))])
+    def room(self, buffer: Typed) -> Typed:
+        """Where the lanes lie in that order."""
+        if self.lanes == sorted(self.lanes):
+            return buffer
+        return self._ir.let("ptr", f"alloca [{self._size * len(self.lanes)} x i8], align 64")
 
-    known = (each if isinstance(each, int) else None for each in strides)
-    unknown = (each for each in strides if isinstance(each, Typed))
-    ir.invoke((move_runs, size, *bits, *known), write, buffer, memory, *unknown)
+    def shuffle(self, source: Typed, target: Typed, order: Sequence[int]) -> None:
+        if source is not target:
+            lanes = self._ir.load(f"i{8 * self._size}", source, len(order))
+            self._ir.store(self._ir.shuffle(lanes, None, order), target)
 
-
-def _load_runs(ir: Function, buffer: Typed, runs: list[Typed], length: int) -> None:
-    """The buffer is written in whole vectors, since a load cannot be served from several stores."""
-    parts = [load_lane(ir, each, length) for each in runs]
-    ir.store(ir.concatenate(parts) if parts[0].lanes else ir.vector_of(parts), buffer)
-
-
-def _store_runs(ir: Function, buffer: Typed, runs: list[Typed], length: int) -> None:
-    for n, place in enumerate(runs):
-        ir.store(load_lane(ir, ir.at(buffer, n * length), length), place)
+    def vectors(
+        self, room: Typed, memory: Typed, unknown: Sequence[Typed]
+    ) -> Iterator[tuple[Typed, list[Typed]]]:
+        """Each host vector of the room, or slice if its lanes are smaller than dwords, with the
+        places of its runs."""
+        ir, given, bits = self._ir, iter(unknown), self._vector_bits
+        strides = [each if isinstance(each, int) else next(given) for each in self._strides]
+        for n, first in enumerate(ir.spread(memory, strides[bits:])):
+            runs = ir.spread(first, strides[self._run_bits : bits])
+            yield ir.at(room, n * self._size << bits), runs

@@ -7,11 +7,10 @@ overflows. For other numbers a plain product has the same bits.
 from pumice.isa.instruction import Form, signed
 from pumice.semantics.instructions.floating import power_of_two
 from pumice.semantics.ssa import Node, Op, Type
-from pumice.semantics.values import I32, U32, Value, select
+from pumice.semantics.values import F32, I32, U32, Value, select
 from pumice.translate.cpu.analysis.ramps import RampGraph
 
-_ONE = 0x3F800000
-_LEAST_NORMAL, _ITS_RECIPROCAL = 1 << 23, 253 << 23
+_INVERTIBLE = 2 * (F32.one - F32.least_normal)  # from the least normal number to its reciprocal
 _AVX512 = 16  # the lanes of a slice on a host that scales with one instruction
 
 
@@ -60,7 +59,7 @@ class Exponents:
 
     def _as_quotient(self, value: Node, power: Node) -> tuple[Value, Value] | None:
         """The numerator and the denominator."""
-        graph, one = self._graph, self._graph.const(Type.F32, _ONE)
+        graph, one = self._graph, self._graph.const(Type.F32, F32.one)
         factors = value.args if value.op is Op.FMUL else (one, value)
         for above, reciprocal in factors, factors[::-1]:
             if reciprocal.op is not Op.FDIV or reciprocal.args[0] is not one:
@@ -80,7 +79,7 @@ class Exponents:
 
     def _quotient(self, a: Value, b: Value) -> Node:
         result = a * (1 / b)
-        is_extreme = abs(b).view(U32) - _LEAST_NORMAL > _ITS_RECIPROCAL - _LEAST_NORMAL
+        is_extreme = abs(b).view(U32) - F32.least_normal > _INVERTIBLE
         is_tiny = (abs(result) <= 2.0**-126) & a.ne(0)
         self._require_none(is_extreme | is_tiny, self._sites[b.node])
         return result.node

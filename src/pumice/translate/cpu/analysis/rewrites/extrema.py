@@ -7,13 +7,10 @@ import math
 import struct
 
 from pumice.semantics.graph import Graph
-from pumice.semantics.ssa import Node, Op, Type
+from pumice.semantics.ssa import QUIETING, Node, Op, Type
 from pumice.semantics.values import Value, select
 
 EXTREMA = "minimum", "maximum", "median"
-_QUIETING = frozenset(
-    {Op.FADD, Op.FSUB, Op.FMUL, Op.FMA, Op.FDIV, Op.SQRT, Op.SITOFP, Op.UITOFP, Op.LDEXP}
-)
 
 
 class Extrema:
@@ -39,7 +36,7 @@ class Extrema:
     def _is_quiet(self, node: Node) -> bool:
         if node.op is Op.NAMED:  # those are left only where NaNs signal
             return node.detail in EXTREMA
-        return node.op in _QUIETING or node in self._quiet or not math.isnan(_number(node))
+        return node.op in QUIETING or node in self._quiet or not math.isnan(_number(node))
 
     def _between(self, value: Node, low: Node, high: Node) -> Node | None:
         if not (self._is_quiet(value) and _number(low) < _number(high)):

@@ -2,7 +2,7 @@
 
 from pumice.semantics.instructions.transcendental import exp2, normal_log2, with_special_logs
 from pumice.semantics.ssa import Node, Op, Type
-from pumice.semantics.values import Value, copy_sign
+from pumice.semantics.values import F32, Value, copy_sign
 from pumice.translate.cpu.analysis.ramps import RampGraph, is_affine
 from pumice.translate.cpu.analysis.rewrites.exponents import Exponents
 from pumice.translate.cpu.analysis.rewrites.extrema import EXTREMA, Extrema
@@ -11,7 +11,6 @@ from pumice.translate.division import Divisions
 _NEVER_DENORMAL = frozenset(
     {Op.SITOFP, Op.UITOFP, Op.FROM_HALF, Op.SQRT, Op.ROUNDEVEN, Op.FLOOR, Op.CEIL, Op.TRUNC}
 )
-_LEAST_NORMAL, _ONE, _EXPONENT = 1 << 23, 0x3F800000, 0x7F800000
 _DEPTH = 6  # of the sums in which a bound is looked for
 _ALWAYS_NATIVE = "fma to odd", "mantissa", "exponent", "to i32"
 
@@ -72,7 +71,7 @@ class Floats:
         return result
 
     def _is_tiny(self, node: Node) -> Node:
-        return (Value(self._graph, node).bits & _EXPONENT).eq(0).node
+        return (Value(self._graph, node).bits & F32.infinity).eq(0).node
 
     def _is_flush(self, condition: Node, zero: Node, node: Node) -> bool:
         """Whether a choice with these arguments is one."""
@@ -89,15 +88,17 @@ class Floats:
             return self._is_never_denormal(node.args[0])
         is_mantissa = self.exponents.is_mantissa
         if node.op is Op.FDIV:
-            return node.args[0].constant == _ONE and is_mantissa(node.args[1])
+            return node.args[0].constant == F32.one and is_mantissa(node.args[1])
         is_known = node.op in _NEVER_DENORMAL or node in self._normal or is_mantissa(node)
-        return is_known or self._unflushed(node) is not node or self._least(node) >= _LEAST_NORMAL
+        return (
+            is_known or self._unflushed(node) is not node or self._least(node) >= F32.least_normal
+        )
 
     def _least(self, node: Node, depth: int = _DEPTH) -> int:
         """The bits of a bound that an f32 is not below, as 1 is for `x * x + 1`. Else -1."""
         op, args = node.op, node.args
         if op is Op.CONST:
-            return int(node.detail) if _LEAST_NORMAL <= node.detail < _EXPONENT else -1
+            return int(node.detail) if F32.least_normal <= node.detail < F32.infinity else -1
         if not depth:
             return -1
         if op is Op.FADD:
@@ -105,7 +106,7 @@ class Floats:
             return -1 if -1 in terms else max(terms)
         if op in (Op.FMUL, Op.FMA) and args[0] is args[1]:
             return self._least(args[2], depth - 1) if op is Op.FMA else 0
-        if op is Op.FMUL and args[1].constant == _ONE:
+        if op is Op.FMUL and args[1].constant == F32.one:
             return self._least(args[0], depth - 1)
         return -1 if (inner := self._unflushed(node)) is node else self._least(inner, depth - 1)
 
@@ -119,7 +120,7 @@ class Floats:
     def _test_exponent(self, op: Op, type: Type, predicate: str, a: Node, b: Node) -> Node | None:
         """For whether a number is below the normal range, which then takes one instruction."""
         is_magnitude = a.op is Op.FABS and a.type is Type.F32
-        is_test = is_magnitude and predicate == "olt" and b.constant == _LEAST_NORMAL
+        is_test = is_magnitude and predicate == "olt" and b.constant == F32.least_normal
         return self._is_tiny(a.args[0]) if is_test else None
 
     def _skip_flush(self, op: Op, type: Type, _: None, *args: Node) -> Node | None:
