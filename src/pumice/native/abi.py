@@ -20,7 +20,7 @@ LDS_MARGIN, PAGE_BITS, ADDRESS_BITS = 3 << 19, 12, 47
 PAGE = 1 << PAGE_BITS
 BUDGET, BARRIER_COST = 100000, 8
 BLOCK_ENDED, PC_WAVE_SHIFT = 0xFFFFFFFF, 26
-PAGE_IS_SHARED, PREFETCHERS, RUN_SLOTS = 0x80, 56, 64
+PAGE_IS_SHARED, PREFETCHERS, TRACE_PREFETCHERS, RUN_SLOTS = 0x80, 56, 224, 256
 COUNTER_WAITS, COUNTER_RELEASES, COUNTER_INVALIDATIONS = 13, 14, 15
 POLL_COST = 10_000
 SCALAR_SHADOWS, MODE_SHADOWED = 256, 1 << 28
@@ -70,7 +70,7 @@ class Wave(Structure):
         *fields(c_uint32, "awaits patience"),
         *fields(c_uint64, "observed debugged is_tainted last_addresses tallies follower leader"),
         *fields(c_uint64, "running ids last_ids neighbour leapt_to"),
-        *fields(c_uint32, "is_alone resumed_at paused_at is_workgroup"),
+        *fields(c_uint32, "is_alone resumed_at paused_at is_workgroup streams"),
     )
 
 
@@ -105,7 +105,7 @@ class VersionHeader(Structure):
 
 
 class TraceHeader(Structure):
-    _fields_ = (("shape", c_uint32 * SHAPE_WORDS), *fields(c_uint32, "size only_streams"))
+    _fields_ = (("shape", c_uint32 * SHAPE_WORDS), *fields(c_uint32, "size stored"))
 
 
 class BlockEntry(Structure):

@@ -37,7 +37,7 @@ enum { PAGE_IS_SHARED = 0x80 }; /* in the page table: shared memory, which the p
 enum { LDS_MARGIN = 3 << 19, PAGE_BITS = 12, ADDRESS_BITS = 47 };
 enum { BUDGET = 100000 };  /* the instructions in a wave's turn, at most */
 enum { BARRIER_COST = 8 }; /* in instructions */
-enum { PREFETCHERS = 56, RUN_SLOTS = 64 };
+enum { PREFETCHERS = 56, TRACE_PREFETCHERS = 224, RUN_SLOTS = 256 };
 enum { COUNTER_WAITS = 13, COUNTER_RELEASES, COUNTER_INVALIDATIONS }; /* under the checker */
 enum { POLL_COST = 10000 }; /* of a wave's budget, for each round of a loop that polls */
 enum { NO_GUARD = -1, EXEC_GUARD = -2 };
@@ -166,6 +166,7 @@ struct wave {
     uint32_t resumed_at;
     uint32_t paused_at;    /* one more than that block, or zero at a barrier */
     uint32_t is_workgroup; /* it runs a workgroup trace, whose `pc` has a wave's number too */
+    uint32_t streams;      /* that trace may store past the caches */
     alignas(64) uint32_t scalars[SCALAR_FILE];
     alignas(64) uint32_t vectors[VECTOR_PLANES * VECTOR_REGISTERS * MAX_LANES];
 };
@@ -223,8 +224,8 @@ enum { SHAPE_WORDS = 6 }; /* what a workgroup's ids are made from */
 /* A workgroup trace is this and a blob. */
 struct trace_header {
     uint32_t shape[SHAPE_WORDS];
-    uint32_t size;         /* of both */
-    uint32_t only_streams; /* it does next to nothing with what it loads */
+    uint32_t size;   /* of both */
+    uint32_t stored; /* how many bytes of global memory it writes */
 };
 
 /* Machine code: a blob, its imports, then the code. */

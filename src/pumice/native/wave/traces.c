@@ -1,11 +1,12 @@
 /* Workgroup traces: trying those that there are, and recording paths for new ones. */
 #include "records.h"
 
-enum { MOST_SKIPS = 63, CACHED_WAVES = 1 << 16 /* whose data a cache may still hold */ };
+enum { MOST_SKIPS = 63, CACHED = 32 << 20 /* a result that a cache may still hold is smaller */ };
 /* The instructions of a path, and of each of its waves. Longer ones would gain little. */
 enum { LONGEST_PATH = 4096, LONGEST_WAVE = 400 };
 
 _Static_assert(offsetof(struct shape, waves) == 4 * SHAPE_WORDS, "the words that it starts with");
+_Static_assert(TRACE_PREFETCHERS <= MAX_WAVES * PREFETCHERS, "a trace takes those of its waves");
 
 static bool has_plain_waves(const struct dispatch *dispatch, const struct workgroup *workgroup)
 {
@@ -25,6 +26,8 @@ static uint32_t run_trace(struct worker *worker, struct workgroup *workgroup,
     uint32_t *id = &wave->scalars[start.info_sgpr == IN_TTMPS ? TTMP9 : start.id_sgprs[0]];
     uint32_t taken = 0;
     wave->is_workgroup = true;
+    wave->last_addresses = (uint64_t *)worker->last_addresses;
+    wave->streams = (double)dispatch->total * trace->header->stored >= CACHED;
     workgroup->started = 1; /* so that a fault releases it */
     while (trace->run(wave) == EXIT_END) {
         worker->traced++;
@@ -34,17 +37,17 @@ static uint32_t run_trace(struct worker *worker, struct workgroup *workgroup,
         uint32_t xcc = wave->scalars[TTMP8] + 1; /* the wave's number there is zero */
         wave->scalars[TTMP8] = xcc < dispatch->xccs ? xcc : 0;
     }
+    if (wave->streams) /* such stores are not ordered with later ones */
+        __builtin_ia32_sfence();
     workgroup->started = 0;
     workgroup->waves[0] = worker->wave = NULL;
     release_wave(worker, wave);
     return taken;
 }
 
-/* Where only the memory's speed matters, one wave after another keeps that busier. */
 static bool suits(const struct trace_header *header, const struct dispatch *dispatch)
 {
-    return !memcmp(header->shape, &dispatch->shape, sizeof header->shape) &&
-           !(header->only_streams && dispatch->total > CACHED_WAVES / dispatch->shape.waves);
+    return !memcmp(header->shape, &dispatch->shape, sizeof header->shape);
 }
 
 /* The one that took the last workgroup goes first. */

@@ -74,7 +74,7 @@ class BlockWriter:
         if op is Op.LOAD:
             self._loads.perform(node)
         elif op is Op.STORE:
-            self._stores.perform(node)
+            self._store(node)
         elif op is Op.ATOMIC:
             self._loads.update(node, self._stores.data(node))
         elif op in NOTES:
@@ -117,6 +117,9 @@ class BlockWriter:
             self._values.arrays[node] = ir.at(self._values.arrays[node.args[0]], offset)
         else:
             self._values.scalars[node] = self._uniform(node)
+
+    def _store(self, node: Node) -> None:
+        self._stores.perform(node)
 
     def _count(self, counter: Typed, amount: Node) -> None:
         ir = self._ir

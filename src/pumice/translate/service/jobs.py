@@ -55,7 +55,7 @@ def compile_workgroup(
         return b""
     (blob,) = assemble([trace.module], host)
     size = sizeof(abi.TraceHeader) + len(blob)
-    return bytes(abi.TraceHeader(path.shape, size, trace.only_streams)) + blob
+    return bytes(abi.TraceHeader(path.shape, size, trace.stored)) + blob
 
 
 def write_ptx(

@@ -38,6 +38,13 @@ def test_a_load_sees_the_store_that_comes_before_it(run, target, case):
     run(target, case)
 
 
+@pytest.mark.parametrize(
+    ("target", "cpu"), [("gfx942", ""), ("gfx1100", "x86-64-v3"), ("gfx942", "x86-64-v2")]
+)
+def test_a_result_that_no_cache_holds_is_the_same(run, target, cpu):
+    assert run(target, "large", TIERS["traced"] | {"PUMICE_HOST_CPU": cpu})[0] > 2_000_000
+
+
 @pytest.mark.parametrize(("target", "wave"), [("mi300x", 2), ("gfx1100", 4), ("gfx1201", 4)])
 def test_each_workgroup_has_its_own_ids_and_a_fault_names_them(run, target, wave):
     traced, printed = run(target, "places")

@@ -94,3 +94,21 @@ KERNEL copy(int *out, const int *in)
 {
     out[GLOBAL_ID] = in[GLOBAL_ID];
 }
+
+template <class T> __device__ void add_to_rows(char *out, const char *in, int pitch, T ones)
+{
+    long x = GLOBAL_ID * sizeof(T), y = blockIdx.y * blockDim.y + threadIdx.y;
+    *(T *)(out + y * pitch + x) = *(const T *)(in + y * pitch + x) + ones;
+}
+
+#define ROWS(size, ones)                                                                           \
+    KERNEL rows_##size(char *out, const char *in, int pitch)                                       \
+    {                                                                                              \
+        add_to_rows(out, in, pitch, ones);                                                         \
+    }
+ROWS(1, char(1))
+ROWS(2, short(1))
+ROWS(4, 1)
+ROWS(8, 1L)
+ROWS(12, int3(1, 1, 1))
+ROWS(16, int4(1, 1, 1, 1))

@@ -74,6 +74,23 @@ def wrapping(gpu, module):
         assert_array_equal(out, index.astype("u4").view("i4").astype("i8") * 3 + index + index // 2)
 
 
+def large(gpu, module):
+    """Results that go past the caches, and those that cannot: unaligned, or in place."""
+    width, height = 3 << 12, 2800
+    values = random.integers(100, size=(width + 64) * height + 64, dtype="u1")
+    given = gpu.array(values)
+    for size in 1, 2, 4, 8, 12, 16:
+        for start, gap, is_in_place in (0, 64, False), (16, 0, False), (0, 16, False), (0, 0, True):
+            out, pitch = gpu.array(values), width + gap
+            source = out if is_in_place else given
+            pointers = (ctypes.c_void_p(each.address + start) for each in (out, source))
+            module[f"rows_{size}"][(width // size // 64, height // 2), (64, 2)](*pointers, pitch)
+            expected = values.copy()
+            rows = expected[start : start + pitch * height].reshape(height, pitch)
+            rows[:, : width : size if size <= 8 else 4] += 1
+            assert np.array_equal(out.numpy(), expected), (size, start, gap)
+
+
 def places(gpu, module, width=11 * 64 + 7):
     y, x = np.mgrid[:12, :width]
     module["places"][(12, 3), (64, 4)](out := gpu.zeros(x.shape, "i4"), None, width, -1)

@@ -6,6 +6,7 @@ from pumice.semantics.state import ROUNDING
 from pumice.semantics.values import Value
 from pumice.translate.cpu.analysis.failures import Failures
 from pumice.translate.cpu.analysis.rewrites.clamps import may_clamp
+from pumice.translate.cpu.analysis.rewrites.rows import may_divide
 from pumice.translate.cpu.analysis.specialize import Specialized
 from pumice.translate.cpu.analysis.tallies import tally
 from pumice.translate.cpu.matrices.packing import packed_template
@@ -40,6 +41,7 @@ class Evaluator:
         skips_clamps = is_full and assumed.failed.isdisjoint(self.failures.clamps)
         for number, instruction in enumerate(block.instructions, block.first):
             evaluation.clamps.are_skipped = skips_clamps and may_clamp(instruction.form)
+            evaluation.rows.is_dividing = may_divide(instruction.form)
             has_guards = may_guard and number not in assumed.failed
             evaluation.graph.guard_site = number if has_guards else None
             place = instruction.place(unit.source.entry)

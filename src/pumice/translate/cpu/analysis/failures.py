@@ -5,6 +5,7 @@ from collections import Counter
 from pumice.semantics.ssa import Op
 from pumice.translate.cpu.analysis.rewrites.clamps import may_clamp
 from pumice.translate.cpu.analysis.rewrites.exponents import scales, starts_quotient
+from pumice.translate.cpu.analysis.rewrites.rows import may_divide
 from pumice.translate.flow import Block, Unit
 
 _PER_BLOCK = 4  # after that many a block has no guards, rather than learn one at a time
@@ -18,11 +19,12 @@ class Failures:
     def __init__(self, unit: Unit, failed: frozenset[int]) -> None:
         owners = [(block, each) for block in unit.blocks for each in block.instructions]
         ops = {number: unit.template(owners[number][1]).ops for number in failed}
-        self.clamps, self.scalings, self.quotients = (
+        self.clamps, divisions, self.scalings, self.quotients = (
             frozenset(number for number in failed if is_such(owners[number][1].form))
-            for is_such in (may_clamp, scales, starts_quotient)
+            for is_such in (may_clamp, may_divide, scales, starts_quotient)
         )
-        others = failed - self.clamps - self.scalings - self.quotients
+        self.edges = self.clamps | divisions  # which fail only for the waves at an edge
+        others = failed - self.edges - self.scalings - self.quotients
         self._counts = Counter(owners[number][0].index for number in others)
         self.loads = frozenset(number for number in failed if Op.LOAD in ops[number])
         self.trusts_hints = not any(Op.LIKELY in each for each in ops.values())

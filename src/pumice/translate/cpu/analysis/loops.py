@@ -14,7 +14,7 @@ from pumice.translate.dataflow import predecessors
 from pumice.translate.flow import Block, Unit
 from pumice.translate.requests import Assumptions
 
-_LONGEST_ROUND, _LONGEST_UNROLLED = 320, 128  # instructions
+_LONGEST_WITH_EDGES, _LONGEST_ROUND, _LONGEST_UNROLLED = 640, 320, 128  # instructions
 _ROUNDS = 4, 2, 1
 _LIKELY = 0.7  # the least share of waves that get through a loop trace
 _EVEN = 0.5  # likewise for a single round of a loop, where a wave fails only once
@@ -36,7 +36,7 @@ class _Step(NamedTuple):
 
 class Loops:
     def __init__(self, unit: Unit, assumed: Assumptions, traces: Traces, has_edges: bool) -> None:
-        """A kernel `has_edges` if some waves have needed a clamp."""
+        """A kernel `has_edges` if some waves have needed a clamp, or lay in two rows."""
         self.traces: dict[int, LoopTrace] = {}  # by the first block
         if not assumed.runs or unit.machine.hook:
             return
@@ -91,9 +91,11 @@ class Loops:
         for rounds in (1,) if ends else _ROUNDS:
             if rounds > 1:
                 pays = rounds * length <= _LONGEST_UNROLLED
+            elif ends and self._has_edges:
+                pays = length <= _LONGEST_WITH_EDGES
             else:
                 is_split = self._ordinary.count(blocks) > (1 if ends else _FEW_TRACES)
-                pays = length <= _LONGEST_ROUND and (is_split or (ends and self._has_edges))
+                pays = length <= _LONGEST_ROUND and is_split
             chance = prod(step.chance for step in (rounds * steps)[1:])
             least = _EVEN if rounds == 1 and not ends else _LIKELY
             is_likely = chance >= least or self._assumed.stress

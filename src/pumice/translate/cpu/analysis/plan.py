@@ -60,7 +60,7 @@ class Plan:
         self._lane_loop = cache(partial(find_lane_loop, unit, self.liveness))
         self._traces = Traces(unit, assumed)
         self._pairs = possible_pairs(unit, assumed.seen)
-        self._loops = Loops(unit, assumed, self._traces, bool(self._failures.clamps)).traces
+        self._loops = Loops(unit, assumed, self._traces, bool(self._failures.edges)).traces
 
         mode = split_mode(unit.source.mode)
         first = self._entering(unit.entry, Facts(mode, id_ramps(layout)))
@@ -138,8 +138,8 @@ class Plan:
         evaluation = self._start(facts)
         # An access whose guards fail for some waves costs those no more than the ordinary trace.
         failed = self._assumed.failed - self._failures.loads
-        if not trace.rounds:  # and only the waves at an edge need their clamps
-            failed -= self._failures.clamps
+        if not trace.rounds:  # and only the waves at an edge need their clamps and divisions
+            failed -= self._failures.edges
         assumed = self._assumed._replace(divergent=trace.divergent, failed=failed)
         for block, onward in pairwise(trace.blocks):
             if onward.index not in (successors := self._evaluator.add(block, evaluation, assumed)):

@@ -70,9 +70,10 @@ class RampGraph(Graph):
         self._rewrites: dict[Op, list[Rule]] = {}
         self.add_rewrite(self._from_known_lanes, Op.LANE, Op.LANE_BIT, Op.PERMUTE)
 
-    def add_rewrite(self, rewrite: Rule, *ops: Op) -> None:
+    def add_rewrite(self, rewrite: Rule, *ops: Op, goes_first: bool = False) -> None:
         for op in ops:
-            self._rewrites.setdefault(op, []).append(rewrite)
+            others = self._rewrites.get(op, [])
+            self._rewrites[op] = [rewrite, *others] if goes_first else [*others, rewrite]
 
     def make(self, op: Op, type: Type, *args: Node, detail: Any = None) -> Node:
         if op not in _DESCENDING or args[0].op not in _BRANCHING:

@@ -16,6 +16,7 @@ from pumice.translate.cpu.analysis.rewrites import shorts
 from pumice.translate.cpu.analysis.rewrites.clamps import Clamps
 from pumice.translate.cpu.analysis.rewrites.floats import Floats
 from pumice.translate.cpu.analysis.rewrites.halves import half_of
+from pumice.translate.cpu.analysis.rewrites.rows import Rows
 from pumice.translate.evaluation import Evaluation
 from pumice.translate.liveness import Live
 
@@ -30,6 +31,7 @@ class Specialized(Evaluation):
         super().__init__(self.new_graph(wave_size), wave_size)
         self.facts = facts.copy()
         self.trusts_hints = True
+        self.rows = Rows(self.graph)
         self.clamps = Clamps(self.graph)
         self.floats = Floats(self.graph)
         shorts.add_rewrites(self.graph)

@@ -50,14 +50,17 @@ class Accesses:
 
     def prefetch(self, node: Node) -> None:
         if node.detail.in_place and node.args[1].varying:
-            start, strides = self.address(node)
-            while self.frame.wave_of and start.op is Op.ASSUME:  # waves that lie side by side
-                start = start.args[0]
-            origin, shift = split_constant(start)
-            if not origin or abs(shift) >= _TOGETHER:
-                origin, shift = start, 0
+            (origin, shift), strides = self.origin(node), self.address(node)[1]
             place, writes = self._places[node], node.op is Op.STORE
             self.prefetcher.prefetch(place, self.scalar(origin), shift, strides, writes)
+
+    def origin(self, node: Node) -> tuple[Node, int]:
+        """An affine access's first address, as one that its neighbours share and a distance."""
+        start = self.address(node)[0]
+        while self.frame.wave_of and start.op is Op.ASSUME:  # waves that lie side by side
+            start = start.args[0]
+        origin, shift = split_constant(start)
+        return (origin, shift) if origin and abs(shift) < _TOGETHER else (start, 0)
 
     def pointer(self, address: Node) -> Typed:
         return self._ir.cast("inttoptr", self.scalar(address), "ptr")

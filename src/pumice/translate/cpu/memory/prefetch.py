@@ -35,7 +35,8 @@ def last_address(frame: Frame, place: int) -> Typed:
     """Where an instruction's access can note its address, for the next time. Its copies in several
     traces share that, unless they take several rounds at a time."""
     key = (place, len(frame.prefetchers)) if frame.rounds > 1 or frame.wave_of else place
-    slot = frame.prefetchers.setdefault(key, len(frame.prefetchers)) % abi.PREFETCHERS
+    room = abi.TRACE_PREFETCHERS if frame.wave_of else abi.PREFETCHERS
+    slot = frame.prefetchers.setdefault(key, len(frame.prefetchers)) % room
     return frame.ir.at(frame.ir.load("ptr", frame.field("last_addresses"), align=8), 8 * slot)
 
 

@@ -1,7 +1,8 @@
 """A store's data is packed lane after lane in a block's last loop, and stored after that."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
+from math import gcd
 
 from pumice.semantics.ssa import Node, Space
 from pumice.translate.cpu.analysis.addresses import is_direct
@@ -17,6 +18,7 @@ from pumice.translate.cpu.memory.accesses import (
     is_spill,
 )
 from pumice.translate.cpu.memory.moves import load_lane
+from pumice.translate.cpu.memory.prefetch import LINE
 from pumice.translate.cpu.memory.scratch import store_dwords
 from pumice.translate.cpu.memory.transposes import join_parts
 from pumice.translate.llvm import Typed, integer
@@ -79,6 +81,14 @@ class Stores:
             return
         if not (is_direct(node) and self._in_place(node)):
             self._accesses.by_routine(node, self.data(node))
+
+    def perform_past_caches(self, node: Node) -> None:
+        """It fills whole lines; see `nontemporal.py`."""
+        start, strides = self._accesses.address(node)
+        self._accesses.mark(node)
+        for _, data, target in self._groups(node, strides, self._accesses.pointer(start)):
+            alignment = gcd(data.lanes * min(node.detail.size, 4), LINE)
+            self._ir.do(f"store {data}, {target}, align {alignment}, !nontemporal !{{i32 1}}")
 
     def _in_place(self, node: Node) -> bool:
         """Whether that was possible. The routine still takes the waves that do not fit."""
@@ -150,16 +160,21 @@ class Stores:
     def _store_groups(
         self, node: Node, strides: Sequence[Stride], mask: Typed | None, pointer: Typed
     ) -> None:
-        """Lanes that lie side by side."""
         ir, size = self._ir, node.detail.size
-        bits = min(strided.dense_bits(strides, size), self._frame.slice_bits)
-        for index, target in enumerate(ir.spread(pointer, strides[bits:])):
-            data = self._lanes(node, index << bits, 1 << bits)
+        for first, data, target in self._groups(node, strides, pointer):
             if mask is None:
                 ir.store(data, target)
             else:
                 owners = [n // max(size // 4, 1) for n in range(data.lanes)]
-                self._store_masked(data, target, ir.op("lshr", mask, index << bits), owners)
+                self._store_masked(data, target, ir.op("lshr", mask, first), owners)
+
+    def _groups(
+        self, node: Node, strides: Sequence[Stride], pointer: Typed
+    ) -> Iterator[tuple[int, Typed, Typed]]:
+        """Lanes that lie side by side: the first one's number, their data, and its place."""
+        bits = min(strided.dense_bits(strides, node.detail.size), self._frame.slice_bits)
+        for index, target in enumerate(self._ir.spread(pointer, strides[bits:])):
+            yield index << bits, self._lanes(node, index << bits, 1 << bits), target
 
     def _store_windows(
         self, node: Node, strides: Sequence[Stride], mask: Typed | None, pointer: Typed

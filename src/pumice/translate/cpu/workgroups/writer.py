@@ -3,11 +3,12 @@
 from typing import NamedTuple
 
 from pumice.native import abi
-from pumice.semantics.ssa import Exit
+from pumice.semantics.ssa import Exit, Node, Op
 from pumice.translate.cpu.analysis.blocks import Evaluator
 from pumice.translate.cpu.analysis.ramps import lanewise_work
 from pumice.translate.cpu.block import BlockWriter
 from pumice.translate.cpu.frame import WAVE, Frame
+from pumice.translate.cpu.memory import nontemporal
 from pumice.translate.cpu.workgroups.memory import UntraceableError
 from pumice.translate.cpu.workgroups.waves import Waves
 from pumice.translate.flow import Unit
@@ -15,14 +16,40 @@ from pumice.translate.llvm import integer
 from pumice.translate.requests import Assumptions, Host, Layout, Path
 
 _EXITS = frozenset({Exit.NEXT, Exit.BRANCH, Exit.BARRIER, Exit.END})
-_MOST_RANGES = 48  # that are checked apart; more would take each other's slots
+_MOST_RANGES = 192  # that are checked apart; more would take each other's slots
 _LIGHT = 200  # lanewise nodes for each wave, beside which its own costs still matter
-_STREAMING = 8  # likewise, in a copy or a scaled sum
 
 
 class Trace(NamedTuple):
     module: str
-    only_streams: bool
+    stored: int  # bytes of global memory
+
+
+class _TraceWriter(BlockWriter):
+    """It writes the stores to global memory, with which a trace ends, in two ways."""
+
+    def __init__(self, frame: Frame, waves: Waves) -> None:
+        super().__init__(frame, waves, lambda _: "failed")
+        self._last = nontemporal.global_accesses(waves.nodes(), Op.STORE)
+        self.stored = frame.wave_size * sum(each.detail.size for each in self._last)
+
+    def _store(self, node: Node) -> None:
+        accesses, last = self._accesses, self._last
+        if node in last[:1] and all(nontemporal.fills_lines(accesses, each) for each in last):
+            self._end_past_caches()
+        super()._store(node)
+
+    def _end_past_caches(self) -> None:
+        ir, loads = self._ir, nontemporal.global_accesses(self._evaluation.nodes(), Op.LOAD)
+        streams = ir.load("i32", self._frame.field("streams"))
+        ir.branch(ir.op("icmp ne", streams, 0), "streaming", "cached")
+        ir.begin("streaming")
+        for condition in nontemporal.conditions(self._accesses, self._last, loads):
+            ir.require(condition, "cached")
+        for store in self._last:
+            self._stores.perform_past_caches(store)
+        ir.do(f"ret {integer(Exit.END)}")
+        ir.begin("cached")
 
 
 def write_trace(
@@ -33,24 +60,25 @@ def write_trace(
     except (UntraceableError, RecursionError):  # the latter from a long chain of values
         return None
     length = sum(len(unit.blocks[step.block].instructions) for step in path.steps)
-    if (work := lanewise_work(waves.nodes())) > max(length, _LIGHT * len(path.ids)):
+    if lanewise_work(waves.nodes()) > max(length, _LIGHT * len(path.ids)):
         return None
     frame = Frame(unit.machine.wave_size, host, most_slices=8)
     frame.wave_of = waves.graph.wave_of
-    BlockWriter(frame, waves, lambda _: "failed").write()
+    writer = _TraceWriter(frame, waves)
+    writer.write()
     if next(frame.page_checks) > _MOST_RANGES:
         return None
     frame.ir.do(f"ret {integer(Exit.END)}")
     frame.ir.begin("failed")
     frame.ir.do(f"ret {integer(Exit.DEOPTIMIZE)}")
-    return Trace(frame.module(WAVE), work <= _STREAMING * len(path.ids))
+    return Trace(frame.module(WAVE), writer.stored)
 
 
 def _evaluate(unit: Unit, layout: Layout, path: Path, failed: frozenset[int], host: Host) -> Waves:
     evaluator, waves = Evaluator(unit, failed, host.slice_width), Waves(unit, layout, path)
     evaluator.prepare(waves)
     # Those guards mostly fail at an edge, where workgroups can do without the trace.
-    failed -= evaluator.failures.clamps | evaluator.failures.loads
+    failed -= evaluator.failures.edges | evaluator.failures.loads
     assumed = Assumptions(divergent=frozenset(range(len(unit.blocks))), failed=failed)
     for (wave, index, exec), onward in zip(path.steps, _next_blocks(path), strict=True):
         block = unit.blocks[index]
