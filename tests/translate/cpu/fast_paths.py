@@ -74,6 +74,17 @@ def indexed(gpu, kernel, size):
         assert_array_equal(gathered, np.concatenate([loaded, loaded, tile, values[places]]))
 
 
+def in_rows(gpu, kernel, size, dtype):
+    """Each part of a wave reads a row, or all but one lane of it does."""
+    values, i = random.integers(256, size=(4096, size), dtype="u1"), np.arange(64)
+    source, gathered, scattered = gpu.array(values), *(gpu.zeros((4096, size), "u1") for _ in "ab")
+    for width, stray in product((4, 8, 16, 32), (None, 0, 1, 15, 16, 40, 63)):
+        at = (4096 - width - i // width * 200 + i % width) - 100 * (i == stray)
+        arrays = (c_void_p(each.address) for each in (gathered, source, scattered))
+        kernel[1, 64](*arrays, gpu.array(at, dtype))
+        assert_array_equal(gathered.numpy()[:64], values[at])
+
+
 def scaled(gpu, kernel, size, dtype):
     """With indices at both ends of their range, and on both sides of zero and of 2**31."""
     values, limits = random.integers(256, size=(64, size), dtype="u1"), np.iinfo(dtype)
@@ -94,9 +105,18 @@ def wrapped(gpu, kernel):
     values, indices = gpu.zeros(4096, "i4"), np.full(64, 2**31 - 1)
     base, out = c_void_p(values.address + 400 - 4 * 2**31), gpu.zeros(64, "i4")
     kernel[1, 64](out, base, base, gpu.array(indices, "i4"))
-    indices[37] = -(2**31)
+    indices = (2**31 - 37 + np.arange(64)).astype("i4")
     with pytest.raises(pumice.Error, match=f"fault at address {base.value - 4 * 2**31:#x}"):
-        kernel[1, 64](out, base, base, gpu.array(indices, "i4"))
+        kernel[1, 64](out, base, c_void_p(base.value + 4), gpu.array(indices, "i4"))
+        gpu.synchronize()
+
+
+def not_the_gpus(gpu, kernel):
+    """Rows in memory that only the host may read."""
+    out, indices, own = gpu.zeros(64, "i4"), gpu.array(np.arange(64), "i4"), np.zeros(64, "i4")
+    kernel[1, 64](out, indices, out, indices)
+    with pytest.raises(pumice.Error, match=f"fault at address {own.ctypes.data:#x}"):
+        kernel[1, 32](out, c_void_p(own.ctypes.data), out, indices)
         gpu.synchronize()
 
 
@@ -348,6 +368,7 @@ if __name__ == "__main__":
     for name, size in INDEXED.items():
         indexed(gpu, module[name], size)
     for name, (size, dtype) in SCALED.items():
+        in_rows(gpu, module[name], size, dtype)
         scaled(gpu, module[name], size, dtype)
     for name, size in LEAPING.items():
         leaping(gpu, module[name], size)
@@ -366,4 +387,5 @@ if __name__ == "__main__":
         nearly_divide(gpu, module[f"nearly_divide<{excess}>"], excess)
     withdrawn(gpu, module["increments"])
     wrapped(gpu, module["scaled<int, int>"])
+    not_the_gpus(gpu, module["scaled<int, int>"])
     print("agreed")

@@ -13,6 +13,7 @@ from pumice.translate.cpu.memory.pages import bounds, find_run
 from pumice.translate.llvm import Function, Typed, integer
 
 _LONGEST = integer((1 << 31) - 1, "i64")  # the host's gathers take signed offsets
+_NO_WRAP = 1 << 30  # no slice counts past the greatest index from one below this
 _NULL = Typed("ptr", "null")
 
 
@@ -59,6 +60,9 @@ def _in_global(frame: Frame, kind: Kind, mover: Mover, *address: Typed) -> Typed
     """Offsets count from near the start of the run of pages that is in the access's slot."""
     ir, (low, high, base, run, last) = frame.ir, address
     start, end = bounds(frame, run)
+    loads_elements = not kind.is_store and kind.scale and kind.size == 1 << kind.scale.shift
+    if loads_elements and frame.wave_size > 2 * frame.slice_width:  # two rows make a ramp
+        _try_in_rows(frame, kind, mover, low, base, start, end, last)
     room = _room(ir, ir.op("sub", end, start), kind.size)
     if kind.scale:
         memory, limit, steps = _from_indices(frame, kind.scale, low, base, start, room)
@@ -77,6 +81,35 @@ def _in_global(frame: Frame, kind: Kind, mover: Mover, *address: Typed) -> Typed
     ir.begin(inside)
     offsets = [ir.op("shl", each, shift) for each in steps]
     return mover.move(ir.cast("inttoptr", memory, "ptr"), offsets, limit, last)
+
+
+def _try_in_rows(frame: Frame, kind: Kind, mover: Mover, indices: Typed, *address: Typed) -> None:
+    """Where each slice's indices count up from its first lane's, as when a part of a wave reads a
+    row, only those few need their range checked."""
+    ir, (base, start, end, last), width = frame.ir, address, frame.slice_width
+    slices, apart = frame.whole_wave().slices, ir.fresh("apart")
+    firsts = [ir.load("i32", lanes.within(indices, 4), how="volatile") for lanes in slices]
+    steps = ir.load("i32", ir.table("i32", range(width)), width)
+    strays = mover.of_active(
+        [
+            ir.op("xor", ir.op("sub", lanes.load("i32", indices), steps), ir.splat(first, width))
+            for lanes, first in zip(slices, firsts, strict=True)
+        ]
+    )
+    either = partial(ir.op, "or")
+    for some in strays[:1], strays[1:]:  # most gathers end with the first
+        are_astray = ir.op("icmp ne", reduce(either, some), integer(0, "i32", width))
+        even = ir.fresh("even")
+        ir.branch(ir.op("icmp eq", ir.view(are_astray, f"i{width}", 0), 0), even, apart)
+        ir.begin(even)
+    ir.require(ir.op("icmp ult", reduce(either, firsts), _NO_WRAP), apart)
+    room = _room(ir, ir.op("sub", end, start), kind.size * width)
+    offsets = (ir.op("mul", ir.cast("zext", first, "i64"), kind.size) for first in firsts)
+    places = [ir.op("add", base, offset) for offset in offsets]
+    for place in places:
+        ir.require(ir.op("icmp ult", ir.op("sub", place, start), room), apart)
+    mover.move_rows(places, last)
+    ir.begin(apart)
 
 
 def _from_indices(

@@ -67,18 +67,8 @@ class Mover:
         for lanes, each in zip(self._slices, () if kept else offsets, strict=False):
             lanes.store(each, self._offsets, "volatile")
         first = self.first_of(self._offsets)
-        address = ir.cast("ptrtoint", self._at(memory, first), "i32")
-        length = self._kind.size * self._frame.wave_size
-        ahead = last and look_ahead(ir, address, last, length, self._kind.is_in_loop)
-        starts = [self._start(lanes) for lanes in self._slices]
-        strays = self._strays(offsets, starts, limit)
-        dense, mixed = ir.fresh("dense"), ir.fresh("mixed")
-        ir.branch(ir.op("icmp eq", strays, 0), dense, mixed)
-        ir.begin(dense)
-        for lanes, start in zip(self._slices, starts, strict=True):
-            self._move_dense(memory, lanes, start, ahead)
-        ir.do(f"ret {self._buffer}")
-        ir.begin(mixed)
+        ahead = last and self._look_ahead(self._at(memory, first), last)
+        strays = self._return_if_dense(memory, offsets, first, limit, ahead)
         if not self._kind.is_full:
             many, few = ir.fresh("many"), ir.fresh("few")
             count = ir.call(f"llvm.ctpop.{mask.type}", mask.type, mask)
@@ -89,11 +79,47 @@ class Mover:
             self._one_by_one(memory, mask, integer(0, "i64"))
             ir.do(f"ret {self._buffer}")
             ir.begin(many)
-        for lanes, start in zip(self._slices, starts, strict=True):
-            ir.store(start, lanes.within(self._starts, 4))
         with self._frame.slices(1) as loop:
             self._move_slice(memory, loop.slices[0], strays, ahead)
         return self._buffer
+
+    def _return_if_dense(
+        self, memory: Typed, offsets: list[Typed], first: Typed, limit: Typed, ahead: Ahead | None
+    ) -> Typed:
+        """Else it gives the strays. Where the first two lanes lie apart, all are taken to."""
+        ir, mask, before = self._ir, self._mask, self._ir.label
+        test, dense, some, mixed = map(ir.fresh, ("test", "dense", "some_dense", "mixed"))
+        lane = ir.op("and", ir.op("add", ir.lowest_bit(mask), 1), self._frame.wave_size - 1)
+        is_active = ir.cast("trunc", ir.op("lshr", mask, lane), "i1")
+        step = ir.op("sub", self._lane(self._offsets, lane), first)
+        ir.branch(ir.op("and", is_active, ir.op("icmp ne", step, self._kind.size)), mixed, test)
+        ir.begin(test)
+        starts = [self._start(lanes) for lanes in self._slices]
+        strays = self._strays(offsets, starts, limit)
+        ir.branch(ir.op("icmp eq", strays, 0), dense, some)
+        ir.begin(dense)
+        for lanes, start in zip(self._slices, starts, strict=True):
+            self._move_dense(self._at(memory, start), lanes, ahead)
+        ir.do(f"ret {self._buffer}")
+        ir.begin(some)
+        for lanes, start in zip(self._slices, starts, strict=True):
+            ir.store(start, lanes.within(self._starts, 4))
+        ir.do(f"br label %{mixed}")
+        ir.begin(mixed)
+        return ir.let(mask.type, f"phi {mask.type} [-1, %{before}], [{strays.name}, %{some}]")
+
+    def move_rows(self, addresses: list[Typed], last: Typed) -> None:
+        """Each slice in one piece, and return."""
+        places = [self._ir.cast("inttoptr", each, "ptr") for each in addresses]
+        ahead = self._look_ahead(places[0], last)
+        for lanes, place in zip(self._slices, places, strict=True):
+            self._move_dense(place, lanes, ahead)
+        self._ir.do(f"ret {self._buffer}")
+
+    def _look_ahead(self, first: Typed, last: Typed) -> Ahead:
+        address = self._ir.cast("ptrtoint", first, "i32")
+        length = self._kind.size * self._frame.wave_size
+        return look_ahead(self._ir, address, last, length, self._kind.is_in_loop)
 
     def _own(self, mask: Typed, lanes: Slice) -> Typed:
         ir = self._ir
@@ -124,9 +150,9 @@ class Mover:
         room = ir.call("llvm.usub.sat.i32", "i32", limit, integer(size * (width - 1)))
         return ir.select(ir.op("icmp ult", highest, room), strays, self._mask)
 
-    def _move_dense(self, memory: Typed, lanes: Slice, start: Typed, ahead: Ahead | None) -> None:
+    def _move_dense(self, place: Typed, lanes: Slice, ahead: Ahead | None) -> None:
         ir, size = self._ir, self._kind.size
-        place, buffer = self._at(memory, start), lanes.within(self._buffer, size)
+        buffer = lanes.within(self._buffer, size)
         for distance, offset in product(
             ahead.distances if ahead else (), range(0, size * lanes.width, LINE)
         ):
@@ -142,7 +168,8 @@ class Mover:
             ir.begin(some)
         ir.branch(ir.op("icmp eq", self._own(strays, lanes), 0), dense, apart)
         ir.begin(dense)
-        self._move_dense(memory, lanes, ir.load("i32", lanes.within(self._starts, 4)), ahead)
+        start = ir.load("i32", lanes.within(self._starts, 4))
+        self._move_dense(self._at(memory, start), lanes, ahead)
         ir.do(f"br label %{done}")
         ir.begin(apart)
         if self._kind.is_store and self._kind.is_full:
