@@ -54,3 +54,13 @@ extern "C" __global__ void within(int *out, int first, int y, int z, int edge)
     for (int n = 0; n < 8; n++)
         out[64 * n + threadIdx.x] = tests[n];
 }
+
+// Away from the edge, each two of these are the same number.
+extern "C" __global__ void alike(int *out, int first, int edge, int bound)
+{
+    int x = first + threadIdx.x;
+    int values[] = {max(x, 0), max(x, -x), x <= edge ? x : 0, min(x, edge)};
+    asm("" : "+v"(values[0]), "+v"(values[1]), "+v"(values[2]), "+v"(values[3]));
+    for (int n = 0; n < 4; n++)
+        out[64 * n + threadIdx.x] = values[n] < bound;
+}

@@ -84,14 +84,23 @@ def within(gpu, kernel):
         assert_array_equal(out, expected)
 
 
+def alike(gpu, kernel):
+    out = gpu.zeros((4, 64), "i4")
+    for first, edge, bound in product((-100, -20, 2000), (-50, 2030, 5000), (-1, 5, 1000, 2040)):
+        x = first + LANES
+        values = np.maximum(x, 0), abs(x), x * (x <= edge), np.minimum(x, edge)
+        kernel[1, 64](out, first, edge, bound)
+        assert_array_equal(out, np.array(values) < bound)
+
+
 def main(target):
     gpu = pumice.Device(target)
     names = {f"divide<{type}, {constant}>": (type, constant) for type, constant in WAYS + ODD_WAYS}
     module = gpu.compile(SOURCE, names=list(names))
     for name, way in names.items():
         divide(gpu, module[name], *way)
-    steps(gpu, module["steps"])
-    within(gpu, module["within"])
+    for check in steps, within, alike:
+        check(gpu, module[check.__name__])
     print("agreed")
 
 

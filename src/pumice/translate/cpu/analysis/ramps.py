@@ -5,6 +5,7 @@ columns in a 2-D workgroup, and most addresses made from them, which then become
 Where an operation keeps a ramp only if nothing carries or wraps, the result needs a guard.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from operator import add, and_, or_
@@ -65,6 +66,7 @@ class RampGraph(Graph):
         self.exec: Node | None = None
         self.guard_site: int | None = None  # the instruction being added, if it may have guards
         self._guard_sites: dict[Node, int] = {}
+        self._assumptions: Counter[Node] = Counter()
         self._tables: dict[tuple[Any, ...], Node | None] = {}
         self._made: dict[tuple[Any, ...], Node] = {}
         self._rewrites: dict[Op, list[Rule]] = {}
@@ -134,7 +136,14 @@ class RampGraph(Graph):
             return None
         site = self._guard_sites.setdefault(condition.node, site or self.guard_site)
         base, *strides = self.parts(value)
-        return self.ramp(self.intern(Op.ASSUME, base.type, (base, condition.node), site), strides)
+        guarded = self.intern(Op.ASSUME, base.type, (base, condition.node), site)
+        self._assumptions[guarded] += 1
+        return self.ramp(guarded, strides)
+
+    def is_ambiguous(self, node: Node) -> bool:
+        """Whether it may stand for several values, which are the same only where its guard holds.
+        `abs(x)` and `max(x, 0)` are such, so a rewrite cannot go back from it to either."""
+        return self._assumptions[self.parts(node)[0]] > 1
 
     def stays_within(self, node: Node, bits: int, is_signed: bool = False) -> Value:
         """Whether no lane's offset carries out of the base's low `bits`, or borrows."""

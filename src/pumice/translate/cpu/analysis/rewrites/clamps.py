@@ -5,6 +5,7 @@ Most waves lie away from the edge. Under a guard that this one does, the index s
 
 import re
 from functools import partial, reduce
+from typing import NamedTuple
 
 from pumice.isa.instruction import Form
 from pumice.semantics.ssa import Node, Op, Type
@@ -20,6 +21,14 @@ def may_clamp(form: Form) -> bool:
     return bool(re.search(r"v_(dual_)?(cndmask_b32|(min|max|med3)_[iu]32)", form.name))
 
 
+class _Limit(NamedTuple):
+    """The least or the greatest of some indices."""
+
+    op: Op
+    indices: list[Node]
+    steps: list[Node]  # the results on the way to it, and itself
+
+
 class Clamps:
     """Its rewrites add guards only while `are_skipped` is set."""
 
@@ -27,23 +36,24 @@ class Clamps:
         self.are_skipped = False
         self._graph = graph
         self._all_lanes = AllLanes(graph, _WORKITEMS)
-        self._limits: dict[Node, tuple[Op, list[Node]]] = {}  # the least or greatest of what
+        self._limits: dict[Node, _Limit] = {}
         graph.add_rewrite(self._skip_limit, *_KEEPS)
         graph.add_rewrite(self._compare_each, Op.ICMP)
         graph.add_rewrite(self._skip_mask, Op.SELECT)
 
     def _skip_limit(self, op: Op, type: Type, _: None, a: Node, b: Node) -> Node | None:
-        indices = [each for arg in (a, b) for each in self._indices(op, arg)]
+        first, second = self._as_limit(op, a), self._as_limit(op, b)
+        indices = first.indices + second.indices
         if not (a.varying or b.varying) or not all(map(is_affine, indices)):
             return None
         result = self._kept(op, a, b) or self._graph.fold(op, type, a, b)
         if result.varying and result not in indices and len(indices) <= _MOST_INDICES:
-            self._limits[result] = op, indices
+            self._limits[result] = _Limit(op, indices, [*first.steps, *second.steps, result])
         return result
 
-    def _indices(self, op: Op, node: Node) -> list[Node]:
-        kind, indices = self._limits.get(node, (op, [node]))
-        return indices if kind is op else [node]
+    def _as_limit(self, op: Op, node: Node) -> _Limit:
+        limit = self._limits.get(node)
+        return limit if limit and limit.op is op else _Limit(op, [node], [])
 
     def _kept(self, op: Op, a: Node, b: Node) -> Node | None:
         if not self.are_skipped:
@@ -57,8 +67,9 @@ class Clamps:
         limit, bound = (a, b) if a.varying else (b, a)
         if limit not in self._limits or bound.varying:
             return None
-        kind, indices = self._limits[limit]
-        if predicate[0] != _KEEPS[kind][0]:  # of another sign, or no order
+        kind, indices, steps = self._limits[limit]
+        has_its_order = predicate[0] == _KEEPS[kind][0]  # signed or unsigned
+        if not has_its_order or any(map(self._graph.is_ambiguous, steps)):
             return None
         sides = ((each, bound) if limit is a else (bound, each) for each in indices)
         tests = (self._graph.fold(op, type, *each, detail=predicate) for each in sides)

@@ -28,6 +28,7 @@ class _Product(NamedTuple):
     """A value is its upper half."""
 
     ramp: Node
+    half: Node  # the result of the instruction that it starts from
     dividend: Node | None
     site: int
 
@@ -46,6 +47,7 @@ class Rows:
         self._all_lanes = AllLanes(graph)
         self._dividend: Node | None = None
         self._products: dict[Node, _Product] = {}
+        self._halves: dict[Node, Node] = {}
         self._estimates: dict[Node, _Estimate] = {}
         graph.add_rewrite(self._note_dividend, Op.ZEXT, Op.SEXT, goes_first=True)
         graph.add_rewrite(self._upper_half, Op.HIGH, goes_first=True)
@@ -65,10 +67,13 @@ class Rows:
         if not self.is_dividing or product.op is not Op.RAMP or site is None:
             return None
         self.is_dividing = False
+        if product in self._halves:  # to make it again would make it ambiguous
+            return self._halves[product]
         if (half := graph.make(op, type, product)).op is Op.ASSUME:
             self._estimates[half] = _Estimate(_CORRECTIONS, site)
         if half.op is not Op.CONST:
-            self._products[half] = _Product(product, self._dividend, site)
+            self._products[half] = _Product(product, half, self._dividend, site)
+            self._halves[product] = half
         return half
 
     def _add_dividend(self, op: Op, type: Type, _: None, a: Node, b: Node) -> Node | None:
@@ -80,13 +85,15 @@ class Rows:
         whole = (Value(graph, product.ramp) + above).node
         if whole.op is not Op.RAMP:
             return None
-        self._products[total := graph.fold(op, type, a, b)] = _Product(whole, None, product.site)
+        total = graph.fold(op, type, a, b)
+        self._products[total] = product._replace(ramp=whole, dividend=None)
         return total
 
     def _shift(self, op: Op, type: Type, _: None, half: Node, amount: Node) -> Node | None:
-        if not (product := self._products.get(half)) or amount.varying:
+        graph, product = self._graph, self._products.get(half)
+        if not product or amount.varying or graph.is_ambiguous(product.half):
             return None
-        graph, known = self._graph, constant_strides(product.ramp.args[1:])
+        known = constant_strides(product.ramp.args[1:])
         if known and amount.constant is not None and sum(known) >> 32 + amount.constant:
             return None
         base, *strides = (Value(graph, part).view(U64) for part in product.ramp.args)
