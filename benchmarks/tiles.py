@@ -56,7 +56,7 @@ def measure(target, case, dtype, size, settle):
 @click.option("--gpu", "targets", multiple=True, default=["gfx1100", "gfx942"])
 @click.option("--dtype", type=click.Choice(["float16", "bfloat16"]), default="float16")
 @click.option("--size", default=2048)
-@click.option("--settle", default=5.0, help="Seconds without a speed-up that end the warm-up.")
+@click.option("--settle", default=8.0, help="Seconds without a speed-up that end the warm-up.")
 def main(threads, targets, dtype, size, settle):
     use_cpus(threads)
     title = f"Time as a multiple of PyTorch's in bf16, with {threads} threads"
