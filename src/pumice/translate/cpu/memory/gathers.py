@@ -96,13 +96,11 @@ def _try_in_rows(frame: Frame, kind: Kind, mover: Mover, indices: Typed, *addres
             for lanes, first in zip(slices, firsts, strict=True)
         ]
     )
-    either = partial(ir.op, "or")
     for some in strays[:1], strays[1:]:  # most gathers end with the first
-        are_astray = ir.op("icmp ne", reduce(either, some), integer(0, "i32", width))
         even = ir.fresh("even")
-        ir.branch(ir.op("icmp eq", ir.view(are_astray, f"i{width}", 0), 0), even, apart)
+        ir.branch(_any_reaches(ir, some, integer(1)), apart, even)
         ir.begin(even)
-    ir.require(ir.op("icmp ult", reduce(either, firsts), _NO_WRAP), apart)
+    ir.require(ir.op("icmp ult", reduce(partial(ir.op, "or"), firsts), _NO_WRAP), apart)
     room = _room(ir, ir.op("sub", end, start), kind.size * width)
     offsets = (ir.op("mul", ir.cast("zext", first, "i64"), kind.size) for first in firsts)
     places = [ir.op("add", base, offset) for offset in offsets]

@@ -1,5 +1,6 @@
 """A path as one function, `Exit run(wave)`, which either ends or deoptimizes."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from pumice.native import abi
@@ -16,7 +17,7 @@ from pumice.translate.llvm import integer
 from pumice.translate.requests import Assumptions, Host, Layout, Path
 
 _EXITS = frozenset({Exit.NEXT, Exit.BRANCH, Exit.BARRIER, Exit.END})
-_MOST_RANGES = 192  # that are checked apart; more would take each other's slots
+_MOST_RANGES = abi.RUN_SLOTS * 3 // 4  # that are checked apart; more would take each other's slots
 _LIGHT = 200  # lanewise nodes for each wave, beside which its own costs still matter
 
 
@@ -28,9 +29,10 @@ class Trace(NamedTuple):
 class _TraceWriter(BlockWriter):
     """It writes the stores to global memory, with which a trace ends, in two ways."""
 
-    def __init__(self, frame: Frame, waves: Waves) -> None:
+    def __init__(self, frame: Frame, waves: Waves, nodes: Sequence[Node]) -> None:
         super().__init__(frame, waves, lambda _: "failed")
-        self._last = nontemporal.global_accesses(waves.nodes(), Op.STORE)
+        self._last = nontemporal.global_accesses(nodes, Op.STORE)
+        self._global_loads = nontemporal.global_accesses(nodes, Op.LOAD)
         self.stored = frame.wave_size * sum(each.detail.size for each in self._last)
 
     def _store(self, node: Node) -> None:
@@ -40,11 +42,11 @@ class _TraceWriter(BlockWriter):
         super()._store(node)
 
     def _end_past_caches(self) -> None:
-        ir, loads = self._ir, nontemporal.global_accesses(self._evaluation.nodes(), Op.LOAD)
+        ir = self._ir
         streams = ir.load("i32", self._frame.field("streams"))
         ir.branch(ir.op("icmp ne", streams, 0), "streaming", "cached")
         ir.begin("streaming")
-        for condition in nontemporal.conditions(self._accesses, self._last, loads):
+        for condition in nontemporal.conditions(self._accesses, self._last, self._global_loads):
             ir.require(condition, "cached")
         for store in self._last:
             self._stores.perform_past_caches(store)
@@ -60,11 +62,11 @@ def write_trace(
     except (UntraceableError, RecursionError):  # the latter from a long chain of values
         return None
     length = sum(len(unit.blocks[step.block].instructions) for step in path.steps)
-    if lanewise_work(waves.nodes()) > max(length, _LIGHT * len(path.ids)):
+    if lanewise_work(nodes := waves.nodes()) > max(length, _LIGHT * len(path.ids)):
         return None
     frame = Frame(unit.machine.wave_size, host, most_slices=8)
     frame.wave_of = waves.graph.wave_of
-    writer = _TraceWriter(frame, waves)
+    writer = _TraceWriter(frame, waves, nodes)
     writer.write()
     if next(frame.page_checks) > _MOST_RANGES:
         return None

@@ -119,7 +119,8 @@ class Rows:
         in_first = graph.make(Op.ICMP, Type.BOOL, *firsts, detail=test.detail)
         chosen = graph.assume(graph.fold(op, type, in_first, a, b), always | never, estimate.site)
         if chosen:
-            self._estimates[graph.parts(chosen)[0]] = _Estimate(estimate[0] - 1, estimate.site)
+            corrected = _Estimate(estimate.corrections - 1, estimate.site)
+            self._estimates[graph.parts(chosen)[0]] = corrected
         return chosen
 
     def _estimate_in(self, node: Node, depth: int = _DEPTH) -> _Estimate | None:
