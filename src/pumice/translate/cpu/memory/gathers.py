@@ -10,6 +10,7 @@ from pumice.semantics.values import I32, U32
 from pumice.translate.cpu.frame import Frame
 from pumice.translate.cpu.memory.moves import Kind, Mover
 from pumice.translate.cpu.memory.pages import bounds, find_run
+from pumice.translate.cpu.memory.prefetch import is_steady, note_step
 from pumice.translate.llvm import Function, Typed, integer
 
 _LONGEST = integer((1 << 31) - 1, "i64")  # the host's gathers take signed offsets
@@ -60,9 +61,10 @@ def _in_global(frame: Frame, kind: Kind, mover: Mover, *address: Typed) -> Typed
     """Offsets count from near the start of the run of pages that is in the access's slot."""
     ir, (low, high, base, run, last) = frame.ir, address
     start, end = bounds(frame, run)
-    loads_elements = not kind.is_store and kind.scale and kind.size == 1 << kind.scale.shift
-    if loads_elements and frame.wave_size > 2 * frame.slice_width:  # two rows make a ramp
-        _try_in_rows(frame, kind, mover, low, base, start, end, last)
+    if not kind.is_store and kind.scale and kind.size == 1 << kind.scale.shift:
+        _try_scattered(frame, kind, mover, low, base, start, end, last)
+        if frame.wave_size > 2 * frame.slice_width:  # two rows make a ramp
+            _try_in_rows(frame, kind, mover, low, base, start, end, last)
     room = _room(ir, ir.op("sub", end, start), kind.size)
     if kind.scale:
         memory, limit, steps = _from_indices(frame, kind.scale, low, base, start, room)
@@ -81,6 +83,24 @@ def _in_global(frame: Frame, kind: Kind, mover: Mover, *address: Typed) -> Typed
     ir.begin(inside)
     offsets = [ir.op("shl", each, shift) for each in steps]
     return mover.move(ir.cast("inttoptr", memory, "ptr"), offsets, limit, last)
+
+
+def _try_scattered(frame: Frame, kind: Kind, mover: Mover, indices: Typed, *address: Typed) -> None:
+    """Indices into an array that follow no pattern, in the wave or from call to call, leave nothing
+    to move in one piece or to prefetch."""
+    ir, (base, start, end, last) = frame.ir, address
+    other, first = ir.fresh("other"), mover.first_of(indices)
+    ir.require(ir.op("icmp ne", ir.op("sub", mover.second_of(indices), first), 1), other)
+    ir.require(ir.op("icmp ult", ir.op("sub", base, start), ir.op("sub", end, start)), other)
+    place = ir.op("add", ir.cast("trunc", base, "i32"), ir.op("mul", first, kind.size))
+    ir.require(ir.op("xor", is_steady(ir, place, last), 1), other)
+    count = ir.op("udiv", ir.op("sub", end, base), kind.size)
+    count = ir.cast("trunc", ir.call("llvm.umin.i64", "i64", count, _LONGEST), "i32")
+    active = mover.of_active([each.load("i32", indices) for each in frame.whole_wave().slices])
+    ir.require(ir.op("xor", _any_reaches(ir, active, count), 1), other)
+    note_step(ir, place, last)
+    mover.gather_elements(ir.cast("inttoptr", base, "ptr"), active)
+    ir.begin(other)
 
 
 def _try_in_rows(frame: Frame, kind: Kind, mover: Mover, indices: Typed, *address: Typed) -> None:

@@ -1,6 +1,6 @@
 """Moving lanes between a buffer and memory, at offsets that are known to be in bounds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from itertools import product
 from typing import NamedTuple
@@ -30,6 +30,17 @@ def load_lane(ir: Function, pointer: Typed, size: int, how: str = "") -> Typed:
     return ir.load(element, pointer, lanes, how)
 
 
+def for_each_lane(ir: Function, mask: Typed, body: Callable[[Typed], None]) -> None:
+    """Upwards. The mask must not be empty."""
+
+    def step(left: Typed) -> tuple[Typed, list[Typed]]:
+        body(ir.cast("zext", ir.lowest_bit(left), "i64"))
+        rest = ir.op("and", left, ir.op("add", left, -1))
+        return ir.op("icmp ne", rest, 0), [rest]
+
+    ir.do_while(step, mask)
+
+
 class Mover:
     """It must be made at the start of its function. At least one lane must be active."""
 
@@ -51,6 +62,14 @@ class Mover:
 
     def first_of(self, array: Typed) -> Typed:
         return self._lane(array, self._ir.lowest_bit(self._mask))
+
+    def second_of(self, array: Typed) -> Typed:
+        """The lane after the first active one, whether it is active or not."""
+        return self._lane(array, self._second_lane())
+
+    def _second_lane(self) -> Typed:
+        ir = self._ir
+        return ir.op("and", ir.op("add", ir.lowest_bit(self._mask), 1), self._frame.wave_size - 1)
 
     def move(
         self,
@@ -89,9 +108,8 @@ class Mover:
         """Else it gives the strays. Where the first two lanes lie apart, all are taken to."""
         ir, mask, before = self._ir, self._mask, self._ir.label
         test, dense, some, mixed = map(ir.fresh, ("test", "dense", "some_dense", "mixed"))
-        lane = ir.op("and", ir.op("add", ir.lowest_bit(mask), 1), self._frame.wave_size - 1)
-        is_active = ir.cast("trunc", ir.op("lshr", mask, lane), "i1")
-        step = ir.op("sub", self._lane(self._offsets, lane), first)
+        is_active = ir.cast("trunc", ir.op("lshr", mask, self._second_lane()), "i1")
+        step = ir.op("sub", self.second_of(self._offsets), first)
         ir.branch(ir.op("and", is_active, ir.op("icmp ne", step, self._kind.size)), mixed, test)
         ir.begin(test)
         starts = [self._start(lanes) for lanes in self._slices]
@@ -107,6 +125,15 @@ class Mover:
         ir.do(f"br label %{mixed}")
         ir.begin(mixed)
         return ir.let(mask.type, f"phi {mask.type} [-1, %{before}], [{strays.name}, %{some}]")
+
+    def gather_elements(self, memory: Typed, indices: list[Typed]) -> None:
+        """Of idle slices too, which takes less time than a mispredicted branch; and return."""
+        for lanes, each in zip(self._slices, indices, strict=True):
+            lanes.store(each, self._offsets, "volatile")
+        with self._frame.slices(2) as loop:
+            for lanes in loop.slices:
+                self._gather(memory, lanes, self._kind.size)
+        self._ir.do(f"ret {self._buffer}")
 
     def move_rows(self, addresses: list[Typed], last: Typed) -> None:
         """Each slice in one piece, and return."""
@@ -210,18 +237,18 @@ class Mover:
             place = self._at(ahead, self._lane(offsets, ir.op("add", turn, lane)))
             prefetch_line(ir, place, self._kind.is_store)
 
-    def _gather(self, memory: Typed, lanes: Slice) -> None:
+    def _gather(self, memory: Typed, lanes: Slice, unit: int = 1) -> None:
         """In whole vectors, since a load cannot be served from several stores."""
         ir, size, width = self._ir, self._kind.size, lanes.width
         target, name = lanes.within(self._buffer, size), f"i{8 * size}"
         if self._frame.has_quick_gathers and size in (4, 8):
             offsets = lanes.load("i32", self._offsets)
-            pointers = ir.let("ptr", f"getelementptr i8, {memory}, {offsets}", width)
+            pointers = ir.let("ptr", f"getelementptr [{unit} x i8], {memory}, {offsets}", width)
             options = integer(1, "i1", width), integer(0, name, width)
             gather = f"llvm.masked.gather.v{width}{name}.v{width}p0"
             ir.store(ir.call(gather, name, pointers, *options, lanes=width), target)
             return
-        values = [load_lane(ir, each, size) for each in self._pointers(memory, lanes)]
+        values = [load_lane(ir, each, size) for each in self._pointers(memory, lanes, unit)]
         if size == 12:
             for n, value in enumerate(values):
                 ir.store(value, ir.at(target, size * n))
@@ -234,27 +261,26 @@ class Mover:
         for n, pointer in enumerate(self._pointers(memory, lanes)):
             ir.store(load_lane(ir, ir.at(data, size * n), size), pointer)
 
-    def _pointers(self, memory: Typed, lanes: Slice) -> Iterator[Typed]:
+    def _pointers(self, memory: Typed, lanes: Slice, unit: int = 1) -> Iterator[Typed]:
         """Each offset is loaded on its own, which is quicker than taking it from a vector."""
         ir, offsets = self._ir, lanes.within(self._offsets, 4)
         for n in range(lanes.width):
-            yield self._at(memory, ir.load("i32", ir.at(offsets, 4 * n), how="volatile"))
+            offset = ir.load("i32", ir.at(offsets, 4 * n), how="volatile")
+            yield ir.at(memory, ir.op("mul", ir.cast("zext", offset, "i64"), unit))
 
     def _one_by_one(self, memory: Typed, mask: Typed, start: Typed) -> None:
         """The mask's lanes count from `start`. They go in order, so that the last store stays."""
         ir = self._ir
 
-        def move(left: Typed) -> tuple[Typed, list[Typed]]:
-            lane = ir.op("add", ir.cast("zext", ir.lowest_bit(left), "i64"), start)
+        def move(bit: Typed) -> None:
+            lane = ir.op("add", bit, start)
             source = self._at(memory, self._lane(self._offsets, lane))
             target = self._at(self._buffer, ir.op("mul", lane, self._kind.size))
             if self._kind.is_store:
                 source, target = target, source
             ir.store(load_lane(ir, source, self._kind.size), target)
-            rest = ir.op("and", left, ir.op("add", left, -1))
-            return ir.op("icmp ne", rest, 0), [rest]
 
-        ir.do_while(move, mask)
+        for_each_lane(ir, mask, move)
 
     def _at(self, pointer: Typed, offset: Typed) -> Typed:
         return self._ir.at(pointer, self._ir.cast("zext", offset, "i64"))

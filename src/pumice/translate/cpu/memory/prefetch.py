@@ -11,6 +11,7 @@ from pumice.translate.llvm import Function, Typed, integer
 
 LINE, _ROW, _MOST_LINES = 64, 1024, 16
 _NEXT_WAVES = 2048  # how far on in memory the waves are that come soon after this one
+_NEXT_ROWS = 384
 # The bytes that an access keeps on their way. Long steps tend to fall into few of a cache's sets.
 _IN_FLIGHT, _IN_FLIGHT_FAR_APART = 3072, 512
 _WORKGROUPS_AHEAD = 3
@@ -52,7 +53,7 @@ class Prefetcher:
 
     def __init__(self, frame: Frame) -> None:
         self._frame = frame
-        self._ahead: dict[Hashable, Typed] = {}
+        self._ahead: dict[Hashable, tuple[Typed, Typed]] = {}
         self._steps: list[tuple[Typed, Typed]] = []  # and the addresses that they led to
         self._done: set[tuple[Hashable, int]] = set()
 
@@ -69,10 +70,11 @@ class Prefetcher:
             return
         if origin not in self._ahead:
             self._ahead[origin] = self._look_ahead(place, origin, LINE * len(lines), far)
+        ahead, for_end = (ir.spread(each, far) for each in self._ahead[origin])
+        wanted = [(shift + line, ahead) for line in lines]
         if self._frame.rounds:  # the next wave comes too late to fetch the line that this ends in
-            lines.append(max(offsets))
-        rows = ir.spread(self._ahead[origin], far)
-        for line in (shift + each for each in lines):
+            wanted.append((shift + max(offsets), for_end))
+        for line, rows in wanted:
             if (key := ((origin, len(far), writes), -(-line // LINE))) not in self._done:
                 self._done.add(key)
                 for row in rows:
@@ -93,30 +95,46 @@ class Prefetcher:
 
         return reduce(either, leaps)
 
-    def _look_ahead(self, place: int, address: Typed, width: int, rows: list[int | Typed]) -> Typed:
-        """Rows of a sparse matrix take uneven steps. What follows them is then the better guess."""
+    def _look_ahead(
+        self, place: int, address: Typed, width: int, rows: list[int | Typed]
+    ) -> tuple[Typed, Typed]:
+        """From where to prefetch the lines that rows start in, and those that they end in.
+
+        Rows of a sparse matrix take uneven steps. What follows them is then the better guess, and
+        as they lie end to end, the second prefetch is free to bring the next rows nearer."""
         ir, rounds, length = self._frame.ir, self._frame.rounds, width << len(rows)
         step = _step(ir, address, last_address(self._frame, place))
         self._steps.append((step, address))
-        guess = step
-        if rounds and any(isinstance(each, Typed) for each in rows):
+        if not rounds:
+            ahead = for_end = ir.op("mul", step, _WORKGROUPS_AHEAD)
+        elif any(isinstance(each, Typed) for each in rows):
             is_even = ir.op("icmp eq", _step(ir, step, last_address(self._frame, ~place)), 0)
             guess = ir.select(is_even, step, integer(width * rounds, "i64"))
-        ahead = (
-            _steps_ahead(ir, guess, length, rounds)
-            if rounds
-            else ir.op("mul", step, _WORKGROUPS_AHEAD)
-        )
-        return ir.at(ir.cast("inttoptr", address, "ptr"), ahead)
+            ahead = _steps_ahead(ir, guess, length, rounds)
+            for_end = ir.select(is_even, ahead, integer(_NEXT_ROWS, "i64"))
+        else:
+            ahead = for_end = _steps_ahead(ir, step, length, rounds)
+        pointer = ir.cast("inttoptr", address, "ptr")
+        return ir.at(pointer, ahead), ir.at(pointer, for_end)
 
 
 def look_ahead(ir: Function, offset: Typed, last: Typed, length: int, is_in_loop: bool) -> Ahead:
     """For an access of `length` bytes that is no ramp. `last` keeps its offset and its step."""
-    step = _step(ir, offset, last)
-    is_steady = ir.op("icmp eq", _step(ir, step, ir.at(last, 4)), 0)
-    step = ir.cast("sext", step, "i64")
+    repeats = is_steady(ir, offset, last)
+    step = ir.cast("sext", note_step(ir, offset, last), "i64")
     ahead = _steps_ahead(ir, step, length) if is_in_loop else ir.op("mul", step, _WORKGROUPS_AHEAD)
-    return Ahead((ahead, integer(_NEXT_WAVES, "i64")), is_steady)
+    ahead = ir.select(repeats, ahead, integer(_NEXT_ROWS, "i64"))
+    return Ahead((ahead, integer(_NEXT_WAVES, "i64")), repeats)
+
+
+def is_steady(ir: Function, offset: Typed, last: Typed) -> Typed:
+    step = ir.op("sub", offset, ir.load("i32", last))
+    return ir.op("icmp eq", step, ir.load("i32", ir.at(last, 4)))
+
+
+def note_step(ir: Function, offset: Typed, last: Typed) -> Typed:
+    ir.store(step := _step(ir, offset, last), ir.at(last, 4))
+    return step
 
 
 def _step(ir: Function, address: Typed, last: Typed) -> Typed:

@@ -133,19 +133,37 @@ class Stores:
         """What stores at a pointer with these strides, and the conditions on the mask."""
         ir, frame, size = self._ir, self._frame, node.detail.size
         mask = None if is_full(node.args[0]) else self._accesses.scalar(node.args[0])
+        some_active = [ir.op("icmp ne", mask, 0)] if mask else []
         if not any(strides):
-            return partial(self._store_last, node), [ir.op("icmp ne", mask, 0)] if mask else []
+            return partial(self._store_last, node), some_active
         has_groups = strided.dense_bits(strides, size) >= GROUP_BITS
         if frame.has_masks and has_groups:
             return partial(self._store_groups, node, strides, mask), []
         if frame.has_masks and _fills_window(strides[: frame.slice_bits], size):
             return partial(self._store_windows, node, strides, mask), []
-        all_active = [ir.op("icmp eq", mask, -1)] if mask else []
         if has_groups:
+            all_active = [ir.op("icmp eq", mask, -1)] if mask else []
             return partial(self._store_groups, node, strides, None), all_active
         if size in strided.SIZES:
-            return lambda to: strided.scatter(frame, self.data(node), to, strides, size), all_active
+            return partial(self._scatter, node, strides, mask), some_active
         return None
+
+    def _scatter(
+        self, node: Node, strides: Sequence[Stride], mask: Typed | None, pointer: Typed
+    ) -> None:
+        ir, common = self._ir, (self._frame, self.data(node), pointer, strides, node.detail.size)
+        if mask is None:
+            strided.scatter(*common)
+            return
+        full, part, done = map(ir.fresh, ("full", "part", "scattered"))
+        ir.branch(ir.op("icmp eq", mask, -1), full, part)
+        ir.begin(full)
+        strided.scatter(*common)
+        ir.do(f"br label %{done}")
+        ir.begin(part)
+        strided.scatter_active(*common, mask)
+        ir.do(f"br label %{done}")
+        ir.begin(done)
 
     def _store_last(self, node: Node, pointer: Typed) -> None:
         """Of lanes with one address, the last one's data stays."""

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from pumice.translate.cpu.analysis.ramps import lane_offsets
 from pumice.translate.cpu.frame import Frame
-from pumice.translate.cpu.memory.moves import load_lane
+from pumice.translate.cpu.memory.moves import for_each_lane, load_lane
 from pumice.translate.llvm import Typed
 
 SIZES = 1, 2, 4, 8, 16
@@ -52,6 +52,27 @@ def scatter(frame: Frame, buffer: Typed, memory: Typed, strides: _Strides, size:
                 ir.store(load_lane(ir, ir.at(vector, n * length), length), place)
 
     ir.invoke((scatter, *pattern.key), write, buffer, memory, *pattern.unknown)
+
+
+def scatter_active(
+    frame: Frame, buffer: Typed, memory: Typed, strides: _Strides, size: int, mask: Typed
+) -> None:
+    """Lane by lane, in order. At least one must be active."""
+    ir, pattern = frame.ir, _Pattern(frame, strides, size, range(len(strides)))
+    offsets = lane_offsets([each if isinstance(each, int) else 0 for each in strides])
+    bits = [bit for bit, each in enumerate(strides) if isinstance(each, Typed)]
+
+    def write(buffer: Typed, memory: Typed, mask: Typed, *unknown: Typed) -> None:
+        def store(lane: Typed) -> None:
+            entry = ir.at(ir.table("i64", offsets), ir.op("mul", lane, 8))
+            place = ir.at(memory, ir.load("i64", entry, align=8))
+            for bit, stride in zip(bits, unknown, strict=True):
+                place = ir.at(place, ir.op("mul", ir.op("and", ir.op("lshr", lane, bit), 1), stride))
+            ir.store(load_lane(ir, ir.at(buffer, ir.op("mul", lane, size)), size), place)
+
+        for_each_lane(ir, mask, store)
+
+    ir.invoke((scatter_active, *pattern.key), write, buffer, memory, mask, *pattern.unknown)
 
 
 def _dense_first(strides: _Strides, size: int) -> Sequence[int]:
