@@ -198,7 +198,7 @@ def buffer(wave: Operands) -> Accessor:
             mask = select(private, 0, wave.ballot(inside))
             return wave.access(op, access, mask, place.base + at, place.offset, *data)
 
-        whole = place.is_in_range(size)
+        whole = place.is_in_range(size).apply(Op.INSIDE)
         from_buffer = [select(whole, dword, 0) for dword in linear(0, size, whole, data)]
         none_straddle = wave.ballot(place.is_in_range(4 + lost) & ~whole).eq(0).apply(Op.SHORTCUT)
         for n in range(0 if op is Op.ATOMIC else size // 4 - 1):  # for lanes that reach the end

@@ -120,6 +120,7 @@ class Op(StrEnum):
     NAMED = auto()  # (result, operands...) [the function, which a back end may have]: the result
     LIKELY = auto()  # (bool): itself, and worth a guard
     SHORTCUT = auto()  # (bool): false will do, but it is worth a guard that it is true
+    INSIDE = auto()  # (bool) a buffer's range check: itself, and worth a guard for all lanes
     REQUIRE = auto()  # (bool): where it is false, Pumice lacks this use of the instruction
     LEAVE = auto()  # (bool) [Exit], after the instruction's writes
 

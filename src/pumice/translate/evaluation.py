@@ -10,7 +10,7 @@ from pumice.translate.template import Template
 # All others are only copied.
 _INTERPRETED = EFFECTS | {
     *(Op.CONST, Op.OPERAND, Op.NEXT_PC, Op.READ_SCALAR, Op.READ_VECTOR),
-    *(Op.LIKELY, Op.SHORTCUT, Op.NAMED, Op.ESTIMATE),
+    *(Op.LIKELY, Op.SHORTCUT, Op.INSIDE, Op.NAMED, Op.ESTIMATE),
 }
 
 
@@ -58,6 +58,9 @@ class Evaluation:
     def shortcut(self, condition: Node) -> Node:
         return self.graph.const(Type.BOOL, 0)
 
+    def inside(self, condition: Node) -> Node:
+        return condition
+
     def named(self, function: str, result: Node, *operands: Node) -> Node:
         return result
 
@@ -94,6 +97,8 @@ class Evaluation:
                 return self.likely(args[0])
             if op is Op.SHORTCUT:
                 return self.shortcut(args[0])
+            if op is Op.INSIDE:
+                return self.inside(args[0])
             if op is Op.NAMED:
                 return self.named(node.detail, *args)
             if op is Op.ESTIMATE:

@@ -18,8 +18,8 @@ __global__ void strided(T *scattered, T *gathered, const T *in, const int *masks
     __shared__ T tile[1024];
     int i = threadIdx.x, at = place<a, b, c, d>();
 #pragma nounroll
-    for (int k = i; k < 1024; k += 64)
-        tile[k] = in[k];
+    for (int k = 0; k < 1024; k += 64) // with bounds that vary, `at` would not stay a ramp
+        tile[k + i] = in[k + i];
     __syncthreads();
     T far = in[at], near = tile[at];
     __syncthreads();
@@ -91,17 +91,30 @@ __global__ void scaled(T *gathered, const T *from, T *to, const Index *indices)
     to[at] = gathered[threadIdx.x] = from[at];
 }
 
+extern "C" __global__ void buffered(Words<4> *loaded, int *stored, int *in, int size, unsigned first,
+                                    unsigned step)
+{
+    auto from = __builtin_amdgcn_make_buffer_rsrc(in, 0, size, 0x31027000);
+    auto to = __builtin_amdgcn_make_buffer_rsrc(stored, 0, size, 0x31027000);
+    unsigned offset = first + threadIdx.x * step;
+    Words<4> words = __builtin_amdgcn_raw_buffer_load_b128(from, offset, 0, 0);
+    __builtin_amdgcn_raw_buffer_store_b128(loaded[threadIdx.x] = words, to, offset, 0, 0);
+}
+
 extern "C" __global__ void increments(int *out, const int *in, long step)
 {
     out[threadIdx.x * step] = in[threadIdx.x * step];
 }
 
-// Rows and columns that lie as far apart as the arguments say.
-template <class T> __global__ void leaping(T *scattered, T *gathered, const T *in, int a, int b)
+// Rows and columns that lie as far apart as the arguments say. `mask` says which threads store.
+template <class T>
+__global__ void leaping(T *scattered, T *gathered, const T *in, int a, int b, unsigned long mask)
 {
     int i = threadIdx.x, at = 512 + (i & 1) + (i >> 1 & 3) * a + (i >> 3) * b;
     T far = in[at], near = in[i];
-    gathered[i] = far, scattered[at] = near;
+    gathered[i] = far;
+    if (mask >> i & 1)
+        scattered[at] = near;
 }
 
 // Each is the index itself, unless a wave is at the edge.

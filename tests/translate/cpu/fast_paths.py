@@ -100,6 +100,31 @@ def scaled(gpu, kernel, size, dtype):
             assert_array_equal(scattered, values)
 
 
+def scattered_past_the_end(gpu, kernel):
+    """All other lanes lie in the array, in no order."""
+    values, out = gpu.zeros(1 << 22, "i4"), gpu.zeros(1 << 23, "i4")
+    for _ in range(2):
+        kernel[1, 64](out, values, out, gpu.array(random.permutation(4096)[:64], "i4"))
+    indices = random.permutation(4096)[:64]
+    indices[23] = 1 << 22
+    with pytest.raises(pumice.Error, match=f"fault at address {values.address + (1 << 24):#x}"):
+        kernel[1, 64](out, values, out, gpu.array(indices, "i4"))
+        gpu.synchronize()
+
+
+def buffered(gpu, kernel):
+    """With the buffer's end in, at and before each wave, and offsets that wrap round."""
+    i, values = np.arange(64, dtype="u4"), np.arange(1, 1025, dtype="i4")
+    sizes = 4096, 1040, 1036, 1028, 1024, 1020, 528, 524, 512, 16, 4, 0
+    for size, first, step in product(sizes, (0, 16, 2**32 - 32), (16, 32, 2**32 - 16)):
+        loaded, stored = gpu.zeros((64, 4), "i4"), gpu.zeros(1024, "i4")
+        kernel[1, 64](loaded, stored, gpu.array(values), size, first, step)
+        at = (first + i * step)[:, None].astype("i8") // 4 + np.arange(4)
+        inside = at < size // 4
+        assert_array_equal(loaded, values[at * inside] * inside)
+        assert_array_equal(stored, values * np.isin(values - 1, at[inside]))
+
+
 def wrapped(gpu, kernel):
     """One more than the highest index would lie in the array, but the lowest does not."""
     values, indices = gpu.zeros(4096, "i4"), np.full(64, 2**31 - 1)
@@ -137,13 +162,13 @@ def widened(gpu, kernel):
 
 def leaping(gpu, kernel, size):
     i, values = np.arange(64), random.integers(256, size=(1024, size), dtype="u1")
-    for a, b in (2, 8), (100, 3), (5, 60), (-7, 33):
+    for (a, b), mask in product([(2, 8), (100, 3), (5, 60), (-7, 33)], (i >= 0, i % 5 == 1)):
         at = 512 + (i & 1) + (i >> 1 & 3) * a + (i >> 3) * b
         scattered, gathered = gpu.zeros((1024, size), "u1"), gpu.zeros((64, size), "u1")
-        arrays = scattered, gathered, gpu.array(values)
-        kernel[1, 64](*(c_void_p(each.address) for each in arrays), a, b)
+        arrays, bits = (scattered, gathered, gpu.array(values)), sum(1 << int(n) for n in i[mask])
+        kernel[1, 64](*(c_void_p(each.address) for each in arrays), a, b, bits)
         memory = np.zeros_like(values)
-        memory[at] = values[i]
+        memory[at[mask]] = values[i[mask]]
         assert_array_equal(gathered, values[at])
         assert_array_equal(scattered, memory)
 
@@ -377,7 +402,7 @@ if __name__ == "__main__":
     for way, name in enumerate(CLAMPED):
         clamped(gpu, module[name], way)
     checks = wide, widened, increments, doubles, optional, tiny, special, halves, bounded
-    for check in (*checks, quotient_of_parts, extrema, in_step):
+    for check in (*checks, quotient_of_parts, extrema, in_step, buffered):
         check(gpu, module[check.__name__])
     for name, dtype in DIVISIONS.items():
         divide(gpu, module[name], dtype)
@@ -388,4 +413,5 @@ if __name__ == "__main__":
     withdrawn(gpu, module["increments"])
     wrapped(gpu, module["scaled<int, int>"])
     not_the_gpus(gpu, module["scaled<int, int>"])
+    scattered_past_the_end(gpu, module["scaled<int, int>"])
     print("agreed")

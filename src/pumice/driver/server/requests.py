@@ -174,7 +174,8 @@ def _perform(call: Call, message: Message, payload: bytes) -> bytes | int:
 def _check_profile(payload: bytes) -> None:
     profile = abi.Profile.from_buffer_copy(payload)
     unit = profile.unit
-    counts = ctypes.sizeof(abi.BlockProfile) * unit.block_count + 4 * unit.op_count
+    counts = ctypes.sizeof(abi.BlockProfile) * unit.block_count
+    counts += 4 * (unit.op_count + abi.UNIT_GUARDS)
     _check_code(profile, counts, payload)
 
 

@@ -41,6 +41,7 @@ enum { PREFETCHERS = 56, TRACE_PREFETCHERS = 224, RUN_SLOTS = 256 };
 enum { COUNTER_WAITS = 13, COUNTER_RELEASES, COUNTER_INVALIDATIONS }; /* under the checker */
 enum { POLL_COST = 10000 }; /* of a wave's budget, for each round of a loop that polls */
 enum { NO_GUARD = -1, EXEC_GUARD = -2 };
+enum { UNIT_GUARDS = 2 }; /* sites after the instructions', for guesses about the whole unit */
 
 enum exit {
     EXIT_NEXT,

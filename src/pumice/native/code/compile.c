@@ -27,7 +27,8 @@ AFTER_FORK(forget_compiler)
 
 static size_t profile_size(const struct unit_header *header)
 {
-    return sizeof(struct block_profile) * header->block_count + sizeof(uint32_t) * header->op_count;
+    return sizeof(struct block_profile) * header->block_count +
+           sizeof(uint32_t) * (header->op_count + UNIT_GUARDS);
 }
 
 static void restart_profile(struct variant *variant)

@@ -154,7 +154,7 @@ class Propagation:
             return Shadow(product, product)
         elif op is Op.LEAVE:
             self._use(Note.BRANCH, self._const(self._mask_type, 1), node.args)
-        elif op in (Op.LIKELY, Op.ESTIMATE, Op.NAMED):
+        elif op in (Op.LIKELY, Op.INSIDE, Op.ESTIMATE, Op.NAMED):
             return shadows[0]
         elif op is Op.SHORTCUT:
             pass

@@ -7,6 +7,7 @@ import pytest
 from pumice.semantics.ssa import ACCESSES, Op, Type, needed_by
 from pumice.semantics.values import I32, Value, pair
 from pumice.translate.cpu.analysis.addresses import AddressGraph
+from pumice.translate.cpu.analysis.failures import Failures
 from pumice.translate.cpu.analysis.plan import Plan
 from pumice.translate.requests import Assumptions
 from tests.conftest import PROGRAMS
@@ -21,12 +22,16 @@ def test_guards_on_addresses_hold_at_the_edges_of_memory(target, tier):
     assert (result.stdout, result.stderr) == ("agreed\n", "")
 
 
-def accesses(unit, failed=()):
+def nodes(unit, failed=()):
     blocks = frozenset(range(len(unit.blocks)))
     bodies = Plan(
         unit, in_a_row(unit), Assumptions(blocks, failed=frozenset(failed))
     ).bodies.values()
-    return [x.detail for body in bodies for x in body.evaluation.nodes() if x.op in ACCESSES]
+    return [node for body in bodies for node in body.evaluation.nodes()]
+
+
+def accesses(unit, failed=()):
+    return [node.detail for node in nodes(unit, failed) if node.op in ACCESSES]
 
 
 def test_an_index_that_passes_through_zero_is_still_loaded_in_place(target):
@@ -39,12 +44,21 @@ def test_an_index_that_passes_through_zero_is_still_loaded_in_place(target):
     assert {each.in_place for each in accesses(unit, failed=signs)} == {True}
 
 
+BUFFERED = """extern "C" __global__ void buffered(int *out, int *in, int size) {
+    auto buffer = __builtin_amdgcn_make_buffer_rsrc(in, 0, size, 0x31027000);
+    out[threadIdx.x] = __builtin_amdgcn_raw_buffer_load_b32(buffer, 4 * threadIdx.x, 0, 0);
+}"""
+
+
 def test_a_buffer_that_the_code_describes_is_not_taken_for_scratch(target):
-    source = """extern "C" __global__ void buffered(int *out, int *in, int size) {
-        auto buffer = __builtin_amdgcn_make_buffer_rsrc(in, 0, size, 0x31027000);
-        out[threadIdx.x] = __builtin_amdgcn_raw_buffer_load_b32(buffer, 4 * threadIdx.x, 0, 0);
-    }"""
-    assert {each.space.name for each in accesses(units(source, target)["buffered"])} == {"GLOBAL"}
+    assert {each.space.name for each in accesses(units(BUFFERED, target)["buffered"])} == {"GLOBAL"}
+
+
+def test_lanes_are_held_against_a_buffers_end_only_once_a_wave_has_met_it(target):
+    unit = units(BUFFERED, target)["buffered"]
+    for failed, compares in ((), False), ([Failures(unit, frozenset()).range_site], True):
+        assert any(x.op is Op.ICMP and x.varying for x in nodes(unit, failed)) == compares
+        assert {each.in_place for each in accesses(unit, failed)} == {True}
 
 
 @pytest.mark.parametrize("is_sign", [True, False])

@@ -26,6 +26,7 @@ class Evaluator:
         evaluation.trusts_hints = self.failures.trusts_hints
         evaluation.graph.slice_width = self._slice_width
         evaluation.graph.stride_site = self.failures.stride_site
+        evaluation.range_site = None if self._unit.machine.hook else self.failures.range_site
         evaluation.floats.rounds_to_nearest = (ROUNDING, 0) in self._unit.fixed_mode
         evaluation.floats.exponents.guards_products = not self.failures.scalings
         evaluation.floats.exponents.guards_quotients = not self.failures.quotients

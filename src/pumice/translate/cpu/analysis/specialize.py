@@ -9,6 +9,7 @@ from pumice.native import abi
 from pumice.semantics.ssa import ONES, Lanes, Node, Op, Type
 from pumice.semantics.values import Value
 from pumice.translate.cpu.analysis.addresses import AddressGraph
+from pumice.translate.cpu.analysis.all_lanes import AllLanes
 from pumice.translate.cpu.analysis.facts import Facts, Ramp
 from pumice.translate.cpu.analysis.pairs import are_one_value, join_whole, piece_of
 from pumice.translate.cpu.analysis.ramps import is_affine
@@ -31,6 +32,7 @@ class Specialized(Evaluation):
         super().__init__(self.new_graph(wave_size), wave_size)
         self.facts = facts.copy()
         self.trusts_hints = True
+        self.range_site: int | None = None  # for the guards of `inside`, if it may guess
         self.rows = Rows(self.graph)
         self.clamps = Clamps(self.graph)
         self.floats = Floats(self.graph)
@@ -77,6 +79,15 @@ class Specialized(Evaluation):
     def shortcut(self, condition: Node) -> Node:
         hint = self.likely(condition)
         return hint if hint.op is Op.CONST else super().shortcut(condition)
+
+    def inside(self, condition: Node) -> Node:
+        if self.range_site is None or not condition.varying:
+            return condition
+        test = AllLanes(self.graph).are(condition, True)
+        if test is None or test.node.constant == 0:
+            return condition
+        self.require(test.node, self.range_site)
+        return self.graph.const(Type.BOOL, 1)
 
     def named(self, function: str, result: Node, *operands: Node) -> Node:
         return self.floats.named(function, result, operands)

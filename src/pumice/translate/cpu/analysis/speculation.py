@@ -19,7 +19,7 @@ class Profile(NamedTuple):
     runs: Sequence[int]  # by block
     partial: Sequence[int]
     refused: Sequence[int]  # runs that compiled code did not take back, since its facts were false
-    failures: Sequence[int]  # of guards, by instruction
+    failures: Sequence[int]  # of guards, by site
     entry: int = 0  # the block at which waves start
 
 

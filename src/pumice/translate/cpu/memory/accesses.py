@@ -48,11 +48,14 @@ class Accesses:
         if self.is_compiled(node):
             self.frame.mark(self._places[node])
 
-    def prefetch(self, node: Node) -> None:
-        if node.detail.in_place and node.args[1].varying:
-            (origin, shift), strides = self.origin(node), self.address(node)[1]
-            place, writes = self._places[node], node.op is Op.STORE
-            self.prefetcher.prefetch(place, self.scalar(origin), shift, strides, writes)
+    def prefetch(self, node: Node, may_defer: bool = False) -> Typed | None:
+        if not is_prefetched(node):
+            return None
+        (origin, shift), strides = self.origin(node), self.address(node)[1]
+        place, writes = self._places[node], node.op is Op.STORE
+        return self.prefetcher.prefetch(
+            place, self.scalar(origin), shift, strides, writes, may_defer
+        )
 
     def origin(self, node: Node) -> tuple[Node, int]:
         """An affine access's first address, as one that its neighbours share and a distance."""
@@ -188,6 +191,10 @@ class Accesses:
 
 def element(access: Node) -> str:
     return f"i{8 * min(access.detail.size, 4)}"
+
+
+def is_prefetched(access: Node) -> bool:
+    return bool(access.detail.in_place and access.args[1].varying)
 
 
 def is_spill(access: Node) -> bool:

@@ -21,9 +21,11 @@ from pumice.translate.cpu.memory.accesses import (
     Stride,
     element,
     is_full,
+    is_prefetched,
     is_spill,
 )
 from pumice.translate.cpu.memory.pages import require_ramp
+from pumice.translate.cpu.memory.prefetch import is_burst, prefetch_slice
 from pumice.translate.cpu.memory.scratch import dwords_at
 from pumice.translate.cpu.memory.transposes import HALF, take_part
 from pumice.translate.llvm import NAMES, Typed, integer
@@ -38,6 +40,7 @@ class _View:
     size: int  # of a lane's data
     may_fault: bool = False
     group_bits: int = GROUP_BITS
+    ahead: Typed | None = None  # how far, if each slice is to prefetch for itself
     windows: dict[tuple[Slice, int], list[Typed]] = field(default_factory=dict)
 
 
@@ -54,9 +57,11 @@ class Loads:
         self._shared: dict[Hashable, _View] = {}
         self._first_parts: dict[Node, int] = {}  # of the loads that have such a view
         self._clamped: dict[Node | None, Typed] = {}
+        wide = [x for x in nodes if x.op is Op.LOAD and is_prefetched(x) and x.detail.size >= 4]
+        self._in_burst = {*wide} if is_burst(self._frame, [x.detail.size for x in wide]) else set()
 
     def perform(self, node: Node) -> None:
-        self._accesses.prefetch(node)
+        ahead = self._accesses.prefetch(node, may_defer=self._prefetches_by_slice(node))
         if is_spill(node):
             offset = self._accesses.scalar(node.args[2])
             self._spills[node] = dwords_at(self._frame, offset, node.detail.size // 4)
@@ -66,7 +71,7 @@ class Loads:
         elif view := self._view_in_place(node):
             if node.detail.watch:
                 self._unannounced.append(node)
-            self._views[node] = view
+            self._views[node], view.ahead = view, ahead
         elif self._accesses.is_compiled(node) and _may_be_mapped(node):
             self._views[node] = self._dense_view(
                 node.detail.size, self._load_if_mapped(node), may_fault=True
@@ -121,9 +126,12 @@ class Loads:
                 self._accesses.mark(load)
             # Volatile, so that LLVM cannot tear a 64-bit value by loading its halves apart.
             how = "volatile" if view.may_fault and any(offsets) else ""
+            pointers = self._groups(view, lanes)
+            if view.ahead:
+                prefetch_slice(ir, lanes, pointers, view.strides, view.ahead)
             view.windows[lanes, unit] = [
                 ir.load(name, ir.at(pointer, start), length // unit, how)
-                for pointer in self._groups(view, lanes)
+                for pointer in pointers
                 for start in starts
             ]
         if in_halves:
@@ -131,6 +139,18 @@ class Loads:
         order = [(offset - starts[0] + place) // unit for offset in offsets]
         groups = [ir.shuffle(window, None, order) for window in view.windows[lanes, unit]]
         return ir.cast("zext", ir.concatenate(groups), NAMES[part.type])
+
+    def _prefetches_by_slice(self, load: Node) -> bool:
+        if load not in self._in_burst or not is_full(load.args[0]):
+            return False
+        return bool(self._group_bits(self._accesses.address(load)[1], load))
+
+    def _group_bits(self, strides: Sequence[Stride], load: Node) -> int:
+        """How many of the lane number's bits one piece of memory serves; none if too few."""
+        most, size = self._frame.slice_bits, load.detail.size
+        if size == HALF and self._is_transposed(strides[:most], size):
+            return most
+        return next((n for n in (most, GROUP_BITS) if _fits_window(strides[:n], size)), 0)
 
     def _is_transposed(self, strides: Sequence[Stride], size: int) -> bool:
         """Whether a slice with these strides is loaded as halves of vectors."""
@@ -188,10 +208,7 @@ class Loads:
         if not is_direct(node):
             return None
         start, strides = self._accesses.address(node)
-        most = self._frame.slice_bits
-        bits = next((n for n in (most, GROUP_BITS) if _fits_window(strides[:n], access.size)), 0)
-        if access.size == HALF and self._is_transposed(strides[:most], access.size):
-            bits = most
+        bits = self._group_bits(strides, node)
         if not bits and access.size not in strided.SIZES:
             return None
         is_global = access.space is Space.GLOBAL

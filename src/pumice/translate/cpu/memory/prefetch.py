@@ -2,18 +2,20 @@
 
 from collections.abc import Hashable, Sequence
 from functools import reduce
+from itertools import product
 from typing import NamedTuple
 
 from pumice.native import abi
 from pumice.translate.cpu.analysis.ramps import lane_offsets
-from pumice.translate.cpu.frame import Frame
+from pumice.translate.cpu.frame import Frame, Slice
 from pumice.translate.llvm import Function, Typed, integer
 
 LINE, _ROW, _MOST_LINES = 64, 1024, 16
 _NEXT_WAVES = 2048  # how far on in memory the waves are that come soon after this one
-_NEXT_ROWS = 384
+_NEXT_ROWS = 384  # and the rows of a sparse matrix
 # The bytes that an access keeps on their way. Long steps tend to fall into few of a cache's sets.
 _IN_FLIGHT, _IN_FLIGHT_FAR_APART = 3072, 512
+_BURST = 1024  # bytes
 _WORKGROUPS_AHEAD = 3
 _LEAP, _TESTED = 8192, 2  # in bytes, and how many of a trace's steps are held against it
 
@@ -45,6 +47,28 @@ def prefetch_line(ir: Function, place: Typed, writes: bool) -> None:
     ir.call("llvm.prefetch.p0", "void", place, integer(int(writes)), integer(3), integer(1))
 
 
+def is_burst(frame: Frame, sizes: Sequence[int]) -> bool:
+    """Whether prefetching for all these loads of a trace at once would hold up what follows."""
+    return sum(sizes) * frame.wave_size > (_IN_FLIGHT if frame.rounds else _BURST)
+
+
+def prefetch_slice(
+    ir: Function,
+    lanes: Slice,
+    groups: Sequence[Typed],
+    strides: Sequence[int | Typed],
+    ahead: Typed,
+) -> None:
+    """Beside a slice's loads. `groups` has the address of the first lane of each of its pieces."""
+    bits = (lanes.width // len(groups)).bit_length() - 1
+    known = [each if isinstance(each, int) else LINE for each in strides]
+    lines = sorted({offset // LINE * LINE for offset in lane_offsets(known[:bits])})
+    same_line = sum(1 << bit for bit, each in enumerate(known) if abs(each) < LINE)
+    for n, group in enumerate(groups):
+        for line in () if lanes.offset + (n << bits) & same_line else lines:
+            prefetch_line(ir, ir.at(ir.at(group, ahead), line), writes=False)
+
+
 class Prefetcher:
     """An access will move on as it did since the last iteration, or since the last workgroup.
 
@@ -55,30 +79,48 @@ class Prefetcher:
         self._frame = frame
         self._ahead: dict[Hashable, tuple[Typed, Typed]] = {}
         self._steps: list[tuple[Typed, Typed]] = []  # and the addresses that they led to
-        self._done: set[tuple[Hashable, int]] = set()
+        self._done: dict[Hashable, set[int]] = {}
 
     def prefetch(
-        self, place: int, origin: Typed, shift: int, strides: Sequence[int | Typed], writes: bool
-    ) -> None:
-        """The first lane's address is `origin` plus `shift`."""
+        self,
+        place: int,
+        origin: Typed,
+        shift: int,
+        strides: Sequence[int | Typed],
+        writes: bool,
+        may_defer: bool,
+    ) -> Typed | None:
+        """The first lane's address is `origin` plus `shift`. Where it leaves the lines to the
+        caller, it gives how far ahead of the access they are."""
         ir = self._frame.ir
         near = [each for each in strides if isinstance(each, int) and 0 <= each < _ROW]
         far = [each for each in strides if each not in near]
         offsets = lane_offsets(near)
         lines = sorted({offset // LINE * LINE for offset in offsets})
         if len(lines) << len(far) > _MOST_LINES or not any(near):
-            return
+            return None
         if origin not in self._ahead:
             self._ahead[origin] = self._look_ahead(place, origin, LINE * len(lines), far)
-        ahead, for_end = (ir.spread(each, far) for each in self._ahead[origin])
-        wanted = [(shift + line, ahead) for line in lines]
+        done = self._done.setdefault((origin, len(far), writes), set())
+
+        def take(lines: list[int]) -> list[int]:
+            new = {-(-(shift + each) // LINE): shift + each for each in lines}
+            taken = [line for number, line in new.items() if number not in done]
+            done.update(new)
+            return taken
+
+        def fetch(lines: list[int], distance: Typed) -> None:
+            rows = ir.spread(ir.at(ir.cast("inttoptr", origin, "ptr"), distance), far)
+            for line, row in product(lines, rows):
+                prefetch_line(ir, ir.at(row, line), writes)
+
+        (ahead, for_end), new = self._ahead[origin], take(lines)
+        defers = may_defer and len(new) == len(lines)
+        if not defers:
+            fetch(new, ahead)
         if self._frame.rounds:  # the next wave comes too late to fetch the line that this ends in
-            wanted.append((shift + max(offsets), for_end))
-        for line, rows in wanted:
-            if (key := ((origin, len(far), writes), -(-line // LINE))) not in self._done:
-                self._done.add(key)
-                for row in rows:
-                    prefetch_line(ir, ir.at(row, line), writes)
+            fetch(take([max(offsets)]), for_end)
+        return ahead if defers else None
 
     def leap(self) -> Leap | None:
         """Of the first accesses, if the trace is a loop's."""
@@ -98,7 +140,7 @@ class Prefetcher:
     def _look_ahead(
         self, place: int, address: Typed, width: int, rows: list[int | Typed]
     ) -> tuple[Typed, Typed]:
-        """From where to prefetch the lines that rows start in, and those that they end in.
+        """How far ahead to prefetch the lines that rows start in, and those that they end in.
 
         Rows of a sparse matrix take uneven steps. What follows them is then the better guess, and
         as they lie end to end, the second prefetch is free to bring the next rows nearer."""
@@ -114,8 +156,7 @@ class Prefetcher:
             for_end = ir.select(is_even, ahead, integer(_NEXT_ROWS, "i64"))
         else:
             ahead = for_end = _steps_ahead(ir, step, length, rounds)
-        pointer = ir.cast("inttoptr", address, "ptr")
-        return ir.at(pointer, ahead), ir.at(pointer, for_end)
+        return ahead, for_end
 
 
 def look_ahead(ir: Function, offset: Typed, last: Typed, length: int, is_in_loop: bool) -> Ahead:

@@ -11,6 +11,7 @@ from itertools import pairwise
 from pumice.translate.cpu.analysis.ramps import lane_offsets
 from pumice.translate.cpu.frame import Frame
 from pumice.translate.cpu.memory.moves import for_each_lane, load_lane
+from pumice.translate.cpu.memory.transposes import HALF, take_part
 from pumice.translate.llvm import Typed
 
 SIZES = 1, 2, 4, 8, 16
@@ -25,16 +26,50 @@ def dense_bits(strides: _Strides, size: int) -> int:
 
 def gather(frame: Frame, buffer: Typed, memory: Typed, strides: _Strides, size: int) -> None:
     """The buffer is written in whole vectors, since a load cannot be served from several stores."""
+    if not frame.has_masks and (bits := _bits_in_half(frame, strides, size)):
+        _gather_halves(frame, buffer, memory, strides, size, bits)
+        return
     ir, pattern = frame.ir, _Pattern(frame, strides, size, _dense_first(strides, size))
 
     def write(buffer: Typed, memory: Typed, *unknown: Typed) -> None:
-        room = pattern.room(buffer)
-        for vector, runs in pattern.vectors(room, memory, unknown):
-            parts = [load_lane(ir, each, pattern.run_size) for each in runs]
-            ir.store(ir.concatenate(parts) if parts[0].lanes else ir.vector_of(parts), vector)
-        pattern.shuffle(room, buffer, [*map(pattern.lanes.index, sorted(pattern.lanes))])
+        def load(places: Sequence[Typed]) -> Typed:
+            runs = [load_lane(ir, each, pattern.run_size) for each in places]
+            return ir.concatenate(runs) if runs[0].lanes else ir.vector_of(runs)
+
+        if pattern.is_shuffled:
+            lanes = ir.view(load(pattern.runs(memory, unknown)), f"i{8 * size}", frame.wave_size)
+            order = [*map(pattern.lanes.index, range(frame.wave_size))]
+            ir.store(ir.shuffle(lanes, None, order), buffer)
+            return
+        for vector, places in pattern.vectors(buffer, memory, unknown):
+            ir.store(load(places), vector)
 
     ir.invoke((gather, *pattern.key), write, buffer, memory, *pattern.unknown)
+
+
+def _bits_in_half(frame: Frame, strides: _Strides, size: int) -> Sequence[int]:
+    """Those of the lane number that step through half an AVX2 vector, if no slice has them."""
+    steps = [size << n for n in range((HALF // size).bit_length() - 1)]
+    is_across = size >= 4 and all(each in strides[frame.slice_bits :] for each in steps)
+    return [strides.index(each, frame.slice_bits) for each in steps] if is_across else []
+
+
+def _gather_halves(
+    frame: Frame, buffer: Typed, memory: Typed, strides: _Strides, size: int, bits: Sequence[int]
+) -> None:
+    ir, others = frame.ir, [bit for bit in range(len(strides)) if bit not in bits]
+    pattern, parts = _Pattern(frame, strides, size, [*bits, *others]), HALF // size
+
+    def write(buffer: Typed, memory: Typed, *unknown: Typed) -> None:
+        places = ir.spread(memory, pattern.strides(unknown)[len(bits) :])
+        for first in range(0, len(places), frame.slice_width):
+            own = places[first : first + frame.slice_width]
+            halves = [ir.load(f"i{8 * size}", each, parts, "volatile") for each in own]
+            for part in range(parts):
+                target = ir.at(buffer, size * pattern.lanes[first * parts + part])
+                ir.store(take_part(ir, halves, parts, part), target)
+
+    ir.invoke((_gather_halves, *pattern.key), write, buffer, memory, *pattern.unknown)
 
 
 def scatter(frame: Frame, buffer: Typed, memory: Typed, strides: _Strides, size: int) -> None:
@@ -45,11 +80,14 @@ def scatter(frame: Frame, buffer: Typed, memory: Typed, strides: _Strides, size:
     ir, pattern = frame.ir, _Pattern(frame, strides, size, bits)
 
     def write(buffer: Typed, memory: Typed, *unknown: Typed) -> None:
-        room, length = pattern.room(buffer), pattern.run_size
-        pattern.shuffle(buffer, room, pattern.lanes)
-        for vector, runs in pattern.vectors(room, memory, unknown):
-            for n, place in enumerate(runs):
-                ir.store(load_lane(ir, ir.at(vector, n * length), length), place)
+        length = pattern.run_size
+        lanes = pattern.is_shuffled and ir.load(f"i{8 * size}", buffer, frame.wave_size)
+        for n, place in enumerate(pattern.runs(memory, unknown)):
+            if lanes:
+                run = ir.shuffle(lanes, None, pattern.lanes[n * length // size :][: length // size])
+            else:
+                run = load_lane(ir, ir.at(buffer, n * length), length)
+            ir.store(run, place)
 
     ir.invoke((scatter, *pattern.key), write, buffer, memory, *pattern.unknown)
 
@@ -67,7 +105,8 @@ def scatter_active(
             entry = ir.at(ir.table("i64", offsets), ir.op("mul", lane, 8))
             place = ir.at(memory, ir.load("i64", entry, align=8))
             for bit, stride in zip(bits, unknown, strict=True):
-                place = ir.at(place, ir.op("mul", ir.op("and", ir.op("lshr", lane, bit), 1), stride))
+                is_set = ir.op("and", ir.op("lshr", lane, bit), 1)
+                place = ir.at(place, ir.op("mul", is_set, stride))
             ir.store(load_lane(ir, ir.at(buffer, ir.op("mul", lane, size)), size), place)
 
         for_each_lane(ir, mask, store)
@@ -95,27 +134,23 @@ class _Pattern:
         self._run_bits = min(dense_bits(self._strides, size), self._vector_bits)
         self.run_size = size << self._run_bits
         self.lanes = lane_offsets([1 << bit for bit in bits])
+        self.is_shuffled = self.lanes != sorted(self.lanes)
         self.key = size, *bits, *(x if isinstance(x, int) else None for x in self._strides)
         self.unknown = [each for each in self._strides if isinstance(each, Typed)]
 
-    def room(self, buffer: Typed) -> Typed:
-        """Where the lanes lie in that order."""
-        if self.lanes == sorted(self.lanes):
-            return buffer
-        return self._ir.let("ptr", f"alloca [{self._size * len(self.lanes)} x i8], align 64")
+    def strides(self, unknown: Sequence[Typed]) -> list[int | Typed]:
+        given = iter(unknown)
+        return [each if isinstance(each, int) else next(given) for each in self._strides]
 
-    def shuffle(self, source: Typed, target: Typed, order: Sequence[int]) -> None:
-        if source is not target:
-            lanes = self._ir.load(f"i{8 * self._size}", source, len(order))
-            self._ir.store(self._ir.shuffle(lanes, None, order), target)
+    def runs(self, memory: Typed, unknown: Sequence[Typed]) -> list[Typed]:
+        return [place for _, places in self.vectors(memory, memory, unknown) for place in places]
 
     def vectors(
-        self, room: Typed, memory: Typed, unknown: Sequence[Typed]
+        self, buffer: Typed, memory: Typed, unknown: Sequence[Typed]
     ) -> Iterator[tuple[Typed, list[Typed]]]:
-        """Each host vector of the room, or slice if its lanes are smaller than dwords, with the
+        """Each host vector of the buffer, or slice if its lanes are smaller than dwords, with the
         places of its runs."""
-        ir, given, bits = self._ir, iter(unknown), self._vector_bits
-        strides = [each if isinstance(each, int) else next(given) for each in self._strides]
+        ir, strides, bits = self._ir, self.strides(unknown), self._vector_bits
         for n, first in enumerate(ir.spread(memory, strides[bits:])):
             runs = ir.spread(first, strides[self._run_bits : bits])
-            yield ir.at(room, n * self._size << bits), runs
+            yield ir.at(buffer, n * self._size << bits), runs
