@@ -4,11 +4,18 @@ struct Three {
     unsigned words[3];
 };
 
+// The compiler would make a select of a product with one bit, and that is no ramp.
+__device__ int field(int offset, int width)
+{
+    int value = threadIdx.x >> offset & (1 << width) - 1;
+    asm("" : "+v"(value));
+    return value;
+}
+
 // Each bit of the thread's number moves it on by one of the strides.
 template <int a, int b, int c, int d> __device__ int place()
 {
-    int i = threadIdx.x;
-    return (i & 1) * a + (i >> 1 & 3) * b + (i >> 3 & 1) * c + (i >> 4) * d;
+    return field(0, 1) * a + field(1, 2) * b + field(3, 1) * c + field(4, 2) * d;
 }
 
 // Through LDS and global memory, in both directions. `masks` says which threads store.
