@@ -144,6 +144,7 @@ class Slice:
     def __init__(self, loop: Loop, offset: int) -> None:
         self._ir = loop.frame.ir
         self._has_masks = loop.frame.has_masks
+        self._wave_size = loop.frame.wave_size
         self.start = loop.start
         self.step = loop.step
         self.offset = offset
@@ -164,6 +165,15 @@ class Slice:
         if value.element == "i1":
             value = self._ir.cast("sext", value, "i32")
         self._ir.store(value, self.within(array, _BYTES[value.element]), how, align=32)
+
+    def known_bits(self, mask: int) -> Typed | None:
+        """Of a constant mask, if they are the same in all iterations. LLVM would hide it in a
+        register, and compute them."""
+        starts = range(self.offset, self._wave_size, self.step)
+        first, *others = ([mask >> x + n & 1 for n in range(self.width)] for x in starts)
+        if any(each != first for each in others):
+            return None
+        return Typed("i1", f"<{', '.join(f'i1 {bit}' for bit in first)}>", self.width)
 
     def bits(self, mask: Typed) -> Typed:
         """This slice's part of a lane mask, as a vector of conditions."""

@@ -104,7 +104,9 @@ class LoopWriter:
         if node.op is Op.PART:
             return self._loads.varying_part(node, lanes)
         if node.op is Op.LANE_BIT:
-            return lanes.bits(self._values.scalar(node.args[0]))
+            mask = node.args[0]
+            known = mask.op is Op.CONST and lanes.known_bits(mask.detail)
+            return known or lanes.bits(self._values.scalar(mask))
         if node.op is Op.LANE:
             return lanes.load(element, ir.table(element, range(self._frame.wave_size)))
         return self._ramp(node, lanes)
