@@ -128,7 +128,7 @@ class Loads:
             how = "volatile" if view.may_fault and any(offsets) else ""
             pointers = self._groups(view, lanes)
             if view.ahead:
-                prefetch_slice(ir, lanes, pointers, view.strides, view.ahead)
+                prefetch_slice(self._frame, lanes, pointers, view.strides, view.ahead)
             view.windows[lanes, unit] = [
                 ir.load(name, ir.at(pointer, start), length // unit, how)
                 for pointer in pointers

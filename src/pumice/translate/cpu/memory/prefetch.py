@@ -43,8 +43,10 @@ def last_address(frame: Frame, place: int) -> Typed:
     return frame.ir.at(frame.ir.load("ptr", frame.field("last_addresses"), align=8), 8 * slot)
 
 
-def prefetch_line(ir: Function, place: Typed, writes: bool) -> None:
-    ir.call("llvm.prefetch.p0", "void", place, integer(int(writes)), integer(3), integer(1))
+def prefetch_line(ir: Function, place: Typed, writes: bool, level: int = 1) -> None:
+    """A line that is only read can stay in the second level of cache."""
+    locality = integer(3 if writes else 4 - level)
+    ir.call("llvm.prefetch.p0", "void", place, integer(int(writes)), locality, integer(1))
 
 
 def is_burst(frame: Frame, sizes: Sequence[int]) -> bool:
@@ -53,20 +55,22 @@ def is_burst(frame: Frame, sizes: Sequence[int]) -> bool:
 
 
 def prefetch_slice(
-    ir: Function,
+    frame: Frame,
     lanes: Slice,
     groups: Sequence[Typed],
     strides: Sequence[int | Typed],
     ahead: Typed,
 ) -> None:
     """Beside a slice's loads. `groups` has the address of the first lane of each of its pieces."""
-    bits = (lanes.width // len(groups)).bit_length() - 1
+    ir, bits = frame.ir, (lanes.width // len(groups)).bit_length() - 1
+    # The rows that a loop takes from a matrix tend to fall into few of the first cache's sets.
+    level = 2 if frame.rounds and any(isinstance(each, Typed) for each in strides) else 1
     known = [each if isinstance(each, int) else LINE for each in strides]
     lines = sorted({offset // LINE * LINE for offset in lane_offsets(known[:bits])})
     same_line = sum(1 << bit for bit, each in enumerate(known) if abs(each) < LINE)
     for n, group in enumerate(groups):
         for line in () if lanes.offset + (n << bits) & same_line else lines:
-            prefetch_line(ir, ir.at(ir.at(group, ahead), line), writes=False)
+            prefetch_line(ir, ir.at(ir.at(group, ahead), line), False, level)
 
 
 class Prefetcher:
