@@ -133,6 +133,7 @@ SECTIONS = {each.__name__: each for each in (launches, grids, copies, start_up, 
 
 
 @click.command()
+@peers.avx2_option
 @click.argument("names", nargs=-1, type=click.Choice(SECTIONS))
 def main(names):
     with tempfile.TemporaryDirectory() as directory:

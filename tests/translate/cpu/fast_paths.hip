@@ -98,8 +98,8 @@ __global__ void scaled(T *gathered, const T *from, T *to, const Index *indices)
     to[at] = gathered[threadIdx.x] = from[at];
 }
 
-extern "C" __global__ void buffered(Words<4> *loaded, int *stored, int *in, int size, unsigned first,
-                                    unsigned step)
+extern "C" __global__ void buffered(Words<4> *loaded, int *stored, int *in, int size,
+                                    unsigned first, unsigned step)
 {
     auto from = __builtin_amdgcn_make_buffer_rsrc(in, 0, size, 0x31027000);
     auto to = __builtin_amdgcn_make_buffer_rsrc(stored, 0, size, 0x31027000);

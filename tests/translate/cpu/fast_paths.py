@@ -212,18 +212,22 @@ def optional(gpu, kernel):
     assert_array_equal(out, np.full(64, 111))
 
 
-def withdrawn(gpu, kernel):
+def withdrawn(gpu, kernel, last_arguments):
     """The same access has just been there, and the host has new memory at that address."""
     values, out = gpu.zeros(1 << 22, "i4"), gpu.zeros(64, "i4")
-    kernel[1, 64](out, address := c_void_p(values.address), 1)
+    kernel[1, 64](out, address := c_void_p(values.address), *last_arguments())
     gpu.synchronize()
     del values
     assert gpu.free_memory  # asking empties the pool
     flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_FIXED
     assert CDLL(None).mmap(address, 4096, mmap.PROT_READ, flags, -1, 0) != -1
-    with pytest.raises(pumice.Error, match="increments caused a memory fault"):
-        kernel[1, 64](out, address, 1)
+    with pytest.raises(pumice.Error, match="caused a memory fault"):
+        kernel[1, 64](out, address, *last_arguments())
         gpu.synchronize()
+
+
+def to_scattered_places(gpu):
+    return gpu.zeros(1024, "i4"), gpu.array(random.permutation(512)[:64] * 2, "i4")
 
 
 def wide(gpu, kernel, count=4096):
@@ -410,7 +414,8 @@ if __name__ == "__main__":
         scale(gpu, module[name], dtype)
     for excess in (1, 2):
         nearly_divide(gpu, module[f"nearly_divide<{excess}>"], excess)
-    withdrawn(gpu, module["increments"])
+    withdrawn(gpu, module["increments"], lambda: [1])
+    withdrawn(gpu, module["scaled<int, int>"], lambda: to_scattered_places(gpu))
     wrapped(gpu, module["scaled<int, int>"])
     not_the_gpus(gpu, module["scaled<int, int>"])
     scattered_past_the_end(gpu, module["scaled<int, int>"])

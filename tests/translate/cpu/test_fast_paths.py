@@ -29,7 +29,7 @@ def test_accesses_wide_numbers_and_quotients_equal_numpys(target, tier, cpu):
     command = [sys.executable, fast_paths.__file__, target]
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.stdout == "agreed\n", result.stderr
-    assert result.stderr.count("pumice:") == 4  # the faults that it ends with
+    assert result.stderr.count("pumice:") == 5  # the faults that it ends with
 
 
 @pytest.mark.parametrize("target", ["gfx942", "gfx1100"])

@@ -91,7 +91,7 @@ def _try_scattered(frame: Frame, kind: Kind, mover: Mover, indices: Typed, *addr
     ir, (base, start, end, last) = frame.ir, address
     other, first = ir.fresh("other"), mover.first_of(indices)
     ir.require(ir.op("icmp ne", ir.op("sub", mover.second_of(indices), first), 1), other)
-    ir.require(ir.op("icmp ult", ir.op("sub", base, start), ir.op("sub", end, start)), other)
+    ir.require(ir.op("and", ir.op("icmp uge", base, start), ir.op("icmp ult", base, end)), other)
     place = ir.op("add", ir.cast("trunc", base, "i32"), ir.op("mul", first, kind.size))
     ir.require(ir.op("xor", is_steady(ir, place, last), 1), other)
     count = ir.op("udiv", ir.op("sub", end, base), kind.size)

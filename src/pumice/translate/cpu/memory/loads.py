@@ -57,6 +57,7 @@ class Loads:
         self._shared: dict[Hashable, _View] = {}
         self._first_parts: dict[Node, int] = {}  # of the loads that have such a view
         self._clamped: dict[Node | None, Typed] = {}
+        # Narrower loads have several slices in a line, and a loop would prefetch it for each.
         wide = [x for x in nodes if x.op is Op.LOAD and is_prefetched(x) and x.detail.size >= 4]
         self._in_burst = {*wide} if is_burst(self._frame, [x.detail.size for x in wide]) else set()
 

@@ -16,6 +16,7 @@ def next_slot(frame: Frame, must_be_allocated: bool) -> Typed:
 
 
 def bounds(frame: Frame, run: Typed) -> list[Typed]:
+    """A slot that has been emptied keeps its start, and its end is zero."""
     fields = abi.Run.start, abi.Run.end
     return [frame.ir.load("i64", frame.ir.at(run, each.offset), align=8) for each in fields]
 

@@ -15,7 +15,7 @@ _NEXT_WAVES = 2048  # how far on in memory the waves are that come soon after th
 _NEXT_ROWS = 384  # and the rows of a sparse matrix
 # The bytes that an access keeps on their way. Long steps tend to fall into few of a cache's sets.
 _IN_FLIGHT, _IN_FLIGHT_FAR_APART = 3072, 512
-_BURST = 1024  # bytes
+_BURST = 1024  # that a trace outside a loop may prefetch at once
 _WORKGROUPS_AHEAD = 3
 _LEAP, _TESTED = 8192, 2  # in bytes, and how many of a trace's steps are held against it
 
