@@ -290,6 +290,7 @@ def class_edges(dtype):
 def special(gpu, kernel):
     (edges, classes), (wide, _) = class_edges("f4"), class_edges("f8")
     x = np.r_[edges, np.array([1, 2**31, -(2**31), 2**32, -(2**32), 0.5, -1.75, 2**30], "f4")]
+    x = np.resize(x, 64)  # a wave that is not full would leave the compiled code
     out, count = gpu.zeros((len(x), 5), "u4"), len(edges)
     kernel[1, len(x)](out, gpu.array(x), gpu.array(np.resize(wide, len(x))), 0x2A9)
     singles, doubles, given, logs, integers = np.transpose(out)

@@ -1,4 +1,4 @@
-"""Pure nodes as the host's instructions. AVX-512 has its own for some, with the same bits."""
+"""Pure nodes as the host's instructions. It may have its own for some, with the same bits."""
 
 import math
 from collections.abc import Sequence
@@ -69,6 +69,8 @@ def _in_vectors(ir: Function, name: str, operands: Sequence[Typed], *options: Ty
 def _named(frame: Frame, node: Node, args: Sequence[Typed]) -> Typed:
     """What the first argument is made of is dead code if the host has something better."""
     result, *operands = args
+    if node.detail == "to i32" and frame.vector_bits == 256:
+        return _to_integer_without_masks(frame.ir, *operands)
     if not frame.host.has("avx512bw", "avx512dq"):
         return result
     if node.detail == "perm":
@@ -108,6 +110,17 @@ def _to_integer(ir: Function, value: Typed) -> Typed:
     whole = ir.call("llvm.x86.avx512.mask.cvttps2dq.512", "i32", value, *options, lanes=value.lanes)
     is_high = ir.evaluate(lambda x: x >= 2.0**31, [value])
     return ir.select(is_high, integer(I32.limits[1], "i32", value.lanes), whole)
+
+
+def _to_integer_without_masks(ir: Function, value: Typed) -> Typed:
+    """The highest integer is the complement of the lowest."""
+    whole = ir.call("llvm.x86.avx.cvtt.ps2dq.256", "i32", value, lanes=value.lanes)
+    is_high, is_number = (
+        ir.evaluate(lambda x: x >= 2.0**31, [value]),
+        ir.op("fcmp ord", value, value),
+    )
+    saturated = ir.op("xor", whole, ir.cast("sext", is_high, "i32"))
+    return ir.op("and", saturated, ir.cast("sext", is_number, "i32"))
 
 
 def _fma_to_odd(ir: Function, *operands: Typed) -> Typed:
