@@ -140,7 +140,8 @@ def test_a_failed_set_up_is_not_lost_to_an_interruption(made_up, junit, tmp_path
     gate.touch()
     flags = ["test", "-j1", "--resume", log, "--junit", junit, *made_up("FailedSetUp.*:Numbered/*")]
     with subprocess.Popen([*PUMICE, *flags]) as first:
-        wait_until(lambda: log.exists() and "FailedSetUp.One" in log.read_text().partition("\n")[2])
+        # The case's own record. The set-up's comes first, and its output names the case too.
+        wait_until(lambda: log.exists() and '"FailedSetUp.One"], "target"' in log.read_text())
         first.kill()
     gate.unlink()
     assert "Resuming with 1 of 2" in pumice(*flags).stderr
