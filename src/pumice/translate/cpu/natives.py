@@ -69,8 +69,8 @@ def _in_vectors(ir: Function, name: str, operands: Sequence[Typed], *options: Ty
 def _named(frame: Frame, node: Node, args: Sequence[Typed]) -> Typed:
     """What the first argument is made of is dead code if the host has something better."""
     result, *operands = args
-    if node.detail == "to i32" and frame.vector_bits == 256:
-        return _to_integer_without_masks(frame.ir, *operands)
+    if node.detail == "to i32" and frame.vector_bits >= 256:
+        return _to_integer(frame, *operands)
     if not frame.host.has("avx512bw", "avx512dq"):
         return result
     if node.detail == "perm":
@@ -79,8 +79,6 @@ def _named(frame: Frame, node: Node, args: Sequence[Typed]) -> Typed:
         return _fma_to_odd(frame.ir, *operands)
     if node.detail == "log":
         return _with_special_logs(frame.ir, *operands)
-    if node.detail == "to i32":
-        return _to_integer(frame.ir, *operands)
     if node.detail in _RANGES:
         return _in_vectors(frame.ir, "range", operands[:2], integer(_RANGES[node.detail]))
     return _frexp(frame.ir, node.detail, *operands)
@@ -103,23 +101,21 @@ def _with_special_logs(ir: Function, value: Typed, usual: Typed) -> Typed:
     return ir.call(function, "float", usual, value, table, *options, lanes=value.lanes)
 
 
-def _to_integer(ir: Function, value: Typed) -> Typed:
+def _to_integer(frame: Frame, value: Typed) -> Typed:
     """The host gives the lowest integer for a NaN, and for what is too high as well."""
-    zeros, is_number = integer(0, "i32", value.lanes), ir.op("fcmp ord", value, value)
-    options = zeros, ir.view(is_number, "i16", 0), integer(_USUAL_ROUNDING)
-    whole = ir.call("llvm.x86.avx512.mask.cvttps2dq.512", "i32", value, *options, lanes=value.lanes)
-    is_high = ir.evaluate(lambda x: x >= 2.0**31, [value])
-    return ir.select(is_high, integer(I32.limits[1], "i32", value.lanes), whole)
-
-
-def _to_integer_without_masks(ir: Function, value: Typed) -> Typed:
-    """The highest integer is the complement of the lowest."""
-    whole = ir.call("llvm.x86.avx.cvtt.ps2dq.256", "i32", value, lanes=value.lanes)
-    is_high, is_number = (
-        ir.evaluate(lambda x: x >= 2.0**31, [value]),
+    ir, lanes = frame.ir, value.lanes
+    is_number, is_high = (
         ir.op("fcmp ord", value, value),
+        ir.evaluate(lambda x: x >= 2.0**31, [value]),
     )
-    saturated = ir.op("xor", whole, ir.cast("sext", is_high, "i32"))
+    if frame.has_masks:
+        options = integer(0, "i32", lanes), ir.view(is_number, "i16", 0), integer(_USUAL_ROUNDING)
+        whole = ir.call("llvm.x86.avx512.mask.cvttps2dq.512", "i32", value, *options, lanes=lanes)
+        return ir.select(is_high, integer(I32.limits[1], "i32", lanes), whole)
+    whole = ir.call("llvm.x86.avx.cvtt.ps2dq.256", "i32", value, lanes=lanes)
+    saturated = ir.op(
+        "xor", whole, ir.cast("sext", is_high, "i32")
+    )  # the highest is its complement
     return ir.op("and", saturated, ir.cast("sext", is_number, "i32"))
 
 

@@ -90,7 +90,7 @@ def _try_scattered(frame: Frame, kind: Kind, mover: Mover, indices: Typed, *addr
     to move in one piece or to prefetch."""
     ir, (base, start, end, last) = frame.ir, address
     other, first = ir.fresh("other"), mover.first_of(indices)
-    ir.require(ir.op("icmp ne", ir.op("sub", mover.second_of(indices), first), 1), other)
+    ir.require(mover.starts_apart(indices, 1), other)
     ir.require(ir.op("and", ir.op("icmp uge", base, start), ir.op("icmp ult", base, end)), other)
     place = ir.op("add", ir.cast("trunc", base, "i32"), ir.op("mul", first, kind.size))
     ir.require(ir.op("xor", is_steady(ir, place, last), 1), other)

@@ -63,9 +63,10 @@ class Mover:
     def first_of(self, array: Typed) -> Typed:
         return self._lane(array, self._ir.lowest_bit(self._mask))
 
-    def second_of(self, array: Typed) -> Typed:
-        """The lane after the first active one, whether it is active or not."""
-        return self._lane(array, self._second_lane())
+    def starts_apart(self, array: Typed, step: int) -> Typed:
+        """Whether the lane after the first active one, active or not, is other than a step on."""
+        distance = self._ir.op("sub", self._lane(array, self._second_lane()), self.first_of(array))
+        return self._ir.op("icmp ne", distance, step)
 
     def _second_lane(self) -> Typed:
         ir = self._ir
@@ -87,7 +88,7 @@ class Mover:
             lanes.store(each, self._offsets, "volatile")
         first = self.first_of(self._offsets)
         ahead = last and self._look_ahead(self._at(memory, first), last)
-        strays = self._return_if_dense(memory, offsets, first, limit, ahead)
+        strays = self._return_if_dense(memory, offsets, limit, ahead)
         if not self._kind.is_full:
             many, few = ir.fresh("many"), ir.fresh("few")
             count = ir.call(f"llvm.ctpop.{mask.type}", mask.type, mask)
@@ -103,14 +104,14 @@ class Mover:
         return self._buffer
 
     def _return_if_dense(
-        self, memory: Typed, offsets: list[Typed], first: Typed, limit: Typed, ahead: Ahead | None
+        self, memory: Typed, offsets: list[Typed], limit: Typed, ahead: Ahead | None
     ) -> Typed:
         """Else it gives the strays. Where the first two lanes lie apart, all are taken to."""
         ir, mask, before = self._ir, self._mask, self._ir.label
         test, dense, some, mixed = map(ir.fresh, ("test", "dense", "some_dense", "mixed"))
         is_active = ir.cast("trunc", ir.op("lshr", mask, self._second_lane()), "i1")
-        step = ir.op("sub", self.second_of(self._offsets), first)
-        ir.branch(ir.op("and", is_active, ir.op("icmp ne", step, self._kind.size)), mixed, test)
+        are_apart = self.starts_apart(self._offsets, self._kind.size)
+        ir.branch(ir.op("and", is_active, are_apart), mixed, test)
         ir.begin(test)
         starts = [self._start(lanes) for lanes in self._slices]
         strays = self._strays(offsets, starts, limit)

@@ -44,8 +44,8 @@ def last_address(frame: Frame, place: int) -> Typed:
 
 
 def prefetch_line(ir: Function, place: Typed, writes: bool, level: int = 1) -> None:
-    """A line that is only read can stay in the second level of cache."""
-    locality = integer(3 if writes else 4 - level)
+    """Into that level of cache."""
+    locality = integer(4 - level)
     ir.call("llvm.prefetch.p0", "void", place, integer(int(writes)), locality, integer(1))
 
 
@@ -66,7 +66,7 @@ def prefetch_slice(
     # The rows that a loop takes from a matrix tend to fall into few of the first cache's sets.
     level = 2 if frame.rounds and any(isinstance(each, Typed) for each in strides) else 1
     known = [each if isinstance(each, int) else LINE for each in strides]
-    lines = sorted({offset // LINE * LINE for offset in lane_offsets(known[:bits])})
+    lines = _lines(known[:bits])
     same_line = sum(1 << bit for bit, each in enumerate(known) if abs(each) < LINE)
     for n, group in enumerate(groups):
         for line in () if lanes.offset + (n << bits) & same_line else lines:
@@ -99,8 +99,7 @@ class Prefetcher:
         ir = self._frame.ir
         near = [each for each in strides if isinstance(each, int) and 0 <= each < _ROW]
         far = [each for each in strides if each not in near]
-        offsets = lane_offsets(near)
-        lines = sorted({offset // LINE * LINE for offset in offsets})
+        lines = _lines(near)
         if len(lines) << len(far) > _MOST_LINES or not any(near):
             return None
         if origin not in self._ahead:
@@ -123,7 +122,7 @@ class Prefetcher:
         if not defers:
             fetch(new, ahead)
         if self._frame.rounds:  # the next wave comes too late to fetch the line that this ends in
-            fetch(take([max(offsets)]), for_end)
+            fetch(take([sum(near)]), for_end)
         return ahead if defers else None
 
     def leap(self) -> Leap | None:
@@ -180,6 +179,11 @@ def is_steady(ir: Function, offset: Typed, last: Typed) -> Typed:
 def note_step(ir: Function, offset: Typed, last: Typed) -> Typed:
     ir.store(step := _step(ir, offset, last), ir.at(last, 4))
     return step
+
+
+def _lines(strides: Sequence[int]) -> list[int]:
+    """The offsets of those that the lanes start in."""
+    return sorted({offset // LINE * LINE for offset in lane_offsets(strides)})
 
 
 def _step(ir: Function, address: Typed, last: Typed) -> Typed:

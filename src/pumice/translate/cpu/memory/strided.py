@@ -5,7 +5,7 @@ takes the strides that are known only at run time. Where those lanes are not nei
 as in a tile that is transposed, a shuffle makes them so.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 from pumice.translate.cpu.analysis.ramps import lane_offsets
@@ -33,16 +33,19 @@ def gather(frame: Frame, buffer: Typed, memory: Typed, strides: _Strides, size: 
 
     def write(buffer: Typed, memory: Typed, *unknown: Typed) -> None:
         def load(places: Sequence[Typed]) -> Typed:
-            runs = [load_lane(ir, each, pattern.run_size) for each in places]
-            return ir.concatenate(runs) if runs[0].lanes else ir.vector_of(runs)
+            parts = [load_lane(ir, each, pattern.run_size) for each in places]
+            return ir.concatenate(parts) if parts[0].lanes else ir.vector_of(parts)
 
+        runs = pattern.runs(memory, unknown)
         if pattern.is_shuffled:
-            lanes = ir.view(load(pattern.runs(memory, unknown)), f"i{8 * size}", frame.wave_size)
+            lanes = ir.view(load(runs), f"i{8 * size}", frame.wave_size)
             order = [*map(pattern.lanes.index, range(frame.wave_size))]
             ir.store(ir.shuffle(lanes, None, order), buffer)
             return
-        for vector, places in pattern.vectors(buffer, memory, unknown):
-            ir.store(load(places), vector)
+        for n in range(0, len(runs), pattern.runs_in_vector):
+            ir.store(
+                load(runs[n : n + pattern.runs_in_vector]), ir.at(buffer, n * pattern.run_size)
+            )
 
     ir.invoke((gather, *pattern.key), write, buffer, memory, *pattern.unknown)
 
@@ -96,8 +99,7 @@ def scatter_active(
     frame: Frame, buffer: Typed, memory: Typed, strides: _Strides, size: int, mask: Typed
 ) -> None:
     """Lane by lane, in order. At least one must be active."""
-    ir, pattern = frame.ir, _Pattern(frame, strides, size, range(len(strides)))
-    offsets = lane_offsets([each if isinstance(each, int) else 0 for each in strides])
+    ir, offsets = frame.ir, lane_offsets([each if isinstance(each, int) else 0 for each in strides])
     bits = [bit for bit, each in enumerate(strides) if isinstance(each, Typed)]
 
     def write(buffer: Typed, memory: Typed, mask: Typed, *unknown: Typed) -> None:
@@ -111,7 +113,16 @@ def scatter_active(
 
         for_each_lane(ir, mask, store)
 
-    ir.invoke((scatter_active, *pattern.key), write, buffer, memory, mask, *pattern.unknown)
+    key = scatter_active, size, *_known(strides)
+    ir.invoke(key, write, buffer, memory, mask, *_unknown(strides))
+
+
+def _known(strides: _Strides) -> list[int | None]:
+    return [each if isinstance(each, int) else None for each in strides]
+
+
+def _unknown(strides: _Strides) -> list[Typed]:
+    return [each for each in strides if isinstance(each, Typed)]
 
 
 def _dense_first(strides: _Strides, size: int) -> Sequence[int]:
@@ -128,29 +139,23 @@ class _Pattern:
     """The lanes, in the order that `bits` of their numbers give."""
 
     def __init__(self, frame: Frame, strides: _Strides, size: int, bits: Sequence[int]) -> None:
-        self._ir, self._size = frame.ir, size
+        self._ir = frame.ir
         self._strides = [strides[bit] for bit in bits]
         self._vector_bits = frame.slice_bits - (max(size // 4, 1).bit_length() - 1)
         self._run_bits = min(dense_bits(self._strides, size), self._vector_bits)
         self.run_size = size << self._run_bits
+        # Where lanes are smaller than dwords, a slice stands for the vector.
+        self.runs_in_vector = 1 << self._vector_bits - self._run_bits
         self.lanes = lane_offsets([1 << bit for bit in bits])
         self.is_shuffled = self.lanes != sorted(self.lanes)
-        self.key = size, *bits, *(x if isinstance(x, int) else None for x in self._strides)
-        self.unknown = [each for each in self._strides if isinstance(each, Typed)]
+        self.key = size, *bits, *_known(self._strides)
+        self.unknown = _unknown(self._strides)
 
     def strides(self, unknown: Sequence[Typed]) -> list[int | Typed]:
         given = iter(unknown)
         return [each if isinstance(each, int) else next(given) for each in self._strides]
 
     def runs(self, memory: Typed, unknown: Sequence[Typed]) -> list[Typed]:
-        return [place for _, places in self.vectors(memory, memory, unknown) for place in places]
-
-    def vectors(
-        self, buffer: Typed, memory: Typed, unknown: Sequence[Typed]
-    ) -> Iterator[tuple[Typed, list[Typed]]]:
-        """Each host vector of the buffer, or slice if its lanes are smaller than dwords, with the
-        places of its runs."""
         ir, strides, bits = self._ir, self.strides(unknown), self._vector_bits
-        for n, first in enumerate(ir.spread(memory, strides[bits:])):
-            runs = ir.spread(first, strides[self._run_bits : bits])
-            yield ir.at(buffer, n * self._size << bits), runs
+        firsts = ir.spread(memory, strides[bits:])
+        return [run for first in firsts for run in ir.spread(first, strides[self._run_bits : bits])]
