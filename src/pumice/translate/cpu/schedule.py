@@ -179,7 +179,7 @@ def slices_at_once(phase: Phase, vector_bits: int) -> int:
     registers = REGISTERS[vector_bits]
     if 4 * live <= registers and len(phase.lanewise) <= _LONGEST_UNROLLED:
         moved = sum(len(_lane_arguments(each)) for each in phase.outputs)
-        if length <= _SHORT and vector_bits == 256 and 4 * moved > registers:
+        if length <= _SHORT and 4 * moved > registers:
             return 1  # unrolled, all would be loaded first, and spilled
         return 8 if length <= _SHORT else 4
     return 2 if live <= registers else 1
