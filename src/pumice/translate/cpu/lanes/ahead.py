@@ -8,7 +8,7 @@ from pumice.translate.cpu.analysis.lane_loops import LaneLoop
 from pumice.translate.cpu.frame import WAVE
 from pumice.translate.cpu.lanes.values import Access, Values
 from pumice.translate.cpu.memory.moves import load_lane
-from pumice.translate.cpu.memory.prefetch import prefetch_line
+from pumice.translate.cpu.memory.prefetch import prefetch_later_rows, prefetch_line
 from pumice.translate.llvm import Function, Typed, integer
 
 _ROUNDS = 16  # of each lane
@@ -19,7 +19,8 @@ def _prefetch(ir: Function, address: Typed) -> None:
 
 
 def run_ahead(ir: Function, loop: LaneLoop, uniform: Values, active: Typed, load: Access) -> None:
-    """First each lane's first loads, and then its gathers, whose values are left junk."""
+    """First each lane's first loads, then its gathers, whose values are left junk, and then the
+    rows of the waves to come."""
     addresses = {node: loop.accesses[node][1] for node in loop.loads}
     gathers = [x for x in addresses if not loop.sources([addresses[x]]).isdisjoint(addresses)]
     needed = loop.sources([loop.goes_on, *map(addresses.__getitem__, gathers)])
@@ -30,11 +31,14 @@ def run_ahead(ir: Function, loop: LaneLoop, uniform: Values, active: Typed, load
             return load_lane(ir, WAVE, node.detail.size)
         return load(node, is_made, address)
 
-    def start_lane(rest: Typed) -> tuple[Typed, list[Typed]]:
-        values = uniform.for_lane(ir.lowest_bit(rest))
+    def starts(lane: Typed) -> dict[Node, Typed]:
+        values = uniform.for_lane(lane)
         values = values.for_round(values.firsts())
-        for node in (each for each in addresses if each not in gathers):
-            _prefetch(ir, values(addresses[node]))
+        return {node: values(addresses[node]) for node in addresses if node not in gathers}
+
+    def start_lane(rest: Typed) -> tuple[Typed, list[Typed]]:
+        for address in starts(ir.lowest_bit(rest)).values():
+            _prefetch(ir, address)
         return _next_lane(ir, rest)
 
     def walk_lane(rest: Typed) -> tuple[Typed, list[Typed]]:
@@ -52,6 +56,9 @@ def run_ahead(ir: Function, loop: LaneLoop, uniform: Values, active: Typed, load
     if gathers:
         ir.do_while(start_lane, active)
         ir.do_while(walk_lane, active)
+        lowest, highest = starts(ir.lowest_bit(active)), starts(ir.highest_bit(active))
+        for node, first in lowest.items():
+            prefetch_later_rows(ir, first, highest[node])
 
 
 def _next_lane(ir: Function, rest: Typed) -> tuple[Typed, list[Typed]]:

@@ -49,6 +49,23 @@ def prefetch_line(ir: Function, place: Typed, writes: bool, level: int = 1) -> N
     ir.call("llvm.prefetch.p0", "void", place, integer(int(writes)), locality, integer(1))
 
 
+def prefetch_later_rows(ir: Function, first: Typed, last: Typed) -> None:
+    """Where a wave's rows start close together, from the first address to the last, those of later
+    waves follow. Nothing says which of their lanes will be active, so all lines are fetched."""
+    span, near, done = ir.op("sub", last, first), ir.fresh("near"), ir.fresh("prefetched")
+    ir.branch(ir.op("icmp ult", ir.op("add", span, -1), abi.PAGE), near, done)
+    ir.begin(near)
+    start = ir.at(ir.cast("inttoptr", first, "ptr"), _NEXT_WAVES)
+
+    def one_line(offset: Typed) -> tuple[Typed, list[Typed]]:
+        prefetch_line(ir, ir.at(start, offset), writes=False)
+        return ir.op("icmp slt", offset, span), [ir.op("add", offset, LINE)]
+
+    ir.do_while(one_line, integer(-_NEXT_ROWS, "i64"))
+    ir.do(f"br label %{done}")
+    ir.begin(done)
+
+
 def is_burst(frame: Frame, sizes: Sequence[int]) -> bool:
     """Whether prefetching for all these loads of a trace at once would hold up what follows."""
     return sum(sizes) * frame.wave_size > (_IN_FLIGHT if frame.rounds else _BURST)
