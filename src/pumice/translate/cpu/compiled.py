@@ -36,6 +36,7 @@ class CompiledUnit:
         self._plan = plan
         self._unit = unit = plan.unit
         self._frame = Frame(unit.machine.wave_size, host, most_slices=8)
+        self._frame.may_poll = unit.may_poll
         self._ir = ir = self._frame.ir
         self._entries = {unit.entry, *unit.return_points}
         self._turns = Turns(self._frame, any(block.awaits_others for block in unit.blocks))

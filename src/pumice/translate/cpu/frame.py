@@ -29,6 +29,7 @@ class Frame:
         self.has_masks = host.vector_bits == 512
         # Intel's from Sapphire Rapids on. Microcode makes older ones slow, and AMD's.
         self.has_quick_gathers = host.has("avx512fp16")
+        self.may_poll = False  # then workers claim the workgroups singly
         self.rounds = 0  # of a loop, that the trace being written takes
         self.wave_of: Callable[[Node], int] | None = None  # in a workgroup trace
         self.prefetchers: dict[Hashable, int] = {}

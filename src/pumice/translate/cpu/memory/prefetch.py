@@ -16,7 +16,7 @@ _NEXT_ROWS = 384  # and the rows of a sparse matrix
 # The bytes that an access keeps on their way. Long steps tend to fall into few of a cache's sets.
 _IN_FLIGHT, _IN_FLIGHT_FAR_APART = 3072, 512
 _BURST = 1024  # that a trace outside a loop may prefetch at once
-_WORKGROUPS_AHEAD = 3
+_WORKGROUPS_AHEAD, _WAVES_AHEAD = 3, 2
 _LEAP, _TESTED = 8192, 2  # in bytes, and how many of a trace's steps are held against it
 
 
@@ -140,6 +140,8 @@ class Prefetcher:
             fetch(new, ahead)
         if self._frame.rounds:  # the next wave comes too late to fetch the line that this ends in
             fetch(take([sum(near)]), for_end)
+        elif self._frame.may_poll:  # in case the last workgroup's guess was wrong
+            fetch(new, integer(_WAVES_AHEAD * LINE * len(lines), "i64"))
         return ahead if defers else None
 
     def leap(self) -> Leap | None:
@@ -167,7 +169,9 @@ class Prefetcher:
         ir, rounds, length = self._frame.ir, self._frame.rounds, width << len(rows)
         step = _step(ir, address, last_address(self._frame, place))
         self._steps.append((step, address))
-        if not rounds:
+        if not rounds and self._frame.may_poll:  # only the next workgroup can be guessed
+            ahead = for_end = step
+        elif not rounds:
             ahead = for_end = ir.op("mul", step, _WORKGROUPS_AHEAD)
         elif any(isinstance(each, Typed) for each in rows):
             is_even = ir.op("icmp eq", _step(ir, step, last_address(self._frame, ~place)), 0)
