@@ -57,7 +57,11 @@ class Suite(NamedTuple):
 
 SUITES = {
     "rocrand": Suite("librocrand1-tests", "test_*"),
-    "rocprim": Suite("librocprim-tests", "test_*"),
+    "rocprim": Suite(
+        "librocprim-tests",
+        "test_*",
+        variables=("LD_LIBRARY_PATH=/usr/libexec/rocm/librocprim-tests",),  # for `test_linking`
+    ),
     # Its list is drawn at random, and by default it calls a failure at run time a skip. It would
     # also burn a core while it waits for its compilers in other processes.
     "rocfft": Suite(
