@@ -104,18 +104,15 @@ def _with_special_logs(ir: Function, value: Typed, usual: Typed) -> Typed:
 def _to_integer(frame: Frame, value: Typed) -> Typed:
     """The host gives the lowest integer for a NaN, and for what is too high as well."""
     ir, lanes = frame.ir, value.lanes
-    is_number, is_high = (
-        ir.op("fcmp ord", value, value),
-        ir.evaluate(lambda x: x >= 2.0**31, [value]),
-    )
+    is_number = ir.op("fcmp ord", value, value)
+    is_high = ir.evaluate(lambda x: x >= 2.0**31, [value])
     if frame.has_masks:
         options = integer(0, "i32", lanes), ir.view(is_number, "i16", 0), integer(_USUAL_ROUNDING)
         whole = ir.call("llvm.x86.avx512.mask.cvttps2dq.512", "i32", value, *options, lanes=lanes)
         return ir.select(is_high, integer(I32.limits[1], "i32", lanes), whole)
     whole = ir.call("llvm.x86.avx.cvtt.ps2dq.256", "i32", value, lanes=lanes)
-    saturated = ir.op(
-        "xor", whole, ir.cast("sext", is_high, "i32")
-    )  # the highest is its complement
+    # The highest integer is the complement of the lowest.
+    saturated = ir.op("xor", whole, ir.cast("sext", is_high, "i32"))
     return ir.op("and", saturated, ir.cast("sext", is_number, "i32"))
 
 

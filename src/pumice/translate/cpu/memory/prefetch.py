@@ -44,7 +44,7 @@ def last_address(frame: Frame, place: int) -> Typed:
 
 
 def prefetch_line(ir: Function, place: Typed, writes: bool, level: int = 1) -> None:
-    """Into that level of cache."""
+    """`level` is that of the cache."""
     locality = integer(4 - level)
     ir.call("llvm.prefetch.p0", "void", place, integer(int(writes)), locality, integer(1))
 

@@ -43,9 +43,8 @@ def gather(frame: Frame, buffer: Typed, memory: Typed, strides: _Strides, size: 
             ir.store(ir.shuffle(lanes, None, order), buffer)
             return
         for n in range(0, len(runs), pattern.runs_in_vector):
-            ir.store(
-                load(runs[n : n + pattern.runs_in_vector]), ir.at(buffer, n * pattern.run_size)
-            )
+            vector = load(runs[n : n + pattern.runs_in_vector])
+            ir.store(vector, ir.at(buffer, n * pattern.run_size))
 
     ir.invoke((gather, *pattern.key), write, buffer, memory, *pattern.unknown)
 
@@ -99,7 +98,8 @@ def scatter_active(
     frame: Frame, buffer: Typed, memory: Typed, strides: _Strides, size: int, mask: Typed
 ) -> None:
     """Lane by lane, in order. At least one must be active."""
-    ir, offsets = frame.ir, lane_offsets([each if isinstance(each, int) else 0 for each in strides])
+    ir = frame.ir
+    offsets = lane_offsets([each if isinstance(each, int) else 0 for each in strides])
     bits = [bit for bit, each in enumerate(strides) if isinstance(each, Typed)]
 
     def write(buffer: Typed, memory: Typed, mask: Typed, *unknown: Typed) -> None:
